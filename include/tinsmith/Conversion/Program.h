@@ -1,0 +1,67 @@
+// What a target hands to the artifact writer: code, weights and the description of each entry.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tinsmith {
+
+struct TensorDescription {
+  struct Dimension {
+    /// Absent for a symbolic dimension, which has an expression such as "2*batch" instead.
+    std::optional<int64_t> size;
+    std::string expression;
+  };
+
+  std::string name;
+  /// A value of ONNX's TensorProto.DataType.
+  int32_t elementType = 0;
+  std::vector<Dimension> shape;
+};
+
+struct LaunchDescription {
+  std::string name;
+  std::string device;
+  /// The ONNX nodes that the launch covers.
+  std::vector<std::string> nodes;
+};
+
+struct EntryPoint {
+  std::string name;
+  uint64_t codeOffset = 0;
+  std::vector<TensorDescription> inputs;
+  std::vector<TensorDescription> outputs;
+  std::vector<LaunchDescription> launches;
+  /// A message for each run-time check. The runtime puts the compared values for {0} and {1}.
+  std::vector<std::string> checks;
+  /// With symbolic dimensions, this is the size when each is 1; the expression has the rule.
+  int64_t arenaBytes = 0;
+  std::string arenaExpression;
+};
+
+/// A piece of the weights. It is written straight into the artifact, so that no copy is kept.
+struct WeightChunk {
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  /// Fills `size` bytes, which start as zeros. Valid while the compiled module lives.
+  std::function<void(std::byte *)> write;
+};
+
+/// A model compiled for one kind of processor.
+struct Program {
+  std::string triple;
+  std::string cpu;
+  /// The features that the code may use, by LLVM's names, such as "avx2".
+  std::vector<std::string> features;
+  /// A position-independent image of code and read-only data, to be mapped at a page boundary.
+  std::vector<std::byte> code;
+  std::vector<EntryPoint> entries;
+  std::vector<WeightChunk> weights;
+  uint64_t weightBytes = 0;
+};
+
+} // namespace tinsmith

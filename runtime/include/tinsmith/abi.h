@@ -1,0 +1,83 @@
+/* What compiled code and the runtime agree on. This header stands alone, and is C.
+ *
+ * Compiled code is position independent, has no writable data and imports no symbol: all that it
+ * needs arrives in a tin_abi_call. Structs only ever grow at their end. */
+#ifndef TINSMITH_ABI_H
+#define TINSMITH_ABI_H
+
+#include <stdint.h>
+
+#define TIN_ABI_VERSION 1
+
+/* Arenas, scratch memory and weights start at a multiple of this. Inputs and outputs need only
+ * the alignment of their elements. */
+#define TIN_ABI_ALIGNMENT 64
+
+/* What compiled functions return. */
+enum {
+  TIN_ABI_OK = 0,
+  /* A call to the host failed, and the host knows why. */
+  TIN_ABI_HOST_ERROR = 1,
+  /* A check failed, and was reported through `fail`. */
+  TIN_ABI_CHECK_FAILED = 2,
+  /* A kernel met an index outside its tensor. */
+  TIN_ABI_INDEX_OUT_OF_RANGE = 3,
+};
+
+/* The scalar functions that the host lends, in the order of its tables. */
+#define TIN_ABI_UNARY_MATH(X)                                                                      \
+  X(exp) X(log) X(log1p) X(expm1) X(erf) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh)      \
+  X(cosh) X(tanh) X(asinh) X(acosh) X(atanh)
+#define TIN_ABI_BINARY_MATH(X) X(pow) X(fmod)
+
+typedef struct tin_abi_buffer {
+  void *data;
+  /* One extent and one stride, in elements, for each dimension. */
+  const int64_t *shape;
+  const int64_t *strides;
+  /* The bytes that may be used from `data` on, which can be more than the shape needs. */
+  int64_t capacity;
+} tin_abi_buffer;
+
+/* Does the tasks from `begin` up to `end`. `scratch` belongs to the calling thread. */
+typedef int32_t (*tin_abi_kernel)(const void *arguments, int64_t begin, int64_t end, void *scratch);
+
+typedef struct tin_abi_launch {
+  tin_abi_kernel kernel;
+  const void *arguments;
+  /* Tasks are independent, and may be none. Neighbours share data, so a thread should take a run. */
+  int64_t task_count;
+  int64_t scratch_bytes;
+  /* Arithmetic operations at this call's sizes. */
+  int64_t operations;
+  /* The position in the entry point's list of kernels. */
+  int64_t index;
+} tin_abi_launch;
+
+typedef struct tin_abi_host {
+  /* Runs every task and returns when all are done: TIN_ABI_OK, or a failure. */
+  int32_t (*launch)(void *context, const tin_abi_launch *launch);
+  /* Memory that lasts until the entry point returns, or null on failure; never null for 0 bytes.
+   * Each arena is asked for once a call. Those after arena 0 hold tensors whose size depends on
+   * data. */
+  void *(*reserve_arena)(void *context, int64_t arena, int64_t bytes);
+  /* Gives an output its shape. Returns dense row-major storage for it, or null on failure. */
+  const tin_abi_buffer *(*bind_output)(void *context, int64_t output, const int64_t *shape);
+  /* Reports that one of the entry point's checks failed, with the two values that it compared. */
+  void (*fail)(void *context, int64_t check, int64_t left, int64_t right);
+  double (*const *unary_math)(double);
+  double (*const *binary_math)(double, double);
+} tin_abi_host;
+
+typedef struct tin_abi_call {
+  const tin_abi_host *host;
+  void *context;
+  const void *weights;
+  /* The host has checked element types, ranks and fixed extents, and that inputs are dense and
+   * row-major. Compiled code checks the symbolic extents. */
+  const tin_abi_buffer *inputs;
+} tin_abi_call;
+
+typedef int32_t (*tin_abi_entry)(const tin_abi_call *call);
+
+#endif /* TINSMITH_ABI_H */
