@@ -40,7 +40,10 @@ struct EntryPoint {
   std::vector<std::string> checks;
   /// With symbolic dimensions, this is the size when each is 1; the expression has the rule.
   int64_t arenaBytes = 0;
+  /// Empty for fixed shapes.
   std::string arenaExpression;
+  /// The most bytes of arena tensors alive at once, at the same sizes as arenaBytes.
+  int64_t peakLiveBytes = 0;
 };
 
 /// A piece of the weights. It is written straight into the artifact, so that no copy is kept.

@@ -1,0 +1,270 @@
+/* The C API of the Tinsmith runtime, which loads and runs .tin files.
+ *
+ * Errors: a function that can fail returns a tin_status, and tin_last_error() has the message.
+ *
+ * Ownership: the caller destroys models and sessions, each session before its model. Every other
+ * handle and string is borrowed from the model or session that gave it out.
+ *
+ * Threads: a model never changes, so any number of threads may use it at once. A session serves
+ * one thread at a time; sessions of one model run concurrently and share its weights.
+ *
+ * Arguments: handles must not be null, unless a function says so. An accessor given an index out
+ * of range returns null or 0.
+ *
+ * A .tin file holds machine code. Trust it as you would a shared library. */
+#ifndef TINSMITH_RUNTIME_H
+#define TINSMITH_RUNTIME_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifndef TIN_API
+#define TIN_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Errors ---- */
+
+/* Later versions may add codes. */
+typedef enum tin_status {
+  TIN_OK = 0,
+  /* A wrong name, index, element type, shape or option. */
+  TIN_ERROR_INVALID_ARGUMENT = 1,
+  TIN_ERROR_OUT_OF_MEMORY = 2,
+  /* The operating system refused: a missing file, say, or no more threads. */
+  TIN_ERROR_SYSTEM = 3,
+  /* Not a .tin file, or a damaged one. */
+  TIN_ERROR_INVALID_MODEL = 4,
+  /* The model needs a newer runtime or another processor. */
+  TIN_ERROR_UNSUPPORTED = 5,
+  /* The model refused its inputs while running: sizes that disagree, or an index out of range. */
+  TIN_ERROR_RUN_FAILED = 6
+} tin_status;
+
+/* The message of this thread's latest failure, valid until its next. Never null. */
+TIN_API const char *tin_last_error(void);
+
+/* ---- Element types ---- */
+
+/* The numbers are those of ONNX's TensorProto.DataType. */
+typedef int32_t tin_type;
+enum {
+  TIN_TYPE_FLOAT32 = 1,
+  TIN_TYPE_UINT8 = 2,
+  TIN_TYPE_INT8 = 3,
+  TIN_TYPE_UINT16 = 4,
+  TIN_TYPE_INT16 = 5,
+  TIN_TYPE_INT32 = 6,
+  TIN_TYPE_INT64 = 7,
+  TIN_TYPE_BOOL = 9, /* A byte that is 0 or 1. */
+  TIN_TYPE_FLOAT16 = 10,
+  TIN_TYPE_FLOAT64 = 11,
+  TIN_TYPE_UINT32 = 12,
+  TIN_TYPE_UINT64 = 13,
+  TIN_TYPE_BFLOAT16 = 16
+};
+
+/* NumPy's name for the type, such as "float32", or "unknown". */
+TIN_API const char *tin_type_name(tin_type type);
+/* The bits that one element takes, or 0 for an unknown type. */
+TIN_API size_t tin_type_bits(tin_type type);
+
+/* ---- Memory ---- */
+
+/* Called only by threads that call this API, never by a session's workers. */
+typedef struct tin_allocator {
+  void *user;
+  /* Returns null on failure. `bytes` is never 0, and `alignment` is a power of two. */
+  void *(*allocate)(void *user, size_t bytes, size_t alignment);
+  /* `bytes` is what was asked for. */
+  void (*release)(void *user, void *data, size_t bytes);
+} tin_allocator;
+
+/* ---- Models ---- */
+
+typedef struct tin_model tin_model;
+
+/* Options grow at their end, and zero is always the default. Start from the initialiser. */
+typedef struct tin_model_options {
+  size_t struct_size;
+  /* Copied. By default, the C library's. */
+  const tin_allocator *allocator;
+  /* Considers only the variant compiled for this CPU, such as "x86-64-v3". */
+  const char *cpu;
+  /* Verifies the checksum of the weights, which reads them all. The rest is always verified. */
+  bool check_weights;
+} tin_model_options;
+
+static inline void tin_model_options_init(tin_model_options *options) {
+  memset(options, 0, sizeof *options);
+  options->struct_size = sizeof *options;
+}
+
+/* Maps a file. While the model lives, the file may be replaced or removed but not rewritten.
+ * `options` may be null. A model for another processor loads, and can be inspected; it is
+ * tin_session_create that refuses it. */
+TIN_API tin_status tin_model_load(const char *path, const tin_model_options *options,
+                                  tin_model **model);
+/* `data` must outlive the model. It is used in place if aligned to 64 bytes, and else copied. */
+TIN_API tin_status tin_model_load_memory(const void *data, size_t bytes,
+                                         const tin_model_options *options, tin_model **model);
+/* Accepts null. */
+TIN_API void tin_model_destroy(tin_model *model);
+
+TIN_API uint32_t tin_model_format_version(const tin_model *model);
+TIN_API uint64_t tin_model_file_bytes(const tin_model *model);
+/* The name and version of the compiler. */
+TIN_API const char *tin_model_producer(const tin_model *model);
+TIN_API size_t tin_model_metadata_count(const tin_model *model);
+TIN_API const char *tin_model_metadata_key(const tin_model *model, size_t index);
+TIN_API const char *tin_model_metadata_value(const tin_model *model, size_t index);
+
+/* The model as compiled for one kind of processor. Variants are in order of preference. */
+typedef struct tin_variant tin_variant;
+
+TIN_API size_t tin_model_variant_count(const tin_model *model);
+TIN_API const tin_variant *tin_model_variant(const tin_model *model, size_t index);
+/* The variant that sessions run, or null if this machine can run none. */
+TIN_API const tin_variant *tin_model_selected_variant(const tin_model *model);
+TIN_API const char *tin_variant_triple(const tin_variant *variant);
+TIN_API const char *tin_variant_cpu(const tin_variant *variant);
+TIN_API size_t tin_variant_feature_count(const tin_variant *variant);
+/* LLVM's name for a feature that the code needs, such as "avx2". */
+TIN_API const char *tin_variant_feature(const tin_variant *variant, size_t index);
+TIN_API uint64_t tin_variant_code_bytes(const tin_variant *variant);
+TIN_API uint64_t tin_variant_weight_bytes(const tin_variant *variant);
+
+/* A function of the model. These describe the selected variant, or else the first. */
+typedef struct tin_entry tin_entry;
+/* An input or output, as declared. */
+typedef struct tin_tensor_info tin_tensor_info;
+/* One launch of an entry point. */
+typedef struct tin_kernel tin_kernel;
+
+/* At least 1. */
+TIN_API size_t tin_model_entry_count(const tin_model *model);
+TIN_API const tin_entry *tin_model_entry(const tin_model *model, size_t index);
+TIN_API const char *tin_entry_name(const tin_entry *entry);
+TIN_API size_t tin_entry_input_count(const tin_entry *entry);
+TIN_API const tin_tensor_info *tin_entry_input(const tin_entry *entry, size_t index);
+TIN_API size_t tin_entry_output_count(const tin_entry *entry);
+TIN_API const tin_tensor_info *tin_entry_output(const tin_entry *entry, size_t index);
+/* An unknown name fails with a message that lists the real ones. */
+TIN_API tin_status tin_entry_find_input(const tin_entry *entry, const char *name, size_t *index);
+TIN_API tin_status tin_entry_find_output(const tin_entry *entry, const char *name, size_t *index);
+TIN_API size_t tin_entry_kernel_count(const tin_entry *entry);
+TIN_API const tin_kernel *tin_entry_kernel(const tin_entry *entry, size_t index);
+/* The memory for intermediate tensors, taking each symbolic dimension as 1. */
+TIN_API int64_t tin_entry_arena_bytes(const tin_entry *entry);
+/* The arena's size in terms of the symbolic dimensions; empty for fixed shapes. */
+TIN_API const char *tin_entry_arena_expression(const tin_entry *entry);
+/* The most bytes of the arena's tensors that are alive at once: no plan could take less. */
+TIN_API int64_t tin_entry_peak_live_bytes(const tin_entry *entry);
+
+#define TIN_SYMBOLIC_EXTENT (-1)
+
+TIN_API const char *tin_tensor_info_name(const tin_tensor_info *info);
+TIN_API tin_type tin_tensor_info_type(const tin_tensor_info *info);
+TIN_API size_t tin_tensor_info_rank(const tin_tensor_info *info);
+/* A fixed extent, or TIN_SYMBOLIC_EXTENT. */
+TIN_API int64_t tin_tensor_info_extent(const tin_tensor_info *info, size_t axis);
+/* A symbolic extent's expression, such as "batch" or "2*batch"; null for a fixed one. */
+TIN_API const char *tin_tensor_info_expression(const tin_tensor_info *info, size_t axis);
+
+TIN_API const char *tin_kernel_name(const tin_kernel *kernel);
+TIN_API const char *tin_kernel_device(const tin_kernel *kernel);
+/* The names of the ONNX nodes that the kernel covers. */
+TIN_API size_t tin_kernel_node_count(const tin_kernel *kernel);
+TIN_API const char *tin_kernel_node(const tin_kernel *kernel, size_t index);
+
+/* ---- Sessions ---- */
+
+/* The threads and memory to run one entry point. */
+typedef struct tin_session tin_session;
+
+typedef struct tin_session_options {
+  size_t struct_size;
+  /* Copied. By default, the model's. */
+  const tin_allocator *allocator;
+  /* The name of the entry point. By default, the first. */
+  const char *entry;
+  /* Counts the calling thread. By default, the processors that it may run on. At most 256 are
+   * used. */
+  size_t threads;
+} tin_session_options;
+
+static inline void tin_session_options_init(tin_session_options *options) {
+  memset(options, 0, sizeof *options);
+  options->struct_size = sizeof *options;
+}
+
+/* `options` may be null. */
+TIN_API tin_status tin_session_create(const tin_model *model, const tin_session_options *options,
+                                      tin_session **session);
+/* Accepts null. */
+TIN_API void tin_session_destroy(tin_session *session);
+
+TIN_API const tin_entry *tin_session_entry(const tin_session *session);
+TIN_API size_t tin_session_thread_count(const tin_session *session);
+
+/* Makes the caller's memory an input of every later run, until it is set again. `shape` is copied
+ * and `data` is not: it must be dense, row-major, aligned to its elements, and apart from the
+ * session's outputs. It is never written, and may be null if there are no elements. A failure
+ * leaves the input unset. */
+TIN_API tin_status tin_session_set_input(tin_session *session, size_t index, tin_type type,
+                                         size_t rank, const int64_t *shape, const void *data);
+TIN_API tin_status tin_session_set_input_by_name(tin_session *session, const char *name,
+                                                 tin_type type, size_t rank, const int64_t *shape,
+                                                 const void *data);
+
+/* Provides `bytes` for an output, aligned to its elements and apart from the inputs. It is called
+ * once for each output, inside tin_session_run and on that thread, and the memory stays the
+ * caller's. Returning null fails the run, unless `bytes` is 0. */
+typedef void *(*tin_output_callback)(void *user, size_t index, tin_type type, size_t rank,
+                                     const int64_t *shape, size_t bytes);
+
+/* With a null callback, which is the default, outputs are in the session's own memory. */
+TIN_API void tin_session_set_output_callback(tin_session *session, tin_output_callback callback,
+                                             void *user);
+
+/* Memory only grows, so a run at sizes that the session has seen allocates nothing. The session
+ * stays usable after a failure. */
+TIN_API tin_status tin_session_run(tin_session *session);
+
+/* A dense row-major array. */
+typedef struct tin_tensor tin_tensor;
+
+/* Valid until the next run. Null unless the latest run succeeded. */
+TIN_API const tin_tensor *tin_session_output(const tin_session *session, size_t index);
+TIN_API tin_type tin_tensor_type(const tin_tensor *tensor);
+TIN_API size_t tin_tensor_rank(const tin_tensor *tensor);
+TIN_API const int64_t *tin_tensor_shape(const tin_tensor *tensor);
+TIN_API const void *tin_tensor_data(const tin_tensor *tensor);
+TIN_API size_t tin_tensor_bytes(const tin_tensor *tensor);
+
+/* ---- Profiling ---- */
+
+/* A kernel's totals over the runs with profiling on. It may grow at its end. */
+typedef struct tin_kernel_profile {
+  int64_t calls;
+  int64_t nanoseconds;
+  /* Arithmetic operations. */
+  int64_t operations;
+} tin_kernel_profile;
+
+/* Off by default. */
+TIN_API void tin_session_set_profiling(tin_session *session, bool enabled);
+TIN_API void tin_session_reset_profile(tin_session *session);
+/* `kernel` is an index as for tin_entry_kernel. */
+TIN_API const tin_kernel_profile *tin_session_profile(const tin_session *session, size_t kernel);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* TINSMITH_RUNTIME_H */
