@@ -1,0 +1,1 @@
+"""Checks and times Tinsmith beside its peers: run `python -m bench --help`."""

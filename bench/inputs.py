@@ -1,0 +1,75 @@
+"""Seeded, valid inputs for a model of which only the signature is known."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.models import Sizes
+
+Array = NDArray[Any]
+Feed = dict[str, Array]
+# The entries of an artifact's info()["inputs"]: name, dtype, and a shape of ints or names.
+Signature = Sequence[Mapping[str, Any]]
+
+IMAGE_SIDE = 224
+SEQUENCE_LENGTH = 128
+# Lower than any vocabulary's size.
+TOKEN_LIMIT = 100
+
+
+def choose_sizes(signature: Signature, given: Sizes) -> dict[str, int]:
+    """A value for every symbolic dimension: the one given, else a usual one for its place."""
+    sizes = dict(given)
+    for entry in signature:
+        for axis, dim in enumerate(entry["shape"]):
+            if isinstance(dim, str):
+                sizes.setdefault(dim, _usual_size(dim, axis, len(entry["shape"])))
+    return sizes
+
+
+def generate(signature: Signature, given: Sizes) -> Feed:
+    sizes = choose_sizes(signature, given)
+    rng = np.random.default_rng(0)
+    feed = {}
+    for entry in signature:
+        shape = tuple(sizes[dim] if isinstance(dim, str) else dim for dim in entry["shape"])
+        dtype = np.dtype(entry["dtype"])
+        feed[entry["name"]] = np.array(_values(entry["name"].lower(), shape, dtype, rng), dtype)
+    return feed
+
+
+def _usual_size(name: str, axis: int, rank: int) -> int:
+    if axis == 0 or "batch" in name.lower():
+        return 1
+    if "channel" in name.lower():
+        return 3
+    return IMAGE_SIDE if rank == 4 else SEQUENCE_LENGTH
+
+
+def _values(
+    name: str, shape: tuple[int, ...], dtype: np.dtype[Any], rng: np.random.Generator
+) -> Array:
+    if "mask" in name and len(shape) == 2:
+        return _padding_mask(*shape)
+    if dtype.kind not in "biu":
+        return rng.standard_normal(shape)
+    if dtype.kind == "b":
+        return rng.integers(0, 2, shape)
+    if dtype.itemsize == 1:
+        return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, shape)
+    if "type" in name or "segment" in name:
+        return np.zeros(shape)
+    if "position" in name and shape:
+        return np.broadcast_to(np.arange(shape[-1]), shape).copy()
+    if "ids" in name or "token" in name:
+        return rng.integers(1, TOKEN_LIMIT, shape)
+    # Valid as an index, a count or a divisor.
+    return np.ones(shape)
+
+
+def _padding_mask(batch: int, length: int) -> Array:
+    """What a tokenizer gives: the longest sequence fills its row, the others end in padding."""
+    lengths = np.ceil(length * (batch - np.arange(batch)) / batch)
+    return np.arange(length) < lengths[:, None]

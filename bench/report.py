@@ -1,0 +1,96 @@
+"""Presents results as tables and as JSON."""
+
+import json
+import math
+import os
+import platform
+import re
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from bench.results import TINSMITH, Result
+
+MEBIBYTE = 2**20
+
+
+def describe_processor() -> str:
+    text = Path("/proc/cpuinfo").read_text()
+    fields = dict(re.findall(r"^(.+?)\s*: (.*)$", text, re.MULTILINE))
+    name = fields.get("model name", platform.machine())
+    # Virtual machines often give only a brand name.
+    if "cpu family" in fields:
+        name += f" (family {fields['cpu family']}, model {fields['model']})"
+    return f"{name}, {len(os.sched_getaffinity(0))} logical CPUs"
+
+
+def geometric_means(results: Sequence[Result], peer: str) -> dict[int, float]:
+    """Of the ratios to one peer, by thread count, over the models that were timed."""
+    ratios: dict[int, list[float]] = {}
+    for result in results:
+        for timing in result.timings:
+            ratios.setdefault(timing.threads, []).append(timing.ratio(peer))
+    return {threads: statistics.geometric_mean(values) for threads, values in ratios.items()}
+
+
+def speed_table(results: Sequence[Result], peers: Sequence[str], threads: int) -> Table:
+    headers = [text for peer in peers for text in (f"{peer} ms", "ratio", "range")]
+    table = _table("error", f"{TINSMITH} ms", *headers)
+    timed = 0
+    for result in results:
+        errors = [check.error for check in result.checks if check.threads == threads]
+        cells = [f"{max(errors):.1e}" if errors else ""]
+        timing = next((t for t in result.timings if t.threads == threads), None)
+        if timing is None:
+            cells.append("failed")
+        else:
+            timed += 1
+            cells.append(f"{timing.median(TINSMITH):.2f}")
+            for peer in peers:
+                ratios = timing.ratios(peer)
+                cells += [f"{timing.median(peer):.2f}", f"{timing.ratio(peer):.2f}"]
+                cells.append(f"{min(ratios):.2f}-{max(ratios):.2f}")
+        table.add_row(Text(result.model), *cells)
+    if timed:
+        means = [f"{geometric_means(results, peer)[threads]:.2f}" for peer in peers]
+        cells = [text for mean in means for text in ("", mean, "")]
+        table.add_row(f"geomean of {timed}", "", "", *cells, style="bold")
+    return table
+
+
+def footprint_table(results: Sequence[Result]) -> Table:
+    table = _table("compile s", "peak RSS", "kernels", "arena", "fused live", "ONNX live")
+    for result in results:
+        if footprint := result.footprint:
+            memory = (footprint.arena_bytes, footprint.fused_live_bytes, footprint.onnx_live_bytes)
+            table.add_row(
+                Text(result.model),
+                f"{footprint.compile.seconds:.1f}",
+                f"{footprint.compile.peak_rss_bytes / MEBIBYTE:.0f}",
+                str(footprint.kernels),
+                *(f"{size / MEBIBYTE:.2f}" for size in memory),
+            )
+    return table
+
+
+def to_json(results: Sequence[Result], peers: Sequence[str], setup: Mapping[str, str]) -> str:
+    models = [asdict(result) for result in results]
+    for model in models:
+        for check in model["checks"]:
+            # JSON has no infinity.
+            check["error"] = check["error"] if math.isfinite(check["error"]) else None
+    means = {peer: geometric_means(results, peer) for peer in peers}
+    return json.dumps({"setup": setup, "models": models, "geometric_means": means}, indent=2)
+
+
+def _table(*numeric_headers: str) -> Table:
+    table = Table(box=box.MARKDOWN, show_edge=False, pad_edge=False)
+    table.add_column("model", no_wrap=True)
+    for header in numeric_headers:
+        table.add_column(header, justify="right")
+    return table

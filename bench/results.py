@@ -1,0 +1,58 @@
+"""What the benchmark finds; `--json` writes these records as they are."""
+
+import statistics
+from dataclasses import dataclass, field
+
+from bench.accuracy import ERROR_BOUND
+from bench.cost import Cost
+
+TINSMITH = "Tinsmith"
+
+
+@dataclass(frozen=True)
+class Check:
+    sizes: dict[str, int]
+    threads: int
+    error: float
+
+    @property
+    def passed(self) -> bool:
+        return self.error <= ERROR_BOUND
+
+
+@dataclass(frozen=True)
+class Timing:
+    threads: int
+    # By engine, one time for each round.
+    milliseconds: dict[str, list[float]]
+
+    def median(self, engine: str) -> float:
+        return statistics.median(self.milliseconds[engine])
+
+    def ratios(self, peer: str) -> list[float]:
+        """Tinsmith's speed as a multiple of the peer's, round by round."""
+        pairs = zip(self.milliseconds[peer], self.milliseconds[TINSMITH], strict=True)
+        return [theirs / ours for theirs, ours in pairs]
+
+    def ratio(self, peer: str) -> float:
+        """Pairs neighbouring blocks, since a machine's speed can shift for seconds at a time."""
+        return statistics.median(self.ratios(peer))
+
+
+@dataclass(frozen=True)
+class Footprint:
+    compile: Cost
+    kernels: int
+    arena_bytes: int
+    # The largest set of tensors alive at once: in the compiler's graph, and in the ONNX file's.
+    fused_live_bytes: int
+    onnx_live_bytes: int
+
+
+@dataclass
+class Result:
+    model: str
+    checks: list[Check] = field(default_factory=list)
+    timings: list[Timing] = field(default_factory=list)
+    footprint: Footprint | None = None
+    failure: str | None = None
