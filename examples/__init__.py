@@ -1,0 +1,1 @@
+"""Small programs that show Tinsmith at work."""

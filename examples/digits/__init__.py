@@ -1,0 +1,1 @@
+"""A small trained classifier of handwritten digits, and some digits to show it."""
