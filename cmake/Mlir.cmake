@@ -1,0 +1,78 @@
+# Finds MLIR, and defines how the compiler's libraries are built on it.
+
+find_package(MLIR REQUIRED CONFIG PATHS ${TINSMITH_LLVM_PREFIX}/lib/cmake/mlir NO_DEFAULT_PATH)
+
+add_library(TinMlir INTERFACE)
+target_include_directories(TinMlir SYSTEM INTERFACE ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS}
+                           ${PROJECT_BINARY_DIR}/include)
+target_include_directories(TinMlir INTERFACE ${PROJECT_SOURCE_DIR}/include
+                           ${PROJECT_SOURCE_DIR}/runtime/include)
+target_link_libraries(TinMlir INTERFACE MLIR LLVM)
+# The time goes to LLVM's own libraries, so more than -O1 only slows the build.
+target_compile_options(TinMlir INTERFACE $<$<CONFIG:Release>:-O1> -fvisibility-inlines-hidden
+                       "SHELL:-Xclang -fno-pch-timestamp")
+
+# MLIR's headers take most of each file's time, so every library shares one precompiled copy.
+file(CONFIGURE OUTPUT Precompiled.cpp CONTENT "")
+add_library(TinPrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
+target_link_libraries(TinPrecompiled PRIVATE TinMlir)
+target_precompile_headers(TinPrecompiled PRIVATE
+  <llvm/ADT/TypeSwitch.h>
+  <llvm/Support/FormatVariadic.h>
+  <mlir/Dialect/Arith/IR/Arith.h>
+  <mlir/Dialect/Func/IR/FuncOps.h>
+  <mlir/Dialect/Math/IR/Math.h>
+  <mlir/Dialect/SCF/IR/SCF.h>
+  <mlir/Dialect/Utils/IndexingUtils.h>
+  <mlir/Dialect/Vector/IR/VectorOps.h>
+  <mlir/IR/BuiltinOps.h>
+  <mlir/IR/DialectResourceBlobManager.h>
+  <mlir/IR/PatternMatch.h>
+  <mlir/Pass/Pass.h>
+  <mlir/Pass/PassManager.h>
+  <mlir/Transforms/GreedyPatternRewriteDriver.h>)
+
+add_custom_target(TinGenerated)
+
+# tinsmith_tablegen(FILE.td OUTPUT "FLAGS" [OUTPUT "FLAGS"]...)
+function(tinsmith_tablegen source)
+  set(outputs)
+  while(ARGN)
+    list(POP_FRONT ARGN output flags)
+    separate_arguments(flags)
+    set(output ${CMAKE_CURRENT_BINARY_DIR}/${output})
+    get_filename_component(folder ${output} DIRECTORY)
+    file(MAKE_DIRECTORY ${folder})
+    add_custom_command(OUTPUT ${output}
+      COMMAND ${LLVM_TOOLS_BINARY_DIR}/mlir-tblgen ${flags} ${CMAKE_CURRENT_SOURCE_DIR}/${source}
+              -I${PROJECT_SOURCE_DIR}/include -I${TINSMITH_LLVM_PREFIX}/include
+              --write-if-changed -o ${output} -d ${output}.d
+      DEPENDS ${source} DEPFILE ${output}.d VERBATIM)
+    list(APPEND outputs ${output})
+  endwhile()
+  string(MAKE_C_IDENTIFIER "Generate_${source}" target)
+  add_custom_target(${target} DEPENDS ${outputs})
+  add_dependencies(TinGenerated ${target})
+endfunction()
+
+function(tinsmith_use_mlir target)
+  target_link_libraries(${target} PUBLIC TinMlir)
+  target_precompile_headers(${target} REUSE_FROM TinPrecompiled)
+  add_dependencies(${target} TinGenerated)
+endfunction()
+
+# tinsmith_library(NAME FOLDER [LINKS...]): a static library of the folder's own sources.
+function(tinsmith_library name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_library(${name} STATIC ${sources})
+  tinsmith_use_mlir(${name})
+  target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+function(tinsmith_executable name)
+  add_executable(${name} ${ARGN})
+  tinsmith_use_mlir(${name})
+  # The precompiled header only fits code that is compiled as the libraries are.
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  target_compile_options(${name} PRIVATE -fPIC)
+endfunction()

@@ -1,0 +1,13 @@
+// The passes that turn a graph into kernels and buffers, for any device.
+#pragma once
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace tinsmith::kernels {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "tinsmith/Conversion/Kernels/Passes.h.inc"
+
+} // namespace tinsmith::kernels

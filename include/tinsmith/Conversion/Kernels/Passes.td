@@ -1,0 +1,27 @@
+// The passes that turn a graph into kernels and buffers, for any device.
+#ifndef TINSMITH_KERNELS_PASSES
+#define TINSMITH_KERNELS_PASSES
+
+include "mlir/Pass/PassBase.td"
+
+def FusePass : Pass<"fuse", "::mlir::func::FuncOp"> {
+  let summary = "Groups ops into kernels";
+  let description = [{
+    Views become the indexing of the kernels that read them. Elementwise ops, and the reshapes and
+    transposes between them, follow the convolution, matmul, pool, reduction or norm before them,
+    or else join their only reader. A concat stays outside any kernel where its operands can be
+    written in place.
+  }];
+  let options = [Option<"device", "device", "std::string", [{"cpu"}], "Where the kernels run">];
+  let dependentDialects = ["::tinsmith::tin::TinDialect"];
+}
+
+def PlanMemoryPass : Pass<"plan-memory", "::mlir::func::FuncOp"> {
+  let summary = "Gives each kernel's result its place in the arena, or in an output";
+  let description = [{
+    Tensors that are never alive together share bytes. With symbolic dimensions, offsets are
+    expressions of them, so that one plan serves every size.
+  }];
+}
+
+#endif

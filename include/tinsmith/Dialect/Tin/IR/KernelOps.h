@@ -1,0 +1,18 @@
+// Kernels, and the roles that ops play in them.
+#pragma once
+
+#include "tinsmith/Dialect/Tin/IR/TinOps.h"
+
+#define GET_OP_CLASSES
+#include "tinsmith/Dialect/Tin/IR/KernelOps.h.inc"
+
+namespace tinsmith::tin {
+
+/// An op that reads many elements for each that it writes. A kernel has at most one.
+bool isAnchor(mlir::Operation *op);
+/// An op that only changes the index at which its one operand is read.
+bool isView(mlir::Operation *op);
+/// A view that reads each element exactly once, so that its index map can be inverted.
+bool isPermutingView(mlir::Operation *op);
+
+} // namespace tinsmith::tin

@@ -1,0 +1,32 @@
+// What the code generators know about a processor.
+#pragma once
+
+#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Error.h"
+
+#include <string>
+#include <vector>
+
+namespace tinsmith::cpu {
+
+struct Target {
+  std::string triple;
+  /// LLVM's name for the processor or level.
+  std::string cpu;
+  /// The features that code may use, by LLVM's names. The runtime checks each before it runs any.
+  std::vector<std::string> features;
+  int64_t vectorBytes = 0;
+  int64_t vectorRegisters = 0;
+  int64_t level1Bytes = 0;
+  int64_t level2Bytes = 0;
+
+  /// An empty triple means this machine's, and the processor "native" this machine's too.
+  static llvm::Expected<Target> lookUp(llvm::StringRef triple, llvm::StringRef cpu);
+  /// The same tiles as `other`, in this target's instructions. So a machine can run and test the
+  /// loops that are generated for wider vectors than it has.
+  Target withTilesOf(const Target &other) const;
+
+  int64_t floatLanes() const { return vectorBytes / 4; }
+};
+
+} // namespace tinsmith::cpu

@@ -1,0 +1,45 @@
+// Kernels, and the roles that ops play in them.
+#include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+
+#define GET_OP_CLASSES
+#include "tinsmith/Dialect/Tin/IR/KernelOps.cpp.inc"
+
+using namespace mlir;
+
+namespace tinsmith::tin {
+
+void TinDialect::registerKernelOps() {
+  addOperations<
+#define GET_OP_LIST
+#include "tinsmith/Dialect/Tin/IR/KernelOps.cpp.inc"
+      >();
+}
+
+bool isAnchor(Operation *op) {
+  return isa<ConvOp, MatMulOp, PoolOp, ReduceOp, ArgReduceOp, ScanOp, SoftmaxOp, LayerNormOp,
+             RmsNormOp>(op);
+}
+
+bool isView(Operation *op) { return isPermutingView(op) || isa<BroadcastOp, SliceOp>(op); }
+
+bool isPermutingView(Operation *op) { return isa<ReshapeOp, TransposeOp>(op); }
+
+Value KernelOp::getYielded() { return cast<YieldOp>(getBody()->getTerminator()).getValue(); }
+
+Operation *KernelOp::getAnchor() {
+  auto anchor = llvm::find_if(*getBody(), [](Operation &op) { return isAnchor(&op); });
+  return anchor == getBody()->end() ? nullptr : &*anchor;
+}
+
+LogicalResult KernelOp::verifyRegions() {
+  if (!llvm::equal(getBody()->getArgumentTypes(), getInputs().getTypes()))
+    return emitOpError("expects its body's arguments to have the types of its operands");
+  if (getBody()->empty() || !isa<YieldOp>(getBody()->back()) || getYielded().getType() != getType())
+    return emitOpError("expects its body to yield ") << getType();
+  auto anchors = llvm::count_if(*getBody(), [](Operation &op) { return isAnchor(&op); });
+  if (anchors > 1)
+    return emitOpError("expects at most one anchor, but has ") << anchors;
+  return success();
+}
+
+} // namespace tinsmith::tin
