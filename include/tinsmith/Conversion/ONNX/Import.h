@@ -1,0 +1,60 @@
+// Reads ONNX models into the tin dialect.
+#pragma once
+
+#include "tinsmith/Dialect/Tin/IR/Array.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OwningOpRef.h"
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace tinsmith {
+
+struct ImportOptions {
+  /// Fixes the shapes of inputs, and with them the same named dimensions in other inputs.
+  std::map<std::string, std::vector<int64_t>> shapes;
+  /// Fixes the values of inputs, which then are no longer arguments.
+  std::map<std::string, tin::Array> constants;
+  /// Where an import fails because an operand that decides a shape is run-time data, this receives
+  /// the inputs that the operand is computed from. With those in `constants` it gets further.
+  std::set<std::string> *inputsToPin = nullptr;
+  /// The tensors to return, where they are not the model's own outputs.
+  std::vector<std::string> outputs;
+  /// Makes a `tin.opaque` of each node that cannot be imported, for a model that is written back.
+  ///
+  /// Its operands are the node's inputs, without those that are left out, and then the values that
+  /// the node's subgraphs capture, whose names are in its `kCapturesAttr`. Its results are the
+  /// node's outputs, without those that are left out. A result of unknown rank is an unranked
+  /// tensor, and one that is no tensor of a known element type has the type `none`. Tensors inside
+  /// the serialised node hold their own data, and an initializer of a type that tin lacks becomes
+  /// an opaque Constant node. The module gets `kOnnxModelAttr`.
+  bool keepUnknownOps = false;
+};
+
+/// On a module: the serialised ModelProto, without its graph's nodes, initializers and value_info.
+constexpr llvm::StringLiteral kOnnxModelAttr = "onnx.model";
+/// On a `tin.opaque`: an array of strings, the names by which subgraphs know its last operands.
+constexpr llvm::StringLiteral kCapturesAttr = "onnx.captures";
+
+/// Gives a module with the function `main`, or null after a diagnostic. A file named `*.onnxtxt`
+/// is in ONNX's text syntax. External data is mapped from the model's folder.
+mlir::OwningOpRef<mlir::ModuleOp> importOnnxFile(llvm::StringRef path, mlir::MLIRContext &context,
+                                                 const ImportOptions &options = {});
+/// The same for a model in memory, which messages call `name`. It cannot have external data.
+mlir::OwningOpRef<mlir::ModuleOp> importOnnxBytes(llvm::StringRef bytes, llvm::StringRef name,
+                                                  mlir::MLIRContext &context,
+                                                  const ImportOptions &options = {});
+
+/// The names that the model has for the result of an op. They are kept inside the `NameLoc` of its
+/// node, so they are exact until a pass reuses that location for another value.
+llvm::SmallVector<llvm::StringRef> tensorNames(mlir::Value value);
+/// The argument or the last result in `module` that has this name, or null.
+mlir::Value findTensor(mlir::ModuleOp module, llvm::StringRef name);
+
+/// The Markdown page that lists the operators which can be imported.
+std::string operatorReference();
+
+} // namespace tinsmith
