@@ -13,3 +13,5 @@ tinsmith_tablegen(Dialect/Tin/IR/TinBase.td
   Dialect/Tin/IR/TinAttributes.cpp.inc -gen-attrdef-defs
   Dialect/Tin/IR/TinInterfaces.h.inc -gen-op-interface-decls
   Dialect/Tin/IR/TinInterfaces.cpp.inc -gen-op-interface-defs)
+tinsmith_tablegen(Dialect/Tin/Layout/Passes.td
+  Dialect/Tin/Layout/Passes.h.inc "-gen-pass-decls -name Layout")
