@@ -78,8 +78,9 @@ ElementsAttr Array::toAttribute() const {
     llvm::copy(raw, reinterpret_cast<char *>(copy.data));
     return copy.toAttribute();
   }
-  AsmResourceBlob blob(raw, elementBytes(elementType()), [keep = owner](void *, size_t, size_t) {},
-                       /*dataIsMutable=*/false);
+  AsmResourceBlob blob(
+      raw, elementBytes(elementType()), [keep = owner](void *, size_t, size_t) {},
+      /*dataIsMutable=*/false);
   auto attribute =
       DenseResourceElementsAttr::get(tensor, "w" + std::to_string(blobs.size()), std::move(blob));
   blobs.push_back(attribute.getRawHandle());

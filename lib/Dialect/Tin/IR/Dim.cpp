@@ -53,7 +53,8 @@ std::string commaSeparated(ArrayRef<Dim> dims) {
 } // namespace
 
 Dim::AtomRef Dim::Atom::operation(Kind kind, std::vector<Dim> operands) {
-  StringRef name = find_if(kOperationNames, [&](auto entry) { return entry.first == kind; })->second;
+  StringRef name =
+      find_if(kOperationNames, [&](auto entry) { return entry.first == kind; })->second;
   std::string text = name.str() + "(" + commaSeparated(operands) + ")";
   return std::make_shared<Atom>(Atom{kind, "", std::move(operands), std::move(text)});
 }

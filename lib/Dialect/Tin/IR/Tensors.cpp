@@ -62,9 +62,9 @@ Shape Window::resultShape(ArrayRef<Dim> input, const Dim &channels) const {
 
 template <typename Op>
 static Window windowOf(Op op, ArrayRef<int64_t> kernel) {
-  return {llvm::to_vector(kernel), llvm::to_vector(op.getStrides()),
-          llvm::to_vector(op.getDilations()), Shape(op.getPadsLow()),
-          Shape(op.getPadsHigh()), op.getChannelsLast()};
+  return {
+      llvm::to_vector(kernel), llvm::to_vector(op.getStrides()), llvm::to_vector(op.getDilations()),
+      Shape(op.getPadsLow()),  Shape(op.getPadsHigh()),          op.getChannelsLast()};
 }
 
 Window ConvOp::getWindow() {

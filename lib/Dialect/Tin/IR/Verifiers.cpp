@@ -137,7 +137,8 @@ LogicalResult TransposeOp::verify() {
     return failure();
   if (!isPermutationVector(getPermutation()))
     return emitOpError("expects each axis once in the permutation");
-  return expectResult(*this, applyPermutation(ArrayRef<Dim>(shapeOf(getInput())), getPermutation()));
+  return expectResult(*this,
+                      applyPermutation(ArrayRef<Dim>(shapeOf(getInput())), getPermutation()));
 }
 
 LogicalResult BroadcastOp::verify() {

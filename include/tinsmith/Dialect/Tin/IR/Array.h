@@ -38,13 +38,13 @@ public:
   const std::byte *bytes() const { return data; }
   template <typename T>
   llvm::ArrayRef<T> values() const {
-    return {reinterpret_cast<const T *>(data), size_t(count)};
+    return llvm::ArrayRef<T>(reinterpret_cast<const T *>(data), count);
   }
   /// Writing is for arrays that were just made.
   std::byte *mutableBytes() { return data; }
   template <typename T>
   llvm::MutableArrayRef<T> mutableValues() {
-    return {reinterpret_cast<T *>(data), size_t(count)};
+    return llvm::MutableArrayRef<T>(reinterpret_cast<T *>(data), count);
   }
 
   /// Access to any element type, for code that is not hot. Integers extend by their signedness

@@ -6,7 +6,7 @@ include "tinsmith/Dialect/Tin/IR/ShapeOps.td"
 
 class Tin_CompositeOp<string mnemonic, list<Trait> traits = []>
     : Tin_TensorOp<mnemonic, traits # [Tin_Composite, SameOperandsAndResultElementType]> {
-  let assemblyFormat = "operands " # kSignature;
+  let assemblyFormat = !strconcat("operands ", Tin_Signature.format);
 }
 
 def Tin_SoftmaxOp : Tin_CompositeOp<"softmax", [AllTypesMatch<["input", "result"]>]> {

@@ -113,6 +113,7 @@ int64_t estimate(const Dim &dim);
 
 using Shape = llvm::SmallVector<Dim, 4>;
 
+inline llvm::hash_code hash_value(const Shape &shape) { return llvm::hash_combine_range(shape); }
 Dim product(llvm::ArrayRef<Dim> dims);
 std::optional<llvm::SmallVector<int64_t>> constantShape(llvm::ArrayRef<Dim> shape);
 inline Shape toShape(llvm::ArrayRef<int64_t> sizes) { return Shape(sizes.begin(), sizes.end()); }

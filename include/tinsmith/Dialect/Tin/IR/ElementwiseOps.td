@@ -7,7 +7,7 @@ include "tinsmith/Dialect/Tin/IR/TinBase.td"
 class Tin_ElementwiseOp<string mnemonic, string meaning, list<Trait> traits = []>
     : Tin_Op<mnemonic, traits # [Pure, DeclareOpInterfaceMethods<Tin_Elementwise>]> {
   let summary = meaning;
-  let assemblyFormat = "operands " # kSignature;
+  let assemblyFormat = !strconcat("operands ", Tin_Signature.format);
 }
 
 // The operands and the result have one type.

@@ -22,7 +22,7 @@ def Tin_KernelOp : Tin_Op<"kernel", [Pure, IsolatedFromAbove, SingleBlock]> {
   let arguments = (ins Variadic<Tin_Tensor>:$inputs, StrAttr:$device);
   let results = (outs Tin_Tensor:$result);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "$device ` ` `(` $inputs `)` " # kSignature # " $region";
+  let assemblyFormat = !strconcat("$device ` ` `(` $inputs `)` ", Tin_Signature.format, " $region");
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
     /// The value of the body that is stored.

@@ -58,7 +58,7 @@ def Tin_MatMulOp : Tin_TensorOp<"matmul", [SameOperandsAndResultElementType]> {
     ```
   }];
   let arguments = (ins Tin_NumberTensor:$lhs, Tin_NumberTensor:$rhs);
-  let assemblyFormat = "operands " # kSignature;
+  let assemblyFormat = !strconcat("operands ", Tin_Signature.format);
 }
 
 // Slides a window over one or more spatial axes. Tensors are `[N, C, spatial...]`, or with
@@ -87,8 +87,8 @@ def Tin_ConvOp : Tin_WindowOp<"conv",
   }];
   let assemblyFormat = [{
     $input `,` $weight (`,` $bias^)? `strides` $strides `dilations` $dilations
-    `pads` $pads_low $pads_high `groups` $groups
-  }] # kSignature;
+    `pads` $pads_low $pads_high `groups` $groups attr-dict `:` functional-type(operands, results)
+  }];
 }
 
 def Tin_PoolOp : Tin_WindowOp<"pool",

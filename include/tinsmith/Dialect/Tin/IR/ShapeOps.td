@@ -127,7 +127,7 @@ def Tin_ConcatOp : Tin_TensorOp<"concat", [SameOperandsAndResultElementType]> {
     ```
   }];
   let arguments = (ins Variadic<Tin_Tensor>:$inputs, I64Attr:$axis);
-  let assemblyFormat = "$inputs `axis` $axis " # kSignature;
+  let assemblyFormat = !strconcat("$inputs `axis` $axis ", Tin_Signature.format);
   let hasFolder = 1;
 }
 
@@ -143,7 +143,7 @@ def Tin_PadOp : Tin_TensorOp<"pad", [SameOperandsAndResultElementType]> {
   }];
   let arguments = (ins Tin_Tensor:$input, Tin_Tensor:$fill, Tin_DimsAttr:$low,
                        Tin_PadModeAttr:$mode);
-  let assemblyFormat = "$mode $input `,` $fill `low` $low " # kSignature;
+  let assemblyFormat = !strconcat("$mode $input `,` $fill `low` $low ", Tin_Signature.format);
   let hasFolder = 1;
   let extraClassDeclaration = [{ Shape getHigh(); }];
 }
@@ -151,7 +151,7 @@ def Tin_PadOp : Tin_TensorOp<"pad", [SameOperandsAndResultElementType]> {
 class Tin_GatherBase<string mnemonic>
     : Tin_TensorOp<mnemonic, [AllElementTypesMatch<["input", "result"]>]> {
   let arguments = (ins Tin_Tensor:$input, Tin_IndexTensor:$indices, I64Attr:$axis);
-  let assemblyFormat = "$input `,` $indices `axis` $axis " # kSignature;
+  let assemblyFormat = !strconcat("$input `,` $indices `axis` $axis ", Tin_Signature.format);
 }
 
 def Tin_GatherOp : Tin_GatherBase<"gather"> {
@@ -185,7 +185,7 @@ def Tin_OpaqueOp : Tin_Op<"opaque"> {
   let arguments = (ins Variadic<AnyType>:$inputs, StrAttr:$domain, StrAttr:$op_type,
                        StrAttr:$node);
   let results = (outs Variadic<AnyType>:$outputs);
-  let assemblyFormat = "$domain $op_type `(` $inputs `)` " # kSignature;
+  let assemblyFormat = !strconcat("$domain $op_type `(` $inputs `)` ", Tin_Signature.format);
 }
 
 #endif

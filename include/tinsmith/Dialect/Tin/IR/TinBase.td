@@ -128,6 +128,8 @@ class Tin_TensorOp<string mnemonic, list<Trait> traits = []> : Tin_Op<mnemonic, 
   let hasVerifier = 1;
 }
 
-defvar kSignature = "attr-dict `:` functional-type(operands, results)";
+def Tin_Signature {
+  string format = "attr-dict `:` functional-type(operands, results)";
+}
 
 #endif
