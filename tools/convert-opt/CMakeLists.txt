@@ -1,2 +1,2 @@
 tinsmith_executable(convert-opt convert-opt.cpp)
-target_link_libraries(convert-opt PRIVATE TinIR)
+target_link_libraries(convert-opt PRIVATE TinDriver)

@@ -1,0 +1,36 @@
+// From a module to an artifact.
+#pragma once
+
+#include "tinsmith/Driver/ArtifactWriter.h"
+#include "tinsmith/Driver/Module.h"
+#include "tinsmith/Driver/Pipelines.h"
+#include "tinsmith/Target/CPU/Compile.h"
+
+namespace tinsmith {
+
+struct CompileOptions {
+  std::string target = "cpu";
+  /// Empty for this machine's.
+  std::string triple;
+  /// One or more processors, separated by commas. Each gets a variant, and the runtime prefers the
+  /// one with the most features.
+  std::string cpu = "native";
+  /// A processor whose tile sizes to use instead, to test them on a machine with narrower vectors.
+  std::string tilesFor;
+  /// The last phase that the module has been through.
+  Phase resumeAfter = Phase::Import;
+  cpu::CodegenOptions codegen;
+};
+
+/// Runs the remaining phases and generates code. To keep a module, pass its clone; giving it up
+/// frees each weight as soon as it is rewritten.
+llvm::Expected<ArtifactBuffer> compile(Module module, const CompileOptions &options = {});
+
+/// Refuses valid IR that is still no program: a function that cannot be called, or an op that has
+/// no meaning here.
+llvm::Error checkRunnable(const Module &module);
+
+/// Such as "0.1.0".
+llvm::StringRef version();
+
+} // namespace tinsmith

@@ -1,0 +1,27 @@
+// The named phases of a compilation, and the registration of all dialects and passes.
+#pragma once
+
+#include "mlir/Pass/PassManager.h"
+
+namespace tinsmith {
+
+/// In the order in which they run.
+enum class Phase { Import, Simplify, Legalize, Layout, Fuse, PlanMemory };
+
+struct PhaseDescription {
+  Phase phase;
+  llvm::StringLiteral name;
+  llvm::StringLiteral summary;
+  /// Adds the phase's passes to those of a module. Null for the import, which has none.
+  void (*build)(mlir::OpPassManager &);
+};
+
+llvm::ArrayRef<PhaseDescription> phases();
+/// Adds the phases that follow `after`, up to and including `last`.
+void buildPhases(mlir::OpPassManager &modulePasses, Phase after, Phase last);
+
+void registerDialects(mlir::DialectRegistry &registry);
+/// Makes every pass, and every phase that has passes, known by name. It may be called again.
+void registerPasses();
+
+} // namespace tinsmith

@@ -1,0 +1,139 @@
+// From a module to an artifact.
+#include "tinsmith/Driver/Compile.h"
+
+#include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+#include "tinsmith/Dialect/Tin/IR/TinOps.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+
+namespace tinsmith {
+namespace {
+
+#ifdef HAS_TinCpu
+/// Best first.
+llvm::Expected<std::vector<cpu::Target>> lookUpTargets(const CompileOptions &options) {
+  if (options.target != "cpu")
+    return llvm::createStringError("unknown target '" + options.target + "'; the targets are: cpu");
+  std::vector<cpu::Target> targets;
+  for (StringRef name : llvm::split(options.cpu, ',')) {
+    llvm::Expected<cpu::Target> target = cpu::Target::lookUp(options.triple, name.trim());
+    if (!target)
+      return target.takeError();
+    targets.push_back(std::move(*target));
+  }
+  llvm::stable_sort(targets, [](const cpu::Target &a, const cpu::Target &b) {
+    return std::pair(a.vectorBytes, a.features.size()) >
+           std::pair(b.vectorBytes, b.features.size());
+  });
+  if (options.tilesFor.empty())
+    return targets;
+  llvm::Expected<cpu::Target> model = cpu::Target::lookUp(options.triple, options.tilesFor);
+  if (!model)
+    return model.takeError();
+  for (cpu::Target &target : targets)
+    target = target.withTilesOf(*model);
+  return targets;
+}
+
+ArtifactMetadata metadataOf(ModuleOp module) {
+  ArtifactMetadata metadata{("tinsmith " + version()).str(), {}};
+  if (auto properties = module->getAttrOfType<DictionaryAttr>(tin::TinDialect::kMetadataAttr))
+    for (NamedAttribute property : properties)
+      if (auto value = dyn_cast<StringAttr>(property.getValue()))
+        metadata.properties.emplace_back(property.getName().str(), value.str());
+  return metadata;
+}
+
+bool isFused(ModuleOp module) {
+  return module.walk([](tin::KernelOp) { return WalkResult::interrupt(); }).wasInterrupted();
+}
+
+#endif
+bool isRunnableType(Type type) {
+  if (!tin::hasKnownShape(type))
+    return false;
+  Type element = cast<ShapedType>(type).getElementType();
+  if (auto integer = dyn_cast<IntegerType>(element))
+    return element.isSignlessInteger(1) ||
+           (!integer.isSigned() && llvm::is_contained({8U, 16U, 32U, 64U}, integer.getWidth()));
+  return isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(element);
+}
+
+/// Reports every op that cannot run, so that the user learns of them all at once.
+LogicalResult checkFunction(func::FuncOp function) {
+  if (!function.getBody().hasOneBlock())
+    return function.emitError("the function '") << function.getName() << "' must be one block";
+  bool runnable = true;
+  function.getBody().walk([&](Operation *op) {
+    if (auto opaque = dyn_cast<tin::OpaqueOp>(op))
+      op->emitError("cannot run the operator ")
+          << opaque.getDomain() << (opaque.getDomain().empty() ? "" : ".") << opaque.getOpType()
+          << ", which was kept without being understood; replace it or cut it off";
+    else if (!isa<tin::TinDialect>(op->getDialect()) && !isa<func::ReturnOp>(op))
+      op->emitError("cannot run ") << op->getName() << ", which is not of the tin dialect";
+    else
+      return;
+    runnable = false;
+  });
+  if (!runnable)
+    return failure();
+  for (Type type : llvm::concat<const Type>(function.getArgumentTypes(), function.getResultTypes()))
+    if (!isRunnableType(type))
+      return function.emitError("an input or output has the type ")
+             << type << ", which is not a tensor of numbers with a known shape";
+  return success();
+}
+
+} // namespace
+
+llvm::Error checkRunnable(const Module &module) {
+  if (llvm::Error error = module.verify())
+    return error;
+  Block &body = *module.op().getBody();
+  if (body.empty() || !llvm::all_of(body, llvm::IsaPred<func::FuncOp>))
+    return llvm::createStringError(module.name() +
+                                   ": the module must hold functions, and only those");
+  for (func::FuncOp function : body.getOps<func::FuncOp>())
+    if (failed(checkFunction(function)))
+      return module.takeError();
+  return llvm::Error::success();
+}
+
+llvm::Expected<ArtifactBuffer> compile(Module module, const CompileOptions &options) {
+#ifdef HAS_TinCpu
+  llvm::Expected<std::vector<cpu::Target>> targets = lookUpTargets(options);
+  if (!targets)
+    return targets.takeError();
+  if (llvm::Error error = checkRunnable(module))
+    return std::move(error);
+
+  // The earlier phases do not look inside kernels.
+  Phase done =
+      isFused(module.op()) ? std::max(options.resumeAfter, Phase::Fuse) : options.resumeAfter;
+  std::unique_ptr<PassManager> passes = module.makePassManager();
+  buildPhases(*passes, done, Phase::PlanMemory);
+  if (llvm::Error error = module.run(*passes))
+    return std::move(error);
+
+  std::vector<Program> variants;
+  for (const cpu::Target &target : *targets) {
+    FailureOr<Program> program = cpu::compile(module.op(), target, options.codegen);
+    if (failed(program))
+      return module.takeError();
+    variants.push_back(std::move(*program));
+  }
+  std::optional<ArtifactBuffer> artifact = writeArtifact(variants, metadataOf(module.op()));
+  if (!artifact)
+    return llvm::createStringError(module.name() + ": there is not enough memory for the artifact");
+  return std::move(*artifact);
+#else
+  return llvm::createStringError("this build has no CPU target");
+#endif
+}
+
+StringRef version() { return TINSMITH_VERSION; }
+
+} // namespace tinsmith

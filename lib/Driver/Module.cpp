@@ -1,0 +1,196 @@
+// A model under compilation, with the context that it lives in.
+#include "tinsmith/Driver/Module.h"
+
+#include "tinsmith/Dialect/Tin/IR/TinOps.h"
+#include "tinsmith/Driver/Pipelines.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassInstrumentation.h"
+#include "mlir/Pass/PassRegistry.h"
+
+using namespace mlir;
+
+namespace tinsmith {
+namespace {
+
+/// Such as "model.onnx: node 'conv1': " or "graph.mlir:3:8: ".
+std::string describePlace(Location location, StringRef moduleName) {
+  SmallVector<StringRef> nodes = tin::nodeNames(location);
+  if (!nodes.empty())
+    return llvm::formatv("{0}: {1} '{2}': ", moduleName, nodes.size() == 1 ? "node" : "nodes",
+                         llvm::join(nodes, "', '"));
+  auto line = location->findInstanceOf<FileLineColLoc>();
+  if (line && line.getLine() > 0)
+    return llvm::formatv("{0}:{1}:{2}: ", line.getFilename().getValue(), line.getLine(),
+                         line.getColumn());
+  return (moduleName + ": ").str();
+}
+
+struct AfterEachPass : PassInstrumentation {
+  explicit AfterEachPass(std::function<void()> action) : action(std::move(action)) {}
+  void runAfterPass(Pass *, Operation *) override { action(); }
+  std::function<void()> action;
+};
+
+/// Says so where weights are missing, which the verifier would only report as a wrong size.
+LogicalResult checkWeightsArePresent(ModuleOp module) {
+  WalkResult result = module.walk([](tin::ConstantOp constant) -> WalkResult {
+    auto resource = dyn_cast_if_present<DenseResourceElementsAttr>(constant.getValueAttr());
+    if (!resource || resource.getRawHandle().getBlob())
+      return WalkResult::advance();
+    return constant.emitError("the text lacks this weight; print the module as resumable");
+  });
+  return failure(result.wasInterrupted());
+}
+
+} // namespace
+
+struct Module::Shared {
+  explicit Shared(std::string moduleName) : name(std::move(moduleName)) {
+    DialectRegistry registry;
+    registerDialects(registry);
+    context.appendDialectRegistry(registry);
+    context.loadDialect<tin::TinDialect, func::FuncDialect>();
+    context.printOpOnDiagnostic(false);
+    context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) { keep(diagnostic); });
+  }
+
+  void keep(const Diagnostic &diagnostic) {
+    std::string text = diagnostic.str();
+    for (const Diagnostic &note : diagnostic.getNotes())
+      text += "\n  " + note.str();
+    std::string place = describePlace(diagnostic.getLocation(), name);
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Error)
+      errors.push_back(place + text);
+    else if (diagnostic.getSeverity() == DiagnosticSeverity::Warning)
+      remarks.push_back("warning: " + place + text);
+    else
+      remarks.push_back("remark: " + place + text);
+  }
+
+  void releaseUnusedWeights() {
+    // For a moment the modules get one parent, under which their uses are looked for.
+    OwningOpRef<ModuleOp> all = ModuleOp::create(UnknownLoc::get(&context));
+    for (ModuleOp module : modules)
+      all->push_back(module);
+    tin::releaseUnusedWeights(*all);
+    for (ModuleOp module : modules)
+      module->remove();
+  }
+
+  MLIRContext context{MLIRContext::Threading::DISABLED};
+  std::string name;
+  std::vector<ModuleOp> modules;
+  std::vector<std::string> errors, remarks;
+};
+
+Module::Module(std::string name) : shared(std::make_shared<Shared>(std::move(name))) {
+  root = ModuleOp::create(UnknownLoc::get(&context()));
+  shared->modules.push_back(op());
+}
+
+Module::Module(std::shared_ptr<Shared> shared, OwningOpRef<ModuleOp> root)
+    : shared(std::move(shared)), root(std::move(root)) {
+  this->shared->modules.push_back(op());
+}
+
+Module &Module::operator=(Module other) {
+  std::swap(shared, other.shared);
+  std::swap(root, other.root);
+  return *this;
+}
+
+Module::~Module() {
+  if (!shared)
+    return;
+  llvm::erase(shared->modules, op());
+  if (!shared->modules.empty())
+    releaseUnusedWeights();
+}
+
+llvm::Error Module::adopt(OwningOpRef<ModuleOp> replacement) {
+  if (!replacement)
+    return takeError();
+  *this = Module(shared, std::move(replacement));
+  return llvm::Error::success();
+}
+
+llvm::Error Module::importFile(StringRef path, const ImportOptions &options) {
+#ifdef HAS_TinOnnxImport
+  return adopt(importOnnxFile(path, context(), options));
+#else
+  return llvm::createStringError("this build has no importer");
+#endif
+}
+
+llvm::Error Module::importBytes(StringRef bytes, const ImportOptions &options) {
+#ifdef HAS_TinOnnxImport
+  return adopt(importOnnxBytes(bytes, name(), context(), options));
+#else
+  return llvm::createStringError("this build has no importer");
+#endif
+}
+
+llvm::Error Module::parse(const llvm::SourceMgr &source) {
+  auto parsed =
+      parseSourceFile<ModuleOp>(source, ParserConfig(&context(), /*verifyAfterParse=*/false));
+  if (!parsed || failed(checkWeightsArePresent(*parsed)) || failed(mlir::verify(*parsed)))
+    return takeError();
+  return adopt(std::move(parsed));
+}
+
+Module Module::clone() const { return {shared, op().clone()}; }
+
+bool Module::hasClones() const { return shared->modules.size() > 1; }
+
+MLIRContext &Module::context() const { return shared->context; }
+
+const std::string &Module::name() const { return shared->name; }
+
+llvm::Error Module::verify() const {
+  return failed(mlir::verify(op())) ? takeError() : llvm::Error::success();
+}
+
+std::unique_ptr<PassManager> Module::makePassManager() const {
+  auto passes = std::make_unique<PassManager>(&context(), ModuleOp::getOperationName(),
+                                              PassManager::Nesting::Implicit);
+  passes->addInstrumentation(
+      std::make_unique<AfterEachPass>([owner = shared.get()] { owner->releaseUnusedWeights(); }));
+  return passes;
+}
+
+llvm::Error Module::run(PassManager &passes) {
+  return failed(passes.run(op())) ? takeError() : llvm::Error::success();
+}
+
+llvm::Error Module::runPasses(StringRef pipeline) {
+  registerPasses();
+  std::unique_ptr<PassManager> passes = makePassManager();
+  std::string complaint;
+  llvm::raw_string_ostream stream(complaint);
+  if (failed(parsePassPipeline(pipeline, *passes, stream)))
+    return llvm::createStringError("cannot read the pipeline '" + pipeline +
+                                   "': " + StringRef(complaint).trim());
+  return run(*passes);
+}
+
+void Module::releaseUnusedWeights() const { shared->releaseUnusedWeights(); }
+
+void Module::print(raw_ostream &stream, bool resumable) const {
+  OpPrintingFlags flags;
+  if (resumable)
+    flags.enableDebugInfo();
+  else
+    flags.elideLargeResourceString(0);
+  op()->print(stream, flags);
+}
+
+llvm::Error Module::takeError() const {
+  return llvm::createStringError(llvm::join(std::exchange(shared->errors, {}), "\n"));
+}
+
+std::vector<std::string> Module::takeRemarks() const { return std::exchange(shared->remarks, {}); }
+
+} // namespace tinsmith

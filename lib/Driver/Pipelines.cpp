@@ -1,0 +1,113 @@
+// The named phases of a compilation, and the registration of all dialects and passes.
+#include "tinsmith/Driver/Pipelines.h"
+
+#ifdef HAS_TinKernels
+#include "tinsmith/Conversion/Kernels/Passes.h"
+#endif
+#include "tinsmith/Dialect/Tin/IR/TinOps.h"
+#ifdef HAS_TinLayout
+#include "tinsmith/Dialect/Tin/Layout/Passes.h"
+#endif
+#ifdef HAS_TinSimplify
+#include "tinsmith/Dialect/Tin/Simplify/Passes.h"
+#endif
+#ifdef HAS_TinCpu
+#include "tinsmith/Target/CPU/Compile.h"
+#endif
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/PassRegistry.h"
+#include "mlir/Transforms/Passes.h"
+
+#include <mutex>
+
+using namespace mlir;
+
+namespace tinsmith {
+namespace {
+
+void buildSimplify(OpPassManager &passes) {
+#ifdef HAS_TinSimplify
+  tin::buildSimplifyPipeline(passes, tin::buildShapeCleanupPipeline);
+#endif
+}
+
+void buildLegalize(OpPassManager &passes) {
+#ifdef HAS_TinCpu
+  cpu::buildLegalizePipeline(passes);
+#endif
+}
+
+void buildLayout(OpPassManager &passes) {
+#ifdef HAS_TinLayout
+  tin::buildLayoutPipeline(passes);
+#endif
+#ifdef HAS_TinCpu
+  cpu::buildPrepareKernelsPipeline(passes);
+#endif
+}
+
+void buildFuse(OpPassManager &passes) {
+#ifdef HAS_TinKernels
+  passes.addNestedPass<func::FuncOp>(kernels::createFusePass());
+#endif
+}
+
+void buildPlanMemory(OpPassManager &passes) {
+#ifdef HAS_TinKernels
+  passes.addNestedPass<func::FuncOp>(kernels::createPlanMemoryPass());
+#endif
+}
+
+constexpr PhaseDescription kPhases[] = {
+    {Phase::Import, "import", "Reads the model", nullptr},
+    {Phase::Simplify, "simplify", "Makes the graph smaller, for any target", buildSimplify},
+    {Phase::Legalize, "legalize", "Rewrites the ops that the CPU has no kernel for", buildLegalize},
+    {Phase::Layout, "layout", "Chooses layouts, and turns data movement into indexing",
+     buildLayout},
+    {Phase::Fuse, "fuse", "Groups ops into kernels", buildFuse},
+    {Phase::PlanMemory, "plan-memory", "Places each kernel's result", buildPlanMemory},
+};
+
+} // namespace
+
+ArrayRef<PhaseDescription> phases() { return kPhases; }
+
+void buildPhases(OpPassManager &modulePasses, Phase after, Phase last) {
+  for (const PhaseDescription &description : kPhases)
+    if (after < description.phase && description.phase <= last)
+      description.build(modulePasses);
+}
+
+void registerDialects(DialectRegistry &registry) {
+  registry.insert<tin::TinDialect, func::FuncDialect>();
+#ifdef HAS_TinCpu
+  cpu::registerDialects(registry);
+#endif
+}
+
+void registerPasses() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    registerCanonicalizerPass();
+    registerCSEPass();
+#ifdef HAS_TinSimplify
+    tin::registerSimplifyPasses();
+#endif
+#ifdef HAS_TinLayout
+    tin::registerLayoutPasses();
+#endif
+#ifdef HAS_TinKernels
+    kernels::registerKernelsPasses();
+#endif
+#ifdef HAS_TinCpu
+    cpu::registerPasses();
+#endif
+    // A phase that is a single pass goes by that pass's name.
+    for (const PhaseDescription &description : kPhases)
+      if (description.build && !PassInfo::lookup(description.name))
+        PassPipelineRegistration<>(description.name, description.summary, description.build);
+  });
+}
+
+} // namespace tinsmith
