@@ -1,0 +1,206 @@
+// Writes a .tin file: the preamble, the header, each variant's code, then the weights.
+#include "tinsmith/Driver/ArtifactWriter.h"
+
+#include "ArtifactFormat.h"
+#include "tinsmith/abi.h"
+
+#include <algorithm>
+#include <cassert>
+#include <cstring>
+#include <sys/mman.h>
+#include <unistd.h>
+
+namespace tinsmith {
+namespace {
+
+using flatbuffers::Offset;
+
+struct VariantSections {
+  format::Section code;
+  format::Section weights;
+};
+
+/// Fields are built one statement at a time: the order in which arguments are evaluated depends
+/// on the compiler, and the bytes must not.
+class HeaderBuilder {
+  Offset<flatbuffers::String> add(const std::string &text) {
+    return builder.CreateSharedString(text);
+  }
+
+  template <typename Item>
+  auto addAll(const std::vector<Item> &items) {
+    std::vector<decltype(add(items.front()))> offsets;
+    offsets.reserve(items.size());
+    for (const Item &item : items)
+      offsets.push_back(add(item));
+    return builder.CreateVector(offsets);
+  }
+
+  Offset<format::Property> add(const std::pair<std::string, std::string> &property) {
+    auto key = add(property.first);
+    return format::CreateProperty(builder, key, add(property.second));
+  }
+
+  Offset<format::Dimension> add(const TensorDescription::Dimension &dimension) {
+    if (dimension.size)
+      return format::CreateDimension(builder, *dimension.size);
+    return format::CreateDimension(builder, -1, add(dimension.expression));
+  }
+
+  Offset<format::Tensor> add(const TensorDescription &tensor) {
+    auto name = add(tensor.name);
+    return format::CreateTensor(builder, name, tensor.elementType, addAll(tensor.shape));
+  }
+
+  Offset<format::Kernel> add(const LaunchDescription &launch) {
+    auto name = add(launch.name);
+    auto device = add(launch.device);
+    return format::CreateKernel(builder, name, device, addAll(launch.nodes));
+  }
+
+  Offset<format::Entry> add(const EntryPoint &entry) {
+    auto name = add(entry.name);
+    auto inputs = addAll(entry.inputs);
+    auto outputs = addAll(entry.outputs);
+    auto kernels = addAll(entry.launches);
+    auto checks = addAll(entry.checks);
+    return format::CreateEntry(builder, name, entry.codeOffset, inputs, outputs, kernels, checks,
+                               entry.arenaBytes, add(entry.arenaExpression), entry.peakLiveBytes);
+  }
+
+  Offset<format::Variant> add(const Program &program, const VariantSections &sections) {
+    auto triple = add(program.triple);
+    auto cpu = add(program.cpu);
+    auto features = addAll(program.features);
+    return format::CreateVariant(builder, triple, cpu, features, TIN_ABI_VERSION, &sections.code,
+                                 &sections.weights, addAll(program.entries));
+  }
+
+  flatbuffers::FlatBufferBuilder builder;
+
+public:
+  /// The size does not depend on the values in `sections`.
+  flatbuffers::DetachedBuffer build(const std::vector<Program> &programs,
+                                    const std::vector<VariantSections> &sections,
+                                    const ArtifactMetadata &metadata) {
+    auto producer = add(metadata.producer);
+    auto properties = addAll(metadata.properties);
+    std::vector<Offset<format::Variant>> variants;
+    variants.reserve(programs.size());
+    for (size_t index = 0; index < programs.size(); ++index)
+      variants.push_back(add(programs[index], sections[index]));
+    builder.Finish(
+        format::CreateHeader(builder, producer, properties, builder.CreateVector(variants)));
+    return builder.Release();
+  }
+};
+
+/// The largest page that a system with this triple may use.
+uint64_t codeAlignment(const std::string &triple) {
+  bool smallPagesOnly = triple.rfind("x86_64", 0) == 0 || triple.rfind("riscv", 0) == 0;
+  return smallPagesOnly ? 4096 : 65536;
+}
+
+/// Appends sections to zeroed pages.
+class SectionWriter {
+public:
+  SectionWriter(std::byte *file, uint64_t start) : file(file), end(start) {}
+
+  /// Enough for the sections of `program`, wherever they start.
+  static uint64_t bound(const Program &program) {
+    return codeAlignment(program.triple) + program.code.size() + TIN_ABI_ALIGNMENT +
+           program.weightBytes;
+  }
+
+  format::Section addCode(const Program &program) {
+    uint64_t offset = format::alignUp(end, codeAlignment(program.triple));
+    std::copy(program.code.begin(), program.code.end(), file + offset);
+    end = offset + program.code.size();
+    return describe(offset, program.code.size());
+  }
+
+  /// Returns an earlier section instead if it holds the same bytes.
+  format::Section addWeights(const Program &program) {
+    uint64_t offset = format::alignUp(end, TIN_ABI_ALIGNMENT);
+    for (const WeightChunk &chunk : program.weights) {
+      assert(chunk.offset + chunk.size <= program.weightBytes && "a chunk is outside the weights");
+      chunk.write(file + offset + chunk.offset);
+    }
+    format::Section section = describe(offset, program.weightBytes);
+    for (const format::Section &earlier : weights) {
+      if (earlier.size() == section.size() && earlier.checksum() == section.checksum() &&
+          memcmp(file + earlier.offset(), file + offset, section.size()) == 0) {
+        erase(section);
+        return earlier;
+      }
+    }
+    end = offset + section.size();
+    return weights.emplace_back(section);
+  }
+
+  uint64_t size() const { return end; }
+
+private:
+  format::Section describe(uint64_t offset, uint64_t size) const {
+    return {offset, size, format::checksum(file + offset, size)};
+  }
+
+  /// Zeroes the last section, and gives its whole pages back to the system.
+  void erase(const format::Section &section) {
+    uint64_t stop = section.offset() + section.size();
+    uint64_t firstPage = std::min(format::alignUp(section.offset(), getpagesize()), stop);
+    bool released =
+        firstPage < stop && madvise(file + firstPage, stop - firstPage, MADV_DONTNEED) == 0;
+    memset(file + section.offset(), 0, (released ? firstPage : stop) - section.offset());
+  }
+
+  std::byte *file;
+  uint64_t end;
+  std::vector<format::Section> weights;
+};
+
+void writeHeader(std::byte *file, uint64_t fileBytes, const flatbuffers::DetachedBuffer &header) {
+  format::Preamble preamble{};
+  memcpy(preamble.magic, format::magic, sizeof format::magic);
+  preamble.version = format::currentVersion;
+  preamble.headerBytes = header.size();
+  preamble.fileBytes = fileBytes;
+  preamble.headerChecksum = format::headerChecksum(preamble, header.data());
+  memcpy(file, &preamble, sizeof preamble);
+  memcpy(file + sizeof preamble, header.data(), header.size());
+}
+
+} // namespace
+
+void ArtifactBuffer::Unmap::operator()(std::byte *start) const { munmap(start, bytes); }
+
+std::optional<ArtifactBuffer> writeArtifact(const std::vector<Program> &variants,
+                                            const ArtifactMetadata &metadata) {
+  assert(!variants.empty() && "an artifact needs a variant");
+  std::vector<VariantSections> sections(variants.size());
+  uint64_t headerEnd =
+      sizeof(format::Preamble) + HeaderBuilder().build(variants, sections, metadata).size();
+
+  // Room for unshared weights costs nothing: pages are only made when they are written.
+  uint64_t capacity = headerEnd;
+  for (const Program &variant : variants)
+    capacity += SectionWriter::bound(variant);
+  void *pages = mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED)
+    return std::nullopt;
+  // Fewer page faults now, and fewer TLB misses if the model runs from this buffer.
+  madvise(pages, capacity, MADV_HUGEPAGE);
+  auto *file = static_cast<std::byte *>(pages);
+  ArtifactBuffer artifact(file, capacity);
+
+  SectionWriter writer(file, headerEnd);
+  for (size_t index = 0; index < variants.size(); ++index)
+    sections[index].code = writer.addCode(variants[index]);
+  for (size_t index = 0; index < variants.size(); ++index)
+    sections[index].weights = writer.addWeights(variants[index]);
+  writeHeader(file, writer.size(), HeaderBuilder().build(variants, sections, metadata));
+  artifact.usedBytes = writer.size();
+  return artifact;
+}
+
+} // namespace tinsmith

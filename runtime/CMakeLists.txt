@@ -1,0 +1,59 @@
+# The runtime. It also builds alone, without LLVM: cmake -S runtime -B build
+cmake_minimum_required(VERSION 3.25)
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build")
+  project(TinsmithRuntime LANGUAGES CXX)
+endif()
+
+find_package(FlatBuffers CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+add_library(tin_abi INTERFACE)
+target_include_directories(tin_abi INTERFACE include)
+
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+add_custom_command(
+  OUTPUT ${generated}/artifact_generated.h
+  COMMAND flatbuffers::flatc --cpp -o ${generated} ${CMAKE_CURRENT_SOURCE_DIR}/format/artifact.fbs
+  DEPENDS format/artifact.fbs)
+add_custom_target(tin_schema DEPENDS ${generated}/artifact_generated.h)
+get_target_property(flatbuffers flatbuffers::flatbuffers INTERFACE_INCLUDE_DIRECTORIES)
+add_library(tin_format INTERFACE)
+add_dependencies(tin_format tin_schema)
+target_compile_features(tin_format INTERFACE cxx_std_17)
+target_include_directories(tin_format INTERFACE format)
+target_include_directories(tin_format SYSTEM INTERFACE ${generated} ${XXHASH_INCLUDE_DIR} ${flatbuffers})
+
+add_library(tinrt_objects OBJECT
+  src/ElementType.cpp
+  src/Execution.cpp
+  src/Failure.cpp
+  src/Inputs.cpp
+  src/Introspection.cpp
+  src/Memory.cpp
+  src/Model.cpp
+  src/Processor.cpp
+  src/Session.cpp
+  src/Tensor.cpp
+  src/ThreadPool.cpp
+  src/Verification.cpp)
+target_link_libraries(tinrt_objects PRIVATE tin_abi tin_format)
+target_compile_options(tinrt_objects PRIVATE -fno-exceptions -fno-rtti)
+target_compile_definitions(tinrt_objects PRIVATE
+  "TIN_API=__attribute__((visibility(\"default\")))")
+set_target_properties(tinrt_objects PROPERTIES
+  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+
+add_library(tinrt SHARED $<TARGET_OBJECTS:tinrt_objects>)
+add_library(tinrt_static STATIC $<TARGET_OBJECTS:tinrt_objects>)
+foreach(library tinrt tinrt_static)
+  target_link_libraries(${library} PUBLIC tin_abi PRIVATE Threads::Threads m)
+  set_target_properties(${library} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib
+    ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
+endforeach()
+# The runtime needs nothing from the C++ library, which the compiler would add anyway.
+target_link_options(tinrt PRIVATE
+  LINKER:--as-needed LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(tinrt PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

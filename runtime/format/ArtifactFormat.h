@@ -1,0 +1,45 @@
+// The fixed start of a .tin file, and its checksums: what the writer and the loader share.
+#pragma once
+
+#include "artifact_generated.h"
+
+#include <cstddef>
+#include <cstdint>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+static_assert(FLATBUFFERS_LITTLEENDIAN, "a .tin file is little-endian, and is used in place");
+
+namespace tinsmith::format {
+
+/// As in PNG, the odd bytes expose a transfer that took the file for text.
+inline constexpr unsigned char magic[8] = {0x89, 'T', 'I', 'N', '\r', '\n', 0x1a, '\n'};
+inline constexpr uint32_t currentVersion = 1;
+
+/// The header follows directly. Only `magic` and `version` keep their place in every version.
+struct Preamble {
+  unsigned char magic[8];
+  uint32_t version;
+  uint32_t headerBytes;
+  uint64_t fileBytes;
+  uint64_t headerChecksum;
+};
+static_assert(sizeof(Preamble) == 32);
+
+inline uint64_t checksum(const void *data, size_t bytes, uint64_t seed = 0) {
+  return XXH64(data, bytes, seed);
+}
+
+/// Covers the header and the fields of the preamble that come before the checksum.
+inline uint64_t headerChecksum(const Preamble &preamble, const void *header) {
+  return checksum(header, preamble.headerBytes,
+                  checksum(&preamble, offsetof(Preamble, headerChecksum)));
+}
+
+/// `alignment` is a power of two.
+constexpr uint64_t alignUp(uint64_t value, uint64_t alignment) {
+  return (value + alignment - 1) & ~(alignment - 1);
+}
+
+} // namespace tinsmith::format

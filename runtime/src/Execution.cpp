@@ -1,0 +1,189 @@
+// Runs an entry point, and serves the calls that it makes to its host.
+#include "Session.h"
+
+#include <math.h>
+
+using namespace tinsmith;
+using namespace tinsmith::runtime;
+
+namespace {
+
+tin_session &sessionOf(void *context) { return *static_cast<tin_session *>(context); }
+
+/// Ends a call from compiled code whose message is already set.
+std::nullptr_t abandon(tin_session &session, tin_status status) {
+  session.failure = status;
+  return nullptr;
+}
+
+tin_status brokenContract(const char *what) {
+  return Failure(TIN_ERROR_INVALID_MODEL)
+         << "the model's code " << what << "; this is a bug in the compiler, please report it";
+}
+
+tin_status describeStatus(int32_t status, const format::Kernel *kernel) {
+  Failure failure(TIN_ERROR_RUN_FAILED);
+  if (status == TIN_ABI_INDEX_OUT_OF_RANGE)
+    failure << "an index is out of range";
+  else
+    failure << "the model failed with status " << status;
+  if (kernel && kernel->nodes()->size() == 0) {
+    failure << " in kernel '" << kernel->name()->c_str() << "'";
+  } else if (kernel) {
+    const char *separator = kernel->nodes()->size() == 1 ? " in node '" : " in one of the nodes '";
+    for (const flatbuffers::String *node : *kernel->nodes()) {
+      failure << separator << node->c_str() << "'";
+      separator = ", '";
+    }
+  }
+  return failure << "; check the values of the inputs";
+}
+
+int32_t launch(void *context, const tin_abi_launch *launch) {
+  tin_session &session = sessionOf(context);
+  if (static_cast<uint64_t>(launch->index) >= session.profile.size()) {
+    session.failure = brokenContract("launched a kernel that it does not list");
+    return TIN_ABI_HOST_ERROR;
+  }
+  if (!session.pool.reserveScratch(session.allocator, launch->scratch_bytes)) {
+    session.failure = TIN_ERROR_OUT_OF_MEMORY;
+    return TIN_ABI_HOST_ERROR;
+  }
+  int64_t start = session.profiling ? nanosecondsNow() : 0;
+  int32_t status = session.pool.run(launch->kernel, launch->arguments, launch->task_count);
+  if (session.profiling) {
+    tin_kernel_profile &totals = session.profile[launch->index];
+    totals.calls += 1;
+    totals.nanoseconds += nanosecondsNow() - start;
+    totals.operations += launch->operations;
+  }
+  if (status != TIN_ABI_OK)
+    session.failure = describeStatus(status, session.entry->kernels()->Get(launch->index));
+  return status;
+}
+
+bool addArenas(tin_session &session, size_t count) {
+  Array<Block> more;
+  if (!more.create(session.allocator, count, "the list of arenas"))
+    return false;
+  for (size_t index = 0; index < session.arenas.size(); ++index)
+    more[index].swap(session.arenas[index]);
+  session.arenas.swap(more);
+  return true;
+}
+
+void *reserveArena(void *context, int64_t arena, int64_t bytes) {
+  tin_session &session = sessionOf(context);
+  if (arena < 0)
+    return abandon(session, brokenContract("asked for an arena that cannot exist"));
+  size_t index = arena;
+  if ((index >= session.arenas.size() && !addArenas(session, 2 * index + 1)) ||
+      !session.arenas[index].reserve(session.allocator, bytes, "intermediate tensors"))
+    return abandon(session, TIN_ERROR_OUT_OF_MEMORY);
+  return session.arenas[index].data();
+}
+
+Failure refuseOutput(const tin_session &session, size_t index, tin_status status) {
+  return Failure(status) << "output '" << session.entry->outputs()->Get(index)->name()->c_str()
+                         << "' ";
+}
+
+tin_status bindToCallersMemory(tin_session &session, size_t index) {
+  tin_tensor &output = session.outputs[index];
+  void *data = session.outputCallback(session.outputUser, index, output.type, output.rank(),
+                                      output.shape(), output.bytes);
+  if (output.bytes > 0 && !data)
+    return refuseOutput(session, index, TIN_ERROR_OUT_OF_MEMORY)
+           << "needs " << output.bytes << " bytes, which the output callback did not provide";
+  if (output.bytes > 0 && !output.isAligned(data))
+    return refuseOutput(session, index, TIN_ERROR_INVALID_ARGUMENT)
+           << "must be aligned to " << output.elementBytes() << " bytes";
+  output.bind(data, output.bytes);
+  return TIN_OK;
+}
+
+const tin_abi_buffer *bindOutput(void *context, int64_t index, const int64_t *shape) {
+  tin_session &session = sessionOf(context);
+  if (static_cast<uint64_t>(index) >= session.outputs.size())
+    return abandon(session, brokenContract("bound an output that it does not list"));
+  tin_tensor &output = session.outputs[index];
+  if (!output.reshape(shape))
+    return abandon(session, refuseOutput(session, index, TIN_ERROR_RUN_FAILED)
+                                << "would have a negative or enormous size; check the inputs");
+  if (session.outputCallback) {
+    if (tin_status status = bindToCallersMemory(session, index))
+      return abandon(session, status);
+  } else {
+    if (!output.storage.reserve(session.allocator, output.bytes, "an output"))
+      return abandon(session, TIN_ERROR_OUT_OF_MEMORY);
+    output.bind(output.storage.data(), output.storage.capacity());
+  }
+  return &output.buffer;
+}
+
+void failCheck(void *context, int64_t check, int64_t left, int64_t right) {
+  tin_session &session = sessionOf(context);
+  if (static_cast<uint64_t>(check) >= session.entry->checks()->size()) {
+    session.failure = brokenContract("failed a check that it does not list");
+    return;
+  }
+  Failure failure(TIN_ERROR_RUN_FAILED);
+  const char *rest = session.entry->checks()->Get(check)->c_str();
+  const char *brace = rest;
+  for (; (brace = strchr(brace, '{')); ++brace) {
+    if ((brace[1] == '0' || brace[1] == '1') && brace[2] == '}') {
+      failure.append(rest, brace - rest) << (brace[1] == '0' ? left : right);
+      rest = brace + 3;
+    }
+  }
+  session.failure = failure << rest;
+}
+
+#define TIN_LIST(function) function,
+constexpr double (*unaryMath[])(double) = {TIN_ABI_UNARY_MATH(TIN_LIST)};
+constexpr double (*binaryMath[])(double, double) = {TIN_ABI_BINARY_MATH(TIN_LIST)};
+#undef TIN_LIST
+
+constexpr tin_abi_host host = {launch, reserveArena, bindOutput, failCheck, unaryMath, binaryMath};
+
+TIN_CALLS_COMPILED_CODE int32_t callEntry(tin_session &session) {
+  const tin_model &model = *session.model;
+  auto entry = reinterpret_cast<tin_abi_entry>(
+      reinterpret_cast<uintptr_t>(model.code.data() + session.entry->code_offset()));
+  tin_abi_call call = {&host, &session, model.bytes + model.variant->weights()->offset(),
+                       session.inputBuffers.begin()};
+  return entry(&call);
+}
+
+tin_status execute(tin_session &session) {
+  for (size_t index = 0; index < session.inputs.size(); ++index)
+    if (!session.inputs[index].isBound())
+      return Failure(TIN_ERROR_INVALID_ARGUMENT)
+             << "input '" << session.entry->inputs()->Get(index)->name()->c_str()
+             << "' is missing; the model needs every input";
+  session.failure = TIN_OK;
+  int32_t status = callEntry(session);
+  if (session.failure != TIN_OK)
+    return session.failure;
+  if (status != TIN_ABI_OK)
+    return describeStatus(status, nullptr);
+  for (const tin_tensor &output : session.outputs)
+    if (!output.isBound())
+      return brokenContract("left an output unset");
+  return TIN_OK;
+}
+
+void forgetOutputs(tin_session &session) {
+  for (tin_tensor &output : session.outputs)
+    output.unbind();
+}
+
+} // namespace
+
+tin_status tin_session_run(tin_session *session) {
+  forgetOutputs(*session);
+  tin_status status = execute(*session);
+  if (status != TIN_OK)
+    forgetOutputs(*session);
+  return status;
+}

@@ -1,0 +1,34 @@
+// Builds the message that tin_last_error returns, without allocating.
+#pragma once
+
+#include "tinsmith/runtime.h"
+
+#include <type_traits>
+
+namespace tinsmith::runtime {
+
+/// Replaces this thread's message: `return Failure(TIN_ERROR_SYSTEM) << "cannot open " << path;`
+class Failure {
+public:
+  [[gnu::cold]] explicit Failure(tin_status status);
+
+  Failure &append(const char *text, size_t bytes);
+  Failure &operator<<(const char *text);
+  template <typename Integer, typename = std::enable_if_t<std::is_integral_v<Integer>>>
+  Failure &operator<<(Integer number) {
+    if constexpr (std::is_signed_v<Integer>)
+      if (number < 0)
+        return (*this << "-").appendNumber(0 - static_cast<uint64_t>(number));
+    return appendNumber(number);
+  }
+
+  operator tin_status() const { return status; }
+
+private:
+  Failure &appendNumber(uint64_t number);
+
+  tin_status status;
+  size_t length = 0;
+};
+
+} // namespace tinsmith::runtime

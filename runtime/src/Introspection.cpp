@@ -1,0 +1,114 @@
+// The accessors of a model's description. Each handle is the address of a table in the header.
+#include "Model.h"
+#include "Session.h"
+
+using namespace tinsmith;
+using namespace tinsmith::runtime;
+
+namespace {
+
+#define TIN_HANDLE(Handle, Table)                                                                  \
+  const Table &table(const Handle *handle) { return *reinterpret_cast<const Table *>(handle); }    \
+  const Handle *handle(const Table *table) { return reinterpret_cast<const Handle *>(table); }
+TIN_HANDLE(tin_variant, format::Variant)
+TIN_HANDLE(tin_entry, format::Entry)
+TIN_HANDLE(tin_tensor_info, format::Tensor)
+TIN_HANDLE(tin_kernel, format::Kernel)
+#undef TIN_HANDLE
+
+template <typename Table>
+const Table *at(const Tables<Table> *tables, size_t index) {
+  return index < tables->size() ? tables->Get(index) : nullptr;
+}
+
+const char *text(const flatbuffers::String *string) { return string ? string->c_str() : nullptr; }
+
+} // namespace
+
+uint32_t tin_model_format_version(const tin_model *model) { return model->preamble().version; }
+uint64_t tin_model_file_bytes(const tin_model *model) { return model->preamble().fileBytes; }
+const char *tin_model_producer(const tin_model *model) { return text(model->header().producer()); }
+size_t tin_model_metadata_count(const tin_model *model) {
+  return model->header().metadata()->size();
+}
+const char *tin_model_metadata_key(const tin_model *model, size_t index) {
+  const format::Property *property = at(model->header().metadata(), index);
+  return property ? text(property->key()) : nullptr;
+}
+const char *tin_model_metadata_value(const tin_model *model, size_t index) {
+  const format::Property *property = at(model->header().metadata(), index);
+  return property ? text(property->value()) : nullptr;
+}
+
+size_t tin_model_variant_count(const tin_model *model) {
+  return model->header().variants()->size();
+}
+const tin_variant *tin_model_variant(const tin_model *model, size_t index) {
+  return handle(at(model->header().variants(), index));
+}
+const tin_variant *tin_model_selected_variant(const tin_model *model) {
+  return model->canRun() ? handle(model->variant) : nullptr;
+}
+const char *tin_variant_triple(const tin_variant *variant) { return text(table(variant).triple()); }
+const char *tin_variant_cpu(const tin_variant *variant) { return text(table(variant).cpu()); }
+size_t tin_variant_feature_count(const tin_variant *variant) {
+  return table(variant).features()->size();
+}
+const char *tin_variant_feature(const tin_variant *variant, size_t index) {
+  return text(at(table(variant).features(), index));
+}
+uint64_t tin_variant_code_bytes(const tin_variant *variant) {
+  return table(variant).code()->size();
+}
+uint64_t tin_variant_weight_bytes(const tin_variant *variant) {
+  return table(variant).weights()->size();
+}
+
+size_t tin_model_entry_count(const tin_model *model) { return model->variant->entries()->size(); }
+const tin_entry *tin_model_entry(const tin_model *model, size_t index) {
+  return handle(at(model->variant->entries(), index));
+}
+const tin_entry *tin_session_entry(const tin_session *session) { return handle(session->entry); }
+const char *tin_entry_name(const tin_entry *entry) { return text(table(entry).name()); }
+size_t tin_entry_input_count(const tin_entry *entry) { return table(entry).inputs()->size(); }
+const tin_tensor_info *tin_entry_input(const tin_entry *entry, size_t index) {
+  return handle(at(table(entry).inputs(), index));
+}
+size_t tin_entry_output_count(const tin_entry *entry) { return table(entry).outputs()->size(); }
+const tin_tensor_info *tin_entry_output(const tin_entry *entry, size_t index) {
+  return handle(at(table(entry).outputs(), index));
+}
+tin_status tin_entry_find_input(const tin_entry *entry, const char *name, size_t *index) {
+  return findByName(*table(entry).inputs(), "input", name, *index);
+}
+tin_status tin_entry_find_output(const tin_entry *entry, const char *name, size_t *index) {
+  return findByName(*table(entry).outputs(), "output", name, *index);
+}
+size_t tin_entry_kernel_count(const tin_entry *entry) { return table(entry).kernels()->size(); }
+const tin_kernel *tin_entry_kernel(const tin_entry *entry, size_t index) {
+  return handle(at(table(entry).kernels(), index));
+}
+int64_t tin_entry_arena_bytes(const tin_entry *entry) { return table(entry).arena_bytes(); }
+const char *tin_entry_arena_expression(const tin_entry *entry) {
+  return text(table(entry).arena_expression());
+}
+int64_t tin_entry_peak_live_bytes(const tin_entry *entry) { return table(entry).peak_live_bytes(); }
+
+const char *tin_tensor_info_name(const tin_tensor_info *info) { return text(table(info).name()); }
+tin_type tin_tensor_info_type(const tin_tensor_info *info) { return table(info).element_type(); }
+size_t tin_tensor_info_rank(const tin_tensor_info *info) { return table(info).shape()->size(); }
+int64_t tin_tensor_info_extent(const tin_tensor_info *info, size_t axis) {
+  const format::Dimension *dimension = at(table(info).shape(), axis);
+  return dimension ? dimension->extent() : 0;
+}
+const char *tin_tensor_info_expression(const tin_tensor_info *info, size_t axis) {
+  const format::Dimension *dimension = at(table(info).shape(), axis);
+  return dimension ? text(dimension->expression()) : nullptr;
+}
+
+const char *tin_kernel_name(const tin_kernel *kernel) { return text(table(kernel).name()); }
+const char *tin_kernel_device(const tin_kernel *kernel) { return text(table(kernel).device()); }
+size_t tin_kernel_node_count(const tin_kernel *kernel) { return table(kernel).nodes()->size(); }
+const char *tin_kernel_node(const tin_kernel *kernel, size_t index) {
+  return text(at(table(kernel).nodes(), index));
+}

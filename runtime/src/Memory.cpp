@@ -1,0 +1,113 @@
+// The default allocator, growing blocks and mapped pages.
+#include "Memory.h"
+
+#include "ArtifactFormat.h"
+#include "Failure.h"
+#include "tinsmith/abi.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace tinsmith::runtime {
+namespace {
+
+constexpr size_t hugePageBytes = size_t{2} << 20;
+
+void *allocateFromHeap(void *, size_t bytes, size_t alignment) {
+  // Kernels stride through their arena, and with small pages they miss the TLB as they go.
+  bool huge = bytes >= hugePageBytes / 2;
+  if (huge)
+    alignment = hugePageBytes;
+  bytes = format::alignUp(bytes, alignment);
+  void *data = aligned_alloc(alignment, bytes);
+  if (data && huge)
+    madvise(data, bytes, MADV_HUGEPAGE);
+  return data;
+}
+
+void releaseToHeap(void *, void *data, size_t) { free(data); }
+
+tin_status cannotRead(const char *path, const char *reason) {
+  return Failure(TIN_ERROR_SYSTEM) << "cannot read '" << path << "': " << reason;
+}
+
+} // namespace
+
+const tin_allocator defaultAllocator = {nullptr, allocateFromHeap, releaseToHeap};
+
+void *allocate(const tin_allocator &allocator, size_t bytes, const char *purpose) {
+  void *data =
+      bytes <= PTRDIFF_MAX ? allocator.allocate(allocator.user, bytes, TIN_ABI_ALIGNMENT) : nullptr;
+  if (!data)
+    Failure(TIN_ERROR_OUT_OF_MEMORY)
+        << "out of memory: cannot allocate " << bytes << " bytes for " << purpose;
+  return data;
+}
+
+bool Block::grow(const tin_allocator &from, size_t bytes, const char *purpose) {
+  // Sizes that creep up from run to run, as a sequence's do, then seldom need a new block.
+  bytes = std::max({bytes, size + size / 4, size_t{TIN_ABI_ALIGNMENT}});
+  release();
+  allocator = &from;
+  start = static_cast<unsigned char *>(allocate(from, bytes, purpose));
+  size = start ? bytes : 0;
+  return start != nullptr;
+}
+
+void Block::release() {
+  if (start)
+    allocator->release(allocator->user, start, size);
+}
+
+void Block::swap(Block &other) {
+  std::swap(allocator, other.allocator);
+  std::swap(start, other.start);
+  std::swap(size, other.size);
+}
+
+Mapping::~Mapping() {
+  if (start)
+    munmap(start, length);
+}
+
+bool Mapping::map(size_t bytes, int protection, int flags, int file) {
+  void *pages = mmap(nullptr, bytes, protection, flags, file, 0);
+  if (pages == MAP_FAILED)
+    return false;
+  start = pages;
+  length = bytes;
+  return true;
+}
+
+tin_status Mapping::mapFile(const char *path) {
+  // Without O_NONBLOCK, opening a pipe would wait for its writer.
+  int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0)
+    return cannotRead(path, strerror(errno));
+  tin_status status = TIN_OK;
+  struct stat facts;
+  if (fstat(file, &facts) != 0 || !S_ISREG(facts.st_mode))
+    status = cannotRead(path, "it is not a regular file");
+  else if (facts.st_size > 0 && !map(facts.st_size, PROT_READ, MAP_PRIVATE, file))
+    status = cannotRead(path, strerror(errno));
+  close(file);
+  return status;
+}
+
+tin_status Mapping::mapCode(const unsigned char *code, size_t bytes) {
+  if (map(bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1)) {
+    char *first = static_cast<char *>(memcpy(start, code, bytes));
+    __builtin___clear_cache(first, first + bytes);
+    if (mprotect(start, bytes, PROT_READ | PROT_EXEC) == 0)
+      return TIN_OK;
+  }
+  return Failure(TIN_ERROR_SYSTEM)
+         << "cannot get executable memory for the model's code: " << strerror(errno);
+}
+
+} // namespace tinsmith::runtime

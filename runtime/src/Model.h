@@ -1,0 +1,62 @@
+// A loaded .tin file.
+#pragma once
+
+#include "ArtifactFormat.h"
+#include "Failure.h"
+#include "Memory.h"
+
+struct tin_model {
+  explicit tin_model(const tin_allocator &allocator) : allocator(allocator) {}
+
+  const tinsmith::format::Preamble &preamble() const {
+    return *reinterpret_cast<const tinsmith::format::Preamble *>(bytes);
+  }
+  const tinsmith::format::Header &header() const {
+    return *tinsmith::format::GetHeader(&preamble() + 1);
+  }
+  bool canRun() const { return code.data() != nullptr; }
+  /// Says what this machine lacks.
+  tin_status refuseToRun() const;
+
+  tin_allocator allocator;
+  /// The whole file: in `file`, in `alignedCopy` or in the caller's memory.
+  const unsigned char *bytes = nullptr;
+  tinsmith::runtime::Mapping file;
+  tinsmith::runtime::Block alignedCopy;
+  /// The variant that runs. If none can, the one that describes the model.
+  const tinsmith::format::Variant *variant = nullptr;
+  /// Whether the caller named the variant, so that no other was considered.
+  bool variantWasNamed = false;
+  tinsmith::runtime::Mapping code;
+};
+
+namespace tinsmith::runtime {
+
+template <typename Table>
+using Tables = flatbuffers::Vector<flatbuffers::Offset<Table>>;
+
+/// Finds the first table whose `field` is `name`, or fails with a list of the names that exist.
+/// `kind` says what the tables are, such as "input".
+template <typename Table>
+tin_status findByName(const Tables<Table> &tables, const char *kind, const char *name,
+                      size_t &index,
+                      const flatbuffers::String *(Table::*field)() const = &Table::name) {
+  if (!name)
+    return Failure(TIN_ERROR_INVALID_ARGUMENT) << "the name of the " << kind << " is null";
+  for (flatbuffers::uoffset_t position = 0; position < tables.size(); ++position) {
+    if (strcmp((tables[position]->*field)()->c_str(), name) == 0) {
+      index = position;
+      return TIN_OK;
+    }
+  }
+  Failure failure(TIN_ERROR_INVALID_ARGUMENT);
+  failure << "the model has no " << kind << " named '" << name << "'; it has ";
+  const char *separator = "'";
+  for (const Table *table : tables) {
+    failure << separator << (table->*field)()->c_str() << "'";
+    separator = ", '";
+  }
+  return tables.size() == 0 ? failure << "none" : failure;
+}
+
+} // namespace tinsmith::runtime

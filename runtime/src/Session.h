@@ -1,0 +1,32 @@
+// The threads and memory to run one entry point.
+#pragma once
+
+#include "Model.h"
+#include "Tensor.h"
+#include "ThreadPool.h"
+
+struct tin_session {
+  template <typename T>
+  using Array = tinsmith::runtime::Array<T>;
+
+  explicit tin_session(const tin_allocator &allocator) : allocator(allocator) {}
+
+  tin_allocator allocator;
+  const tin_model *model = nullptr;
+  const tinsmith::format::Entry *entry = nullptr;
+
+  Array<tin_tensor> inputs;
+  /// The inputs' buffers side by side, as compiled code takes them.
+  Array<tin_abi_buffer> inputBuffers;
+  Array<tin_tensor> outputs;
+  tin_output_callback outputCallback = nullptr;
+  void *outputUser = nullptr;
+  Array<tinsmith::runtime::Block> arenas;
+
+  /// Why the current run fails, once a call from compiled code has set the message.
+  tin_status failure = TIN_OK;
+  bool profiling = false;
+  Array<tin_kernel_profile> profile;
+
+  tinsmith::runtime::ThreadPool pool;
+};

@@ -1,0 +1,246 @@
+// Publishing a launch, claiming its units, and waiting.
+#include "ThreadPool.h"
+
+#include "ArtifactFormat.h"
+#include "Failure.h"
+
+#include <algorithm>
+#include <climits>
+#include <ctime>
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+namespace tinsmith::runtime {
+namespace {
+
+/// A claim takes half of what is left, so a share is at most six kernel calls, and the last are
+/// small enough for threads to finish together.
+constexpr uint32_t unitsPerShare = 32;
+constexpr unsigned epochShift = 14;
+constexpr unsigned cursorBits = 7;
+static_assert(unitsPerShare < 1 << cursorBits && 2 * cursorBits <= epochShift);
+static_assert(unitsPerShare * ThreadPool::maxThreads < 1 << epochShift);
+
+/// The unclaimed units of a share, counted from its start. A share that bears an earlier epoch
+/// than the launch is untouched, so nobody has to reset it.
+struct Share {
+  uint64_t epoch;
+  uint32_t front, back;
+
+  static Share unpack(uint64_t word) {
+    constexpr uint32_t mask = (1 << cursorBits) - 1;
+    return {word >> epochShift, uint32_t(word >> cursorBits) & mask, uint32_t(word) & mask};
+  }
+  uint64_t pack() const { return epoch << epochShift | front << cursorBits | back; }
+};
+
+/// Paces a loop that polls memory.
+class Spinner {
+public:
+  /// Waits a moment. Returns false once the wait has grown too long to be worth a processor.
+  bool spin() {
+    if (++polls % pollsPerClockRead != 0) {
+#if defined(__x86_64__)
+      __builtin_ia32_pause();
+#endif
+      return true;
+    }
+    int64_t now = nanosecondsNow();
+    if (polls == pollsPerClockRead)
+      deadline = now + patienceNanoseconds;
+    return now < deadline;
+  }
+
+private:
+  static constexpr uint64_t pollsPerClockRead = 64;
+  static constexpr int64_t patienceNanoseconds = 200'000;
+
+  uint64_t polls = 0;
+  int64_t deadline = 0;
+};
+
+void futex(std::atomic<uint32_t> &word, int operation, uint32_t value) {
+  syscall(SYS_futex, &word, operation, value, nullptr, nullptr, 0);
+}
+
+size_t availableProcessors() {
+  // Room for 8192 processors, the most that Linux supports.
+  cpu_set_t allowed[8192 / CPU_SETSIZE];
+  if (sched_getaffinity(0, sizeof allowed, allowed) != 0)
+    return 1;
+  return CPU_COUNT_S(sizeof allowed, allowed);
+}
+
+} // namespace
+
+/// Announces a launch. One with no units tells the workers to exit.
+struct ThreadPool::Ticket {
+  uint64_t epoch;
+  uint32_t units;
+
+  static Ticket unpack(uint64_t word) {
+    return {word >> epochShift, uint32_t(word) & ((1 << epochShift) - 1)};
+  }
+  uint64_t pack() const { return epoch << epochShift | units; }
+  uint32_t participants(size_t threads) const { return std::min<size_t>(threads, units); }
+};
+
+int64_t nanosecondsNow() {
+  timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return int64_t{now.tv_sec} * 1'000'000'000 + now.tv_nsec;
+}
+
+tin_status ThreadPool::start(const tin_allocator &allocator, size_t threadCount) {
+  threadCount = std::min(threadCount ? threadCount : availableProcessors(), maxThreads);
+  if (!threads.create(allocator, threadCount, "the threads"))
+    return TIN_ERROR_OUT_OF_MEMORY;
+  process = getpid();
+  for (; startedThreads < threadCount; ++startedThreads) {
+    Thread &thread = threads[startedThreads];
+    thread.pool = this;
+    if (int error = pthread_create(&thread.handle, nullptr, serve, &thread))
+      return Failure(TIN_ERROR_SYSTEM) << "cannot start " << threadCount << " threads ("
+                                       << strerror(error) << "); ask for fewer";
+  }
+  return TIN_OK;
+}
+
+ThreadPool::~ThreadPool() {
+  // The child of a fork has no workers: there, the caller has been taking every share itself.
+  if (getpid() != process)
+    return;
+  publish({++epoch, 0});
+  for (size_t index = 1; index < startedThreads; ++index)
+    pthread_join(threads[index].handle, nullptr);
+}
+
+bool ThreadPool::growScratch(const tin_allocator &allocator, size_t bytes) {
+  size_t stride = format::alignUp(bytes, separation), total = 0;
+  if (stride < bytes || __builtin_mul_overflow(stride, size(), &total))
+    total = SIZE_MAX;
+  bool grown = scratch.reserve(allocator, total, "the kernels' scratch memory");
+  scratchStride = grown ? stride : 0;
+  return grown;
+}
+
+TIN_CALLS_COMPILED_CODE int32_t ThreadPool::run(tin_abi_kernel kernel, const void *arguments,
+                                                int64_t taskCount) {
+  if (taskCount <= 0)
+    return TIN_ABI_OK;
+  if (taskCount == 1 || size() == 1)
+    return kernel(arguments, 0, taskCount, scratch.data());
+
+  Ticket ticket = {++epoch, uint32_t(std::min<uint64_t>(taskCount, unitsPerShare * size()))};
+  launch.kernel = kernel;
+  launch.arguments = arguments;
+  launch.taskCount = taskCount;
+  launch.status.store(TIN_ABI_OK, std::memory_order_relaxed);
+  publish(ticket);
+  participate(0, ticket);
+  awaitUnits(ticket);
+  return launch.status.load(std::memory_order_relaxed);
+}
+
+void ThreadPool::publish(Ticket ticket) {
+  // Sequentially consistent, as is the worker that sets the alarm and then looks for a ticket:
+  // at least one of the two sees the other.
+  launch.ticket.store(ticket.pack());
+  if (launch.alarm.load() % 2 != 0) {
+    launch.alarm.fetch_add(1);
+    futex(launch.alarm, FUTEX_WAKE_PRIVATE, INT_MAX);
+  }
+}
+
+void ThreadPool::awaitUnits(Ticket ticket) {
+  issuedUnits += ticket.units;
+  for (Spinner spinner;;) {
+    uint64_t finished = 0;
+    for (const Thread &thread : threads)
+      finished += thread.finishedUnits.load(std::memory_order_acquire);
+    if (finished == issuedUnits)
+      return;
+    // The worker that holds the last claim may be waiting for this very processor.
+    if (!spinner.spin())
+      sched_yield();
+  }
+}
+
+void *ThreadPool::serve(void *argument) {
+  auto *thread = static_cast<Thread *>(argument);
+  ThreadPool &pool = *thread->pool;
+  pthread_setname_np(pthread_self(), "tin-worker");
+  for (Ticket ticket = pool.awaitLaunchAfter(0); ticket.units != 0;
+       ticket = pool.awaitLaunchAfter(ticket.epoch))
+    pool.participate(thread - pool.threads.begin(), ticket);
+  return nullptr;
+}
+
+ThreadPool::Ticket ThreadPool::awaitLaunchAfter(uint64_t seen) {
+  for (Spinner spinner;;) {
+    Ticket ticket = Ticket::unpack(launch.ticket.load(std::memory_order_acquire));
+    if (ticket.epoch != seen)
+      return ticket;
+    if (spinner.spin())
+      continue;
+    uint32_t alarm = launch.alarm.fetch_or(1) | 1;
+    if (Ticket::unpack(launch.ticket.load()).epoch == seen)
+      futex(launch.alarm, FUTEX_WAIT_PRIVATE, alarm);
+  }
+}
+
+void ThreadPool::participate(uint32_t self, Ticket ticket) {
+  uint32_t participants = ticket.participants(size());
+  if (self >= participants)
+    return;
+  for (uint32_t owner = self; owner < participants; ++owner)
+    drainShare(self, owner, ticket);
+  for (uint32_t owner = 0; owner < self; ++owner)
+    drainShare(self, owner, ticket);
+}
+
+void ThreadPool::drainShare(uint32_t self, uint32_t owner, Ticket ticket) {
+  std::atomic<uint64_t> &word = threads[owner].share;
+  uint32_t participants = ticket.participants(size());
+  uint32_t first = owner * ticket.units / participants;
+  uint32_t length = (owner + 1) * ticket.units / participants - first;
+
+  // A claim carries no data, so it is relaxed: the ticket and the finished counts order the rest.
+  // With a stale ticket every claim fails, because its launch left these shares empty.
+  for (uint64_t seen = word.load(std::memory_order_relaxed);;) {
+    Share left = Share::unpack(seen);
+    if (left.epoch < ticket.epoch)
+      left = {ticket.epoch, 0, length};
+    if (left.epoch > ticket.epoch || left.front == left.back)
+      return;
+    uint32_t count = (left.back - left.front + 1) / 2;
+    uint32_t begin = first + (owner == self ? left.front : left.back - count);
+    if (owner == self)
+      left.front += count;
+    else
+      left.back -= count;
+    if (word.compare_exchange_weak(seen, left.pack(), std::memory_order_relaxed)) {
+      runUnits(self, begin, begin + count, ticket.units);
+      seen = word.load(std::memory_order_relaxed);
+    }
+  }
+}
+
+TIN_CALLS_COMPILED_CODE void ThreadPool::runUnits(uint32_t self, uint32_t begin, uint32_t end,
+                                                  uint32_t units) {
+  // unit * taskCount / units, in a form that cannot overflow.
+  uint64_t whole = launch.taskCount / units;
+  uint32_t spare = launch.taskCount % units;
+  auto firstTask = [&](uint32_t unit) -> int64_t { return unit * whole + unit * spare / units; };
+  if (int32_t status = launch.kernel(launch.arguments, firstTask(begin), firstTask(end),
+                                     scratch.data() + self * scratchStride))
+    launch.status.store(status, std::memory_order_relaxed);
+
+  std::atomic<uint64_t> &finished = threads[self].finishedUnits;
+  finished.store(finished.load(std::memory_order_relaxed) + (end - begin),
+                 std::memory_order_release);
+}
+
+} // namespace tinsmith::runtime

@@ -1,0 +1,116 @@
+// Checks a .tin file from the outside in: preamble, header, sections.
+#include "Verification.h"
+
+#include "Failure.h"
+#include "tinsmith/abi.h"
+
+#include <algorithm>
+#include <string_view>
+
+namespace tinsmith::runtime {
+namespace {
+
+/// Starts a message with the name of the file.
+Failure refuse(const ArtifactBytes &bytes, tin_status status = TIN_ERROR_INVALID_MODEL) {
+  Failure failure(status);
+  return bytes.path ? failure << "'" << bytes.path << "'" : failure << "the model's data";
+}
+
+constexpr const char *replaceIt = "; copy or compile it again";
+
+tin_status damaged(const ArtifactBytes &bytes, const char *cause) {
+  return refuse(bytes) << " is damaged: " << cause << replaceIt;
+}
+
+bool startsWith(const ArtifactBytes &bytes, std::string_view prefix) {
+  return bytes.size >= prefix.size() && memcmp(bytes.data, prefix.data(), prefix.size()) == 0;
+}
+
+tin_status refuseForeignFile(const ArtifactBytes &bytes) {
+  Failure failure = refuse(bytes) << " is not a .tin file";
+  if (startsWith(bytes, "version https://git-lfs"))
+    return failure << " but a Git LFS pointer; fetch the real file with `git lfs pull`";
+  // An ONNX model starts with the tag of its first field, ir_version.
+  if (startsWith(bytes, "\x08"))
+    failure << ", and looks like an ONNX model";
+  return failure << "; make one with `tinsmith compile MODEL.onnx -o MODEL.tin`";
+}
+
+tin_status verifyPreamble(const ArtifactBytes &bytes, format::Preamble &preamble) {
+  if (bytes.size == 0)
+    return refuse(bytes) << " is empty" << replaceIt;
+  if (memcmp(bytes.data, format::magic, std::min(bytes.size, sizeof format::magic)) != 0)
+    return refuseForeignFile(bytes);
+  if (bytes.size < sizeof preamble)
+    return refuse(bytes) << " is cut short: it has only " << bytes.size << " bytes" << replaceIt;
+  memcpy(&preamble, bytes.data, sizeof preamble);
+  if (preamble.version > format::currentVersion)
+    return refuse(bytes, TIN_ERROR_UNSUPPORTED)
+           << " has format version " << preamble.version << ", and this runtime reads up to "
+           << format::currentVersion
+           << "; update the runtime, or compile the model with the matching Tinsmith";
+  if (bytes.size < preamble.fileBytes)
+    return refuse(bytes) << " is cut short: it has " << bytes.size << " of " << preamble.fileBytes
+                         << " bytes" << replaceIt;
+  return TIN_OK;
+}
+
+tin_status verifyHeader(const ArtifactBytes &bytes, const format::Preamble &preamble) {
+  const unsigned char *header = bytes.data + sizeof preamble;
+  if (preamble.headerBytes > bytes.size - sizeof preamble ||
+      format::headerChecksum(preamble, header) != preamble.headerChecksum)
+    return damaged(bytes, "its header fails its checksum");
+  if (preamble.headerBytes >= FLATBUFFERS_MAX_BUFFER_SIZE)
+    return damaged(bytes, "its header is too large");
+  flatbuffers::Verifier::Options limits;
+  limits.max_tables = preamble.headerBytes;
+  flatbuffers::Verifier verifier(header, preamble.headerBytes, limits);
+  if (!format::VerifyHeaderBuffer(verifier) || format::GetHeader(header)->variants()->size() == 0)
+    return damaged(bytes, "its header is malformed");
+  return TIN_OK;
+}
+
+bool isPlacedWell(const format::Section &section, const ArtifactBytes &bytes) {
+  return section.offset() <= bytes.size && section.size() <= bytes.size - section.offset() &&
+         section.offset() % TIN_ABI_ALIGNMENT == 0;
+}
+
+bool isIntact(const format::Section &section, const ArtifactBytes &bytes) {
+  return format::checksum(bytes.data + section.offset(), section.size()) == section.checksum();
+}
+
+tin_status verifyVariant(const ArtifactBytes &bytes, const format::Variant &variant) {
+  if (!isPlacedWell(*variant.code(), bytes) || !isPlacedWell(*variant.weights(), bytes))
+    return damaged(bytes, "a section is out of place");
+  if (variant.entries()->size() == 0)
+    return damaged(bytes, "it has no entry point");
+  for (const format::Entry *entry : *variant.entries())
+    if (entry->code_offset() >= variant.code()->size())
+      return damaged(bytes, "an entry point lies outside its code");
+  if (!isIntact(*variant.code(), bytes))
+    return damaged(bytes, "its code fails its checksum");
+  return TIN_OK;
+}
+
+} // namespace
+
+tin_status verifyArtifact(const ArtifactBytes &bytes, bool checkWeights) {
+  format::Preamble preamble{};
+  if (tin_status status = verifyPreamble(bytes, preamble))
+    return status;
+  if (tin_status status = verifyHeader(bytes, preamble))
+    return status;
+  const format::Section *checked = nullptr;
+  for (const format::Variant *variant :
+       *format::GetHeader(bytes.data + sizeof preamble)->variants()) {
+    if (tin_status status = verifyVariant(bytes, *variant))
+      return status;
+    bool shared = checked && memcmp(checked, variant->weights(), sizeof *checked) == 0;
+    if (checkWeights && !shared && !isIntact(*variant->weights(), bytes))
+      return damaged(bytes, "its weights fail their checksum");
+    checked = variant->weights();
+  }
+  return TIN_OK;
+}
+
+} // namespace tinsmith::runtime

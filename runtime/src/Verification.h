@@ -1,0 +1,21 @@
+// Decides whether bytes are an intact .tin file.
+#pragma once
+
+#include "ArtifactFormat.h"
+#include "tinsmith/runtime.h"
+
+namespace tinsmith::runtime {
+
+/// Bytes that claim to be a .tin file.
+struct ArtifactBytes {
+  const unsigned char *data = nullptr;
+  size_t size = 0;
+  /// For messages. Null if the bytes came from memory.
+  const char *path = nullptr;
+};
+
+/// After success the header can be read freely, every section lies inside the bytes, and there is
+/// at least one variant, each with at least one entry point.
+tin_status verifyArtifact(const ArtifactBytes &bytes, bool checkWeights);
+
+} // namespace tinsmith::runtime
