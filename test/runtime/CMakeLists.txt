@@ -1,0 +1,55 @@
+# Tests of the runtime, the artifact writer and tin-run. They need no LLVM library.
+find_package(GTest CONFIG REQUIRED)
+cmake_path(SET root NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../..)
+include(${root}/lib/Driver/ArtifactWriter.cmake)
+
+# Hand-written entry points, as flat images like those that the compiler makes.
+foreach(entry affine lookup math)
+  add_custom_command(
+    OUTPUT ${entry}.bin
+    COMMAND ${CMAKE_CXX_COMPILER} -x c -O1 -fPIE -ffreestanding -fno-stack-protector
+      -I${root}/runtime/include -nostdlib -static -fuse-ld=lld
+      -Wl,--oformat=binary,--entry=entry,--build-id=none
+      -T ${CMAKE_CURRENT_SOURCE_DIR}/entries/image.ld
+      ${CMAKE_CURRENT_SOURCE_DIR}/entries/${entry}.c -o ${entry}.bin
+    DEPENDS entries/${entry}.c entries/entry.h entries/image.ld
+      ${root}/runtime/include/tinsmith/abi.h
+    VERBATIM)
+  list(APPEND images ${entry}.bin)
+endforeach()
+
+# The manual's example, taken from the page itself.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${root}/docs/runtime.md)
+file(READ ${root}/docs/runtime.md manual)
+string(REGEX REPLACE ".*```c\n([^`]*)```.*" "\\1" example "${manual}")
+file(CONFIGURE OUTPUT example.c CONTENT "@example@" @ONLY)
+add_executable(runtime-example ${CMAKE_CURRENT_BINARY_DIR}/example.c)
+target_link_libraries(runtime-example PRIVATE tinrt)
+set_target_properties(runtime-example PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+
+add_executable(runtime-tests
+  Fixtures.cpp
+  FormatTest.cpp
+  MemoryTest.cpp
+  ModelTest.cpp
+  NpyTest.cpp
+  ProgramsTest.cpp
+  SessionTest.cpp
+  ThreadPoolTest.cpp
+  ${images})
+target_include_directories(runtime-tests PRIVATE ${root}/runtime/src)
+target_link_libraries(runtime-tests PRIVATE
+  TinArtifactWriter TinNpy tin_format tinrt_static GTest::gmock_main)
+target_compile_definitions(runtime-tests PRIVATE
+  TIN_ENTRY_IMAGES="${CMAKE_CURRENT_BINARY_DIR}"
+  TIN_EXAMPLE="$<TARGET_FILE:runtime-example>"
+  TIN_RUN="$<TARGET_FILE:tin-run>")
+# Optimising the tests' own code would only double the time to build them.
+target_compile_options(runtime-tests PRIVATE -O0)
+add_dependencies(runtime-tests runtime-example tin-run)
+
+add_test(NAME runtime COMMAND runtime-tests)
+add_test(NAME runtime-shared-library COMMAND ${CMAKE_COMMAND}
+  -DLIBRARY=$<TARGET_FILE:tinrt> -DHEADER=${root}/runtime/include/tinsmith/runtime.h
+  -DREADELF=${CMAKE_READELF} -DNM=${CMAKE_NM}
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/CheckSharedLibrary.cmake)

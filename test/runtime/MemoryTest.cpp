@@ -1,0 +1,94 @@
+// What the runtime allocates, and what it does when it cannot.
+#include "Fixtures.h"
+
+namespace tinsmith::test {
+namespace {
+
+TEST(Memory, ARunAtKnownSizesAllocatesNothing) {
+  CountingAllocator allocator;
+  Model model = load({sampleProgram()}, &allocator.modelOptions);
+  Session session = createSession(model);
+  size_t beforeFirstRun = allocator.calls;
+  require(AffineCase(1000).run(session));
+  size_t afterFirstRun = allocator.calls;
+  EXPECT_GT(afterFirstRun, beforeFirstRun);
+  for (int64_t rows : {1000, 10, 0, 1000})
+    require(AffineCase(rows).run(session));
+  EXPECT_EQ(allocator.calls, afterFirstRun);
+}
+
+TEST(Memory, CreepingSizesSeldomAllocate) {
+  CountingAllocator allocator;
+  Model model = load({sampleProgram()}, &allocator.modelOptions);
+  Session session = createSession(model);
+  for (int64_t rows = 1; rows <= 1000; ++rows)
+    require(AffineCase(rows).run(session));
+  EXPECT_LT(allocator.calls, 100u);
+}
+
+TEST(Memory, ASessionMayHaveItsOwnAllocator) {
+  CountingAllocator forModel, forSession;
+  Model model = load({sampleProgram()}, &forModel.modelOptions);
+  tin_session_options options;
+  tin_session_options_init(&options);
+  options.allocator = &forSession.interface;
+  tin_session *created = nullptr;
+  require(tin_session_create(model.get(), &options, &created));
+  Session session(created, tin_session_destroy);
+  require(AffineCase(3).run(session));
+  EXPECT_EQ(forModel.calls, 1u) << "aligned bytes are used in place";
+  EXPECT_GT(forSession.calls, 0u);
+}
+
+TEST(Memory, LargeBlocksStartOnAHugePage) {
+  Model model = load();
+  Session session = createSession(model);
+  require(AffineCase(200'000).run(session));
+  const void *data = tin_tensor_data(tin_session_output(session.get(), 0));
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(data) % (2 << 20), 0u);
+}
+
+TEST(Memory, EachAllocationMayFailAndBeRetried) {
+  std::string padded = " " + bytesOf({sampleProgram()});
+  std::string_view misaligned = std::string_view(padded).substr(1);
+  AffineCase sample(100);
+  const int64_t indices[] = {1, 0, 2}, count = 3;
+  for (size_t failing = 0, failures = 1; failures > 0; ++failing) {
+    CountingAllocator allocator;
+    allocator.failingCall = failing;
+    failures = 0;
+    auto retry = [&](auto step) {
+      tin_status status = step();
+      if (status == TIN_OK)
+        return;
+      ++failures;
+      EXPECT_THAT(outcome(status),
+                  testing::StartsWith(failure(TIN_ERROR_OUT_OF_MEMORY, "out of memory")));
+      require(step());
+    };
+
+    tin_model *loaded = nullptr;
+    retry([&] {
+      return tin_model_load_memory(misaligned.data(), misaligned.size(), &allocator.modelOptions,
+                                   &loaded);
+    });
+    Model model(loaded, tin_model_destroy);
+    auto open = [&](const char *entry) {
+      tin_session_options options = {sizeof options, nullptr, entry, 3};
+      tin_session *session = nullptr;
+      retry([&] { return tin_session_create(loaded, &options, &session); });
+      return Session(session, tin_session_destroy);
+    };
+
+    Session affine = open("affine"), lookup = open("lookup");
+    retry([&] { return sample.run(affine); });
+    EXPECT_EQ(outputOf<float>(affine), sample.expected);
+    require(tin_session_set_input(lookup.get(), 0, TIN_TYPE_INT64, 1, &count, indices));
+    retry([&] { return tin_session_run(lookup.get()); });
+    EXPECT_THAT(outputOf<int64_t>(lookup, 1), testing::ElementsAre(1, 2));
+    EXPECT_EQ(failures, failing < allocator.calls ? 1u : 0u);
+  }
+}
+
+} // namespace
+} // namespace tinsmith::test

@@ -1,0 +1,132 @@
+// tin-run and the example in docs/runtime.md, run as a user would.
+#include "Fixtures.h"
+#include "Npy.h"
+
+#include <filesystem>
+#include <sys/wait.h>
+
+namespace tinsmith::test {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::HasSubstr;
+
+class Programs : public FolderTest {
+protected:
+  Programs() {
+    write("m.tin", bytesOf({sampleProgram()}));
+    write("x=1.npy", npyFile(npyDictionary("<f4", "(2, 4)"), sample.x));
+    write("shift.npy", npyFile(npyDictionary("<f4", "(2,)"), sample.shift));
+  }
+
+  int run(const std::string &program, const std::string &arguments) {
+    std::string command = "cd '" + folder + "' && '" + program + "' " + arguments;
+    // NOLINTNEXTLINE(bugprone-command-processor): the test writes the whole command.
+    int status = system((command + " >out.txt 2>err.txt").c_str());
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  }
+
+  void expectError(const std::string &arguments, int exitCode, const std::string &message) {
+    EXPECT_EQ(run(TIN_RUN, arguments), exitCode) << arguments;
+    std::string error = read("err.txt");
+    EXPECT_THAT(error, HasSubstr(message));
+    EXPECT_EQ(error.find('\n'), error.size() - 1) << "one line";
+    EXPECT_EQ(read("out.txt"), "");
+  }
+
+  AffineCase sample{2};
+  std::string affine = "m.tin --input x=x=1.npy '--input=shift:0 %s=shift.npy'";
+};
+
+TEST_F(Programs, TinRunWritesOutputs) {
+  write("earlier.npy", "earlier");
+  fs::create_symlink("earlier.npy", path("y=1.npy"));
+  ASSERT_EQ(run(TIN_RUN, affine + " --output y=y=1.npy --threads 3 --check-weights"), 0);
+  npy::Array y = npy::parse(read("earlier.npy"));
+  ASSERT_THAT(y.shape, testing::ElementsAre(2, 4));
+  const auto *elements = reinterpret_cast<const float *>(y.data.data());
+  EXPECT_EQ(std::vector(elements, elements + 8), sample.expected);
+  EXPECT_EQ(read("out.txt") + read("err.txt"), "");
+}
+
+TEST_F(Programs, TinRunSummarisesOutputs) {
+  ASSERT_EQ(run(TIN_RUN, affine), 0);
+  EXPECT_EQ(read("out.txt"), "y: float32[2, 4] = 0, -1, 1, 30, 9, -4, ... (min -4, max 71)\n");
+  write("i.npy", npyFile(npyDictionary("<i8", "(2,)"), std::vector<int64_t>{2, 0}));
+  ASSERT_EQ(run(TIN_RUN, "m.tin --entry lookup --input indices=i.npy"), 0);
+  EXPECT_EQ(read("out.txt"), "values: float32[2] = 0.5, 2\nnonzero: int64[1] = 2\n");
+}
+
+TEST_F(Programs, TinRunDecodesSixteenBitFloats) {
+  // The entry point copies the weights' bits. Declared half as wide, its output shows two of them.
+  Program program = sampleProgram();
+  program.weights[0].write = [](std::byte *to) {
+    const uint16_t bits[] = {0x3c00, 0xc0a0, 0x0001, 0x7c00};
+    memcpy(to, bits, sizeof bits);
+  };
+  write("i.npy", npyFile(npyDictionary("<i8", "(4,)"), std::vector<int64_t>{0, 1, 0, 0}));
+  auto summaryAs = [&](tin_type type) {
+    program.entries[1].outputs[0].elementType = type;
+    write("half.tin", bytesOf({program}));
+    EXPECT_EQ(run(TIN_RUN, "half.tin --entry lookup --input indices=i.npy"), 0);
+    return read("out.txt");
+  };
+  EXPECT_THAT(summaryAs(TIN_TYPE_FLOAT16), HasSubstr("= 1, -2.3125, 5.96046e-08, inf\n"));
+  EXPECT_THAT(summaryAs(TIN_TYPE_BFLOAT16), HasSubstr("= 0.0078125, -5, 9.18355e-41, 2.65846e+36"));
+}
+
+TEST_F(Programs, TinRunTimesAndProfiles) {
+  ASSERT_EQ(run(TIN_RUN, affine + " --repeat 3 --threads=2 --profile"), 0);
+  EXPECT_THAT(read("out.txt"), testing::ContainsRegex("% +[0-9.]+  shift +/Unsqueeze, /Add\n"
+                                                      "runs: 3, threads: 2, median: [0-9.]+ ms"));
+}
+
+TEST_F(Programs, TinRunExitsWithOneOnBadInput) {
+  write("double.npy", npyFile(npyDictionary("<f8", "(1, 4)"), std::vector<double>(4)));
+  expectError("none.tin", 1, "cannot read 'none.tin'");
+  expectError("shift.npy", 1, "'shift.npy' is not a .tin file");
+  expectError("m.tin", 1, "input 'x' is missing");
+  expectError("m.tin --input z=shift.npy", 1, "no input named 'z'; it has 'x'");
+  expectError("m.tin --input x=none.npy", 1, "cannot read 'none.npy': No such file");
+  expectError("m.tin --input x=m.tin", 1, "cannot read 'm.tin': it is not a .npy file");
+  expectError("m.tin --input x=double.npy", 1,
+              "double.npy: input 'x' has type float64, but the model takes float32");
+  expectError(affine + " --output z=z.npy", 1, "no output named 'z'; it has 'y'");
+  expectError(affine + " --output y=.", 1, "cannot write '.': Is a directory");
+}
+
+TEST_F(Programs, TinRunExitsWithTwoOnBadUsage) {
+  expectError("", 2, "name a .tin file");
+  expectError("m.tin --fast", 2, "unknown option '--fast'");
+  expectError("m.tin n.tin", 2, "unexpected argument 'n.tin'");
+  expectError("m.tin --input", 2, "--input needs a value");
+  expectError("m.tin --input x.npy", 2, "--input takes NAME=FILE.npy");
+  expectError("m.tin --threads 0", 2, "positive whole number");
+  expectError("m.tin --repeat 2x", 2, "positive whole number");
+  expectError(affine + " --input x=shift.npy", 2, "input 'x' is given twice");
+  expectError(affine + " --output y=y.npy --output z=y.npy", 2, "'y.npy' is given twice");
+  EXPECT_EQ(run(TIN_RUN, "--help"), 0);
+  EXPECT_THAT(read("out.txt"), HasSubstr("usage: tin-run"));
+}
+
+TEST_F(Programs, TinRunWritesAllOutputsOrNone) {
+  fs::create_directory(path("results"));
+  write("results/y.npy", "earlier");
+  expectError(affine + " --output y=results/y.npy --output y=missing/y.npy", 1,
+              "cannot write 'missing/y.npy'");
+  EXPECT_EQ(read("results/y.npy"), "earlier");
+  EXPECT_EQ(std::distance(fs::directory_iterator(path("results")), {}), 1);
+}
+
+TEST_F(Programs, TheExampleInTheManualRuns) {
+  Program program = sampleProgram();
+  program.entries = {program.entries[1]};
+  write("lookup.tin", bytesOf({program}));
+  ASSERT_EQ(run(TIN_EXAMPLE, "lookup.tin"), 0);
+  EXPECT_EQ(read("out.txt"), "10\n2\n-1\n");
+  EXPECT_EQ(run(TIN_EXAMPLE, "m.tin"), 1);
+  EXPECT_THAT(read("err.txt"), HasSubstr("no input named 'indices'"));
+}
+
+} // namespace
+} // namespace tinsmith::test

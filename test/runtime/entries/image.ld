@@ -1,0 +1,6 @@
+/* A flat image that starts with the entry point. */
+SECTIONS {
+  . = 0;
+  .text : { *(.entry) *(.text .text.*) *(.rodata .rodata.*) }
+  /DISCARD/ : { *(.eh_frame) *(.comment) *(.note.*) }
+}

@@ -1,0 +1,94 @@
+// Parses `--flag`, `--option VALUE` and `--option=VALUE`.
+#include "CommandLine.h"
+
+#include <charconv>
+
+namespace tinsmith::run {
+
+const char *const helpText = R"(usage: tin-run MODEL.tin [options]
+
+Runs a compiled model. Without --output, prints a summary of each output.
+
+  --input NAME=FILE.npy   read an input; give one for each
+  --output NAME=FILE.npy  write an output; give any number
+  --entry NAME            the entry point (default: the first)
+  --threads N             threads to use (default: one for each processor)
+  --repeat N              warm up, run N times and print the time of a run
+  --profile               print the time and speed of each kernel
+  --check-weights         verify the checksum of the weights
+  -h, --help              print this text
+)";
+
+namespace {
+
+/// The first '=' ends the name, so a path may hold more.
+Binding parseBinding(const std::string &option, const std::string &value) {
+  size_t equals = value.find('=');
+  if (equals == std::string::npos || equals == 0 || equals + 1 == value.size())
+    throw UsageError(option + " takes NAME=FILE.npy, not '" + value + "'");
+  return {value.substr(0, equals), value.substr(equals + 1)};
+}
+
+size_t parseCount(const std::string &option, const std::string &value) {
+  size_t count = 0;
+  const char *end = value.data() + value.size();
+  auto [stop, error] = std::from_chars(value.data(), end, count);
+  if (error != std::errc() || stop != end || count == 0)
+    throw UsageError(option + " takes a positive whole number, not '" + value + "'");
+  return count;
+}
+
+void requireDistinct(const std::vector<Binding> &bindings, std::string Binding::*field,
+                     const std::string &kind) {
+  for (size_t later = 1; later < bindings.size(); ++later)
+    for (size_t earlier = 0; earlier < later; ++earlier)
+      if (bindings[earlier].*field == bindings[later].*field)
+        throw UsageError(kind + " '" + bindings[later].*field + "' is given twice");
+}
+
+} // namespace
+
+CommandLine parseCommandLine(const std::vector<std::string> &arguments) {
+  CommandLine command;
+  for (size_t index = 0; index < arguments.size(); ++index) {
+    const std::string &argument = arguments[index];
+    std::string option = argument.substr(0, argument.find('='));
+    auto value = [&] {
+      if (option != argument)
+        return argument.substr(option.size() + 1);
+      if (++index == arguments.size())
+        throw UsageError(option + " needs a value");
+      return arguments[index];
+    };
+
+    if (argument == "-h" || argument == "--help")
+      command.help = true;
+    else if (argument == "--profile")
+      command.profile = true;
+    else if (argument == "--check-weights")
+      command.checkWeights = true;
+    else if (option == "--input")
+      command.inputs.push_back(parseBinding(option, value()));
+    else if (option == "--output")
+      command.outputs.push_back(parseBinding(option, value()));
+    else if (option == "--entry")
+      command.entry = value();
+    else if (option == "--threads")
+      command.threads = parseCount(option, value());
+    else if (option == "--repeat")
+      command.repeat = parseCount(option, value());
+    else if (argument[0] == '-')
+      throw UsageError("unknown option '" + argument + "'");
+    else if (command.model.empty())
+      command.model = argument;
+    else
+      throw UsageError("unexpected argument '" + argument + "' after the model");
+  }
+  if (command.model.empty() && !command.help)
+    throw UsageError("name a .tin file to run");
+  requireDistinct(command.inputs, &Binding::name, "input");
+  requireDistinct(command.outputs, &Binding::path, "output file");
+  return command;
+}
+
+} // namespace tinsmith::run

@@ -1,0 +1,139 @@
+// Runs a .tin file on .npy files, with the runtime alone.
+#include "CommandLine.h"
+#include "Files.h"
+#include "Npy.h"
+#include "Report.h"
+
+#include <chrono>
+#include <cstdio>
+#include <memory>
+
+using namespace tinsmith;
+using namespace tinsmith::run;
+
+namespace {
+
+using Model = std::unique_ptr<tin_model, decltype(&tin_model_destroy)>;
+using Session = std::unique_ptr<tin_session, decltype(&tin_session_destroy)>;
+
+void check(tin_status status, const std::string &file = "") {
+  if (status != TIN_OK)
+    throw std::runtime_error((file.empty() ? "" : file + ": ") + tin_last_error());
+}
+
+Model loadModel(const CommandLine &command) {
+  tin_model_options options;
+  tin_model_options_init(&options);
+  options.check_weights = command.checkWeights;
+  tin_model *model = nullptr;
+  check(tin_model_load(command.model.c_str(), &options, &model));
+  return {model, tin_model_destroy};
+}
+
+Session createSession(const tin_model *model, const CommandLine &command) {
+  tin_session_options options;
+  tin_session_options_init(&options);
+  options.entry = command.entry ? command.entry->c_str() : nullptr;
+  options.threads = command.threads;
+  tin_session *session = nullptr;
+  check(tin_session_create(model, &options, &session), command.model);
+  return {session, tin_session_destroy};
+}
+
+npy::Array readArray(const std::string &path) {
+  std::string file = readFile(path);
+  try {
+    return npy::parse(file);
+  } catch (const std::runtime_error &error) {
+    throw std::runtime_error("cannot read '" + path + "': " + error.what());
+  }
+}
+
+/// The session borrows the arrays that this returns.
+std::vector<npy::Array> setInputs(tin_session *session, const std::vector<Binding> &inputs) {
+  std::vector<npy::Array> arrays;
+  arrays.reserve(inputs.size());
+  for (const Binding &input : inputs) {
+    size_t index = 0;
+    check(tin_entry_find_input(tin_session_entry(session), input.name.c_str(), &index));
+    const npy::Array &array = arrays.emplace_back(readArray(input.path));
+    check(tin_session_set_input(session, index, array.type, array.shape.size(), array.shape.data(),
+                                array.data.data()),
+          input.path);
+  }
+  return arrays;
+}
+
+size_t findOutput(const tin_session *session, const Binding &output) {
+  size_t index = 0;
+  check(tin_entry_find_output(tin_session_entry(session), output.name.c_str(), &index));
+  return index;
+}
+
+void writeOutputs(const tin_session *session, const std::vector<Binding> &outputs) {
+  StagedFiles files;
+  for (const Binding &output : outputs) {
+    const tin_tensor *tensor = tin_session_output(session, findOutput(session, output));
+    const int64_t *shape = tin_tensor_shape(tensor);
+    files.write(output.path,
+                {npy::header(tin_tensor_type(tensor), {shape, shape + tin_tensor_rank(tensor)}),
+                 {static_cast<const char *>(tin_tensor_data(tensor)), tin_tensor_bytes(tensor)}});
+  }
+  files.commit();
+}
+
+std::vector<double> timeRuns(tin_session *session, size_t runs) {
+  using Clock = std::chrono::steady_clock;
+  std::vector<double> milliseconds;
+  while (milliseconds.size() < runs) {
+    Clock::time_point start = Clock::now();
+    check(tin_session_run(session));
+    milliseconds.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+  }
+  return milliseconds;
+}
+
+void execute(const CommandLine &command) {
+  Model model = loadModel(command);
+  Session session = createSession(model.get(), command);
+  // A misspelt output should not cost a long run.
+  for (const Binding &output : command.outputs)
+    findOutput(session.get(), output);
+  std::vector<npy::Array> inputs = setInputs(session.get(), command.inputs);
+
+  // The first run allocates memory and reads the weights from disk, so it is never timed.
+  check(tin_session_run(session.get()));
+  tin_session_set_profiling(session.get(), command.profile);
+  std::vector<double> milliseconds =
+      timeRuns(session.get(), command.repeat.value_or(command.profile ? 1 : 0));
+
+  writeOutputs(session.get(), command.outputs);
+  if (command.outputs.empty())
+    printOutputs(session.get());
+  if (command.profile)
+    printProfile(session.get(), milliseconds.size());
+  if (!milliseconds.empty())
+    printTimes(session.get(), std::move(milliseconds));
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  try {
+    CommandLine command = parseCommandLine({argv + 1, argv + argc});
+    if (command.help)
+      fputs(helpText, stdout);
+    else
+      execute(command);
+    return 0;
+  } catch (const UsageError &error) {
+    fprintf(stderr, "tin-run: error: %s; see tin-run --help\n", error.what());
+    return 2;
+  } catch (const std::bad_alloc &) {
+    fputs("tin-run: error: out of memory\n", stderr);
+    return 1;
+  } catch (const std::exception &error) {
+    fprintf(stderr, "tin-run: error: %s\n", error.what());
+    return 1;
+  }
+}
