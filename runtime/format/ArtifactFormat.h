@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+// Keeps the runtime free of libxxhash.
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -27,12 +28,13 @@ struct Preamble {
 };
 static_assert(sizeof(Preamble) == 32);
 
-inline uint64_t checksum(const void *data, size_t bytes, uint64_t seed = 0) {
+/// Static, because the inlined xxHash that it calls is.
+static inline uint64_t checksum(const void *data, size_t bytes, uint64_t seed = 0) {
   return XXH64(data, bytes, seed);
 }
 
 /// Covers the header and the fields of the preamble that come before the checksum.
-inline uint64_t headerChecksum(const Preamble &preamble, const void *header) {
+static inline uint64_t headerChecksum(const Preamble &preamble, const void *header) {
   return checksum(header, preamble.headerBytes,
                   checksum(&preamble, offsetof(Preamble, headerChecksum)));
 }

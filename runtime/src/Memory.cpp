@@ -64,7 +64,7 @@ void Block::release() {
     allocator->release(allocator->user, start, size);
 }
 
-void Block::swap(Block &other) {
+void Block::swap(Block &other) noexcept {
   std::swap(allocator, other.allocator);
   std::swap(start, other.start);
   std::swap(size, other.size);

@@ -52,7 +52,7 @@ public:
   bool contains(const void *address) const {
     return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(start) < size;
   }
-  void swap(Block &other);
+  void swap(Block &other) noexcept;
 
 private:
   bool grow(const tin_allocator &from, size_t bytes, const char *purpose);
@@ -82,7 +82,7 @@ public:
       new (begin() + count) T();
     return true;
   }
-  void swap(Array &other) {
+  void swap(Array &other) noexcept {
     storage.swap(other.storage);
     std::swap(count, other.count);
   }

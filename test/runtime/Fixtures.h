@@ -37,7 +37,8 @@ std::vector<T> outputOf(const Session &session, size_t index = 0) {
   if (!tensor)
     throw std::runtime_error("the session has no such output");
   const auto *data = static_cast<const T *>(tin_tensor_data(tensor));
-  return {data, data + tin_tensor_bytes(tensor) / sizeof(T)};
+  size_t count = tin_tensor_bytes(tensor) / sizeof(T);
+  return {data, data + count};
 }
 
 /// Inputs for "affine", and the result that they should give.

@@ -100,7 +100,7 @@ TEST(Loader, ChecksWeightsOnlyOnRequest) {
 TEST(Loader, VerifiesAHeaderThatPassesItsChecksum) {
   std::string bytes = bytesOf({sampleProgram()});
   size_t headerBytes = reinterpret_cast<format::Preamble *>(bytes.data())->headerBytes;
-  std::mt19937 random(1);
+  std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed): repeatable.
   int refused = 0;
   for (int trial = 0; trial < 2000; ++trial) {
     std::string damaged = bytes;

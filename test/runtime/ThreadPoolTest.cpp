@@ -43,7 +43,7 @@ struct Pool : ThreadPool {
 };
 
 TEST(ThreadPool, RunsEachTaskOnceAndOrdersLaunches) {
-  std::mt19937 random(7);
+  std::mt19937 random(7); // NOLINT(bugprone-random-generator-seed): repeatable.
   for (size_t threads : {1, 2, 3, 16}) {
     Pool pool(threads);
     std::vector<int> visits(2000), expected(2000);
