@@ -9,7 +9,11 @@
 #include <sys/types.h>
 
 /// UBSan looks for a signature in front of a function, and compiled code has none.
+#ifdef __clang__
 #define TIN_CALLS_COMPILED_CODE __attribute__((no_sanitize("function")))
+#else
+#define TIN_CALLS_COMPILED_CODE
+#endif
 
 namespace tinsmith::runtime {
 
