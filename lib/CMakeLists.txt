@@ -1,6 +1,7 @@
 # One library a folder. Each may use only those above it.
 
 tinsmith_library(TinIR Dialect/Tin/IR)
+tinsmith_library(TinLayout Dialect/Tin/Layout TinIR)
 
 tinsmith_library(TinDriver Driver TinIR)
 set_source_files_properties(Driver/Compile.cpp PROPERTIES
