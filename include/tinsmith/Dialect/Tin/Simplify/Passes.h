@@ -1,0 +1,19 @@
+// The passes that make a graph simpler for any target.
+#pragma once
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassManager.h"
+
+namespace tinsmith::tin {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "tinsmith/Dialect/Tin/Simplify/Passes.h.inc"
+
+/// Runs all of these passes but `decompose`, so composites stay whole. `buildShapeCleanup` adds
+/// passes between two rounds: each side uncovers work for the other.
+void buildSimplifyPipeline(mlir::OpPassManager &modulePasses,
+                           llvm::function_ref<void(mlir::OpPassManager &)> buildShapeCleanup = {});
+
+} // namespace tinsmith::tin
