@@ -17,3 +17,6 @@ tinsmith_tablegen(Dialect/Tin/Layout/Passes.td
   Dialect/Tin/Layout/Passes.h.inc "-gen-pass-decls -name Layout")
 tinsmith_tablegen(Dialect/Tin/Simplify/Passes.td
   Dialect/Tin/Simplify/Passes.h.inc "-gen-pass-decls -name Simplify")
+tinsmith_tablegen(Conversion/Kernels/Passes.td
+  Conversion/Kernels/Passes.h.inc "-gen-pass-decls -name Kernels")
+tinsmith_tablegen(Target/CPU/Passes.td Target/CPU/Passes.h.inc "-gen-pass-decls -name Cpu")

@@ -53,10 +53,11 @@ def Tin_AttentionOp : Tin_CompositeOp<"attention"> {
   let summary = "`softmax(query * transpose(key) * scale + mask) * value`";
   let description = [{
     `query` is `[..., M, D]`, `key` `[..., N, D]`, `value` `[..., N, E]` and `mask` `[..., M, N]`,
-    all with the same batch axes.
+    all with the same batch axes. With `zero_nans`, a softmax weight that is NaN counts as 0, so a
+    row whose keys are all masked gives zeros.
   }];
   let arguments = (ins Tin_FloatTensor:$query, Tin_FloatTensor:$key, Tin_FloatTensor:$value,
-                       Optional<Tin_FloatTensor>:$mask, F32Attr:$scale);
+                       Optional<Tin_FloatTensor>:$mask, F32Attr:$scale, UnitAttr:$zero_nans);
 }
 
 def Tin_TileOp : Tin_MovementOp<"tile", (ins Tin_DimsAttr:$repeats), "`repeats` $repeats",

@@ -1,0 +1,30 @@
+// The passes that fit a graph to the CPU's kernels.
+#ifndef TINSMITH_CPU_PASSES
+#define TINSMITH_CPU_PASSES
+
+include "mlir/Pass/PassBase.td"
+
+def LegalizeTypesPass : Pass<"cpu-legalize-types", "::mlir::func::FuncOp"> {
+  let summary = "Computes on 16-bit floats in f32, and turns quantized weights into floats";
+  let description = [{
+    ```
+    op(x: f16)              = cast<f16>(op(cast<f32>(x)))
+    conv(x, dequantize(w))  = conv(x, constant)
+    ```
+    Each op still rounds its result to 16 bits, as the model asks.
+  }];
+}
+
+def PrepareKernelsPass : Pass<"cpu-prepare-kernels", "::mlir::func::FuncOp"> {
+  let summary = "Puts operands in the form that the CPU's generators want";
+  let description = [{
+    ```
+    softmax(x, inner axis)          = transpose(softmax(transpose(x), last axis))
+    conv(x of few channels, pads)   = conv(pad(x))
+    ```
+    With few channels, testing each tap for padding would cost as much as its arithmetic. The pad
+    goes before the input's transpose, where it copies whole rows.
+  }];
+}
+
+#endif
