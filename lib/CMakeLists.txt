@@ -1,6 +1,7 @@
 # One library a folder. Each may use only those above it.
 
 tinsmith_library(TinIR Dialect/Tin/IR)
+tinsmith_library(TinInterpreter Dialect/Tin/Interpreter TinIR)
 tinsmith_library(TinLayout Dialect/Tin/Layout TinIR)
 
 tinsmith_library(TinDriver Driver TinIR)
