@@ -5,12 +5,8 @@
 #include "tinsmith/Conversion/Kernels/Passes.h"
 #endif
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
-#ifdef HAS_TinLayout
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
-#endif
-#ifdef HAS_TinSimplify
 #include "tinsmith/Dialect/Tin/Simplify/Passes.h"
-#endif
 #ifdef HAS_TinCpu
 #include "tinsmith/Target/CPU/Compile.h"
 #endif
@@ -27,9 +23,7 @@ namespace tinsmith {
 namespace {
 
 void buildSimplify(OpPassManager &passes) {
-#ifdef HAS_TinSimplify
   tin::buildSimplifyPipeline(passes, tin::buildShapeCleanupPipeline);
-#endif
 }
 
 void buildLegalize(OpPassManager &passes) {
@@ -39,9 +33,7 @@ void buildLegalize(OpPassManager &passes) {
 }
 
 void buildLayout(OpPassManager &passes) {
-#ifdef HAS_TinLayout
   tin::buildLayoutPipeline(passes);
-#endif
 #ifdef HAS_TinCpu
   cpu::buildPrepareKernelsPipeline(passes);
 #endif
@@ -91,12 +83,8 @@ void registerPasses() {
   std::call_once(once, [] {
     registerCanonicalizerPass();
     registerCSEPass();
-#ifdef HAS_TinSimplify
     tin::registerSimplifyPasses();
-#endif
-#ifdef HAS_TinLayout
     tin::registerLayoutPasses();
-#endif
 #ifdef HAS_TinKernels
     kernels::registerKernelsPasses();
 #endif

@@ -1,7 +1,5 @@
 // Runs passes on an ONNX model or on MLIR text, as mlir-opt does.
-#ifdef HAS_TinLayout
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
-#endif
 #include "tinsmith/Driver/Compile.h"
 #include "tinsmith/Driver/Files.h"
 
@@ -146,12 +144,8 @@ llvm::Error transform(Module &module, const Options &options, Phase last) {
   // Reshapes are explained while they still stand in the graph, outside any kernel.
   Phase explained = std::clamp(Phase::Layout, Phase(options.resumeAfter), last);
   buildPhases(*passes, options.resumeAfter, explained);
-#ifdef HAS_TinLayout
   if (options.remarks)
-#endif
-#ifdef HAS_TinLayout
     passes->addPass(tin::createExplainReshapesPass());
-#endif
   buildPhases(*passes, explained, last);
   llvm::Error error = module.run(*passes);
   for (const std::string &remark : module.takeRemarks())

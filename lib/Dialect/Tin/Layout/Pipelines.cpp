@@ -1,6 +1,8 @@
 // The orders in which the layout passes run.
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
 
+#include "tinsmith/Dialect/Tin/Simplify/Passes.h"
+
 #include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
@@ -9,6 +11,7 @@ namespace tinsmith::tin {
 
 static void addViewRemoval(OpPassManager &functionPasses) {
   functionPasses.addPass(createRemoveReshapesPass());
+  functionPasses.addPass(createFoldConstantsPass());
   functionPasses.addPass(createCSEPass());
 }
 

@@ -1,0 +1,110 @@
+// The pass that computes the ops that depend only on constants.
+#include "tinsmith/Dialect/Tin/Simplify/Passes.h"
+
+#include "Rewriting.h"
+
+#include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+#include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
+
+using namespace mlir;
+
+namespace tinsmith::tin {
+
+#define GEN_PASS_DEF_FOLDCONSTANTSPASS
+#include "tinsmith/Dialect/Tin/Simplify/Passes.h.inc"
+
+namespace {
+
+/// The limits on the elements that one fold expands to, and on its multiplications. They keep it to
+/// about a second; the compiled model does more than that faster.
+constexpr double kMostExpandedElements = 1 << 24, kMostProducts = 1 << 30;
+
+/// Infinite for a symbolic shape.
+double sizeOf(Value value) {
+  auto type = cast<ShapedType>(value.getType());
+  if (!type.hasStaticShape())
+    return HUGE_VAL;
+  double size = 1;
+  for (int64_t extent : type.getShape())
+    size *= double(extent);
+  return size;
+}
+
+bool onlyMoves(Operation *op) { return isView(op) || isa<TileOp>(op); }
+
+/// A constant or an iota, behind any views and tiles.
+struct Known {
+  /// The share of the constant's elements that goes when one use does.
+  double freed = 0;
+  /// The size of the largest tensor on the way that is larger than its source.
+  double expanded = 0;
+};
+
+std::optional<Known> traceKnown(Value value) {
+  Known known;
+  for (double sharers = 1; Operation *op = value.getDefiningOp(); value = op->getOperand(0)) {
+    if (!isa<ConstantOp, IotaOp>(op) && !onlyMoves(op))
+      break;
+    sharers *= std::max(1U, value.getNumUses());
+    double size = sizeOf(value);
+    if (isa<ConstantOp>(op))
+      return Known{size / sharers, known.expanded};
+    if (size == HUGE_VAL || size > (isa<IotaOp>(op) ? 1 : sizeOf(op->getOperand(0))))
+      known.expanded = std::max(known.expanded, size);
+    if (isa<IotaOp>(op))
+      return known;
+  }
+  return std::nullopt;
+}
+
+/// How many terms each element of the result has.
+double termsOf(Operation *op) {
+  if (auto matmul = dyn_cast<MatMulOp>(op))
+    return double(matmul.getLhs().getType().getShape().back());
+  if (auto conv = dyn_cast<ConvOp>(op))
+    return double(llvm::product_of(conv.getWeight().getType().getShape().drop_front()));
+  if (auto pool = dyn_cast<PoolOp>(op))
+    return double(llvm::product_of(pool.getKernel()));
+  if (auto attention = dyn_cast<AttentionOp>(op))
+    return double(attention.getKey().getType().getShape().take_back(2)[0]);
+  return 1;
+}
+
+Value fold(GraphBuilder &graph, Operation *op) {
+  Value result = op->getResult(0);
+  if (isa<DequantizeOp>(op))
+    return {};
+  if (onlyMoves(op) || isa<IotaOp>(op))
+    if (std::optional<Known> known = traceKnown(result); !known || known->expanded > 0)
+      return {};
+
+  double size = sizeOf(result), freed = 0;
+  for (Value operand : op->getOperands()) {
+    std::optional<Known> known = traceKnown(operand);
+    if (!known || known->expanded > std::max(size, kMostExpandedElements))
+      return {};
+    freed += known->freed;
+  }
+  if (size > std::max<double>(kSmallConstant, freed) || size * termsOf(op) > kMostProducts)
+    return {};
+  std::optional<Array> array = evaluateConstant(result);
+  return array ? graph.constant(*array) : Value();
+}
+
+Value foldAny(GraphBuilder &graph, Operation *op) {
+  if (!llvm::all_of(op->getOperands(), [](Value x) { return traceKnown(x).has_value(); }))
+    return {};
+  auto elementwise = dyn_cast<ElementwiseOp>(op);
+  Value narrow = elementwise ? computeBeforeBroadcasts(graph, elementwise) : Value();
+  if (!narrow)
+    return fold(graph, op);
+  Value constant = fold(graph, narrow.getDefiningOp());
+  return constant ? graph.broadcast(constant, shapeOf(op->getResult(0))) : Value();
+}
+
+struct FoldConstants : impl::FoldConstantsPassBase<FoldConstants> {
+  void runOnOperation() override { applyRules(getOperation(), {foldAny}); }
+};
+
+} // namespace
+} // namespace tinsmith::tin
