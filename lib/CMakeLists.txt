@@ -4,6 +4,8 @@ tinsmith_library(TinIR Dialect/Tin/IR)
 tinsmith_library(TinInterpreter Dialect/Tin/Interpreter TinIR)
 tinsmith_library(TinSimplify Dialect/Tin/Simplify TinInterpreter)
 tinsmith_library(TinLayout Dialect/Tin/Layout TinSimplify)
+tinsmith_library(TinOnnxCommon Conversion/ONNX/Common TinIR TinOnnx)
+tinsmith_library(TinOnnxImport Conversion/ONNX/Import TinOnnxCommon TinInterpreter)
 
 tinsmith_library(TinDriver Driver TinIR)
 set_source_files_properties(Driver/Compile.cpp PROPERTIES

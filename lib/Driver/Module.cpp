@@ -118,19 +118,11 @@ llvm::Error Module::adopt(OwningOpRef<ModuleOp> replacement) {
 }
 
 llvm::Error Module::importFile(StringRef path, const ImportOptions &options) {
-#ifdef HAS_TinOnnxImport
   return adopt(importOnnxFile(path, context(), options));
-#else
-  return llvm::createStringError("this build has no importer");
-#endif
 }
 
 llvm::Error Module::importBytes(StringRef bytes, const ImportOptions &options) {
-#ifdef HAS_TinOnnxImport
   return adopt(importOnnxBytes(bytes, name(), context(), options));
-#else
-  return llvm::createStringError("this build has no importer");
-#endif
 }
 
 llvm::Error Module::parse(const llvm::SourceMgr &source) {

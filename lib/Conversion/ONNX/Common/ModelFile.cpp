@@ -1,0 +1,139 @@
+// Reads ONNX files and their external data, and says what a file is where it is no model.
+#include "tinsmith/Conversion/ONNX/ModelFile.h"
+
+#include "tinsmith/Conversion/ONNX/Refusal.h"
+
+#include "onnx/defs/parser.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Path.h"
+
+using namespace llvm;
+
+namespace tinsmith {
+namespace {
+
+constexpr StringLiteral kLfsPointer = "version https://git-lfs";
+constexpr StringLiteral kLfsAdvice = "a Git LFS pointer; fetch the real file with `git lfs pull`";
+
+std::string whatItSeemsToBe(StringRef bytes) {
+  StringRef start = bytes.take_front(256).ltrim();
+  if (bytes.empty())
+    return "the file is empty";
+  if (bytes.starts_with(kLfsPointer))
+    return sentence("it is ", kLfsAdvice);
+  if (start.starts_with_insensitive("<!doctype") || start.starts_with_insensitive("<html"))
+    return "it is an HTML page; download the raw file, not the page that shows it";
+  if (bytes.starts_with("PK\x03\x04"))
+    return "it is a zip archive, such as a PyTorch checkpoint; unpack it, or export it with "
+           "torch.onnx.export";
+  if (bytes.starts_with("\x80\x02"))
+    return "it is a pickle, such as a PyTorch checkpoint; export it with torch.onnx.export";
+  if (bytes.substr(4).starts_with("TFL3"))
+    return "it is a TFLite model; convert it to ONNX first, for example with tf2onnx";
+  if (bytes.starts_with("\x89HDF"))
+    return "it is an HDF5 file, such as a Keras model; convert it to ONNX first";
+  if (bytes.starts_with("\x1f\x8b"))
+    return "it is compressed with gzip; unpack it first";
+  // Every writer puts ir_version first: field 1, a small number.
+  if (bytes.size() > 1 && bytes[0] == '\x08' && bytes[1] > 0 && bytes[1] < 32)
+    return "it begins like one, but is cut off or damaged; download or export it again";
+  if (all_of(start, [](char c) { return isPrint(c) || isSpace(c); }))
+    return "it is text; a model in ONNX's text syntax needs the suffix .onnxtxt";
+  return "its format is unknown";
+}
+
+std::unique_ptr<MemoryBuffer> map(const Twine &path, StringRef what) {
+  auto file = MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  if (!file)
+    refuse("cannot read ", what, ": ", file.getError().message());
+  return std::move(*file);
+}
+
+/// Judges the path as it is written, so that the links of a download cache still work.
+bool leavesFolder(StringRef location) {
+  SmallString<128> path(location);
+  sys::path::remove_dots(path, /*remove_dot_dot=*/true);
+  return path.empty() || sys::path::is_absolute(path) || *sys::path::begin(path) == "..";
+}
+
+} // namespace
+
+onnx::ModelProto parseModel(StringRef bytes, StringRef name) {
+  onnx::ModelProto model;
+  if (name.ends_with(".onnxtxt")) {
+    onnx::Common::Status status = onnx::OnnxParser::Parse(model, bytes.str().c_str());
+    if (!status.IsOK())
+      refuse("not in ONNX's text syntax: ", status.ErrorMessage());
+    return model;
+  }
+  expect(bytes.size() <= INT32_MAX,
+         "an ONNX file cannot exceed 2 GB; export the model with external data");
+  if (!model.ParseFromArray(bytes.data(), bytes.size()) || !model.has_graph())
+    refuse("not an ONNX model: ", whatItSeemsToBe(bytes));
+  return model;
+}
+
+onnx::ModelProto readModel(StringRef path) {
+  return parseModel(map(path, "the model")->getBuffer(), path);
+}
+
+std::shared_ptr<MemoryBuffer> ExternalData::open(StringRef location) {
+  expect(folder.has_value(), "the weights are in the data file '", location,
+         "'; load the model by its path, so that the file can be found");
+  expect(!leavesFolder(location) && !location.contains('\0'), "the data file '", location,
+         "' is not inside the model's folder");
+  std::shared_ptr<MemoryBuffer> &file = files[location];
+  if (!file) {
+    SmallString<128> path(*folder);
+    sys::path::append(path, location);
+    sys::path::remove_dots(path);
+    file = map(path, sentence("the data file '", path, "', which must lie beside the model"));
+  }
+  expect(!file->getBuffer().starts_with(kLfsPointer), "the data file '", location, "' is ",
+         kLfsAdvice);
+  return file;
+}
+
+ExternalData::Bytes ExternalData::bytesOf(const onnx::TensorProto &tensor,
+                                          std::optional<uint64_t> defaultLength) {
+  StringRef location;
+  uint64_t offset = 0;
+  std::optional<uint64_t> length = defaultLength;
+  for (const onnx::StringStringEntryProto &entry : tensor.external_data()) {
+    if (entry.key() == "location")
+      location = entry.value();
+    else if (entry.key() == "offset" || entry.key() == "length")
+      expect(to_integer(entry.value(), entry.key() == "offset" ? offset : length.emplace(), 10),
+             "tensor '", tensor.name(), "' has the ", entry.key(), " '", entry.value(),
+             "', which is no number of bytes");
+  }
+  std::shared_ptr<MemoryBuffer> file = open(location);
+  uint64_t size = file->getBufferSize();
+  expect(offset <= size && length.value_or(0) <= size - offset, "the data file '", location,
+         "' is cut off or belongs to another model: it has ", size, " bytes, but tensor '",
+         tensor.name(), "' takes ", length.value_or(0), " from offset ", offset);
+  return {file->getBuffer().substr(offset, length.value_or(size)), file};
+}
+
+void ExternalData::embed(onnx::TensorProto &tensor) {
+  if (tensor.data_location() != onnx::TensorProto::EXTERNAL)
+    return;
+  tensor.set_raw_data(bytesOf(tensor, std::nullopt).data.str());
+  tensor.clear_external_data();
+  tensor.clear_data_location();
+}
+
+void ExternalData::embed(onnx::NodeProto &node) {
+  for (onnx::AttributeProto &attribute : *node.mutable_attribute()) {
+    if (attribute.has_t())
+      embed(*attribute.mutable_t());
+    if (!attribute.has_g())
+      continue;
+    for (onnx::TensorProto &tensor : *attribute.mutable_g()->mutable_initializer())
+      embed(tensor);
+    for (onnx::NodeProto &inner : *attribute.mutable_g()->mutable_node())
+      embed(inner);
+  }
+}
+
+} // namespace tinsmith

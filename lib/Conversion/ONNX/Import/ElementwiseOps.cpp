@@ -1,0 +1,160 @@
+// Arithmetic, comparisons, logic and casts.
+#include "Operators.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::importer {
+namespace {
+
+/// Also for the operators that take any number of inputs.
+template <typename Op>
+Results importBinary(Node &n) {
+  Value result = n.input(0);
+  for (size_t i = 1; i < n.inputs.size(); ++i) {
+    SmallVector<Value> x = n.broadcastTogether({result, n.input(i)});
+    result = n.binary<Op>(x[0], x[1]);
+  }
+  return result;
+}
+
+template <typename Op>
+Results importSwapped(Node &n) {
+  SmallVector<Value> x = n.broadcastTogether(n.inputs);
+  return n.binary<Op>(x[1], x[0]);
+}
+
+Results importMean(Node &n) {
+  return n.binary<DivOp>(importBinary<AddOp>(n).front(), double(n.inputs.size()));
+}
+
+Results importMod(Node &n) {
+  if (n.getInt("fmod"))
+    return importBinary<RemOp>(n);
+  expect(elementTypeOf(n.input(0)).isInteger(), "floats need fmod=1");
+  return importBinary<ModOp>(n);
+}
+
+Results importPow(Node &n) {
+  Type base = elementTypeOf(n.input(0));
+  bool isFractional = base.isInteger() && !elementTypeOf(n.input(1)).isInteger();
+  Type working = isFractional ? n.builder.getF64Type() : base;
+  SmallVector<Value> x =
+      n.broadcastTogether({n.cast(n.input(0), working), n.cast(n.input(1), working)});
+  return n.cast(n.binary<PowOp>(x[0], x[1]), base);
+}
+
+Results importBitShift(Node &n) {
+  return n.getChoice<bool>("direction", {{"LEFT", true}, {"RIGHT", false}})
+             ? importBinary<ShiftLeftOp>(n)
+             : importBinary<ShiftRightOp>(n);
+}
+
+Results importIsNan(Node &n) {
+  return n.create<IsNanOp>(tensorType(shapeOf(n.input(0)), n.builder.getI1Type()), n.input(0));
+}
+
+Results importIsInf(Node &n) {
+  Value x = n.input(0);
+  bool positive = n.getInt("detect_positive"), negative = n.getInt("detect_negative");
+  if (!positive && !negative)
+    return n.broadcast(n.scalar(0, n.builder.getI1Type()), shapeOf(x));
+  return n.binary<EqualOp>(positive && negative ? n.unary<AbsOp>(x) : x,
+                           positive ? INFINITY : -INFINITY);
+}
+
+Results importWhere(Node &n) {
+  SmallVector<Value> x = n.broadcastTogether(n.inputs);
+  return n.select(x[0], x[1], x[2]);
+}
+
+Results importClip(Node &n) {
+  Value x = n.input(0);
+  auto bound = [&](StringRef name, size_t i) {
+    if (n.attribute(name))
+      return n.splat(n.getFloat(name), x);
+    return n.hasInput(i) ? n.broadcast(n.scalarInput(i), shapeOf(x)) : Value();
+  };
+  Value low = bound("min", 1), high = bound("max", 2);
+  if (low && high)
+    return n.create<ClampOp>(x.getType(), x, low, high);
+  return low ? n.binary<MaxOp>(x, low) : high ? n.binary<MinOp>(x, high) : x;
+}
+
+Results importCast(Node &n) { return n.cast(n.input(0), n.getElementType("to")); }
+
+Results importCastLike(Node &n) { return n.cast(n.input(0), elementTypeOf(n.input(1))); }
+
+Results importIdentity(Node &n) { return n.input(0); }
+
+Results importDropout(Node &n) {
+  Value x = n.input(0);
+  bool isTraining = n.hasInput(2) && n.knownInt(2);
+  expect(!isTraining || (n.hasInput(1) && uniformValue(n.constant(n.knownArray(1))) == 0),
+         "training mode is not supported; export the model for inference");
+  Type mask = n.opset < 10 ? elementTypeOf(x) : n.builder.getI1Type();
+  return {x, n.broadcast(n.scalar(1, mask), shapeOf(x))};
+}
+
+} // namespace
+
+Operators elementwiseOperators() {
+  return {
+      {"Abs", 1, importUnary<AbsOp>},
+      {"Acos", 7, importUnary<AcosOp>},
+      {"Acosh", 9, importUnary<AcoshOp>},
+      {"Add", 7, importBinary<AddOp>},
+      {"And", 7, importBinary<AndOp>},
+      {"Asin", 7, importUnary<AsinOp>},
+      {"Asinh", 9, importUnary<AsinhOp>},
+      {"Atan", 7, importUnary<AtanOp>},
+      {"Atanh", 9, importUnary<AtanhOp>},
+      {"BitShift", 11, importBitShift},
+      {"BitwiseAnd", 18, importBinary<AndOp>},
+      {"BitwiseNot", 18, importUnary<NotOp>},
+      {"BitwiseOr", 18, importBinary<OrOp>},
+      {"BitwiseXor", 18, importBinary<XorOp>},
+      {"Cast", 6, importCast},
+      {"CastLike", 15, importCastLike},
+      {"Ceil", 1, importUnary<CeilOp>},
+      {"Clip", 6, importClip},
+      {"Cos", 7, importUnary<CosOp>},
+      {"Cosh", 9, importUnary<CoshOp>},
+      {"Div", 7, importBinary<DivOp>},
+      {"Dropout", 7, importDropout, "no training mode"},
+      {"Equal", 7, importBinary<EqualOp>},
+      {"Erf", 9, importUnary<ErfOp>},
+      {"Exp", 1, importUnary<ExpOp>},
+      {"Floor", 1, importUnary<FloorOp>},
+      {"Greater", 7, importSwapped<LessOp>},
+      {"GreaterOrEqual", 12, importSwapped<LessEqualOp>},
+      {"Identity", 1, importIdentity},
+      {"IsInf", 10, importIsInf},
+      {"IsNaN", 9, importIsNan},
+      {"Less", 7, importBinary<LessOp>},
+      {"LessOrEqual", 12, importBinary<LessEqualOp>},
+      {"Log", 1, importUnary<LogOp>},
+      {"Max", 1, importBinary<MaxOp>},
+      {"Mean", 1, importMean},
+      {"Min", 1, importBinary<MinOp>},
+      {"Mod", 10, importMod},
+      {"Mul", 7, importBinary<MulOp>},
+      {"Neg", 1, importUnary<NegOp>},
+      {"Not", 1, importUnary<NotOp>},
+      {"Or", 7, importBinary<OrOp>},
+      {"Pow", 7, importPow},
+      {"Reciprocal", 1, importUnary<ReciprocalOp>},
+      {"Round", 11, importUnary<RoundOp>},
+      {"Sign", 9, importUnary<SignOp>},
+      {"Sin", 7, importUnary<SinOp>},
+      {"Sinh", 9, importUnary<SinhOp>},
+      {"Sqrt", 1, importUnary<SqrtOp>},
+      {"Sub", 7, importBinary<SubOp>},
+      {"Sum", 1, importBinary<AddOp>},
+      {"Tan", 7, importUnary<TanOp>},
+      {"Where", 9, importWhere},
+      {"Xor", 7, importBinary<XorOp>},
+  };
+}
+
+} // namespace tinsmith::importer

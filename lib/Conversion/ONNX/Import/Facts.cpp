@@ -1,0 +1,193 @@
+// Records relations between dimensions, and simplifies expressions with them.
+#include "Facts.h"
+
+#include "tinsmith/Conversion/ONNX/Refusal.h"
+
+using namespace mlir;
+
+namespace tinsmith::importer {
+namespace {
+
+using tin::Relation;
+using Kind = Dim::Atom::Kind;
+
+/// Reads `dim >= 0` as `symbol >= bound`, looking through divisions by constants.
+std::optional<std::pair<Dim, int64_t>> asLowerBound(const Dim &dim) {
+  if (dim.terms().size() != 1)
+    return std::nullopt;
+  const Dim::Term &term = dim.terms().front();
+  if (term.coefficient < 0 || term.factors.size() != 1 || !llvm::isInt<32>(dim.constantTerm()))
+    return std::nullopt;
+  int64_t bound = llvm::divideCeilSigned(-dim.constantTerm(), term.coefficient);
+  const Dim::Atom &atom = *term.factors.front();
+  if (atom.kind == Kind::Symbol)
+    return std::pair(Dim::symbol(atom.name), bound);
+  if (atom.kind == Kind::FloorDiv &&
+      llvm::isInt<31>(atom.operands[1].constant().value_or(INT64_MAX)))
+    return asLowerBound(atom.operands[0] - atom.operands[1] * bound);
+  return std::nullopt;
+}
+
+/// Braces in a model's names must not read as the message's placeholders.
+std::string plain(std::string text) {
+  std::ranges::replace(text, '{', '(');
+  std::ranges::replace(text, '}', ')');
+  return text;
+}
+
+std::string describe(Relation relation, const Dim &left, const Dim &right) {
+  std::string a = plain(left.str()), b = plain(right.str());
+  if (left.isConstant() && relation != Relation::BroadcastsTo)
+    return sentence(b, relation == Relation::AtMost ? " must be at least " : " must be ", a,
+                    ", but it is {1}");
+  StringRef verb = relation == Relation::AtMost  ? " must be at most "
+                   : relation == Relation::Equal ? " must be "
+                                                 : " must be 1 or ";
+  return sentence(a, verb, b,
+                  right.isConstant() ? ", but it is {0}" : ", but they are {0} and {1}");
+}
+
+} // namespace
+
+bool Facts::require(Relation relation, const Dim &left, const Dim &right, const Reason &reason) {
+  Dim a = simplify(left), b = simplify(right);
+  if (a == b)
+    return true;
+  switch (relation) {
+  case Relation::AtMost:
+    return requireAtMost(a, b, reason);
+  case Relation::Equal:
+    return requireEqual(a, b, reason);
+  case Relation::BroadcastsTo:
+    return requireBroadcast(a, b, reason);
+  }
+  return false;
+}
+
+bool Facts::requireAtMost(const Dim &left, const Dim &right, const Reason &reason) {
+  if (atMost(left, right))
+    return true;
+  if (below(right, left))
+    return false;
+  auto bound = asLowerBound(right - left);
+  if (!bound) {
+    nonNegatives.push_back(right - left);
+    requirements.push_back({Relation::AtMost, left, right, reason});
+    return true;
+  }
+  auto [symbol, least] = *bound;
+  int64_t &known = lowerBounds[symbol.asSymbol()->str()];
+  if (least <= known)
+    return true;
+  // Each stage of a network asks for a larger input than the one before; the last says it all.
+  std::erase_if(requirements, [&](const Requirement &weaker) {
+    return weaker.relation == Relation::AtMost && weaker.left == known && weaker.right == symbol;
+  });
+  known = least;
+  requirements.push_back({Relation::AtMost, least, symbol, reason});
+  return true;
+}
+
+bool Facts::requireEqual(const Dim &left, const Dim &right, const Reason &reason) {
+  if (different(left, right))
+    return false;
+  // `min(a, b) == a` says `a <= b`.
+  for (auto [whole, part] : {std::pair(left, right), std::pair(right, left)}) {
+    const Dim::Atom *atom = whole.asAtom();
+    if (atom && (atom->kind == Kind::Min || atom->kind == Kind::Max) &&
+        llvm::is_contained(atom->operands, part))
+      return llvm::all_of(atom->operands, [&](const Dim &other) {
+        return atom->kind == Kind::Min ? requireAtMost(part, other, reason)
+                                       : requireAtMost(other, part, reason);
+      });
+  }
+  requirements.push_back({Relation::Equal, left, right, reason});
+  auto isDefinedBy = [](const Dim &symbol, const Dim &value) {
+    return symbol.asSymbol() && !value.dependsOn(*symbol.asSymbol());
+  };
+  auto cost = [](const Dim &dim) { return dim.isConstant() ? 0 : dim.str().size(); };
+  bool keepsLeft =
+      isDefinedBy(right, left) || (!isDefinedBy(left, right) && cost(left) <= cost(right));
+  rewrites.emplace_back(keepsLeft ? right : left, keepsLeft ? left : right);
+  return true;
+}
+
+bool Facts::requireBroadcast(const Dim &from, const Dim &to, const Reason &reason) {
+  if (from == 1)
+    return true;
+  if (different(from, 1) || to == 1)
+    return requireEqual(to, from, reason);
+  if (llvm::none_of(requirements, [&](const Requirement &known) {
+        return known.relation == Relation::BroadcastsTo && known.left == from && known.right == to;
+      }))
+    requirements.push_back({Relation::BroadcastsTo, from, to, reason});
+  return true;
+}
+
+void Facts::emit(OpBuilder &builder) const {
+  for (const auto &[relation, left, right, reason] : requirements)
+    tin::RequireOp::create(builder, reason.location, relation, Shape{left, right},
+                           plain(reason.text) + ", so " + describe(relation, left, right));
+}
+
+Dim Facts::simplifyAtom(const Dim::AtomRef &atom) const {
+  if (atom->isVariable())
+    return Dim::fromAtom(atom);
+  Shape operands = simplify(atom->operands);
+  if (atom->kind != Kind::Min && atom->kind != Kind::Max)
+    return Dim::Atom::apply(atom->kind, operands);
+  Dim result = operands.front();
+  for (const Dim &operand : llvm::drop_begin(operands))
+    result = atom->kind == Kind::Min ? min(result, operand) : max(result, operand);
+  return result;
+}
+
+Dim Facts::simplify(const Dim &dim) const {
+  if (dim.isConstant() || requirements.empty())
+    return dim;
+  Dim result = dim.constantTerm();
+  for (const Dim::Term &term : dim.terms()) {
+    Dim value = term.coefficient;
+    for (const Dim::AtomRef &atom : term.factors)
+      value *= simplifyAtom(atom);
+    result += value;
+  }
+  for (const auto &[from, to] : rewrites) {
+    if (result == from)
+      result = to;
+    else if (from.asSymbol() && result.dependsOn(*from.asSymbol()))
+      result = result.substitute(*from.asSymbol(), to);
+  }
+  return result;
+}
+
+Shape Facts::simplify(ArrayRef<Dim> dims) const {
+  return llvm::map_to_vector<4>(dims, [&](const Dim &dim) { return simplify(dim); });
+}
+
+bool Facts::nonNegative(const Dim &dim) const {
+  if (dim.isConstant())
+    return dim.constantTerm() >= 0;
+  auto fromLowerBound = [&](StringRef name) -> std::optional<Dim> {
+    auto bound = lowerBounds.find(name);
+    return bound == lowerBounds.end() ? std::nullopt
+                                      : std::optional(Dim::symbol(name) + bound->second);
+  };
+  return provablyNonNegative(dim) ||
+         (!lowerBounds.empty() && provablyNonNegative(dim.substitute(fromLowerBound))) ||
+         llvm::any_of(nonNegatives, [&](const Dim &known) { return provablyAtMost(known, dim); });
+}
+
+Dim Facts::min(const Dim &a, const Dim &b) const {
+  if (a.isConstant() && b.isConstant())
+    return tin::min(a, b);
+  return atMost(a, b) ? a : atMost(b, a) ? b : tin::min(a, b);
+}
+
+Dim Facts::max(const Dim &a, const Dim &b) const {
+  if (a.isConstant() && b.isConstant())
+    return tin::max(a, b);
+  return atMost(b, a) ? a : atMost(a, b) ? b : tin::max(a, b);
+}
+
+} // namespace tinsmith::importer

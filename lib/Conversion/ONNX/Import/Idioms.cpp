@@ -1,0 +1,94 @@
+// Small constructions that several families of operators share.
+#include "Idioms.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::importer {
+
+Value dropAxes(Node &n, Value x, ArrayRef<int64_t> axes) {
+  Shape shape;
+  for (auto [axis, extent] : llvm::enumerate(shapeOf(x)))
+    if (!llvm::is_contained(axes, int64_t(axis)))
+      shape.push_back(extent);
+  return n.reshape(x, shape);
+}
+
+Value swapLastAxes(Node &n, Value x) {
+  Ints permutation = axisRange(0, rankOf(x));
+  std::swap(permutation.back(), permutation[permutation.size() - 2]);
+  return n.transpose(x, permutation);
+}
+
+Value widen(Node &n, Value x) {
+  Type type = elementTypeOf(x);
+  return type.isF16() || type.isBF16() ? n.cast(x, n.builder.getF32Type()) : x;
+}
+
+Value argReduce(Node &n, ReduceKind kind, Value x, int64_t axis, bool last) {
+  Shape shape = shapeOf(x);
+  shape[axis] = 1;
+  return n.create<ArgReduceOp>(tensorType(shape, n.builder.getI64Type()), x, kind, axis, last);
+}
+
+Value lpNorm(Node &n, Value x, int64_t p, function_ref<Value(Value)> sum) {
+  expect(p >= 1, "p must be at least 1, but is ", p);
+  if (p == 1)
+    return sum(n.unary<AbsOp>(x));
+  if (p == 2)
+    return n.unary<SqrtOp>(sum(n.binary<MulOp>(x, x)));
+  return n.binary<PowOp>(sum(n.binary<PowOp>(n.unary<AbsOp>(x), double(p))), 1.0 / p);
+}
+
+Dim divideExactly(Node &n, const Dim &extent, int64_t divisor, StringRef what) {
+  Dim quotient = floorDiv(extent, divisor);
+  n.require(Relation::Equal, extent, quotient * divisor,
+            sentence("the ", what, " must be a multiple of ", divisor));
+  return quotient;
+}
+
+Window readWindow(Node &n, ArrayRef<int64_t> kernel) {
+  size_t size = rankOf(n.inputOfRank(0, 3)) - 2;
+  auto checked = [&](StringRef name, Ints values, size_t count, int64_t least) {
+    expect(values.size() == count, "the ", name, " must have ", count, " values, but are ", values);
+    for (int64_t value : values)
+      expect(value >= least, "the ", name, " must be at least ", least, ", but are ", values);
+    checkMagnitudes(toShape(values), name);
+    return values;
+  };
+  auto read = [&](StringRef name, size_t count, int64_t least) {
+    Ints values = n.getInts(name);
+    return values.empty() ? Ints(count, least) : checked(name, values, count, least);
+  };
+  bool isExplicit = n.getChoice<bool>("auto_pad", {{"NOTSET", true},
+                                                   {"", true},
+                                                   {"VALID", false},
+                                                   {"SAME_UPPER", false},
+                                                   {"SAME_LOWER", false}});
+  Ints pads = isExplicit ? read("pads", 2 * size, 0) : Ints(2 * size, 0);
+  return {checked("kernel extents", Ints(kernel), size, 1), read("strides", size, 1),
+          read("dilations", size, 1), toShape(ArrayRef(pads).take_front(size)),
+          toShape(ArrayRef(pads).take_back(size))};
+}
+
+void splitPadding(Window &window, size_t i, const Dim &total, bool extraAtEnd) {
+  Dim half = floorDiv(total, 2);
+  window.padsLow[i] = extraAtEnd ? half : total - half;
+  window.padsHigh[i] = total - window.padsLow[i];
+}
+
+Window slidingWindow(Node &n, ArrayRef<int64_t> kernel) {
+  Window window = readWindow(n, kernel);
+  Shape input = shapeOf(n.input(0));
+  if (!n.getString("auto_pad").starts_with("SAME"))
+    return window;
+  for (size_t i = 0; i < window.size(); ++i) {
+    Dim extent = input[window.axis(i)];
+    Dim reach = (ceilDiv(extent, window.strides[i]) - 1) * window.strides[i] + window.span(i);
+    splitPadding(window, i, n.facts.max(reach - extent, 0),
+                 n.getString("auto_pad") == "SAME_UPPER");
+  }
+  return window;
+}
+
+} // namespace tinsmith::importer

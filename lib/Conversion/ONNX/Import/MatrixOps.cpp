@@ -1,0 +1,87 @@
+// Matrix products, and the operators that are built on them.
+#include "Operators.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::importer {
+namespace {
+
+/// NumPy's product: vectors count as matrices, and batch axes broadcast.
+Value multiply(Node &n, Value lhs, Value rhs) {
+  Shape a = shapeOf(lhs), b = shapeOf(rhs);
+  expect(!a.empty() && !b.empty(), "a scalar has no matrix product");
+  n.require(Relation::Equal, a.back(), b[b.size() - std::min<size_t>(b.size(), 2)],
+            sentence("the inner extents of ", a, " and ", b, " must agree"));
+  bool lhsIsVector = a.size() == 1, rhsIsVector = b.size() == 1;
+  if (lhsIsVector)
+    a.insert(a.begin(), 1);
+  if (rhsIsVector)
+    b.push_back(1);
+  a.back() = b[b.size() - 2] = n.facts.simplify(a.back());
+  Shape batch = n.broadcastShape(ArrayRef(a).drop_back(2), ArrayRef(b).drop_back(2));
+  auto batched = [&](Value value, ArrayRef<Dim> shape) {
+    Shape whole = batch;
+    llvm::append_range(whole, shape.take_back(2));
+    return n.broadcastTo(n.reshape(value, shape), whole);
+  };
+  lhs = batched(lhs, a);
+  bool isShared = b.size() == 2 || (product(ArrayRef(b).drop_back(2)) == 1 && product(batch) != 1);
+  Value result =
+      n.matmul(lhs, isShared ? n.reshape(rhs, ArrayRef(b).take_back(2)) : batched(rhs, b));
+  Ints added;
+  if (lhsIsVector)
+    added.push_back(batch.size());
+  if (rhsIsVector)
+    added.push_back(batch.size() + 1);
+  return dropAxes(n, result, added);
+}
+
+Results importMatMul(Node &n) { return multiply(n, n.input(0), n.input(1)); }
+
+Results importGemm(Node &n) {
+  auto matrix = [&](size_t i, StringRef flag) {
+    Value x = n.inputOfRank(i, 2, 2);
+    return n.getInt(flag) ? swapLastAxes(n, x) : x;
+  };
+  auto scaled = [&](Value x, StringRef name) {
+    float factor = n.getFloat(name);
+    expect(!elementTypeOf(x).isInteger() ||
+               (factor == std::floor(factor) && std::abs(factor) < 1e9),
+           "integers need a whole ", name);
+    return factor == 1 ? x : n.binary<MulOp>(x, factor);
+  };
+  Value lhs = matrix(0, "transA");
+  Value result = scaled(multiply(n, lhs, matrix(1, "transB")), "alpha");
+  if (!n.hasInput(2) || n.getFloat("beta") == 0)
+    return result;
+  return n.binary<AddOp>(result, n.broadcastTo(scaled(n.input(2), "beta"), shapeOf(result)));
+}
+
+Results importMatMulInteger(Node &n) {
+  auto centred = [&](size_t i) {
+    Value x = n.cast(n.input(i), n.builder.getI32Type());
+    if (!n.hasInput(i + 2))
+      return x;
+    Value zero = n.cast(n.input(i + 2), n.builder.getI32Type());
+    if (i == 0 && rankOf(zero) == 1 && rankOf(x) > 1)
+      zero = n.reshape(zero, {shapeOf(zero)[0], 1});
+    return n.binary<SubOp>(x, n.broadcastTo(zero, shapeOf(x)));
+  };
+  Value lhs = centred(0);
+  return multiply(n, lhs, centred(1));
+}
+
+} // namespace
+
+Operators matrixOperators() {
+  return {
+      {"Attention", 23, importFunctionBody},
+      {"Gemm", 7, importGemm},
+      {"MatMul", 1, importMatMul},
+      {"MatMulInteger", 10, importMatMulInteger},
+      {"RotaryEmbedding", 23, importFunctionBody},
+  };
+}
+
+} // namespace tinsmith::importer

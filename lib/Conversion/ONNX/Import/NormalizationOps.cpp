@@ -1,0 +1,141 @@
+// Normalisations. Their statistics are taken in at least 32 bits.
+#include "Operators.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::importer {
+namespace {
+
+APFloat epsilon(const Node &n) { return APFloat(n.getFloat("epsilon")); }
+
+Value asInput(Node &n, Value result) { return n.cast(result, elementTypeOf(n.input(0))); }
+
+/// Input `i` as a vector with the element type of `x`.
+Value parameter(Node &n, size_t i, Value x, const Dim &length) {
+  return n.cast(n.conform(n.input(i), length, "each parameter"), elementTypeOf(x));
+}
+
+Results importBatchNorm(Node &n) {
+  expect(!n.getInt("training_mode") && !n.hasOutput(1),
+         "training mode is not supported; export the model for inference");
+  Value x = widen(n, n.inputOfRank(0, 2));
+  Shape shape = shapeOf(x);
+  shape[1] = product(shapeOf(n.input(1)));
+  x = n.conform(x, shape, "for these parameters, the input");
+  auto p =
+      llvm::map_to_vector(axisRange(1, 5), [&](size_t i) { return parameter(n, i, x, shape[1]); });
+  return asInput(n, n.unary<BatchNormOp>(x, p[0], p[1], p[2], p[3], 1, epsilon(n)));
+}
+
+Value layerNorm(Node &n, Value x, int64_t axis, Value scale, Value bias) {
+  Shape shape(ArrayRef<Dim>(shapeOf(x)).drop_front(axis));
+  auto spread = [&](Value value, double otherwise) {
+    Type type = elementTypeOf(x);
+    return n.broadcastTo(value ? n.cast(value, type) : n.scalar(otherwise, type), shape);
+  };
+  scale = spread(scale, 1);
+  return n.unary<LayerNormOp>(x, scale, spread(bias, 0), axis, epsilon(n));
+}
+
+/// Whether the parameters are the same for every slice that is normalised, as tin's ops need.
+bool hasSharedParameters(Node &n, int64_t axis) {
+  return llvm::all_of(n.inputs.drop_front(), [&](Value value) {
+    return !value || (rankOf(value) <= rankOf(n.input(0)) - axis &&
+                      elementTypeOf(value) == elementTypeOf(n.input(0)));
+  });
+}
+
+Results importLayerNorm(Node &n) {
+  Value x = widen(n, n.input(0)), bias = n.hasInput(2) ? n.input(2) : Value();
+  int64_t axis = normalizeAxis(n.getInt("axis"), rankOf(x));
+  Results results;
+  if (hasSharedParameters(n, axis)) {
+    results.push_back(asInput(n, layerNorm(n, x, axis, n.input(1), bias)));
+  } else {
+    Value y = asInput(n, layerNorm(n, x, axis, {}, {}));
+    y = n.binary<MulOp>(y, n.broadcastTo(n.input(1), shapeOf(x)));
+    results.push_back(bias ? n.binary<AddOp>(y, n.broadcastTo(bias, shapeOf(x))) : y);
+  }
+  if (n.hasOutput(1) || n.hasOutput(2)) {
+    Ints axes = axisRange(axis, rankOf(x));
+    Value mean = n.reduce(ReduceKind::Mean, x, axes), centred = n.binary<SubOp>(x, mean);
+    Value variance = n.reduce(ReduceKind::Mean, n.binary<MulOp>(centred, centred), axes);
+    Value deviation = n.unary<SqrtOp>(n.binary<AddOp>(variance, n.getFloat("epsilon")));
+    for (Value statistic : {mean, n.unary<ReciprocalOp>(deviation)})
+      results.push_back(n.cast(statistic, n.getElementType("stash_type")));
+  }
+  return results;
+}
+
+Results importRmsNorm(Node &n) {
+  Value x = widen(n, n.input(0));
+  int64_t axis = normalizeAxis(n.getInt("axis"), rankOf(x));
+  if (!hasSharedParameters(n, axis))
+    return importFunctionBody(n);
+  Value scale = n.broadcastTo(widen(n, n.input(1)), ArrayRef<Dim>(shapeOf(x)).drop_front(axis));
+  return asInput(n, n.unary<RmsNormOp>(x, scale, axis, epsilon(n)));
+}
+
+/// Scales and shifts along axis 1.
+Value affine(Node &n, Value x) {
+  Shape shape = shapeOf(x);
+  auto spread = [&](size_t i) { return n.broadcastAlong(parameter(n, i, x, shape[1]), 1, shape); };
+  Value scaled = n.binary<MulOp>(x, spread(1));
+  return n.binary<AddOp>(scaled, spread(2));
+}
+
+Results importInstanceNorm(Node &n) {
+  return asInput(n, affine(n, layerNorm(n, widen(n, n.inputOfRank(0, 3)), 2, {}, {})));
+}
+
+Results importGroupNorm(Node &n) {
+  Value x = widen(n, n.inputOfRank(0, 2));
+  int64_t groups = n.getInt("num_groups");
+  expect(groups >= 1, "num_groups must be positive, but is ", groups);
+  Shape shape = shapeOf(x), grouped = shape;
+  grouped[1] = divideExactly(n, shape[1], groups, "number of channels");
+  grouped.insert(grouped.begin() + 1, groups);
+  Value y = layerNorm(n, n.reshape(x, grouped), 2, {}, {});
+  // The parameters were for each group at first, and are for each channel since opset 21.
+  return asInput(n, n.opset < 21 ? n.reshape(affine(n, y), shape) : affine(n, n.reshape(y, shape)));
+}
+
+Results importLrn(Node &n) {
+  Value x = widen(n, n.inputOfRank(0, 2));
+  int64_t size = n.getInt("size");
+  expect(size >= 1 && llvm::isInt<32>(size), "the size ", size, " is out of range");
+  Shape shape = shapeOf(x), image{shape[0], 1, shape[1], product(ArrayRef(shape).drop_front(2))};
+  Window window{{size, 1}, {1, 1}, {1, 1}, {(size - 1) / 2, 0}, {size / 2, 0}};
+  Value sums =
+      n.pool(ReduceKind::Sum, n.reshape(n.binary<MulOp>(x, x), image), window, false, image);
+  Value base = n.binary<AddOp>(n.binary<MulOp>(n.reshape(sums, shape), n.getFloat("alpha") / size),
+                               n.getFloat("bias"));
+  return asInput(n, n.binary<DivOp>(x, n.binary<PowOp>(base, n.getFloat("beta"))));
+}
+
+Results importLpNorm(Node &n) {
+  Value x = widen(n, n.input(0));
+  int64_t axis = normalizeAxis(n.getInt("axis"), rankOf(x));
+  Value norm =
+      lpNorm(n, x, n.getInt("p"), [&](Value y) { return n.reduce(ReduceKind::Sum, y, axis); });
+  Value isZero = n.binary<EqualOp>(norm, 0.0);
+  return asInput(n, n.binary<DivOp>(x, n.select(isZero, n.splat(1, norm), norm)));
+}
+
+} // namespace
+
+Operators normalizationOperators() {
+  return {
+      {"BatchNormalization", 7, importBatchNorm, "no training mode"},
+      {"GroupNormalization", 18, importGroupNorm},
+      {"InstanceNormalization", 1, importInstanceNorm},
+      {"LRN", 1, importLrn},
+      {"LayerNormalization", 17, importLayerNorm},
+      {"LpNormalization", 1, importLpNorm},
+      {"MeanVarianceNormalization", 9, importFunctionBody},
+      {"RMSNormalization", 23, importRmsNorm},
+  };
+}
+
+} // namespace tinsmith::importer

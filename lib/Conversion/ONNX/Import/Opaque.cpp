@@ -1,0 +1,96 @@
+// Carries along the nodes and weights that tin cannot express.
+#include "Opaque.h"
+
+#include "GraphImporter.h"
+
+#include "onnx/shape_inference/implementation.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::importer {
+namespace {
+
+OpaqueOp createOpaque(OpBuilder &builder, Location location, onnx::NodeProto node,
+                      ExternalData &external, ValueRange operands, TypeRange results) {
+  external.embed(node);
+  return OpaqueOp::create(builder, location, results, operands, canonicalDomain(node.domain()),
+                          node.op_type(), node.SerializeAsString());
+}
+
+} // namespace
+
+std::string serializeSkeleton(Model &model) {
+  for (onnx::FunctionProto &function : *model.proto.mutable_functions())
+    for (onnx::NodeProto &node : *function.mutable_node())
+      model.external.embed(node);
+  onnx::GraphProto &graph = *model.proto.mutable_graph();
+  onnx::GraphProto aside;
+  auto swapContents = [&] {
+    graph.mutable_node()->Swap(aside.mutable_node());
+    graph.mutable_initializer()->Swap(aside.mutable_initializer());
+    graph.mutable_value_info()->Swap(aside.mutable_value_info());
+  };
+  swapContents();
+  std::string skeleton = model.proto.SerializeAsString();
+  swapContents();
+  return skeleton;
+}
+
+void inferTypesAfresh(Model &model) {
+  onnx::GraphProto &graph = *model.proto.mutable_graph();
+  llvm::StringSet<> custom;
+  for (const onnx::NodeProto &node : graph.node())
+    if (!findSchema(node, model.opsets) && !model.findFunction(node))
+      custom.insert_range(node.output());
+  for (auto *infos : {graph.mutable_value_info(), graph.mutable_output()})
+    for (onnx::ValueInfoProto &info : *infos)
+      if (!custom.contains(info.name()) && info.type().has_tensor_type())
+        info.mutable_type()->mutable_tensor_type()->clear_shape();
+  try {
+    onnx::shape_inference::InferShapes(model.proto);
+  } catch (const std::exception &) { // NOLINT(bugprone-empty-catch)
+    // What could not be inferred stays unranked.
+  }
+}
+
+Value GraphImporter::importWeight(onnx::TensorProto &tensor) {
+  Location nowhere = builder.getUnknownLoc();
+  if (!options.keepUnknownOps || findElementType(tensor.data_type(), builder.getContext())) {
+    ElementsAttr weight = model.weight(tensor, builder.getContext());
+    return ConstantOp::create(builder, nowhere, weight.getType(), weight);
+  }
+  onnx::NodeProto node;
+  node.set_op_type("Constant");
+  node.add_output(tensor.name());
+  onnx::AttributeProto &value = *node.add_attribute();
+  value.set_name("value");
+  value.set_type(onnx::AttributeProto::TENSOR);
+  *value.mutable_t() = tensor;
+  return createOpaque(builder, nowhere, node, model.external, {}, builder.getNoneType())
+      .getResult(0);
+}
+
+void GraphImporter::importOpaque(const onnx::NodeProto &proto, Scope &scope) {
+  auto isGiven = [](const std::string &name) { return !name.empty(); };
+  SmallVector<Value> operands;
+  for (StringRef name : llvm::make_filter_range(proto.input(), isGiven))
+    operands.push_back(lookUp(name, scope));
+  llvm::SetVector<StringRef> captured = capturedNames(proto);
+  for (StringRef name : captured)
+    operands.push_back(lookUp(name, scope));
+
+  auto outputs = llvm::make_filter_range(proto.output(), isGiven);
+  SmallVector<Type> types;
+  for (StringRef name : outputs)
+    types.push_back(signature.typeOf(
+        *declaredTypes.try_emplace(name, &onnx::TypeProto::default_instance()).first->second,
+        name));
+  OpaqueOp op = createOpaque(builder, location, proto, model.external, operands, types);
+  if (!captured.empty())
+    op->setAttr(kCapturesAttr, builder.getStrArrayAttr(captured.getArrayRef()));
+  for (auto [name, result] : llvm::zip(outputs, op.getResults()))
+    define(name, result, scope);
+}
+
+} // namespace tinsmith::importer

@@ -1,0 +1,186 @@
+// Operators that read a shape, or rearrange all of a tensor's elements.
+#include "Operators.h"
+
+#include "tinsmith/Conversion/ONNX/Tensors.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::importer {
+namespace {
+
+Results importShape(Node &n) {
+  Shape shape = shapeOf(n.input(0));
+  int64_t rank = shape.size();
+  auto clamped = [&](int64_t axis) {
+    return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
+  int64_t start = clamped(n.getInt("start"));
+  int64_t count = std::max<int64_t>(clamped(n.getInt("end", rank)) - start, 0);
+  return n.extents(ArrayRef(shape).slice(start, count), count);
+}
+
+Results importSize(Node &n) { return n.extents(product(shapeOf(n.input(0))), {}); }
+
+/// Removes the free extents that both lists have, so that what is left is simple to compare.
+void cancelCommon(Shape &a, Shape &b) {
+  llvm::erase_if(a, [&](const Dim &extent) {
+    auto *match = extent.isConstant() ? b.end() : llvm::find(b, extent);
+    if (match == b.end())
+      return false;
+    b.erase(match);
+    return true;
+  });
+}
+
+Results importReshape(Node &n) {
+  Shape from = shapeOf(n.input(0)), shape = n.knownDims(1), given;
+  std::string why = sentence("a tensor of shape ", from, " must have as many elements as ", shape);
+  Dim *inferred = nullptr;
+  for (auto [axis, extent] : llvm::enumerate(shape)) {
+    if (extent == -1) {
+      expect(!std::exchange(inferred, &extent), "the shape ", shape, " has more than one -1");
+      continue;
+    }
+    if (extent == 0 && !n.getInt("allowzero")) {
+      expect(axis < from.size(), "the shape ", shape, " copies an axis that ", from, " lacks");
+      extent = from[axis];
+    }
+    n.requireAtMost(0, extent, "an extent must not be negative");
+    given.push_back(extent);
+  }
+  checkShape(given, "the new shape");
+  cancelCommon(from, given);
+  if (inferred) {
+    expect(product(given) != 0, "the -1 in ", shape, " could be any number");
+    *inferred = floorDiv(product(from), product(given));
+    given.push_back(*inferred);
+  }
+  n.require(Relation::Equal, product(from), product(given), why);
+  return n.reshape(n.input(0), shape);
+}
+
+Results importFlatten(Node &n) {
+  Shape shape = shapeOf(n.input(0));
+  int64_t rank = shape.size(), axis = n.getInt("axis");
+  if (axis != rank)
+    axis = normalizeAxis(axis, rank);
+  return n.reshape(n.input(0), {product(ArrayRef(shape).take_front(axis)),
+                                product(ArrayRef(shape).drop_front(axis))});
+}
+
+Results importSqueeze(Node &n) {
+  Shape shape = shapeOf(n.input(0));
+  Ints axes = normalizeAxes(n.intsFrom("axes", 1), shape.size());
+  if (!axes.empty()) {
+    for (int64_t axis : axes)
+      n.require(Relation::Equal, shape[axis], 1, "a squeezed axis must have one element");
+    return dropAxes(n, n.input(0), axes);
+  }
+  for (auto [axis, extent] : llvm::enumerate(shape)) {
+    if (extent == 1)
+      axes.push_back(axis);
+    else if (!n.facts.different(extent, 1))
+      n.requireAtMost(2, extent, "without axes, a free extent of 1 would change the result's rank");
+  }
+  return dropAxes(n, n.input(0), axes);
+}
+
+Results importUnsqueeze(Node &n) {
+  Shape shape = shapeOf(n.input(0));
+  Ints axes = n.intsFrom("axes", 1);
+  axes = normalizeAxes(axes, shape.size() + axes.size());
+  llvm::sort(axes);
+  for (int64_t axis : axes)
+    shape.insert(shape.begin() + axis, 1);
+  return n.reshape(n.input(0), shape);
+}
+
+Results importTranspose(Node &n) {
+  int64_t rank = rankOf(n.input(0));
+  Ints permutation = n.attribute("perm") ? normalizeAxes(n.getInts("perm"), rank)
+                                         : llvm::to_vector(llvm::reverse(axisRange(0, rank)));
+  expect(permutation.size() == rank, "the permutation ", permutation, " does not fit rank ", rank);
+  return n.transpose(n.input(0), permutation);
+}
+
+Results importExpand(Node &n) {
+  Shape shape = n.knownDims(1);
+  for (const Dim &extent : shape)
+    n.requireAtMost(0, extent, "an extent must not be negative");
+  return n.broadcastTo(n.input(0), n.broadcastShape(shapeOf(n.input(0)), shape));
+}
+
+Results importTile(Node &n) {
+  Value x = n.input(0);
+  Shape repeats = n.knownDims(1);
+  expect(repeats.size() == rankOf(x), "the repeats ", repeats, " do not fit rank ", rankOf(x));
+  checkMagnitudes(repeats, "repeats");
+  for (const Dim &count : repeats)
+    n.requireAtMost(0, count, "repeats must not be negative");
+  Shape shape = shapeOf(x);
+  checkShape(llvm::to_vector(llvm::concat<Dim>(shape, repeats)), "the repeated shape");
+  return n.create<TileOp>(tensorType(TileOp::resultShape(shape, repeats), elementTypeOf(x)), x,
+                          ArrayRef(repeats));
+}
+
+Results importConcat(Node &n) {
+  int64_t axis = normalizeAxis(n.getInt("axis"), rankOf(n.input(0)));
+  // Exporters write empty constants of any shape, and runtimes skip them.
+  SmallVector<Value> parts;
+  for (size_t i = 0; i < n.inputs.size(); ++i) {
+    Value part = n.inputOfRank(i, rankOf(n.input(0)), rankOf(n.input(0)));
+    if (shapeOf(part)[axis] != 0)
+      parts.push_back(part);
+  }
+  if (parts.empty())
+    return n.input(0);
+  Shape shape = shapeOf(parts.front());
+  for (Value &part : parts) {
+    shape[axis] = shapeOf(part)[axis];
+    part = n.conform(part, shape, "each input");
+  }
+  return n.concat(parts, axis);
+}
+
+int64_t blockSize(Node &n) {
+  int64_t block = n.getInt("blocksize");
+  expect(block >= 1 && llvm::isUInt<16>(block), "the block size ", block, " is out of range");
+  return block;
+}
+
+Results importSpaceToDepth(Node &n) {
+  Value x = n.inputOfRank(0, 4, 4);
+  int64_t block = blockSize(n);
+  Shape s = shapeOf(x);
+  Shape shape{s[0], s[1] * block * block, divideExactly(n, s[2], block, "height"),
+              divideExactly(n, s[3], block, "width")};
+  return n.create<SpaceToDepthOp>(tensorType(shape, elementTypeOf(x)), x, block,
+                                  ChannelOrder::BlockMajor);
+}
+
+Results importDepthToSpace(Node &n) {
+  Value x = n.inputOfRank(0, 4, 4);
+  int64_t block = blockSize(n);
+  Shape s = shapeOf(x);
+  Shape shape{s[0], divideExactly(n, s[1], block * block, "number of channels"), s[2] * block,
+              s[3] * block};
+  auto order = n.getChoice<ChannelOrder>(
+      "mode", {{"DCR", ChannelOrder::BlockMajor}, {"CRD", ChannelOrder::ChannelMajor}});
+  return n.create<DepthToSpaceOp>(tensorType(shape, elementTypeOf(x)), x, block, order);
+}
+
+} // namespace
+
+Operators shapeOperators() {
+  return {
+      {"Concat", 4, importConcat},       {"DepthToSpace", 1, importDepthToSpace},
+      {"Expand", 8, importExpand},       {"Flatten", 1, importFlatten},
+      {"Reshape", 5, importReshape},     {"Shape", 1, importShape},
+      {"Size", 1, importSize},           {"SpaceToDepth", 1, importSpaceToDepth},
+      {"Squeeze", 1, importSqueeze},     {"Tile", 6, importTile},
+      {"Transpose", 1, importTranspose}, {"Unsqueeze", 1, importUnsqueeze},
+  };
+}
+
+} // namespace tinsmith::importer

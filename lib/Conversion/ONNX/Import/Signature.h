@@ -1,0 +1,38 @@
+// The types of a model's inputs, after the user has fixed shapes or values.
+#pragma once
+
+#include "Facts.h"
+#include "Model.h"
+
+#include "tinsmith/Conversion/ONNX/Import.h"
+
+#include "llvm/ADT/StringSet.h"
+
+namespace tinsmith::importer {
+
+class Signature {
+public:
+  struct Input {
+    llvm::StringRef name;
+    mlir::Type type;
+  };
+
+  Signature(const onnx::GraphProto &graph, const ImportOptions &options,
+            mlir::MLIRContext *context);
+
+  /// The type of a tensor that the model declares but tin cannot work out. Only the inputs'
+  /// dimensions are trusted by name; the others get a new one.
+  mlir::Type typeOf(const onnx::TypeProto &type, llvm::StringRef tensorName) const;
+
+  /// Without the weights and the inputs whose values are fixed.
+  std::vector<Input> inputs;
+
+private:
+  void fixShape(const onnx::ValueInfoProto &input, llvm::ArrayRef<int64_t> sizes);
+  Dim freshSymbol(llvm::StringRef tensorName, size_t axis) const;
+
+  mlir::MLIRContext *context;
+  llvm::StringMap<Dim> namedDims;
+};
+
+} // namespace tinsmith::importer

@@ -1,0 +1,120 @@
+// Operators that cut a tensor, or extend it.
+#include "Operators.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::importer {
+namespace {
+
+/// Exporters write "to the end" as this number or a larger one.
+constexpr int64_t kEndless = 1'000'000'000;
+
+/// Counts a negative bound from the end, and clamps it to `[low, high]`.
+Dim resolveBound(Node &n, Dim bound, const Dim &extent, const Dim &low, const Dim &high) {
+  if (std::optional<int64_t> value = bound.constant()) {
+    int64_t limit = std::max(kEndless, extent.constant().value_or(0) + 1);
+    if (*value >= limit || *value <= -limit)
+      return *value > 0 ? high : n.facts.min(low, high);
+  }
+  // In `x[-n:]`, a free `n` of 0 would mean all of `x`, which no model intends.
+  if (bound != 0 && n.facts.atMost(bound, 0))
+    n.requireAtMost(1, -bound, "a slice from the end must not be empty");
+  bound += extent * n.facts.isBelow(bound, 0);
+  return n.facts.min(n.facts.max(bound, low), high);
+}
+
+Results importSlice(Node &n) {
+  Value x = n.input(0);
+  Shape firsts = n.dimsFrom("starts", 1), ends = n.dimsFrom("ends", 2);
+  Ints axes = n.intsFrom("axes", 3), strides = n.intsFrom("steps", 4);
+  axes = normalizeAxes(axes.empty() ? axisRange(0, firsts.size()) : axes, rankOf(x));
+  if (strides.empty())
+    strides.assign(firsts.size(), 1);
+  expect(llvm::all_equal({firsts.size(), ends.size(), axes.size(), strides.size()}),
+         "the starts, ends, axes and steps must have one length, but are ", firsts, ", ", ends,
+         ", ", axes, " and ", strides);
+
+  Shape sizes = shapeOf(x), starts(sizes.size(), 0);
+  Ints steps(sizes.size(), 1);
+  for (auto [first, end, axis, stride] : llvm::zip_equal(firsts, ends, axes, strides)) {
+    expect(stride != 0, "a step must not be 0");
+    Dim extent = sizes[axis];
+    int64_t longest = std::max<int64_t>(extent.constant().value_or(INT32_MAX), 1);
+    int64_t step = std::clamp(stride, -longest, longest);
+    Dim last = step > 0 ? extent : extent - 1;
+    Dim start = resolveBound(n, first, extent, 0, last);
+    Dim stop = resolveBound(n, end, extent, step > 0 ? 0 : -1, last);
+    Dim distance = step > 0 ? stop - start : start - stop;
+    sizes[axis] = ceilDiv(n.facts.max(distance, 0), std::abs(step));
+    starts[axis] = sizes[axis] == 0 ? 0 : start;
+    steps[axis] = n.facts.atMost(sizes[axis], 1) ? 1 : step;
+  }
+  return n.slice(x, starts, sizes, steps);
+}
+
+Results importSplit(Node &n) {
+  Value x = n.input(0);
+  int64_t axis = normalizeAxis(n.getInt("axis"), rankOf(x)), count = n.outputCount();
+  Dim extent = shapeOf(x)[axis];
+  Shape sizes = n.dimsFrom("split", 1);
+  if (sizes.empty()) {
+    expect(n.getInt("num_outputs", count) == count, "num_outputs is ", n.getInt("num_outputs"),
+           ", but the node has ", count);
+    sizes.assign(count, n.attribute("num_outputs") ? ceilDiv(extent, count)
+                                                   : divideExactly(n, extent, count, "extent"));
+    sizes.back() = extent - sizes.front() * (count - 1);
+  }
+  expect(sizes.size() == count, "the sizes ", sizes, " do not fit ", count, " outputs");
+  Results parts;
+  Dim start = 0;
+  for (const Dim &size : sizes) {
+    n.requireAtMost(0, size, "a part's size must not be negative");
+    parts.push_back(n.sliceAxis(x, axis, start, size));
+    start += size;
+  }
+  n.require(Relation::Equal, extent, start, "the parts must add up to the axis");
+  return parts;
+}
+
+Results importPad(Node &n) {
+  Value x = n.input(0);
+  int64_t rank = rankOf(x);
+  Shape pads = n.dimsFrom("pads", 1);
+  Ints axes = n.hasInput(3) ? normalizeAxes(n.knownInts(3), rank) : axisRange(0, rank);
+  expect(pads.size() == 2 * axes.size(), "the pads ", pads, " do not fit ", axes.size(), " axes");
+  checkMagnitudes(pads, "pads");
+  auto mode = n.getChoice<PadMode>("mode", {{"constant", PadMode::Constant},
+                                            {"edge", PadMode::Edge},
+                                            {"reflect", PadMode::Reflect},
+                                            {"wrap", PadMode::Wrap}});
+
+  // A negative amount crops.
+  Shape kept = shapeOf(x), starts(rank, 0), low(rank, 0), high(rank, 0);
+  for (auto [i, axis] : llvm::enumerate(axes)) {
+    low[axis] = n.facts.max(pads[i], 0);
+    high[axis] = n.facts.max(pads[i + axes.size()], 0);
+    starts[axis] = low[axis] - pads[i];
+    Dim cropped = starts[axis] + high[axis] - pads[i + axes.size()];
+    n.requireAtMost(cropped, kept[axis], "negative pads must not remove more than there is");
+    kept[axis] = kept[axis] - cropped;
+    if (mode != PadMode::Constant && low[axis] + high[axis] != 0)
+      n.requireAtMost(1, kept[axis], "an axis whose elements are repeated must not be empty");
+  }
+  bool hasFill = n.hasInput(2) && product(shapeOf(n.input(2))) != 0;
+  Value fill = hasFill ? n.scalarInput(2) : n.scalar(n.getFloat("value"), elementTypeOf(x));
+  return n.pad(n.slice(x, starts, kept, Ints(rank, 1)), low, high, mode, fill);
+}
+
+} // namespace
+
+Operators sliceOperators() {
+  return {
+      {"CenterCropPad", 18, importFunctionBody},
+      {"Pad", 2, importPad},
+      {"Slice", 1, importSlice},
+      {"Split", 2, importSplit},
+  };
+}
+
+} // namespace tinsmith::importer
