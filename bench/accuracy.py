@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-
-from bench.inputs import Array
+from tinsmith._arrays import Array
 
 ERROR_BOUND = 1e-4
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
+from tinsmith._samples import Feed
 
-from bench.inputs import Feed
 from bench.peers import load_oracle
 
 

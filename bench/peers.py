@@ -6,9 +6,10 @@ from functools import partial
 from pathlib import Path
 
 import onnxruntime
+from tinsmith._arrays import Array
+from tinsmith._samples import Feed
 
 from bench.errors import BenchError
-from bench.inputs import Array, Feed
 
 # A loaded model: takes its inputs by name, gives all of its outputs in order.
 Runner = Callable[[Feed], Sequence[Array]]

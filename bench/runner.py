@@ -1,6 +1,6 @@
 """Takes one model through the benchmark: compile, check, time, measure."""
 
-import sysconfig
+import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +8,9 @@ from functools import partial
 from pathlib import Path
 
 import tinsmith
+from tinsmith import _samples as inputs
 
-from bench import accuracy, cache, cost, inputs, liveness, timing
+from bench import accuracy, cache, cost, liveness, timing
 from bench.errors import BenchError
 from bench.models import Model
 from bench.peers import PEERS, Runner, load_oracle
@@ -83,10 +84,10 @@ def _time(path: Path, ours: Runner, feed: inputs.Feed, threads: int, settings: S
 
 
 def _footprint(path: Path, artifact: tinsmith.Artifact, feed: inputs.Feed, cpu: str) -> Footprint:
-    command = Path(sysconfig.get_path("scripts")) / "tinsmith"
+    command = [sys.executable, "-m", "tinsmith", "compile"]
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch) / "model.tin"
-        compile_cost = cost.measure([command, "compile", path, "--cpu", cpu, "-o", output])
+        compile_cost = cost.measure([*command, path, "--cpu", cpu, "-o", output])
     info = sized = artifact.info()
     if inputs.choose_sizes(info["inputs"], {}):
         # A symbolic artifact sizes its arena per call, so take the plan for the timed shapes.

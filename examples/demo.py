@@ -10,8 +10,9 @@ from pathlib import Path
 
 import tinsmith
 from rich.console import Console
+from tinsmith import _samples as inputs
 
-from bench import accuracy, inputs, peers, timing
+from bench import accuracy, peers, timing
 from bench.errors import BenchError
 from bench.results import TINSMITH, Timing
 from examples.digits import drawings

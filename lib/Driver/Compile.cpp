@@ -3,9 +3,9 @@
 
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
+#include "tinsmith/Driver/Signature.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 
@@ -47,6 +47,14 @@ ArtifactMetadata metadataOf(ModuleOp module) {
   return metadata;
 }
 
+void nameInputsAndOutputs(func::FuncOp function) {
+  Builder builder(function.getContext());
+  for (auto [index, name] : llvm::enumerate(inputNames(function)))
+    function.setArgAttr(index, tin::TinDialect::kNameAttr, builder.getStringAttr(name));
+  for (auto [index, name] : llvm::enumerate(outputNames(function)))
+    function.setResultAttr(index, tin::TinDialect::kNameAttr, builder.getStringAttr(name));
+}
+
 bool isFused(ModuleOp module) {
   return module.walk([](tin::KernelOp) { return WalkResult::interrupt(); }).wasInterrupted();
 }
@@ -84,6 +92,9 @@ LogicalResult checkFunction(func::FuncOp function) {
     if (!isRunnableType(type))
       return function.emitError("an input or output has the type ")
              << type << ", which is not a tensor of numbers with a known shape";
+  if (std::set<std::string> unbound = unboundDimensions(function); !unbound.empty())
+    return function.emitError("the dimension '")
+           << *unbound.begin() << "' is no extent of an input";
   return success();
 }
 
@@ -109,6 +120,8 @@ llvm::Expected<ArtifactBuffer> compile(Module module, const CompileOptions &opti
     return targets.takeError();
   if (llvm::Error error = checkRunnable(module))
     return std::move(error);
+
+  module.op().walk(nameInputsAndOutputs);
 
   // The earlier phases do not look inside kernels.
   Phase done =

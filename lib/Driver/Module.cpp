@@ -8,7 +8,6 @@
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassInstrumentation.h"
-#include "mlir/Pass/PassRegistry.h"
 
 using namespace mlir;
 
@@ -158,13 +157,10 @@ llvm::Error Module::run(PassManager &passes) {
 }
 
 llvm::Error Module::runPasses(StringRef pipeline) {
-  registerPasses();
   std::unique_ptr<PassManager> passes = makePassManager();
-  std::string complaint;
-  llvm::raw_string_ostream stream(complaint);
-  if (failed(parsePassPipeline(pipeline, *passes, stream)))
-    return llvm::createStringError("cannot read the pipeline '" + pipeline +
-                                   "': " + StringRef(complaint).trim());
+  for (StringRef step : splitPipeline(pipeline))
+    if (llvm::Error error = addStep(*passes, step))
+      return error;
   return run(*passes);
 }
 

@@ -71,6 +71,40 @@ void buildPhases(OpPassManager &modulePasses, Phase after, Phase last) {
       description.build(modulePasses);
 }
 
+std::vector<StringRef> splitPipeline(StringRef text) {
+  std::vector<StringRef> steps;
+  size_t start = 0;
+  int depth = 0;
+  for (auto [position, character] : llvm::enumerate(text)) {
+    depth += StringRef("({").contains(character) - StringRef(")}").contains(character);
+    if (character == ',' && depth == 0)
+      steps.push_back(text.slice(std::exchange(start, position + 1), position).trim());
+  }
+  steps.push_back(text.substr(start).trim());
+  llvm::erase(steps, "");
+  return steps;
+}
+
+llvm::Error addStep(OpPassManager &modulePasses, StringRef step) {
+  registerPasses();
+  std::string complaint;
+  llvm::raw_string_ostream stream(complaint);
+  auto complain = [&](const Twine &message) {
+    stream << message;
+    return failure();
+  };
+  // MLIR's parser would have the user spell out which passes run on functions.
+  auto [name, options] = step.split('{');
+  const PassRegistryEntry *entry = PassPipelineInfo::lookup(name.trim());
+  entry = entry ? entry : PassInfo::lookup(name.trim());
+  bool plain = entry && (!step.contains('{') || options.consume_back("}"));
+  if (succeeded(plain ? entry->addToPipeline(modulePasses, options, complain)
+                      : parsePassPipeline(step, modulePasses, stream)))
+    return llvm::Error::success();
+  return llvm::createStringError("cannot read the pipeline '" + step +
+                                 "': " + StringRef(complaint).trim());
+}
+
 void registerDialects(DialectRegistry &registry) {
   registry.insert<tin::TinDialect, func::FuncDialect>();
 #ifdef HAS_TinCpu

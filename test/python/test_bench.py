@@ -10,8 +10,9 @@ import numpy as np
 import onnx
 import pytest
 from rich.console import Console
+from tinsmith import _samples as inputs
 
-from bench import cache, cost, inputs, report, timing
+from bench import cache, cost, report, timing
 from bench.accuracy import relative_error, worst_error
 from bench.errors import BenchError
 from bench.liveness import peak_live_bytes

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mlir/Pass/PassManager.h"
+#include "llvm/Support/Error.h"
 
 namespace tinsmith {
 
@@ -19,6 +20,12 @@ struct PhaseDescription {
 llvm::ArrayRef<PhaseDescription> phases();
 /// Adds the phases that follow `after`, up to and including `last`.
 void buildPhases(mlir::OpPassManager &modulePasses, Phase after, Phase last);
+
+/// Splits at the commas that are outside options and nested pipelines.
+std::vector<llvm::StringRef> splitPipeline(llvm::StringRef text);
+/// Adds a pass or a phase at the depth that it runs at: "cse", "decompose{keep=tile}", or a
+/// nested pipeline in MLIR's syntax.
+llvm::Error addStep(mlir::OpPassManager &modulePasses, llvm::StringRef step);
 
 void registerDialects(mlir::DialectRegistry &registry);
 /// Makes every pass, and every phase that has passes, known by name. It may be called again.

@@ -4,11 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bench.models import Sizes
+from tinsmith._arrays import Array, as_dtype
 
-Array = NDArray[Any]
 Feed = dict[str, Array]
 # The entries of an artifact's info()["inputs"]: name, dtype, and a shape of ints or names.
 Signature = Sequence[Mapping[str, Any]]
@@ -19,7 +17,7 @@ SEQUENCE_LENGTH = 128
 TOKEN_LIMIT = 100
 
 
-def choose_sizes(signature: Signature, given: Sizes) -> dict[str, int]:
+def choose_sizes(signature: Signature, given: Mapping[str, int]) -> dict[str, int]:
     """A value for every symbolic dimension: the one given, else a usual one for its place."""
     sizes = dict(given)
     for entry in signature:
@@ -29,13 +27,13 @@ def choose_sizes(signature: Signature, given: Sizes) -> dict[str, int]:
     return sizes
 
 
-def generate(signature: Signature, given: Sizes) -> Feed:
+def generate(signature: Signature, given: Mapping[str, int]) -> Feed:
     sizes = choose_sizes(signature, given)
     rng = np.random.default_rng(0)
     feed = {}
     for entry in signature:
         shape = tuple(sizes[dim] if isinstance(dim, str) else dim for dim in entry["shape"])
-        dtype = np.dtype(entry["dtype"])
+        dtype = as_dtype(entry["dtype"])
         feed[entry["name"]] = np.array(_values(entry["name"].lower(), shape, dtype, rng), dtype)
     return feed
 

@@ -1,0 +1,272 @@
+// Errors, text, arrays, shapes and attributes, between C++ and Python.
+#include "Conversions.h"
+
+#include "tinsmith/Driver/BuildOp.h"
+
+#include "mlir/AsmParser/AsmParser.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace tinsmith::python {
+namespace {
+
+struct ElementType {
+  tin_type type;
+  char numpyKind;
+  StringLiteral mlirName;
+};
+
+constexpr ElementType kElementTypes[] = {
+    {TIN_TYPE_FLOAT32, 'f', "f32"},  {TIN_TYPE_INT64, 'i', "i64"},   {TIN_TYPE_INT32, 'i', "i32"},
+    {TIN_TYPE_INT16, 'i', "i16"},    {TIN_TYPE_INT8, 'i', "i8"},     {TIN_TYPE_UINT64, 'u', "ui64"},
+    {TIN_TYPE_UINT32, 'u', "ui32"},  {TIN_TYPE_UINT16, 'u', "ui16"}, {TIN_TYPE_UINT8, 'u', "ui8"},
+    {TIN_TYPE_FLOAT64, 'f', "f64"},  {TIN_TYPE_FLOAT16, 'f', "f16"}, {TIN_TYPE_BOOL, 'b', "i1"},
+    {TIN_TYPE_BFLOAT16, 'V', "bf16"}};
+
+std::string describe(py::handle value) { return py::repr(value); }
+
+std::optional<int64_t> toInteger(py::handle value) {
+  py::detail::make_caster<int64_t> caster;
+  if (py::isinstance<py::bool_>(value) || !caster.load(value, /*convert=*/false))
+    return std::nullopt;
+  return int64_t(caster);
+}
+
+std::optional<tin::Dim> toDim(py::handle value, MLIRContext &context) {
+  if (!py::isinstance<py::str>(value))
+    return toInteger(value);
+  ScopedDiagnosticHandler quiet(&context, [](Diagnostic &) {});
+  std::string text = "#tin.dims<" + value.cast<std::string>() + ">";
+  size_t read = 0;
+  auto dims = dyn_cast_if_present<tin::DimsAttr>(parseAttribute(text, &context, {}, &read));
+  if (!dims || read != text.size() || dims.getDims().size() != 1)
+    return std::nullopt;
+  return dims.getDims().front();
+}
+
+std::optional<tin::Shape> toDims(py::handle values, MLIRContext &context) {
+  if (py::isinstance<py::array>(values))
+    return toDims(values.attr("tolist")(), context);
+  if (!py::isinstance<py::list>(values) && !py::isinstance<py::tuple>(values))
+    return std::nullopt;
+  tin::Shape dims;
+  for (py::handle value : values) {
+    std::optional<tin::Dim> dim = toDim(value, context);
+    if (!dim)
+      return std::nullopt;
+    dims.push_back(*dim);
+  }
+  return dims;
+}
+
+template <typename... Attributes>
+struct Enumerations {
+  static std::optional<StringRef> nameOf(Attribute attribute) {
+    return TypeSwitch<Attribute, std::optional<StringRef>>(attribute)
+        .template Case<Attributes...>(
+            [](auto known) { return tin::stringifyEnum(known.getValue()); })
+        .Default(std::nullopt);
+  }
+
+  static void addNamed(StringRef name, MLIRContext &context, SmallVector<Attribute> &found) {
+    auto add = [&]<typename Kind>(Kind kind) {
+      if (auto value = tin::symbolizeEnum<decltype(kind.getValue())>(name))
+        found.push_back(Kind::get(&context, *value));
+    };
+    (add(Attributes()), ...);
+  }
+};
+using TinEnumerations =
+    Enumerations<tin::ReduceKindAttr, tin::PadModeAttr, tin::RelationAttr, tin::ChannelOrderAttr>;
+
+py::object toPython(Operation *op, NamedAttribute named) {
+  Attribute attribute = named.getValue();
+  if (auto constant = dyn_cast<tin::ConstantOp>(op);
+      constant && attribute == constant.getValueAttr())
+    return toNumpy(tin::Array::fromAttribute(constant.getValue()));
+  if (auto opaque = dyn_cast<tin::OpaqueOp>(op);
+      opaque && named.getName() == opaque.getNodeAttrName())
+    return py::bytes(opaque.getNode().str());
+  if (std::optional<StringRef> name = TinEnumerations::nameOf(attribute))
+    return toText(*name);
+  return TypeSwitch<Attribute, py::object>(attribute)
+      .Case([](UnitAttr) { return py::bool_(true); })
+      .Case([](BoolAttr flag) { return py::bool_(flag.getValue()); })
+      .Case([](IntegerAttr number) {
+        return py::int_(
+            py::str(llvm::toString(number.getValue(), 10, !number.getType().isUnsignedInteger())));
+      })
+      .Case([](FloatAttr number) { return py::float_(number.getValueAsDouble()); })
+      .Case([](StringAttr text) { return toText(text.getValue()); })
+      .Case(
+          [](DenseI64ArrayAttr list) { return python::toPython(tin::toShape(list.asArrayRef())); })
+      .Case([](tin::DimsAttr list) { return python::toPython(list.getDims()); })
+      .Default([](Attribute other) { return toText(llvm::formatv("{0}", other).str()); });
+}
+
+/// Every attribute that a value could mean. The op's definition chooses among them.
+SmallVector<Attribute> readings(py::handle value, MLIRContext &context) {
+  Builder builder(&context);
+  SmallVector<Attribute> found;
+  if (py::isinstance<py::bool_>(value))
+    return {builder.getUnitAttr()};
+  if (std::optional<int64_t> integer = toInteger(value))
+    return {builder.getI64IntegerAttr(*integer), builder.getF32FloatAttr(float(*integer))};
+  if (py::isinstance(value, py::module_::import("numbers").attr("Real")))
+    return {builder.getF32FloatAttr(float(value.cast<double>()))};
+  if (py::isinstance<py::str>(value) || py::isinstance<py::bytes>(value)) {
+    found.push_back(builder.getStringAttr(value.cast<std::string>()));
+    TinEnumerations::addNamed(value.cast<std::string>(), context, found);
+  } else if (std::optional<tin::Shape> dims = toDims(value, context)) {
+    if (auto numbers = tin::constantShape(*dims))
+      found.push_back(builder.getDenseI64ArrayAttr(*numbers));
+    found.push_back(tin::DimsAttr::get(&context, *dims));
+  }
+  return found;
+}
+
+} // namespace
+
+py::str toText(StringRef text) {
+  return py::reinterpret_steal<py::str>(
+      PyUnicode_DecodeUTF8(text.data(), Py_ssize_t(text.size()), "backslashreplace"));
+}
+
+void raise(const Twine &message, const char *kind, const py::tuple &details) {
+  py::object type = py::module_::import("tinsmith.errors").attr(kind);
+  py::set_error(type, type(toText(message.str()), *details));
+  throw py::error_already_set();
+}
+
+void check(llvm::Error error) {
+  if (error)
+    raise(llvm::toString(std::move(error)));
+}
+
+tin_type typeOf(const py::dtype &dtype) {
+  for (const ElementType &element : kElementTypes)
+    if (element.numpyKind == dtype.kind() && tin_type_bits(element.type) == 8 * dtype.itemsize() &&
+        (element.numpyKind != 'V' || std::string(py::str(dtype)) == tin_type_name(element.type)))
+      return element.type;
+  return 0;
+}
+
+py::dtype toDtype(tin_type type) {
+  if (type == TIN_TYPE_BFLOAT16)
+    return py::module_::import("tinsmith._arrays").attr("bfloat16")();
+  return py::dtype(tin_type_name(type));
+}
+
+py::object toDtype(Type elementType) {
+  std::string name = llvm::formatv("{0}", elementType);
+  for (const ElementType &element : kElementTypes)
+    if (element.mlirName == name)
+      return toDtype(element.type);
+  return py::none();
+}
+
+Type toElementType(const py::dtype &dtype, MLIRContext &context) {
+  for (const ElementType &element : kElementTypes)
+    if (element.type == typeOf(dtype))
+      return parseType(element.mlirName, &context);
+  raise("a tensor cannot have the type " + std::string(py::str(dtype)));
+}
+
+py::array toDenseArray(py::handle value, const Twine &what, tin_type wanted) {
+  constexpr int kLayout = int(py::array::c_style) | py::detail::npy_api::NPY_ARRAY_ALIGNED_;
+  auto array = py::reinterpret_borrow<py::array>(value);
+  if (!py::isinstance<py::array>(value) || (array.flags() & kLayout) != kLayout ||
+      array.dtype().byteorder() == '>')
+    array = py::module_::import("tinsmith._arrays")
+                .attr("dense")(value, toText(what.str()),
+                               wanted ? py::object(toDtype(wanted)) : py::none());
+  if (!typeOf(array.dtype()))
+    raise(what + " has the type " + std::string(py::str(array.dtype())) +
+          ", but it must hold real numbers or booleans");
+  return array;
+}
+
+tin::Array toArray(const py::array &dense, MLIRContext &context) {
+  tin::Array array(SmallVector<int64_t>(dense.shape(), dense.shape() + dense.ndim()),
+                   toElementType(dense.dtype(), context));
+  std::memcpy(array.mutableBytes(), dense.data(), dense.nbytes());
+  return array;
+}
+
+py::array toNumpy(const tin::Array &array) {
+  return {py::dtype(toDtype(array.elementType())), array.shape().vec(), array.bytes()};
+}
+
+void forEachFeed(const py::dict &feeds, const py::list &names,
+                 function_ref<void(size_t, py::handle)> take) {
+  auto refuse = [&](const Twine &cause) {
+    for (auto [name, value] : feeds)
+      if (!names.contains(name))
+        raise("the model has no input named " + describe(name) + "; its inputs are " +
+              describe(names));
+    raise(cause + "; the model's inputs are " + describe(names));
+  };
+  for (size_t index = 0; index < names.size(); ++index) {
+    auto value = py::reinterpret_borrow<py::object>(
+        PyDict_GetItemWithError(feeds.ptr(), py::object(names[index]).ptr()));
+    if (PyErr_Occurred())
+      throw py::error_already_set();
+    if (!value)
+      refuse("input " + describe(names[index]) + " is missing");
+    take(index, value);
+  }
+  if (feeds.size() > names.size())
+    refuse("there are too many inputs");
+}
+
+py::tuple toPython(ArrayRef<tin::Dim> dims) {
+  py::list list;
+  for (const tin::Dim &dim : dims)
+    list.append(dim.isConstant() ? py::object(py::int_(*dim.constant())) : toText(dim.str()));
+  return {list};
+}
+
+tin::Shape toExtents(py::handle shape, MLIRContext &context) {
+  std::optional<tin::Shape> dims = toDims(shape, context);
+  if (!dims || llvm::any_of(*dims, [](const tin::Dim &dim) { return provablyBelow(dim, 0); }))
+    raise("a shape is a tuple of extents such as (\"batch\", \"2*length\", 8), none of them "
+          "negative, but this is " +
+          describe(shape));
+  return *dims;
+}
+
+py::dict attributesOf(Operation *op) {
+  py::dict attributes;
+  for (StringAttr name : op->getName().getAttributeNames())
+    if (takesAttribute(op->getName(), name, UnitAttr::get(op->getContext())))
+      attributes[toText(name)] = false;
+  for (NamedAttribute attribute : op->getAttrDictionary())
+    attributes[toText(attribute.getName())] = toPython(op, attribute);
+  return attributes;
+}
+
+Attribute toAttribute(py::handle value, OperationName op, StringRef name) {
+  MLIRContext &context = *op.getContext();
+  auto known =
+      llvm::map_to_vector(op.getAttributeNames(), [](StringAttr s) { return s.getValue(); });
+  if (!llvm::is_contained(known, name) && !name.contains('.'))
+    raise("'" + op.getStringRef() + "' has no attribute '" + name + "'; it has " +
+          (known.empty() ? "none" : llvm::join(known, ", ")));
+  if (op.getStringRef() == tin::ConstantOp::getOperationName() && name == "value")
+    return toArray(toDenseArray(value, "a constant"), context).toAttribute();
+  if (value.is_none())
+    return {};
+
+  std::string complaint;
+  for (Attribute attribute : readings(value, context))
+    if (takesAttribute(op, name, attribute, &complaint))
+      return value.ptr() == Py_False ? Attribute() : attribute;
+  // No op takes a type as an attribute, so this asks what the op does take.
+  takesAttribute(op, name, TypeAttr::get(NoneType::get(&context)), &complaint);
+  StringRef wanted = StringRef(complaint).split("constraint: ").second;
+  raise("the attribute '" + name + "' of '" + op.getStringRef() + "' cannot be " + describe(value) +
+        (wanted.empty() ? "" : "; it takes: ") + wanted);
+}
+
+} // namespace tinsmith::python

@@ -1,0 +1,260 @@
+// The extension's entry point, and what Python does with a module as a whole.
+#include "Graph.h"
+#include "Session.h"
+#ifdef HAS_TinInterpreter
+#include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
+#endif
+#include "tinsmith/Driver/BuildOp.h"
+#include "tinsmith/Driver/Compile.h"
+#include "tinsmith/Driver/Signature.h"
+
+#include "mlir/Pass/PassRegistry.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+using namespace mlir;
+
+namespace tinsmith::python {
+namespace {
+
+using GraphPointer = std::shared_ptr<Graph>;
+using Shapes = std::map<std::string, std::vector<int64_t>>;
+
+/// A module that Python has not seen yet needs no GIL.
+template <typename Action>
+auto withoutGil(Action action) {
+  py::gil_scoped_release release;
+  return action();
+}
+
+/// `bytes` are the model, or else `name` is its path.
+GraphPointer import(const std::string &name, const std::optional<py::bytes> &bytes, Shapes shapes,
+                    const std::map<std::string, py::object> &constants,
+                    std::vector<std::string> outputs, bool keepUnknownOps) {
+  Module module(name);
+  std::set<std::string> inputsToPin;
+  ImportOptions options{std::move(shapes), {}, &inputsToPin, std::move(outputs), keepUnknownOps};
+  for (const auto &[input, value] : constants)
+    options.constants[input] =
+        toArray(toDenseArray(value, "input '" + input + "'"), module.context());
+  std::string_view data = bytes ? std::string_view(*bytes) : "";
+  llvm::Error error = withoutGil(
+      [&] { return bytes ? module.importBytes(data, options) : module.importFile(name, options); });
+  if (error && !inputsToPin.empty())
+    raise(llvm::toString(std::move(error)), "ConstantsNeededError",
+          py::make_tuple(toTexts(inputsToPin)));
+  check(std::move(error));
+  return std::make_shared<Graph>(std::move(module));
+}
+
+GraphPointer parse(const std::string &text, const std::string &name) {
+  llvm::SourceMgr source;
+  source.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(text, name), SMLoc());
+  Module module(name);
+  check(module.parse(source));
+  return std::make_shared<Graph>(std::move(module));
+}
+
+GraphPointer empty(const std::string &name) {
+  Module module(name);
+  addMainFunction(module);
+  return std::make_shared<Graph>(std::move(module));
+}
+
+func::FuncOp mainOf(Graph &graph) { return check(mainFunction(graph.module())); }
+
+py::str print(Graph &graph, bool resumable) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  graph.module().print(stream, resumable);
+  return toText(text);
+}
+
+std::vector<std::shared_ptr<OpHandle>> opsOf(Graph &graph, const std::set<std::string> &names) {
+  for (const std::string &name : names)
+    if (!RegisteredOperationName::lookup(name, &graph.module().context()))
+      raise("there is no op named '" + name + "'; names are like 'tin.conv'");
+  std::vector<std::shared_ptr<OpHandle>> ops;
+  mainOf(graph).getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (names.empty() ? !op->hasTrait<OpTrait::IsTerminator>()
+                      : names.contains(op->getName().getStringRef().str()))
+      ops.push_back(graph.handleOf(op));
+  });
+  return ops;
+}
+
+py::list named(Graph &graph, ArrayRef<std::string> names, ValueRange values) {
+  py::list pairs;
+  for (auto [name, value] : llvm::zip(names, values))
+    pairs.append(py::make_tuple(toText(name), graph.handleOf(value)));
+  return pairs;
+}
+
+void checkNewName(const std::string &name, ArrayRef<std::string> taken) {
+  if (name.empty() || llvm::is_contained(taken, name))
+    raise("the name '" + name + "' is empty or already taken");
+}
+
+ValueHandle addNamedInput(Graph &graph, const std::string &name, py::handle shape,
+                          const py::dtype &dtype) {
+  MLIRContext &context = graph.module().context();
+  Type type = tin::tensorType(toExtents(shape, context), toElementType(dtype, context));
+  checkNewName(name, inputNames(mainOf(graph)));
+  return graph.handleOf(addInput(mainOf(graph), name, type));
+}
+
+void addNamedOutput(Graph &graph, const std::string &name, const ValueHandle &value) {
+  func::FuncOp function = mainOf(graph);
+  checkNewName(name, outputNames(function));
+  addOutput(function, name, graph.valueIn(&function.front(), value));
+}
+
+/// Inserts beside `anchor`, or else last. The op stands for `node`, or for the nodes of `origin`.
+std::shared_ptr<OpHandle> build(Graph &graph, const std::string &name,
+                                const std::vector<ValueHandle> &operands,
+                                const std::map<std::string, py::object> &attributes,
+                                py::handle shape, const std::optional<py::dtype> &dtype,
+                                const OpHandle *anchor, bool after, const OpHandle *origin,
+                                const std::string &node) {
+  MLIRContext &context = graph.module().context();
+  auto kind = RegisteredOperationName::lookup(name, &context);
+  if (!kind || !isa<tin::TinDialect>(kind->getDialect()) ||
+      !kind->hasTrait<OpTrait::ZeroRegions>() || kind->hasTrait<OpTrait::IsTerminator>())
+    raise("there is no op named '" + name + "' to build; names are like 'tin.conv'");
+  OpRequest request{*kind};
+  if (!shape.is_none())
+    request.shape = toExtents(shape, context);
+  if (dtype)
+    request.elementType = toElementType(*dtype, context);
+  for (const auto &[key, value] : attributes)
+    if (Attribute attribute = toAttribute(value, *kind, key))
+      request.attributes.set(key, attribute);
+
+  Operation *next = anchor ? anchor->get() : mainOf(graph).front().getTerminator();
+  if (anchor && anchor->graph.get() != &graph)
+    raise("the builder's op belongs to another module");
+  next = after ? next->getNextNode() : next;
+  if (!next)
+    raise("nothing can follow the end of a block");
+  for (const ValueHandle &operand : operands) {
+    request.operands.push_back(graph.valueIn(next->getBlock(), operand));
+    if (Operation *source = request.operands.back().getDefiningOp();
+        source && !source->isBeforeInBlock(next))
+      raise("an operand of '" + name + "' is computed later than where the builder inserts");
+  }
+  OpBuilder builder(next);
+  Location location = builder.getUnknownLoc();
+  if (!node.empty())
+    location = NameLoc::get(builder.getStringAttr(node));
+  else if (origin && origin->op && origin->graph.get() == &graph)
+    location = origin->op->getLoc();
+  Operation *op = buildOp(builder, location, std::move(request));
+  if (!op)
+    check(graph.module().takeError());
+  return graph.handleOf(op);
+}
+
+py::list interpret(Graph &graph, const py::dict &feeds) {
+  // Reading the feeds may run Python code, which cannot reach a clone.
+  Module module = graph.module().clone();
+  check(checkRunnable(module));
+  func::FuncOp function = check(mainFunction(module));
+  std::vector<std::string> names = inputNames(function);
+  SmallVector<tin::Array> inputs;
+  forEachFeed(feeds, toTexts(names), [&](size_t index, py::handle value) {
+    tin_type wanted = typeOf(toDtype(tin::elementTypeOf(function.getArgument(index))));
+    inputs.push_back(
+        toArray(toDenseArray(value, "input '" + names[index] + "'", wanted), module.context()));
+  });
+  py::list results;
+#ifdef HAS_TinInterpreter
+  auto outputs = tin::interpret(function, inputs);
+  if (failed(outputs))
+    check(module.takeError());
+  for (const tin::Array &output : *outputs)
+    results.append(toNumpy(output));
+#else
+  raise("this build has no interpreter");
+#endif
+  return results;
+}
+
+/// Gives the module up, so that each weight is freed once it is rewritten.
+py::object compileGraph(Graph &graph, std::string target, std::string triple, std::string cpu,
+                        std::string tilesFor, bool tuned) {
+  CompileOptions options{std::move(target), std::move(triple), std::move(cpu), std::move(tilesFor)};
+  options.codegen.tuned = tuned;
+  Module module = graph.giveUp();
+  // Other threads could reach a context that is shared.
+  bool shared = module.hasClones();
+  auto action = [&] { return compile(std::move(module), options); };
+  return toArtifact(check(shared ? action() : withoutGil(action)));
+}
+
+void runPasses(Graph &graph, const std::string &pipeline) {
+  Module &module = graph.module();
+  graph.change([&] { check(module.runPasses(pipeline)); });
+}
+
+void bindGraph(py::module_ &core) {
+  py::classh<Graph>(core, "Graph")
+      .def_static("import_onnx", import)
+      .def_static("parse", parse)
+      .def_static("empty", empty)
+      .def("name", [](Graph &self) { return toText(self.module().name()); })
+      .def("clone", [](Graph &self) { return std::make_shared<Graph>(self.module().clone()); })
+      .def("cut",
+           [](Graph &self, const std::vector<std::string> &inputs,
+              const std::vector<std::string> &outputs) {
+             return std::make_shared<Graph>(check(cut(self.module(), inputs, outputs)));
+           })
+      .def("print", print)
+      .def("verify", [](Graph &self) { check(self.module().verify()); })
+      .def("run_passes", runPasses)
+      .def("transact",
+           [](Graph &self, const py::function &action) { self.transact([&] { action(); }); })
+      .def("take_remarks", [](Graph &self) { return toTexts(self.module().takeRemarks()); })
+      .def("remove_dead_ops",
+           [](Graph &self) {
+             func::FuncOp function = mainOf(self);
+             self.change([&] { removeDeadOps(function); });
+             self.module().releaseUnusedWeights();
+           })
+      .def("ops", opsOf)
+      .def("inputs",
+           [](Graph &self) {
+             return named(self, inputNames(mainOf(self)), mainOf(self).getArguments());
+           })
+      .def("outputs",
+           [](Graph &self) {
+             return named(self, outputNames(mainOf(self)),
+                          mainOf(self).front().getTerminator()->getOperands());
+           })
+      .def("tensor",
+           [](Graph &self, const std::string &name) {
+             return self.handleOf(check(findNamedTensor(self.module(), name)));
+           })
+      .def("add_input", addNamedInput)
+      .def("add_output", addNamedOutput)
+      .def("build", build)
+      .def("interpret", interpret)
+      .def("compile", compileGraph);
+}
+
+} // namespace
+} // namespace tinsmith::python
+
+PYBIND11_MODULE(_core, core) {
+  using namespace tinsmith::python;
+  // LLVM would end the process, where Python can raise MemoryError.
+  llvm::install_bad_alloc_error_handler([](void *, const char *, bool) { throw std::bad_alloc(); });
+  tinsmith::registerPasses();
+  core.attr("version") = toText(tinsmith::version());
+  core.def("has_pass", [](const std::string &name) {
+    return PassInfo::lookup(name) || PassPipelineInfo::lookup(name);
+  });
+  core.def("split_pipeline",
+           [](const std::string &text) { return toTexts(tinsmith::splitPipeline(text)); });
+  bindOps(core);
+  bindGraph(core);
+  bindSessions(core);
+}

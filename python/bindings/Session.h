@@ -1,0 +1,14 @@
+// Artifacts and the sessions that run them, over the runtime's C API.
+#pragma once
+
+#include "Conversions.h"
+#include "tinsmith/Driver/ArtifactWriter.h"
+
+namespace tinsmith::python {
+
+/// A tinsmith._core.Artifact that owns these bytes.
+py::object toArtifact(ArtifactBuffer buffer);
+
+void bindSessions(py::module_ &core);
+
+} // namespace tinsmith::python

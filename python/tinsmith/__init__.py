@@ -1,0 +1,35 @@
+"""Compiles ONNX models ahead of time to native code, and runs them.
+
+artifact = tinsmith.compile("model.onnx")
+outputs = tinsmith.Session(artifact).run(None, {"x": x})
+"""
+
+from tinsmith import _core
+from tinsmith._core import Op, Value
+from tinsmith.builder import Builder
+from tinsmith.compiler import compile
+from tinsmith.errors import ConstantsNeededError, ErasedError, Error
+from tinsmith.module import Module, load, parse
+from tinsmith.passes import Pass, module_pass
+from tinsmith.patterns import pattern
+from tinsmith.runtime import Artifact, Session
+
+__version__ = _core.version
+
+__all__ = [
+    "Artifact",
+    "Builder",
+    "ConstantsNeededError",
+    "ErasedError",
+    "Error",
+    "Module",
+    "Op",
+    "Pass",
+    "Session",
+    "Value",
+    "compile",
+    "load",
+    "module_pass",
+    "parse",
+    "pattern",
+]

@@ -1,0 +1,41 @@
+"""Arrays as the extension takes them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tinsmith.errors import Error
+
+Array = NDArray[Any]
+
+
+def dense(value: object, what: str, wanted: np.dtype[Any] | None) -> Array:
+    """A row-major, aligned array in the machine's byte order.
+
+    Python's own numbers and lists have no element type, so they take the `wanted` one.
+    """
+    try:
+        array = np.asarray(value)
+        if wanted is not None and type(value) in (list, tuple, int, float):
+            fits = array.dtype.kind in ("biu" if wanted.kind in "iu" else "biuf")
+            if wanted.kind != "b" and (fits or array.size == 0):
+                array = np.asarray(value, wanted)
+    except (ValueError, OverflowError) as error:
+        raise Error(f"{what} cannot be made an array: {error}") from None
+    return np.array(array, array.dtype.newbyteorder("="), order="C")
+
+
+def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    try:
+        return bfloat16() if isinstance(dtype, str) and dtype == "bfloat16" else np.dtype(dtype)
+    except TypeError:
+        raise Error(f"{dtype!r} is not a NumPy type") from None
+
+
+def bfloat16() -> np.dtype[Any]:
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise Error("NumPy has no bfloat16; install the package ml_dtypes") from None
+    return np.dtype(ml_dtypes.bfloat16)

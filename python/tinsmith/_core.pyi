@@ -1,0 +1,135 @@
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, final
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tinsmith.runtime import ArtifactInfo, KernelProfile
+
+version: str
+
+def has_pass(name: str, /) -> bool: ...
+def split_pipeline(text: str, /) -> list[str]: ...
+
+@final
+class Op:
+    """An op of a module's graph."""
+
+    @property
+    def name(self) -> str:
+        """Such as "tin.conv"."""
+    @property
+    def nodes(self) -> list[str]:
+        """The names of the ONNX nodes that the op came from."""
+    @property
+    def operands(self) -> list[Value]:
+        """The values that the op reads."""
+    @property
+    def results(self) -> list[Value]:
+        """The values that the op computes."""
+    @property
+    def result(self) -> Value:
+        """The result of an op that has exactly one."""
+    @property
+    def attributes(self) -> Mapping[str, Any]:
+        """The attributes by name, read-only."""
+    @property
+    def erased(self) -> bool:
+        """Whether the op is gone, so that any other use of it raises ErasedError."""
+    def set_attribute(self, name: str, value: object) -> None:
+        """Sets an attribute, or with None removes it."""
+    def set_operand(self, index: int, value: Value) -> None:
+        """Makes the op read another value."""
+    def replace(self, *replacements: Value) -> None:
+        """Gives each result's users a replacement, and erases the op."""
+    def erase(self) -> None:
+        """Removes an op whose results have no users."""
+
+@final
+class Value:
+    """A tensor of a module's graph."""
+
+    @property
+    def shape(self) -> tuple[int | str, ...]:
+        """Integers, and strings such as "2*batch" for symbolic extents."""
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the elements."""
+    @property
+    def op(self) -> Op | None:
+        """The op that computes the value; None for an input."""
+    @property
+    def users(self) -> list[Op]:
+        """The ops that read the value, in order. "func.return" reads outputs."""
+    @property
+    def constant(self) -> NDArray[Any] | None:
+        """A copy of the elements of a constant; None for any other value."""
+    @property
+    def uniform(self) -> float | None:
+        """The one number of a constant, even a broadcast one; else None."""
+    def replace_uses(self, replacement: Value) -> None:
+        """Makes the users read `replacement`, except those that it is computed from."""
+
+class Graph:
+    @staticmethod
+    def import_onnx(
+        name: bytes,
+        data: bytes | None,
+        shapes: dict[str, list[int]],
+        constants: dict[str, ArrayLike],
+        outputs: list[str],
+        keep_unknown_ops: bool,
+        /,
+    ) -> Graph: ...
+    @staticmethod
+    def parse(text: str, name: str, /) -> Graph: ...
+    @staticmethod
+    def empty(name: str, /) -> Graph: ...
+    def name(self) -> str: ...
+    def clone(self) -> Graph: ...
+    def cut(self, inputs: list[str], outputs: list[str], /) -> Graph: ...
+    def print(self, resumable: bool, /) -> str: ...
+    def verify(self) -> None: ...
+    def run_passes(self, pipeline: str, /) -> None: ...
+    def transact(self, action: Callable[[], None], /) -> None: ...
+    def take_remarks(self) -> list[str]: ...
+    def remove_dead_ops(self) -> None: ...
+    def ops(self, names: set[str], /) -> list[Op]: ...
+    def inputs(self) -> list[tuple[str, Value]]: ...
+    def outputs(self) -> list[tuple[str, Value]]: ...
+    def tensor(self, name: str, /) -> Value: ...
+    def add_input(
+        self, name: str, shape: Sequence[int | str], dtype: np.dtype[Any], /
+    ) -> Value: ...
+    def add_output(self, name: str, value: Value, /) -> None: ...
+    def build(
+        self,
+        name: str,
+        operands: list[Value],
+        attributes: dict[str, object],
+        shape: Sequence[int | str] | None,
+        dtype: np.dtype[Any] | None,
+        anchor: Op | None,
+        after: bool,
+        origin: Op | None,
+        node: str,
+        /,
+    ) -> Op: ...
+    def interpret(self, feeds: dict[str, ArrayLike], /) -> list[NDArray[Any]]: ...
+    def compile(
+        self, target: str, triple: str, cpu: str, tiles_for: str, tuned: bool, /
+    ) -> Artifact: ...
+
+class Artifact:
+    def __init__(self, path: bytes, /) -> None: ...
+    def save(self, path: bytes, /) -> None: ...
+    def info(self) -> ArtifactInfo: ...
+
+class Session:
+    def __init__(self, artifact: Artifact, threads: int) -> None: ...
+    def run(
+        self, outputs: Sequence[str] | None, feeds: dict[str, ArrayLike], /
+    ) -> list[NDArray[Any]]: ...
+    def threads(self) -> int: ...
+    def set_profiling(self, enabled: bool, /) -> None: ...
+    def profile(self) -> list[KernelProfile]: ...

@@ -1,0 +1,46 @@
+"""The files that commands read and write."""
+
+import os
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from tinsmith._arrays import Array
+from tinsmith.errors import Error
+
+
+def is_onnx(path: Path) -> bool:
+    return path.suffix.lower() in (".onnx", ".onnxtxt")
+
+
+def load_array(path: Path) -> Array:
+    try:
+        with path.open("rb") as file:
+            return np.lib.format.read_array(file)
+    except OSError as error:
+        raise Error(f"{path}: cannot read the file: {error.strerror}") from None
+    except ValueError as error:
+        raise Error(f"{path}: not an array as numpy.save writes it: {error}") from None
+
+
+def save_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    """Writes an .npz file whole or not at all. `numpy.savez` would refuse names such as "file"."""
+    try:
+        if path.exists() and not path.is_file():
+            _write_archive(path, arrays)
+            return
+        with TemporaryDirectory(dir=path.parent) as folder:
+            _write_archive(Path(folder, path.name), arrays)
+            os.replace(Path(folder, path.name), path)
+    except OSError as error:
+        raise Error(f"{path}: cannot write the file: {error.strerror}") from None
+
+
+def _write_archive(path: Path, arrays: Mapping[str, Array]) -> None:
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.lib.format.write_array(file, array)

@@ -1,0 +1,168 @@
+"""What commands print."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TypedDict
+
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Column, Table
+
+from tinsmith._arrays import Array
+from tinsmith._benchmark import Benchmark
+from tinsmith._core import Value
+from tinsmith.errors import Error
+from tinsmith.module import Module
+from tinsmith.runtime import ArtifactInfo, TensorInfo
+
+# Names come from the model, so nothing in them is markup. Only a terminal needs lines to be folded.
+_console = Console(markup=False, emoji=False, highlight=False)
+if not _console.is_terminal:
+    _console.width = 10_000
+
+
+class ModuleSummary(TypedDict):
+    inputs: list[TensorInfo]
+    outputs: list[TensorInfo]
+    weight_bytes: int
+    ops: dict[str, int]
+    unsupported: dict[str, list[str]]
+
+
+def summarize(module: Module) -> ModuleSummary:
+    unsupported: dict[str, list[str]] = {}
+    for op in module.walk("tin.opaque"):
+        kind = ".".join(filter(None, [op.attributes["domain"], op.attributes["op_type"]]))
+        unsupported.setdefault(kind, []).extend(op.nodes)
+    return ModuleSummary(
+        inputs=[_describe(name, value) for name, value in module.inputs.items()],
+        outputs=[_describe(name, value) for name, value in module.outputs.items()],
+        weight_bytes=sum(op.attributes["value"].nbytes for op in module.walk("tin.constant")),
+        ops=dict(Counter(op.name for op in module.walk()).most_common()),
+        unsupported=unsupported,
+    )
+
+
+def _describe(name: str, value: Value) -> TensorInfo:
+    try:
+        return TensorInfo(name=name, dtype=value.dtype.name, shape=list(value.shape))
+    except Error:
+        return TensorInfo(name=name, dtype="unknown", shape=["..."])
+
+
+def show_json(data: object) -> None:
+    print(json.dumps(data, indent=2))
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A heading that starts with ">" is of a column of numbers."""
+    columns = [
+        Column(text.lstrip(">"), justify="right" if text[:1] == ">" else "left", overflow="fold")
+        for text in headings
+    ]
+    table = Table(*columns, box=None, pad_edge=False, show_header=any(headings))
+    for row in rows:
+        table.add_row(*map(str, row))
+    with _console.capture() as captured:
+        _console.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def _shape(shape: Iterable[int | str]) -> str:
+    return f"[{', '.join(map(str, shape))}]"
+
+
+def _show_signature(**sides: Sequence[TensorInfo]) -> None:
+    show_table(
+        ["", "", "", ""],
+        [
+            (side, tensor["name"], tensor["dtype"], _shape(tensor["shape"]))
+            for side, tensors in sides.items()
+            for tensor in tensors
+        ],
+    )
+    print()
+
+
+def _arena(info: ArtifactInfo) -> str:
+    expression = info["arena_expression"]
+    return "sized at each call" if expression else decimal(info["arena_bytes"])
+
+
+def show_compiled(path: Path, info: ArtifactInfo, seconds: float) -> None:
+    _console.print(
+        f"Wrote {path} in {seconds:.1f} s: {decimal(info['file_bytes'])}, "
+        f"kernels: {len(info['kernels'])}, arena: {_arena(info)}",
+        soft_wrap=True,
+    )
+
+
+def show_arrays(arrays: Mapping[str, Array]) -> None:
+    def preview(array: Array) -> str:
+        return " ".join([*map(str, array.flat[:6]), *(["..."] if array.size > 6 else [])])
+
+    show_table(
+        ["output", "type", "shape", "values"],
+        [(name, a.dtype.name, _shape(a.shape), preview(a)) for name, a in arrays.items()],
+    )
+
+
+def show_artifact(info: ArtifactInfo) -> None:
+    _show_signature(input=info["inputs"], output=info["outputs"])
+    facts = [
+        ("file", f"{decimal(info['file_bytes'])}, by {info['producer']}"),
+        ("arena", _arena(info)),
+    ]
+    for variant in info["variants"]:
+        sizes = f"code {decimal(variant['code_bytes'])}, weights {decimal(variant['weight_bytes'])}"
+        mark = " (runs here)" if variant["selected"] else ""
+        facts.append(("variant", f"{variant['cpu']} on {variant['triple']}: {sizes}{mark}"))
+    facts += [("metadata", f"{key}: {value}") for key, value in info["metadata"].items()]
+    show_table(["", ""], facts)
+    print()
+    show_table(
+        [">#", "kernel", "device", "nodes"],
+        [(i, k["name"], k["device"], ", ".join(k["nodes"])) for i, k in enumerate(info["kernels"])],
+    )
+
+
+def show_module(summary: ModuleSummary) -> None:
+    _show_signature(input=summary["inputs"], output=summary["outputs"])
+    print(f"weights  {decimal(summary['weight_bytes'])}\n")
+    show_table(["op", ">count"], summary["ops"].items())
+    if summary["unsupported"]:
+        print()
+        rows = [(kind, ", ".join(nodes)) for kind, nodes in summary["unsupported"].items()]
+        show_table(["unsupported", "nodes"], rows)
+
+
+def show_benchmark(result: Benchmark) -> None:
+    _show_signature(input=result["inputs"])
+    if "kernels" in result:
+        show_table(
+            ["kernel", ">ms", ">share", ">GFLOP/s", "nodes"],
+            [
+                (
+                    kernel["name"],
+                    f"{kernel['ms']:.3f}",
+                    f"{kernel['share']:.1%}",
+                    f"{kernel['gflops']:.1f}",
+                    ", ".join(kernel["nodes"]),
+                )
+                for kernel in result["kernels"]
+            ],
+        )
+        print()
+    spread = f"{result['min_ms']:.3f} to {result['max_ms']:.3f}"
+    show_table(
+        ["", ""],
+        [
+            ("threads", result["threads"]),
+            *([("compile", f"{result['compile_ms']:.0f} ms")] if "compile_ms" in result else []),
+            ("set-up", f"{result['setup_ms']:.3f} ms"),
+            ("first run", f"{result['first_run_ms']:.3f} ms"),
+            ("run", f"{result['median_ms']:.3f} ms, the median of {result['runs']} ({spread})"),
+        ],
+    )

@@ -1,0 +1,183 @@
+"""The `tinsmith` command."""
+
+import signal
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import tinsmith
+from tinsmith import _benchmark, _files, _reports
+
+app = typer.Typer(
+    help="Compiles ONNX models ahead of time to native code, and runs them.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+OnnxModel = Annotated[Path, typer.Argument(metavar="MODEL", help="An .onnx or .onnxtxt file.")]
+AnyModel = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A .tin file, or an ONNX model to compile first.")
+]
+Shapes = Annotated[
+    list[str] | None,
+    typer.Option("--shape", metavar="NAME=1,3,224,224", help="An input's shape; may be repeated."),
+]
+Inputs = Annotated[
+    list[str] | None,
+    typer.Option("--input", metavar="NAME=FILE.npy", help="An input's data; may be repeated."),
+]
+Threads = Annotated[
+    int | None, typer.Option(min=1, max=256, help="Threads to run on.  [default: every processor]")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"tinsmith {tinsmith.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Holds the options that come before a command."""
+
+
+@app.command("compile")
+def compile_model(
+    model: OnnxModel,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", help="The file to write.  [default: the model's name, .tin]"
+        ),
+    ] = None,
+    target: Annotated[str, typer.Option(help="The kind of device.")] = "cpu",
+    triple: Annotated[
+        str | None, typer.Option(help="The platform.  [default: this machine's]")
+    ] = None,
+    cpu: Annotated[
+        str, typer.Option(help="Processors, such as x86-64-v3,x86-64-v4; each gets a variant.")
+    ] = "native",
+    shape: Shapes = None,
+    tuned: Annotated[bool, typer.Option(help="Use the tuned kernels, or the generic path.")] = True,
+) -> None:
+    """Compile an ONNX model to a .tin file."""
+    shapes = read_shapes(shape)
+    output = output or Path(model.stem + ".tin")
+    check_output(output, [model])
+    start = time.perf_counter()
+    artifact = tinsmith.compile(model, target, triple=triple, cpu=cpu, shapes=shapes, tuned=tuned)
+    artifact.save(output)
+    _reports.show_compiled(output, artifact.info(), time.perf_counter() - start)
+
+
+@app.command()
+def run(
+    model: AnyModel,
+    inputs: Inputs = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE.npz", help="Where to save the outputs."),
+    ] = None,
+    threads: Threads = None,
+) -> None:
+    """Run a model once, and summarise or save its outputs."""
+    paths = read_inputs(inputs)
+    if output:
+        check_output(output, [model, *paths.values()])
+    feeds = {name: _files.load_array(path) for name, path in paths.items()}
+    artifact = tinsmith.compile(model) if _files.is_onnx(model) else tinsmith.Artifact(model)
+    session = tinsmith.Session(artifact, threads)
+    names = [argument.name for argument in session.get_outputs()]
+    results = dict(zip(names, session.run(None, feeds), strict=True))
+    if output:
+        _files.save_arrays(output, results)
+    _reports.show_arrays(results)
+
+
+@app.command()
+def bench(
+    model: AnyModel,
+    inputs: Inputs = None,
+    shape: Shapes = None,
+    threads: Threads = None,
+    runs: Annotated[
+        int | None, typer.Option(min=1, help="Timed runs.  [default: as many as take a second]")
+    ] = None,
+    profile: Annotated[bool, typer.Option("--profile", help="Also time each kernel.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Time a model. Inputs that are not given are generated."""
+    shapes = read_shapes(shape)
+    feeds = {name: _files.load_array(path) for name, path in read_inputs(inputs).items()}
+    result = _benchmark.measure(model, feeds, shapes, threads, runs, profile)
+    (_reports.show_json if as_json else _reports.show_benchmark)(result)
+
+
+@app.command()
+def inspect(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A .tin file or an ONNX model.")],
+    as_json: Json = False,
+) -> None:
+    """Show a model's inputs and outputs, and its kernels or ops."""
+    if _files.is_onnx(model):
+        summary = _reports.summarize(tinsmith.load(model, keep_unknown_ops=True))
+        (_reports.show_json if as_json else _reports.show_module)(summary)
+    else:
+        (_reports.show_json if as_json else _reports.show_artifact)(tinsmith.Artifact(model).info())
+
+
+def read_shapes(texts: list[str] | None) -> dict[str, tuple[int, ...]]:
+    shapes = {}
+    for text in texts or []:
+        name, _, sizes = text.rpartition("=")
+        extents = sizes.split(",") if sizes else []
+        if not name or not all(extent.strip().isdecimal() for extent in extents):
+            raise typer.BadParameter(
+                f"expected NAME=1,3,224,224, not {text!r}", param_hint="--shape"
+            )
+        shapes[name] = tuple(map(int, extents))
+    return shapes
+
+
+def read_inputs(texts: list[str] | None) -> dict[str, Path]:
+    paths = {}
+    for text in texts or []:
+        name, _, path = text.partition("=")
+        if not name or not path or name in paths:
+            raise typer.BadParameter(
+                f"expected NAME=FILE.npy once for each input, not {text!r}", param_hint="--input"
+            )
+        paths[name] = Path(path)
+    return paths
+
+
+def check_output(output: Path, inputs: list[Path]) -> None:
+    """Refuses, before any long work, an output that would replace an input or cannot be made."""
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise typer.BadParameter(f"{output} is also an input", param_hint="--output")
+    if output.is_dir() or not output.parent.is_dir():
+        raise tinsmith.Error(f"{output}: the output must be a file in a folder that exists")
+
+
+def main() -> None:
+    # Python would only notice Ctrl-C, or a closed pipe, once the compiler had finished.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    try:
+        app(prog_name="tinsmith")
+    except (tinsmith.Error, OSError) as error:
+        sys.exit(f"error: {error}")
+    except MemoryError:
+        sys.exit("error: there is not enough memory")

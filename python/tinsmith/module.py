@@ -1,0 +1,185 @@
+"""Modules: models as graphs of ops that can be read, changed and interpreted."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol, TypeAlias
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from tinsmith import _core
+from tinsmith._arrays import Array, as_dtype
+from tinsmith._core import Op, Value
+from tinsmith.errors import Error
+from tinsmith.passes import Pipeline, split_pipeline
+
+
+class ModelProto(Protocol):
+    """An `onnx.ModelProto`, which is all that Tinsmith needs of the onnx package."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+Source: TypeAlias = str | os.PathLike[str] | bytes | ModelProto
+Shapes: TypeAlias = Mapping[str, Sequence[int]]
+Shape: TypeAlias = Sequence[int | str]
+
+
+class Module:
+    """A graph of `tin` ops. `load` and `parse` give one, and `Module()` is an empty one."""
+
+    def __init__(self, name: str = "<module>") -> None:
+        self._graph = _core.Graph.empty(name)
+
+    @classmethod
+    def _of(cls, graph: _core.Graph) -> Module:
+        module = cls.__new__(cls)
+        module._graph = graph
+        return module
+
+    @property
+    def name(self) -> str:
+        """What messages call the module: the path, for one from a file."""
+        return self._graph.name()
+
+    @property
+    def inputs(self) -> dict[str, Value]:
+        """The inputs by name, in order."""
+        return dict(self._graph.inputs())
+
+    @property
+    def outputs(self) -> dict[str, Value]:
+        """The outputs by name, in order."""
+        return dict(self._graph.outputs())
+
+    def tensor(self, name: str) -> Value:
+        """The value that has this name in the ONNX model. Passes may remove inner ones."""
+        return self._graph.tensor(name)
+
+    def walk(self, *names: str) -> Iterator[Op]:
+        """The ops in order, or those with one of `names`, such as "tin.conv".
+
+        The graph may change meanwhile: erased ops are skipped, and new ones are not visited.
+        """
+        return (op for op in self._graph.ops(set(names)) if not op.erased)
+
+    def add_input(self, name: str, shape: Shape, dtype: DTypeLike = "float32") -> Value:
+        """Adds an input. A string in `shape` names a dimension whose size each call chooses."""
+        return self._graph.add_input(name, shape, as_dtype(dtype))
+
+    def add_output(self, name: str, value: Value) -> None:
+        """Makes `value` a further output."""
+        self._graph.add_output(name, value)
+
+    def remove_dead_ops(self) -> None:
+        """Erases the ops whose results reach no output."""
+        self._graph.remove_dead_ops()
+
+    def cut(self, inputs: Sequence[str] = (), outputs: Sequence[str] = ()) -> Module:
+        """A new module: the part between the named tensors, by default the model's own ends."""
+        return Module._of(self._graph.cut(_names(inputs), _names(outputs)))
+
+    def clone(self) -> Module:
+        """A copy that shares the weights, so it is cheap."""
+        return Module._of(self._graph.clone())
+
+    def verify(self) -> None:
+        """Raises `Error` with the verifier's message if the IR is invalid."""
+        self._graph.verify()
+
+    def run_passes(self, pipeline: Pipeline) -> list[str]:
+        """Runs passes and phases, such as "remove-reshapes,my-pattern,cse"; returns their remarks.
+
+        The IR is verified after each. If one fails or raises, the module is as it was before.
+        """
+        steps = split_pipeline(pipeline)
+
+        def run() -> None:
+            for step in steps:
+                if isinstance(step, str):
+                    self._graph.run_passes(step)
+                else:
+                    step.function(self)
+                    self._verify_after(step.name)
+
+        self.verify()
+        self._graph.transact(run)
+        return self._graph.take_remarks()
+
+    def _verify_after(self, name: str) -> None:
+        try:
+            self.verify()
+        except Error as error:
+            raise Error(f"the pass '{name}' left invalid IR: {error}") from None
+
+    def interpret(self, feeds: Mapping[str, ArrayLike]) -> list[Array]:
+        """The outputs in order, from the plain interpreter: slow, and the meaning of every op."""
+        return self._graph.interpret(dict(feeds))
+
+    def to_text(self, *, resumable: bool = False) -> str:
+        """The module as MLIR. Only `resumable` text has the weights that `parse` needs."""
+        return self._graph.print(resumable)
+
+    def __str__(self) -> str:
+        return self.to_text()
+
+    def __repr__(self) -> str:
+        return f"<Module {self.name!r}>"
+
+    def __copy__(self) -> Module:
+        return self.clone()
+
+    def __deepcopy__(self, memo: object) -> Module:
+        return self.clone()
+
+
+def load(
+    source: Source,
+    *,
+    shapes: Shapes | None = None,
+    constants: Mapping[str, ArrayLike] | None = None,
+    outputs: Sequence[str] = (),
+    keep_unknown_ops: bool = False,
+) -> Module:
+    """Imports an ONNX model from a path, from bytes or from a ModelProto.
+
+    `shapes` fixes the shapes of inputs, and `constants` their values. `outputs` names the tensors
+    to return instead of the model's own; nodes that they do not need may be unsupported.
+    `keep_unknown_ops` makes a `tin.opaque` of each unsupported node, for a pass to replace.
+    """
+    if isinstance(source, str | os.PathLike):
+        name, data = os.fsencode(source), None
+    elif isinstance(source, bytes | bytearray | memoryview):
+        name, data = b"<model>", bytes(source)
+    elif hasattr(source, "SerializeToString"):
+        name, data = b"<model>", source.SerializeToString()
+    else:
+        raise Error(f"a model is a path, bytes or a ModelProto, not {type(source).__name__}")
+    fixed = {key: _fixed_shape(key, shape) for key, shape in (shapes or {}).items()}
+    return Module._of(
+        _core.Graph.import_onnx(
+            name, data, fixed, dict(constants or {}), _names(outputs), keep_unknown_ops
+        )
+    )
+
+
+def parse(text: str, name: str = "<text>") -> Module:
+    """Reads MLIR text, such as `Module.to_text(resumable=True)` gives. Messages call it `name`."""
+    return Module._of(_core.Graph.parse(text, name))
+
+
+def _fixed_shape(name: str, shape: Sequence[int]) -> list[int]:
+    complaint = f"the shape of {name!r} must be a tuple of sizes, not {shape!r}"
+    try:
+        extents = [operator.index(extent) for extent in shape]
+    except TypeError:
+        raise Error(complaint) from None
+    if not all(0 <= extent < 2**63 for extent in extents):
+        raise Error(complaint)
+    return extents
+
+
+def _names(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)

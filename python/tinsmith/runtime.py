@@ -1,0 +1,145 @@
+"""Compiled models, and the sessions that run them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple, TypedDict
+
+from numpy.typing import ArrayLike
+
+from tinsmith import _core
+from tinsmith._arrays import Array
+from tinsmith.errors import Error
+
+
+class TensorInfo(TypedDict):
+    name: str
+    dtype: str
+    shape: list[int | str]
+
+
+class KernelInfo(TypedDict):
+    name: str
+    device: str
+    nodes: list[str]
+
+
+class KernelProfile(KernelInfo):
+    calls: int
+    seconds: float
+    operations: int
+
+
+class VariantInfo(TypedDict):
+    triple: str
+    cpu: str
+    features: list[str]
+    code_bytes: int
+    weight_bytes: int
+    selected: bool
+
+
+class ArtifactInfo(TypedDict):
+    inputs: list[TensorInfo]
+    outputs: list[TensorInfo]
+    arena_bytes: int
+    arena_expression: str
+    peak_live_bytes: int
+    kernels: list[KernelInfo]
+    variants: list[VariantInfo]
+    file_bytes: int
+    format_version: int
+    producer: str
+    metadata: dict[str, str]
+
+
+class Artifact:
+    """A compiled model: what `compile` returns, or `Artifact(path)` for a .tin file.
+
+    It holds machine code, so trust a file as you would a shared library.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise Error(f"expected an artifact or its path, not {type(path).__name__}; compile it")
+        self._artifact = _core.Artifact(os.fsencode(path))
+
+    @classmethod
+    def _of(cls, compiled: _core.Artifact) -> Artifact:
+        artifact = cls.__new__(cls)
+        artifact._artifact = compiled
+        return artifact
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a .tin file. An earlier one is replaced only once the new one is whole."""
+        self._artifact.save(os.fsencode(path))
+
+    def info(self) -> ArtifactInfo:
+        """The inputs, outputs, memory and kernels. Sizes take each symbolic dimension as 1."""
+        return self._artifact.info()
+
+
+class Argument(NamedTuple):
+    """An input or output, as ONNX Runtime describes it, and with NumPy's name for its type."""
+
+    name: str
+    shape: list[int | str]
+    dtype: str
+
+    @property
+    def type(self) -> str:
+        """Such as "tensor(float)"."""
+        return f"tensor({dict(float32='float', float64='double').get(self.dtype, self.dtype)})"
+
+
+class Session:
+    """The threads and memory to run an artifact, by default on every processor that is free to.
+
+    Python threads that share a session take turns. Sessions of one artifact share its weights and
+    run at the same time.
+    """
+
+    def __init__(
+        self, artifact: Artifact | str | os.PathLike[str], threads: int | None = None
+    ) -> None:
+        if threads is not None and not (isinstance(threads, int) and 0 < threads < 2**31):
+            raise Error(f"threads must be a positive number or None, not {threads!r}")
+        self.artifact = artifact if isinstance(artifact, Artifact) else Artifact(artifact)
+        self._session = _core.Session(self.artifact._artifact, threads or 0)
+
+    @property
+    def threads(self) -> int:
+        """How many threads a run uses, the caller's among them."""
+        return self._session.threads()
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike]
+    ) -> list[Array]:
+        """Returns the named outputs, or with None all, as new arrays.
+
+        Other Python threads run meanwhile. Contiguous inputs are not copied.
+        """
+        if not isinstance(input_feed, dict):
+            if not isinstance(input_feed, Mapping):
+                raise Error(f"the inputs are a dict of arrays, not {type(input_feed).__name__}")
+            input_feed = dict(input_feed)
+        return self._session.run(output_names, input_feed)
+
+    def get_inputs(self) -> list[Argument]:
+        return [Argument(**tensor) for tensor in self.artifact.info()["inputs"]]
+
+    def get_outputs(self) -> list[Argument]:
+        return [Argument(**tensor) for tensor in self.artifact.info()["outputs"]]
+
+    @contextmanager
+    def profile(self) -> Iterator[list[KernelProfile]]:
+        """Times the runs inside a `with` block. At its end the list gets each kernel's totals."""
+        kernels: list[KernelProfile] = []
+        self._session.set_profiling(True)
+        try:
+            yield kernels
+        finally:
+            self._session.set_profiling(False)
+            kernels += self._session.profile()
