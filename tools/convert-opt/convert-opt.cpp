@@ -57,6 +57,8 @@ struct Options {
                            cl::desc("Treat the parts between `// -----` lines separately")};
   cl::opt<bool> verifyDiagnostics{"verify-diagnostics",
                                   cl::desc("Check the diagnostics against `expected-*` comments")};
+  cl::opt<bool> printOperators{"print-operators",
+                               cl::desc("List the ONNX operators that can be imported")};
   PassPipelineCLParser passes{"", "Passes and phases to run, in order", "p"};
 
   bool readsOnnx() const {
@@ -243,6 +245,10 @@ int main(int argc, char **argv) {
                                    &llvm::errs()) ||
       !report(checkUsage(options, import)))
     return kBadUsage;
+  if (options.printOperators) {
+    llvm::outs() << operatorReference();
+    return kSuccess;
+  }
 
   llvm::Error error = writeFile(options.output, [&](raw_ostream &stream) {
     return options.readsOnnx() ? processOnnx(options, import, stream)

@@ -54,7 +54,7 @@ Results importCall(Node &n, const onnx::FunctionProto &function) {
   Opsets opsets = readOpsets(function.opset_import(), n.scope.opsets);
   Scope scope{opsets};
   for (auto [i, name] : llvm::enumerate(function.input()))
-    scope.values[name] = n.hasInput(i) ? n.input(i) : Value();
+    scope.values[name] = n.optionalInput(i);
   SmallVector<StringRef> outputs;
   for (auto [i, name] : llvm::enumerate(function.output()))
     outputs.push_back(n.hasOutput(i) ? StringRef(name) : "");

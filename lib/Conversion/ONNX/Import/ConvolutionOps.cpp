@@ -14,9 +14,9 @@ struct Filter {
   int64_t outer, inner;
 };
 
-Filter readFilter(Node &n) {
+Filter readFilter(Node &n, size_t weightInput = 1) {
   int64_t rank = rankOf(n.inputOfRank(0, 3));
-  Shape weight = shapeOf(n.inputOfRank(1, rank, rank));
+  Shape weight = shapeOf(n.inputOfRank(weightInput, rank, rank));
   std::optional<Ints> sizes = constantShape(weight);
   expect(sizes.has_value(), "the weight must have a fixed shape, but has ", weight);
   Filter filter{Ints(ArrayRef(*sizes).drop_front(2)), n.getInt("group"), (*sizes)[0], (*sizes)[1]};
@@ -33,8 +33,8 @@ Value withChannels(Node &n, Value x, int64_t channels) {
   return n.conform(x, shape, "for this weight, the input");
 }
 
-Value readBias(Node &n, int64_t channels) {
-  return n.hasInput(2) ? n.conform(n.input(2), Dim(channels), "the bias") : Value();
+Value readBias(Node &n, int64_t channels, size_t i = 2) {
+  return n.hasInput(i) ? n.conform(n.input(i), Dim(channels), "the bias") : Value();
 }
 
 Value convolve(Node &n, const Filter &filter, Value x, Value weight, Value bias) {
@@ -52,19 +52,28 @@ Results importConv(Node &n) {
   return convolve(n, filter, n.input(0), n.input(1), readBias(n, filter.outer));
 }
 
+/// Input `i`, if given, as a column of this rank: it has one value, or one for each channel.
+Value column(Node &n, size_t i, int64_t rank) {
+  if (!n.hasInput(i))
+    return {};
+  Shape shape(rank, 1);
+  shape[0] = product(shapeOf(n.input(i)));
+  return n.reshape(n.input(i), shape);
+}
+
 Results importConvInteger(Node &n) {
   Filter filter = readFilter(n);
-  auto centred = [&](size_t i) {
-    Value x = n.cast(n.input(i), n.builder.getI32Type());
-    if (!n.hasInput(i + 2))
-      return x;
-    Shape column(rankOf(x), 1);
-    column[0] = product(shapeOf(n.input(i + 2)));
-    Value zero = n.reshape(n.cast(n.input(i + 2), n.builder.getI32Type()), column);
-    return n.binary<SubOp>(x, n.broadcastTo(zero, shapeOf(x)));
-  };
-  Value x = centred(0);
-  return convolve(n, filter, x, centred(1), {});
+  Value x = centre(n, n.input(0), n.hasInput(2) ? n.scalarInput(2) : Value());
+  return convolve(n, filter, x, centre(n, n.input(1), column(n, 3, rankOf(x))), {});
+}
+
+Results importQLinearConv(Node &n) {
+  Filter filter = readFilter(n, 3);
+  Value x = centre(n, n.input(0), n.scalarInput(2));
+  Value weight = centre(n, n.input(3), column(n, 5, rankOf(x)));
+  Value sums = convolve(n, filter, x, weight, readBias(n, filter.outer, 8));
+  Value inputScale = n.scalarInput(1);
+  return requantize(n, sums, inputScale, column(n, 4, rankOf(x) - 1));
 }
 
 /// Splits `axis` into two, the inner of which has the extent `inner`.
@@ -187,9 +196,9 @@ Results importConvTranspose(Node &n) {
 
 Operators convolutionOperators() {
   return {
-      {"Conv", 1, importConv},
-      {"ConvInteger", 10, importConvInteger},
-      {"ConvTranspose", 1, importConvTranspose},
+      {"CausalConvWithState", 27, importFunctionBody}, {"Conv", 1, importConv},
+      {"ConvInteger", 10, importConvInteger},          {"ConvTranspose", 1, importConvTranspose},
+      {"QLinearConv", 10, importQLinearConv},
   };
 }
 

@@ -37,8 +37,12 @@ Results importMod(Node &n) {
 
 Results importPow(Node &n) {
   Type base = elementTypeOf(n.input(0));
-  bool isFractional = base.isInteger() && !elementTypeOf(n.input(1)).isInteger();
-  Type working = isFractional ? n.builder.getF64Type() : base;
+  Type exponent = elementTypeOf(n.input(1)), working = base;
+  // The exponent must not be rounded to the base's type.
+  if (base.isInteger() ? !exponent.isInteger() : exponent.isF64())
+    working = n.builder.getF64Type();
+  else if (base != exponent)
+    working = elementTypeOf(widen(n, n.input(0)));
   SmallVector<Value> x =
       n.broadcastTogether({n.cast(n.input(0), working), n.cast(n.input(1), working)});
   return n.cast(n.binary<PowOp>(x[0], x[1]), base);
@@ -83,6 +87,13 @@ Results importClip(Node &n) {
 
 Results importCast(Node &n) { return n.cast(n.input(0), n.getElementType("to")); }
 
+Results importBitCast(Node &n) {
+  Type from = elementTypeOf(n.input(0)), to = n.getElementType("to");
+  expect(elementBytes(from) == elementBytes(to), "the two element types must have one width");
+  expect(from == to || (from.isInteger() && to.isInteger()), "floats are not supported");
+  return importCast(n);
+}
+
 Results importCastLike(Node &n) { return n.cast(n.input(0), elementTypeOf(n.input(1))); }
 
 Results importIdentity(Node &n) { return n.input(0); }
@@ -109,6 +120,7 @@ Operators elementwiseOperators() {
       {"Asinh", 9, importUnary<AsinhOp>},
       {"Atan", 7, importUnary<AtanOp>},
       {"Atanh", 9, importUnary<AtanhOp>},
+      {"BitCast", 26, importBitCast, "between integer types"},
       {"BitShift", 11, importBitShift},
       {"BitwiseAnd", 18, importBinary<AndOp>},
       {"BitwiseNot", 18, importUnary<NotOp>},

@@ -104,6 +104,7 @@ Results importOneHot(Node &n) {
 
 Operators generatorOperators() {
   return {
+      {"AffineGrid", 20, importFunctionBody},
       {"BlackmanWindow", 17, importFunctionBody},
       {"Constant", 1, importConstant, "not sparse"},
       {"ConstantOfShape", 9, importConstantOfShape},

@@ -20,6 +20,15 @@ Value swapLastAxes(Node &n, Value x) {
   return n.transpose(x, permutation);
 }
 
+Value repeatEach(Node &n, Value x, int64_t axis, int64_t count) {
+  Shape split = shapeOf(x), merged = split;
+  merged[axis] *= count;
+  split.insert(split.begin() + axis + 1, 1);
+  x = n.reshape(x, split);
+  split[axis + 1] = count;
+  return n.reshape(n.broadcast(x, split), merged);
+}
+
 Value widen(Node &n, Value x) {
   Type type = elementTypeOf(x);
   return type.isF16() || type.isBF16() ? n.cast(x, n.builder.getF32Type()) : x;
@@ -45,6 +54,22 @@ Dim divideExactly(Node &n, const Dim &extent, int64_t divisor, StringRef what) {
   n.require(Relation::Equal, extent, quotient * divisor,
             sentence("the ", what, " must be a multiple of ", divisor));
   return quotient;
+}
+
+Value centre(Node &n, Value x, Value zeroPoint) {
+  Type sums = n.builder.getI32Type();
+  x = n.cast(x, sums);
+  return zeroPoint ? n.binary<SubOp>(x, n.broadcastTo(n.cast(zeroPoint, sums), shapeOf(x))) : x;
+}
+
+Value requantize(Node &n, Value sums, Value leftScale, Value rightScale) {
+  Shape shape = shapeOf(sums);
+  SmallVector<Value> scales = n.broadcastTogether({widen(n, leftScale), widen(n, rightScale)});
+  Value factor = n.binary<MulOp>(scales[0], scales[1]);
+  factor = n.broadcastTo(n.binary<DivOp>(factor, widen(n, n.scalarInput(6))), shape);
+  Value scaled = n.binary<MulOp>(n.cast(sums, elementTypeOf(factor)), factor);
+  Value one = n.splat(1, scaled), zeroPoint = n.broadcast(n.scalarInput(7), shape);
+  return n.create<QuantizeOp>(zeroPoint.getType(), scaled, one, zeroPoint);
 }
 
 Window readWindow(Node &n, ArrayRef<int64_t> kernel) {

@@ -58,18 +58,21 @@ Results importGemm(Node &n) {
   return n.binary<AddOp>(result, n.broadcastTo(scaled(n.input(2), "beta"), shapeOf(result)));
 }
 
+/// A scale or a zero point of the left operand, where a vector has a value for each row.
+Value forRows(Node &n, size_t i) {
+  Value x = n.optionalInput(i);
+  return x && rankOf(x) == 1 && rankOf(n.input(0)) > 1 ? n.reshape(x, {shapeOf(x)[0], 1}) : x;
+}
+
 Results importMatMulInteger(Node &n) {
-  auto centred = [&](size_t i) {
-    Value x = n.cast(n.input(i), n.builder.getI32Type());
-    if (!n.hasInput(i + 2))
-      return x;
-    Value zero = n.cast(n.input(i + 2), n.builder.getI32Type());
-    if (i == 0 && rankOf(zero) == 1 && rankOf(x) > 1)
-      zero = n.reshape(zero, {shapeOf(zero)[0], 1});
-    return n.binary<SubOp>(x, n.broadcastTo(zero, shapeOf(x)));
-  };
-  Value lhs = centred(0);
-  return multiply(n, lhs, centred(1));
+  Value lhs = centre(n, n.input(0), forRows(n, 2));
+  return multiply(n, lhs, centre(n, n.input(1), n.optionalInput(3)));
+}
+
+Results importQLinearMatMul(Node &n) {
+  Value lhs = centre(n, n.input(0), forRows(n, 2));
+  Value sums = multiply(n, lhs, centre(n, n.input(3), n.input(5)));
+  return requantize(n, sums, forRows(n, 1), n.input(4));
 }
 
 } // namespace
@@ -77,9 +80,11 @@ Results importMatMulInteger(Node &n) {
 Operators matrixOperators() {
   return {
       {"Attention", 23, importFunctionBody},
+      {"Einsum", 12, importEinsum},
       {"Gemm", 7, importGemm},
       {"MatMul", 1, importMatMul},
       {"MatMulInteger", 10, importMatMulInteger},
+      {"QLinearMatMul", 10, importQLinearMatMul},
       {"RotaryEmbedding", 23, importFunctionBody},
   };
 }

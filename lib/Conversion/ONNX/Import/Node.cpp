@@ -102,8 +102,10 @@ bool Node::isWholeNumbers(Value value) const {
   return tensor && tensor->integers();
 }
 
+std::optional<Array> Node::findArray(Value value) const { return evaluateConstant(value); }
+
 Array Node::knownArray(size_t i) {
-  if (std::optional<Array> array = evaluateConstant(input(i)))
+  if (std::optional<Array> array = findArray(input(i)))
     return *array;
   importer.refuseRunTimeOperand(input(i), inputName(i));
 }

@@ -37,6 +37,8 @@ public:
   bool hasOutput(size_t i) const;
   size_t outputCount() const;
   mlir::Value input(size_t i) const;
+  /// Null where the input is left out.
+  mlir::Value optionalInput(size_t i) const { return hasInput(i) ? inputs[i] : mlir::Value(); }
   mlir::Value inputOfRank(size_t i, int64_t least, int64_t most = INT64_MAX) const;
   /// An input with one element, at rank 0.
   mlir::Value scalarInput(size_t i);
@@ -65,6 +67,8 @@ public:
   Ints knownInts(size_t i);
   int64_t knownInt(size_t i);
   tin::Array knownArray(size_t i);
+  /// Null unless the value follows from constants.
+  std::optional<tin::Array> findArray(mlir::Value value) const;
   /// Null unless the value is small, integer and already worked out.
   std::optional<Shape> findDims(mlir::Value value) const;
   /// Whether `knownDims` would give the exact values of what may be a tensor of floats.

@@ -47,7 +47,7 @@ bool hasSharedParameters(Node &n, int64_t axis) {
 }
 
 Results importLayerNorm(Node &n) {
-  Value x = widen(n, n.input(0)), bias = n.hasInput(2) ? n.input(2) : Value();
+  Value x = widen(n, n.input(0)), bias = n.optionalInput(2);
   int64_t axis = normalizeAxis(n.getInt("axis"), rankOf(x));
   Results results;
   if (hasSharedParameters(n, axis)) {

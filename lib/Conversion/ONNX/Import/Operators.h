@@ -21,6 +21,8 @@ const Operator *findOperator(llvm::StringRef domain, llvm::StringRef name, int64
 /// For an operator that ONNX defines in terms of others.
 Results importFunctionBody(Node &node);
 
+Results importEinsum(Node &node);
+
 template <typename Op>
 Results importUnary(Node &n) {
   return n.unary<Op>(n.input(0));

@@ -21,12 +21,7 @@ Value spread(Node &n, Value parameter) {
   Shape blocks = shape;
   blocks[axis] = ceilDiv(shape[axis], block);
   parameter = n.conform(parameter, blocks, what);
-  Shape padded = blocks;
-  padded[axis] *= block;
-  blocks.insert(blocks.begin() + axis + 1, 1);
-  parameter = n.reshape(parameter, blocks);
-  blocks[axis + 1] = block;
-  return n.sliceAxis(n.reshape(n.broadcast(parameter, blocks), padded), axis, 0, shape[axis]);
+  return n.sliceAxis(repeatEach(n, parameter, axis, block), axis, 0, shape[axis]);
 }
 
 Value zeroPoint(Node &n, Type type) {

@@ -79,6 +79,7 @@ Operators reductionOperators() {
       {"ArgMin", 1, importArgReduce<ReduceKind::Min>},
       {"CumProd", 26, importScan<ReduceKind::Product>},
       {"CumSum", 11, importScan<ReduceKind::Sum>},
+      {"NegativeLogLikelihoodLoss", 12, importFunctionBody},
       {"ReduceL1", 1, importReduce<norm<1>>},
       {"ReduceL2", 1, importReduce<norm<2>>},
       {"ReduceLogSum", 1, importReduce<logSum>},
@@ -89,6 +90,7 @@ Operators reductionOperators() {
       {"ReduceProd", 1, importReduce<plain<ReduceKind::Product>>},
       {"ReduceSum", 1, importReduce<sum>},
       {"ReduceSumSquare", 1, importReduce<sumOfSquares>},
+      {"SoftmaxCrossEntropyLoss", 12, importFunctionBody},
   };
 }
 

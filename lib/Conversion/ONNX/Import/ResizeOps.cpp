@@ -1,0 +1,349 @@
+// Resampling. It is separable, so each axis in turn gathers its neighbours and weighs them.
+#include "Operators.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::importer {
+namespace {
+
+enum class Filter { Nearest, Linear, Cubic };
+enum class Rounding { HalfDown, HalfUp, Down, Up };
+enum class Grid { Asymmetric, HalfPixel, Symmetric, PyTorch, Centres, Corners, Crop };
+
+/// How one axis changes.
+struct Stretch {
+  int64_t axis;
+  Dim from, to;
+  /// The scale is `numerator / denominator`, kept apart so that ties between pixels are exact. It
+  /// differs from `to / from` where a size was rounded.
+  std::optional<double> numerator, denominator;
+  /// For a crop, its two ends as shares of the input.
+  Value start, end;
+
+  std::optional<double> scale() const {
+    if (numerator)
+      return *numerator / *denominator;
+    if (from.isConstant() && to.isConstant())
+      return double(*to.constant()) / *from.constant();
+    return std::nullopt;
+  }
+};
+
+class Resampler {
+public:
+  explicit Resampler(Node &n)
+      : n(n), real(n.builder.getF64Type()),
+        filter(n.getChoice<Filter>("mode", {{"nearest", Filter::Nearest},
+                                            {"linear", Filter::Linear},
+                                            {"bilinear", Filter::Linear},
+                                            {"cubic", Filter::Cubic}})),
+        grid(n.getChoice<Grid>("coordinate_transformation_mode",
+                               {{"asymmetric", Grid::Asymmetric},
+                                {"half_pixel", Grid::HalfPixel},
+                                {"half_pixel_symmetric", Grid::Symmetric},
+                                {"pytorch_half_pixel", Grid::PyTorch},
+                                {"tf_half_pixel_for_nn", Grid::Centres},
+                                {"align_corners", Grid::Corners},
+                                {"tf_crop_and_resize", Grid::Crop}})) {}
+
+  Value resize(MutableArrayRef<Stretch> stretches) {
+    Value x = n.input(0);
+    Type type = elementTypeOf(x);
+    bool rounds = filter != Filter::Nearest && type.isInteger();
+    expect(filter == Filter::Nearest || !type.isInteger(1), "booleans cannot be interpolated");
+    if (filter != Filter::Nearest)
+      x = rounds ? n.cast(x, elementBytes(type) > 2 ? real : n.builder.getF32Type()) : widen(n, x);
+    if (grid == Grid::Crop)
+      readRegion(stretches);
+    Value isOutside;
+    // The last axes are the dearest to gather from, so they go first, before the tensor has grown.
+    for (const Stretch &stretch : llvm::reverse(stretches)) {
+      if (isIdentity(stretch))
+        continue;
+      n.requireAtMost(1, stretch.from, "an axis that is resized must not be empty");
+      Value source = sourceCoordinates(stretch);
+      x = filter == Filter::Nearest ? nearest(x, stretch, source) : interpolate(x, stretch, source);
+      if (grid == Grid::Crop) {
+        Value outside = along(beyondEdges(source, stretch), stretch);
+        isOutside = isOutside ? n.binary<OrOp>(isOutside, outside) : outside;
+      }
+    }
+    if (isOutside)
+      x = n.select(isOutside, n.splat(n.getFloat("extrapolation_value"), x), x);
+    return n.cast(rounds ? n.unary<RoundOp>(x) : x, type);
+  }
+
+private:
+  void readRegion(MutableArrayRef<Stretch> stretches) {
+    Value region = n.conform(n.input(1), Dim(2 * stretches.size()), "the region");
+    std::optional<Array> known = n.findArray(region);
+    auto bound = [&](int64_t i) {
+      return known ? n.scalar(known->getFloat(i), real)
+                   : n.cast(n.sliceAxis(region, 0, i, 1), real);
+    };
+    for (auto [i, stretch] : llvm::enumerate(stretches)) {
+      stretch.start = bound(i);
+      stretch.end = bound(i + stretches.size());
+    }
+  }
+
+  bool isIdentity(const Stretch &s) const {
+    bool isWhole = !s.start || (uniformValue(s.start) == 0 && uniformValue(s.end) == 1);
+    return s.from == s.to && s.scale().value_or(1) == 1 && isWhole;
+  }
+
+  Value number(const Dim &dim) { return n.dimValue(dim, real); }
+
+  /// A vector over the result's axis, shaped to broadcast over the others.
+  Value along(Value vector, const Stretch &s) {
+    Shape column(shapeOf(vector));
+    column.append(rankOf(n.input(0)) - s.axis - 1, 1);
+    return n.reshape(vector, column);
+  }
+
+  /// Where each position of the result lies in the input.
+  Value sourceCoordinates(const Stretch &s) {
+    Value x = n.cast(n.iota(s.to, 0), real);
+    Value numerator = s.numerator ? n.scalar(*s.numerator, real) : number(s.to);
+    Value denominator = s.numerator ? n.scalar(*s.denominator, real) : number(s.from);
+    auto unscaled = [&](Value y) {
+      return n.binary<DivOp>(n.binary<MulOp>(y, denominator), numerator);
+    };
+    auto centres = [&] { return unscaled(n.binary<AddOp>(x, 0.5)); };
+    auto unlessAlone = [&](Value usual, Value alone) {
+      return n.select(n.binary<LessOp>(number(s.to), 2.0), alone, usual);
+    };
+    // ONNX aligns the corner with the length that the scale gives, before it is rounded.
+    auto corners = [&] {
+      Value length = n.binary<DivOp>(n.binary<MulOp>(number(s.from), numerator), denominator);
+      return n.binary<DivOp>(n.binary<MulOp>(x, number(s.from - 1)), n.binary<SubOp>(length, 1.0));
+    };
+    switch (grid) {
+    case Grid::Asymmetric:
+      return unscaled(x);
+    case Grid::Centres:
+      return centres();
+    case Grid::HalfPixel:
+      return n.binary<SubOp>(centres(), 0.5);
+    case Grid::PyTorch:
+      return unlessAlone(n.binary<SubOp>(centres(), 0.5), number(0));
+    case Grid::Symmetric: {
+      Value margin = n.binary<SubOp>(number(s.from - 1), unscaled(number(s.to)));
+      return n.binary<AddOp>(centres(), n.binary<MulOp>(margin, 0.5));
+    }
+    case Grid::Corners:
+      return unlessAlone(corners(), number(0));
+    case Grid::Crop: {
+      Value last = number(s.from - 1);
+      Value offset = unlessAlone(corners(), n.binary<MulOp>(last, 0.5));
+      Value inside = n.binary<MulOp>(offset, n.binary<SubOp>(s.end, s.start));
+      return n.binary<AddOp>(inside, n.binary<MulOp>(s.start, last));
+    }
+    }
+    return {};
+  }
+
+  Value beyondEdges(Value source, const Stretch &s) {
+    Value isBefore = n.binary<LessOp>(source, 0.0);
+    return n.binary<OrOp>(isBefore, n.binary<LessOp>(number(s.from - 1), source));
+  }
+
+  /// Positions beyond an edge read the edge.
+  Value toIndices(Value positions, const Stretch &s) {
+    Value inside = n.binary<MaxOp>(positions, 0.0);
+    return n.cast(n.binary<MinOp>(inside, number(s.from - 1)), n.builder.getI64Type());
+  }
+
+  Rounding rounding(const Stretch &s) const {
+    if (!n.attribute("nearest_mode"))
+      return s.scale() < 1 ? Rounding::Up : Rounding::Down;
+    return n.getChoice<Rounding>("nearest_mode", {{"round_prefer_floor", Rounding::HalfDown},
+                                                  {"round_prefer_ceil", Rounding::HalfUp},
+                                                  {"floor", Rounding::Down},
+                                                  {"ceil", Rounding::Up}});
+  }
+
+  /// How often each element repeats, where that is all that happens.
+  std::optional<int64_t> repeatCount(const Stretch &s) const {
+    bool isCentred = llvm::is_contained({Grid::HalfPixel, Grid::Symmetric, Grid::PyTorch}, grid);
+    bool repeats = rounding(s) == Rounding::Down ? grid == Grid::Asymmetric || grid == Grid::Centres
+                                                 : rounding(s) != Rounding::Up && isCentred;
+    std::optional<int64_t> count = floorDiv(s.to, s.from).constant();
+    bool isWhole = count && s.from * *count == s.to && s.scale().value_or(*count) == *count;
+    return repeats && isWhole ? count : std::nullopt;
+  }
+
+  Value nearest(Value x, const Stretch &s, Value source) {
+    if (std::optional<int64_t> count = repeatCount(s))
+      return repeatEach(n, x, s.axis, *count);
+    Rounding mode = rounding(s);
+    if (mode == Rounding::HalfDown || mode == Rounding::HalfUp)
+      source = n.binary<AddOp>(source, mode == Rounding::HalfUp ? 0.5 : -0.5);
+    bool floors = mode == Rounding::Down || mode == Rounding::HalfUp;
+    Value position = floors ? n.unary<FloorOp>(source) : n.unary<CeilOp>(source);
+    return n.gather(x, toIndices(position, s), s.axis);
+  }
+
+  /// The filter's value at a distance from its centre.
+  Value filterAt(Value distance) {
+    if (filter == Filter::Linear)
+      return n.binary<MaxOp>(n.binary<AddOp>(n.unary<NegOp>(distance), 1.0), 0.0);
+    auto cubic = [&](std::array<double, 4> coefficients) {
+      Value sum = n.splat(coefficients.front(), distance);
+      for (double coefficient : llvm::drop_begin(coefficients))
+        sum = n.binary<AddOp>(n.binary<MulOp>(sum, distance), coefficient);
+      return sum;
+    };
+    double a = n.getFloat("cubic_coeff_a");
+    Value near = cubic({a + 2, -a - 3, 0, 1}), far = cubic({a, -5 * a, 8 * a, -4 * a});
+    far = n.select(n.binary<LessOp>(distance, 2.0), far, n.splat(0, far));
+    return n.select(n.binary<LessOp>(distance, 1.0), near, far);
+  }
+
+  /// Antialiasing widens the filter by the inverse of this.
+  double filterScale(const Stretch &s) {
+    if (!n.getInt("antialias"))
+      return 1;
+    expect(s.scale().has_value(),
+           "antialiasing needs a fixed scale; fix the inputs' shapes with --shape");
+    return *s.scale() > 0 ? std::min(*s.scale(), 1.0) : 1;
+  }
+
+  Value interpolate(Value x, const Stretch &s, Value source) {
+    double narrowing = filterScale(s), reach = (filter == Filter::Cubic ? 2 : 1) / narrowing;
+    expect(reach < INT32_MAX, "the scale is too small");
+    int64_t taps = 2 * int64_t(std::ceil(reach));
+    Value offsets = n.binary<SubOp>(n.cast(n.iota({taps, 1}, 0), real), double(taps) / 2 - 1);
+    Value positions = n.binary<AddOp>(offsets, n.unary<FloorOp>(source));
+    Value distances = n.unary<AbsOp>(n.binary<SubOp>(positions, source));
+    Value weights = filterAt(n.binary<MulOp>(distances, narrowing));
+    if (n.getInt("exclude_outside"))
+      weights = n.select(beyondEdges(positions, s), n.splat(0, weights), weights);
+    if (n.getInt("exclude_outside") || narrowing < 1)
+      weights = n.binary<DivOp>(weights, n.reduce(ReduceKind::Sum, weights, 0));
+    return weightedSum(x, toIndices(positions, s), n.cast(weights, elementTypeOf(x)), s);
+  }
+
+  /// `indices` and `weights` have a row for each tap.
+  Value weightedSum(Value x, Value indices, Value weights, const Stretch &s) {
+    constexpr int64_t kMostUnrolledTaps = 4;
+    auto weighed = [&](Value where, Value weight) {
+      Value neighbours = n.gather(x, where, s.axis);
+      return n.binary<MulOp>(neighbours, along(weight, s));
+    };
+    int64_t taps = *shapeOf(indices).front().constant();
+    if (taps > kMostUnrolledTaps)
+      return dropAxes(n, n.reduce(ReduceKind::Sum, weighed(indices, weights), s.axis), s.axis);
+    Value sum;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      auto row = [&](Value table) { return n.reshape(n.sliceAxis(table, 0, tap, 1), s.to); };
+      Value where = row(indices);
+      Value term = weighed(where, row(weights));
+      sum = sum ? n.binary<AddOp>(sum, term) : term;
+    }
+    return sum;
+  }
+
+  Node &n;
+  Type real;
+  Filter filter;
+  Grid grid;
+};
+
+SmallVector<Stretch> readAxes(Node &n, size_t count) {
+  Shape shape = shapeOf(n.input(0));
+  Ints axes = n.getInts("axes");
+  axes = axes.empty() ? axisRange(0, shape.size()) : normalizeAxes(axes, shape.size());
+  expect(count == axes.size(), "it resizes ", axes.size(), " axes, but has ", count,
+         " scales or sizes");
+  return llvm::map_to_vector(axes, [&](int64_t axis) { return Stretch{axis, shape[axis]}; });
+}
+
+/// `floor(extent * scale)`, with the product in f32 as ONNX's shape inference takes it.
+Dim scaledExtent(const Dim &extent, double scale) {
+  constexpr int64_t kFinestStep = 256;
+  expect(scale > 0 && scale < 1e6, "the scale ", scale, " is out of range");
+  if (scale == std::floor(scale))
+    return extent * int64_t(scale);
+  if (extent.isConstant())
+    return int64_t(float(*extent.constant()) * float(scale));
+  double steps = scale * kFinestStep;
+  expect(steps == std::floor(steps), "with the scale ", scale, ", the extent ", extent,
+         " must be fixed; fix the inputs' shapes with --shape");
+  return floorDiv(extent * int64_t(steps), kFinestStep);
+}
+
+SmallVector<Stretch> byScales(Node &n, ArrayRef<double> scales) {
+  SmallVector<Stretch> stretches = readAxes(n, scales.size());
+  for (auto [stretch, scale] : llvm::zip_equal(stretches, scales)) {
+    stretch.to = scaledExtent(stretch.from, scale);
+    stretch.numerator = scale;
+    stretch.denominator = 1;
+  }
+  return stretches;
+}
+
+/// Gives every axis the smallest or the largest of their scales.
+void keepAspectRatio(MutableArrayRef<Stretch> stretches, bool takesSmallest) {
+  for (const Stretch &stretch : stretches)
+    expect(stretch.scale() && stretch.from != 0,
+           "keeping the aspect ratio needs fixed extents; fix the inputs' shapes with --shape");
+  Stretch chosen = *llvm::min_element(stretches, [&](const Stretch &a, const Stretch &b) {
+    return takesSmallest ? a.scale() < b.scale() : a.scale() > b.scale();
+  });
+  for (Stretch &stretch : stretches) {
+    stretch.to = floorDiv(stretch.from * chosen.to * 2 + chosen.from, chosen.from * 2);
+    stretch.numerator = *chosen.to.constant();
+    stretch.denominator = *chosen.from.constant();
+  }
+}
+
+SmallVector<Stretch> bySizes(Node &n, ArrayRef<Dim> sizes) {
+  checkMagnitudes(sizes, "sizes");
+  SmallVector<Stretch> stretches = readAxes(n, sizes.size());
+  for (auto [stretch, size] : llvm::zip_equal(stretches, sizes)) {
+    n.requireAtMost(0, size, "a size must not be negative");
+    stretch.to = size;
+  }
+  int order = n.getChoice<int>("keep_aspect_ratio_policy",
+                               {{"stretch", 0}, {"not_larger", -1}, {"not_smaller", 1}});
+  if (order != 0)
+    keepAspectRatio(stretches, order < 0);
+  return stretches;
+}
+
+SmallVector<double> knownFloats(Node &n, size_t i) {
+  Array array = n.knownArray(i);
+  return llvm::map_to_vector(axisRange(0, array.size()),
+                             [&](int64_t position) { return array.getFloat(position); });
+}
+
+Results importUpsample(Node &n) {
+  SmallVector<Stretch> stretches =
+      byScales(n, n.hasInput(1) ? knownFloats(n, 1) : n.getFloats("scales"));
+  return Resampler(n).resize(stretches);
+}
+
+Results importResize(Node &n) {
+  auto isGiven = [&](size_t i) { return n.hasInput(i) && product(shapeOf(n.input(i))) != 0; };
+  expect(isGiven(2) != isGiven(3), "it needs either scales or sizes");
+  SmallVector<Stretch> stretches =
+      isGiven(2) ? byScales(n, knownFloats(n, 2)) : bySizes(n, n.knownDims(3));
+  return Resampler(n).resize(stretches);
+}
+
+} // namespace
+
+Operators resizeOperators() {
+  StringRef limits = "a free extent takes sizes, or a scale that is a multiple of 1/256";
+  return {
+      {"Resize", 10, importUpsample},
+      {"Resize", 11, importResize, limits},
+      {"Upsample", 7, importUpsample, limits},
+  };
+}
+
+} // namespace tinsmith::importer
