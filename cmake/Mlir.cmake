@@ -1,6 +1,7 @@
 # Finds MLIR, and defines how the compiler's libraries are built on it.
 
 find_package(MLIR REQUIRED CONFIG PATHS ${TINSMITH_LLVM_PREFIX}/lib/cmake/mlir NO_DEFAULT_PATH)
+find_package(LLD REQUIRED CONFIG PATHS ${TINSMITH_LLVM_PREFIX}/lib/cmake/lld NO_DEFAULT_PATH)
 
 add_library(TinMlir INTERFACE)
 target_include_directories(TinMlir SYSTEM INTERFACE ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS}

@@ -12,7 +12,6 @@ using namespace mlir;
 namespace tinsmith {
 namespace {
 
-#ifdef HAS_TinCpu
 /// Best first.
 llvm::Expected<std::vector<cpu::Target>> lookUpTargets(const CompileOptions &options) {
   if (options.target != "cpu")
@@ -59,7 +58,6 @@ bool isFused(ModuleOp module) {
   return module.walk([](tin::KernelOp) { return WalkResult::interrupt(); }).wasInterrupted();
 }
 
-#endif
 bool isRunnableType(Type type) {
   if (!tin::hasKnownShape(type))
     return false;
@@ -114,7 +112,6 @@ llvm::Error checkRunnable(const Module &module) {
 }
 
 llvm::Expected<ArtifactBuffer> compile(Module module, const CompileOptions &options) {
-#ifdef HAS_TinCpu
   llvm::Expected<std::vector<cpu::Target>> targets = lookUpTargets(options);
   if (!targets)
     return targets.takeError();
@@ -142,9 +139,6 @@ llvm::Expected<ArtifactBuffer> compile(Module module, const CompileOptions &opti
   if (!artifact)
     return llvm::createStringError(module.name() + ": there is not enough memory for the artifact");
   return std::move(*artifact);
-#else
-  return llvm::createStringError("this build has no CPU target");
-#endif
 }
 
 StringRef version() { return TINSMITH_VERSION; }

@@ -1,15 +1,11 @@
 // The named phases of a compilation, and the registration of all dialects and passes.
 #include "tinsmith/Driver/Pipelines.h"
 
-#ifdef HAS_TinKernels
 #include "tinsmith/Conversion/Kernels/Passes.h"
-#endif
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
 #include "tinsmith/Dialect/Tin/Simplify/Passes.h"
-#ifdef HAS_TinCpu
 #include "tinsmith/Target/CPU/Compile.h"
-#endif
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -27,28 +23,20 @@ void buildSimplify(OpPassManager &passes) {
 }
 
 void buildLegalize(OpPassManager &passes) {
-#ifdef HAS_TinCpu
   cpu::buildLegalizePipeline(passes);
-#endif
 }
 
 void buildLayout(OpPassManager &passes) {
   tin::buildLayoutPipeline(passes);
-#ifdef HAS_TinCpu
   cpu::buildPrepareKernelsPipeline(passes);
-#endif
 }
 
 void buildFuse(OpPassManager &passes) {
-#ifdef HAS_TinKernels
   passes.addNestedPass<func::FuncOp>(kernels::createFusePass());
-#endif
 }
 
 void buildPlanMemory(OpPassManager &passes) {
-#ifdef HAS_TinKernels
   passes.addNestedPass<func::FuncOp>(kernels::createPlanMemoryPass());
-#endif
 }
 
 constexpr PhaseDescription kPhases[] = {
@@ -107,9 +95,7 @@ llvm::Error addStep(OpPassManager &modulePasses, StringRef step) {
 
 void registerDialects(DialectRegistry &registry) {
   registry.insert<tin::TinDialect, func::FuncDialect>();
-#ifdef HAS_TinCpu
   cpu::registerDialects(registry);
-#endif
 }
 
 void registerPasses() {
@@ -119,12 +105,8 @@ void registerPasses() {
     registerCSEPass();
     tin::registerSimplifyPasses();
     tin::registerLayoutPasses();
-#ifdef HAS_TinKernels
     kernels::registerKernelsPasses();
-#endif
-#ifdef HAS_TinCpu
     cpu::registerPasses();
-#endif
     // A phase that is a single pass goes by that pass's name.
     for (const PhaseDescription &description : kPhases)
       if (description.build && !PassInfo::lookup(description.name))

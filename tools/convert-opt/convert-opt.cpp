@@ -76,8 +76,7 @@ struct Options {
   }
 };
 
-/// LLVM's library brings thousands of options, one of which is also named stop-after.
-void dropLibraryOptions() {
+void unregisterOptions() {
   SmallVector<cl::Option *> options;
   for (auto &[name, option] : cl::getRegisteredOptions())
     if (!llvm::is_contained({"h", "help", "help-hidden", "version"}, name))
@@ -166,7 +165,6 @@ llvm::Error process(Module module, const Options &options, raw_ostream &stream) 
     module.print(stream, options.printsResumable());
     return llvm::Error::success();
   }
-#ifdef HAS_TinCpu
   llvm::Expected<ArtifactBuffer> artifact =
       compile(std::move(module),
               {.triple = options.triple,
@@ -179,9 +177,6 @@ llvm::Error process(Module module, const Options &options, raw_ostream &stream) 
     return artifact.takeError();
   if (options.emit == Emit::Artifact)
     stream.write(reinterpret_cast<const char *>(artifact->data()), artifact->size());
-#else
-  return llvm::createStringError("this build has no CPU target");
-#endif
   return llvm::Error::success();
 }
 
@@ -234,7 +229,8 @@ llvm::Error processText(const Options &options, raw_ostream &stream) {
 
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
-  dropLibraryOptions();
+  // LLVM's library brings thousands of options, one of which is also named stop-after.
+  unregisterOptions();
   registerPasses();
   registerAsmPrinterCLOptions();
   registerPassManagerCLOptions();
@@ -249,6 +245,9 @@ int main(int argc, char **argv) {
     llvm::outs() << operatorReference();
     return kSuccess;
   }
+  // lld, which links in this process, resets every option that is registered.
+  unregisterOptions();
+  options.input.removeArgument();
 
   llvm::Error error = writeFile(options.output, [&](raw_ostream &stream) {
     return options.readsOnnx() ? processOnnx(options, import, stream)

@@ -1,0 +1,36 @@
+// Where the memory plan puts each tensor of a fused function.
+#pragma once
+
+#include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace tinsmith::kernels {
+
+struct Storage {
+  enum class Buffer { Input, Output, Constant, Arena };
+  Buffer buffer;
+  /// Of the input or output.
+  int64_t number = 0;
+  /// In bytes, from the buffer's start.
+  tin::Dim offset;
+  /// In elements.
+  tin::Shape strides;
+};
+
+/// Absent for a kernel's result before the memory plan has run.
+std::optional<Storage> storageOf(mlir::Value tensor);
+void setStorage(mlir::Operation *op, const Storage &storage);
+
+struct ArenaSize {
+  tin::Dim bytes;
+  /// The most that is alive at once, which no plan can beat. Symbolic dimensions count as 1.
+  int64_t peakLiveBytes = 0;
+};
+
+std::optional<ArenaSize> arenaOf(mlir::func::FuncOp function);
+void setArena(mlir::func::FuncOp function, const ArenaSize &arena);
+/// The value of an expression when every symbolic dimension is 1.
+int64_t atUnitSizes(const tin::Dim &dim);
+
+} // namespace tinsmith::kernels

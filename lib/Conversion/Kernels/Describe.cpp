@@ -1,0 +1,138 @@
+// What an artifact says about a fused function and its kernels.
+#include "tinsmith/Conversion/Kernels/Describe.h"
+
+#include "tinsmith/Conversion/Kernels/Storage.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::kernels {
+namespace {
+
+constexpr size_t kMostOpsInName = 4;
+
+/// The artifact numbers element types as ONNX does.
+int32_t typeNumber(Type element) {
+  if (isa<FloatType>(element))
+    return element.isF32() ? 1 : element.isF16() ? 10 : element.isF64() ? 11 : 16;
+  bool isUnsigned = element.isUnsignedInteger();
+  switch (element.getIntOrFloatBitWidth()) {
+  case 1:
+    return 9;
+  case 8:
+    return isUnsigned ? 2 : 3;
+  case 16:
+    return isUnsigned ? 4 : 5;
+  case 32:
+    return isUnsigned ? 12 : 6;
+  default:
+    return isUnsigned ? 13 : 7;
+  }
+}
+
+TensorDescription describeTensor(Type type, StringAttr name, const Twine &fallbackName) {
+  TensorDescription tensor{name ? name.str() : fallbackName.str(),
+                           typeNumber(cast<ShapedType>(type).getElementType())};
+  for (const Dim &dim : shapeOf(type)) {
+    std::string expression = dim.asSymbol() ? dim.asSymbol()->str() : dim.str();
+    tensor.shape.push_back({dim.constant(), dim.isConstant() ? "" : expression});
+  }
+  return tensor;
+}
+
+std::string nameOf(Operation *op) {
+  auto extents = [](const Window &window) {
+    return llvm::join(llvm::map_range(window.kernel, [](int64_t k) { return std::to_string(k); }),
+                      "x");
+  };
+  if (auto conv = dyn_cast<ConvOp>(op)) {
+    bool isDepthwise = shapeOf(conv.getWeight())[1] == 1;
+    const char *kind = conv.getGroups() == 1 ? "conv" : isDepthwise ? "depthwise" : "grouped_conv";
+    return kind + extents(conv.getWindow());
+  }
+  if (auto pool = dyn_cast<PoolOp>(op))
+    return stringifyReduceKind(pool.getKind()).str() + "_pool" + extents(pool.getWindow());
+  if (auto reduce = dyn_cast<ReduceOp>(op))
+    return "reduce_" + stringifyReduceKind(reduce.getKind()).str();
+  return op->getName().stripDialect().str();
+}
+
+} // namespace
+
+EntryPoint describe(func::FuncOp function) {
+  EntryPoint entry{function.getName().str()};
+  constexpr StringLiteral key = TinDialect::kNameAttr;
+  for (auto [i, type] : llvm::enumerate(function.getArgumentTypes()))
+    entry.inputs.push_back(
+        describeTensor(type, function.getArgAttrOfType<StringAttr>(i, key), "input" + Twine(i)));
+  for (auto [i, type] : llvm::enumerate(function.getResultTypes()))
+    entry.outputs.push_back(describeTensor(type, function.getResultAttrOfType<StringAttr>(i, key),
+                                           "output" + Twine(i)));
+  ArenaSize arena = *arenaOf(function);
+  entry.arenaBytes = atUnitSizes(arena.bytes);
+  entry.arenaExpression = arena.bytes.isConstant() ? "" : arena.bytes.str();
+  entry.peakLiveBytes = arena.peakLiveBytes;
+  return entry;
+}
+
+LaunchDescription describe(KernelOp kernel) {
+  SmallVector<std::string> steps;
+  for (Operation &op : *kernel.getBody())
+    if (isAnchor(&op) || isa<ElementwiseOp, GatherOp, GatherElementsOp, IotaOp, ExtentsOp>(op))
+      steps.push_back(nameOf(&op));
+  if (steps.size() > kMostOpsInName) {
+    Operation *anchor = kernel.getAnchor();
+    steps.truncate(kMostOpsInName - 1);
+    if (anchor && !llvm::is_contained(steps, nameOf(anchor)))
+      steps.back() = nameOf(anchor);
+    steps.push_back("more");
+  }
+  LaunchDescription launch{steps.empty() ? "copy" : llvm::join(steps, "+"),
+                           kernel.getDevice().str()};
+  for (StringRef node : nodeNames(kernel.getLoc()))
+    launch.nodes.push_back(node.str());
+  return launch;
+}
+
+Dim operationCount(KernelOp kernel) {
+  Dim total = 0;
+  for (Operation &op : kernel.getBody()->without_terminator()) {
+    Dim elements = product(shapeOf(op.getResult(0)));
+    if (auto conv = dyn_cast<ConvOp>(op))
+      total += 2 * elements * product(ArrayRef<Dim>(shapeOf(conv.getWeight())).drop_front());
+    else if (auto matmul = dyn_cast<MatMulOp>(op))
+      total += 2 * elements * shapeOf(matmul.getLhs()).back();
+    else if (auto pool = dyn_cast<PoolOp>(op))
+      total += elements * product(toShape(pool.getKernel()));
+    else if (isAnchor(&op) || isa<ElementwiseOp>(op))
+      total += product(shapeOf(op.getOperand(0)));
+  }
+  return total;
+}
+
+std::string fingerprint(KernelOp kernel) {
+  // Types and attributes are uniqued, so their addresses stand for them.
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  DenseMap<Value, size_t> numbers;
+  auto define = [&](Value value) {
+    numbers.try_emplace(value, numbers.size());
+    stream << value.getType().getAsOpaquePointer() << ';';
+  };
+  stream << str(storageOf(kernel)->strides);
+  for (auto [input, argument] :
+       llvm::zip_equal(kernel.getInputs(), kernel.getBody()->getArguments())) {
+    Storage storage = *storageOf(input);
+    stream << (storage.buffer == Storage::Buffer::Constant ? "constant" : str(storage.strides));
+    define(argument);
+  }
+  for (Operation &op : *kernel.getBody()) {
+    stream << op.getName() << op.getPropertiesAsAttribute().getAsOpaquePointer();
+    for (Value operand : op.getOperands())
+      stream << ',' << numbers[operand];
+    llvm::for_each(op.getResults(), define);
+  }
+  return text;
+}
+
+} // namespace tinsmith::kernels

@@ -1,0 +1,130 @@
+// Rewrites a graph into the kernels that its fusion plan calls for.
+#include "FusionPlan.h"
+
+#include "tinsmith/Conversion/Kernels/Passes.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/SetVector.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::kernels {
+
+#define GEN_PASS_DEF_FUSEPASS
+#include "tinsmith/Conversion/Kernels/Passes.h.inc"
+
+namespace {
+
+class Outliner {
+public:
+  Outliner(Block &graph, StringRef device)
+      : graph(graph), plan(planFusion(graph)), builder(graph.getTerminator()), device(device) {}
+
+  void run() {
+    auto original = llvm::to_vector(llvm::make_pointer_range(graph.without_terminator()));
+    for (Operation *op : original) {
+      if (op->getNumResults() != 1 || !plan.stored.contains(op->getResult(0)))
+        continue;
+      Value result = op->getResult(0);
+      if (!plan.concatsInPlace.contains(op)) {
+        inMemory.map(result, makeKernel(result));
+        continue;
+      }
+      SmallVector<Value> parts = placeOperands(op);
+      inMemory.map(result, ConcatOp::create(builder, op->getLoc(), result.getType(), parts,
+                                            cast<ConcatOp>(op).getAxis()));
+    }
+    graph.getTerminator()->setOperands(placeOperands(graph.getTerminator()));
+    for (Operation *op : llvm::reverse(original))
+      if (isOpTriviallyDead(op))
+        op->erase();
+  }
+
+private:
+  SmallVector<Value> placeOperands(Operation *op) {
+    return llvm::map_to_vector(op->getOpOperands(), [&](OpOperand &operand) {
+      return plan.placed.contains(&operand) ? inMemory.lookup(operand.get())
+                                            : makeKernel(operand.get());
+    });
+  }
+
+  /// Single numbers go into the code. Other constants are operands, so that kernels which differ
+  /// only in their weights are equal.
+  bool isOperand(Value tensor) const {
+    if (auto constant = tensor.getDefiningOp<ConstantOp>())
+      return constant.getType().getNumElements() != 1;
+    return !tensor.getDefiningOp() || inMemory.contains(tensor);
+  }
+
+  void collect(Value tensor, llvm::SetVector<Value> &operands, llvm::SetVector<Operation *> &ops) {
+    Operation *op = tensor.getDefiningOp();
+    if (isOperand(tensor)) {
+      operands.insert(tensor);
+    } else if (!ops.contains(op)) {
+      for (Value operand : op->getOperands())
+        collect(operand, operands, ops);
+      ops.insert(op);
+    }
+  }
+
+  /// A kernel that computes `result` from what is in memory: a copy, if it is there already.
+  Value makeKernel(Value result) {
+    llvm::SetVector<Value> operands;
+    llvm::SetVector<Operation *> ops;
+    collect(result, operands, ops);
+
+    SmallVector<Location> covered;
+    for (Operation *op : ops)
+      if (!isa<ConstantOp>(op))
+        covered.push_back(op->getLoc());
+    Location location = covered.empty() ? result.getLoc() : builder.getFusedLoc(covered);
+    auto inputs = llvm::map_to_vector(
+        operands, [&](Value tensor) { return inMemory.lookupOrDefault(tensor); });
+    auto kernel = KernelOp::create(builder, location, result.getType(), inputs, device);
+
+    Block &body = kernel.getRegion().emplaceBlock();
+    IRMapping inside;
+    for (Value operand : operands)
+      inside.map(operand, body.addArgument(operand.getType(), builder.getUnknownLoc()));
+    OpBuilder bodyBuilder = OpBuilder::atBlockEnd(&body);
+    for (Operation *op : ops)
+      bodyBuilder.clone(*op, inside);
+    YieldOp::create(bodyBuilder, builder.getUnknownLoc(), inside.lookup(result));
+    return kernel;
+  }
+
+  Block &graph;
+  FusionPlan plan;
+  OpBuilder builder;
+  StringRef device;
+  IRMapping inMemory;
+};
+
+bool fitsInKernel(Operation *op) {
+  return isAnchor(op) || isView(op) ||
+         isa<ElementwiseOp, ConstantOp, ExtentsOp, IotaOp, ConcatOp, PadOp, GatherOp,
+             GatherElementsOp>(op);
+}
+
+struct FusePass : impl::FusePassBase<FusePass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (getOperation().isExternal())
+      return;
+    Block &graph = getOperation().front();
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(graph.without_terminator()))) {
+      if (isOpTriviallyDead(&op)) {
+        op.erase();
+      } else if (!fitsInKernel(&op) && !isa<RequireOp>(op)) {
+        op.emitOpError("cannot be part of a kernel; run the phases before fuse first, once");
+        return signalPassFailure();
+      }
+    }
+    Outliner(graph, device).run();
+  }
+};
+
+} // namespace
+} // namespace tinsmith::kernels

@@ -1,0 +1,194 @@
+// Decides which tensors of a graph are in memory. Everything between them fuses.
+#include "FusionPlan.h"
+
+#include "tinsmith/Conversion/Kernels/IndexMaps.h"
+
+#include <set>
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::kernels {
+namespace {
+
+/// An epilogue is emitted once for each register of a tile.
+constexpr size_t kLongestEpilogue = 24;
+/// Bounds the size of a kernel, and the depth of the emitter's recursion.
+constexpr int kLongestChain = 48;
+/// So few channels are cheaper to read in planes than to interleave first.
+constexpr int64_t kMostPlanarChannels = 8;
+
+/// How the kernels after a tensor read it.
+struct Demand {
+  /// The op that decides the index at which it is read.
+  Operation *reader = nullptr;
+  /// Computing it where it is read would compute some elements more than once.
+  bool repeats = false;
+  /// It is read in an anchor's loops, which cannot be split at the seams of a concat or pad.
+  bool besideAnchor = false;
+  /// Only permuting views lie between it and a stored tensor, so its producer can store that one.
+  bool onlyPermuted = false;
+  int depth = 0;
+};
+
+class Planner {
+public:
+  FusionPlan run(Block &graph) {
+    for (Operation &op : graph)
+      if (isAnchor(&op))
+        growEpilogue(&op);
+    for (OpOperand &output : graph.getTerminator()->getOpOperands())
+      if (isComputed(output.get()) && claimedByPlace.insert(output.get()).second)
+        place(output);
+    for (Operation &op : llvm::reverse(graph))
+      if (op.getNumResults() == 1 && !isa<ConstantOp>(op))
+        decide(&op);
+    return std::move(plan);
+  }
+
+private:
+  static bool isComputed(Value value) {
+    return value.getDefiningOp() && !value.getDefiningOp<ConstantOp>();
+  }
+
+  void place(OpOperand &use) {
+    plan.placed.insert(&use);
+    plan.stored.insert(use.get());
+  }
+
+  /// Claims the elementwise ops after an anchor, as far as a point where one tensor holds all
+  /// that later ops need.
+  void growEpilogue(Operation *anchor) {
+    auto before = [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); };
+    std::set<Operation *, decltype(before)> waiting(anchor->user_begin(), anchor->user_end());
+    SmallVector<Operation *> chain{anchor};
+    size_t length = 1;
+    while (!waiting.empty() && chain.size() <= kLongestEpilogue) {
+      Operation *op = waiting.extract(waiting.begin()).value();
+      bool isLastUser = waiting.empty(), isElementwise = isa<ElementwiseOp>(op);
+      if (anchorOf.contains(op) || !(isElementwise || (isPermutingView(op) && isLastUser)))
+        break;
+      chain.push_back(op);
+      waiting.insert(op->user_begin(), op->user_end());
+      if (isLastUser && isElementwise)
+        length = chain.size();
+    }
+    for (Operation *op : ArrayRef(chain).take_front(length))
+      anchorOf[op] = anchor;
+    epilogueEnds.insert(chain[length - 1]);
+  }
+
+  void decide(Operation *op) {
+    Value result = op->getResult(0);
+    Demand demand = demands.lookup(result);
+    if (mustStore(op, demand))
+      plan.stored.insert(result);
+    bool isStored = plan.stored.contains(result);
+    if (isStored && isa<ConcatOp>(op) && writeInPlace(op))
+      return;
+
+    Demand passed = isStored ? Demand{op} : demand;
+    if (Operation *anchor = anchorOf.lookup(op))
+      passed = {.reader = anchor, .besideAnchor = true};
+    if (!isa<ElementwiseOp>(op))
+      passed.reader = op;
+    passed.repeats |= isa<BroadcastOp, GatherOp, GatherElementsOp, ConvOp, MatMulOp, PoolOp>(op);
+    passed.onlyPermuted =
+        isPermutingView(op) && (isStored || demand.onlyPermuted) && op->getOperand(0).hasOneUse();
+    ++passed.depth;
+    for (OpOperand &operand : op->getOpOperands()) {
+      Demand onOperand = passed;
+      // A norm's parameters are read for every row.
+      onOperand.repeats |= isAnchor(op) && operand.getOperandNumber() > 0;
+      read(operand.get(), onOperand);
+    }
+    if (isa<ConvOp, MatMulOp, PoolOp>(op) && !readsThroughStrides(op))
+      plan.stored.insert(op->getOperand(0));
+  }
+
+  bool mustStore(Operation *op, const Demand &demand) const {
+    if (anchorOf.contains(op))
+      return epilogueEnds.contains(op) && !demand.onlyPermuted;
+    if (isa<IotaOp, ExtentsOp>(op))
+      return false;
+    if (demand.depth > kLongestChain)
+      return true;
+    return !isView(op) && (demand.repeats || (demand.besideAnchor && isa<ConcatOp, PadOp>(op)));
+  }
+
+  void read(Value tensor, const Demand &demand) {
+    auto [entry, isFirst] = demands.try_emplace(tensor, demand);
+    if (isFirst)
+      return;
+    Demand &merged = entry->second;
+    merged.repeats |= demand.repeats || merged.reader != demand.reader;
+    merged.besideAnchor |= demand.besideAnchor;
+    merged.depth = std::max(merged.depth, demand.depth);
+  }
+
+  /// Whether the views before an anchor leave its innermost loop a stride that it can work with.
+  bool readsThroughStrides(Operation *anchor) const {
+    Value input = anchor->getOperand(0);
+    if (!isComputed(input))
+      return true;
+    Shape shape = shapeOf(input), index = indexVariables(shape);
+    auto conv = dyn_cast<ConvOp>(anchor);
+    auto pool = dyn_cast<PoolOp>(anchor);
+    size_t axis = conv   ? conv.getWindow().channelAxis()
+                  : pool ? pool.getWindow().channelAxis()
+                         : shape.size() - 1;
+    Element source =
+        throughViews(input, index, [&](Value tensor) { return plan.stored.contains(tensor); });
+    Dim position = linearize(source.index, denseStrides(shapeOf(source.tensor)));
+    std::optional<Dim> stride = strideAlong(position, index[axis]);
+    if (!stride || *stride == 1 || shape[axis] == 1 || isa<MatMulOp>(anchor))
+      return stride.has_value();
+    return conv && conv.getGroups() == 1 && provablyAtMost(shape[axis], kMostPlanarChannels);
+  }
+
+  /// A tensor inside a concat's result is not dense, and only reshapes depend on that.
+  static bool isReshaped(Value tensor) {
+    return llvm::any_of(tensor.getUsers(), [](Operation *user) {
+      return isa<ReshapeOp>(user) || (isView(user) && isReshaped(user->getResult(0)));
+    });
+  }
+
+  static bool hasOwnArithmetic(Value tensor) {
+    Operation *op = tensor.getDefiningOp();
+    while (op && isPermutingView(op) && op->getOperand(0).hasOneUse())
+      op = op->getOperand(0).getDefiningOp();
+    return op && !isView(op) && !isa<ConstantOp, IotaOp, ExtentsOp>(op);
+  }
+
+  /// Pays where at least one operand has a kernel anyway, which can write it in place for free.
+  bool writeInPlace(Operation *concat) {
+    auto isFree = [&](Value tensor) {
+      return isComputed(tensor) && !claimedByPlace.contains(tensor) && !isReshaped(tensor);
+    };
+    if (llvm::none_of(concat->getOperands(),
+                      [&](Value tensor) { return isFree(tensor) && hasOwnArithmetic(tensor); }))
+      return false;
+    plan.concatsInPlace.insert(concat);
+    for (OpOperand &operand : concat->getOpOperands()) {
+      if (isFree(operand.get())) {
+        claimedByPlace.insert(operand.get());
+        place(operand);
+      } else {
+        read(operand.get(), {.reader = concat, .repeats = true});
+      }
+    }
+    return true;
+  }
+
+  FusionPlan plan;
+  DenseMap<Operation *, Operation *> anchorOf;
+  DenseSet<Operation *> epilogueEnds;
+  DenseMap<Value, Demand> demands;
+  DenseSet<Value> claimedByPlace;
+};
+
+} // namespace
+
+FusionPlan planFusion(Block &graph) { return Planner().run(graph); }
+
+} // namespace tinsmith::kernels

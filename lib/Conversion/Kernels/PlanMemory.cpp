@@ -1,0 +1,190 @@
+// Lays a fused function's tensors out in one arena.
+#include "tinsmith/Conversion/Kernels/Passes.h"
+#include "tinsmith/Conversion/Kernels/Storage.h"
+#include "tinsmith/abi.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::kernels {
+
+#define GEN_PASS_DEF_PLANMEMORYPASS
+#include "tinsmith/Conversion/Kernels/Passes.h.inc"
+
+namespace {
+
+struct Lifetime {
+  /// The first launch that writes it, and the last that reads it.
+  int64_t first, last;
+  bool overlaps(const Lifetime &other) const { return first <= other.last && other.first <= last; }
+};
+
+/// A tensor that owns bytes of the arena, with all that is written into it in place.
+struct Buffer {
+  Operation *op;
+  Lifetime life;
+  Dim bytes;
+  int64_t typicalBytes;
+  Dim offset;
+};
+
+/// Places buffers in the given order, each in the tightest gap that those before it leave.
+int64_t packInOrder(MutableArrayRef<Buffer> buffers) {
+  int64_t total = 0;
+  for (auto [position, buffer] : llvm::enumerate(buffers)) {
+    SmallVector<std::pair<int64_t, int64_t>> taken;
+    for (const Buffer &other : buffers.take_front(position))
+      if (other.life.overlaps(buffer.life))
+        taken.push_back({other.offset.constantTerm(), other.typicalBytes});
+    llvm::sort(taken);
+    int64_t free = 0, tightest = INT64_MAX;
+    std::optional<int64_t> best;
+    for (auto [start, size] : taken) {
+      int64_t gap = start - free;
+      if (gap >= buffer.typicalBytes && gap < tightest)
+        std::tie(tightest, best) = std::pair(gap, free);
+      free = std::max(free, start + size);
+    }
+    buffer.offset = best.value_or(free);
+    total = std::max(total, best.value_or(free) + buffer.typicalBytes);
+  }
+  return total;
+}
+
+/// No one order is best for every graph, so this takes the best of three.
+Dim packFixed(std::vector<Buffer> &buffers) {
+  using Priority = int64_t (*)(const Buffer &);
+  constexpr Priority priorities[] = {
+      [](const Buffer &b) { return b.typicalBytes; },
+      [](const Buffer &b) { return b.typicalBytes * (b.life.last - b.life.first + 1); },
+      [](const Buffer &b) { return -b.life.first; }};
+  int64_t best = INT64_MAX;
+  for (Priority priority : priorities) {
+    std::vector<Buffer> trial = buffers;
+    llvm::stable_sort(trial, [&](auto &a, auto &b) { return priority(a) > priority(b); });
+    if (int64_t total = packInOrder(trial); total < best) {
+      best = total;
+      buffers = std::move(trial);
+    }
+  }
+  return best;
+}
+
+/// Gaps cannot be compared when sizes are symbolic. Instead, buffers that are never alive together
+/// share a slot as large as the largest of them, and the slots follow each other.
+Dim packSymbolic(std::vector<Buffer> &buffers) {
+  llvm::stable_sort(buffers, [](auto &a, auto &b) { return a.typicalBytes > b.typicalBytes; });
+  std::vector<SmallVector<Buffer *>> slots;
+  for (Buffer &buffer : buffers) {
+    auto slot = llvm::find_if(slots, [&](ArrayRef<Buffer *> members) {
+      return llvm::none_of(members,
+                           [&](Buffer *other) { return other->life.overlaps(buffer.life); });
+    });
+    (slot == slots.end() ? slots.emplace_back() : *slot).push_back(&buffer);
+  }
+  Dim total = 0;
+  for (ArrayRef<Buffer *> members : slots) {
+    SmallVector<Dim> sizes;
+    for (Buffer *buffer : members) {
+      buffer->offset = total;
+      if (llvm::none_of(sizes,
+                        [&](const Dim &size) { return provablyAtMost(buffer->bytes, size); }))
+        sizes.push_back(buffer->bytes);
+    }
+    total += Dim::Atom::apply(Dim::Atom::Kind::Max, sizes);
+  }
+  return total;
+}
+
+int64_t peakLiveBytes(ArrayRef<Buffer> buffers, int64_t steps) {
+  std::vector<int64_t> change(steps + 1);
+  for (const Buffer &buffer : buffers) {
+    change[buffer.life.first] += atUnitSizes(buffer.bytes);
+    change[buffer.life.last + 1] -= atUnitSizes(buffer.bytes);
+  }
+  std::partial_sum(change.begin(), change.end(), change.begin());
+  return *llvm::max_element(change);
+}
+
+/// Records where a tensor is, and so where the parts of a concat are.
+void assign(Operation *op, Storage storage) {
+  setStorage(op, storage);
+  auto concat = dyn_cast<ConcatOp>(op);
+  if (!concat)
+    return;
+  Dim step = storage.strides[concat.getAxis()] * elementBytes(elementTypeOf(concat));
+  for (Value part : concat.getInputs()) {
+    assign(part.getDefiningOp(), storage);
+    storage.offset += shapeOf(part)[concat.getAxis()] * step;
+  }
+}
+
+bool isDestination(Operation *op) { return isa<ConcatOp, func::ReturnOp>(op); }
+
+/// Every tensor that the function computes must have at most one place to be written to.
+LogicalResult verifyFused(Block &graph) {
+  auto isWritten = [](Value tensor) {
+    return isa_and_present<KernelOp, ConcatOp>(tensor.getDefiningOp()) &&
+           llvm::count_if(tensor.getUsers(), isDestination) == 1;
+  };
+  for (Operation &op : graph)
+    if (isDestination(&op) ? !llvm::all_of(op.getOperands(), isWritten)
+                           : !isa<KernelOp, ConstantOp, RequireOp>(op))
+      return op.emitOpError("is not what fuse leaves; run fuse before plan-memory");
+  return success();
+}
+
+struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
+  void runOnOperation() override {
+    if (getOperation().isExternal())
+      return;
+    Block &graph = getOperation().front();
+    if (failed(verifyFused(graph)))
+      return signalPassFailure();
+
+    std::vector<Buffer> buffers = findBuffers(graph);
+    bool isFixed = llvm::all_of(buffers, [](const Buffer &b) { return b.bytes.isConstant(); });
+    Dim bytes = isFixed ? packFixed(buffers) : packSymbolic(buffers);
+    setArena(getOperation(), {bytes, peakLiveBytes(buffers, graph.getOperations().size())});
+
+    auto dense = [](Operation *op) { return denseStrides(shapeOf(op->getResult(0))); };
+    for (const Buffer &buffer : buffers)
+      assign(buffer.op, {Storage::Buffer::Arena, 0, buffer.offset, dense(buffer.op)});
+    for (auto [number, output] : llvm::enumerate(graph.getTerminator()->getOperands())) {
+      Operation *op = output.getDefiningOp();
+      assign(op, {Storage::Buffer::Output, int64_t(number), 0, dense(op)});
+    }
+  }
+
+  static std::vector<Buffer> findBuffers(Block &graph) {
+    DenseMap<Operation *, int64_t> steps;
+    for (auto [step, op] : llvm::enumerate(graph))
+      steps[&op] = step;
+
+    DenseMap<Value, Lifetime> lives;
+    std::vector<Buffer> buffers;
+    for (Operation &op : graph) {
+      if (!isa<KernelOp, ConcatOp>(op))
+        continue;
+      Value tensor = op.getResult(0);
+      Lifetime life{steps[&op], steps[&op]};
+      for (Operation *user : tensor.getUsers())
+        life.last = std::max(life.last, steps[user]);
+      if (isa<ConcatOp>(op))
+        for (Value part : op.getOperands())
+          life = {std::min(life.first, lives[part].first), std::max(life.last, lives[part].last)};
+      lives[tensor] = life;
+      if (llvm::any_of(tensor.getUsers(), isDestination))
+        continue;
+      Dim bytes = product(shapeOf(tensor)) * elementBytes(elementTypeOf(tensor));
+      bytes = ceilDiv(bytes, TIN_ABI_ALIGNMENT) * TIN_ABI_ALIGNMENT;
+      buffers.push_back({&op, life, bytes, estimate(bytes)});
+    }
+    return buffers;
+  }
+};
+
+} // namespace
+} // namespace tinsmith::kernels

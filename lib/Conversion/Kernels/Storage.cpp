@@ -1,0 +1,64 @@
+// The attributes that record the memory plan.
+#include "tinsmith/Conversion/Kernels/Storage.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::kernels {
+
+constexpr StringLiteral kOutput = "tin.output", kOffset = "tin.offset", kStrides = "tin.strides",
+                        kArenaBytes = "tin.arena_bytes", kPeakLiveBytes = "tin.peak_live_bytes";
+
+static std::optional<Dim> singleDim(Operation *op, StringRef name) {
+  auto attribute = op->getAttrOfType<DimsAttr>(name);
+  if (!attribute || attribute.getDims().size() != 1)
+    return std::nullopt;
+  return attribute.getDims().front();
+}
+
+std::optional<Storage> storageOf(Value tensor) {
+  Shape strides = denseStrides(shapeOf(tensor));
+  if (auto argument = dyn_cast<BlockArgument>(tensor))
+    return Storage{Storage::Buffer::Input, argument.getArgNumber(), 0, strides};
+  Operation *op = tensor.getDefiningOp();
+  if (isa<ConstantOp>(op))
+    return Storage{Storage::Buffer::Constant, 0, 0, strides};
+
+  std::optional<Dim> offset = singleDim(op, kOffset);
+  if (auto given = op->getAttrOfType<DimsAttr>(kStrides))
+    strides = Shape(given.getDims());
+  if (!offset || strides.size() != rankOf(tensor))
+    return std::nullopt;
+  if (auto output = op->getAttrOfType<IntegerAttr>(kOutput))
+    return Storage{Storage::Buffer::Output, output.getInt(), *offset, strides};
+  return Storage{Storage::Buffer::Arena, 0, *offset, strides};
+}
+
+void setStorage(Operation *op, const Storage &storage) {
+  Builder builder(op);
+  op->setAttr(kOffset, DimsAttr::get(op->getContext(), {storage.offset}));
+  if (storage.buffer == Storage::Buffer::Output)
+    op->setAttr(kOutput, builder.getI64IntegerAttr(storage.number));
+  if (storage.strides != denseStrides(shapeOf(op->getResult(0))))
+    op->setAttr(kStrides, DimsAttr::get(op->getContext(), storage.strides));
+}
+
+std::optional<ArenaSize> arenaOf(func::FuncOp function) {
+  std::optional<Dim> bytes = singleDim(function, kArenaBytes);
+  auto peak = function->getAttrOfType<IntegerAttr>(kPeakLiveBytes);
+  if (!bytes || !peak)
+    return std::nullopt;
+  return ArenaSize{*bytes, peak.getInt()};
+}
+
+void setArena(func::FuncOp function, const ArenaSize &arena) {
+  function->setAttr(kArenaBytes, DimsAttr::get(function.getContext(), {arena.bytes}));
+  function->setAttr(kPeakLiveBytes, Builder(function).getI64IntegerAttr(arena.peakLiveBytes));
+}
+
+int64_t atUnitSizes(const Dim &dim) {
+  Dim value = dim.substitute([](StringRef) { return std::optional<Dim>(1); });
+  return std::max<int64_t>(*value.constant(), 0);
+}
+
+} // namespace tinsmith::kernels

@@ -1,0 +1,124 @@
+// From a fused module with a memory plan to a program.
+#include "tinsmith/Target/CPU/Compile.h"
+
+#include "EntryFunction.h"
+#include "Kernels/Generators.h"
+#include "Legalize.h"
+#include "Native/NativeCode.h"
+
+#include "tinsmith/Conversion/Kernels/Describe.h"
+#include "tinsmith/Conversion/Kernels/Storage.h"
+
+#include <deque>
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::cpu {
+namespace {
+
+/// Generates the code of each distinct kernel once.
+class KernelLibrary {
+public:
+  KernelLibrary(const Target &target, bool tuned) : target(target), tuned(tuned) {}
+
+  const KernelCode &codeOf(KernelOp kernel) {
+    const KernelCode *&code = byKernel[kernel];
+    if (!code) {
+      const KernelCode *&shared = byFingerprint[kernels::fingerprint(kernel)];
+      if (!shared)
+        shared = &all.emplace_back(
+            generateKernel(kernel, target, "kernel" + std::to_string(all.size()), tuned));
+      code = shared;
+    }
+    return *code;
+  }
+
+  std::deque<KernelCode> all;
+
+private:
+  const Target &target;
+  bool tuned;
+  DenseMap<Operation *, const KernelCode *> byKernel;
+  llvm::StringMap<const KernelCode *> byFingerprint;
+};
+
+bool needsHalfConversion(Operation *op) {
+  return isa<CastOp>(op) &&
+         (elementTypeOf(op->getOperand(0)).isF16() || elementTypeOf(op->getResult(0)).isF16());
+}
+
+/// Refuses IR that skipped a phase, and what the processor cannot do.
+LogicalResult verifyReady(func::FuncOp graph, const Target &target) {
+  bool isPlanned = kernels::arenaOf(graph) && llvm::all_of(graph.getArgumentTypes(), hasKnownShape);
+  if (!isPlanned || graph.isExternal())
+    return graph.emitError("has no memory plan; run the phases up to plan-memory first");
+  WalkResult result = graph.walk([&](Operation *op) -> WalkResult {
+    if (op->getParentOp() == graph && op->getNumResults() == 1 &&
+        !kernels::storageOf(op->getResult(0)))
+      return op->emitOpError("is not in the memory plan; run fuse and plan-memory again");
+    if (!isLegal(op))
+      return op->emitOpError("has no kernel as it is; run the legalize and layout phases first");
+    if (needsHalfConversion(op) && !llvm::is_contained(target.features, "f16c"))
+      return op->emitError("float16 needs F16C, which '")
+             << target.cpu << "' lacks; compile for x86-64-v3 or newer";
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}
+
+std::string entrySymbol(size_t number) { return "entry" + std::to_string(number); }
+
+} // namespace
+
+FailureOr<Program> compile(ModuleOp module, const Target &target, const CodegenOptions &options) {
+  DialectRegistry registry;
+  registerDialects(registry);
+  module.getContext()->appendDialectRegistry(registry);
+  for (StringRef dialect : registry.getDialectNames())
+    module.getContext()->getOrLoadDialect(dialect);
+
+  Program program{target.triple, target.cpu, target.features};
+  WeightLayout weights(program);
+  KernelLibrary library(target, options.tuned);
+  auto codeOf = [&](KernelOp kernel) -> const KernelCode & { return library.codeOf(kernel); };
+  std::vector<OwningOpRef<ModuleOp>> entryModules;
+  for (func::FuncOp graph : module.getOps<func::FuncOp>()) {
+    if (failed(verifyReady(graph, target)))
+      return failure();
+    EntryPoint &entry = program.entries.emplace_back(kernels::describe(graph));
+    for (KernelOp kernel : graph.getOps<KernelOp>()) {
+      LaunchDescription &launch = entry.launches.emplace_back(kernels::describe(kernel));
+      if (isa_and_present<ConvOp, MatMulOp, PoolOp>(kernel.getAnchor()) && !codeOf(kernel).isTuned)
+        launch.name += " (generic)";
+    }
+    std::string symbol = entrySymbol(entryModules.size());
+    if (!entryModules.emplace_back(emitEntryFunction(graph, symbol, codeOf, weights, entry)))
+      return failure();
+  }
+  if (entryModules.empty())
+    return module.emitError("the module has no function to compile");
+
+  SmallVector<CodeUnit> units;
+  for (const KernelCode &code : library.all)
+    units.push_back({*code.module, /*isHot=*/true});
+  for (const OwningOpRef<ModuleOp> &entry : entryModules)
+    units.push_back({*entry, /*isHot=*/false});
+  if (options.mlirListing)
+    for (const CodeUnit &unit : units)
+      *options.mlirListing << *unit.module << '\n';
+
+  FailureOr<std::vector<std::string>> objects =
+      compileObjects(units, target, options.assemblyListing);
+  if (failed(objects))
+    return failure();
+  llvm::Expected<Image> image = linkImage(*objects);
+  if (!image)
+    return module.emitError(llvm::toString(image.takeError()));
+  program.code = std::move(image->bytes);
+  for (auto [number, entry] : llvm::enumerate(program.entries))
+    entry.codeOffset = image->symbols.at(entrySymbol(number));
+  return program;
+}
+
+} // namespace tinsmith::cpu

@@ -1,0 +1,85 @@
+// Matmul and convolution as one problem, so that one generator serves both.
+#include "Contraction.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::cpu {
+
+std::optional<Contraction> Contraction::of(Operation *op) {
+  if (!isa<ConvOp, MatMulOp>(op) || !elementTypeOf(op->getResult(0)).isF32())
+    return std::nullopt;
+  Contraction problem;
+  problem.lhs = op->getOperand(0);
+  problem.rhs = op->getOperand(1);
+  problem.result = op->getResult(0);
+  Shape result = shapeOf(problem.result), rhs = shapeOf(problem.rhs);
+  ArrayRef<Dim> leading = ArrayRef(result).drop_back();
+
+  if (auto conv = dyn_cast<ConvOp>(op)) {
+    if (!conv.getChannelsLast())
+      return std::nullopt;
+    problem.window = conv.getWindow();
+    problem.bias = conv.getBias();
+    problem.batch = int64_t(conv.getGroups());
+    problem.rowShape = Shape(leading);
+    problem.columns = floorDiv(result.back(), problem.batch);
+    problem.depth = rhs[1];
+    problem.taps = toShape(problem.window->kernel);
+  } else {
+    // Where all items share the right operand, they are just more rows.
+    size_t batchRank = rhs.size() - 2;
+    problem.batchShape = Shape(leading.take_front(batchRank));
+    problem.batch = product(problem.batchShape);
+    problem.rowShape = Shape(leading.drop_front(batchRank));
+    problem.columns = result.back();
+    problem.depth = rhs[batchRank];
+  }
+  problem.rows = product(problem.rowShape);
+  return problem;
+}
+
+Shape Contraction::resultIndex(const Dim &item, const Dim &row, const Dim &column) const {
+  Shape index = delinearize(item, batchShape);
+  index.append(delinearize(row, rowShape));
+  index.push_back(window ? item * columns + column : column);
+  return index;
+}
+
+Shape Contraction::lhsIndex(const Dim &item, const Dim &row, ArrayRef<Dim> tap,
+                            const Dim &k) const {
+  Shape index = resultIndex(item, row, 0);
+  index.back() = window ? item * depth + k : k;
+  for (auto [i, offset] : llvm::enumerate(tap))
+    index[window->axis(i)] = window->position(i, index[window->axis(i)], offset);
+  return index;
+}
+
+Shape Contraction::rhsIndex(const Dim &item, ArrayRef<Dim> tap, const Dim &k,
+                            const Dim &column) const {
+  if (window) {
+    Shape index{item * columns + column, k};
+    llvm::append_range(index, tap);
+    return index;
+  }
+  Shape index = delinearize(item, batchShape);
+  index.append({k, column});
+  return index;
+}
+
+SmallVector<size_t> Contraction::paddedAxes() const {
+  SmallVector<size_t> axes;
+  for (size_t i = 0; i < taps.size(); ++i)
+    if (window->padsLow[i] != 0 || window->padsHigh[i] != 0)
+      axes.push_back(window->axis(i));
+  return axes;
+}
+
+int64_t Contraction::freshElementsPerRow() const {
+  int64_t elements = estimate(depth);
+  for (size_t i = 0; i < taps.size(); ++i)
+    elements *= std::min(window->kernel[i], window->strides[i]);
+  return elements;
+}
+
+} // namespace tinsmith::cpu

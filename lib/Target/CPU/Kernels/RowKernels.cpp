@@ -1,0 +1,201 @@
+// Kernels that work along the innermost axes: reductions, softmax and norms.
+#include "Generators.h"
+
+#include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+using namespace tinsmith::kernels;
+
+namespace tinsmith::cpu {
+namespace {
+
+/// One row of an anchor's input: all elements of the axes from some axis on.
+class Row {
+public:
+  using Term = function_ref<Value(const Dim &position, const Lanes &)>;
+
+  Row(KernelBuilder &builder, Operation *anchor, size_t firstAxis, Shape outer)
+      : builder(builder), loops(builder.loops), anchor(anchor), outer(std::move(outer)),
+        shape(ArrayRef<Dim>(shapeOf(anchor->getOperand(0))).drop_front(firstAxis)),
+        element(elementTypeOf(anchor->getOperand(0))), m(builder.b, element) {
+    // Several vectors at once, since each addition waits for the one before it.
+    int64_t lanes = builder.target.floatLanes();
+    width = estimate(length()) >= 8 * lanes ? 2 * lanes : lanes;
+  }
+
+  Dim length() const { return product(shape); }
+
+  Value input(const Dim &position, const Lanes &lanes) {
+    return builder.emitter.element(anchor->getOperand(0), indexAt(position), lanes);
+  }
+
+  /// Combines `term` over the row, lane by lane, into `partial`.
+  Value accumulate(ReduceKind kind, Value partial, Term term) {
+    auto step = [&](const Dim &position, const Lanes &lanes, ValueRange total) {
+      Value next = m.combine(kind, total[0], term(position, lanes));
+      return Values{lanes.isFull() ? next : m.select(loops.activeMask(lanes), next, total[0])};
+    };
+    return loops.vectorLoop(length(), width, partial, step)[0];
+  }
+
+  Value identity(ReduceKind kind) {
+    return m.identity(kind, Lanes::full(width).typeOf(signless(element)));
+  }
+
+  Value reduce(ReduceKind kind, Term term) {
+    Value total = builder.combineLanes(kind, accumulate(kind, identity(kind), term), element);
+    return kind == ReduceKind::Mean ? emitMean(loops, total, length(), element, {}) : total;
+  }
+
+  void softmax(bool log) {
+    Value largest = reduce(ReduceKind::Max, [&](const Dim &position, const Lanes &lanes) {
+      return keep(input(position, lanes), position, lanes);
+    });
+    Value sum = reduce(ReduceKind::Sum, [&](const Dim &position, const Lanes &lanes) {
+      Value shifted = m.sub(kept(position, lanes), loops.splat(largest, lanes));
+      Value power = math::ExpOp::create(m.b, shifted);
+      keep(log ? shifted : power, position, lanes);
+      return power;
+    });
+    Value factor = log ? Value(math::LogOp::create(m.b, sum)) : m.div(m.number(1, sum), sum);
+    finish([&](const Dim &position, const Lanes &lanes) {
+      Value x = kept(position, lanes), y = loops.splat(factor, lanes);
+      return log ? m.sub(x, y) : m.mul(x, y);
+    });
+  }
+
+  /// An RMS norm is a layer norm with no mean and no bias.
+  void normalize(Value scale, Value bias, double epsilon) {
+    Value mean;
+    if (bias)
+      mean = reduce(ReduceKind::Mean, [&](const Dim &position, const Lanes &lanes) {
+        return keep(input(position, lanes), position, lanes);
+      });
+    Value variance = reduce(ReduceKind::Mean, [&](const Dim &position, const Lanes &lanes) {
+      Value x =
+          mean ? m.sub(kept(position, lanes), loops.splat(mean, lanes)) : input(position, lanes);
+      keep(x, position, lanes);
+      return m.mul(x, x);
+    });
+    Value deviation = math::SqrtOp::create(m.b, m.add(variance, m.number(epsilon, variance)));
+    Value inverse = m.div(m.number(1, deviation), deviation);
+    finish([&](const Dim &position, const Lanes &lanes) {
+      Shape inner = delinearize(position, shape);
+      Value x = kept(position, lanes);
+      x = m.mul(x, loops.splat(inverse, lanes));
+      Value factor = builder.emitter.element(scale, inner, lanes);
+      return bias ? builder.multiplyAdd(x, factor, builder.emitter.element(bias, inner, lanes))
+                  : m.mul(x, factor);
+    });
+  }
+
+private:
+  Shape indexAt(const Dim &position) const {
+    Shape index = outer;
+    index.append(delinearize(position, shape));
+    return index;
+  }
+
+  /// The row's copy in scratch memory is whole vectors long, so it needs no masks.
+  Value buffer() { return builder.scratch((length() + width) * elementBytes(element)); }
+
+  Value keep(Value value, const Dim &position, const Lanes &lanes) {
+    builder.store(value, buffer(), lanes.at(position, 0), Lanes::full(lanes.count));
+    return value;
+  }
+
+  Value kept(const Dim &position, const Lanes &lanes) {
+    return builder.load(buffer(), lanes.at(position, 0), element, Lanes::full(lanes.count));
+  }
+
+  void finish(Term term) {
+    loops.vectorLoop(length(), width, [&](const Dim &position, const Lanes &lanes) {
+      builder.emitter.finish(anchor->getResult(0), term(position, lanes), indexAt(position), lanes);
+    });
+  }
+
+  KernelBuilder &builder;
+  LoopBuilder &loops;
+  Operation *anchor;
+  Shape outer, shape;
+  Type element;
+  ScalarMath m;
+  int64_t width;
+};
+
+} // namespace
+
+bool tryRowNormalization(KernelBuilder &builder, Operation *anchor) {
+  if (!isa<SoftmaxOp, LayerNormOp, RmsNormOp>(anchor))
+    return false;
+  Shape shape = shapeOf(anchor->getResult(0));
+  size_t axis = anchor->getAttrOfType<IntegerAttr>("axis").getInt();
+  ArrayRef<Dim> rows = ArrayRef(shape).take_front(axis);
+  int64_t cost = estimate(product(ArrayRef(shape).drop_front(axis))) + 50;
+  builder.parallelFor(product(rows), cost, [&](const Dim &unit) {
+    Row row(builder, anchor, axis, delinearize(unit, rows));
+    if (auto softmax = dyn_cast<SoftmaxOp>(anchor))
+      row.softmax(softmax.getLog());
+    else if (auto norm = dyn_cast<LayerNormOp>(anchor))
+      row.normalize(norm.getScale(), norm.getBias(), norm.getEpsilon().convertToDouble());
+    else if (auto rms = dyn_cast<RmsNormOp>(anchor))
+      row.normalize(rms.getScale(), {}, rms.getEpsilon().convertToDouble());
+  });
+  return true;
+}
+
+bool tryRowReduction(KernelBuilder &builder, Operation *anchor) {
+  auto reduce = dyn_cast<ReduceOp>(anchor);
+  if (!reduce)
+    return false;
+  Shape input = shapeOf(reduce.getInput()), result = shapeOf(reduce);
+  // The row takes as many trailing axes as are reduced and lie in memory as one.
+  size_t firstAxis = input.size();
+  auto isOneRun = [&](size_t axis) {
+    ArrayRef<Dim> run = ArrayRef(input).drop_front(axis);
+    Dim step = indexVariable("run", product(run));
+    Shape index = indexVariables(ArrayRef(input).take_front(axis));
+    index.append(delinearize(step, run));
+    bool strided = true;
+    builder.emitter.forEachRead(reduce.getInput(), index, [&](const Element &read) {
+      if (auto address = builder.emitter.addressOf(read.tensor, read.index))
+        strided &= strideAlong(address->position, step).has_value();
+    });
+    return strided;
+  };
+  while (firstAxis > 0 && result[firstAxis - 1] == 1 && isOneRun(firstAxis - 1))
+    --firstAxis;
+  if (estimate(product(ArrayRef(input).drop_front(firstAxis))) < builder.target.floatLanes())
+    return false;
+
+  Shape outerReduced(firstAxis, 1);
+  for (int64_t axis : reduce.getAxes())
+    if (axis < firstAxis)
+      outerReduced[axis] = input[axis];
+  Dim count = product(outerReduced) * product(ArrayRef(input).drop_front(firstAxis));
+  ReduceKind kind = reduce.getKind();
+  Type element = elementTypeOf(reduce);
+
+  builder.parallelFor(product(result), estimate(count) / 4 + 20, [&](const Dim &unit) {
+    Shape index = delinearize(unit, result);
+    Value start = Row(builder, anchor, firstAxis, {}).identity(kind);
+    auto addRow = [&](ArrayRef<Dim> offsets, ValueRange partial) {
+      Shape outer(offsets);
+      for (auto [coordinate, kept] : llvm::zip(outer, index))
+        coordinate += kept;
+      Row row(builder, anchor, firstAxis, outer);
+      return Values{row.accumulate(kind, partial[0], [&](const Dim &position, const Lanes &lanes) {
+        return row.input(position, lanes);
+      })};
+    };
+    Value total =
+        builder.combineLanes(kind, builder.loops.nest(outerReduced, start, addRow)[0], element);
+    if (kind == ReduceKind::Mean)
+      total = emitMean(builder.loops, total, count, element, {});
+    builder.emitter.finish(reduce, total, index, {});
+  });
+  return true;
+}
+
+} // namespace tinsmith::cpu

@@ -1,0 +1,91 @@
+// Sizes a contraction's register tile and cache block for a target.
+#include "Tiling.h"
+
+#include "llvm/Support/MathExtras.h"
+
+using llvm::divideCeil;
+using tinsmith::tin::estimate;
+
+namespace tinsmith::cpu {
+namespace {
+
+constexpr int64_t kFloatBytes = 4;
+constexpr double kMultiplyAddsPerCycle = 2, kLoadsPerCycle = 2, kMultiplyAddLatency = 4;
+constexpr int64_t kMostVectors = 8;
+/// Each row with an address of its own takes a general register.
+constexpr int64_t kMostAddressedRows = 8, kMostRows = 14;
+
+/// The cycles of one step of a tile.
+double stepCycles(int64_t rows, int64_t vectors) {
+  if (rows == 0 || vectors == 0)
+    return 0;
+  double loads = double(rows + vectors) / kLoadsPerCycle;
+  double busy = std::max({rows * vectors / kMultiplyAddsPerCycle, loads, kMultiplyAddLatency});
+  // Nothing overlaps perfectly: of two tiles that could both run at peak, prefer fewer loads.
+  return busy + 0.1 * loads;
+}
+
+double totalCycles(int64_t rows, int64_t vectors, const Tiling &tile) {
+  auto overRows = [&](int64_t width) {
+    return double(rows / tile.rows) * stepCycles(tile.rows, width) +
+           stepCycles(rows % tile.rows, width);
+  };
+  return double(vectors / tile.vectors) * overRows(tile.vectors) + overRows(vectors % tile.vectors);
+}
+
+Tiling chooseTile(const Contraction &problem, const Target &target) {
+  int64_t rows = std::max<int64_t>(estimate(problem.rows), 1);
+  int64_t vectors =
+      divideCeil(std::max<int64_t>(estimate(problem.columns), 1), target.floatLanes());
+  // A free number of rows is no multiple of any tile in particular.
+  if (!problem.rows.isConstant() && rows >= 64)
+    rows = 840;
+  bool isPointwise = tin::product(problem.taps) == 1 && problem.depth.isConstant();
+  int64_t mostRows = std::min(rows, isPointwise ? kMostRows : kMostAddressedRows);
+  if (!problem.rows.isConstant())
+    mostRows = std::max<int64_t>(mostRows, 4);
+
+  Tiling best;
+  double fewest = INFINITY;
+  for (int64_t width = 1; width <= std::min(vectors, kMostVectors); ++width)
+    for (int64_t height = problem.rows.isConstant() ? 1 : 4; height <= mostRows; ++height) {
+      // The sums, one step of the panel, and one element of a row. A single row loads as it adds.
+      if (height * width + (height > 1 ? width : 0) + 1 > target.vectorRegisters)
+        break;
+      Tiling tile{height, width};
+      double cycles = totalCycles(rows, vectors, tile);
+      int64_t panelBytes = estimate(problem.steps()) * width * target.vectorBytes;
+      if (rows > height && panelBytes > target.level2Bytes / 2)
+        cycles *= 1 + 0.5 / double(height);
+      if (cycles < fewest)
+        std::tie(best, fewest) = std::pair(tile, cycles);
+    }
+  return best;
+}
+
+} // namespace
+
+Tiling chooseTiling(const Contraction &problem, const Target &target, bool packsPanels) {
+  Tiling tiling = chooseTile(problem, target);
+  int64_t rhsBytes = estimate(problem.steps() * problem.columns) * kFloatBytes;
+  int64_t tileBytes =
+      std::max<int64_t>(problem.freshElementsPerRow(), 1) * tiling.rows * kFloatBytes;
+
+  if (packsPanels) {
+    tiling.tilesPerBlock = 64; // So that packing is a small share.
+  } else if (rhsBytes <= target.level2Bytes / 2) {
+    // All panels stay near, so the block's rows can stay in the first level.
+    tiling.tilesPerBlock = std::clamp<int64_t>(target.level1Bytes / 2 / tileBytes, 2, 8);
+  } else {
+    // The rows stay in the second level, and the panels stream past them.
+    tiling.tilesPerBlock = std::clamp<int64_t>(target.level2Bytes * 3 / 8 / tileBytes, 10, 48);
+    tiling.prefetches = true;
+  }
+  if (std::optional<int64_t> rows = problem.rows.constant()) {
+    int64_t tiles = divideCeil(*rows, tiling.rows);
+    tiling.tilesPerBlock = divideCeil(tiles, divideCeil(tiles, tiling.tilesPerBlock));
+  }
+  return tiling;
+}
+
+} // namespace tinsmith::cpu

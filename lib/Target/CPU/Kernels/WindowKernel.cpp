@@ -1,0 +1,198 @@
+// Depthwise convolution and pooling: vectors along the channels, a tile of pixels along a row.
+#include "Generators.h"
+
+#include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+using namespace tinsmith::kernels;
+
+namespace tinsmith::cpu {
+namespace {
+
+/// Up to this many taps along a row, their weights stay in registers.
+constexpr int64_t kMostUnrolledTaps = 7;
+/// Enough independent sums to keep two multiply-add units of latency 4 busy.
+constexpr int64_t kWidestTile = 8;
+/// With more tiles than this at a row's ends, those take a pixel at a time.
+constexpr int64_t kMostEdgeTiles = 4;
+
+class WindowKernel {
+public:
+  WindowKernel(KernelBuilder &builder, Operation *anchor, Window geometry)
+      : builder(builder), loops(builder.loops), emitter(builder.emitter),
+        conv(dyn_cast<ConvOp>(anchor)), pool(dyn_cast<PoolOp>(anchor)),
+        input(anchor->getOperand(0)), result(anchor->getResult(0)), window(std::move(geometry)),
+        inputShape(shapeOf(input)), resultShape(shapeOf(result)), last(window.size() - 1),
+        inputWidth(inputShape[window.axis(last)]), resultWidth(resultShape[window.axis(last)]),
+        channels(resultShape.back()), f32(builder.b.getF32Type()), m(builder.b, f32),
+        vectorLanes(builder.target.floatLanes()) {
+    if (conv) {
+      Shape index = indexVariables(shapeOf(conv.getWeight()));
+      packed = builder.planPacking(conv.getWeight(), index, 0, ArrayRef(index).drop_front(2),
+                                   index[0], vectorLanes);
+    }
+  }
+
+  void emit() {
+    int64_t width = kWidestTile;
+    if (std::optional<int64_t> pixels = resultWidth.constant())
+      width = llvm::divideCeil(*pixels, llvm::divideCeil(*pixels, kWidestTile));
+    Shape units(ArrayRef(resultShape).drop_back(2));
+    Dim tiles = units.emplace_back(ceilDiv(resultWidth, width));
+
+    // The tiles from `firstInner` up to `endInner` are whole, and touch no padding.
+    int64_t stride = window.strides[last];
+    Dim innerPixels = floorDiv(inputWidth + window.padsLow[last] - window.span(last), stride) + 1;
+    Dim firstInner = min(ceilDiv(window.padsLow[last], stride * width), tiles);
+    Dim endInner = max(floorDiv(min(innerPixels, resultWidth), width), firstInner);
+    bool hasFixedEdges = isUnrolled() && inputWidth.isConstant() && resultWidth.isConstant() &&
+                         firstInner.isConstant() &&
+                         provablyAtMost(firstInner + tiles - endInner, kMostEdgeTiles);
+
+    int64_t cost = estimate(channels * product(toShape(window.kernel))) * width / vectorLanes;
+    builder.parallelFor(product(units), cost, [&](const Dim &unit) {
+      Shape row = delinearize(unit, units);
+      Dim tile = row.pop_back_val();
+      auto edge = [&](const Dim &first, const Dim &end) {
+        if (hasFixedEdges)
+          return fixedEdge(row, tile, *first.constant(), *end.constant(), width);
+        loops.loop(tile * width, min((tile + 1) * width, resultWidth), resultWidth,
+                   [&](const Dim &pixel) { emitTile(row, pixel, 1, /*clipsAtRunTime=*/true); });
+      };
+      loops.ifLess(
+          tile, firstInner, [&] { edge(0, firstInner); },
+          [&] {
+            loops.ifLess(
+                tile, endInner,
+                [&] {
+                  if (endInner != firstInner)
+                    emitTile(row, tile * width, width, /*clipsAtRunTime=*/false);
+                },
+                [&] { edge(endInner, tiles); });
+          });
+    });
+  }
+
+private:
+  bool isUnrolled() const { return window.kernel[last] <= kMostUnrolledTaps; }
+
+  /// Gives each tile from `first` up to `end` its own code, without the taps in the padding.
+  void fixedEdge(ArrayRef<Dim> row, const Dim &tile, int64_t first, int64_t end, int64_t width) {
+    auto emitFirst = [&] {
+      int64_t count = std::min(width, *resultWidth.constant() - first * width);
+      emitTile(row, first * width, count, /*clipsAtRunTime=*/false);
+    };
+    if (first + 1 == end)
+      emitFirst();
+    else if (first < end)
+      loops.ifLess(tile, first + 1, emitFirst,
+                   [&] { fixedEdge(row, tile, first + 1, end, width); });
+  }
+
+  void emitTile(ArrayRef<Dim> row, const Dim &firstPixel, int64_t count, bool clipsAtRunTime) {
+    SmallVector<Interval> ranges;
+    for (size_t i = 0; i < last; ++i)
+      ranges.push_back(tapsInside(window, i, row[window.axis(i)], inputShape[window.axis(i)]));
+    bool unrolls = isUnrolled() && !clipsAtRunTime;
+    ranges.push_back(clipsAtRunTime ? tapsInside(window, last, firstPixel, inputWidth)
+                                    : Interval{0, unrolls ? 1 : window.kernel[last]});
+
+    loops.vectorLoop(channels, vectorLanes, [&](const Dim &channel, const Lanes &lanes) {
+      Value start = conv && conv.getBias()
+                        ? emitter.element(conv.getBias(), channel, lanes)
+                        : m.identity(conv ? ReduceKind::Sum : pool.getKind(), lanes.typeOf(f32));
+      Values totals = loops.nest(ranges, toShape(window.kernel), Values(count, start),
+                                 [&](ArrayRef<Dim> taps, ValueRange carried) {
+                                   return addTaps(row, firstPixel, channel, lanes, taps,
+                                                  unrolls ? window.kernel[last] : 1, carried);
+                                 });
+      for (auto [pixel, total] : llvm::enumerate(totals)) {
+        Shape index(row);
+        index.append({firstPixel + int64_t(pixel), channel});
+        if (pool && pool.getKind() == ReduceKind::Mean)
+          total = emitMean(loops, total, meanDivisor(pool, index), f32, lanes);
+        emitter.finish(result, total, index, lanes);
+      }
+    });
+  }
+
+  /// Adds `tapCount` taps along the row, from `taps` on. Each input pixel is loaded once.
+  Values addTaps(ArrayRef<Dim> row, const Dim &firstPixel, const Dim &channel, const Lanes &lanes,
+                 ArrayRef<Dim> taps, int64_t tapCount, Values totals) {
+    Shape index(row);
+    for (size_t i = 0; i < last; ++i)
+      index[window.axis(i)] = window.position(i, row[window.axis(i)], taps[i]);
+    index.append({0, channel});
+
+    std::map<int64_t, SmallVector<std::pair<int64_t, int64_t>>> usesByColumn;
+    for (int64_t pixel = 0; pixel < totals.size(); ++pixel)
+      for (int64_t tap = 0; tap < tapCount; ++tap)
+        usesByColumn[pixel * window.strides[last] + tap * window.dilations[last]].push_back(
+            {pixel, tap});
+    Values weights(tapCount);
+    for (auto &[column, uses] : usesByColumn) {
+      Dim position = window.position(last, firstPixel, taps.back()) + column;
+      if (provablyBelow(position, 0) || provablyAtMost(inputWidth, position))
+        continue;
+      index[window.axis(last)] = position;
+      Value x = emitter.element(input, index, lanes);
+      for (auto [pixel, tap] : uses) {
+        if (conv && !weights[tap])
+          weights[tap] = weight(taps, tap, channel, lanes);
+        totals[pixel] = conv ? builder.multiplyAdd(x, weights[tap], totals[pixel])
+                             : m.combine(pool.getKind(), totals[pixel], x);
+      }
+    }
+    return totals;
+  }
+
+  Value weight(ArrayRef<Dim> firstTap, int64_t further, const Dim &channel, const Lanes &lanes) {
+    Shape taps(firstTap), kernel = toShape(window.kernel);
+    taps.back() += further;
+    if (!packed) {
+      taps.insert(taps.begin(), {channel, 0});
+      return emitter.element(conv.getWeight(), taps, lanes);
+    }
+    Dim position = lanes.at(channel, 0) * product(kernel) +
+                   linearize(taps, denseStrides(kernel)) * vectorLanes;
+    return builder.load(builder.packedPointer(*packed), position, f32, Lanes::full(lanes.count));
+  }
+
+  KernelBuilder &builder;
+  LoopBuilder &loops;
+  ElementEmitter &emitter;
+  ConvOp conv;
+  PoolOp pool;
+  Value input, result;
+  Window window;
+  Shape inputShape, resultShape;
+  /// The spatial axis along which a tile lies.
+  size_t last;
+  Dim inputWidth, resultWidth, channels;
+  Type f32;
+  ScalarMath m;
+  int64_t vectorLanes;
+  std::optional<KernelBuilder::PackedOperand> packed;
+};
+
+bool isDepthwise(ConvOp conv) {
+  Shape weight = shapeOf(conv.getWeight());
+  return conv.getGroups() > 1 && weight[0] == int64_t(conv.getGroups()) && weight[1] == 1;
+}
+
+} // namespace
+
+bool tryWindow(KernelBuilder &builder, Operation *anchor) {
+  auto conv = dyn_cast<ConvOp>(anchor);
+  auto pool = dyn_cast<PoolOp>(anchor);
+  if (!pool && !(conv && isDepthwise(conv)))
+    return false;
+  Window window = conv ? conv.getWindow() : pool.getWindow();
+  if (!window.channelsLast || !elementTypeOf(anchor->getResult(0)).isF32())
+    return false;
+  WindowKernel(builder, anchor, window).emit();
+  return true;
+}
+
+} // namespace tinsmith::cpu

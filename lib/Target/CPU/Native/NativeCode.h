@@ -1,0 +1,30 @@
+// From generated MLIR to an image that the runtime can map.
+#pragma once
+
+#include "tinsmith/Target/CPU/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "llvm/ADT/StringMap.h"
+
+namespace tinsmith::cpu {
+
+struct CodeUnit {
+  mlir::ModuleOp module;
+  /// Code that runs once a call is compiled quickly rather than well.
+  bool isHot;
+};
+
+/// Lowers the modules in place, and compiles them in parallel into one object file each.
+mlir::FailureOr<std::vector<std::string>> compileObjects(llvm::ArrayRef<CodeUnit> units,
+                                                         const Target &target,
+                                                         llvm::raw_ostream *assemblyListing);
+
+struct Image {
+  std::vector<std::byte> bytes;
+  llvm::StringMap<uint64_t> symbols;
+};
+
+/// Links objects that import nothing and have no writable data.
+llvm::Expected<Image> linkImage(llvm::ArrayRef<std::string> objects);
+
+} // namespace tinsmith::cpu

@@ -1,0 +1,167 @@
+// Lowers generated MLIR to LLVM, and compiles that to object files.
+#include "Math.h"
+#include "NativeCode.h"
+
+#include "tinsmith/Target/CPU/Compile.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/ThreadPool.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/Utils/Cloning.h"
+
+using namespace mlir;
+
+namespace tinsmith::cpu {
+namespace {
+
+/// The generators have unrolled and vectorised already, and LLVM's own attempts would only undo
+/// their register tiles. Nothing here turns a loop into a library call, either.
+constexpr StringLiteral kHotPipeline =
+    "function(sroa,early-cse,instsimplify,simplifycfg,loop-mssa(loop-rotate,licm),"
+    "instcombine<no-verify-fixpoint>,simplifycfg,adce)";
+
+/// Lowers one module after another with the same patterns.
+class Lowering {
+public:
+  explicit Lowering(MLIRContext *context) : types(context), legal(*context) {
+    legal.addLegalOp<ModuleOp>();
+    RewritePatternSet expansions(context), conversions(context);
+    arith::populateExpandBFloat16Patterns(expansions);
+    populateSCFToControlFlowConversionPatterns(conversions);
+    cf::populateControlFlowToLLVMConversionPatterns(types, conversions);
+    arith::populateArithToLLVMConversionPatterns(types, conversions);
+    populateMathToLLVMConversionPatterns(types, conversions);
+    populateVectorToLLVMConversionPatterns(types, conversions);
+    expand = std::move(expansions);
+    convert = std::move(conversions);
+  }
+
+  std::unique_ptr<llvm::Module> run(ModuleOp module, llvm::LLVMContext &context) {
+    if (failed(verify(module)))
+      return nullptr;
+    expandMath(module);
+    walkAndApplyPatterns(module, expand);
+    if (failed(applyFullConversion(module, legal, convert)))
+      return nullptr;
+    return translateModuleToLLVMIR(module, context, "tinsmith");
+  }
+
+private:
+  LLVMTypeConverter types;
+  LLVMConversionTarget legal;
+  FrozenRewritePatternSet expand, convert;
+};
+
+std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target, bool isHot) {
+  llvm::Triple triple(target.triple);
+  std::string unused;
+  std::string features = llvm::join(
+      llvm::map_range(target.features, [](const std::string &name) { return "+" + name; }), ",");
+  // Only the listed features may be used, so the processor's name guides nothing but tuning.
+  return std::unique_ptr<llvm::TargetMachine>(
+      llvm::TargetRegistry::lookupTarget(triple, unused)
+          ->createTargetMachine(
+              triple, "x86-64", features, {}, llvm::Reloc::PIC_, llvm::CodeModel::Small,
+              isHot ? llvm::CodeGenOptLevel::Default : llvm::CodeGenOptLevel::None));
+}
+
+void prepare(llvm::Module &module, llvm::TargetMachine &machine, const Target &target) {
+  module.setTargetTriple(machine.getTargetTriple());
+  module.setDataLayout(machine.createDataLayout());
+  for (llvm::Function &function : module) {
+    if (function.isIntrinsic())
+      continue;
+    function.setVisibility(llvm::GlobalValue::HiddenVisibility);
+    function.setDoesNotThrow();
+    function.addFnAttr("no-builtins");
+    function.addFnAttr("tune-cpu", target.cpu);
+    function.addFnAttr("prefer-vector-width", std::to_string(8 * target.vectorBytes));
+    function.addFnAttr("min-legal-vector-width", std::to_string(8 * target.vectorBytes));
+  }
+}
+
+void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager components;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+  llvm::ModulePassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(passes, kHotPipeline));
+  passes.run(module, modules);
+}
+
+std::string emit(llvm::Module &module, llvm::TargetMachine &machine, llvm::CodeGenFileType type) {
+  SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  llvm::legacy::PassManager passes;
+  machine.addPassesToEmitFile(passes, stream, nullptr, type);
+  passes.run(module);
+  return std::string(bytes);
+}
+
+} // namespace
+
+void registerDialects(DialectRegistry &registry) {
+  registry.insert<arith::ArithDialect, cf::ControlFlowDialect, LLVM::LLVMDialect, math::MathDialect,
+                  scf::SCFDialect, vector::VectorDialect>();
+  registerBuiltinDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+}
+
+FailureOr<std::vector<std::string>> compileObjects(ArrayRef<CodeUnit> units, const Target &target,
+                                                   raw_ostream *assemblyListing) {
+  struct Job {
+    llvm::LLVMContext context;
+    std::unique_ptr<llvm::Module> module;
+  };
+  std::vector<std::string> objects(units.size()), listings(units.size());
+  llvm::DefaultThreadPool pool;
+  Lowering lowering(units.front().module->getContext());
+  for (auto [position, unit] : llvm::enumerate(units)) {
+    auto job = std::make_shared<Job>();
+    job->context.setDiscardValueNames(true);
+    job->module = lowering.run(unit.module, job->context);
+    if (!job->module)
+      return failure();
+    pool.async([&, job, position = position, isHot = unit.isHot] {
+      std::unique_ptr<llvm::TargetMachine> machine = createMachine(target, isHot);
+      prepare(*job->module, *machine, target);
+      if (isHot)
+        optimize(*job->module, *machine);
+      if (assemblyListing)
+        listings[position] =
+            emit(*llvm::CloneModule(*job->module), *machine, llvm::CodeGenFileType::AssemblyFile);
+      objects[position] = emit(*job->module, *machine, llvm::CodeGenFileType::ObjectFile);
+    });
+  }
+  pool.wait();
+  if (assemblyListing)
+    llvm::interleave(listings, *assemblyListing, "");
+  return objects;
+}
+
+} // namespace tinsmith::cpu

@@ -1,0 +1,46 @@
+// The layout of an artifact's weights.
+#include "Weights.h"
+
+#include "tinsmith/Dialect/Tin/IR/Array.h"
+#include "tinsmith/abi.h"
+
+using namespace mlir;
+
+namespace tinsmith::cpu {
+
+uint64_t WeightLayout::append(uint64_t bytes) {
+  return std::exchange(program.weightBytes,
+                       llvm::alignTo(program.weightBytes + bytes, TIN_ABI_ALIGNMENT));
+}
+
+uint64_t WeightLayout::offsetOf(ElementsAttr constant, const std::optional<Packing> &packing) {
+  // Reshapes of one weight share its blob.
+  auto resource = dyn_cast<DenseResourceElementsAttr>(constant);
+  const void *identity =
+      resource ? resource.getRawHandle().getResource() : constant.getAsOpaquePointer();
+  auto [entry, isNew] = offsets.try_emplace({identity, packing});
+  if (!isNew)
+    return entry->second;
+
+  tin::Array array = tin::Array::fromAttribute(constant);
+  uint64_t bytes = packing ? packing->byteSize() : array.byteSize();
+  entry->second = append(bytes);
+  program.weights.push_back({entry->second, bytes, [array, packing](std::byte *destination) {
+                               if (packing)
+                                 packing->apply(array.values<float>().data(),
+                                                reinterpret_cast<float *>(destination));
+                               else
+                                 std::copy_n(array.bytes(), array.byteSize(), destination);
+                             }});
+  return entry->second;
+}
+
+uint64_t WeightLayout::offsetOfZeros(uint64_t bytes) {
+  if (bytes > zerosBytes) {
+    zerosBytes = bytes;
+    zerosOffset = append(bytes);
+  }
+  return zerosOffset;
+}
+
+} // namespace tinsmith::cpu

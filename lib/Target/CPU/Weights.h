@@ -1,0 +1,31 @@
+// The layout of an artifact's weights.
+#pragma once
+
+#include "Kernels/Packing.h"
+
+#include "tinsmith/Conversion/Program.h"
+
+#include "mlir/IR/BuiltinAttributeInterfaces.h"
+
+#include <map>
+
+namespace tinsmith::cpu {
+
+/// Gives each constant its offset, once for each order in which kernels read it. Weights follow
+/// each other in the order of their first use, which is the order in which they stream in.
+class WeightLayout {
+public:
+  explicit WeightLayout(Program &program) : program(program) {}
+
+  uint64_t offsetOf(mlir::ElementsAttr constant, const std::optional<Packing> &packing);
+  uint64_t offsetOfZeros(uint64_t bytes);
+
+private:
+  uint64_t append(uint64_t bytes);
+
+  Program &program;
+  std::map<std::pair<const void *, std::optional<Packing>>, uint64_t> offsets;
+  uint64_t zerosOffset = 0, zerosBytes = 0;
+};
+
+} // namespace tinsmith::cpu
