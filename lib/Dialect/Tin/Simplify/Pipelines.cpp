@@ -12,6 +12,12 @@ static void addRound(OpPassManager &modulePasses) {
   passes.addPass(createCSEPass());
   passes.addPass(createFoldConstantsPass());
   passes.addPass(createCSEPass());
+  // Recognition goes first, as the other two would take constants out of its patterns.
+  passes.addPass(createRecognizeOpsPass());
+  passes.addPass(createSimplifyAlgebraPass());
+  passes.addPass(createFoldIntoWeightsPass());
+  passes.addPass(createFoldConstantsPass());
+  passes.addPass(createCSEPass());
 }
 
 void buildSimplifyPipeline(OpPassManager &modulePasses,

@@ -20,24 +20,22 @@ struct Draft : OpBuilder::Listener {
   SetVector<Operation *> ops;
 };
 
-/// Of an op and of the computations that only it needs, which are not `kept`.
-Location locationOfReplaced(Operation *op, Value kept) {
-  SetVector<Operation *> dead;
+/// An op and the computations that only it needs, which are not `kept`. Users come first.
+SmallVector<Operation *> replacedOps(Operation *op, Value kept) {
+  SetVector<Operation *, SmallVector<Operation *>> dead;
   dead.insert(op);
   for (size_t next = 0; next < dead.size(); ++next)
     for (Value operand : dead[next]->getOperands())
       if (Operation *producer = operand.getDefiningOp();
-          producer && operand != kept && !isa<ConstantOp>(producer) &&
+          producer && operand != kept && !isa<ConstantOp>(producer) && isPure(producer) &&
           llvm::all_of(producer->getUsers(), [&](Operation *user) { return dead.contains(user); }))
         dead.insert(producer);
-  return FusedLoc::get(
-      op->getContext(),
-      llvm::map_to_vector(llvm::reverse(dead), [](Operation *each) { return each->getLoc(); }));
+  return dead.takeVector();
 }
 
-class Rules : public RewritePattern {
+class RulePattern : public RewritePattern {
 public:
-  Rules(MLIRContext *context, Operation *root, ArrayRef<Rule> rules)
+  RulePattern(MLIRContext *context, Operation *root, ArrayRef<Rule> rules)
       : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/1, context), root(root), rules(rules),
         olderWeights(weightCount(context)) {}
 
@@ -71,12 +69,17 @@ private:
     }
     if (!replacement)
       return false;
-    Location location = locationOfReplaced(op, replacement);
+    SmallVector<Operation *> replaced = replacedOps(op, replacement);
+    Location location = rewriter.getFusedLoc(
+        llvm::map_to_vector(llvm::reverse(replaced), [](Operation *old) { return old->getLoc(); }));
     for (Operation *made : llvm::reverse(built)) {
       made->setLoc(location);
       rewriter.getListener()->notifyOperationInserted(made, {});
     }
-    rewriter.replaceOp(op, replacement);
+    // They go at once, so that the next rule counts users rightly.
+    rewriter.replaceAllUsesWith(op->getResult(0), replacement);
+    for (Operation *old : replaced)
+      rewriter.eraseOp(old);
     return true;
   }
 
@@ -91,7 +94,7 @@ private:
 
 void applyRules(Operation *root, ArrayRef<Rule> rules) {
   RewritePatternSet patterns(root->getContext());
-  patterns.add<Rules>(root->getContext(), root, rules);
+  patterns.add<RulePattern>(root->getContext(), root, rules);
   // Each step keeps the results, so it does no harm if the driver stops early.
   (void)applyPatternsGreedily(
       root, std::move(patterns),

@@ -47,4 +47,77 @@ def DecomposePass : Pass<"decompose", "::mlir::func::FuncOp"> {
                             "The composites to keep whole, such as softmax,layer_norm">];
 }
 
+def FoldIntoWeightsPass : Pass<"fold-into-weights", "::mlir::func::FuncOp"> {
+  let summary = "Folds scales, biases, batch norms and pads into convolutions, matmuls and pools";
+  let description = [{
+    `s` and `t` are constants with one value, or one for each channel. A batch norm counts as
+    `* s + t`, and reshapes and transposes that keep the channel axis may lie in between.
+
+    ```
+    conv(x, w, b) * s + t            -> conv(x, w * s, b * s + t)
+    (matmul(x, w) + b) * s + t       -> matmul(x, w * s) + (b * s + t)
+    conv(x * s, w), matmul(x * s, w) -> conv(x, w * s), matmul(x, w * s)
+    attention(matmul(x, w) + b, ...) -> its scale moves into w and b
+    conv(pad(x, 0))                  -> conv(x), with wider pads
+    pool<mean or sum>(pad(x, 0))     -> pool(x), with wider pads that count
+    pool<max>(pad(x, -inf))          -> pool(x), with wider pads
+    pool<max>(pad(relu(x), 0))       -> pool(relu(x)), with wider pads
+    ```
+
+    Only floats are scaled. No scale or bias folds if a value on the way has another user, a new
+    weight would not be finite, a whole channel of weights would underflow, or a shared weight of
+    more than 2^18 elements would be copied. A pad folds into a pool only where each window still
+    meets the input.
+  }];
+}
+
+def RecognizeOpsPass : Pass<"recognize-ops", "::mlir::func::FuncOp"> {
+  let summary = "Finds the activations, norms and attention that exporters spell out";
+  let description = [{
+    ```
+    x * sigmoid(x),  x / (1 + exp(-x))                          -> silu(x)
+    x * (1 + erf(x / sqrt(2))) / 2                              -> gelu(x)
+    x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2     -> gelu(x) {tanh}
+    clamp(a * x + b, 0, c) / c                                  -> hard_sigmoid(x)
+    x * clamp(x + 3, 0, 6) / 6                                  -> hard_swish(x)
+    x / sqrt(mean(x^2) + epsilon) * g                           -> rms_norm(x, g)
+    d / sqrt(mean(d^2) + epsilon) * g + b,  d = x - mean(x)     -> layer_norm(x, g, b)
+    x * r + (b - mean(x) * r),  r = g / sqrt(mean(d^2) + epsilon) -> layer_norm(x, g, b)
+    matmul(softmax(matmul(q * a, k * b) * c + mask), v)         -> attention(q, transpose(k), v, mask)
+    ```
+
+    Operands may come in any order, a power may be a product, and a division may be a product with
+    the reciprocal. Scales, biases and the mask are optional. Constants must be right to within the
+    rounding of their type, norms must be over the last axes, and no value inside a pattern may have
+    a user outside it. A mask that is applied by `tin.select` is not attention's: it also hides NaN.
+    The guard `select(is_nan(p), 0, p)` on the softmax becomes attention's `zero_nans`.
+  }];
+}
+
+def SimplifyAlgebraPass : Pass<"simplify-algebra", "::mlir::func::FuncOp"> {
+  let summary = "Removes identities, and merges chains of casts, clamps, constants and concats";
+  let description = [{
+    ```
+    cast(cast(x))                    -> cast(x), where the first cast changes nothing that is kept
+    x * 1, x / 1, x + 0, x - 0, x^1  -> x
+    x^2, x^3, x^-1                   -> x * x, x * x * x, 1 / x
+    x^0.5                            -> sqrt(x), where x cannot be negative or -0
+    x / c                            -> x * (1 / c), where 1 / c is a normal number
+    (x + a) + b                      -> x + (a + b), for floats where a and b have one sign
+    (x * a) * b                      -> x * (a * b), for floats where both grow or both shrink
+    relu, min, max, clamp in a chain -> one of them
+    op(broadcast(a), broadcast(b))   -> broadcast(op(a, b)), for an elementwise op
+    concat(a, empty, concat(b, c))   -> concat(a, b, c)
+    slice(concat(a, b))              -> slice(a), where it lies inside a
+    gather(x, evenly spaced indices) -> reshape(slice(x)), with a tin.require if one is needed
+    tin.require                      -> nothing, if it is proved or repeats an earlier one
+    ```
+
+    `x * 0` and `x - x` stay, as they are NaN for an infinity. `x + 0` turns -0 into +0, so it stays
+    where that sign could reach a divisor or a power; a result of the graph may be -0 where it was
+    +0. A rewrite that changes rounding is not made ahead of a floor, a comparison, a cast to
+    integers or a similar step, where the last bit decides.
+  }];
+}
+
 #endif
