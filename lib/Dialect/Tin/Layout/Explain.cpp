@@ -54,7 +54,7 @@ std::string reason(OpOperand &use, const ViewChain &chain) {
   }
   bool keepsAxes = chain.map.storageOrder() && use.getOperandNumber() < countAlignedOperands(user);
   if (isa<ElementwiseOp>(user) || keepsAxes)
-    return "moving it past " + reader + " would leave no fewer views on the other tensors there";
+    return "moving it past " + reader + " would save nothing";
   return reader + " depends on the axes of its operand";
 }
 
