@@ -1,0 +1,127 @@
+"""The CPU's float kernels against ONNX Runtime, on every instruction set and on the generic path."""
+
+import numpy as np
+import pytest
+import tinsmith
+from kernel_models import CHANNELS, LEVELS, Graph, compile_for, in_onnxruntime
+
+SEEDS = range(12)
+
+
+def check(graph, *outputs, tuned=True):
+    model = graph.model(*outputs)
+    expected = in_onnxruntime(model, graph.feeds)
+    for level in [*LEVELS, "generic"]:
+        artifact = compile_for(model, level)
+        if tuned and level != "generic":
+            assert not [k["name"] for k in artifact.info()["kernels"] if "generic" in k["name"]]
+        results = tinsmith.Session(artifact, threads=3).run(None, graph.feeds)
+        for result, want in zip(results, expected, strict=True):
+            tolerance = 2e-6 * np.abs(want[np.isfinite(want)]).max(initial=1)
+            np.testing.assert_allclose(result, want, 1e-5, tolerance, err_msg=level, strict=True)
+
+
+def with_epilogue(graph, y):
+    kind = graph.pick(["none", "relu", "residual", "silu", "concat"])
+    if kind == "relu":
+        return graph.op("Relu", y)
+    if kind == "residual":
+        return graph.op("Add", graph.op("Abs", y), y)
+    if kind == "silu":
+        return graph.op("Mul", y, graph.op("Sigmoid", y))
+    return graph.op("Concat", y, graph.op("Neg", y), axis=1) if kind == "concat" else y
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("kind", ["direct", "pointwise", "grouped", "depthwise"])
+def test_convolution(kind, seed):
+    graph = Graph([seed, len(kind), ord(kind[0])])
+    shape, weight, attributes = graph.convolution_shapes(kind)
+    operands = [
+        graph.input(graph.normal(*shape), graph.some_axes([0, *range(2, len(shape))])),
+        graph.operand(graph.normal(*weight) / np.float32(np.sqrt(np.prod(weight[1:])))),
+    ]
+    if graph.chance(0.7):
+        operands.append(graph.operand(graph.normal(weight[0])))
+    check(graph, with_epilogue(graph, graph.op("Conv", *operands, **attributes)))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("transposed", ["neither", "left", "right"])
+def test_matmul(transposed, seed):
+    graph = Graph([seed, len(transposed)])
+    left, right = graph.matmul_shapes()
+
+    def operand(shape, side, is_input):
+        order = list(range(len(shape)))
+        if side == transposed:
+            order[-2:] = order[-1], order[-2]
+        array = graph.normal(*[shape[axis] for axis in order]) / np.float32(left[-1] ** 0.25)
+        name = graph.input(array, graph.some_axes(order)) if is_input else graph.constant(array)
+        return graph.op("Transpose", name, perm=order)
+
+    y = graph.op("MatMul", operand(left, "left", True), operand(right, "right", graph.chance(0.5)))
+    check(graph, with_epilogue(graph, y))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("kind", ["MaxPool", "AveragePool", "GlobalAveragePool"])
+def test_pool(kind, seed):
+    graph = Graph([seed, len(kind)])
+    extents, attributes = graph.window()
+    attributes["ceil_mode"] = graph.pick([0, 1])
+    if kind == "AveragePool":
+        attributes["count_include_pad"] = graph.pick([0, 1])
+    x = graph.normal(graph.pick([1, 2]), graph.pick(CHANNELS), *extents)
+    x = graph.input(x, graph.some_axes(range(x.ndim)))
+    check(graph, graph.op(kind, x, **({} if kind.startswith("Global") else attributes)))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("kind", ["Softmax", "LogSoftmax", "LayerNormalization"])
+def test_normalization(kind, seed):
+    graph = Graph([seed, len(kind)])
+    shape = [*graph.extents(graph.pick([1, 2]), 1, 9), graph.pick([*CHANNELS[2:], 384, 1001])]
+    axis = graph.pick([-1, -1, -2])
+    x = graph.normal(*shape) * 3 + 1
+    if kind == "LayerNormalization":
+        operands = [graph.input(x, graph.some_axes(range(len(shape) + axis)))]
+        operands += [graph.operand(graph.normal(*shape[axis:])) for _ in range(2)]
+    else:
+        operands = [graph.input(x, graph.some_axes(range(len(shape))))]
+    check(graph, graph.op(kind, *operands, axis=axis))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_reduction(seed):
+    graph = Graph(seed)
+    shape = [graph.pick([1, 2, 3, 9, 17, 40]) for _ in range(graph.pick([1, 2, 3, 4]))]
+    axes = [axis for axis in range(len(shape)) if graph.chance(0.5)] or [-1]
+    x = graph.op("Exp", graph.input(graph.normal(*shape), graph.some_axes(range(len(shape)))))
+    kind = graph.pick(["ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin"])
+    check(graph, graph.op(kind, x, graph.constant(axes), keepdims=graph.pick([0, 1])))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("dtype", ["float32", "uint8", "int64"])
+def test_copy(dtype, seed):
+    graph = Graph([seed, len(dtype)])
+    shape = [graph.pick([1, 2, 3, 4, 9, 17, 40]) for _ in range(graph.pick([2, 3, 4]))]
+    x = graph.rng.integers(0, 200, shape).astype(dtype)
+    y = graph.input(x, graph.some_axes(range(len(shape))))
+    if graph.chance(0.4):
+        y = graph.op("Pad", y, graph.constant(graph.extents(2 * len(shape), 0, 2)))
+    if graph.chance(0.4):
+        y = graph.op("Concat", y, y, axis=graph.pick(range(len(shape))))
+    check(graph, graph.op("Transpose", y, perm=graph.rng.permutation(len(shape)).tolist()))
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_large_weights_stream_in_blocks(level):
+    graph = Graph(0)
+    x, weight = graph.normal(300, 700), graph.normal(700, 900)
+    model = graph.model(graph.op("MatMul", graph.input(x, [0]), graph.constant(weight)))
+    session = tinsmith.Session(compile_for(model, level), threads=2)
+    for rows in (0, 1, 7, 128, 300):
+        (result,) = session.run(None, {"x0": x[:rows]})
+        np.testing.assert_allclose(result, x[:rows].astype("f8") @ weight, atol=3e-4)
