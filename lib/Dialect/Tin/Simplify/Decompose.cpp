@@ -1,7 +1,7 @@
 // The pass that writes composite ops in terms of primitives.
 #include "tinsmith/Dialect/Tin/Simplify/Passes.h"
 
-#include "Rewriting.h"
+#include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 
 #include "tinsmith/Dialect/Tin/Simplify/Decompositions.h"
 

@@ -1,7 +1,7 @@
 // Each composite op in terms of simpler ones.
 #include "tinsmith/Dialect/Tin/Simplify/Decompositions.h"
 
-#include "Rewriting.h"
+#include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 

@@ -1,7 +1,7 @@
 // The pass that computes the ops that depend only on constants.
 #include "tinsmith/Dialect/Tin/Simplify/Passes.h"
 
-#include "Rewriting.h"
+#include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"

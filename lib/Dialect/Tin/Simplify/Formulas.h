@@ -2,7 +2,7 @@
 // through values that have one user, so it stops at a variable that occurs twice in a pattern.
 #pragma once
 
-#include "Rewriting.h"
+#include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 
 #include <cmath>
 

@@ -1,5 +1,5 @@
 // What the simplifying passes share.
-#include "Rewriting.h"
+#include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/ADT/SetVector.h"

@@ -1,7 +1,7 @@
 // The families of rules that the simplifying passes are made of.
 #pragma once
 
-#include "Rewriting.h"
+#include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 
 namespace tinsmith::tin {
 

@@ -1,7 +1,7 @@
 // Whether the ops that follow a value could turn a tiny change in it into a large one.
 #include "Sensitivity.h"
 
-#include "Rewriting.h"
+#include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 
 #include "llvm/ADT/SetVector.h"
 
