@@ -60,6 +60,14 @@ Value removeIdentity(GraphBuilder &, Operation *op) {
   return {};
 }
 
+Value removeZeroMask(GraphBuilder &graph, AttentionOp op) {
+  if (!op.getMask() || uniformValue(op.getMask()) != 0)
+    return {};
+  auto copy = cast<AttentionOp>(graph.builder.clone(*op));
+  copy.getMaskMutable().clear();
+  return copy;
+}
+
 /// Whether no element is negative or -0, as far as a short search shows.
 bool hasPlusSign(Value value, int depth = 4) {
   if (std::optional<double> number = uniformValue(value))
@@ -187,6 +195,7 @@ Value broadcastLast(GraphBuilder &graph, ElementwiseOp op) {
 Rules arithmeticRules() {
   return {rule(mergeCasts),
           removeIdentity,
+          rule(removeZeroMask),
           rule(broadcastLast),
           rule(expandPower),
           rule(multiplyByReciprocal),

@@ -100,6 +100,7 @@ def SimplifyAlgebraPass : Pass<"simplify-algebra", "::mlir::func::FuncOp"> {
     ```
     cast(cast(x))                    -> cast(x), where the first cast changes nothing that is kept
     x * 1, x / 1, x + 0, x - 0, x^1  -> x
+    attention(q, k, v, 0)            -> attention(q, k, v)
     x^2, x^3, x^-1                   -> x * x, x * x * x, 1 / x
     x^0.5                            -> sqrt(x), where x cannot be negative or -0
     x / c                            -> x * (1 / c), where 1 / c is a normal number
