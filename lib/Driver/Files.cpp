@@ -3,6 +3,7 @@
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FileUtilities.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/raw_ostream.h"
 
 namespace tinsmith {
@@ -38,8 +39,11 @@ llvm::Error writeFile(llvm::StringRef path, Writer write) {
     return code ? cannotWrite(path, code) : writeStream(path, stream, write);
   }
   int descriptor = -1;
-  llvm::SmallString<128> temporary;
-  if (std::error_code code = fs::createUniqueFile(path + ".%%%%%%", descriptor, temporary))
+  // createUniqueFile would take a "%" in a folder's name for a place to put a random digit.
+  llvm::SmallString<128> name, temporary = llvm::sys::path::parent_path(path);
+  fs::createUniquePath(".tinsmith-%%%%%%%%%%%%", name, /*MakeAbsolute=*/false);
+  llvm::sys::path::append(temporary, name);
+  if (std::error_code code = fs::openFileForWrite(temporary, descriptor, fs::CD_CreateNew))
     return cannotWrite(path, code);
   llvm::FileRemover remover(temporary);
   llvm::raw_fd_ostream stream(descriptor, /*shouldClose=*/true);

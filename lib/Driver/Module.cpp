@@ -44,6 +44,29 @@ LogicalResult checkWeightsArePresent(ModuleOp module) {
   return failure(result.wasInterrupted());
 }
 
+/// Below this, no count of elements or bytes overflows.
+constexpr uint64_t kMostElements = uint64_t(1) << 44;
+
+bool isTooLarge(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  uint64_t count = 1;
+  for (int64_t extent : tensor ? tensor.getShape() : ArrayRef<int64_t>())
+    count = llvm::SaturatingMultiply<uint64_t>(count, std::max<int64_t>(extent, 1));
+  return count > kMostElements;
+}
+
+LogicalResult checkSizesAndVerify(ModuleOp module) {
+  WalkResult result = module.walk([](Operation *op) -> WalkResult {
+    SmallVector<Type> types(op->getResultTypes());
+    if (auto function = dyn_cast<func::FuncOp>(op); function && function.getFunctionTypeAttr())
+      llvm::append_range(types, function.getArgumentTypes());
+    if (auto *found = llvm::find_if(types, isTooLarge); found != types.end())
+      return op->emitOpError() << "has the type " << *found << ", which is too large";
+    return WalkResult::advance();
+  });
+  return result.wasInterrupted() ? failure() : verify(module);
+}
+
 } // namespace
 
 struct Module::Shared {
@@ -127,7 +150,7 @@ llvm::Error Module::importBytes(StringRef bytes, const ImportOptions &options) {
 llvm::Error Module::parse(const llvm::SourceMgr &source) {
   auto parsed =
       parseSourceFile<ModuleOp>(source, ParserConfig(&context(), /*verifyAfterParse=*/false));
-  if (!parsed || failed(checkWeightsArePresent(*parsed)) || failed(mlir::verify(*parsed)))
+  if (!parsed || failed(checkWeightsArePresent(*parsed)) || failed(checkSizesAndVerify(*parsed)))
     return takeError();
   return adopt(std::move(parsed));
 }
@@ -141,7 +164,7 @@ MLIRContext &Module::context() const { return shared->context; }
 const std::string &Module::name() const { return shared->name; }
 
 llvm::Error Module::verify() const {
-  return failed(mlir::verify(op())) ? takeError() : llvm::Error::success();
+  return failed(checkSizesAndVerify(op())) ? takeError() : llvm::Error::success();
 }
 
 std::unique_ptr<PassManager> Module::makePassManager() const {

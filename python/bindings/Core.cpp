@@ -1,6 +1,7 @@
 // The extension's entry point, and what Python does with a module as a whole.
 #include "Graph.h"
 #include "Session.h"
+#include "tinsmith/Conversion/ONNX/DataFiles.h"
 #ifdef HAS_TinInterpreter
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 #endif
@@ -254,6 +255,9 @@ PYBIND11_MODULE(_core, core) {
   });
   core.def("split_pipeline",
            [](const std::string &text) { return toTexts(tinsmith::splitPipeline(text)); });
+  core.def("is_data_file_of", [](const std::string &file, const std::string &model) {
+    return tinsmith::isDataFileOf(file, model);
+  });
   bindOps(core);
   bindGraph(core);
   bindSessions(core);

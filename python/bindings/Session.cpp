@@ -76,7 +76,7 @@ Artifact loadArtifact(const std::string &path) {
 }
 
 void save(const Artifact &artifact, const std::string &path) {
-  check(writeFile(path, [&](llvm::raw_ostream &stream) {
+  check(writeFile(path == "-" ? "./-" : path, [&](llvm::raw_ostream &stream) {
     stream << artifact.bytes;
     return llvm::Error::success();
   }));

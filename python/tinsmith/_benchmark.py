@@ -82,7 +82,7 @@ def _complete(
 ) -> dict[str, Array]:
     """The given inputs, and generated ones whose named dimensions agree with them."""
     declared = {entry["name"]: entry["shape"] for entry in signature}
-    sizes = {}
+    sizes: dict[str, int] = {}
     for name, shape in ({name: array.shape for name, array in given.items()} | {**shapes}).items():
         if name not in declared:
             raise tinsmith.Error(f"the model has no input named {name!r}; it has {list(declared)}")
@@ -93,7 +93,10 @@ def _complete(
                 f"input {name!r} has shape {list(shape)}, but the model takes {declared[name]}"
                 + (f" with {sizes}" if sizes else "")
             )
-    return _samples.generate(signature, sizes) | {**given}
+    try:
+        return _samples.generate(signature, sizes) | {**given}
+    except ValueError:
+        raise tinsmith.Error(f"the inputs {list(declared)} are too large with {sizes}") from None
 
 
 def _time(run: Callable[[], object], count: int | None) -> list[float]:

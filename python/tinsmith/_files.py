@@ -5,9 +5,11 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from tokenize import TokenError
 
 import numpy as np
 
+from tinsmith import _core
 from tinsmith._arrays import Array
 from tinsmith.errors import Error
 
@@ -16,13 +18,22 @@ def is_onnx(path: Path) -> bool:
     return path.suffix.lower() in (".onnx", ".onnxtxt")
 
 
+def is_part_of(file: Path, source: Path) -> bool:
+    """Whether `file` is `source` itself, or holds that model's external data."""
+    if not file.exists() or not source.exists():
+        return False
+    return file.samefile(source) or (
+        is_onnx(source) and _core.is_data_file_of(os.fsencode(file), os.fsencode(source))
+    )
+
+
 def load_array(path: Path) -> Array:
     try:
         with path.open("rb") as file:
             return np.lib.format.read_array(file)
     except OSError as error:
         raise Error(f"{path}: cannot read the file: {error.strerror}") from None
-    except ValueError as error:
+    except (ValueError, SyntaxError, TokenError) as error:
         raise Error(f"{path}: not an array as numpy.save writes it: {error}") from None
 
 

@@ -1,5 +1,7 @@
 """Adding ops to a module."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -44,15 +46,21 @@ class Builder:
         like = [operand.dtype for operand in operands if isinstance(operand, Value)]
         if name in ("tin.gather", "tin.gather_elements"):
             like = [np.dtype(np.int64)]
-        values = [
-            operand
-            if isinstance(operand, Value)
-            else self.constant(
-                dense(operand, f"an operand of '{name}'", like[-1] if like else None)
-            )
-            for operand in operands
-        ]
-        return self._build(name, values, attributes, shape, dtype).result
+        values: list[Value] = []
+        constants: list[Op] = []
+        anchor = self._anchor
+        try:
+            for operand in operands:
+                if not isinstance(operand, Value):
+                    array = dense(operand, f"an operand of '{name}'", like[-1] if like else None)
+                    constants.append(self._build("tin.constant", [], {"value": array}, None, None))
+                values.append(operand if isinstance(operand, Value) else constants[-1].result)
+            return self._build(name, values, attributes, shape, dtype).result
+        except Error:
+            for constant in constants:
+                constant.erase()
+            self._anchor = anchor
+            raise
 
     def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> Value:
         """Builds a constant from a copy of `value`."""
@@ -70,14 +78,14 @@ class Builder:
         self,
         name: str,
         operands: list[Value],
-        attributes: dict[str, object],
+        attributes: Mapping[str, object],
         shape: Shape | None,
         dtype: DTypeLike | None,
     ) -> Op:
         op = self.module._graph.build(
             name,
             operands,
-            attributes,
+            dict(attributes),
             shape,
             None if dtype is None else as_dtype(dtype),
             self._anchor,

@@ -1,5 +1,6 @@
 """The `tinsmith` command."""
 
+import os
 import signal
 import sys
 import time
@@ -154,7 +155,7 @@ def read_shapes(texts: list[str] | None) -> dict[str, tuple[int, ...]]:
 def read_inputs(texts: list[str] | None) -> dict[str, Path]:
     paths = {}
     for text in texts or []:
-        name, _, path = text.partition("=")
+        name, path = _split_input(text)
         if not name or not path or name in paths:
             raise typer.BadParameter(
                 f"expected NAME=FILE.npy once for each input, not {text!r}", param_hint="--input"
@@ -163,9 +164,15 @@ def read_inputs(texts: list[str] | None) -> dict[str, Path]:
     return paths
 
 
+def _split_input(text: str) -> tuple[str, str]:
+    """A name and a path may each hold "=", so the first split that gives a file is taken."""
+    splits = [(text[:at], text[at + 1 :]) for at, mark in enumerate(text) if mark == "="]
+    return next((s for s in splits if os.path.exists(s[1])), splits[0] if splits else ("", ""))
+
+
 def check_output(output: Path, inputs: list[Path]) -> None:
     """Refuses, before any long work, an output that would replace an input or cannot be made."""
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+    if any(_files.is_part_of(output, path) for path in inputs):
         raise typer.BadParameter(f"{output} is also an input", param_hint="--output")
     if output.is_dir() or not output.parent.is_dir():
         raise tinsmith.Error(f"{output}: the output must be a file in a folder that exists")

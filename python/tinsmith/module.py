@@ -105,8 +105,11 @@ class Module:
                     self._verify_after(step.name)
 
         self.verify()
-        self._graph.transact(run)
-        return self._graph.take_remarks()
+        try:
+            self._graph.transact(run)
+        finally:
+            remarks = self._graph.take_remarks()
+        return remarks
 
     def _verify_after(self, name: str) -> None:
         try:

@@ -1,4 +1,5 @@
 // Runs passes on an ONNX model or on MLIR text, as mlir-opt does.
+#include "tinsmith/Conversion/ONNX/DataFiles.h"
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
 #include "tinsmith/Driver/Compile.h"
 #include "tinsmith/Driver/Files.h"
@@ -126,6 +127,8 @@ llvm::Error checkUsage(const Options &options, ImportOptions &import) {
       {options.emit == Emit::Artifact && (options.output == "-" || options.splitInput),
        "--emit=artifact needs -o FILE, and a single module"},
       {llvm::sys::fs::equivalent(options.input, options.output), "-o names the input file"},
+      {options.readsOnnx() && isDataFileOf(options.output, options.input),
+       "-o names a file that holds the model's weights"},
   };
   for (auto [applies, message] : conflicts)
     if (applies)
