@@ -1,0 +1,1 @@
+"""Rewrites written in Python. Each runs as `python -m examples.rewrites.NAME`."""
