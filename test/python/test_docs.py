@@ -1,0 +1,50 @@
+"""The manual and the stubs agree with the code."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+import tinsmith
+import typer
+from tinsmith import cli
+
+from examples.digits import drawings
+from tools import reference
+
+DOCS = reference.ROOT / "docs"
+
+
+def test_the_references_are_current():
+    for path, text in reference.pages().items():
+        assert path.read_text() == text, f"{path.name} is out of date; run ./dev docs"
+
+
+def test_the_python_manuals_examples_run(tmp_path):
+    (tmp_path / "digits.onnx").symlink_to(drawings.MODEL)
+    blocks = re.findall(r"```python\n(.*?)```", (DOCS / "python.md").read_text(), re.S)
+    assert blocks
+    subprocess.run([sys.executable, "-c", "\n".join(blocks)], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("owner", [tinsmith, tinsmith.Module, tinsmith.Op, tinsmith.Value])
+def test_every_public_name_is_in_the_manual(owner):
+    names = getattr(owner, "__all__", None) or [name for name in dir(owner) if name[0] != "_"]
+    manual = (DOCS / "python.md").read_text()
+    assert [name for name in names if not re.search(rf"[`.@]{name}\b", manual)] == []
+
+
+def test_every_option_is_in_the_manual():
+    manual = "".join(path.read_text() for path in DOCS.glob("*.md"))
+    for name, command in typer.main.get_command(cli.app).commands.items():
+        assert f"tinsmith {name}" in manual
+        options = [flag for p in command.params for flag in p.opts if flag.startswith("--")]
+        assert [option for option in options if option not in manual] == []
+
+
+@pytest.mark.parametrize("name", ["Op", "Value", "Graph", "Artifact", "Session"])
+def test_the_stubs_have_the_extensions_members(name):
+    stubs = (reference.ROOT / "python" / "tinsmith" / "_core.pyi").read_text()
+    body = re.search(rf"^class {name}:\n(.*?)(?=^\S|\Z)", stubs, re.S | re.M)[1]
+    members = {member for member in dir(getattr(tinsmith._core, name)) if member[0] != "_"}
+    assert set(re.findall(r"def ([a-z]\w*)", body)) == members
