@@ -146,11 +146,9 @@ llvm::Expected<Value> findNamedTensor(const Module &module, StringRef name) {
        llvm::zip(outputNames(*function), returnOf(*function)->getOperands()))
     if (candidate == name)
       return value;
-#ifdef HAS_TinOnnxImport
   if (Value value = findTensor(module.op(), name);
       value && value.getParentBlock() == &function->front())
     return value;
-#endif
   return llvm::createStringError(module.name() + ": there is no tensor named '" + name +
                                  "'; passes remove tensors, so look for it before they run");
 }

@@ -2,9 +2,7 @@
 #include "Graph.h"
 #include "Session.h"
 #include "tinsmith/Conversion/ONNX/DataFiles.h"
-#ifdef HAS_TinInterpreter
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
-#endif
 #include "tinsmith/Driver/BuildOp.h"
 #include "tinsmith/Driver/Compile.h"
 #include "tinsmith/Driver/Signature.h"
@@ -166,16 +164,12 @@ py::list interpret(Graph &graph, const py::dict &feeds) {
     inputs.push_back(
         toArray(toDenseArray(value, "input '" + names[index] + "'", wanted), module.context()));
   });
-  py::list results;
-#ifdef HAS_TinInterpreter
   auto outputs = tin::interpret(function, inputs);
   if (failed(outputs))
     check(module.takeError());
+  py::list results;
   for (const tin::Array &output : *outputs)
     results.append(toNumpy(output));
-#else
-  raise("this build has no interpreter");
-#endif
   return results;
 }
 
