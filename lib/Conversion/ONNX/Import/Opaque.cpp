@@ -18,6 +18,18 @@ OpaqueOp createOpaque(OpBuilder &builder, Location location, onnx::NodeProto nod
                           node.op_type(), node.SerializeAsString());
 }
 
+/// ONNX's inference trusts a node to fit its schema, and divides by a block size's square.
+void checkSafeToInfer(const Nodes &nodes, const Opsets &opsets) {
+  for (const onnx::NodeProto &node : nodes) {
+    if (const onnx::OpSchema *schema = findSchema(node, opsets); schema && !schema->Deprecated())
+      schema->Verify(node);
+    for (const onnx::AttributeProto &attribute : node.attribute()) {
+      expect(attribute.name() != "blocksize" || llvm::isInt<32>(attribute.i()), "a huge block");
+      checkSafeToInfer(attribute.g().node(), opsets);
+    }
+  }
+}
+
 } // namespace
 
 std::string serializeSkeleton(Model &model) {
@@ -48,6 +60,7 @@ void inferTypesAfresh(Model &model) {
       if (!custom.contains(info.name()) && info.type().has_tensor_type())
         info.mutable_type()->mutable_tensor_type()->clear_shape();
   try {
+    checkSafeToInfer(graph.node(), model.opsets);
     onnx::shape_inference::InferShapes(model.proto);
   } catch (const std::exception &) { // NOLINT(bugprone-empty-catch)
     // What could not be inferred stays unranked.

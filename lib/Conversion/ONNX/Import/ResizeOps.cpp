@@ -338,11 +338,10 @@ Results importResize(Node &n) {
 } // namespace
 
 Operators resizeOperators() {
-  StringRef limits = "a free extent takes sizes, or a scale that is a multiple of 1/256";
   return {
       {"Resize", 10, importUpsample},
-      {"Resize", 11, importResize, limits},
-      {"Upsample", 7, importUpsample, limits},
+      {"Resize", 11, importResize},
+      {"Upsample", 7, importUpsample},
   };
 }
 
