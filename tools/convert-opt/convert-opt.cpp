@@ -126,7 +126,8 @@ llvm::Error checkUsage(const Options &options, ImportOptions &import) {
        "--stop-after only goes with --emit=ir"},
       {options.emit == Emit::Artifact && (options.output == "-" || options.splitInput),
        "--emit=artifact needs -o FILE, and a single module"},
-      {llvm::sys::fs::equivalent(options.input, options.output), "-o names the input file"},
+      {options.output != "-" && llvm::sys::fs::equivalent(options.input, options.output),
+       "-o names the input file"},
       {options.readsOnnx() && isDataFileOf(options.output, options.input),
        "-o names a file that holds the model's weights"},
   };
