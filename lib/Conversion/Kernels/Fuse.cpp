@@ -114,7 +114,7 @@ struct FusePass : impl::FusePassBase<FusePass> {
     if (getOperation().isExternal())
       return;
     Block &graph = getOperation().front();
-    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(graph.without_terminator()))) {
+    for (Operation &op : llvm::make_early_inc_range(llvm::drop_begin(llvm::reverse(graph)))) {
       if (isOpTriviallyDead(&op)) {
         op.erase();
       } else if (!fitsInKernel(&op) && !isa<RequireOp>(op)) {
