@@ -47,11 +47,15 @@ LogicalResult checkWeightsArePresent(ModuleOp module) {
 /// Below this, no count of elements or bytes overflows.
 constexpr uint64_t kMostElements = uint64_t(1) << 44;
 
+/// A symbolic extent counts as its largest number.
 bool isTooLarge(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
   uint64_t count = 1;
-  for (int64_t extent : tensor ? tensor.getShape() : ArrayRef<int64_t>())
-    count = llvm::SaturatingMultiply<uint64_t>(count, std::max<int64_t>(extent, 1));
+  for (const tin::Dim &dim : tin::hasKnownShape(type) ? tin::shapeOf(type) : tin::Shape()) {
+    uint64_t extent = std::max<uint64_t>(llvm::AbsoluteValue(dim.constantTerm()), 1);
+    for (const tin::Dim::Term &term : dim.terms())
+      extent = std::max(extent, llvm::AbsoluteValue(term.coefficient));
+    count = llvm::SaturatingMultiply(count, extent);
+  }
   return count > kMostElements;
 }
 

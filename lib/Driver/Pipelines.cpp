@@ -22,9 +22,7 @@ void buildSimplify(OpPassManager &passes) {
   tin::buildSimplifyPipeline(passes, tin::buildShapeCleanupPipeline);
 }
 
-void buildLegalize(OpPassManager &passes) {
-  cpu::buildLegalizePipeline(passes);
-}
+void buildLegalize(OpPassManager &passes) { cpu::buildLegalizePipeline(passes); }
 
 void buildLayout(OpPassManager &passes) {
   tin::buildLayoutPipeline(passes);
@@ -89,6 +87,8 @@ llvm::Error addStep(OpPassManager &modulePasses, StringRef step) {
   if (succeeded(plain ? entry->addToPipeline(modulePasses, options, complain)
                       : parsePassPipeline(step, modulePasses, stream)))
     return llvm::Error::success();
+  if (complaint.empty())
+    complaint = "an option is unknown or has a wrong value";
   return llvm::createStringError("cannot read the pipeline '" + step +
                                  "': " + StringRef(complaint).trim());
 }

@@ -258,8 +258,12 @@ void Graph::transact(function_ref<void()> action) {
 }
 
 void bindOps(py::module_ &core) {
-  py::classh<OpHandle> op(core, "Op", py::is_final(), "An op of a module's graph.");
-  py::classh<ValueHandle> value(core, "Value", py::is_final(), "A tensor of a module's graph.");
+  // `__new__` alone would give a handle to nothing.
+  py::custom_type_setup sealed(
+      [](PyHeapTypeObject *type) { type->ht_type.tp_flags |= Py_TPFLAGS_DISALLOW_INSTANTIATION; });
+  py::classh<OpHandle> op(core, "Op", py::is_final(), sealed, "An op of a module's graph.");
+  py::classh<ValueHandle> value(core, "Value", py::is_final(), sealed,
+                                "A tensor of a module's graph.");
 
   op.def_property_readonly(
         "name", [](const OpHandle &self) { return toText(self.get()->getName().getStringRef()); },

@@ -100,8 +100,9 @@ def test_a_requirement_is_checked_at_run_time(module):
         tinsmith.Session(tinsmith.compile(module)).run(None, {"x": X})
 
 
-def test_a_tensor_whose_size_would_overflow_is_refused(module):
-    module.add_output("y", Builder(module).op("tin.iota", shape=(2**40, 2**40), axis=0))
+@pytest.mark.parametrize("extent", [2**40, f"{2**40}*batch"])
+def test_a_tensor_whose_size_would_overflow_is_refused(module, extent):
+    module.add_output("y", Builder(module).op("tin.iota", shape=(2**40, extent), axis=0))
     with pytest.raises(Error, match="too large"):
         module.run_passes("fold-constants")
     with pytest.raises(Error, match="too large"):

@@ -177,6 +177,12 @@ def test_a_handle_keeps_its_module_alive():
     assert_array_equal(weight.constant, W)
 
 
+@pytest.mark.parametrize("kind", [tinsmith.Op, tinsmith.Value])
+def test_handles_only_come_from_modules(kind):
+    with pytest.raises(TypeError):
+        kind.__new__(kind)
+
+
 def test_a_copy_changes_alone(module):
     other = copy.deepcopy(module)
     only(other, "tin.reduce").set_attribute("kind", "min")

@@ -18,6 +18,10 @@ foreach(entry affine lookup math)
   list(APPEND images ${entry}.bin)
 endforeach()
 
+# Only for clang-tidy, which checks what the build compiles.
+add_library(runtime-entries OBJECT entries/affine.c entries/lookup.c entries/math.c)
+target_link_libraries(runtime-entries PRIVATE tin_abi)
+
 # The manual's example, taken from the page itself.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${root}/docs/runtime.md)
 file(READ ${root}/docs/runtime.md manual)
