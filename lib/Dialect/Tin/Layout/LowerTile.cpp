@@ -3,7 +3,7 @@
 
 #include "Views.h"
 
-#include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
+#include "tinsmith/Dialect/Tin/Simplify/Decompositions.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -15,32 +15,6 @@ namespace tinsmith::tin {
 #include "tinsmith/Dialect/Tin/Layout/Passes.h.inc"
 
 namespace {
-
-/// The shapes before and after the broadcast. An axis that is really tiled becomes two.
-struct SplitShapes {
-  Shape input, result;
-};
-
-SplitShapes splitShapes(TileOp tile) {
-  auto padded = [&](ArrayRef<Dim> dims) {
-    Shape all(rankOf(tile) - dims.size(), 1);
-    llvm::append_range(all, dims);
-    return all;
-  };
-  Shape extents = padded(shapeOf(tile.getInput())), repeats = padded(tile.getRepeats());
-  SplitShapes split;
-  for (auto [extent, count] : llvm::zip_equal(extents, repeats)) {
-    if (count != 1) {
-      split.input.push_back(1);
-      split.result.push_back(count);
-    }
-    if (count == 1 || extent != 1) {
-      split.input.push_back(extent);
-      split.result.push_back(extent);
-    }
-  }
-  return split;
-}
 
 /// Under the split shape every operand is read in runs, where the tile's shape would need a
 /// remainder for each element.
@@ -57,22 +31,20 @@ void computeInSplitShape(Operation *user, const Rearrangement &split) {
 }
 
 void lower(TileOp tile, bool onlyBroadcasts) {
-  SplitShapes split = splitShapes(tile);
-  Shape shape = shapeOf(tile);
   OpBuilder builder(tile);
   GraphBuilder graph(builder, tile.getLoc());
-  if (split.result == shape) {
-    tile.replaceAllUsesWith(graph.broadcast(tile.getInput(), shape));
-    return;
-  }
-  if (onlyBroadcasts)
+  Value lowered = decompose(graph, tile);
+  // It merges the two halves of each axis that is really tiled.
+  auto merge = lowered.getDefiningOp<ReshapeOp>();
+  bool splitsAxes = merge && rankOf(merge.getInput()) > rankOf(tile) &&
+                    merge.getInput().getDefiningOp<BroadcastOp>() && lowered != tile.getInput();
+  if (splitsAxes && onlyBroadcasts)
     return;
   SetVector<Operation *> users(tile->user_begin(), tile->user_end());
-  Value repeated = graph.broadcast(graph.reshape(tile.getInput(), split.input), split.result);
-  tile.replaceAllUsesWith(graph.reshape(repeated, shape));
+  tile.replaceAllUsesWith(lowered);
   for (Operation *user : users)
-    if (isa<ElementwiseOp>(user))
-      computeInSplitShape(user, Rearrangement::reshape(shape, split.result));
+    if (splitsAxes && isa<ElementwiseOp>(user))
+      computeInSplitShape(user, rearrangementOf(merge).inverse());
 }
 
 struct LowerTile : impl::LowerTilePassBase<LowerTile> {

@@ -118,6 +118,8 @@ Value decompose(GraphBuilder &graph, TileOp op) {
       repeated.push_back(extent);
     }
   }
+  if (repeated == shapeOf(op))
+    return graph.broadcast(op.getInput(), repeated);
   return graph.reshape(graph.broadcast(graph.reshape(op.getInput(), once), repeated), shapeOf(op));
 }
 

@@ -40,10 +40,9 @@ std::optional<Line> shiftingStep(Operation *op) {
   if (!isa<AddOp, SubOp>(op))
     return std::nullopt;
   double sign = isa<SubOp>(op) ? -1 : 1;
-  if (std::optional<double> number = ordinaryValue(op->getOperand(1)))
-    return Line{op->getOperand(0), 1, sign * *number};
-  if (std::optional<double> number = ordinaryValue(op->getOperand(0)))
-    return Line{op->getOperand(1), sign, *number};
+  for (auto [base, other] : bothOrders(op))
+    if (std::optional<double> number = uniformValue(other); number && std::isfinite(*number))
+      return base == op->getOperand(0) ? Line{base, 1, sign * *number} : Line{base, sign, *number};
   return std::nullopt;
 }
 

@@ -125,7 +125,7 @@ Value takeInBias(GraphBuilder &graph, AddOp op) {
 /// `x * r + (bias - mean(x) * r)`, as TensorFlow writes it. `sign` is that of `offset` in the sum.
 Value buildExpandedLayerNorm(GraphBuilder &graph, Operation *root, MulOp scaled, Value offset,
                              double sign, Value bias) {
-  Product moved = productOf(offset);
+  Product moved = productOf(beforeBroadcast(offset));
   if (moved.coefficient * sign != -1 || moved.factors.size() != 2 ||
       llvm::any_of(moved.factors, [](const auto &factor) { return factor.exponent != 1; }))
     return {};
@@ -156,11 +156,10 @@ Value recognizeExpandedLayerNorm(GraphBuilder &graph, Operation *op) {
     auto scaled = privateOp<MulOp>(first);
     if (!scaled || (isa<SubOp>(op) && first != op->getOperand(0)))
       continue;
-    auto biased = isa<AddOp>(op) ? privateOp<SubOp>(rest) : SubOp();
+    auto biased = isa<AddOp>(op) ? beforeBroadcast(rest).getDefiningOp<SubOp>() : SubOp();
     if (Value norm =
             biased ? buildExpandedLayerNorm(graph, op, scaled, biased.getRhs(), -1, biased.getLhs())
-                   : buildExpandedLayerNorm(graph, op, scaled, beforeBroadcast(rest),
-                                            isa<SubOp>(op) ? -1 : 1, {}))
+                   : buildExpandedLayerNorm(graph, op, scaled, rest, isa<SubOp>(op) ? -1 : 1, {}))
       return norm;
   }
   return {};

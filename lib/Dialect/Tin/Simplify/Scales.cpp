@@ -192,7 +192,7 @@ Value foldIntoConv(GraphBuilder &graph, ConvOp conv, const Affine &affine) {
 /// `op` is a matmul, or the addition of its bias.
 Value foldIntoMatMul(GraphBuilder &graph, Operation *op, const Affine &affine) {
   Affine biased{op->getResult(0)};
-  if (std::optional<Affine> sum = isa<AddOp>(op) ? affineOf(op) : std::nullopt)
+  if (std::optional<Affine> sum = affineOf(op); sum && sum->scale.isAll(1))
     biased = *sum;
   auto matmul = biased.input.getDefiningOp<MatMulOp>();
   // A first bias has nothing to merge with.
@@ -212,7 +212,7 @@ Value foldIntoMatMul(GraphBuilder &graph, Operation *op, const Affine &affine) {
 Value foldIntoProducer(GraphBuilder &graph, Affine affine) {
   Views views(affine.input, affine.scale.axis);
   Operation *op = views.producer();
-  if (!isa_and_present<ConvOp, MatMulOp, AddOp>(op))
+  if (!isa_and_present<ConvOp, MatMulOp, AddOp, SubOp>(op))
     return {};
   Value folded = isa<ConvOp>(op) ? foldIntoConv(graph, cast<ConvOp>(op), affine)
                                  : foldIntoMatMul(graph, op, affine);
