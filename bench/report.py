@@ -64,7 +64,7 @@ def speed_table(results: Sequence[Result], peers: Sequence[str], threads: int) -
 
 
 def footprint_table(results: Sequence[Result]) -> Table:
-    table = _table("compile s", "peak RSS", "kernels", "arena", "fused live", "ONNX live")
+    table = _table("compile s", "peak RSS", "kernels", "copies", "arena", "fused live", "ONNX live")
     for result in results:
         if footprint := result.footprint:
             memory = (footprint.arena_bytes, footprint.fused_live_bytes, footprint.onnx_live_bytes)
@@ -73,6 +73,7 @@ def footprint_table(results: Sequence[Result]) -> Table:
                 f"{footprint.compile.seconds:.1f}",
                 f"{footprint.compile.peak_rss_bytes / MEBIBYTE:.0f}",
                 str(footprint.kernels),
+                str(footprint.copies),
                 *(f"{size / MEBIBYTE:.2f}" for size in memory),
             )
     return table

@@ -43,6 +43,8 @@ class Timing:
 class Footprint:
     compile: Cost
     kernels: int
+    # The kernels that only move data.
+    copies: int
     arena_bytes: int
     # The largest set of tensors alive at once: in the compiler's graph, and in the ONNX file's.
     fused_live_bytes: int

@@ -96,6 +96,7 @@ def _footprint(path: Path, artifact: tinsmith.Artifact, feed: inputs.Feed, cpu: 
     return Footprint(
         compile=compile_cost,
         kernels=len(info["kernels"]),
+        copies=sum(kernel["name"] == "copy" for kernel in info["kernels"]),
         arena_bytes=sized["arena_bytes"],
         fused_live_bytes=sized["peak_live_bytes"],
         onnx_live_bytes=liveness.peak_live_bytes(path, feed),
