@@ -7,9 +7,10 @@ tinsmith_library(TinLayout Dialect/Tin/Layout TinSimplify)
 tinsmith_library(TinOnnxCommon Conversion/ONNX/Common TinIR TinOnnx)
 tinsmith_library(TinOnnxImport Conversion/ONNX/Import TinOnnxCommon TinInterpreter)
 tinsmith_library(TinKernels Conversion/Kernels TinIR)
+tinsmith_library(TinInteger Conversion/Integer TinKernels TinSimplify)
 tinsmith_library(TinCpuKernels Target/CPU/Kernels TinKernels)
 tinsmith_library(TinCpuNative Target/CPU/Native TinIR lldELF)
-tinsmith_library(TinCpu Target/CPU TinCpuKernels TinCpuNative TinSimplify)
+tinsmith_library(TinCpu Target/CPU TinCpuKernels TinCpuNative TinInteger)
 
 tinsmith_library(TinDriver Driver TinOnnxImport TinLayout TinCpu tin_format)
 set_source_files_properties(Driver/Compile.cpp PROPERTIES

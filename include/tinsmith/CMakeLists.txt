@@ -20,3 +20,5 @@ tinsmith_tablegen(Dialect/Tin/Simplify/Passes.td
 tinsmith_tablegen(Conversion/Kernels/Passes.td
   Conversion/Kernels/Passes.h.inc "-gen-pass-decls -name Kernels")
 tinsmith_tablegen(Target/CPU/Passes.td Target/CPU/Passes.h.inc "-gen-pass-decls -name Cpu")
+tinsmith_tablegen(Conversion/Integer/Passes.td
+  Conversion/Integer/Passes.h.inc "-gen-pass-decls -name Integer")

@@ -1,6 +1,7 @@
 // The named phases of a compilation, and the registration of all dialects and passes.
 #include "tinsmith/Driver/Pipelines.h"
 
+#include "tinsmith/Conversion/Integer/Passes.h"
 #include "tinsmith/Conversion/Kernels/Passes.h"
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
@@ -105,6 +106,7 @@ void registerPasses() {
     registerCSEPass();
     tin::registerSimplifyPasses();
     tin::registerLayoutPasses();
+    integer::registerIntegerPasses();
     kernels::registerKernelsPasses();
     cpu::registerPasses();
     // A phase that is a single pass goes by that pass's name.

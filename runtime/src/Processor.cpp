@@ -46,6 +46,7 @@ constexpr Feature knownFeatures[] = {
     {"avx512bw", Leaf7Ebx, Zmm, bit_AVX512BW},
     {"avx512dq", Leaf7Ebx, Zmm, bit_AVX512DQ},
     {"avx512cd", Leaf7Ebx, Zmm, bit_AVX512CD},
+    {"avx512vbmi", Leaf7Ecx, Zmm, bit_AVX512VBMI},
     {"avx512vnni", Leaf7Ecx, Zmm, bit_AVX512VNNI},
     {"avx512bf16", Leaf7Sub1Eax, Zmm, bit_AVX512BF16},
 };

@@ -1,4 +1,4 @@
-"""The CPU's float kernels against ONNX Runtime, on every instruction set and on the generic path."""
+"""The float kernels against ONNX Runtime, on every instruction set and on the generic path."""
 
 import numpy as np
 import pytest

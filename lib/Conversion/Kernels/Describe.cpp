@@ -45,16 +45,37 @@ std::string nameOf(Operation *op) {
     return llvm::join(llvm::map_range(window.kernel, [](int64_t k) { return std::to_string(k); }),
                       "x");
   };
+  std::string prefix =
+      isa<ConvOp, MatMulOp>(op) && op->getOperand(0).getDefiningOp<WidenOp>() ? "int8_" : "";
   if (auto conv = dyn_cast<ConvOp>(op)) {
-    bool isDepthwise = shapeOf(conv.getWeight())[1] == 1;
-    const char *kind = conv.getGroups() == 1 ? "conv" : isDepthwise ? "depthwise" : "grouped_conv";
-    return kind + extents(conv.getWindow());
+    const char *kind = conv.getGroups() == 1 ? "conv"
+                       : isDepthwise(conv)   ? "depthwise"
+                                             : "grouped_conv";
+    return prefix + kind + extents(conv.getWindow());
   }
   if (auto pool = dyn_cast<PoolOp>(op))
     return stringifyReduceKind(pool.getKind()).str() + "_pool" + extents(pool.getWindow());
   if (auto reduce = dyn_cast<ReduceOp>(op))
     return "reduce_" + stringifyReduceKind(reduce.getKind()).str();
-  return op->getName().stripDialect().str();
+  return prefix + op->getName().stripDialect().str();
+}
+
+/// The few ops that say most about a kernel, in order.
+SmallVector<Operation *> namedOps(KernelOp kernel) {
+  SmallVector<Operation *> ops;
+  for (Operation &op : *kernel.getBody())
+    if (isAnchor(&op) || (isa<ElementwiseOp, GatherOp, GatherElementsOp, IotaOp, ExtentsOp>(op) &&
+                          !isa<WidenOp>(op)))
+      ops.push_back(&op);
+  auto weight = [](Operation *op) {
+    if (isa<CastOp, XorOp, AndOp, ShiftRightOp, DequantizeOp>(op))
+      return 0;
+    return isAnchor(op) ? 3 : isa<AddOp, SubOp, MulOp>(op) ? 1 : 2;
+  };
+  while (ops.size() > kMostOpsInName)
+    ops.erase(
+        llvm::min_element(ops, [&](Operation *a, Operation *b) { return weight(a) < weight(b); }));
+  return ops;
 }
 
 } // namespace
@@ -76,17 +97,7 @@ EntryPoint describe(func::FuncOp function) {
 }
 
 LaunchDescription describe(KernelOp kernel) {
-  SmallVector<std::string> steps;
-  for (Operation &op : *kernel.getBody())
-    if (isAnchor(&op) || isa<ElementwiseOp, GatherOp, GatherElementsOp, IotaOp, ExtentsOp>(op))
-      steps.push_back(nameOf(&op));
-  if (steps.size() > kMostOpsInName) {
-    Operation *anchor = kernel.getAnchor();
-    steps.truncate(kMostOpsInName - 1);
-    if (anchor && !llvm::is_contained(steps, nameOf(anchor)))
-      steps.back() = nameOf(anchor);
-    steps.push_back("more");
-  }
+  SmallVector<std::string> steps = llvm::map_to_vector(namedOps(kernel), nameOf);
   LaunchDescription launch{steps.empty() ? "copy" : llvm::join(steps, "+"),
                            kernel.getDevice().str()};
   for (StringRef node : nodeNames(kernel.getLoc()))
@@ -104,7 +115,7 @@ Dim operationCount(KernelOp kernel) {
       total += 2 * elements * shapeOf(matmul.getLhs()).back();
     else if (auto pool = dyn_cast<PoolOp>(op))
       total += elements * product(toShape(pool.getKernel()));
-    else if (isAnchor(&op) || isa<ElementwiseOp>(op))
+    else if (isAnchor(&op) || (isa<ElementwiseOp>(op) && !isa<WidenOp>(op)))
       total += product(shapeOf(op.getOperand(0)));
   }
   return total;

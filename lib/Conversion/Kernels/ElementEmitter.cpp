@@ -132,6 +132,9 @@ Value ElementEmitter::evaluate(Operation *op, ArrayRef<Dim> index, const Lanes &
 }
 
 Value ElementEmitter::applyBody(ElementwiseOp op, ValueRange operands, const Lanes &lanes) {
+  if (auto lookup = dyn_cast<LookupOp>(*op))
+    if (Value entries = memory.lookUp(lookup.getTable(), operands.front()))
+      return entries;
   Values typed;
   for (auto [value, tensor] : llvm::zip_equal(operands, op->getOperands()))
     typed.push_back(isa<SelectOp>(op)

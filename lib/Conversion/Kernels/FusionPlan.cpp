@@ -3,6 +3,8 @@
 
 #include "tinsmith/Conversion/Kernels/IndexMaps.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
 #include <set>
 
 using namespace mlir;
@@ -37,6 +39,8 @@ public:
     for (Operation &op : graph)
       if (isAnchor(&op))
         growEpilogue(&op);
+      else if (unpacksWeights(&op))
+        unpacking.insert(&op);
     for (OpOperand &output : graph.getTerminator()->getOpOperands())
       if (isComputed(output.get()) && claimedByPlace.insert(output.get()).second)
         place(output);
@@ -51,6 +55,15 @@ private:
     return value.getDefiningOp() && !value.getDefiningOp<ConstantOp>();
   }
 
+  /// Storing such an op's result would undo the packing.
+  bool unpacksWeights(Operation *op) const {
+    return (isView(op) || isa<ElementwiseOp>(op)) && holdsBytes(op->getResult(0)) &&
+           llvm::all_of(op->getOperands(), [&](Value operand) {
+             return operand.getDefiningOp<ConstantOp>() ||
+                    unpacking.contains(operand.getDefiningOp());
+           });
+  }
+
   void place(OpOperand &use) {
     plan.placed.insert(&use);
     plan.stored.insert(use.get());
@@ -63,6 +76,7 @@ private:
     std::set<Operation *, decltype(before)> waiting(anchor->user_begin(), anchor->user_end());
     SmallVector<Operation *> chain{anchor};
     size_t length = 1;
+    bool wasNarrow = false;
     while (!waiting.empty() && chain.size() <= kLongestEpilogue) {
       Operation *op = waiting.extract(waiting.begin()).value();
       bool isLastUser = waiting.empty(), isElementwise = isa<ElementwiseOp>(op);
@@ -70,7 +84,11 @@ private:
         break;
       chain.push_back(op);
       waiting.insert(op->user_begin(), op->user_end());
-      if (isLastUser && isElementwise)
+      // What was bytes once is stored as bytes, and widened by its readers.
+      wasNarrow |= isWidening(op);
+      bool canEnd = !wasNarrow || holdsBytes(op->getResult(0)) ||
+                    llvm::all_of(op->getUsers(), llvm::IsaPred<func::ReturnOp>);
+      if (isLastUser && isElementwise && canEnd)
         length = chain.size();
     }
     for (Operation *op : ArrayRef(chain).take_front(length))
@@ -103,13 +121,13 @@ private:
       read(operand.get(), onOperand);
     }
     if (isa<ConvOp, MatMulOp, PoolOp>(op) && !readsThroughStrides(op))
-      plan.stored.insert(op->getOperand(0));
+      plan.stored.insert(inputInMemory(op));
   }
 
   bool mustStore(Operation *op, const Demand &demand) const {
     if (anchorOf.contains(op))
       return epilogueEnds.contains(op) && !demand.onlyPermuted;
-    if (isa<IotaOp, ExtentsOp>(op))
+    if (isa<IotaOp, ExtentsOp>(op) || isWidening(op) || unpacking.contains(op))
       return false;
     if (demand.depth > kLongestChain)
       return true;
@@ -126,9 +144,17 @@ private:
     merged.depth = std::max(merged.depth, demand.depth);
   }
 
+  /// Integer products and windows read bytes. A float product reads its input as it is.
+  static Value inputInMemory(Operation *anchor) {
+    Operation *op = anchor->getOperand(0).getDefiningOp();
+    auto conv = dyn_cast<ConvOp>(anchor);
+    bool isWindow = isa<PoolOp>(anchor) || (conv && isDepthwise(conv));
+    return (isWidening(op) && (isWindow || isa<WidenOp>(op)) ? op : anchor)->getOperand(0);
+  }
+
   /// Whether the views before an anchor leave its innermost loop a stride that it can work with.
   bool readsThroughStrides(Operation *anchor) const {
-    Value input = anchor->getOperand(0);
+    Value input = inputInMemory(anchor);
     if (!isComputed(input))
       return true;
     Shape shape = shapeOf(input), index = indexVariables(shape);
@@ -139,17 +165,22 @@ private:
                          : shape.size() - 1;
     Element source =
         throughViews(input, index, [&](Value tensor) { return plan.stored.contains(tensor); });
+    if (isWidening(source.tensor.getDefiningOp()) && !plan.stored.contains(source.tensor))
+      return false;
     Dim position = linearize(source.index, denseStrides(shapeOf(source.tensor)));
     std::optional<Dim> stride = strideAlong(position, index[axis]);
-    if (!stride || *stride == 1 || shape[axis] == 1 || isa<MatMulOp>(anchor))
+    if (!stride || *stride == 1 || shape[axis] == 1)
       return stride.has_value();
-    return conv && conv.getGroups() == 1 && provablyAtMost(shape[axis], kMostPlanarChannels);
+    bool isPlanar =
+        conv && conv.getGroups() == 1 && provablyAtMost(shape[axis], kMostPlanarChannels);
+    return !holdsBytes(input) && (isPlanar || isa<MatMulOp>(anchor));
   }
 
   /// A tensor inside a concat's result is not dense, and only reshapes depend on that.
   static bool isReshaped(Value tensor) {
     return llvm::any_of(tensor.getUsers(), [](Operation *user) {
-      return isa<ReshapeOp>(user) || (isView(user) && isReshaped(user->getResult(0)));
+      return isa<ReshapeOp>(user) ||
+             ((isView(user) || isWidening(user)) && isReshaped(user->getResult(0)));
     });
   }
 
@@ -182,7 +213,7 @@ private:
 
   FusionPlan plan;
   DenseMap<Operation *, Operation *> anchorOf;
-  DenseSet<Operation *> epilogueEnds;
+  DenseSet<Operation *> epilogueEnds, unpacking;
   DenseMap<Value, Demand> demands;
   DenseSet<Value> claimedByPlace;
 };

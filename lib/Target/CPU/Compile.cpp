@@ -59,7 +59,7 @@ LogicalResult verifyReady(func::FuncOp graph, const Target &target) {
       return op->emitOpError("is not in the memory plan; run fuse and plan-memory again");
     if (!isLegal(op))
       return op->emitOpError("has no kernel as it is; run the legalize and layout phases first");
-    if (needsHalfConversion(op) && !llvm::is_contained(target.features, "f16c"))
+    if (needsHalfConversion(op) && !target.has("f16c"))
       return op->emitError("float16 needs F16C, which '")
              << target.cpu << "' lacks; compile for x86-64-v3 or newer";
     return success();

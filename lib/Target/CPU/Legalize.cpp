@@ -1,9 +1,9 @@
 // The passes that fit a graph to the CPU's kernels.
 #include "Legalize.h"
 
+#include "tinsmith/Conversion/Integer/Passes.h"
 #include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
-#include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 #include "tinsmith/Dialect/Tin/Simplify/Passes.h"
 #include "tinsmith/Target/CPU/Compile.h"
 
@@ -56,21 +56,8 @@ void computeInSingles(Operation *op) {
   result.replaceAllUsesExcept(rounded, rounded.getDefiningOp());
 }
 
-void foldDequantizedWeight(DequantizeOp op) {
-  std::optional<Array> weight = evaluateConstant(op);
-  if (!weight)
-    return;
-  OpBuilder builder(op);
-  op.replaceAllUsesWith(GraphBuilder(builder, op.getLoc()).constant(*weight));
-}
-
 struct LegalizeTypesPass : impl::LegalizeTypesPassBase<LegalizeTypesPass> {
   void runOnOperation() override {
-    // An embedding table stays quantized: it is only ever read a few rows at a time.
-    auto isLookedUp = [](Operation *user) { return isa<GatherOp>(user); };
-    for (DequantizeOp op : getOperation().getOps<DequantizeOp>())
-      if (!llvm::all_of(op->getUsers(), isLookedUp))
-        foldDequantizedWeight(op);
     for (Operation &op : llvm::make_early_inc_range(getOperation().getOps()))
       if (computesOnHalves(&op))
         computeInSingles(&op);
@@ -88,7 +75,39 @@ void moveAxisLast(SoftmaxOp op) {
   op.erase();
 }
 
+/// The same for bytes. The channels are filled up to one word, which is what a product reads.
+void padBytesExplicitly(ConvOp conv, WidenOp input, WidenOp weight) {
+  Window window = conv.getWindow();
+  Shape low(rankOf(input), 0), high = low, extra = low, none(window.size(), 0);
+  std::optional<double> zeroPoint = uniformValue(input.getZeroPoint());
+  std::optional<double> weightZeroPoint = uniformValue(weight.getZeroPoint());
+  extra[1] = high[window.channelAxis()] = kMostChannelsToPad - shapeOf(weight)[1];
+  if (!zeroPoint || !weightZeroPoint || conv.getGroups() != 1 || !provablyNonNegative(extra[1]))
+    return;
+  OpBuilder builder(conv);
+  GraphBuilder graph(builder, conv.getLoc());
+  auto padded = [&](WidenOp op, double fill, ArrayRef<Dim> before, ArrayRef<Dim> after) {
+    Value zero = graph.scalar(fill, elementTypeOf(op.getInput()));
+    Value bytes = graph.pad(op.getInput(), before, after, PadMode::Constant, zero);
+    return graph.create<WidenOp>(tensorType(shapeOf(bytes), elementTypeOf(op)), bytes,
+                                 graph.broadcast(zero, shapeOf(bytes)));
+  };
+  conv.getWeightMutable().assign(padded(weight, *weightZeroPoint, low, extra));
+  for (size_t i = 0; i < window.size(); ++i) {
+    low[window.axis(i)] = window.padsLow[i];
+    high[window.axis(i)] = window.padsHigh[i];
+  }
+  conv.getInputMutable().assign(padded(input, *zeroPoint, low, high));
+  conv.setPadsLowAttr(DimsAttr::get(conv.getContext(), none));
+  conv.setPadsHighAttr(conv.getPadsLowAttr());
+}
+
 void padExplicitly(ConvOp conv) {
+  if (auto bytes = conv.getInput().getDefiningOp<WidenOp>()) {
+    if (auto weight = conv.getWeight().getDefiningOp<WidenOp>())
+      padBytesExplicitly(conv, bytes, weight);
+    return;
+  }
   Window window = conv.getWindow();
   Value input = conv.getInput();
   Shape low(rankOf(input), 0), high = low, none(window.size(), 0);
@@ -141,7 +160,10 @@ void buildLegalizePipeline(OpPassManager &passes) {
 
 void buildPrepareKernelsPipeline(OpPassManager &passes) {
   OpPassManager &functions = passes.nest<func::FuncOp>();
+  functions.addPass(integer::createLowerToIntegersPass());
   functions.addPass(createPrepareKernelsPass());
+  functions.addPass(createFoldConstantsPass());
+  functions.addPass(integer::createPackWeightsPass());
   functions.addPass(createCSEPass());
 }
 

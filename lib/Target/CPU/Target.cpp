@@ -15,8 +15,9 @@ namespace {
 
 /// The features that generated code gains from. The runtime can test each of them.
 constexpr StringLiteral kUsefulFeatures[] = {
-    "sse3", "ssse3", "sse4.1", "sse4.2", "popcnt",  "avx",      "avx2",     "fma",     "f16c",
-    "bmi",  "bmi2",  "lzcnt",  "movbe",  "avx512f", "avx512vl", "avx512bw", "avx512dq"};
+    "sse3",     "ssse3",    "sse4.1",   "sse4.2",     "popcnt",     "avx",    "avx2",
+    "fma",      "f16c",     "bmi",      "bmi2",       "lzcnt",      "movbe",  "avx512f",
+    "avx512vl", "avx512bw", "avx512dq", "avx512vbmi", "avx512vnni", "avxvnni"};
 
 struct VectorUnit {
   StringLiteral feature;
@@ -78,6 +79,8 @@ Expected<Target> Target::lookUp(StringRef tripleName, StringRef cpu) {
     }
   return createStringError("the processor '" + cpu + "' lacks SSE4.2; use x86-64-v2 or newer");
 }
+
+bool Target::has(StringRef feature) const { return is_contained(features, feature); }
 
 Target Target::withTilesOf(const Target &other) const {
   Target mixed = other;

@@ -27,8 +27,7 @@ uint64_t WeightLayout::offsetOf(ElementsAttr constant, const std::optional<Packi
   entry->second = append(bytes);
   program.weights.push_back({entry->second, bytes, [array, packing](std::byte *destination) {
                                if (packing)
-                                 packing->apply(array.values<float>().data(),
-                                                reinterpret_cast<float *>(destination));
+                                 packing->apply(array.bytes(), destination);
                                else
                                  std::copy_n(array.bytes(), array.byteSize(), destination);
                              }});

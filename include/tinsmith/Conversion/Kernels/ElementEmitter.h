@@ -14,6 +14,8 @@ public:
                            const Lanes &lanes) = 0;
   /// Stores the active lanes to consecutive elements of the result.
   virtual void store(mlir::Value value, const Dim &position, const Lanes &lanes) = 0;
+  /// The entries of a table of 256 bytes. Null leaves it to the op's own scalar body.
+  virtual mlir::Value lookUp(llvm::ArrayRef<int8_t> table, mlir::Value indices) { return {}; }
   /// Makes the kernel fail, once it is done.
   virtual void reportIndexOutOfRange() = 0;
 };

@@ -5,11 +5,10 @@
 include "mlir/Pass/PassBase.td"
 
 def LegalizeTypesPass : Pass<"cpu-legalize-types", "::mlir::func::FuncOp"> {
-  let summary = "Computes on 16-bit floats in f32, and turns quantized weights into floats";
+  let summary = "Computes on 16-bit floats in f32";
   let description = [{
     ```
-    op(x: f16)              = cast<f16>(op(cast<f32>(x)))
-    conv(x, dequantize(w))  = conv(x, constant)
+    op(x: f16) = cast<f16>(op(cast<f32>(x)))
     ```
     Each op still rounds its result to 16 bits, as the model asks.
   }];
@@ -23,7 +22,8 @@ def PrepareKernelsPass : Pass<"cpu-prepare-kernels", "::mlir::func::FuncOp"> {
     conv(x of few channels, pads)   = conv(pad(x))
     ```
     With few channels, testing each tap for padding would cost as much as its arithmetic. The pad
-    goes before the input's transpose, where it copies whole rows.
+    goes before the input's transpose, where it copies whole rows. Bytes are also padded to four
+    channels, the group that one instruction multiplies.
   }];
 }
 

@@ -26,6 +26,9 @@ struct Target {
   /// loops that are generated for wider vectors than it has.
   Target withTilesOf(const Target &other) const;
 
+  bool has(llvm::StringRef feature) const;
+  /// Whether one instruction multiplies groups of four bytes and adds them to 32-bit sums.
+  bool hasByteProducts() const { return has("avx512vnni") || has("avxvnni"); }
   int64_t floatLanes() const { return vectorBytes / 4; }
 };
 

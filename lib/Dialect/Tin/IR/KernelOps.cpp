@@ -24,6 +24,17 @@ bool isView(Operation *op) { return isPermutingView(op) || isa<BroadcastOp, Slic
 
 bool isPermutingView(Operation *op) { return isa<ReshapeOp, TransposeOp>(op); }
 
+bool isDepthwise(ConvOp conv) {
+  Shape weight = shapeOf(conv.getWeight());
+  return conv.getGroups() > 1 && weight[0] == int64_t(conv.getGroups()) && weight[1] == 1;
+}
+
+bool holdsBytes(Value tensor) { return elementTypeOf(tensor).isInteger(8); }
+
+bool isWidening(Operation *op) {
+  return isa_and_present<WidenOp, DequantizeOp>(op) && holdsBytes(op->getOperand(0));
+}
+
 Value KernelOp::getYielded() { return cast<YieldOp>(getBody()->getTerminator()).getValue(); }
 
 Operation *KernelOp::getAnchor() {

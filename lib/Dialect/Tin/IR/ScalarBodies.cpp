@@ -139,24 +139,4 @@ Value PowOp::buildScalarBody(ImplicitLocOpBuilder &b, ValueRange x) {
   return m.select(m.less(x[1], zero), reciprocal, power);
 }
 
-Value QuantizeOp::buildScalarBody(ImplicitLocOpBuilder &b, ValueRange x) {
-  Type real = elementTypeOf(getInput()), stored = elementTypeOf(getResult());
-  // The sum must be exact wherever it does not saturate.
-  Type wide = real.isF64() || stored.getIntOrFloatBitWidth() > 16 ? b.getF64Type() : b.getF32Type();
-  ScalarMath m(b, real), exact(b, wide);
-  Value steps = math::RoundEvenOp::create(b, m.cast(m.div(x[0], x[1]), wide));
-  steps = exact.select(exact.isNan(steps), exact.number(0, steps), steps);
-  return exact.cast(exact.add(steps, ScalarMath(b, stored).cast(x[2], wide)), stored);
-}
-
-Value DequantizeOp::buildScalarBody(ImplicitLocOpBuilder &b, ValueRange x) {
-  Type stored = elementTypeOf(getInput()), real = elementTypeOf(getResult());
-  Type difference = b.getIntegerType(std::max(32U, stored.getIntOrFloatBitWidth()));
-  Type wide = real.isF64() ? real : b.getF32Type();
-  ScalarMath m(b, stored), integers(b, difference), floats(b, wide);
-  Value steps = integers.sub(m.cast(x[0], difference), m.cast(x[2], difference));
-  Value scale = ScalarMath(b, real).cast(x[1], wide);
-  return floats.cast(floats.mul(integers.cast(steps, wide), scale), real);
-}
-
 } // namespace tinsmith::tin

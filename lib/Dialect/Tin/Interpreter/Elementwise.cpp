@@ -2,6 +2,8 @@
 #include "Elements.h"
 #include "Step.h"
 
+#include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+
 #include <array>
 #include <numbers>
 
@@ -121,6 +123,10 @@ bool evaluateOnIntegers(Step &step) {
     binary([&](Integer x, Integer y) { return bits(y) < width ? bits(x) << bits(y) : 0; });
   else if (isa<ShiftRightOp>(op))
     binary([&](Integer x, Integer y) { return bits(y) < width ? bits(x) >> bits(y) : 0; });
+  else if (isa<WidenOp>(op))
+    binary(std::minus());
+  else if (auto lookup = dyn_cast<LookupOp>(op))
+    apply<Integer>(step, [&](Integer x) { return lookup.getTable()[uint8_t(x)]; });
   else if (isa<ModOp>(op))
     binary([](Integer x, Integer y) { return y == 0 ? 0 : (x % y + y) % y; });
   else
@@ -233,6 +239,16 @@ void evaluateDequantize(Step &step) {
   });
 }
 
+template <typename Input>
+void evaluateRequantize(Step &step, RequantizeOp op) {
+  auto zeroPoint = int64_t(op.getZeroPoint());
+  Integer low = int64_t(op.getLow()), high = int64_t(op.getHigh());
+  apply<Input, double, double>(step, [&](Input x, double multiplier, double offset) {
+    float steps = std::nearbyint(std::fma(float(x), float(multiplier), float(offset)));
+    return std::isnan(steps) ? zeroPoint : std::clamp(toInteger(steps) + zeroPoint, low, high);
+  });
+}
+
 } // namespace
 
 bool evaluateElementwise(Step &step) {
@@ -244,6 +260,9 @@ bool evaluateElementwise(Step &step) {
     evaluateQuantize(step);
   else if (isa<DequantizeOp>(step.op))
     evaluateDequantize(step);
+  else if (auto op = dyn_cast<RequantizeOp>(step.op))
+    withNumberType(step.operands[0],
+                   [&](auto zero) { evaluateRequantize<decltype(zero)>(step, op); });
   else if (!evaluateOnFloats(step) && !evaluateOnIntegers(step))
     withNumberType(step.operands.back(),
                    [&](auto zero) { evaluateOnNumbers<decltype(zero)>(step); });

@@ -72,7 +72,7 @@ double termsOf(Operation *op) {
 
 Value fold(GraphBuilder &graph, Operation *op) {
   Value result = op->getResult(0);
-  if (isa<DequantizeOp>(op))
+  if (isa<DequantizeOp, WidenOp>(op))
     return {};
   if (onlyMoves(op) || isa<IotaOp>(op))
     if (std::optional<Known> known = traceKnown(result); !known || known->expanded > 0)

@@ -1,18 +1,28 @@
 // Matmul and convolution as one problem, so that one generator serves both.
 #include "Contraction.h"
 
+#include "tinsmith/Conversion/Kernels/IndexMaps.h"
+#include "tinsmith/Dialect/Tin/IR/Array.h"
+
 using namespace mlir;
 using namespace tinsmith::tin;
 
 namespace tinsmith::cpu {
 
 std::optional<Contraction> Contraction::of(Operation *op) {
-  if (!isa<ConvOp, MatMulOp>(op) || !elementTypeOf(op->getResult(0)).isF32())
+  if (!isa<ConvOp, MatMulOp>(op))
     return std::nullopt;
   Contraction problem;
   problem.lhs = op->getOperand(0);
   problem.rhs = op->getOperand(1);
   problem.result = op->getResult(0);
+  auto left = problem.lhs.getDefiningOp<WidenOp>(), right = problem.rhs.getDefiningOp<WidenOp>();
+  if (left && right && elementTypeOf(left.getInput()).isUnsignedInteger()) {
+    std::tie(problem.lhs, problem.lhsZeroPoint) = std::pair(left.getInput(), left.getZeroPoint());
+    std::tie(problem.rhs, problem.rhsZeroPoint) = std::pair(right.getInput(), right.getZeroPoint());
+  } else if (!elementTypeOf(problem.result).isF32()) {
+    return std::nullopt;
+  }
   Shape result = shapeOf(problem.result), rhs = shapeOf(problem.rhs);
   ArrayRef<Dim> leading = ArrayRef(result).drop_back();
 
@@ -36,7 +46,26 @@ std::optional<Contraction> Contraction::of(Operation *op) {
     problem.depth = rhs[batchRank];
   }
   problem.rows = product(problem.rowShape);
+  if (problem.isInteger() && !problem.hasUniformZeroPoints())
+    return std::nullopt;
   return problem;
+}
+
+bool Contraction::hasUniformZeroPoints() const {
+  auto isUniform = [](Value zeroPoint, size_t firstAxis, size_t count) {
+    Shape index = kernels::indexVariables(shapeOf(zeroPoint));
+    kernels::Element source = kernels::throughViews(zeroPoint, index);
+    return llvm::none_of(ArrayRef(index).slice(firstAxis, count),
+                         [&](const Dim &axis) { return kernels::dependsOn(source.index, axis); });
+  };
+  size_t left = rankOf(lhs), right = rankOf(rhs);
+  return window ? isUniform(lhsZeroPoint, 0, left) && isUniform(rhsZeroPoint, 1, right - 1)
+                : isUniform(lhsZeroPoint, left - 1, 1) && isUniform(rhsZeroPoint, right - 2, 1);
+}
+
+bool Contraction::needsRowSums() const {
+  return isInteger() &&
+         uniformValue(rhsZeroPoint) != (elementTypeOf(rhs).isUnsignedInteger() ? 128.0 : 0.0);
 }
 
 Shape Contraction::resultIndex(const Dim &item, const Dim &row, const Dim &column) const {
@@ -75,11 +104,11 @@ SmallVector<size_t> Contraction::paddedAxes() const {
   return axes;
 }
 
-int64_t Contraction::freshElementsPerRow() const {
-  int64_t elements = estimate(depth);
+int64_t Contraction::freshWordsPerRow() const {
+  int64_t words = estimate(wordsPerTap());
   for (size_t i = 0; i < taps.size(); ++i)
-    elements *= std::min(window->kernel[i], window->strides[i]);
-  return elements;
+    words *= std::min(window->kernel[i], window->strides[i]);
+  return words;
 }
 
 } // namespace tinsmith::cpu

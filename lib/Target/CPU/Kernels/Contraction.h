@@ -12,7 +12,8 @@ public:
   using Dim = tin::Dim;
   using Shape = tin::Shape;
 
-  /// Absent for other ops, other types than f32, and channels-first convolutions.
+  /// Absent for other ops, for channels-first convolutions, and unless the operands are f32 or
+  /// widened bytes, the left ones unsigned, whose zero points are the same along a sum.
   static std::optional<Contraction> of(mlir::Operation *op);
 
   Shape lhsIndex(const Dim &item, const Dim &row, llvm::ArrayRef<Dim> tap, const Dim &k) const;
@@ -20,16 +21,25 @@ public:
   Shape resultIndex(const Dim &item, const Dim &row, const Dim &column) const;
   /// The axes of `lhs` along which an index may fall into padding.
   llvm::SmallVector<size_t> paddedAxes() const;
-  /// The terms of each sum.
-  Dim steps() const { return tin::product(taps) * depth; }
-  /// How many elements of `lhs` one more row brings in.
-  int64_t freshElementsPerRow() const;
+  bool isInteger() const { return bool(lhsZeroPoint); }
+  /// A step multiplies one 32-bit word of each operand, which is one float or four bytes.
+  int64_t elementsPerWord() const { return isInteger() ? 4 : 1; }
+  Dim wordsPerTap() const { return ceilDiv(depth, elementsPerWord()); }
+  Dim steps() const { return tin::product(taps) * wordsPerTap(); }
+  /// How many words of `lhs` one more row brings in.
+  int64_t freshWordsPerRow() const;
+  /// Unless the right operand's zero point is the middle of its range, the sums of the left
+  /// operand's rows are part of the result.
+  bool needsRowSums() const;
 
-  mlir::Value lhs, rhs, bias, result;
+  /// For integers, `lhs` and `rhs` are the bytes.
+  mlir::Value lhs, rhs, bias, result, lhsZeroPoint, rhsZeroPoint;
   Dim batch, rows, columns, depth;
   Shape taps;
 
 private:
+  bool hasUniformZeroPoints() const;
+
   /// The result's axes that make up the batch, and those that make up the rows.
   Shape batchShape, rowShape;
   std::optional<tin::Window> window;

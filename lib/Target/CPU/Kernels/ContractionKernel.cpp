@@ -1,9 +1,18 @@
 // The contraction generator: register tiles of multiply-adds, for matmul and convolution.
 //
 // The right operand is read in panels, a few vectors wide and contiguous along the sum. The left
-// one is read where it lies, an element at a time, so a convolution needs no copy of its input.
+// one is read where it lies, a word at a time, so a convolution needs no copy of its input.
+//
+// Bytes are multiplied as they are stored. With zero points a and b, and n terms:
+//   sum (x - a)(w - b) = sum xw - a sum w - b (sum x - n a)
+#include "ByteInstructions.h"
 #include "Generators.h"
+#include "Panels.h"
 #include "Tiling.h"
+
+#include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -19,54 +28,53 @@ constexpr int64_t kCacheLine = 64;
 /// With fewer tiles to a panel, the hardware's own prefetcher keeps up as well as any.
 constexpr int64_t kFewestTilesToPrefetch = 3;
 
-/// Some columns of the right operand, packed as `[steps][vectors * lanes]`.
-struct Panel {
-  Dim item, firstColumn;
-  int64_t vectors;
-  /// How many of its columns exist.
-  Dim columns;
-  Value data;
-};
-
 class ContractionKernel {
 public:
   ContractionKernel(KernelBuilder &builder, const Contraction &problem)
       : builder(builder), loops(builder.loops), emitter(builder.emitter), problem(problem),
-        f32(builder.b.getF32Type()), lanes(Lanes::full(builder.target.floatLanes())),
-        lhsShape(shapeOf(problem.lhs)), paddedAxes(problem.paddedAxes()) {}
+        panels(builder, problem), lanes(panels.lanes), m(builder.b, panels.word),
+        element(signless(elementTypeOf(problem.lhs))), lhsShape(shapeOf(problem.lhs)),
+        paddedAxes(problem.paddedAxes()) {}
 
   bool tryEmit() {
     Dim item = indexVariable("item", problem.batch), k = indexVariable("k", problem.depth);
-    Dim row = indexVariable("row", problem.rows), column = indexVariable("column", problem.columns);
-    Shape taps = indexVariables(problem.taps), steps = taps;
-    steps.push_back(k);
-
-    auto address = emitter.addressOf(problem.lhs, problem.lhsIndex(item, row, taps, k));
+    Shape index =
+        problem.lhsIndex(item, indexVariable("row", problem.rows), indexVariables(problem.taps), k);
+    auto address = emitter.addressOf(problem.lhs, index);
     std::optional<Dim> stride = address ? strideAlong(address->position, k) : std::nullopt;
     if (!stride)
       return false;
     lhsStride = *stride;
-    // Rows in the padding read zeros, with the same stride.
-    if (!paddedAxes.empty() && !(zeroRowLength().isConstant() && provablyNonNegative(lhsStride)))
-      return false;
-
-    if (!isa<MatMulOp>(problem.result.getDefiningOp()) || problem.batch == 1)
-      packed = builder.planPacking(problem.rhs, problem.rhsIndex(item, taps, k, column), item,
-                                   steps, column, 0);
-    tiling = chooseTiling(problem, builder.target, !packed);
-    if (packed)
-      packed->packing.panelWidth = panelWidth();
+    if (!paddedAxes.empty()) {
+      Dim length = problem.depth * lhsStride + 1;
+      if (!length.isConstant() || !provablyNonNegative(lhsStride))
+        return false;
+      preparePadding(*length.constant());
+    }
+    tiling = chooseTiling(problem, builder.target, !panels.arePackedAhead());
+    panels.setWidth(tiling.vectors);
     emitBlocks();
     return true;
   }
 
 private:
-  int64_t panelWidth() const { return tiling.vectors * lanes.count; }
-  Dim zeroRowLength() const { return problem.depth * lhsStride + 1; }
+  /// Rows in the padding read a buffer of what stands for zero, with the same stride.
+  void preparePadding(int64_t length) {
+    if (!problem.isInteger()) {
+      padding = builder.zeros(length * elementBytes(element));
+      return;
+    }
+    Lanes bytes = Lanes::full(builder.target.vectorBytes);
+    Value zeroPoint = emitter.element(problem.lhsZeroPoint, Shape(lhsShape.size(), 0), bytes);
+    padding = builder.scratch(length + bytes.count);
+    loops.loop(ceilDiv(length, bytes.count), [&](const Dim &vector) {
+      builder.store(zeroPoint, padding, vector * bytes.count, bytes);
+    });
+  }
 
   /// A unit of work is one panel for one block of rows.
   void emitBlocks() {
-    int64_t width = panelWidth(), blockRows = tiling.rows * tiling.tilesPerBlock;
+    int64_t width = tiling.vectors * lanes.count, blockRows = tiling.rows * tiling.tilesPerBlock;
     Shape units{problem.batch, ceilDiv(problem.rows, blockRows), ceilDiv(problem.columns, width)};
     int64_t cost = std::min(blockRows, estimate(problem.rows)) * tiling.vectors *
                    (estimate(problem.steps()) / 2 + 2);
@@ -85,11 +93,7 @@ private:
   }
 
   void emitBlock(Panel panel, const Dim &block) {
-    panel.data = packed ? builder.advance(builder.packedPointer(*packed),
-                                          panel.item * packed->packing.batchSize() +
-                                              panel.firstColumn * problem.steps(),
-                                          f32)
-                        : pack(panel);
+    panels.fetch(panel);
     int64_t height = tiling.rows;
     Dim wholeTiles = floorDiv(problem.rows, height), rest = problem.rows - wholeTiles * height;
     Dim first = block * tiling.tilesPerBlock, end = first + tiling.tilesPerBlock;
@@ -116,60 +120,60 @@ private:
     return llvm::map_to_vector<4>(llvm::seq(count), [&](int64_t i) { return first + i; });
   }
 
-  /// Visits the vectors of a panel that have columns.
-  void forEachVector(const Panel &panel,
-                     function_ref<void(int64_t vector, const Dim &column, const Lanes &)> visit) {
-    for (int64_t vector = 0; vector < panel.vectors; ++vector) {
-      Dim left = panel.columns - vector * lanes.count;
-      loops.ifLess(0, left, [&] {
-        Lanes active = Lanes::partial(lanes.count, min(left, lanes.count));
-        visit(vector, panel.firstColumn + vector * lanes.count + active.variable, active);
+  /// Each row has a sum for each vector of the panel, and perhaps one of its own elements.
+  int64_t sumsPerRow(const Panel &panel) const { return panel.vectors + problem.needsRowSums(); }
+
+  Value biasAt(const Panel &panel, const Dim &column, const Lanes &active) {
+    return emitter.element(problem.bias, panel.item * problem.columns + column, active);
+  }
+
+  Value lhsZeroPoint(const Panel &panel, const Dim &row) {
+    Shape index = problem.lhsIndex(panel.item, row, Shape(problem.taps.size(), 0), 0);
+    Value byte = emitter.element(problem.lhsZeroPoint, index, {});
+    return arith::ExtUIOp::create(builder.b, panels.word, byte);
+  }
+
+  Values startSums(const Panel &panel, ArrayRef<Dim> rows, bool withBias) {
+    Values first(sumsPerRow(panel), m.identity(ReduceKind::Sum, lanes.typeOf(panels.word))), sums;
+    if (withBias)
+      panels.forEachVector(panel, [&](int64_t vector, const Dim &column, const Lanes &active) {
+        first[vector] = biasAt(panel, column, active);
       });
+    for (const Dim &row : rows) {
+      Value *mine = sums.insert(sums.end(), first.begin(), first.end());
+      if (!problem.isInteger())
+        continue;
+      Value zeroPoint = loops.splat(lhsZeroPoint(panel, row), lanes);
+      for (int64_t vector = 0; vector < panel.vectors; ++vector)
+        mine[vector] =
+            m.sub(mine[vector], m.mul(zeroPoint, panels.load(panel, problem.steps(), vector)));
+      if (problem.needsRowSums()) {
+        Value terms = arith::TruncIOp::create(builder.b, panels.word,
+                                              loops.value(-product(problem.taps) * problem.depth));
+        mine[panel.vectors] = m.mul(zeroPoint, loops.splat(terms, lanes));
+      }
     }
+    return sums;
   }
 
-  /// Copies a panel of an operand that is only known at run time into the thread's scratch memory.
-  Value pack(const Panel &panel) {
-    int64_t width = panel.vectors * lanes.count;
-    Value buffer = builder.scratch(problem.steps() * panelWidth() * elementBytes(f32));
-    Shape extents = problem.taps;
-    extents.push_back(problem.depth);
-    loops.nest(extents, {}, [&](ArrayRef<Dim> step, ValueRange) {
-      Dim position = linearize(step, denseStrides(extents)) * width;
-      // Stale bytes could be subnormal numbers, which are slow to multiply.
-      for (int64_t vector = 0; vector < panel.vectors && !panel.columns.isConstant(); ++vector)
-        builder.store(zeroVector(), buffer, position + vector * lanes.count, lanes);
-      forEachVector(panel, [&](int64_t vector, const Dim &column, const Lanes &active) {
-        Shape index = problem.rhsIndex(panel.item, step.drop_back(), step.back(), column);
-        builder.store(emitter.element(problem.rhs, index, active), buffer,
-                      position + vector * lanes.count, lanes);
-      });
-      return Values();
-    });
-    return buffer;
-  }
-
-  Value zeroVector() {
-    return arith::ConstantOp::create(builder.b, builder.b.getZeroAttr(lanes.typeOf(f32)));
+  /// The zero points of the bytes in a panel, which are signed.
+  Value rhsZeroPoints(const Panel &panel, const Dim &column, const Lanes &active) {
+    Type type = elementTypeOf(problem.rhs);
+    Shape index = problem.rhsIndex(panel.item, Shape(problem.taps.size(), 0), 0, column);
+    Value given = ScalarMath(builder.b, type)
+                      .cast(emitter.element(problem.rhsZeroPoint, index, active), panels.word);
+    return type.isUnsignedInteger() ? m.sub(given, m.number(128, given)) : given;
   }
 
   void emitTile(const Panel &panel, ArrayRef<Dim> rows, const Dim &placeInBlock) {
-    Values sums(rows.size() * panel.vectors, zeroVector());
-    auto biasAt = [&](const Dim &column, const Lanes &active) {
-      return emitter.element(problem.bias, panel.item * problem.columns + column, active);
-    };
     bool startsFromBias = problem.bias && panel.columns.isConstant();
-    if (startsFromBias)
-      forEachVector(panel, [&](int64_t vector, const Dim &column, const Lanes &active) {
-        Value bias = biasAt(column, active);
-        for (size_t row = 0; row < rows.size(); ++row)
-          sums[row * panel.vectors + vector] = bias;
-      });
+    Values sums = startSums(panel, rows, startsFromBias);
 
     // With very few channels, a loop over the last axis of taps would cost more than its body.
     Shape looped = problem.taps;
     int64_t unrolledTaps = 1;
-    if (!looped.empty() && provablyAtMost(looped.back() * problem.depth, kLongestUnrolledSum))
+    if (!looped.empty() &&
+        provablyAtMost(looped.back() * problem.wordsPerTap(), kLongestUnrolledSum))
       unrolledTaps = *std::exchange(looped.back(), 1).constant();
     sums = loops.nest(looped, sums, [&](ArrayRef<Dim> outer, ValueRange carried) {
       Values totals(carried);
@@ -183,10 +187,14 @@ private:
     });
 
     for (auto [position, row] : llvm::enumerate(rows))
-      forEachVector(panel, [&](int64_t vector, const Dim &column, const Lanes &active) {
-        Value sum = sums[position * panel.vectors + vector];
+      panels.forEachVector(panel, [&](int64_t vector, const Dim &column, const Lanes &active) {
+        ArrayRef<Value> mine =
+            ArrayRef(sums).slice(position * sumsPerRow(panel), sumsPerRow(panel));
+        Value sum = mine[vector];
+        if (problem.needsRowSums())
+          sum = m.sub(sum, m.mul(mine.back(), rhsZeroPoints(panel, column, active)));
         if (problem.bias && !startsFromBias)
-          sum = arith::AddFOp::create(builder.b, sum, biasAt(column, active));
+          sum = m.add(sum, biasAt(panel, column, active));
         emitter.finish(problem.result, sum, problem.resultIndex(panel.item, row, column), active);
       });
   }
@@ -194,14 +202,25 @@ private:
   Value rowPointer(const Panel &panel, const Dim &row, ArrayRef<Dim> tap) {
     Shape index = problem.lhsIndex(panel.item, row, tap, 0);
     ElementEmitter::Address address = *emitter.addressOf(problem.lhs, index);
-    Value pointer = builder.advance(builder.operandPointer(address.operand), address.position, f32);
+    Value pointer =
+        builder.advance(builder.operandPointer(address.operand), address.position, element);
     Value inside;
     for (size_t axis : paddedAxes)
       inside = loops.within(index[axis], lhsShape[axis], inside);
-    if (!inside)
-      return pointer;
-    Value zeros = builder.zeros(*zeroRowLength().constant() * elementBytes(f32));
-    return arith::SelectOp::create(builder.b, inside, pointer, zeros);
+    return inside ? arith::SelectOp::create(builder.b, inside, pointer, padding) : pointer;
+  }
+
+  /// Word `k` of a row, which has `count` elements. No byte past them is read.
+  Value lhsWord(Value pointer, const Dim &k, const Dim &count) {
+    if (!problem.isInteger())
+      return builder.load(pointer, k * lhsStride, element, {});
+    if (count == 4 && lhsStride == 1) {
+      Value bytes = builder.load(pointer, 4 * k, element, Lanes::full(4));
+      return LLVM::BitcastOp::create(builder.b, panels.word, bytes);
+    }
+    return composeWords(loops, count, {}, [&](const Dim &i) {
+      return builder.load(pointer, (4 * k + i) * lhsStride, element, {});
+    });
   }
 
   /// The sum over the channels of one tap.
@@ -210,38 +229,52 @@ private:
     Values pointers;
     for (const Dim &row : rows)
       pointers.push_back(rowPointer(panel, row, tap));
-    int64_t width = panel.vectors * lanes.count;
-    Dim firstStep = linearize(tap, denseStrides(problem.taps)) * problem.depth;
-    Value weights = builder.advance(panel.data, firstStep * width, f32);
+    Dim firstStep = linearize(tap, denseStrides(problem.taps)) * problem.wordsPerTap();
+    Panel ofTap = panel;
+    ofTap.data = builder.advance(panel.data, firstStep * panel.vectors * lanes.count, panels.word);
 
-    auto addSteps = [&](const Dim &first, int64_t count, Values totals) {
-      for (const Dim &k : consecutive(first, count)) {
-        Values right;
-        for (int64_t vector = 0; vector < panel.vectors; ++vector)
-          right.push_back(builder.load(weights, k * width + vector * lanes.count, f32, lanes));
-        Value *total = totals.begin();
-        for (Value pointer : pointers) {
-          Value left = loops.splat(builder.load(pointer, k * lhsStride, f32, {}), lanes);
-          for (Value vector : right) {
-            *total = builder.multiplyAdd(left, vector, *total);
-            ++total;
-          }
+    auto addStep = [&](const Dim &k, const Dim &count, Values totals) {
+      Values right;
+      for (int64_t vector = 0; vector < panel.vectors; ++vector)
+        right.push_back(panels.load(ofTap, k, vector));
+      if (problem.needsRowSums())
+        right.push_back(m.number(0x01010101, right.front()));
+      Value *total = totals.begin();
+      for (Value pointer : pointers) {
+        Value left = loops.splat(lhsWord(pointer, k, count), lanes);
+        for (Value vector : right) {
+          *total = problem.isInteger()
+                       ? addByteProducts(builder.b, builder.target, *total, left, vector)
+                       : builder.multiplyAdd(left, vector, *total);
+          ++total;
         }
       }
       return totals;
     };
+    auto addSteps = [&](const Dim &first, int64_t count, Values totals) {
+      for (const Dim &k : consecutive(first, count))
+        totals = addStep(k, problem.elementsPerWord(), totals);
+      return totals;
+    };
 
-    bool isShort = provablyAtMost(problem.depth, 2 * kUnroll - 1);
-    Dim rounds = isShort ? 0 : floorDiv(problem.depth, kUnroll);
+    Dim words = floorDiv(problem.depth, problem.elementsPerWord());
+    Dim rounds = provablyAtMost(words, 2 * kUnroll - 1) ? 0 : floorDiv(words, kUnroll);
     sums = loops.loop(0, rounds, rounds, sums, [&](const Dim &round, ValueRange totals) {
       prefetchNextPanel(panel, placeInBlock, firstStep + round * kUnroll);
       return addSteps(round * kUnroll, kUnroll, totals);
     });
     Dim done = rounds * kUnroll;
-    if (std::optional<int64_t> rest = (problem.depth - done).constant())
-      return addSteps(done, *rest, sums);
-    return loops.loop(done, problem.depth, problem.depth, sums,
-                      [&](const Dim &k, ValueRange totals) { return addSteps(k, 1, totals); });
+    if (std::optional<int64_t> rest = (words - done).constant())
+      sums = addSteps(done, *rest, sums);
+    else
+      sums = loops.loop(done, words, words, sums,
+                        [&](const Dim &k, ValueRange totals) { return addSteps(k, 1, totals); });
+    // At most one word is left, and it is not full.
+    return loops.loop(words, problem.wordsPerTap(), problem.wordsPerTap(), sums,
+                      [&](const Dim &, ValueRange totals) {
+                        return addStep(words, problem.depth - words * problem.elementsPerWord(),
+                                       totals);
+                      });
   }
 
   /// Each tile of a block asks for its share of the next panel, a little with every round.
@@ -252,7 +285,8 @@ private:
       return;
     int64_t stepBytes = panel.vectors * builder.target.vectorBytes;
     int64_t shareBytes = llvm::divideCeil(stepBytes, tiles);
-    Dim offset = problem.steps() * (stepBytes + placeInBlock * shareBytes) + step * shareBytes;
+    Dim offset =
+        panels.wordsPerColumn() * (stepBytes + placeInBlock * shareBytes) + step * shareBytes;
     for (int64_t line = 0; line < shareBytes * kUnroll; line += kCacheLine)
       builder.prefetch(panel.data, offset + line);
   }
@@ -261,12 +295,15 @@ private:
   LoopBuilder &loops;
   ElementEmitter &emitter;
   const Contraction &problem;
-  Type f32;
+  Panels panels;
   Lanes lanes;
+  ScalarMath m;
+  /// Of the left operand.
+  Type element;
   Shape lhsShape;
   SmallVector<size_t> paddedAxes;
   Dim lhsStride;
-  std::optional<KernelBuilder::PackedOperand> packed;
+  Value padding;
   Tiling tiling;
 };
 

@@ -9,9 +9,9 @@ namespace tinsmith::cpu {
 KernelCode generateKernel(tin::KernelOp kernel, const Target &target, llvm::StringRef symbol,
                           bool tuned);
 
-/// Matmul, and convolution that mixes channels, in f32.
+/// Matmul, and convolution that mixes channels, of f32 or of widened bytes.
 bool tryContraction(KernelBuilder &builder, mlir::Operation *anchor);
-/// Depthwise convolution and pooling, in f32.
+/// Pooling, and depthwise convolution of f32 or of widened bytes.
 bool tryWindow(KernelBuilder &builder, mlir::Operation *anchor);
 /// Reductions along the innermost axis.
 bool tryRowReduction(KernelBuilder &builder, mlir::Operation *anchor);

@@ -14,17 +14,21 @@ namespace {
 constexpr int64_t kLongestRun = 4096;
 /// An axis shorter than this wastes most of a vector.
 constexpr int64_t kShortestRun = 4;
+/// Up to this many elements of the last axis, each gets its own vector, and they are interleaved.
+constexpr int64_t kMostInterleaved = 4;
 
 /// The loops over a tensor: one in vectors along a run of adjacent axes, and the rest around it.
 struct Traversal {
   Shape shape;
   size_t runBegin = 0, runEnd = 0;
+  /// Whether the last axis follows the run, and is stored with it.
+  bool interleaves = false;
 
   ArrayRef<Dim> runShape() const { return ArrayRef(shape).slice(runBegin, runEnd - runBegin); }
   Dim runLength() const { return product(runShape()); }
   Shape outerShape() const {
     Shape outer = shape;
-    std::fill(outer.begin() + runBegin, outer.begin() + runEnd, 1);
+    std::fill(outer.begin() + runBegin, interleaves ? outer.end() : outer.begin() + runEnd, 1);
     return outer;
   }
   Shape index(Shape outer, const Dim &position) const {
@@ -49,7 +53,8 @@ public:
     Dim length = traversal.runLength();
     Shape seams = seamsOf(traversal);
     // Reductions take several vectors at once, since each waits for its own sum.
-    int64_t width = builder.target.floatLanes() * (anchor ? 4 : 1);
+    int64_t width =
+        anchor ? 4 * builder.target.floatLanes() : builder.target.vectorBytes / widestElement();
     int64_t longest = anchor ? width : kLongestRun;
     bool isCut = seams.size() == 2 && !provablyAtMost(length, longest);
     Dim pieces = isCut ? ceilDiv(length, longest) : 1;
@@ -61,7 +66,10 @@ public:
       auto run = [&](const Dim &first, const Dim &count) {
         loops.vectorLoop(count, width, [&](const Dim &position, const Lanes &lanes) {
           Shape index = traversal.index(outer, first + position);
-          emitter.finish(tensor, emitter.element(tensor, index, lanes), index, lanes);
+          if (traversal.interleaves)
+            storeInterleaved(index, lanes);
+          else
+            emitter.finish(tensor, emitter.element(tensor, index, lanes), index, lanes);
         });
       };
       if (!isCut) {
@@ -77,6 +85,53 @@ public:
   }
 
 private:
+  /// In bytes, but at most those of a float.
+  int64_t widestElement() const {
+    Block *body = builder.kernel.getBody();
+    bool onlyBytes = holdsBytes(builder.kernel) &&
+                     llvm::all_of(body->without_terminator(),
+                                  [](Operation &op) { return holdsBytes(op.getResult(0)); });
+    return onlyBytes ? 1 : 4;
+  }
+
+  void storeInterleaved(Shape index, const Lanes &lanes) {
+    ImplicitLocOpBuilder &b = builder.b;
+    int64_t count = *shapeOf(tensor).back().constant();
+    Dim position = lanes.at(emitter.resultPosition(tensor, index), 0);
+    Values parts;
+    for (int64_t i = 0; i < count; ++i) {
+      index.back() = i;
+      Value part = emitter.element(tensor, index, lanes);
+      parts.push_back(lanes.count > 1 ? part
+                                      : vector::BroadcastOp::create(
+                                            b, VectorType::get({1}, part.getType()), part));
+    }
+    auto join = [&](Value x, Value y) -> Value {
+      return vector::ShuffleOp::create(b, x, y, llvm::to_vector(llvm::seq(2 * lanes.count)));
+    };
+    SmallVector<int64_t> order;
+    for (int64_t slot = 0; slot < count * lanes.count; ++slot)
+      order.push_back(slot % count * lanes.count + slot / count);
+    Value front = join(parts[0], parts[1]), back = count > 2 ? join(parts[2], parts.back()) : front;
+    builder.store(vector::ShuffleOp::create(b, front, back, order), position,
+                  Lanes::partial(count * lanes.count, count * lanes.active));
+  }
+
+  /// For a last axis that is too short for vectors of its own.
+  std::optional<Traversal> interleaving() const {
+    Shape shape = shapeOf(tensor), index = indexVariables(shape);
+    size_t last = shape.size() - 1;
+    if (anchor || shape.size() < 2 || !shape[last].isConstant() || *shape[last].constant() < 2 ||
+        *shape[last].constant() > kMostInterleaved || estimate(shape[last - 1]) < kShortestRun ||
+        isStrided({shape, last - 1, last + 1}))
+      return std::nullopt;
+    Dim position = emitter.resultPosition(tensor, index);
+    if (strideAlong(position, index[last]) != Dim(1) ||
+        strideAlong(position, index[last - 1]) != shape[last])
+      return std::nullopt;
+    return Traversal{shape, last - 1, last, /*interleaves=*/true};
+  }
+
   int64_t elementCost() const {
     int64_t cost = builder.kernel.getBody()->getOperations().size();
     if (!anchor)
@@ -88,6 +143,8 @@ private:
   }
 
   Traversal chooseTraversal() const {
+    if (std::optional<Traversal> traversal = interleaving())
+      return *traversal;
     Shape shape = shapeOf(tensor);
     std::optional<Traversal> innermost;
     for (size_t end = shape.size(); end > 0; --end) {

@@ -1,6 +1,8 @@
 // The function of one kernel: its arguments, its memory and its division into tasks.
 #include "KernelBuilder.h"
 
+#include "ByteInstructions.h"
+
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 #include "tinsmith/abi.h"
 
@@ -81,7 +83,7 @@ Value KernelBuilder::operandPointer(unsigned operand) {
 
 std::optional<KernelBuilder::PackedOperand>
 KernelBuilder::planPacking(Value tensor, ArrayRef<Dim> index, const Dim &batch, ArrayRef<Dim> steps,
-                           const Dim &column, int64_t panelWidth) {
+                           const Dim &column, int64_t panelWidth, Packing::Format format) {
   auto address = emitter.addressOf(tensor, index);
   if (!address || !kernel.getInputs()[address->operand].getDefiningOp<ConstantOp>())
     return std::nullopt;
@@ -97,7 +99,9 @@ KernelBuilder::planPacking(Value tensor, ArrayRef<Dim> index, const Dim &batch, 
   Packing packing{.batch = axisOf(batch),
                   .columns = axisOf(column),
                   .panelWidth = panelWidth,
-                  .lanes = target.floatLanes()};
+                  .lanes = target.floatLanes(),
+                  .format = format,
+                  .isUnsigned = elementTypeOf(tensor).isUnsignedInteger()};
   for (const Dim &step : steps)
     packing.steps.push_back(axisOf(step));
   if (!isFixed || !rest.isConstant())
@@ -113,8 +117,9 @@ Value KernelBuilder::packedPointer(const PackedOperand &packed) {
 Value KernelBuilder::zeros(int64_t bytes) { return argument({Argument::Kind::Zeros, bytes}); }
 
 Value KernelBuilder::scratch(const Dim &bytes) {
-  code.scratchBytes = max(code.scratchBytes, bytes);
-  return entry->getArgument(kScratch);
+  Dim start = ceilDiv(code.scratchBytes, TIN_ABI_ALIGNMENT) * TIN_ABI_ALIGNMENT;
+  code.scratchBytes = start + bytes;
+  return advance(entry->getArgument(kScratch), start, b.getI8Type());
 }
 
 Value KernelBuilder::advance(Value pointer, const Dim &elements, Type element) {
@@ -126,14 +131,26 @@ Value KernelBuilder::advance(Value pointer, const Dim &elements, Type element) {
   return pointer;
 }
 
-Value KernelBuilder::load(Value pointer, const Dim &position, Type element, const Lanes &lanes) {
+Value KernelBuilder::load(Value pointer, const Dim &position, Type element, const Lanes &lanes,
+                          bool isInvariant) {
   Value address = advance(pointer, position, element);
   Type type = lanes.typeOf(inMemory(element));
   unsigned alignment = elementBytes(element);
   auto zero = [&] { return arith::ConstantOp::create(b, b.getZeroAttr(type)); };
+  std::optional<int64_t> active = lanes.active.constant();
   Value value;
   if (lanes.isFull() || lanes.count == 1) {
-    value = LLVM::LoadOp::create(b, type, address, alignment);
+    auto load = LLVM::LoadOp::create(b, type, address, alignment);
+    load.setInvariant(isInvariant);
+    value = load;
+  } else if (active && alignment < 4 && !target.has("avx512bw")) {
+    // There is no masked load of narrow elements, and LLVM would load them one by one.
+    value =
+        LLVM::LoadOp::create(b, VectorType::get({*active}, inMemory(element)), address, alignment);
+    auto order = llvm::map_to_vector(llvm::seq(lanes.count),
+                                     [&](int64_t i) { return std::min(i, *active); });
+    value = vector::ShuffleOp::create(
+        b, value, arith::ConstantOp::create(b, b.getZeroAttr(value.getType())), order);
   } else {
     Value mask = loops.activeMask(lanes);
     value = LLVM::MaskedLoadOp::create(b, type, address, mask, zero(), alignment);
@@ -148,7 +165,9 @@ void KernelBuilder::store(Value value, Value pointer, const Dim &position, const
     value = arith::ExtUIOp::create(b, lanes.typeOf(inMemory(element)), value);
   Value address = advance(pointer, position, element);
   unsigned alignment = elementBytes(element);
-  if (!lanes.active.isConstant()) {
+  bool isRagged = !lanes.active.isConstant() || (!llvm::isPowerOf2_64(*lanes.active.constant()) &&
+                                                 !lanes.isFull() && target.has("avx512bw"));
+  if (isRagged) {
     LLVM::MaskedStoreOp::create(b, value, address, loops.activeMask(lanes), alignment);
     return;
   }
@@ -183,7 +202,37 @@ Value KernelBuilder::combineLanes(ReduceKind kind, Value vector, Type element) {
 }
 
 Value KernelBuilder::load(unsigned operand, const Dim &position, Type element, const Lanes &lanes) {
-  return load(operandPointer(operand), position, element, lanes);
+  // No kernel writes its operands, so what it derives from a single number need not be repeated.
+  return load(operandPointer(operand), position, element, lanes, /*isInvariant=*/lanes.count == 1);
+}
+
+Value KernelBuilder::lookUp(ArrayRef<int8_t> table, Value indices) {
+  auto type = dyn_cast<VectorType>(indices.getType());
+  if (type && target.has("avx512vbmi"))
+    return permuteBytes(b, table, indices);
+
+  auto [entry, isNew] = tables.try_emplace(table.data(), "table" + std::to_string(tables.size()));
+  if (isNew) {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(code.module->getBody());
+    StringRef bytes(reinterpret_cast<const char *>(table.data()), table.size());
+    LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(b.getI8Type(), table.size()),
+                           /*isConstant=*/true, LLVM::Linkage::Private, entry->second,
+                           b.getStringAttr(bytes));
+  }
+  Value start = LLVM::AddressOfOp::create(b, b.getType<LLVM::LLVMPointerType>(), entry->second);
+  auto entryAt = [&](Value byte) {
+    Dim position =
+        loops.bind(arith::ExtUIOp::create(b, b.getI64Type(), byte), int64_t(table.size()));
+    return load(start, position, b.getI8Type(), {});
+  };
+  if (!type)
+    return entryAt(indices);
+  Value entries = indices;
+  for (int64_t lane = 0; lane < type.getNumElements(); ++lane)
+    entries = vector::InsertOp::create(b, entryAt(vector::ExtractOp::create(b, indices, lane)),
+                                       entries, lane);
+  return entries;
 }
 
 void KernelBuilder::store(Value value, const Dim &position, const Lanes &lanes) {

@@ -50,7 +50,7 @@ public:
   void parallelFor(const Dim &units, int64_t cost, llvm::function_ref<void(const Dim &)> body);
 
   mlir::Value operandPointer(unsigned operand);
-  /// How to pack a tensor that is a strided view of an f32 constant. The three parts of `index`
+  /// How to pack a tensor that is a strided view of a constant. The three parts of `index`
   /// are its variables; absent if it is no such view.
   struct PackedOperand {
     unsigned operand;
@@ -58,15 +58,16 @@ public:
   };
   std::optional<PackedOperand> planPacking(mlir::Value tensor, llvm::ArrayRef<Dim> index,
                                            const Dim &batch, llvm::ArrayRef<Dim> steps,
-                                           const Dim &column, int64_t panelWidth);
+                                           const Dim &column, int64_t panelWidth,
+                                           Packing::Format format);
   mlir::Value packedPointer(const PackedOperand &packed);
   mlir::Value zeros(int64_t bytes);
-  /// The calling thread's own memory. A kernel has one such buffer.
+  /// A new buffer in the calling thread's own memory.
   mlir::Value scratch(const Dim &bytes);
 
   mlir::Value advance(mlir::Value pointer, const Dim &elements, mlir::Type element);
-  mlir::Value load(mlir::Value pointer, const Dim &position, mlir::Type element,
-                   const Lanes &lanes);
+  mlir::Value load(mlir::Value pointer, const Dim &position, mlir::Type element, const Lanes &lanes,
+                   bool isInvariant = false);
   void store(mlir::Value value, mlir::Value pointer, const Dim &position, const Lanes &lanes);
   void prefetch(mlir::Value pointer, const Dim &bytes);
   mlir::Value multiplyAdd(mlir::Value x, mlir::Value y, mlir::Value sum);
@@ -76,6 +77,7 @@ public:
   mlir::Value load(unsigned operand, const Dim &position, mlir::Type element,
                    const Lanes &lanes) override;
   void store(mlir::Value value, const Dim &position, const Lanes &lanes) override;
+  mlir::Value lookUp(llvm::ArrayRef<int8_t> table, mlir::Value indices) override;
   void reportIndexOutOfRange() override;
 
   tin::KernelOp kernel;
@@ -91,6 +93,7 @@ private:
   mlir::Block *entry;
   mlir::Value status;
   Values argumentValues;
+  std::map<const int8_t *, std::string> tables;
 };
 
 } // namespace tinsmith::cpu

@@ -2,14 +2,23 @@
 #pragma once
 
 #include <compare>
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
 namespace tinsmith::cpu {
 
-/// Rearranges f32 weights into `[batch][panel][steps...][column in panel]`. The last panel of a
-/// batch is only as wide as it has to be, in whole vectors, and is filled up with zeros.
+/// Rearranges weights into 32-bit words, as `[batch][panel][steps...][column in panel]`. The last
+/// panel of a batch is only as wide as it has to be, in whole vectors, and is filled up with zeros.
 struct Packing {
+  enum class Format {
+    Floats,
+    /// Each byte, extended to 16 bits, is the lower half of a word.
+    Halves,
+    /// A word holds four signed bytes along the last step axis; unsigned ones are 128 lower. After
+    /// a panel's steps comes one more, with the sum of each column.
+    Quads
+  };
   struct Axis {
     int64_t extent, stride;
     auto operator<=>(const Axis &) const = default;
@@ -22,15 +31,17 @@ struct Packing {
 
   int64_t panelWidth = 1;
   int64_t lanes = 1;
+  Format format = Format::Floats;
+  bool isUnsigned = false;
 
   auto operator<=>(const Packing &) const = default;
 
-  int64_t stepCount() const;
-  /// The elements of one batch's panels.
+  int64_t wordsPerColumn() const;
+  /// The words of one batch's panels.
   int64_t batchSize() const;
-  int64_t byteSize() const { return batch.extent * batchSize() * int64_t(sizeof(float)); }
+  int64_t byteSize() const { return batch.extent * batchSize() * int64_t(sizeof(int32_t)); }
   /// `packed` starts as zeros.
-  void apply(const float *source, float *packed) const;
+  void apply(const std::byte *source, std::byte *packed) const;
 };
 
 } // namespace tinsmith::cpu

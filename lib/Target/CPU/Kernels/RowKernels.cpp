@@ -49,6 +49,7 @@ public:
   }
 
   void softmax(bool log) {
+    reserveCopy();
     Value largest = reduce(ReduceKind::Max, [&](const Dim &position, const Lanes &lanes) {
       return keep(input(position, lanes), position, lanes);
     });
@@ -67,6 +68,7 @@ public:
 
   /// An RMS norm is a layer norm with no mean and no bias.
   void normalize(Value scale, Value bias, double epsilon) {
+    reserveCopy();
     Value mean;
     if (bias)
       mean = reduce(ReduceKind::Mean, [&](const Dim &position, const Lanes &lanes) {
@@ -98,15 +100,15 @@ private:
   }
 
   /// The row's copy in scratch memory is whole vectors long, so it needs no masks.
-  Value buffer() { return builder.scratch((length() + width) * elementBytes(element)); }
+  void reserveCopy() { copy = builder.scratch((length() + width) * elementBytes(element)); }
 
   Value keep(Value value, const Dim &position, const Lanes &lanes) {
-    builder.store(value, buffer(), lanes.at(position, 0), Lanes::full(lanes.count));
+    builder.store(value, copy, lanes.at(position, 0), Lanes::full(lanes.count));
     return value;
   }
 
   Value kept(const Dim &position, const Lanes &lanes) {
-    return builder.load(buffer(), lanes.at(position, 0), element, Lanes::full(lanes.count));
+    return builder.load(copy, lanes.at(position, 0), element, Lanes::full(lanes.count));
   }
 
   void finish(Term term) {
@@ -122,6 +124,7 @@ private:
   Type element;
   ScalarMath m;
   int64_t width;
+  Value copy;
 };
 
 } // namespace

@@ -9,7 +9,7 @@ using tinsmith::tin::estimate;
 namespace tinsmith::cpu {
 namespace {
 
-constexpr int64_t kFloatBytes = 4;
+constexpr int64_t kWordBytes = 4;
 constexpr double kMultiplyAddsPerCycle = 2, kLoadsPerCycle = 2, kMultiplyAddLatency = 4;
 constexpr int64_t kMostVectors = 8;
 /// Each row with an address of its own takes a general register.
@@ -33,6 +33,16 @@ double totalCycles(int64_t rows, int64_t vectors, const Tiling &tile) {
   return double(vectors / tile.vectors) * overRows(tile.vectors) + overRows(vectors % tile.vectors);
 }
 
+/// The sums, one step of the panel, and one word of a row. A single row loads as it adds.
+int64_t registersFor(const Contraction &problem, const Target &target, int64_t rows,
+                     int64_t vectors) {
+  int64_t sums = rows * (vectors + problem.needsRowSums());
+  int64_t operands = (rows > 1 ? vectors : 0) + 1;
+  // Without byte products, each operand is split in two, and there are a mask and a product.
+  bool splits = problem.isInteger() && !target.hasByteProducts();
+  return sums + problem.needsRowSums() + (splits ? 2 * operands + 2 : operands);
+}
+
 Tiling chooseTile(const Contraction &problem, const Target &target) {
   int64_t rows = std::max<int64_t>(estimate(problem.rows), 1);
   int64_t vectors =
@@ -48,12 +58,12 @@ Tiling chooseTile(const Contraction &problem, const Target &target) {
   Tiling best;
   double fewest = INFINITY;
   for (int64_t width = 1; width <= std::min(vectors, kMostVectors); ++width)
-    for (int64_t height = problem.rows.isConstant() ? 1 : 4; height <= mostRows; ++height) {
-      // The sums, one step of the panel, and one element of a row. A single row loads as it adds.
-      if (height * width + (height > 1 ? width : 0) + 1 > target.vectorRegisters)
+    for (int64_t height = problem.rows.isConstant() ? 1 : 3; height <= mostRows; ++height) {
+      if (registersFor(problem, target, height, width) > target.vectorRegisters)
         break;
       Tiling tile{height, width};
-      double cycles = totalCycles(rows, vectors, tile);
+      double cycles =
+          totalCycles(rows, vectors, tile) * (1 + problem.needsRowSums() / double(width));
       int64_t panelBytes = estimate(problem.steps()) * width * target.vectorBytes;
       if (rows > height && panelBytes > target.level2Bytes / 2)
         cycles *= 1 + 0.5 / double(height);
@@ -67,9 +77,8 @@ Tiling chooseTile(const Contraction &problem, const Target &target) {
 
 Tiling chooseTiling(const Contraction &problem, const Target &target, bool packsPanels) {
   Tiling tiling = chooseTile(problem, target);
-  int64_t rhsBytes = estimate(problem.steps() * problem.columns) * kFloatBytes;
-  int64_t tileBytes =
-      std::max<int64_t>(problem.freshElementsPerRow(), 1) * tiling.rows * kFloatBytes;
+  int64_t rhsBytes = estimate(problem.steps() * problem.columns) * kWordBytes;
+  int64_t tileBytes = std::max<int64_t>(problem.freshWordsPerRow(), 1) * tiling.rows * kWordBytes;
 
   if (packsPanels) {
     tiling.tilesPerBlock = 64; // So that packing is a small share.

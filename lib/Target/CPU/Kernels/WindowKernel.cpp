@@ -1,6 +1,8 @@
 // Depthwise convolution and pooling: vectors along the channels, a tile of pixels along a row.
+#include "ByteInstructions.h"
 #include "Generators.h"
 
+#include "tinsmith/Dialect/Tin/IR/Array.h"
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 
 using namespace mlir;
@@ -25,13 +27,15 @@ public:
         input(anchor->getOperand(0)), result(anchor->getResult(0)), window(std::move(geometry)),
         inputShape(shapeOf(input)), resultShape(shapeOf(result)), last(window.size() - 1),
         inputWidth(inputShape[window.axis(last)]), resultWidth(resultShape[window.axis(last)]),
-        channels(resultShape.back()), f32(builder.b.getF32Type()), m(builder.b, f32),
-        vectorLanes(builder.target.floatLanes()) {
-    if (conv) {
-      Shape index = indexVariables(shapeOf(conv.getWeight()));
-      packed = builder.planPacking(conv.getWeight(), index, 0, ArrayRef(index).drop_front(2),
-                                   index[0], vectorLanes);
-    }
+        channels(resultShape.back()), element(elementTypeOf(result)), m(builder.b, element),
+        vectorLanes(builder.target.vectorBytes / elementBytes(element)) {
+    if (!conv)
+      return;
+    byteWeights = conv.getWeight().getDefiningOp<WidenOp>();
+    Shape index = indexVariables(shapeOf(conv.getWeight()));
+    packed = builder.planPacking(byteWeights ? Value(byteWeights.getInput()) : conv.getWeight(),
+                                 index, 0, ArrayRef(index).drop_front(2), index[0], vectorLanes,
+                                 byteWeights ? Packing::Format::Halves : Packing::Format::Floats);
   }
 
   void emit() {
@@ -99,9 +103,9 @@ private:
                                     : Interval{0, unrolls ? 1 : window.kernel[last]});
 
     loops.vectorLoop(channels, vectorLanes, [&](const Dim &channel, const Lanes &lanes) {
-      Value start = conv && conv.getBias()
-                        ? emitter.element(conv.getBias(), channel, lanes)
-                        : m.identity(conv ? ReduceKind::Sum : pool.getKind(), lanes.typeOf(f32));
+      Value start = conv && conv.getBias() ? emitter.element(conv.getBias(), channel, lanes)
+                                           : m.identity(conv ? ReduceKind::Sum : pool.getKind(),
+                                                        lanes.typeOf(signless(element)));
       Values totals = loops.nest(ranges, toShape(window.kernel), Values(count, start),
                                  [&](ArrayRef<Dim> taps, ValueRange carried) {
                                    return addTaps(row, firstPixel, channel, lanes, taps,
@@ -111,7 +115,7 @@ private:
         Shape index(row);
         index.append({firstPixel + int64_t(pixel), channel});
         if (pool && pool.getKind() == ReduceKind::Mean)
-          total = emitMean(loops, total, meanDivisor(pool, index), f32, lanes);
+          total = emitMean(loops, total, meanDivisor(pool, index), element, lanes);
         emitter.finish(result, total, index, lanes);
       }
     });
@@ -140,23 +144,40 @@ private:
       for (auto [pixel, tap] : uses) {
         if (conv && !weights[tap])
           weights[tap] = weight(taps, tap, channel, lanes);
-        totals[pixel] = conv ? builder.multiplyAdd(x, weights[tap], totals[pixel])
+        totals[pixel] = conv ? multiplyAdd(x, weights[tap], totals[pixel])
                              : m.combine(pool.getKind(), totals[pixel], x);
       }
     }
     return totals;
   }
 
+  Value multiplyAdd(Value x, Value weight, Value sum) {
+    return byteWeights ? addHalfProducts(builder.b, builder.target, sum, x, weight)
+                       : builder.multiplyAdd(x, weight, sum);
+  }
+
+  /// An integer weight has an upper half of zeros, so that only the lower one makes a product.
   Value weight(ArrayRef<Dim> firstTap, int64_t further, const Dim &channel, const Lanes &lanes) {
-    Shape taps(firstTap), kernel = toShape(window.kernel);
-    taps.back() += further;
+    Shape index{channel, 0}, kernel = toShape(window.kernel);
+    llvm::append_range(index, firstTap);
+    index.back() += further;
+    auto lowerHalf = [&](Value x) {
+      return arith::AndIOp::create(builder.b, x, m.number(UINT16_MAX, x));
+    };
     if (!packed) {
-      taps.insert(taps.begin(), {channel, 0});
-      return emitter.element(conv.getWeight(), taps, lanes);
+      Value weight = emitter.element(conv.getWeight(), index, lanes);
+      return byteWeights ? lowerHalf(weight) : weight;
     }
     Dim position = lanes.at(channel, 0) * product(kernel) +
-                   linearize(taps, denseStrides(kernel)) * vectorLanes;
-    return builder.load(builder.packedPointer(*packed), position, f32, Lanes::full(lanes.count));
+                   linearize(ArrayRef(index).drop_front(2), denseStrides(kernel)) * vectorLanes;
+    Value weight =
+        builder.load(builder.packedPointer(*packed), position, element, Lanes::full(lanes.count));
+    if (!byteWeights || uniformValue(byteWeights.getZeroPoint()) == 0.0)
+      return weight;
+    Value zeroPoint = emitter.element(byteWeights.getZeroPoint(), index, lanes);
+    zeroPoint =
+        ScalarMath(builder.b, elementTypeOf(byteWeights.getInput())).cast(zeroPoint, element);
+    return lowerHalf(m.sub(weight, zeroPoint));
   }
 
   KernelBuilder &builder;
@@ -170,16 +191,12 @@ private:
   /// The spatial axis along which a tile lies.
   size_t last;
   Dim inputWidth, resultWidth, channels;
-  Type f32;
+  Type element;
   ScalarMath m;
   int64_t vectorLanes;
+  WidenOp byteWeights;
   std::optional<KernelBuilder::PackedOperand> packed;
 };
-
-bool isDepthwise(ConvOp conv) {
-  Shape weight = shapeOf(conv.getWeight());
-  return conv.getGroups() > 1 && weight[0] == int64_t(conv.getGroups()) && weight[1] == 1;
-}
 
 } // namespace
 
@@ -189,7 +206,9 @@ bool tryWindow(KernelBuilder &builder, Operation *anchor) {
   if (!pool && !(conv && isDepthwise(conv)))
     return false;
   Window window = conv ? conv.getWindow() : pool.getWindow();
-  if (!window.channelsLast || !elementTypeOf(anchor->getResult(0)).isF32())
+  bool multipliesBytes =
+      conv && conv.getInput().getDefiningOp<WidenOp>() && conv.getWeight().getDefiningOp<WidenOp>();
+  if (!window.channelsLast || (conv && !multipliesBytes && !elementTypeOf(conv).isF32()))
     return false;
   WindowKernel(builder, anchor, window).emit();
   return true;

@@ -14,5 +14,11 @@ bool isAnchor(mlir::Operation *op);
 bool isView(mlir::Operation *op);
 /// A view that reads each element exactly once, so that its index map can be inverted.
 bool isPermutingView(mlir::Operation *op);
+/// Each channel is convolved alone, into one channel.
+bool isDepthwise(ConvOp conv);
+/// Whether a tensor's elements are 8-bit integers.
+bool holdsBytes(mlir::Value tensor);
+/// A widen or dequantize of bytes. It is cheaper to repeat in each reader than to store.
+bool isWidening(mlir::Operation *op);
 
 } // namespace tinsmith::tin

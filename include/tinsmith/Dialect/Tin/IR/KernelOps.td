@@ -2,7 +2,7 @@
 #ifndef TIN_KERNEL_OPS
 #define TIN_KERNEL_OPS
 
-include "tinsmith/Dialect/Tin/IR/TinBase.td"
+include "tinsmith/Dialect/Tin/IR/IntegerOps.td"
 
 def Tin_KernelOp : Tin_Op<"kernel", [Pure, IsolatedFromAbove, SingleBlock]> {
   let summary = "Ops that run as one launch";

@@ -1,0 +1,33 @@
+// The passes that make a quantized graph compute on its integers, for any device with kernels.
+#ifndef TINSMITH_INTEGER_PASSES
+#define TINSMITH_INTEGER_PASSES
+
+include "mlir/Pass/PassBase.td"
+
+def LowerToIntegersPass : Pass<"lower-to-integers", "::mlir::func::FuncOp"> {
+  let summary = "Makes the ops between dequantize and quantize compute on integers";
+  let description = [{
+    `dq` and `q` are `tin.dequantize` and `tin.quantize` of 8-bit tensors.
+
+    ```
+    conv(dq(x), dq(w)), matmul likewise  -> dq(conv(widen(x), widen(w)))
+    q(clamp(dq(a) + dq(b) + c))          -> requantize(a, multiplier, b * factor + offset)
+    q(f(dq(x))), for elementwise f       -> lookup(x), or x where the table changes nothing
+    q(view, concat, pad or max pool)     -> the same op on quantized operands
+    ```
+
+    A product becomes an integer one if scales and zero points are the same along its sums, and
+    these cannot overflow 32 bits. Signed activations become unsigned, with zero points 128 higher.
+    Scales merge, so a result may differ by one unit from computing each op in floats.
+  }];
+}
+
+def PackWeightsPass : Pass<"pack-quantized-weights", "::mlir::func::FuncOp"> {
+  let summary = "Stores the quantized weights of float products in the form that kernels read";
+  let description = [{
+    The outputs become the innermost axis, and values that all fit 4 bits are stored two to a byte.
+    Weights that are small, or belong to a depthwise convolution, become floats.
+  }];
+}
+
+#endif

@@ -1,0 +1,94 @@
+// The pass that stores the quantized weights of float products in the form that kernels read.
+#include "Operands.h"
+
+#include "tinsmith/Conversion/Integer/Passes.h"
+#include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::integer {
+
+#define GEN_PASS_DEF_PACKWEIGHTSPASS
+#include "tinsmith/Conversion/Integer/Passes.h.inc"
+
+namespace {
+
+/// Fewer weights than this take too little room to be worth unpacking at every run.
+constexpr int64_t kFewestToKeep = 4096;
+
+/// Bytes that hold rows `2i` and `2i + 1` as their halves, each `bias` higher. Absent if the values
+/// do not fit.
+std::optional<Array> asNibbles(const Array &bytes, int bias) {
+  int64_t columns = bytes.shape().back(), rows = bytes.size() / columns;
+  if (rows % 2 != 0)
+    return std::nullopt;
+  Array packed({rows / 2, 1, columns},
+               IntegerType::get(bytes.type().getContext(), 8, IntegerType::Unsigned));
+  for (int64_t row = 0; row < rows; ++row)
+    for (int64_t column = 0; column < columns; ++column) {
+      uint8_t nibble = bytes.values<uint8_t>()[row * columns + column] + bias;
+      if (nibble > 15)
+        return std::nullopt;
+      packed.mutableValues<uint8_t>()[row / 2 * columns + column] |= nibble << (row % 2 * 4);
+    }
+  return packed;
+}
+
+/// An expression with the values of `bytes`, whose constant is as small as it can be.
+Value stored(GraphBuilder &graph, const Array &bytes) {
+  int bias = bytes.elementType().isUnsignedInteger() ? 0 : 8;
+  std::optional<Array> packed = asNibbles(bytes, bias);
+  if (!packed)
+    return graph.constant(bytes);
+  Array shifts({2, 1}, packed->elementType());
+  shifts.setInteger(1, 4);
+  Value halves = graph.binary<ShiftRightOp>(graph.constant(*packed), graph.constant(shifts));
+  halves = graph.cast(graph.binary<AndOp>(halves, 15), bytes.elementType());
+  return graph.reshape(bias ? graph.binary<SubOp>(halves, bias) : halves, toShape(bytes.shape()));
+}
+
+/// The order of axes in which every user reads a weight best. Absent if one reads it as floats.
+std::optional<SmallVector<int64_t>> orderFor(DequantizeOp weight) {
+  auto order = llvm::to_vector(llvm::seq(rankOf(weight)));
+  auto readsPanels = [](OpOperand &use) {
+    auto conv = dyn_cast<ConvOp>(use.getOwner());
+    bool mixesChannels = conv && shapeOf(conv.getWeight())[1] != 1;
+    return use.getOperandNumber() == (isa<GatherOp>(use.getOwner()) ? 0 : 1) &&
+           (mixesChannels || isa<MatMulOp, GatherOp>(use.getOwner()));
+  };
+  if (!llvm::all_of(weight->getUses(), readsPanels))
+    return std::nullopt;
+  if (llvm::any_of(weight->getUsers(), llvm::IsaPred<ConvOp>)) {
+    std::swap(order[0], order[1]);
+    std::rotate(order.begin(), order.begin() + 2, order.end());
+  }
+  return order;
+}
+
+void pack(DequantizeOp weight) {
+  OpBuilder builder(weight);
+  GraphBuilder graph(builder, weight.getLoc());
+  std::optional<SmallVector<int64_t>> order = orderFor(weight);
+  if (!order || provablyBelow(product(shapeOf(weight)), kFewestToKeep)) {
+    if (Value floats = folded(graph, weight))
+      weight.replaceAllUsesWith(floats);
+    return;
+  }
+  if (weight.getInput().getDefiningOp<BroadcastOp>())
+    return;
+  if (std::optional<Array> bytes = evaluateConstant(graph.transpose(weight.getInput(), *order)))
+    weight.getInputMutable().assign(
+        graph.transpose(stored(graph, *bytes), invertPermutationVector(*order)));
+}
+
+struct PackWeightsPass : impl::PackWeightsPassBase<PackWeightsPass> {
+  void runOnOperation() override {
+    for (DequantizeOp op : llvm::to_vector(getOperation().getOps<DequantizeOp>()))
+      if (isWidening(op))
+        pack(op);
+  }
+};
+
+} // namespace
+} // namespace tinsmith::integer

@@ -1,0 +1,159 @@
+// Merges the scales, sums and clamps before a quantize into it.
+#include "Rules.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::integer {
+namespace {
+
+/// With factors under this, no sum of a few products with 32-bit integers overflows.
+constexpr float kLargestFactor = 1e25;
+constexpr size_t kMostTerms = 8;
+constexpr int kDeepestSearch = 8;
+
+bool isInteger(Value value) {
+  return holdsBytes(value) || elementTypeOf(value).isSignlessInteger(32);
+}
+
+/// Only such a value was rounded before, so that a quotient's last bit says nothing about it.
+bool comesFromIntegers(Value value, int depth = kDeepestSearch) {
+  Operation *op = value.getDefiningOp();
+  if (!isa_and_present<ElementwiseOp>(op) || depth == 0)
+    return false;
+  return isa<DequantizeOp>(op) || (isa<CastOp>(op) && isInteger(op->getOperand(0))) ||
+         llvm::any_of(op->getOperands(), [&](Value x) { return comesFromIntegers(x, depth - 1); });
+}
+
+bool isModerate(Value constant) {
+  Array array = *Array::ofConstant(constant);
+  return llvm::all_of(array.values<float>(), [](float x) { return std::abs(x) < kLargestFactor; });
+}
+
+/// A sum of integer tensors times constants, plus a constant. The constants have no repeats.
+class Sum {
+public:
+  struct Term {
+    Value integers, factor;
+  };
+
+  explicit Sum(GraphBuilder &graph)
+      : offset(graph.scalar(0, graph.builder.getF32Type())), graph(graph) {}
+
+  /// Adds `value * factor`, unless that is no such sum.
+  bool add(Value value, Value factor) {
+    if (Value constant = constantWithoutRepeats(graph, value)) {
+      offset = fold<AddOp>(offset, fold<MulOp>(constant, factor));
+      return true;
+    }
+    Operation *op = value.getDefiningOp();
+    // What has another user is computed anyway.
+    if (!op || terms.size() >= kMostTerms || !(value.hasOneUse() || isWidening(op)))
+      return false;
+    if (isa<AddOp>(op))
+      return add(op->getOperand(0), factor) && add(op->getOperand(1), factor);
+    if (isa<MulOp>(op)) {
+      for (unsigned side : {0, 1})
+        if (Value constant = constantWithoutRepeats(graph, op->getOperand(side)))
+          return add(op->getOperand(1 - side), fold<MulOp>(constant, factor));
+      return false;
+    }
+    if (!isa<CastOp, DequantizeOp>(op) || !isInteger(op->getOperand(0)))
+      return false;
+    if (auto dequantize = dyn_cast<DequantizeOp>(op))
+      return addDequantized(dequantize, factor);
+    terms.push_back({op->getOperand(0), factor});
+    return true;
+  }
+
+  bool staysFinite() const {
+    return isModerate(offset) &&
+           llvm::all_of(terms, [](const Term &term) { return isModerate(term.factor); });
+  }
+
+  SmallVector<Term> terms;
+  Value offset;
+
+private:
+  template <typename Op>
+  Value fold(Value x, Value y) {
+    return folded(graph, graph.binary<Op>(x, y));
+  }
+
+  bool addDequantized(DequantizeOp op, Value factor) {
+    Value scale = constantWithoutRepeats(graph, op.getScale());
+    Value zeroPoint = constantWithoutRepeats(graph, op.getZeroPoint());
+    if (!scale || !zeroPoint || (!holdsBytes(zeroPoint) && uniformValue(zeroPoint) != 0.0))
+      return false;
+    factor = fold<MulOp>(scale, factor);
+    terms.push_back({op.getInput(), factor});
+    offset = fold<SubOp>(offset, fold<MulOp>(graph.cast(zeroPoint, elementTypeOf(factor)), factor));
+    return true;
+  }
+
+  GraphBuilder &graph;
+};
+
+/// The integers that a quantize can give.
+struct Bounds {
+  float scale;
+  int64_t zeroPoint, low, high;
+
+  int64_t quantized(double x) const {
+    return int64_t(
+        std::clamp<float>(std::nearbyint(float(x) / scale) + float(zeroPoint), low, high));
+  }
+
+  /// Takes in the clamp that makes `value`, and returns its input. Null if there is none.
+  Value absorb(Value value) {
+    Operation *op = value.getDefiningOp();
+    if (!isa_and_present<ReluOp, ClampOp>(op) || !value.hasOneUse())
+      return {};
+    std::optional<double> least = isa<ReluOp>(op) ? 0 : uniformValue(op->getOperand(1));
+    std::optional<double> most = isa<ReluOp>(op) ? HUGE_VAL : uniformValue(op->getOperand(2));
+    if (!least || !most || !(*least <= *most))
+      return {};
+    std::tie(low, high) = std::pair(quantized(*least), quantized(*most));
+    return op->getOperand(0);
+  }
+};
+
+} // namespace
+
+Value requantize(GraphBuilder &graph, QuantizeOp op) {
+  Value value = op.getInput();
+  std::optional<double> scale = uniformValue(op.getScale());
+  std::optional<double> zeroPoint = uniformValue(op.getZeroPoint());
+  if (!holdsBytes(op) || !elementTypeOf(value).isF32() || !zeroPoint || !scale ||
+      !(*scale > 1 / kLargestFactor && *scale < kLargestFactor) || !comesFromIntegers(value))
+    return {};
+  int64_t lowest = elementTypeOf(op).isUnsignedInteger() ? 0 : INT8_MIN;
+  Bounds bounds{float(*scale), int64_t(*zeroPoint), lowest, lowest + UINT8_MAX};
+  while (Value inner = bounds.absorb(value))
+    value = inner;
+
+  Shape shape = shapeOf(value);
+  Type f32 = elementTypeOf(value);
+  Value inverse = graph.scalar(1 / *scale, f32);
+  auto finish = [&](Value input, Value multiplier, Value offset) {
+    return graph.create<RequantizeOp>(op.getType(), input, graph.broadcast(multiplier, shape),
+                                      graph.broadcast(offset, shape), bounds.zeroPoint, bounds.low,
+                                      bounds.high);
+  };
+  Sum sum(graph);
+  if (!sum.add(value, inverse) || sum.terms.empty() || !sum.staysFinite())
+    return finish(value, inverse, graph.scalar(-0.0, f32));
+
+  // The sums of a product go first, so that the rest can be ready before them.
+  std::stable_partition(sum.terms.begin(), sum.terms.end(),
+                        [](const Sum::Term &term) { return !holdsBytes(term.integers); });
+  Value offset = sum.offset;
+  for (const Sum::Term &term : llvm::drop_begin(sum.terms))
+    offset = graph.binary<AddOp>(graph.binary<MulOp>(graph.cast(term.integers, f32), term.factor),
+                                 offset);
+  return finish(sum.terms.front().integers, sum.terms.front().factor, offset);
+}
+
+} // namespace tinsmith::integer

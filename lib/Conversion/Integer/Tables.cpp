@@ -1,0 +1,91 @@
+// Elementwise functions from bytes to bytes, as tables.
+#include "Rules.h"
+
+#include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::integer {
+namespace {
+
+constexpr int64_t kEntries = 256;
+constexpr size_t kMostOps = 64;
+
+/// Copies the ops between one tensor of bytes and a result, so that they work on every byte.
+class Function {
+public:
+  explicit Function(Location location) : builder(location.getContext()), graph(builder, location) {
+    builder.setInsertionPointToEnd(&block);
+  }
+
+  /// Null if the op also depends on other data.
+  Value copy(Operation *op) {
+    SmallVector<Value> operands;
+    for (Value operand : op->getOperands())
+      if (!operands.emplace_back(onEveryByte(operand)))
+        return {};
+    Operation *made = builder.clone(*op);
+    made->setOperands(operands);
+    made->getResult(0).setType(tensorType({kEntries}, elementTypeOf(op->getResult(0))));
+    isAffine &= isa<QuantizeOp, DequantizeOp, ReluOp, ClampOp>(op);
+    return made->getResult(0);
+  }
+
+  Value source;
+  /// Such a function is cheaper to compute than to look up.
+  bool isAffine = true;
+
+private:
+  Value onEveryByte(Value value) {
+    if (Value known = copies.lookup(value))
+      return known;
+    Value result = build(value);
+    return copies[value] = result;
+  }
+
+  Value build(Value value) {
+    Type element = elementTypeOf(value);
+    if (std::optional<double> number = uniformValue(value); number && !element.isInteger(64))
+      return graph.broadcast(graph.scalar(*number, element), {kEntries});
+    Operation *op = value.getDefiningOp();
+    if (holdsBytes(value) && !isa_and_present<LookupOp>(op)) {
+      if (std::exchange(source, value))
+        return {};
+      Array bytes({kEntries}, element);
+      MutableArrayRef<uint8_t> values = bytes.mutableValues<uint8_t>();
+      std::iota(values.begin(), values.end(), 0);
+      return graph.constant(bytes);
+    }
+    return isa_and_present<ElementwiseOp>(op) && ++visited <= kMostOps ? copy(op) : Value();
+  }
+
+  Block block;
+  OpBuilder builder;
+  GraphBuilder graph;
+  DenseMap<Value, Value> copies;
+  size_t visited = 0;
+};
+
+} // namespace
+
+Value tabulate(GraphBuilder &graph, QuantizeOp op) {
+  if (!holdsBytes(op))
+    return {};
+  Function function(op.getLoc());
+  Value results = function.copy(op);
+  std::optional<Array> table =
+      results && function.source ? evaluateConstant(results) : std::nullopt;
+  if (!table)
+    return {};
+  if (function.source.getType() == op.getType() &&
+      llvm::equal(table->values<uint8_t>(), llvm::seq(kEntries)))
+    return function.source;
+  if (function.isAffine)
+    return {};
+  return graph.create<LookupOp>(op.getType(), function.source, table->values<int8_t>());
+}
+
+} // namespace tinsmith::integer

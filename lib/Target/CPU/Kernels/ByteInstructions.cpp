@@ -1,0 +1,134 @@
+// The operations on narrow integers that need a processor's own instructions.
+#include "ByteInstructions.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace tinsmith::cpu {
+namespace {
+
+constexpr int64_t kNarrowestWords = 4;
+
+int64_t lanesOf(Value vector) { return cast<VectorType>(vector.getType()).getNumElements(); }
+int64_t bitsOf(Value vector) {
+  return lanesOf(vector) * cast<VectorType>(vector.getType()).getElementTypeBitWidth();
+}
+
+Value inElementsOf(ImplicitLocOpBuilder &b, int64_t width, Value vector) {
+  auto type = VectorType::get({bitsOf(vector) / width}, b.getIntegerType(width));
+  return LLVM::BitcastOp::create(b, type, vector);
+}
+
+Value intrinsic(ImplicitLocOpBuilder &b, const Twine &name, Type result, ValueRange arguments) {
+  return LLVM::CallIntrinsicOp::create(b, result, b.getStringAttr("llvm.x86." + name), arguments)
+      .getResults();
+}
+
+/// `count` lanes from `first` on. Those past the vector's end are undefined.
+Value lanesFrom(ImplicitLocOpBuilder &b, Value vector, int64_t first, int64_t count) {
+  auto order = llvm::map_to_vector(llvm::seq(first, first + count), [&](int64_t lane) {
+    return lane < lanesOf(vector) ? lane : vector::ShuffleOp::kPoisonIndex;
+  });
+  return b.createOrFold<vector::ShuffleOp>(vector, vector, order);
+}
+
+/// Applies an instruction that takes from `fewest` to `most` lanes to scalars, or to vectors whose
+/// length is any power of two.
+Value inPieces(ImplicitLocOpBuilder &b, ValueRange operands, int64_t fewest, int64_t most,
+               function_ref<Value(ValueRange)> apply) {
+  auto recurse = [&](auto part) {
+    return inPieces(b, llvm::map_to_vector(operands, part), fewest, most, apply);
+  };
+  Type type = operands.front().getType();
+  if (!isa<VectorType>(type)) {
+    Value all = recurse([&](Value x) -> Value {
+      return vector::BroadcastOp::create(b, VectorType::get({fewest}, type), x);
+    });
+    return vector::ExtractOp::create(b, all, int64_t(0));
+  }
+  int64_t lanes = lanesOf(operands.front());
+  if (lanes < fewest)
+    return lanesFrom(b, recurse([&](Value x) { return lanesFrom(b, x, 0, fewest); }), 0, lanes);
+  if (lanes <= most)
+    return apply(operands);
+  Value low = recurse([&](Value x) { return lanesFrom(b, x, 0, lanes / 2); });
+  Value high = recurse([&](Value x) { return lanesFrom(b, x, lanes / 2, lanes / 2); });
+  return vector::ShuffleOp::create(b, low, high, llvm::to_vector(llvm::seq(lanes)));
+}
+
+int64_t widestWords(const Target &target) {
+  bool onlyNarrowProducts = target.has("avxvnni") && !target.has("avx512vnni");
+  return target.has("avx512bw") && !onlyNarrowProducts ? 16 : target.has("avx2") ? 8 : 4;
+}
+
+/// A VNNI instruction, whose factors have `width` bits.
+Value dotProduct(ImplicitLocOpBuilder &b, StringRef name, int64_t width, ValueRange x) {
+  Value left = inElementsOf(b, width, x[1]), right = inElementsOf(b, width, x[2]);
+  return intrinsic(b, "avx512." + name + "." + Twine(bitsOf(x[0])), x[0].getType(),
+                   {x[0], left, right});
+}
+
+/// The even and the odd bytes, each extended to 16 bits.
+std::pair<Value, Value> splitBytes(ImplicitLocOpBuilder &b, Value words, bool isSigned) {
+  Value halves = inElementsOf(b, 16, words);
+  Value eight = arith::ConstantOp::create(
+      b, DenseElementsAttr::get(cast<VectorType>(halves.getType()), int16_t(8)));
+  auto upperBytes = [&](Value x) {
+    x = isSigned ? Value(arith::ShRSIOp::create(b, x, eight)) : arith::ShRUIOp::create(b, x, eight);
+    return inElementsOf(b, 32, x);
+  };
+  Value even = upperBytes(arith::ShLIOp::create(b, halves, eight));
+  return {even, upperBytes(halves)};
+}
+
+} // namespace
+
+Value addHalfProducts(ImplicitLocOpBuilder &b, const Target &target, Value sums, Value x, Value y) {
+  return inPieces(
+      b, {sums, x, y}, kNarrowestWords, widestWords(target), [&](ValueRange v) -> Value {
+        if (target.hasByteProducts())
+          return dotProduct(b, "vpdpwssd", 16, v);
+        int64_t bits = bitsOf(v[0]);
+        StringRef name = bits == 512   ? "avx512.pmaddw.d.512"
+                         : bits == 256 ? "avx2.pmadd.wd"
+                                       : "sse2.pmadd.wd";
+        Value left = inElementsOf(b, 16, v[1]), right = inElementsOf(b, 16, v[2]);
+        return arith::AddIOp::create(b, v[0], intrinsic(b, name, v[0].getType(), {left, right}));
+      });
+}
+
+Value addByteProducts(ImplicitLocOpBuilder &b, const Target &target, Value sums,
+                      Value unsignedBytes, Value signedBytes) {
+  if (target.hasByteProducts())
+    return inPieces(b, {sums, unsignedBytes, signedBytes}, kNarrowestWords, widestWords(target),
+                    [&](ValueRange x) { return dotProduct(b, "vpdpbusd", 8, x); });
+  // vpmaddubsw would be quicker, but its 16-bit sums saturate. A tile shares these splits.
+  auto [leftEven, leftOdd] = splitBytes(b, unsignedBytes, /*isSigned=*/false);
+  auto [rightEven, rightOdd] = splitBytes(b, signedBytes, /*isSigned=*/true);
+  return addHalfProducts(b, target, addHalfProducts(b, target, sums, leftEven, rightEven), leftOdd,
+                         rightOdd);
+}
+
+Value permuteBytes(ImplicitLocOpBuilder &b, ArrayRef<int8_t> table, Value indices) {
+  constexpr int64_t kLanes = 64;
+  return inPieces(b, indices, kLanes, kLanes, [&](ValueRange x) -> Value {
+    auto type = cast<VectorType>(x[0].getType());
+    auto quarter = [&](int64_t i) -> Value {
+      return arith::ConstantOp::create(
+          b, DenseElementsAttr::get(type, table.slice(i * kLanes, kLanes)));
+    };
+    auto half = [&](int64_t i) {
+      return intrinsic(b, "avx512.vpermi2var.qi.512", type,
+                       {quarter(2 * i), x[0], quarter(2 * i + 1)});
+    };
+    Value lower = half(0), upper = half(1),
+          zero = arith::ConstantOp::create(b, b.getZeroAttr(type));
+    Value isUpper = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, x[0], zero);
+    return arith::SelectOp::create(b, isUpper, upper, lower);
+  });
+}
+
+} // namespace tinsmith::cpu

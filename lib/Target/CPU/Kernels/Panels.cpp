@@ -1,0 +1,121 @@
+// The right operand of a contraction, in panels that are a few vectors wide.
+#include "Panels.h"
+
+#include "ByteInstructions.h"
+
+#include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+using namespace tinsmith::kernels;
+
+namespace tinsmith::cpu {
+
+Panels::Panels(KernelBuilder &builder, const Contraction &problem)
+    : word(elementTypeOf(problem.result)), lanes(Lanes::full(builder.target.floatLanes())),
+      builder(builder), problem(problem) {
+  Dim item = indexVariable("item", problem.batch), k = indexVariable("k", problem.depth);
+  Dim column = indexVariable("column", problem.columns);
+  Shape taps = indexVariables(problem.taps), steps = taps;
+  steps.push_back(k);
+  if (!isa<MatMulOp>(problem.result.getDefiningOp()) || problem.batch == 1)
+    packed = builder.planPacking(
+        problem.rhs, problem.rhsIndex(item, taps, k, column), item, steps, column, 0,
+        problem.isInteger() ? Packing::Format::Quads : Packing::Format::Floats);
+}
+
+void Panels::setWidth(int64_t vectors) {
+  if (packed)
+    packed->packing.panelWidth = vectors * lanes.count;
+  else
+    buffer = builder.scratch(wordsPerColumn() * vectors * builder.target.vectorBytes);
+}
+
+void Panels::fetch(Panel &panel) {
+  if (packed) {
+    Dim start = panel.item * packed->packing.batchSize() + panel.firstColumn * wordsPerColumn();
+    panel.data = builder.advance(builder.packedPointer(*packed), start, word);
+    return;
+  }
+  panel.data = buffer;
+  problem.isInteger() ? copyQuads(panel) : copyFloats(panel);
+}
+
+void Panels::forEachVector(const Panel &panel,
+                           function_ref<void(int64_t, const Dim &, const Lanes &)> visit) {
+  for (int64_t vector = 0; vector < panel.vectors; ++vector) {
+    Dim left = panel.columns - vector * lanes.count;
+    builder.loops.ifLess(0, left, [&] {
+      Lanes active = Lanes::partial(lanes.count, min(left, lanes.count));
+      visit(vector, panel.firstColumn + vector * lanes.count + active.variable, active);
+    });
+  }
+}
+
+Value Panels::load(const Panel &panel, const Dim &step, int64_t vector) {
+  return builder.load(panel.data, (step * panel.vectors + vector) * lanes.count, word, lanes);
+}
+
+void Panels::store(Value value, const Panel &panel, const Dim &step, int64_t vector) {
+  builder.store(value, panel.data, (step * panel.vectors + vector) * lanes.count, lanes);
+}
+
+Value Panels::zeros() {
+  return arith::ConstantOp::create(builder.b, builder.b.getZeroAttr(lanes.typeOf(word)));
+}
+
+void Panels::copyFloats(const Panel &panel) {
+  Shape extents = problem.taps;
+  extents.push_back(problem.depth);
+  builder.loops.nest(extents, {}, [&](ArrayRef<Dim> at, ValueRange) {
+    Dim step = linearize(at, denseStrides(extents));
+    // Stale bytes could be subnormal numbers, which are slow to multiply.
+    for (int64_t vector = 0; vector < panel.vectors && !panel.columns.isConstant(); ++vector)
+      store(zeros(), panel, step, vector);
+    forEachVector(panel, [&](int64_t vector, const Dim &column, const Lanes &active) {
+      Shape index = problem.rhsIndex(panel.item, at.drop_back(), at.back(), column);
+      store(builder.emitter.element(problem.rhs, index, active), panel, step, vector);
+    });
+    return Values();
+  });
+}
+
+void Panels::copyQuads(const Panel &panel) {
+  Shape extents = problem.taps;
+  extents.push_back(problem.wordsPerTap());
+  ScalarMath m(builder.b, word);
+  forEachVector(panel, [&](int64_t vector, const Dim &column, const Lanes &active) {
+    Values sums = builder.loops.nest(extents, zeros(), [&](ArrayRef<Dim> at, ValueRange sum) {
+      Dim first = 4 * at.back();
+      Value words = composeWords(
+          builder.loops, min(problem.depth - first, 4), active, [&](const Dim &k) -> Value {
+            Shape index = problem.rhsIndex(panel.item, at.drop_back(), first + k, column);
+            Value bytes = builder.emitter.element(problem.rhs, index, active);
+            if (!elementTypeOf(problem.rhs).isUnsignedInteger())
+              return bytes;
+            return arith::XOrIOp::create(builder.b, bytes, m.number(0x80, bytes));
+          });
+      store(words, panel, linearize(at, denseStrides(extents)), vector);
+      return Values{
+          addByteProducts(builder.b, builder.target, sum[0], m.number(0x01010101, words), words)};
+    });
+    store(sums[0], panel, problem.steps(), vector);
+  });
+}
+
+Value composeWords(LoopBuilder &loops, const Dim &count, const Lanes &lanes,
+                   function_ref<Value(const Dim &)> byteAt) {
+  ImplicitLocOpBuilder &b = loops.b;
+  ScalarMath m(b, b.getI32Type());
+  Type type = lanes.typeOf(b.getI32Type());
+  Value words = arith::ExtUIOp::create(b, type, byteAt(0));
+  for (int64_t i = 1; i < 4 && !provablyAtMost(count, i); ++i) {
+    Value next = arith::ExtUIOp::create(b, type, byteAt(min(i, count - 1)));
+    if (!provablyBelow(i, count))
+      next = m.select(loops.less(i, count), next, m.number(0, next));
+    words = arith::OrIOp::create(b, words, arith::ShLIOp::create(b, next, m.number(8.0 * i, next)));
+  }
+  return words;
+}
+
+} // namespace tinsmith::cpu

@@ -1,0 +1,55 @@
+// The right operand of a contraction, in panels that are a few vectors wide.
+#pragma once
+
+#include "Contraction.h"
+#include "KernelBuilder.h"
+
+namespace tinsmith::cpu {
+
+/// Some columns, laid out as `Packing` describes.
+struct Panel {
+  Dim item, firstColumn;
+  int64_t vectors;
+  /// How many of its columns exist.
+  Dim columns;
+  mlir::Value data;
+};
+
+class Panels {
+public:
+  Panels(KernelBuilder &builder, const Contraction &problem);
+
+  /// A constant is packed at compile time, and anything else for each block of rows.
+  bool arePackedAhead() const { return packed.has_value(); }
+  /// Call it once, outside the kernel's loops.
+  void setWidth(int64_t vectors);
+  /// Gives a panel its data.
+  void fetch(Panel &panel);
+  /// Visits the vectors of a panel that have columns.
+  void
+  forEachVector(const Panel &panel,
+                llvm::function_ref<void(int64_t vector, const Dim &column, const Lanes &)> visit);
+  mlir::Value load(const Panel &panel, const Dim &step, int64_t vector);
+  Dim wordsPerColumn() const { return problem.steps() + problem.isInteger(); }
+
+  /// The type of a word, and of a sum.
+  const mlir::Type word;
+  const Lanes lanes;
+
+private:
+  void copyFloats(const Panel &panel);
+  void copyQuads(const Panel &panel);
+  void store(mlir::Value value, const Panel &panel, const Dim &step, int64_t vector);
+  mlir::Value zeros();
+
+  KernelBuilder &builder;
+  const Contraction &problem;
+  std::optional<KernelBuilder::PackedOperand> packed;
+  mlir::Value buffer;
+};
+
+/// Packs `count` bytes, from one to four, into words. The other bytes are zeros.
+mlir::Value composeWords(kernels::LoopBuilder &loops, const Dim &count, const Lanes &lanes,
+                         llvm::function_ref<mlir::Value(const Dim &)> byteAt);
+
+} // namespace tinsmith::cpu

@@ -1,0 +1,247 @@
+"""The integer kernels against exact arithmetic in NumPy, on every instruction set."""
+
+import itertools
+
+import numpy as np
+import pytest
+import tinsmith
+from kernel_models import LEVELS, Graph, compile_for, in_onnxruntime
+
+# With AVX-VNNI, with AVX-512 VNNI, and with VBMI too.
+TARGETS = [*LEVELS, "alderlake", "cascadelake", "znver4", "generic"]
+SEEDS = range(6)
+
+
+def some_bytes(graph, dtype, *shape):
+    """Random, or at the ends of the range, where 16-bit sums would saturate."""
+    info = np.iinfo(dtype)
+    style = graph.pick(["random", "random", "ends", "lowest", "highest"])
+    if style == "random":
+        return graph.rng.integers(info.min, info.max + 1, shape).astype(dtype)
+    ends = {"ends": [info.min, info.max], "lowest": [info.min], "highest": [info.max]}[style]
+    return graph.rng.choice(ends, shape).astype(dtype)
+
+
+def zero_points(graph, dtype, *shape):
+    if graph.chance(0.4):
+        return np.full(shape, 128 if dtype == np.uint8 and graph.chance(0.5) else 0, dtype)
+    return some_bytes(graph, dtype, *shape)
+
+
+def byte_type(graph):
+    return graph.pick([np.uint8, np.int8])
+
+
+def exact_convolution(x, weight, group, strides, dilations=None, pads=None, **_):
+    rank = x.ndim - 2
+    dilations, pads = dilations or [1] * rank, pads or [0] * 2 * rank
+    x = np.pad(x, [(0, 0), (0, 0), *zip(pads[:rank], pads[rank:], strict=True)])
+    x = x.reshape(len(x), group, -1, *x.shape[2:])
+    weight = weight.reshape(group, -1, *weight.shape[1:])
+    total = 0
+    for tap in itertools.product(*map(range, weight.shape[3:])):
+        window = [
+            slice(t * d, extent - (size - 1 - t) * d, s)
+            for t, d, s, extent, size in zip(
+                tap, dilations, strides, x.shape[3:], weight.shape[3:], strict=True
+            )
+        ]
+        total += np.einsum("ngi...,goi->ngo...", x[..., *window], weight[..., *tap])
+    return total.reshape(len(x), -1, *total.shape[3:])
+
+
+def quantized(x, scale, zero_point):
+    info = np.iinfo(zero_point.dtype)
+    return np.clip(np.rint(x / scale) + zero_point, info.min, info.max).astype(zero_point.dtype)
+
+
+def results(graph, output, kernel="int8_"):
+    model = graph.model(output)
+    for target in TARGETS:
+        artifact = compile_for(model, target)
+        names = [launch["name"] for launch in artifact.info()["kernels"]]
+        assert any(kernel in name for name in names), names
+        assert target == "generic" or not any("generic" in name for name in names), names
+        yield target, tinsmith.Session(artifact, threads=3).run(None, graph.feeds)[0]
+
+
+def assert_within_one_unit(result, expected, target):
+    assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
+    assert np.abs(result.astype(int) - expected).max() <= 1, target
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("kind", ["direct", "pointwise", "grouped", "depthwise"])
+def test_convolution_sums_are_exact(kind, seed):
+    graph = Graph([seed, len(kind), ord(kind[0])])
+    shape, weight_shape, attributes = graph.convolution_shapes(kind)
+    x = some_bytes(graph, byte_type(graph), *shape)
+    weight = some_bytes(graph, byte_type(graph), *weight_shape)
+    x_zero = zero_points(graph, x.dtype)
+    weight_zero = zero_points(graph, weight.dtype, *weight_shape[: graph.pick([0, 1])])
+    operands = [graph.input(x, graph.some_axes([0, *range(2, x.ndim)]))]
+    operands += map(graph.operand, [weight, x_zero, weight_zero])
+    centred = weight.astype(int) - weight_zero.reshape(-1, *[1] * (x.ndim - 1))
+    expected = exact_convolution(x.astype(int) - x_zero, centred, **attributes)
+    for target, result in results(graph, graph.op("ConvInteger", *operands, **attributes)):
+        np.testing.assert_array_equal(result, expected, target)
+
+
+@pytest.mark.parametrize("seed", range(3 * len(SEEDS)))
+def test_matmul_sums_are_exact(seed):
+    graph = Graph(seed)
+    left, right = (some_bytes(graph, byte_type(graph), *shape) for shape in graph.matmul_shapes())
+    left_zero = zero_points(graph, left.dtype, *graph.pick([[], [], [*left.shape[:-1], 1]]))
+    per_column = [*right.shape[:-2], 1, right.shape[-1]]
+    right_zero = zero_points(graph, right.dtype, *graph.pick([[], per_column]))
+    operands = [graph.input(left, graph.some_axes(range(left.ndim)))]
+    is_constant = graph.chance(0.5)
+    free = graph.some_axes(range(right.ndim))
+    operands.append(graph.constant(right) if is_constant else graph.input(right, free))
+    operands += map(graph.operand, [left_zero, right_zero])
+    expected = (left.astype(int) - left_zero) @ (right.astype(int) - right_zero)
+    for target, result in results(graph, graph.op("MatMulInteger", *operands)):
+        np.testing.assert_array_equal(result, expected, target)
+
+
+def dequantized(graph, name, array, axis=None):
+    """A DequantizeLinear with seeded parameters, and its exact value."""
+    shape = [] if axis is None else [array.shape[axis]]
+    scale = graph.rng.uniform(0.001, 0.1, shape).astype(np.float32)
+    zero = zero_points(graph, array.dtype, *shape)
+    y = graph.op("DequantizeLinear", name, graph.constant(scale), graph.constant(zero), axis=axis)
+    along = [-1 if i == axis else 1 for i in range(array.ndim)]
+    return y, (array.astype("f8") - zero.reshape(along)) * scale.reshape(along)
+
+
+def quantized_input(graph, *shape, free=()):
+    array = some_bytes(graph, byte_type(graph), *shape)
+    return dequantized(graph, graph.input(array, free), array)
+
+
+def quantized_weight(graph, shape, axis):
+    array = some_bytes(graph, byte_type(graph), *shape)
+    return dequantized(graph, graph.constant(array), array, graph.pick([None, axis]))
+
+
+def check_requantized(graph, y, exact, kernel="int8_"):
+    """Some results saturate."""
+    scale = np.float32(np.abs(exact).max(initial=1e-3) / graph.pick([100, 200, 600]))
+    zero = zero_points(graph, byte_type(graph))
+    output = graph.op("QuantizeLinear", y, graph.constant(scale), graph.constant(zero))
+    for target, result in results(graph, output, kernel):
+        assert_within_one_unit(result, quantized(exact, scale, zero), target)
+
+
+def with_epilogue(graph, y, exact):
+    if graph.chance(0.4):
+        residual, value = quantized_input(graph, *exact.shape)
+        y, exact = graph.op("Add", y, residual), exact + value
+    kind = graph.pick(["none", "Relu", "Clip", "HardSwish"])
+    if kind == "Clip":
+        bounds = np.float32([-0.5, 6])
+        return graph.op(kind, y, *map(graph.constant, bounds)), np.clip(exact, *bounds)
+    if kind == "HardSwish":
+        return graph.op(kind, y), exact * np.clip(exact / 6 + 0.5, 0, 1)
+    return (graph.op(kind, y), np.maximum(exact, 0)) if kind == "Relu" else (y, exact)
+
+
+def int32_bias(graph, count):
+    bias, scale = graph.rng.integers(-(10**5), 10**5, count).astype(np.int32), np.float32(2**-12)
+    return graph.op("DequantizeLinear", graph.constant(bias), graph.constant(scale)), bias * 2**-12
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("kind", ["direct", "pointwise", "grouped", "depthwise"])
+def test_quantized_convolution(kind, seed):
+    graph = Graph([seed, len(kind), ord(kind[0]), 1])
+    shape, weight_shape, attributes = graph.convolution_shapes(kind)
+    x, x_value = quantized_input(graph, *shape, free=graph.some_axes([0]))
+    weight, weight_value = quantized_weight(graph, weight_shape, 0)
+    bias, bias_value = int32_bias(graph, weight_shape[0])
+    exact = exact_convolution(x_value, weight_value, **attributes)
+    exact += bias_value.reshape(-1, *[1] * (len(shape) - 2))
+    y = graph.op("Conv", x, weight, bias, **attributes)
+    check_requantized(graph, *with_epilogue(graph, y, exact))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("transposed", [0, 1])
+def test_fully_connected(transposed, seed):
+    graph = Graph([seed, transposed])
+    (*_, rows, depth), (*_, columns) = graph.matmul_shapes()
+    x, x_value = quantized_input(graph, rows, depth, free=graph.some_axes([0]))
+    shape = [columns, depth] if transposed else [depth, columns]
+    weight, weight_value = quantized_weight(graph, shape, 1 - transposed)
+    bias, bias_value = int32_bias(graph, columns)
+    exact = x_value @ (weight_value.T if transposed else weight_value) + bias_value
+    y = graph.op("Gemm", x, weight, bias, transB=transposed)
+    check_requantized(graph, *with_epilogue(graph, y, exact))
+
+
+def test_sums_that_could_overflow_stay_in_float():
+    graph = Graph(0)
+    depth, one = 40_000, graph.constant(np.float32(1))
+    x = graph.op("DequantizeLinear", graph.input(np.full((1, depth), 255, np.uint8)), one)
+    weight = graph.op("DequantizeLinear", graph.constant(np.full((depth, 2), 255, np.uint8)), one)
+    artifact = tinsmith.compile(graph.model(graph.op("MatMul", x, weight)))
+    (result,) = tinsmith.Session(artifact).run(None, graph.feeds)
+    np.testing.assert_allclose(result, 255.0**2 * depth, rtol=2e-3)
+
+
+@pytest.mark.parametrize("seed", SEEDS[:3])
+@pytest.mark.parametrize("kind", ["MaxPool", "AveragePool", "Add", "Sigmoid"])
+def test_other_layers_read_and_write_bytes(kind, seed):
+    graph = Graph([seed, len(kind)])
+    shape = [2, graph.pick([3, 24, 70]), 6, 10]
+    y, exact = quantized_input(graph, *shape)
+    if kind == "Add":
+        other, value = quantized_input(graph, *shape)
+        check_requantized(graph, graph.op(kind, y, other), exact + value, "requantize")
+    elif kind == "Sigmoid":
+        check_requantized(graph, graph.op(kind, y), 1 / (1 + np.exp(-exact)), "lookup")
+    else:
+        combine = np.max if kind == "MaxPool" else np.mean
+        exact = combine(exact.reshape(*shape[:2], 3, 2, 5, 2), axis=(3, 5))
+        y = graph.op(kind, y, kernel_shape=[2, 2], strides=[2, 2])
+        check_requantized(graph, y, exact, "pool")
+
+
+@pytest.mark.parametrize("zero_point", [np.uint8(0), np.uint8(7), np.int8(-3), np.int8(-128)])
+@pytest.mark.parametrize("source", ["floats", "integers"])
+def test_ties_go_to_even_and_the_ends_saturate(source, zero_point):
+    graph = Graph(0)
+    steps = np.concatenate([np.arange(-700, 700), [2**31 - 1, -(2**31)]]).astype(np.int32)
+    if source == "floats":
+        x = graph.input((steps / 2).astype(np.float32))
+    else:
+        x = graph.op("DequantizeLinear", graph.input(steps), graph.constant(np.float32(0.5)))
+    y = graph.op("QuantizeLinear", x, graph.constant(np.float32(1)), graph.constant(zero_point))
+    for target, result in results(graph, y, "quantize"):
+        np.testing.assert_array_equal(result, quantized(steps / 2, 1, zero_point), target)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("kind", ["MatMul", "Gemm", "Conv", "Gather"])
+def test_weights_of_float_layers_stay_small(kind, bits):
+    graph = Graph(bits)
+    shape = [200, 64, 3, 3] if kind == "Conv" else [512, 256]
+    weight = graph.rng.integers(-(2 ** (bits - 1)), 2 ** (bits - 1), shape).astype(np.int8)
+    axis = 0 if kind == "MatMul" else 1
+    scale = graph.normal(*[size // 32 if i == axis else size for i, size in enumerate(shape)])
+    w = graph.op(
+        "DequantizeLinear", *map(graph.constant, [weight, scale]), axis=axis, block_size=32
+    )
+    if kind == "Gather":
+        y = graph.op(kind, w, graph.input(np.array([0, 511, 7, 8])))
+    else:
+        x = graph.normal(*{"MatMul": [9, 512], "Gemm": [9, 256], "Conv": [1, 64, 5, 5]}[kind])
+        y = graph.op(kind, graph.input(x), w, **(dict(transB=1) if kind == "Gemm" else {}))
+    model = graph.model(y)
+    (expected,) = in_onnxruntime(model, graph.feeds)
+    for level in LEVELS:
+        artifact = compile_for(model, level)
+        stored = artifact.info()["variants"][0]["weight_bytes"]
+        assert stored <= weight.size * bits // 8 + scale.nbytes + 256
+        (result,) = tinsmith.Session(artifact).run(None, graph.feeds)
+        np.testing.assert_allclose(result, expected, atol=1e-5 * np.abs(expected).max())
