@@ -28,6 +28,8 @@ struct LaunchDescription {
   std::string device;
   /// The ONNX nodes that the launch covers.
   std::vector<std::string> nodes;
+  /// Why the launch is not on the device that was asked for. Empty if it is.
+  std::string reason;
 };
 
 struct EntryPoint {
@@ -54,7 +56,18 @@ struct WeightChunk {
   std::function<void(std::byte *)> write;
 };
 
-/// A model compiled for one kind of processor.
+/// A SPIR-V compute shader whose entry point is "main". See tin_abi_dispatch.
+struct Shader {
+  std::vector<uint32_t> words;
+  int32_t regionCount = 0;
+  int32_t symbolCount = 0;
+  /// Where not 0, subgroups must be full, and of this size.
+  int32_t subgroupSize = 0;
+
+  bool operator==(const Shader &) const = default;
+};
+
+/// A model compiled for one kind of processor, and perhaps of GPU.
 struct Program {
   std::string triple;
   std::string cpu;
@@ -65,6 +78,10 @@ struct Program {
   std::vector<EntryPoint> entries;
   std::vector<WeightChunk> weights;
   uint64_t weightBytes = 0;
+  /// Without any, the program needs no GPU.
+  std::vector<Shader> shaders;
+  /// What the shaders need beyond Vulkan 1.1, such as "float16".
+  std::vector<std::string> deviceFeatures;
 };
 
 } // namespace tinsmith

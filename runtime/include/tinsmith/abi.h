@@ -26,8 +26,9 @@ enum {
 
 /* The scalar functions that the host lends, in the order of its tables. */
 #define TIN_ABI_UNARY_MATH(X)                                                                      \
-  X(exp) X(log) X(log1p) X(expm1) X(erf) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh)      \
-  X(cosh) X(tanh) X(asinh) X(acosh) X(atanh)
+  X(exp)                                                                                           \
+  X(log) X(log1p) X(expm1) X(erf) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh)     \
+      X(tanh) X(asinh) X(acosh) X(atanh)
 #define TIN_ABI_BINARY_MATH(X) X(pow) X(fmod)
 
 typedef struct tin_abi_buffer {
@@ -45,7 +46,8 @@ typedef int32_t (*tin_abi_kernel)(const void *arguments, int64_t begin, int64_t 
 typedef struct tin_abi_launch {
   tin_abi_kernel kernel;
   const void *arguments;
-  /* Tasks are independent, and may be none. Neighbours share data, so a thread should take a run. */
+  /* Tasks are independent, and may be none. Neighbours share data, so a thread should take a run.
+   */
   int64_t task_count;
   int64_t scratch_bytes;
   /* Arithmetic operations at this call's sizes. */
@@ -53,6 +55,37 @@ typedef struct tin_abi_launch {
   /* The position in the entry point's list of kernels. */
   int64_t index;
 } tin_abi_launch;
+
+/* The regions that a dispatch binds start at a multiple of this, which suits every device. */
+#define TIN_ABI_DEVICE_ALIGNMENT 256
+
+enum { TIN_ABI_DEVICE_WEIGHTS = 0, TIN_ABI_DEVICE_ARENA = 1 };
+
+/* Bytes on the device: of its copy of the weights, or of its arena. Two regions of the weights are
+ * equal or apart. A region is never empty, and is a multiple of 16 bytes long. */
+typedef struct tin_abi_region {
+  int64_t space;
+  int64_t offset;
+  int64_t bytes;
+} tin_abi_region;
+
+/* One run of a compute shader. In descriptor set 0, binding 0 is the host's status word, binding 1
+ * the first region, which is the only one that is written, and the other regions follow. The push
+ * constants are 32 bits each: `index` + 1, and then the symbols. A shader that meets an index out
+ * of range stores the first of them in the status word. */
+typedef struct tin_abi_dispatch {
+  /* The position in the variant's list of shaders. */
+  int64_t shader;
+  /* Each is at most 65535, and may be 0. */
+  int64_t groups[3];
+  int64_t region_count;
+  const tin_abi_region *regions;
+  int64_t symbol_count;
+  const int64_t *symbols;
+  /* As in tin_abi_launch. */
+  int64_t operations;
+  int64_t index;
+} tin_abi_dispatch;
 
 typedef struct tin_abi_host {
   /* Runs every task and returns when all are done: TIN_ABI_OK, or a failure. */
@@ -67,6 +100,15 @@ typedef struct tin_abi_host {
   void (*fail)(void *context, int64_t check, int64_t left, int64_t right);
   double (*const *unary_math)(double);
   double (*const *binary_math)(double, double);
+
+  /* These return TIN_ABI_OK or a failure. The first comes once, before the others. The next three
+   * only queue their work, which takes effect in order and is done when `synchronize` returns;
+   * until then, the memory at `data` is left alone. Offsets are in the device's arena. */
+  int32_t (*reserve_device_arena)(void *context, int64_t bytes);
+  int32_t (*upload)(void *context, int64_t offset, const void *data, int64_t bytes);
+  int32_t (*download)(void *context, int64_t offset, void *data, int64_t bytes);
+  int32_t (*dispatch)(void *context, const tin_abi_dispatch *dispatch);
+  int32_t (*synchronize)(void *context);
 } tin_abi_host;
 
 typedef struct tin_abi_call {
