@@ -32,10 +32,7 @@ Value foldParameter(GraphBuilder &graph, DequantizeOp op) {
 void makeActivationsUnsigned(func::FuncOp function) {
   Unsigner unsign;
   for (DequantizeOp op : llvm::to_vector(function.getOps<DequantizeOp>())) {
-    Operation *source = op.getInput().getDefiningOp();
-    while (source && isView(source))
-      source = source->getOperand(0).getDefiningOp();
-    if (!isWidening(op) || isa_and_present<ConstantOp>(source))
+    if (!isWidening(op) || isConstantView(op.getInput().getDefiningOp()))
       continue;
     op.getInputMutable().assign(unsign(op.getInput()));
     op.getZeroPointMutable().assign(unsign(op.getZeroPoint()));

@@ -76,7 +76,7 @@ private:
 
     SmallVector<Location> covered;
     for (Operation *op : ops)
-      if (!isa<ConstantOp>(op))
+      if (!isConstantView(op))
         covered.push_back(op->getLoc());
     Location location = covered.empty() ? result.getLoc() : builder.getFusedLoc(covered);
     auto inputs = llvm::map_to_vector(

@@ -24,6 +24,12 @@ bool isView(Operation *op) { return isPermutingView(op) || isa<BroadcastOp, Slic
 
 bool isPermutingView(Operation *op) { return isa<ReshapeOp, TransposeOp>(op); }
 
+bool isConstantView(Operation *op) {
+  while (op && isView(op))
+    op = op->getOperand(0).getDefiningOp();
+  return isa_and_present<ConstantOp>(op);
+}
+
 bool isDepthwise(ConvOp conv) {
   Shape weight = shapeOf(conv.getWeight());
   return conv.getGroups() > 1 && weight[0] == int64_t(conv.getGroups()) && weight[1] == 1;

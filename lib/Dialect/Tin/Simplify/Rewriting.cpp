@@ -1,6 +1,8 @@
 // What the simplifying passes share.
 #include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 
+#include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -70,8 +72,11 @@ private:
     if (!replacement)
       return false;
     SmallVector<Operation *> replaced = replacedOps(op, replacement);
-    Location location = rewriter.getFusedLoc(
-        llvm::map_to_vector(llvm::reverse(replaced), [](Operation *old) { return old->getLoc(); }));
+    SmallVector<Location> names;
+    for (Operation *old : llvm::reverse(replaced))
+      if (old == op || !isConstantView(old))
+        names.push_back(old->getLoc());
+    Location location = rewriter.getFusedLoc(names);
     for (Operation *made : llvm::reverse(built)) {
       made->setLoc(location);
       rewriter.getListener()->notifyOperationInserted(made, {});

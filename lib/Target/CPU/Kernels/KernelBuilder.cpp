@@ -3,7 +3,6 @@
 
 #include "ByteInstructions.h"
 
-#include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 #include "tinsmith/abi.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -187,8 +186,7 @@ Value KernelBuilder::multiplyAdd(Value x, Value y, Value sum) {
   return LLVM::FMulAddOp::create(b, x, y, sum);
 }
 
-Value KernelBuilder::combineLanes(ReduceKind kind, Value vector, Type element) {
-  ScalarMath m(b, element);
+Value KernelBuilder::combineLanes(Value vector, function_ref<Value(Value, Value)> combine) {
   for (int64_t half = cast<VectorType>(vector.getType()).getNumElements() / 2; half > 0;
        half /= 2) {
     auto part = [&](int64_t first) {
@@ -196,7 +194,7 @@ Value KernelBuilder::combineLanes(ReduceKind kind, Value vector, Type element) {
                                        llvm::to_vector(llvm::seq(first, first + half)));
     };
     Value low = part(0);
-    vector = m.combine(kind, low, part(half));
+    vector = combine(low, part(half));
   }
   return vector::ExtractOp::create(b, vector, int64_t(0));
 }

@@ -72,7 +72,8 @@ public:
   void prefetch(mlir::Value pointer, const Dim &bytes);
   mlir::Value multiplyAdd(mlir::Value x, mlir::Value y, mlir::Value sum);
   /// The reduction of a vector's lanes.
-  mlir::Value combineLanes(tin::ReduceKind kind, mlir::Value vector, mlir::Type element);
+  mlir::Value combineLanes(mlir::Value vector,
+                           llvm::function_ref<mlir::Value(mlir::Value, mlir::Value)> combine);
 
   mlir::Value load(unsigned operand, const Dim &position, mlir::Type element,
                    const Lanes &lanes) override;

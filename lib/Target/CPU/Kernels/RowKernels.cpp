@@ -21,7 +21,8 @@ public:
         element(elementTypeOf(anchor->getOperand(0))), m(builder.b, element) {
     // Several vectors at once, since each addition waits for the one before it.
     int64_t lanes = builder.target.floatLanes();
-    width = estimate(length()) >= 8 * lanes ? 2 * lanes : lanes;
+    width = lanes *
+            std::clamp<int64_t>(llvm::bit_floor<uint64_t>(estimate(length()) / (4 * lanes)), 1, 4);
   }
 
   Dim length() const { return product(shape); }
@@ -32,11 +33,23 @@ public:
 
   /// Combines `term` over the row, lane by lane, into `partial`.
   Value accumulate(ReduceKind kind, Value partial, Term term) {
-    auto step = [&](const Dim &position, const Lanes &lanes, ValueRange total) {
-      Value next = m.combine(kind, total[0], term(position, lanes));
-      return Values{lanes.isFull() ? next : m.select(loops.activeMask(lanes), next, total[0])};
+    // NaNs are gathered apart, so that each step waits for a single instruction.
+    bool tracksNan = m.isFloat() && (kind == ReduceKind::Max || kind == ReduceKind::Min);
+    auto step = [&](const Dim &position, const Lanes &lanes, ValueRange totals) {
+      Value x = term(position, lanes);
+      if (!lanes.isFull())
+        x = m.select(loops.activeMask(lanes), x, identity(kind));
+      if (!tracksNan)
+        return Values{m.combine(kind, totals[0], x)};
+      return Values{extremum(kind, totals[0], x), m.select(m.isNan(x), x, totals[1])};
     };
-    return loops.vectorLoop(length(), width, partial, step)[0];
+    Values totals = loops.vectorLoop(length(), width, Values(1 + tracksNan, partial), step);
+    return tracksNan ? m.combine(kind, totals[0], totals[1]) : totals[0];
+  }
+
+  /// `total`, where `x` is NaN.
+  Value extremum(ReduceKind kind, Value total, Value x) {
+    return m.select(kind == ReduceKind::Max ? m.less(total, x) : m.less(x, total), x, total);
   }
 
   Value identity(ReduceKind kind) {
@@ -44,15 +57,23 @@ public:
   }
 
   Value reduce(ReduceKind kind, Term term) {
-    Value total = builder.combineLanes(kind, accumulate(kind, identity(kind), term), element);
+    Value total = builder.combineLanes(accumulate(kind, identity(kind), term),
+                                       [&](Value x, Value y) { return m.combine(kind, x, y); });
     return kind == ReduceKind::Mean ? emitMean(loops, total, length(), element, {}) : total;
   }
 
   void softmax(bool log) {
     reserveCopy();
-    Value largest = reduce(ReduceKind::Max, [&](const Dim &position, const Lanes &lanes) {
-      return keep(input(position, lanes), position, lanes);
-    });
+    // A NaN spoils the sum, so the maximum may pass over it.
+    auto larger = [&](Value x, Value y) { return extremum(ReduceKind::Max, x, y); };
+    Value lowest = identity(ReduceKind::Max);
+    Values partial = loops.vectorLoop(
+        length(), width, lowest, [&](const Dim &position, const Lanes &lanes, ValueRange total) {
+          Value x = keep(input(position, lanes), position, lanes);
+          return Values{
+              larger(total[0], lanes.isFull() ? x : m.select(loops.activeMask(lanes), x, lowest))};
+        });
+    Value largest = builder.combineLanes(partial[0], larger);
     Value sum = reduce(ReduceKind::Sum, [&](const Dim &position, const Lanes &lanes) {
       Value shifted = m.sub(kept(position, lanes), loops.splat(largest, lanes));
       Value power = math::ExpOp::create(m.b, shifted);
@@ -192,8 +213,9 @@ bool tryRowReduction(KernelBuilder &builder, Operation *anchor) {
         return row.input(position, lanes);
       })};
     };
-    Value total =
-        builder.combineLanes(kind, builder.loops.nest(outerReduced, start, addRow)[0], element);
+    Value total = builder.combineLanes(
+        builder.loops.nest(outerReduced, start, addRow)[0],
+        [&](Value x, Value y) { return ScalarMath(builder.b, element).combine(kind, x, y); });
     if (kind == ReduceKind::Mean)
       total = emitMean(builder.loops, total, count, element, {});
     builder.emitter.finish(reduce, total, index, {});

@@ -14,6 +14,8 @@ bool isAnchor(mlir::Operation *op);
 bool isView(mlir::Operation *op);
 /// A view that reads each element exactly once, so that its index map can be inverted.
 bool isPermutingView(mlir::Operation *op);
+/// A constant or a view of one. Layers share these, so their locations say nothing about any.
+bool isConstantView(mlir::Operation *op);
 /// Each channel is convolved alone, into one channel.
 bool isDepthwise(ConvOp conv);
 /// Whether a tensor's elements are 8-bit integers.
