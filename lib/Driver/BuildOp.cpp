@@ -30,7 +30,7 @@ Shape withLastOf(Shape shape, Value other) {
   return shape;
 }
 
-Shape windowed(Shape shape, const Window &window, std::optional<Dim> channels) {
+Shape windowed(Shape shape, const Window &window, const std::optional<Dim> &channels) {
   size_t size = window.size();
   if (shape.size() != size + 2 ||
       !llvm::all_equal({size, window.strides.size(), window.dilations.size(), window.padsLow.size(),

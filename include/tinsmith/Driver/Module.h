@@ -21,7 +21,7 @@ class Module {
 public:
   /// An empty module in a context of its own. Messages call it `name`.
   explicit Module(std::string name);
-  Module(Module &&other) = default;
+  Module(Module &&other) noexcept = default;
   /// Takes the other's ops, and destroys its own.
   Module &operator=(Module other);
   ~Module();
