@@ -10,24 +10,10 @@ import tinsmith
 from rich.console import Console
 
 from bench import report
-from bench.models import MODELS, Model
+from bench.models import MODELS, parse_models
 from bench.peers import PEERS
 from bench.results import TINSMITH, Result
 from bench.runner import Settings, benchmark
-
-
-def _models(text: str) -> list[Model]:
-    models = []
-    for name in text.split(","):
-        if name in MODELS:
-            models.append(MODELS[name])
-        elif Path(name).is_file():
-            models.append(Model(Path(name).stem, Path(name).absolute()))
-        else:
-            raise argparse.ArgumentTypeError(
-                f"{name!r} is neither a file nor one of {', '.join(MODELS)}"
-            )
-    return models
 
 
 def _count(text: str) -> int:
@@ -51,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add(
         "--models",
-        type=_models,
+        type=parse_models,
         default=list(MODELS.values()),
         metavar="A,B",
         help=f"ONNX files, or names from the set (default: {', '.join(MODELS)})",

@@ -51,6 +51,19 @@ def model_path(model: Model, export_python: Path | None = None) -> Path:
     return path
 
 
+def simplifier_packages() -> Path:
+    """A folder with onnxsim and onnxslim, apart from the environment, whose versions are pinned."""
+    requirements = Path(__file__).parents[1] / "requirements-bench.txt"
+    folder = cache_folder() / "simplifiers"
+    stamp = folder / requirements.name
+    if not stamp.exists() or stamp.read_text() != requirements.read_text():
+        shutil.rmtree(folder, ignore_errors=True)
+        install = [sys.executable, "-m", "pip", "install", "--no-deps"]
+        _run(f"installing the peers in {folder}", [*install, "-t", folder, "-r", requirements])
+        shutil.copyfile(requirements, stamp)
+    return folder
+
+
 def _download(source: Published, destination: Path) -> None:
     print(f"Downloading {source.repository}", file=sys.stderr)
     try:

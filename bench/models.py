@@ -1,5 +1,6 @@
 """The benchmark set: where each model comes from and the sizes at which it runs."""
 
+import argparse
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -32,6 +33,11 @@ class Model:
     # Checked besides the timed sizes; if there are none, twice the timed sizes are.
     checked_at: tuple[Sizes, ...] = ()
 
+    def cases(self, timed: Sizes) -> list[Sizes]:
+        """The sizes to check at. `timed` has every symbolic dimension."""
+        cases = list(self.checked_at) or [{name: 2 * size for name, size in timed.items()}]
+        return cases if timed in cases else [*cases, timed]
+
 
 _SET = (
     Model("resnet18", Exported("timm", "timm/resnet18.a1_in1k")),
@@ -54,3 +60,18 @@ _SET = (
     Model("shufflenet-v2", Exported("torchvision", "shufflenet_v2_x1_0")),
 )
 MODELS = {model.name: model for model in _SET}
+
+
+def parse_models(text: str) -> list[Model]:
+    """Reads the value of --models."""
+    models = []
+    for name in text.split(","):
+        if name in MODELS:
+            models.append(MODELS[name])
+        elif Path(name).is_file():
+            models.append(Model(Path(name).stem, Path(name).absolute()))
+        else:
+            raise argparse.ArgumentTypeError(
+                f"{name!r} is neither a file nor one of {', '.join(MODELS)}"
+            )
+    return models

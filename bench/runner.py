@@ -54,16 +54,12 @@ def _check(
     model: Model, path: Path, signature: inputs.Signature, runners: dict[int, Runner]
 ) -> list[Check]:
     oracle = load_oracle(path)
-    timed = inputs.choose_sizes(signature, model.timed_at)
-    cases = [dict(sizes) for sizes in model.checked_at] or [{k: 2 * v for k, v in timed.items()}]
-    if timed not in cases:
-        cases.append(timed)
     checks = []
-    for sizes in cases:
+    for sizes in model.cases(inputs.choose_sizes(signature, model.timed_at)):
         feed = inputs.generate(signature, sizes)
         expected = oracle(feed)
         for threads, runner in runners.items():
-            checks.append(Check(sizes, threads, accuracy.worst_error(runner(feed), expected)))
+            checks.append(Check(dict(sizes), threads, accuracy.worst_error(runner(feed), expected)))
     return checks
 
 

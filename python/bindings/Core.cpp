@@ -5,6 +5,7 @@
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 #include "tinsmith/Driver/BuildOp.h"
 #include "tinsmith/Driver/Compile.h"
+#include "tinsmith/Driver/Export.h"
 #include "tinsmith/Driver/Signature.h"
 
 #include "mlir/Pass/PassRegistry.h"
@@ -28,10 +29,13 @@ auto withoutGil(Action action) {
 /// `bytes` are the model, or else `name` is its path.
 GraphPointer import(const std::string &name, const std::optional<py::bytes> &bytes, Shapes shapes,
                     const std::map<std::string, py::object> &constants,
-                    std::vector<std::string> outputs, bool keepUnknownOps) {
+                    std::vector<std::string> outputs, bool keepUnknownOps, bool forExport,
+                    std::optional<int64_t> opset) {
   Module module(name);
   std::set<std::string> inputsToPin;
   ImportOptions options{std::move(shapes), {}, &inputsToPin, std::move(outputs), keepUnknownOps};
+  if (forExport)
+    check(prepareForExport(options, opset));
   for (const auto &[input, value] : constants)
     options.constants[input] =
         toArray(toDenseArray(value, "input '" + input + "'"), module.context());
@@ -185,6 +189,36 @@ py::object compileGraph(Graph &graph, std::string target, std::string triple, st
   return toArtifact(check(shared ? action() : withoutGil(action)));
 }
 
+py::bytes toOnnx(Graph &graph, std::optional<int64_t> opset) {
+  OnnxModel model = check(exportOnnx(graph.module(), opset));
+  if (model.byteSize() > kLargestOnnxFile)
+    raise(graph.module().name() + ": the model exceeds 2 GB; write it to a file with save_onnx");
+  std::string bytes;
+  bytes.reserve(model.byteSize());
+  llvm::raw_string_ostream stream(bytes);
+  model.write(stream);
+  return bytes;
+}
+
+py::dict toDict(const NodeCounts &counts) {
+  py::dict result;
+  for (const auto &[opType, count] : counts)
+    result[toText(opType)] = count;
+  return result;
+}
+
+py::tuple saveAsOnnx(Graph &graph, const std::string &path, std::optional<int64_t> opset,
+                     uint64_t largestFile) {
+  OnnxModel model = check(exportOnnx(graph.module(), opset));
+  bool isSplit = check(saveOnnx(model, path, largestFile));
+  return py::make_tuple(model.opset(), toDict(model.nodeCounts()), isSplit);
+}
+
+py::tuple survey(const std::string &path) {
+  OnnxSurvey found = check(surveyOnnxFile(path));
+  return py::make_tuple(found.opset, toDict(found.nodeCounts), toTexts(found.dataFiles));
+}
+
 void runPasses(Graph &graph, const std::string &pipeline) {
   Module &module = graph.module();
   graph.change([&] { check(module.runPasses(pipeline)); });
@@ -232,6 +266,8 @@ void bindGraph(py::module_ &core) {
       .def("add_output", addNamedOutput)
       .def("build", build)
       .def("interpret", interpret)
+      .def("to_onnx", toOnnx)
+      .def("save_onnx", saveAsOnnx)
       .def("compile", compileGraph);
 }
 
@@ -252,6 +288,7 @@ PYBIND11_MODULE(_core, core) {
   core.def("is_data_file_of", [](const std::string &file, const std::string &model) {
     return tinsmith::isDataFileOf(file, model);
   });
+  core.def("survey_onnx", survey);
   bindOps(core);
   bindGraph(core);
   bindSessions(core);

@@ -9,7 +9,8 @@ from tinsmith._core import Op, Value
 from tinsmith.builder import Builder
 from tinsmith.compiler import compile
 from tinsmith.errors import ConstantsNeededError, ErasedError, Error
-from tinsmith.module import Module, load, parse
+from tinsmith.module import Module, SavedOnnx, load, parse
+from tinsmith.optimizer import optimize
 from tinsmith.passes import Pass, module_pass
 from tinsmith.patterns import pattern
 from tinsmith.runtime import Artifact, Session
@@ -25,11 +26,13 @@ __all__ = [
     "Module",
     "Op",
     "Pass",
+    "SavedOnnx",
     "Session",
     "Value",
     "compile",
     "load",
     "module_pass",
+    "optimize",
     "parse",
     "pattern",
 ]

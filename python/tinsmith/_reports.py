@@ -14,7 +14,7 @@ from tinsmith._arrays import Array
 from tinsmith._benchmark import Benchmark
 from tinsmith._core import Value
 from tinsmith.errors import Error
-from tinsmith.module import Module
+from tinsmith.module import Module, SavedOnnx
 from tinsmith.runtime import ArtifactInfo, TensorInfo
 
 # Names come from the model, so nothing in them is markup. Only a terminal needs lines to be folded.
@@ -97,6 +97,30 @@ def show_compiled(path: Path, info: ArtifactInfo, seconds: float) -> None:
         f"kernels: {len(info['kernels'])}, arena: {_arena(info)}",
         soft_wrap=True,
     )
+
+
+def show_optimized(
+    opset: int, nodes: Mapping[str, int], files: Sequence[Path], output: Path, saved: SavedOnnx
+) -> None:
+    """The first three arguments describe the original."""
+    written = [output, *filter(None, [saved.data_file])]
+    sizes = [
+        sum(path.stat().st_size for path in side if path.exists()) for side in (files, written)
+    ]
+    show_table(
+        ["op", ">before", ">after"],
+        [
+            *(
+                (op, nodes.get(op, 0), saved.nodes.get(op, 0))
+                for op in sorted({*nodes, *saved.nodes})
+            ),
+            ("", "", ""),
+            ("nodes", sum(nodes.values()), sum(saved.nodes.values())),
+            ("size", *map(decimal, sizes)),
+            ("opset", opset, saved.opset),
+        ],
+    )
+    _console.print(f"\nWrote {' and '.join(map(str, written))}", soft_wrap=True)
 
 
 def show_arrays(arrays: Mapping[str, Array]) -> None:

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import tinsmith
-from tinsmith import _benchmark, _files, _reports
+from tinsmith import _benchmark, _core, _files, _reports
 
 app = typer.Typer(
     help="Compiles ONNX models ahead of time to native code, and runs them.",
@@ -81,6 +81,25 @@ def compile_model(
     artifact = tinsmith.compile(model, target, triple=triple, cpu=cpu, shapes=shapes, tuned=tuned)
     artifact.save(output)
     _reports.show_compiled(output, artifact.info(), time.perf_counter() - start)
+
+
+@app.command()
+def optimize(
+    model: OnnxModel,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .onnx file to write.")],
+    opset: Annotated[
+        int | None, typer.Option(help="The opset to write.  [default: the model's own]")
+    ] = None,
+    shape: Shapes = None,
+) -> None:
+    """Simplify an ONNX model, and write it as ONNX again."""
+    shapes = read_shapes(shape)
+    for path in (output, Path(f"{output}.data")):
+        check_output(path, [model])
+    own_opset, nodes, data_names = _core.survey_onnx(os.fsencode(model))
+    files = [model, *(model.parent / name for name in data_names)]
+    saved = tinsmith.optimize(model, opset=opset, shapes=shapes).save_onnx(output)
+    _reports.show_optimized(own_opset, nodes, files, output, saved)
 
 
 @app.command()

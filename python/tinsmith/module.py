@@ -5,7 +5,8 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Protocol, TypeAlias
+from pathlib import Path
+from typing import NamedTuple, Protocol, TypeAlias
 
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -25,6 +26,19 @@ class ModelProto(Protocol):
 Source: TypeAlias = str | os.PathLike[str] | bytes | ModelProto
 Shapes: TypeAlias = Mapping[str, Sequence[int]]
 Shape: TypeAlias = Sequence[int | str]
+
+# Protobuf, and so any reader of ONNX, takes no larger message.
+_LARGEST_ONNX_FILE = 2**31 - 1
+
+
+class SavedOnnx(NamedTuple):
+    """What `Module.save_onnx` wrote."""
+
+    opset: int
+    #: The number of nodes of each operator.
+    nodes: dict[str, int]
+    #: The file with the weights, if they are not in the model's own.
+    data_file: Path | None
 
 
 class Module:
@@ -121,6 +135,25 @@ class Module:
         """The outputs in order, from the plain interpreter: slow, and the meaning of every op."""
         return self._graph.interpret(dict(feeds))
 
+    def to_onnx(self, *, opset: int | None = None) -> bytes:
+        """The module as a serialised ONNX model of up to 2 GB, by default at its own opset."""
+        return self._graph.to_onnx(_opset(opset))
+
+    def save_onnx(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        opset: int | None = None,
+        external_data_above: int = _LARGEST_ONNX_FILE,
+    ) -> SavedOnnx:
+        """Writes the module as an ONNX model, whole or not at all.
+
+        A model of more bytes than `external_data_above` keeps its weights in `path` + ".data".
+        """
+        limit = min(max(external_data_above, 0), _LARGEST_ONNX_FILE)
+        written, nodes, is_split = self._graph.save_onnx(os.fsencode(path), _opset(opset), limit)
+        return SavedOnnx(written, nodes, Path(f"{os.fspath(path)}.data") if is_split else None)
+
     def to_text(self, *, resumable: bool = False) -> str:
         """The module as MLIR. Only `resumable` text has the weights that `parse` needs."""
         return self._graph.print(resumable)
@@ -152,6 +185,18 @@ def load(
     to return instead of the model's own; nodes that they do not need may be unsupported.
     `keep_unknown_ops` makes a `tin.opaque` of each unsupported node, for a pass to replace.
     """
+    return _import(source, shapes, constants, outputs, keep_unknown_ops)
+
+
+def _import(
+    source: Source,
+    shapes: Shapes | None,
+    constants: Mapping[str, ArrayLike] | None,
+    outputs: Sequence[str],
+    keep_unknown_ops: bool,
+    for_export: bool = False,
+    opset: int | None = None,
+) -> Module:
     if isinstance(source, str | os.PathLike):
         name, data = os.fsencode(source), None
     elif isinstance(source, bytes | bytearray | memoryview):
@@ -163,7 +208,14 @@ def load(
     fixed = {key: _fixed_shape(key, shape) for key, shape in (shapes or {}).items()}
     return Module._of(
         _core.Graph.import_onnx(
-            name, data, fixed, dict(constants or {}), _names(outputs), keep_unknown_ops
+            name,
+            data,
+            fixed,
+            dict(constants or {}),
+            _names(outputs),
+            keep_unknown_ops,
+            for_export,
+            _opset(opset),
         )
     )
 
@@ -182,6 +234,12 @@ def _fixed_shape(name: str, shape: Sequence[int]) -> list[int]:
     if not all(0 <= extent < 2**63 for extent in extents):
         raise Error(complaint)
     return extents
+
+
+def _opset(opset: int | None) -> int | None:
+    if opset is not None and not (isinstance(opset, int) and abs(opset) < 2**31):
+        raise Error(f"an opset is a number such as 17, not {opset!r}")
+    return opset
 
 
 def _names(names: Sequence[str]) -> list[str]:

@@ -2,6 +2,7 @@
 #include "tinsmith/Conversion/ONNX/DataFiles.h"
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
 #include "tinsmith/Driver/Compile.h"
+#include "tinsmith/Driver/Export.h"
 #include "tinsmith/Driver/Files.h"
 
 #include "mlir/IR/AsmState.h"
@@ -20,7 +21,7 @@ namespace cl = llvm::cl;
 namespace {
 
 enum ExitCode { kSuccess, kBadInput, kBadUsage };
-enum class Emit { IR, Artifact, Code, Assembly };
+enum class Emit { IR, Artifact, Code, Assembly, Onnx, OnnxText };
 
 struct PhaseOption : cl::opt<Phase> {
   PhaseOption(StringRef name, StringRef description) : cl::opt<Phase>(name, cl::desc(description)) {
@@ -45,7 +46,11 @@ struct Options {
                      cl::values(clEnumValN(Emit::IR, "ir", "The module (default)"),
                                 clEnumValN(Emit::Artifact, "artifact", "A .tin file"),
                                 clEnumValN(Emit::Code, "code", "The generated kernels, as MLIR"),
-                                clEnumValN(Emit::Assembly, "assembly", "The machine code"))};
+                                clEnumValN(Emit::Assembly, "assembly", "The machine code"),
+                                clEnumValN(Emit::Onnx, "onnx", "An ONNX model"),
+                                clEnumValN(Emit::OnnxText, "onnx-text",
+                                           "An ONNX model as text, without large weights"))};
+  cl::opt<int64_t> opset{"opset", cl::desc("The opset to write (default: the model's own)")};
   cl::opt<bool> resumable{
       "resumable",
       cl::desc("Print weights and locations too (the default with -o or --stop-after)")};
@@ -65,6 +70,10 @@ struct Options {
   bool readsOnnx() const {
     StringRef extension = llvm::sys::path::extension(input);
     return extension.equals_insensitive(".onnx") || extension.equals_insensitive(".onnxtxt");
+  }
+  bool writesOnnx() const { return emit == Emit::Onnx || emit == Emit::OnnxText; }
+  std::optional<int64_t> wantedOpset() const {
+    return opset.getNumOccurrences() ? std::optional<int64_t>(opset) : std::nullopt;
   }
   Phase lastPhase() const {
     if (stopAfter.getNumOccurrences())
@@ -114,7 +123,15 @@ llvm::Error checkUsage(const Options &options, ImportOptions &import) {
     if (llvm::Error error = readShape(shape, import))
       return error;
   import.keepUnknownOps = options.keepUnknownOps;
+  if (options.writesOnnx())
+    if (llvm::Error error = prepareForExport(import, options.wantedOpset()))
+      return error;
   const std::pair<bool, const char *> conflicts[] = {
+      {options.wantedOpset() && !options.writesOnnx(), "--opset only goes with --emit=onnx"},
+      {options.emit == Emit::Onnx && (options.output == "-" || options.splitInput),
+       "--emit=onnx needs -o FILE, and a single module"},
+      {options.emit == Emit::Onnx && isDataFileOf(onnxDataPath(options.output), options.input),
+       "the weights of -o would replace a data file of the input"},
       {!options.readsOnnx() && (!options.shapes.empty() || options.keepUnknownOps),
        "--shape and --keep-unknown-ops need an .onnx or .onnxtxt file"},
       {options.readsOnnx() && (options.splitInput || options.verifyDiagnostics),
@@ -158,7 +175,21 @@ llvm::Error transform(Module &module, const Options &options, Phase last) {
   return error;
 }
 
+llvm::Error emitOnnx(Module &module, const Options &options, raw_ostream &stream) {
+  if (llvm::Error error = transform(module, options, options.lastPhase()))
+    return error;
+  llvm::Expected<OnnxModel> model = exportOnnx(module, options.wantedOpset());
+  if (!model)
+    return model.takeError();
+  if (options.emit == Emit::Onnx)
+    return saveOnnx(*model, options.output).takeError();
+  model->print(stream);
+  return llvm::Error::success();
+}
+
 llvm::Error process(Module module, const Options &options, raw_ostream &stream) {
+  if (options.writesOnnx())
+    return emitOnnx(module, options, stream);
   bool generatesCode = options.emit != Emit::IR;
   if (llvm::Error error = generatesCode ? checkRunnable(module) : llvm::Error::success())
     return error;
@@ -253,9 +284,12 @@ int main(int argc, char **argv) {
   unregisterOptions();
   options.input.removeArgument();
 
-  llvm::Error error = writeFile(options.output, [&](raw_ostream &stream) {
+  auto write = [&](raw_ostream &stream) {
     return options.readsOnnx() ? processOnnx(options, import, stream)
                                : processText(options, stream);
-  });
+  };
+  // An ONNX model may be two files, which it writes by itself.
+  llvm::Error error =
+      options.emit == Emit::Onnx ? write(llvm::nulls()) : writeFile(options.output, write);
   return report(std::move(error)) ? kSuccess : kBadInput;
 }

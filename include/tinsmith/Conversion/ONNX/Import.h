@@ -2,10 +2,12 @@
 #pragma once
 
 #include "tinsmith/Dialect/Tin/IR/Array.h"
+#include "tinsmith/Dialect/Tin/IR/TinOps.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
 
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -32,10 +34,18 @@ struct ImportOptions {
   /// the serialised node hold their own data, and an initializer of a type that tin lacks becomes
   /// an opaque Constant node. The module gets `kOnnxModelAttr`.
   bool keepUnknownOps = false;
+  /// With `keepUnknownOps`, says whether a node that was imported as `ops` is to stay `whole`
+  /// instead. Such an opaque op has the exact types. `opset` is the model's.
+  std::function<bool(tin::OpaqueOp whole, llvm::ArrayRef<mlir::Operation *> ops, int64_t opset)>
+      keepsWhole;
+  /// For `kOpsetAttr`, where it is not the model's own.
+  std::optional<int64_t> exportOpset;
 };
 
 /// On a module: the serialised ModelProto, without its graph's nodes, initializers and value_info.
 constexpr llvm::StringLiteral kOnnxModelAttr = "onnx.model";
+/// On a module: the opset at which it is exported, unless another is asked for.
+constexpr llvm::StringLiteral kOpsetAttr = "onnx.opset";
 /// On a `tin.opaque`: an array of strings, the names by which subgraphs know its last operands.
 constexpr llvm::StringLiteral kCapturesAttr = "onnx.captures";
 

@@ -3,7 +3,6 @@
 
 #include "tinsmith/Conversion/ONNX/ModelFile.h"
 
-#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
@@ -12,7 +11,7 @@ using namespace llvm;
 namespace tinsmith {
 namespace {
 
-struct Locations : StringSet<> {
+struct Locations : std::set<std::string> {
   void add(const onnx::TensorProto &tensor) {
     for (const onnx::StringStringEntryProto &entry : tensor.external_data())
       if (entry.key() == "location")
@@ -41,18 +40,23 @@ struct Locations : StringSet<> {
 
 } // namespace
 
+std::set<std::string> dataFilesOf(const onnx::ModelProto &model) {
+  Locations locations;
+  locations.add(model.graph());
+  locations.addEach(model.functions());
+  return locations;
+}
+
 bool isDataFileOf(StringRef file, StringRef model) {
   if (!sys::fs::is_regular_file(file) || !sys::fs::is_regular_file(model))
     return false;
-  Locations locations;
+  std::set<std::string> locations;
   try {
-    onnx::ModelProto proto = readModel(model);
-    locations.add(proto.graph());
-    locations.addEach(proto.functions());
+    locations = dataFilesOf(readModel(model));
   } catch (const std::exception &) {
     return false;
   }
-  return any_of(locations.keys(), [&](StringRef location) {
+  return any_of(locations, [&](StringRef location) {
     SmallString<128> path = sys::path::parent_path(model);
     sys::path::append(path, location);
     return sys::fs::equivalent(path, file);

@@ -106,7 +106,8 @@ OwningOpRef<ModuleOp> GraphImporter::importModel(ArrayRef<StringRef> outputs) {
       llvm::map_to_vector(outputs, [&](StringRef name) { return nameAttribute(builder, name); }));
 
   for (Operation &op : llvm::make_early_inc_range(llvm::drop_begin(llvm::reverse(*body)))) {
-    if (op.use_empty())
+    // An opaque op may be all that defines a dimension.
+    if (op.use_empty() && !(isForExport() && isa<OpaqueOp>(op)))
       op.erase();
     else if (op.getNumResults() == 1 && names.contains(op.getResult(0)))
       op.setLoc(withTensorNames(op.getLoc(), names[op.getResult(0)]));
@@ -168,6 +169,7 @@ void GraphImporter::importNode(const onnx::NodeProto &proto, Scope &scope) {
     checkElementTypes(*schema, inputs);
   }
   examineNewOps();
+  Operation *previous = lastExamined;
 
   Node node(*this, scope, proto, schema, opset, inputs);
   Results results = function ? importCall(node, *function) : entry->import(node);
@@ -175,6 +177,8 @@ void GraphImporter::importNode(const onnx::NodeProto &proto, Scope &scope) {
   for (size_t i = 0; i < node.outputCount(); ++i)
     expect(!node.hasOutput(i) || (i < results.size() && results[i]), "output ", i, " ('",
            proto.output(i), "') is not supported");
+  if (isForExport() && &scope.opsets == &model.opsets && keepWhole(proto, scope, previous, results))
+    return;
   for (auto [name, result] : llvm::zip(proto.output(), results))
     if (!name.empty())
       define(name, replaceIfKnown(result), scope);

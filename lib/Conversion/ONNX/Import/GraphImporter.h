@@ -38,6 +38,7 @@ public:
   /// Inlines a subgraph or a function's body.
   Results importNested(const Nodes &nodes, llvm::ArrayRef<llvm::StringRef> outputs, Scope &scope);
   [[noreturn]] void refuseRunTimeOperand(mlir::Value operand, llvm::StringRef what) const;
+  bool isForExport() const { return bool(options.keepsWhole); }
 
   Model &model;
   Facts &facts;
@@ -52,6 +53,11 @@ private:
   void importTopNode(const onnx::NodeProto &proto, Scope &scope);
   void importNode(const onnx::NodeProto &proto, Scope &scope);
   void importOpaque(const onnx::NodeProto &proto, Scope &scope);
+  tin::OpaqueOp makeOpaque(const onnx::NodeProto &proto, Scope &scope, mlir::TypeRange types);
+  void defineOutputs(const onnx::NodeProto &proto, tin::OpaqueOp op, Scope &scope);
+  /// Offers the options an opaque op in place of `results`, which the ops after `previous` compute.
+  bool keepWhole(const onnx::NodeProto &proto, Scope &scope, mlir::Operation *previous,
+                 const Results &results);
   mlir::Value lookUp(llvm::StringRef name, Scope &scope);
   mlir::Value importWeight(onnx::TensorProto &tensor);
   mlir::Value withPlainShape(mlir::Value value);

@@ -112,6 +112,8 @@ OwningOpRef<ModuleOp> importModel(Model &model, const ImportOptions &options, Lo
     return nullptr;
   Builder builder(location.getContext());
   module.get()->setAttr(tin::TinDialect::kMetadataAttr, metadataOf(model.proto, builder));
+  module.get()->setAttr(
+      kOpsetAttr, builder.getI64IntegerAttr(options.exportOpset.value_or(model.opsets.lookup(""))));
   if (options.keepUnknownOps)
     module.get()->setAttr(kOnnxModelAttr, builder.getStringAttr(skeleton));
   return succeeded(verify(*module)) ? std::move(module) : nullptr;

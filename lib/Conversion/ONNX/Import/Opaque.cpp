@@ -11,6 +11,8 @@ using namespace tinsmith::tin;
 namespace tinsmith::importer {
 namespace {
 
+bool isGiven(const std::string &name) { return !name.empty(); }
+
 OpaqueOp createOpaque(OpBuilder &builder, Location location, onnx::NodeProto node,
                       ExternalData &external, ValueRange operands, TypeRange results) {
   external.embed(node);
@@ -84,26 +86,56 @@ Value GraphImporter::importWeight(onnx::TensorProto &tensor) {
       .getResult(0);
 }
 
-void GraphImporter::importOpaque(const onnx::NodeProto &proto, Scope &scope) {
-  auto isGiven = [](const std::string &name) { return !name.empty(); };
+OpaqueOp GraphImporter::makeOpaque(const onnx::NodeProto &proto, Scope &scope, TypeRange types) {
   SmallVector<Value> operands;
   for (StringRef name : llvm::make_filter_range(proto.input(), isGiven))
     operands.push_back(lookUp(name, scope));
   llvm::SetVector<StringRef> captured = capturedNames(proto);
   for (StringRef name : captured)
     operands.push_back(lookUp(name, scope));
-
-  auto outputs = llvm::make_filter_range(proto.output(), isGiven);
-  SmallVector<Type> types;
-  for (StringRef name : outputs)
-    types.push_back(signature.typeOf(
-        *declaredTypes.try_emplace(name, &onnx::TypeProto::default_instance()).first->second,
-        name));
   OpaqueOp op = createOpaque(builder, location, proto, model.external, operands, types);
   if (!captured.empty())
     op->setAttr(kCapturesAttr, builder.getStrArrayAttr(captured.getArrayRef()));
-  for (auto [name, result] : llvm::zip(outputs, op.getResults()))
+  return op;
+}
+
+void GraphImporter::defineOutputs(const onnx::NodeProto &proto, OpaqueOp op, Scope &scope) {
+  for (auto [name, result] :
+       llvm::zip(llvm::make_filter_range(proto.output(), isGiven), op.getResults()))
     define(name, result, scope);
+}
+
+void GraphImporter::importOpaque(const onnx::NodeProto &proto, Scope &scope) {
+  SmallVector<Type> types;
+  for (StringRef name : llvm::make_filter_range(proto.output(), isGiven))
+    types.push_back(signature.typeOf(
+        *declaredTypes.try_emplace(name, &onnx::TypeProto::default_instance()).first->second,
+        name));
+  defineOutputs(proto, makeOpaque(proto, scope, types), scope);
+}
+
+bool GraphImporter::keepWhole(const onnx::NodeProto &proto, Scope &scope, Operation *previous,
+                              const Results &results) {
+  SmallVector<Type> types;
+  bool isKnown = true;
+  for (auto [name, result] : llvm::zip(proto.output(), results))
+    if (isGiven(name)) {
+      types.push_back(result.getType());
+      isKnown &= result.getDefiningOp<ConstantOp>() || arithmetic.find(result);
+    }
+  // Later nodes may need the value to work out their shapes.
+  if (isKnown)
+    return false;
+  Block *block = builder.getBlock();
+  auto first = previous ? std::next(previous->getIterator()) : block->begin();
+  auto ops = llvm::to_vector(llvm::make_pointer_range(llvm::make_range(first, block->end())));
+  OpaqueOp whole = makeOpaque(proto, scope, types);
+  if (!options.keepsWhole(whole, ops, model.opsets.lookup(""))) {
+    whole.erase();
+    return false;
+  }
+  defineOutputs(proto, whole, scope);
+  return true;
 }
 
 } // namespace tinsmith::importer

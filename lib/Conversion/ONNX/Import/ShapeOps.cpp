@@ -1,4 +1,5 @@
 // Operators that read a shape, or rearrange all of a tensor's elements.
+#include "GraphImporter.h"
 #include "Operators.h"
 
 #include "tinsmith/Conversion/ONNX/Tensors.h"
@@ -78,6 +79,9 @@ Results importSqueeze(Node &n) {
     return dropAxes(n, n.input(0), axes);
   }
   for (auto [axis, extent] : llvm::enumerate(shape)) {
+    // A model that is written back has no check at run time.
+    expect(!n.importer.isForExport() || extent == 1 || n.facts.different(extent, 1),
+           "the result's rank depends on a free extent");
     if (extent == 1)
       axes.push_back(axis);
     else if (!n.facts.different(extent, 1))

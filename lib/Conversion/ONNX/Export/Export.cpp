@@ -1,0 +1,92 @@
+// The exporter's entry points, where refusals become diagnostics.
+#include "tinsmith/Conversion/ONNX/Export.h"
+
+#include "Header.h"
+#include "Writer.h"
+
+#include "tinsmith/Conversion/ONNX/DataFiles.h"
+#include "tinsmith/Conversion/ONNX/ModelFile.h"
+
+using namespace mlir;
+
+namespace tinsmith {
+namespace {
+
+using namespace exporter;
+
+/// For a module that came from no model. It has LayerNormalization, and most runtimes take it.
+constexpr int64_t kDefaultOpset = 17;
+
+int64_t chooseOpset(ModuleOp module, std::optional<int64_t> wanted) {
+  auto own = module->getAttrOfType<IntegerAttr>(kOpsetAttr);
+  int64_t opset = own && own.getInt() > 0 ? std::max(own.getInt(), kOldestOpset) : kDefaultOpset;
+  if (std::optional<std::string> complaint = checkOpset(wanted.value_or(opset)))
+    refuse(*complaint);
+  return wanted.value_or(opset);
+}
+
+std::string portName(Attribute name, StringRef kind, size_t position) {
+  auto text = dyn_cast_if_present<StringAttr>(name);
+  return text && !text.empty() ? text.str() : sentence(kind, position);
+}
+
+/// `location` follows the op that is being written.
+OnnxModel exportFunction(func::FuncOp function, std::optional<int64_t> wanted, Location &location) {
+  constexpr StringLiteral kName = tin::TinDialect::kNameAttr;
+  expect(function.getBody().hasOneBlock(), "the function must have one block");
+  expect(function.getNumResults() > 0, "the module has no outputs");
+  auto module = function->getParentOfType<ModuleOp>();
+  auto contents = std::make_shared<OnnxModel::Contents>();
+  onnx::ModelProto &model = contents->proto = readHeader(module);
+  int64_t opset = contents->opset = chooseOpset(module, wanted);
+  int64_t own = standardOpset(model.opset_import());
+  Writer writer(function.getContext(), opset, own > 0 ? own : opset);
+
+  std::vector<Port> inputs, outputs;
+  for (auto [i, argument] : llvm::enumerate(function.getArguments())) {
+    Tensor tensor = writer.newEdge(argument.getType());
+    inputs.push_back({portName(function.getArgAttr(i, kName), "input", i), tensor});
+    writer.define(argument, tensor);
+    writer.offerDimensions(tensor);
+  }
+  for (Operation &op : function.front().without_terminator()) {
+    location = op.getLoc();
+    writer.write(&op);
+  }
+  writer.origin.clear();
+  for (auto [i, result] : llvm::enumerate(function.front().getTerminator()->getOperands())) {
+    location = result.getLoc();
+    outputs.push_back(
+        {portName(function.getResultAttr(i, kName), "output", i), writer.full(result)});
+  }
+  location = function.getLoc();
+
+  assemble(writer, inputs, outputs, *contents);
+  declarePorts(*model.mutable_graph(), inputs, outputs);
+  declareOpset(model, opset);
+  contents->nodeCounts = countNodes(*model.mutable_graph());
+  return OnnxModel(contents);
+}
+
+} // namespace
+
+FailureOr<OnnxModel> exportOnnx(func::FuncOp function, std::optional<int64_t> opset) {
+  Location location = function.getLoc();
+  try {
+    return exportFunction(function, opset, location);
+  } catch (const Refusal &refusal) {
+    return emitError(location) << StringRef(refusal.what()).str();
+  }
+}
+
+llvm::Expected<OnnxSurvey> surveyOnnxFile(StringRef path) {
+  try {
+    onnx::ModelProto model = readModel(path);
+    return OnnxSurvey{standardOpset(model.opset_import()), countNodes(*model.mutable_graph()),
+                      dataFilesOf(model)};
+  } catch (const std::exception &error) {
+    return llvm::createStringError(path + ": " + error.what());
+  }
+}
+
+} // namespace tinsmith

@@ -1,0 +1,42 @@
+// Folds scales and biases into a ConvTranspose, which stays whole and so is beyond the passes.
+#include "Writer.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::exporter {
+
+Tensor fuseIntoConvTranspose(Writer &w, Value x, const Tensor &factor, const Tensor &offset) {
+  const Node *node = soleProducer<OpaqueOp>(x) ? w.compact(x).from("ConvTranspose") : nullptr;
+  auto isPerChannel = [&](const Tensor &parameter) {
+    return !parameter || (parameter.constant() &&
+                          product(parameter.shape) == withRank(parameter.shape, rankOf(x))[1]);
+  };
+  if (!node || !isPerChannel(factor) || !isPerChannel(offset) ||
+      !llvm::all_of(llvm::drop_begin(node->inputs), [](auto &t) { return !t || t.constant(); }))
+    return {};
+  auto at = [](const Tensor &parameter, int64_t channel, double otherwise) {
+    return parameter ? parameter.constant().getFloat(channel % parameter.constant().size())
+                     : otherwise;
+  };
+  // The weight is `[inputs, outputs / groups, kernel...]`.
+  const Array &old = node->inputs[1].constant();
+  int64_t groups = node->attribute("group") ? node->attribute("group")->i() : 1;
+  int64_t perGroup = old.shape()[1], taps = ShapedType::getNumElements(old.shape().drop_front(2));
+  Array weight(old.shape(), old.elementType()), bias({groups * perGroup}, old.elementType());
+  for (int64_t i = 0; i < weight.size(); ++i) {
+    int64_t channel = i / (weight.size() / groups) * perGroup + i / taps % perGroup;
+    weight.setFloat(i, old.getFloat(i) * at(factor, channel, 1));
+    if (!std::isfinite(weight.getFloat(i)))
+      return {};
+  }
+  Tensor oldBias = node->inputs.size() > 2 ? node->inputs[2] : Tensor();
+  for (int64_t i = 0; i < bias.size(); ++i)
+    bias.setFloat(i, at(oldBias, i, 0) * at(factor, i, 1) + at(offset, i, 0));
+  w.origin = node->origin;
+  Node fused{.proto = node->proto,
+             .inputs = {node->inputs[0], w.constant(weight), w.constant(bias)}};
+  return w.insert(std::move(fused), x.getType()).front();
+}
+
+} // namespace tinsmith::exporter

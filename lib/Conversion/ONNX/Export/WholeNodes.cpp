@@ -1,0 +1,112 @@
+// Chooses the nodes that an import for export keeps whole, since their ops would come back as more.
+#include "Graph.h"
+#include "Versions.h"
+
+#include "tinsmith/Conversion/ONNX/Export.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith {
+namespace {
+
+using namespace exporter;
+
+/// Whether the passes will make a constant of `root`: nothing it needs varies, or grows too large.
+bool willFold(Operation *root) {
+  llvm::SetVector<Operation *> sources;
+  sources.insert(root);
+  int64_t largestConstant = kLargestStoredExpansion, largestResult = 0;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    Operation *op = sources[i];
+    if (isa_and_present<OpaqueOp, DequantizeOp>(op) || !op ||
+        !constantShape(shapeOf(op->getResult(0))))
+      return false;
+    if (auto extents = dyn_cast<ExtentsOp>(op); extents && !constantShape(extents.getValues()))
+      return false;
+    int64_t &largest = isa<ConstantOp>(op) ? largestConstant : largestResult;
+    largest = std::max(largest, *product(shapeOf(op->getResult(0))).constant());
+    for (Value operand : op->getOperands())
+      sources.insert(operand.getDefiningOp());
+  }
+  return largestResult <= largestConstant;
+}
+
+/// Broadcasts are implicit again, and so is a reshape that only spells an extent differently.
+bool costsANode(Operation *op) {
+  if (auto reshape = dyn_cast<ReshapeOp>(op);
+      reshape && rankOf(reshape) == rankOf(reshape.getInput()))
+    return false;
+  return !isa<ConstantOp, ExtentsOp, BroadcastOp>(op) && !op->hasTrait<OpTrait::ZeroResults>() &&
+         !willFold(op);
+}
+
+/// The operators whose several ops the exporter makes one node of again.
+bool isRecognized(const onnx::NodeProto &node, ArrayRef<Operation *> ops) {
+  if (!isStandard(node) || llvm::any_of(ops, llvm::IsaPred<CastOp>))
+    return false;
+  if (node.op_type() == "Gemm")
+    return llvm::all_of(node.attribute(),
+                        [](auto &factor) { return !factor.has_f() || factor.f() == 1; });
+  return llvm::is_contained<StringRef>({"ArgMax", "ArgMin", "Gather", "ReduceMax", "ReduceMean",
+                                        "ReduceMin", "ReduceProd", "ReduceSum", "Split"},
+                                       node.op_type());
+}
+
+/// Slice and Split clamp and round by themselves, which as shape arithmetic takes many nodes.
+bool hasIntricateBounds(Operation *op) {
+  auto slice = dyn_cast<SliceOp>(op);
+  if (!slice)
+    return false;
+  auto isIntricate = [](const Dim &bound, const Dim &extent) {
+    return !(bound - extent).isConstant() && llvm::any_of(bound.terms(), [](const Dim::Term &term) {
+      return llvm::any_of(term.factors, [](auto &atom) { return !atom->isVariable(); });
+    });
+  };
+  return !llvm::all_of_zip(slice.getStarts(), shapeOf(slice), shapeOf(slice.getInput()),
+                           [&](const Dim &start, const Dim &size, const Dim &extent) {
+                             return !isIntricate(start, extent) &&
+                                    !isIntricate(start + size, extent);
+                           });
+}
+
+bool wouldGrow(const onnx::NodeProto &node, ArrayRef<Operation *> ops) {
+  // The nodes of the branch that is taken were each asked about.
+  if (isStandard(node) && node.op_type() == "If")
+    return false;
+  // Runtimes find their integer kernels by where these nodes stand, so nothing may move past them.
+  if (llvm::any_of(ops, llvm::IsaPred<QuantizeOp, DequantizeOp>))
+    return true;
+  if (isStandard(node) && llvm::any_of(ops, hasIntricateBounds))
+    return true;
+  return !isRecognized(node, ops) && llvm::count_if(ops, costsANode) > 1;
+}
+
+bool canBeWritten(OpaqueOp whole, const onnx::NodeProto &node, int64_t from, int64_t to) {
+  // A local function may hold what the other opset lacks, whereas its ops can always be tried.
+  if (!schemaOf(node, from))
+    return from == to;
+  try {
+    nodeAtOpset(whole, from, to);
+    return true;
+  } catch (const Refusal &) {
+    return false;
+  }
+}
+
+} // namespace
+
+llvm::Error prepareForExport(ImportOptions &options, std::optional<int64_t> opset) {
+  if (std::optional<std::string> complaint = opset ? checkOpset(*opset) : std::nullopt)
+    return llvm::createStringError(*complaint);
+  options.exportOpset = opset;
+  options.keepUnknownOps = true;
+  options.keepsWhole = [opset](OpaqueOp whole, ArrayRef<Operation *> ops, int64_t own) {
+    onnx::NodeProto node = parseNode(whole);
+    int64_t target = std::max(opset.value_or(own), kOldestOpset);
+    return wouldGrow(node, ops) && canBeWritten(whole, node, own, target);
+  };
+  return llvm::Error::success();
+}
+
+} // namespace tinsmith

@@ -1,0 +1,22 @@
+"""From an ONNX model to a simpler one."""
+
+from tinsmith.module import Module, Shapes, Source, _import
+from tinsmith.passes import Pipeline
+
+
+def optimize(
+    source: Source,
+    *,
+    opset: int | None = None,
+    shapes: Shapes | None = None,
+    passes: Pipeline = "simplify",
+) -> Module:
+    """Imports a model so that it can be written back, and runs `passes` on it.
+
+    `Module.save_onnx` and `Module.to_onnx` then write it at `opset`, by default the model's own.
+    Nodes that are not supported, or that would come back as several, stay whole as `tin.opaque`.
+    """
+    module = _import(source, shapes, None, (), keep_unknown_ops=True, for_export=True, opset=opset)
+    if passes:
+        module.run_passes(passes)
+    return module
