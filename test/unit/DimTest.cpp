@@ -9,7 +9,7 @@
 
 namespace tinsmith::tin {
 
-// NOLINTNEXTLINE(misc-use-internal-linkage): GoogleTest finds it by the argument's namespace.
+/// GoogleTest finds it by the argument's namespace.
 void PrintTo(const Dim &dim, std::ostream *stream) { *stream << dim.str(); }
 
 namespace {
@@ -99,6 +99,7 @@ protected:
     return values;
   }
 
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): a failure has to repeat.
   std::mt19937_64 random{1};
   Sample m{Dim::symbol("m"), {}}, n{Dim::symbol("n"), {}};
   Sample i{Dim::index("i", 4), {}}, j{Dim::index("j", n.dim + 1), {}};

@@ -99,7 +99,8 @@ Value recognizeHardSigmoid(GraphBuilder &graph, Operation *op) {
     return {};
   std::optional<APFloat> alpha = asAttribute(line->slope, root);
   std::optional<APFloat> beta = asAttribute(line->offset, root);
-  return alpha && beta ? graph.unary<HardSigmoidOp>(line->base, *alpha, *beta) : Value();
+  return alpha && beta ? graph.create<HardSigmoidOp>(root.getType(), line->base, *alpha, *beta)
+                       : Value();
 }
 
 } // namespace

@@ -83,15 +83,17 @@ Value recognizeRmsNorm(GraphBuilder &graph, Operation *op) {
   Value scale = others.size() == 2 ? others[others.front() == x] : Value();
   if ((scale && !isParameter(scale, x, axis)) || !hasNoOutsideUsers(op, others))
     return {};
-  return graph.unary<RmsNormOp>(x, asParameter(graph, scale, 1, x, axis), axis, epsilon);
+  return graph.create<RmsNormOp>(x.getType(), x, asParameter(graph, scale, 1, x, axis), axis,
+                                 epsilon);
 }
 
 Value takeInCentring(GraphBuilder &graph, RmsNormOp op) {
   Value x = beforeCentring(op.getInput(), op.getAxis());
   if (!x || !hasNoOutsideUsers(op, {x, op.getScale()}))
     return {};
-  return graph.unary<LayerNormOp>(x, op.getScale(), asParameter(graph, {}, 0, x, op.getAxis()),
-                                  op.getAxis(), op.getEpsilon());
+  return graph.create<LayerNormOp>(x.getType(), x, op.getScale(),
+                                   asParameter(graph, {}, 0, x, op.getAxis()), op.getAxis(),
+                                   op.getEpsilon());
 }
 
 /// Makes the other operand of `user` the norm's operand `index`, where that and the ones after it
@@ -143,8 +145,8 @@ Value buildExpandedLayerNorm(GraphBuilder &graph, Operation *root, MulOp scaled,
         !hasNoOutsideUsers(root, {x, scale, bias}))
       continue;
     scale = asParameter(graph, scale, 1, x, axis);
-    return graph.unary<LayerNormOp>(x, scale, asParameter(graph, bias, 0, x, axis), axis,
-                                    found->epsilon);
+    return graph.create<LayerNormOp>(x.getType(), x, scale, asParameter(graph, bias, 0, x, axis),
+                                     axis, found->epsilon);
   }
   return {};
 }
