@@ -11,11 +11,12 @@ APFloat floatAttribute(const Node &n, StringRef name) { return APFloat(n.getFloa
 
 template <typename Op>
 Results importWithAlpha(Node &n) {
-  return n.unary<Op>(n.input(0), floatAttribute(n, "alpha"));
+  return n.create<Op>(n.input(0).getType(), n.input(0), floatAttribute(n, "alpha"));
 }
 
 Results importHardSigmoid(Node &n) {
-  return n.unary<HardSigmoidOp>(n.input(0), floatAttribute(n, "alpha"), floatAttribute(n, "beta"));
+  return n.create<HardSigmoidOp>(n.input(0).getType(), n.input(0), floatAttribute(n, "alpha"),
+                                 floatAttribute(n, "beta"));
 }
 
 Results importSelu(Node &n) {

@@ -25,7 +25,7 @@ Results importBatchNorm(Node &n) {
   x = n.conform(x, shape, "for these parameters, the input");
   auto p =
       llvm::map_to_vector(axisRange(1, 5), [&](size_t i) { return parameter(n, i, x, shape[1]); });
-  return asInput(n, n.unary<BatchNormOp>(x, p[0], p[1], p[2], p[3], 1, epsilon(n)));
+  return asInput(n, n.create<BatchNormOp>(x.getType(), x, p[0], p[1], p[2], p[3], 1, epsilon(n)));
 }
 
 Value layerNorm(Node &n, Value x, int64_t axis, Value scale, Value bias) {
@@ -35,7 +35,7 @@ Value layerNorm(Node &n, Value x, int64_t axis, Value scale, Value bias) {
     return n.broadcastTo(value ? n.cast(value, type) : n.scalar(otherwise, type), shape);
   };
   scale = spread(scale, 1);
-  return n.unary<LayerNormOp>(x, scale, spread(bias, 0), axis, epsilon(n));
+  return n.create<LayerNormOp>(x.getType(), x, scale, spread(bias, 0), axis, epsilon(n));
 }
 
 /// Whether the parameters are the same for every slice that is normalised, as tin's ops need.
@@ -74,7 +74,7 @@ Results importRmsNorm(Node &n) {
   if (!hasSharedParameters(n, axis))
     return importFunctionBody(n);
   Value scale = n.broadcastTo(widen(n, n.input(1)), ArrayRef<Dim>(shapeOf(x)).drop_front(axis));
-  return asInput(n, n.unary<RmsNormOp>(x, scale, axis, epsilon(n)));
+  return asInput(n, n.create<RmsNormOp>(x.getType(), x, scale, axis, epsilon(n)));
 }
 
 /// Scales and shifts along axis 1.

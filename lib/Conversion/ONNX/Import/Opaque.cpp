@@ -20,13 +20,21 @@ OpaqueOp createOpaque(OpBuilder &builder, Location location, onnx::NodeProto nod
                           node.op_type(), node.SerializeAsString());
 }
 
-/// ONNX's inference trusts a node to fit its schema, and divides by a block size's square.
+/// Whether ONNX's inference could crash on this attribute, whose range it does not check.
+bool isUnchecked(const onnx::NodeProto &node, const onnx::AttributeProto &attribute) {
+  if (attribute.name() == "blocksize" || attribute.name() == "batch_dims")
+    return !llvm::isUInt<16>(attribute.i());
+  return node.op_type() == "LayerNormalization" && node.output_size() > 1 &&
+         attribute.name() == "axis" && attribute.i() != -1 && !llvm::isUInt<16>(attribute.i());
+}
+
+/// ONNX's inference also trusts a node to fit its schema.
 void checkSafeToInfer(const Nodes &nodes, const Opsets &opsets) {
   for (const onnx::NodeProto &node : nodes) {
     if (const onnx::OpSchema *schema = findSchema(node, opsets); schema && !schema->Deprecated())
       schema->Verify(node);
     for (const onnx::AttributeProto &attribute : node.attribute()) {
-      expect(attribute.name() != "blocksize" || llvm::isInt<32>(attribute.i()), "a huge block");
+      expect(!isUnchecked(node, attribute), "an attribute may be out of range");
       checkSafeToInfer(attribute.g().node(), opsets);
     }
   }
