@@ -1,0 +1,56 @@
+"""Runs a ModelProto on inputs in order, in each of the ways that the importer's tests compare."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import tinsmith
+import tinsmith.backend
+
+
+def named(model, inputs):
+    return {value.name: x for value, x in zip(model.graph.input, inputs, strict=True)}
+
+
+def interpreted(model, inputs):
+    """Pins the inputs that decide shapes, as the backend does."""
+    feeds, constants = named(model, inputs), {}
+    while True:
+        try:
+            return tinsmith.load(model, constants=constants).interpret(feeds)
+        except tinsmith.ConstantsNeededError as error:
+            constants |= {name: feeds.pop(name) for name in error.inputs}
+
+
+def compiled(model, inputs):
+    return tinsmith.backend.prepare(model, threads=1).run(inputs)
+
+
+def in_onnxruntime(model, inputs):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return session.run(None, named(model, inputs))
+
+
+def with_free_extents(model):
+    """A copy whose first input has no fixed extent."""
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    for value in copy.graph.input[:1]:
+        for axis, dim in enumerate(value.type.tensor_type.shape.dim):
+            dim.dim_param = f"d{axis}"
+    return copy
+
+
+def assert_same(got, want, rtol=1e-3, atol=1e-6):
+    for actual, expected in zip(got, want, strict=True):
+        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+        if expected.dtype.kind in "iub":
+            np.testing.assert_array_equal(actual, expected)
+        else:
+            step = 2**-6 if expected.dtype.name == "bfloat16" else 0
+            np.testing.assert_allclose(
+                actual.astype("f8"), expected.astype("f8"), max(rtol, step), atol
+            )
