@@ -7,6 +7,7 @@ endif()
 
 find_package(FlatBuffers CONFIG REQUIRED)
 find_package(Threads REQUIRED)
+find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 add_library(tin_abi INTERFACE)
@@ -34,10 +35,22 @@ add_library(tinrt_objects OBJECT
   src/Memory.cpp
   src/Model.cpp
   src/Processor.cpp
+  src/Selection.cpp
   src/Session.cpp
   src/Tensor.cpp
   src/ThreadPool.cpp
-  src/Verification.cpp)
+  src/Verification.cpp
+  src/Vulkan/Api.cpp
+  src/Vulkan/Device.cpp
+  src/Vulkan/DeviceList.cpp
+  src/Vulkan/Features.cpp
+  src/Vulkan/PipelineCache.cpp
+  src/Vulkan/Pipelines.cpp
+  src/Vulkan/Recording.cpp
+  src/Vulkan/Stream.cpp
+  src/Vulkan/Weights.cpp)
+target_include_directories(tinrt_objects PRIVATE src)
+target_include_directories(tinrt_objects SYSTEM PRIVATE ${VULKAN_INCLUDE_DIR})
 target_link_libraries(tinrt_objects PRIVATE tin_abi tin_format)
 target_compile_options(tinrt_objects PRIVATE -fno-exceptions -fno-rtti)
 target_compile_definitions(tinrt_objects PRIVATE
@@ -48,7 +61,7 @@ set_target_properties(tinrt_objects PROPERTIES
 add_library(tinrt SHARED $<TARGET_OBJECTS:tinrt_objects>)
 add_library(tinrt_static STATIC $<TARGET_OBJECTS:tinrt_objects>)
 foreach(library tinrt tinrt_static)
-  target_link_libraries(${library} PUBLIC tin_abi PRIVATE Threads::Threads m)
+  target_link_libraries(${library} PUBLIC tin_abi PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
   set_target_properties(${library} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib
     ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)

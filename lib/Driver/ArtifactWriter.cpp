@@ -1,4 +1,4 @@
-// Writes a .tin file: the preamble, the header, each variant's code, then the weights.
+// Writes a .tin file: the preamble, the header, each variant's code, the shaders, then the weights.
 #include "tinsmith/Driver/ArtifactWriter.h"
 
 #include "ArtifactFormat.h"
@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cassert>
 #include <cstring>
+#include <map>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -18,6 +19,7 @@ using flatbuffers::Offset;
 struct VariantSections {
   format::Section code;
   format::Section weights;
+  std::vector<format::Section> shaders;
 };
 
 /// Fields are built one statement at a time: the order in which arguments are evaluated depends
@@ -55,7 +57,8 @@ class HeaderBuilder {
   Offset<format::Kernel> add(const LaunchDescription &launch) {
     auto name = add(launch.name);
     auto device = add(launch.device);
-    return format::CreateKernel(builder, name, device, addAll(launch.nodes));
+    auto reason = launch.reason.empty() ? 0 : add(launch.reason);
+    return format::CreateKernel(builder, name, device, addAll(launch.nodes), reason);
   }
 
   Offset<format::Entry> add(const EntryPoint &entry) {
@@ -72,8 +75,17 @@ class HeaderBuilder {
     auto triple = add(program.triple);
     auto cpu = add(program.cpu);
     auto features = addAll(program.features);
+    auto entries = addAll(program.entries);
+    std::vector<Offset<format::Shader>> shaders;
+    shaders.reserve(program.shaders.size());
+    for (const Shader &shader : program.shaders)
+      shaders.push_back(format::CreateShader(builder, &sections.shaders[shaders.size()],
+                                             shader.regionCount, shader.symbolCount,
+                                             shader.subgroupSize));
+    auto shaderList = builder.CreateVector(shaders);
     return format::CreateVariant(builder, triple, cpu, features, TIN_ABI_VERSION, &sections.code,
-                                 &sections.weights, addAll(program.entries));
+                                 &sections.weights, entries, shaderList,
+                                 addAll(program.deviceFeatures));
   }
 
   flatbuffers::FlatBufferBuilder builder;
@@ -108,8 +120,10 @@ public:
 
   /// Enough for the sections of `program`, wherever they start.
   static uint64_t bound(const Program &program) {
-    return codeAlignment(program.triple) + program.code.size() + TIN_ABI_ALIGNMENT +
-           program.weightBytes;
+    uint64_t bytes = codeAlignment(program.triple) + program.code.size();
+    for (const Shader &shader : program.shaders)
+      bytes += TIN_ABI_ALIGNMENT + shader.words.size() * sizeof(uint32_t);
+    return program.repeatsWeights ? bytes : bytes + TIN_ABI_ALIGNMENT + program.weightBytes;
   }
 
   format::Section addCode(const Program &program) {
@@ -119,7 +133,20 @@ public:
     return describe(offset, program.code.size());
   }
 
-  /// Returns an earlier section instead if it holds the same bytes.
+  /// These two return an earlier section instead if it holds the same bytes.
+  format::Section addShader(const Shader &shader) {
+    std::string_view bytes(reinterpret_cast<const char *>(shader.words.data()),
+                           shader.words.size() * sizeof(uint32_t));
+    auto [place, isNew] = shaders.try_emplace(bytes);
+    if (isNew) {
+      uint64_t offset = format::alignUp(end, TIN_ABI_ALIGNMENT);
+      bytes.copy(reinterpret_cast<char *>(file + offset), bytes.size());
+      end = offset + bytes.size();
+      place->second = describe(offset, bytes.size());
+    }
+    return place->second;
+  }
+
   format::Section addWeights(const Program &program) {
     uint64_t offset = format::alignUp(end, TIN_ABI_ALIGNMENT);
     for (const WeightChunk &chunk : program.weights) {
@@ -157,6 +184,7 @@ private:
   std::byte *file;
   uint64_t end;
   std::vector<format::Section> weights;
+  std::map<std::string_view, format::Section> shaders;
 };
 
 void writeHeader(std::byte *file, uint64_t fileBytes, const flatbuffers::DetachedBuffer &header) {
@@ -177,7 +205,10 @@ void ArtifactBuffer::Unmap::operator()(std::byte *start) const { munmap(start, b
 std::optional<ArtifactBuffer> writeArtifact(const std::vector<Program> &variants,
                                             const ArtifactMetadata &metadata) {
   assert(!variants.empty() && "an artifact needs a variant");
+  assert(!variants[0].repeatsWeights && "the first variant has nothing to repeat");
   std::vector<VariantSections> sections(variants.size());
+  for (size_t index = 0; index < variants.size(); ++index)
+    sections[index].shaders.resize(variants[index].shaders.size());
   uint64_t headerEnd =
       sizeof(format::Preamble) + HeaderBuilder().build(variants, sections, metadata).size();
 
@@ -197,7 +228,11 @@ std::optional<ArtifactBuffer> writeArtifact(const std::vector<Program> &variants
   for (size_t index = 0; index < variants.size(); ++index)
     sections[index].code = writer.addCode(variants[index]);
   for (size_t index = 0; index < variants.size(); ++index)
-    sections[index].weights = writer.addWeights(variants[index]);
+    for (size_t shader = 0; shader < variants[index].shaders.size(); ++shader)
+      sections[index].shaders[shader] = writer.addShader(variants[index].shaders[shader]);
+  for (size_t index = 0; index < variants.size(); ++index)
+    sections[index].weights = variants[index].repeatsWeights ? sections[index - 1].weights
+                                                             : writer.addWeights(variants[index]);
   writeHeader(file, writer.size(), HeaderBuilder().build(variants, sections, metadata));
   artifact.usedBytes = writer.size();
   return artifact;

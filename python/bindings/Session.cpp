@@ -5,6 +5,7 @@
 
 #include "llvm/Support/MemoryBuffer.h"
 
+#include <map>
 #include <mutex>
 
 using namespace pybind11::literals;
@@ -27,6 +28,12 @@ py::list listOf(size_t count, Describe describe) {
   return list;
 }
 
+template <typename Handle>
+py::list namesOf(const Handle *handle, size_t (*count)(const Handle *),
+                 const char *(*name)(const Handle *, size_t)) {
+  return listOf(count(handle), [&](size_t index) { return toText(name(handle, index)); });
+}
+
 py::dict describe(const tin_tensor_info *tensor) {
   py::list shape = listOf(tin_tensor_info_rank(tensor), [&](size_t axis) -> py::object {
     if (const char *expression = tin_tensor_info_expression(tensor, axis))
@@ -38,35 +45,74 @@ py::dict describe(const tin_tensor_info *tensor) {
 }
 
 py::dict describe(const tin_kernel *kernel) {
-  py::list nodes = listOf(tin_kernel_node_count(kernel),
-                          [&](size_t index) { return toText(tin_kernel_node(kernel, index)); });
-  return py::dict("name"_a = toText(tin_kernel_name(kernel)),
-                  "device"_a = toText(tin_kernel_device(kernel)), "nodes"_a = nodes);
+  py::dict description("name"_a = toText(tin_kernel_name(kernel)),
+                       "device"_a = toText(tin_kernel_device(kernel)),
+                       "nodes"_a = namesOf(kernel, tin_kernel_node_count, tin_kernel_node));
+  if (const char *reason = tin_kernel_reason(kernel))
+    description["reason"] = toText(reason);
+  return description;
 }
 
 py::dict describe(const tin_variant *variant, bool selected) {
-  py::list features = listOf(tin_variant_feature_count(variant), [&](size_t index) {
-    return toText(tin_variant_feature(variant, index));
-  });
   return py::dict("triple"_a = toText(tin_variant_triple(variant)),
-                  "cpu"_a = toText(tin_variant_cpu(variant)), "features"_a = features,
+                  "cpu"_a = toText(tin_variant_cpu(variant)),
+                  "features"_a = namesOf(variant, tin_variant_feature_count, tin_variant_feature),
+                  "shaders"_a = tin_variant_shader_count(variant),
+                  "device_features"_a = namesOf(variant, tin_variant_device_feature_count,
+                                                tin_variant_device_feature),
                   "code_bytes"_a = tin_variant_code_bytes(variant),
                   "weight_bytes"_a = tin_variant_weight_bytes(variant), "selected"_a = selected);
 }
 
+py::dict describe(const tin_device *device) {
+  return py::dict("name"_a = toText(tin_device_name(device)), "kind"_a = tin_device_kind(device),
+                  "memory_bytes"_a = tin_device_memory_bytes(device),
+                  "features"_a = namesOf(device, tin_device_feature_count, tin_device_feature));
+}
+
+py::list devices() {
+  tin_device_list *list = nullptr;
+  checkStatus(tin_device_list_create(nullptr, &list));
+  std::unique_ptr<tin_device_list, decltype(&tin_device_list_destroy)> owner(
+      list, tin_device_list_destroy);
+  return listOf(tin_device_list_count(list),
+                [&](size_t index) { return describe(tin_device_list_get(list, index)); });
+}
+
+/// The device, the disabled features and the pipeline cache. Each is empty by default.
+using DeviceOptions = std::tuple<std::string, std::string, std::string>;
+
 struct Artifact {
+  /// Loads the model when it is first needed, since that may start Vulkan.
+  const tin_model *model(const DeviceOptions &choice = {}) {
+    if (auto found = models.find(choice); found != models.end())
+      return found->second.get();
+    tin_model_options options;
+    tin_model_options_init(&options);
+    options.device = std::get<0>(choice).c_str();
+    options.disabled_features = std::get<1>(choice).c_str();
+    options.pipeline_cache = std::get<2>(choice).c_str();
+    tin_model *loaded = nullptr;
+    checkStatus(tin_model_load_memory(bytes.data(), bytes.size(), &options, &loaded));
+    return adopt(choice, loaded);
+  }
+
+  const tin_model *adopt(const DeviceOptions &choice, tin_model *loaded) {
+    return models.try_emplace(choice, loaded, tin_model_destroy).first->second.get();
+  }
+
   /// Keeps `bytes` alive.
   std::shared_ptr<const void> storage;
   StringRef bytes;
-  std::unique_ptr<tin_model, decltype(&tin_model_destroy)> model{nullptr, tin_model_destroy};
+  std::map<DeviceOptions, std::shared_ptr<tin_model>> models;
 };
 
 Artifact loadArtifact(const std::string &path) {
   Artifact artifact;
   tin_model *model = nullptr;
   checkStatus(tin_model_load(path.c_str(), nullptr, &model));
-  artifact.model.reset(model);
-  // Mapped now and read only by `save`, when the file itself may be gone.
+  artifact.adopt({}, model);
+  // Mapped now and read later, when the file itself may be gone.
   auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
   if (!file)
     raise(path + ": cannot read the file: " + file.getError().message());
@@ -82,8 +128,8 @@ void save(const Artifact &artifact, const std::string &path) {
   }));
 }
 
-py::dict info(const Artifact &artifact) {
-  const tin_model *model = artifact.model.get();
+py::dict describe(const tin_model *model) {
+  const tin_device *device = tin_model_device(model);
   const tin_entry *entry = tin_model_entry(model, 0);
   py::dict metadata;
   for (size_t i = 0; i < tin_model_metadata_count(model); ++i)
@@ -103,6 +149,7 @@ py::dict info(const Artifact &artifact) {
       "kernels"_a = listOf(tin_entry_kernel_count(entry),
                            [&](size_t i) { return describe(tin_entry_kernel(entry, i)); }),
       "variants"_a = listOf(tin_model_variant_count(model), variant),
+      "device"_a = device ? py::object(describe(device)) : py::none(),
       "file_bytes"_a = tin_model_file_bytes(model),
       "format_version"_a = tin_model_format_version(model),
       "producer"_a = toText(tin_model_producer(model)), "metadata"_a = metadata);
@@ -138,12 +185,14 @@ struct Output {
 
 class Session {
 public:
-  Session(std::shared_ptr<Artifact> source, size_t threads) : artifact(std::move(source)) {
+  Session(std::shared_ptr<Artifact> source, size_t threads, const DeviceOptions &choice)
+      : artifact(std::move(source)), model(artifact->model(choice)) {
     tin_session_options options;
     tin_session_options_init(&options);
     options.threads = threads;
     tin_session *created = nullptr;
-    checkStatus(tin_session_create(artifact->model.get(), &options, &created));
+    // Compiling shaders can take seconds.
+    checkStatus(exclusively([&] { return tin_session_create(model, &options, &created); }));
     session.reset(created);
     entry = tin_session_entry(created);
     for (size_t i = 0; i < tin_entry_input_count(entry); ++i)
@@ -171,6 +220,8 @@ public:
     return listOf(indices.size(),
                   [&](size_t i) { return outputs[indices[i]].toArray(outputTypes[indices[i]]); });
   }
+
+  py::dict info() const { return describe(model); }
 
   size_t threads() const { return tin_session_thread_count(session.get()); }
 
@@ -237,6 +288,7 @@ private:
   }
 
   std::shared_ptr<Artifact> artifact;
+  const tin_model *model;
   std::unique_ptr<tin_session, decltype(&tin_session_destroy)> session{nullptr,
                                                                        tin_session_destroy};
   const tin_entry *entry = nullptr;
@@ -251,9 +303,6 @@ py::object toArtifact(ArtifactBuffer buffer) {
   Artifact artifact;
   artifact.bytes = {reinterpret_cast<const char *>(buffer.data()), buffer.size()};
   artifact.storage = std::make_shared<ArtifactBuffer>(std::move(buffer));
-  tin_model *model = nullptr;
-  checkStatus(tin_model_load_memory(artifact.bytes.data(), artifact.bytes.size(), nullptr, &model));
-  artifact.model.reset(model);
   return py::cast(std::move(artifact));
 }
 
@@ -261,10 +310,12 @@ void bindSessions(py::module_ &core) {
   py::classh<Artifact>(core, "Artifact")
       .def(py::init(&loadArtifact))
       .def("save", save)
-      .def("info", info);
+      .def("info", [](Artifact &artifact) { return describe(artifact.model()); });
+  core.def("devices", devices);
   py::classh<Session>(core, "Session")
-      .def(py::init<std::shared_ptr<Artifact>, size_t>(), py::arg("artifact").none(false),
-           py::arg("threads"))
+      .def(py::init<std::shared_ptr<Artifact>, size_t, DeviceOptions>(),
+           py::arg("artifact").none(false), py::arg("threads"), py::arg("options"))
+      .def("info", &Session::info)
       .def("run", &Session::run)
       .def("threads", &Session::threads)
       .def("set_profiling", &Session::setProfiling)

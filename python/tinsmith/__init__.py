@@ -13,7 +13,7 @@ from tinsmith.module import Module, SavedOnnx, load, parse
 from tinsmith.optimizer import optimize
 from tinsmith.passes import Pass, module_pass
 from tinsmith.patterns import pattern
-from tinsmith.runtime import Artifact, Session
+from tinsmith.runtime import Artifact, Session, devices
 
 __version__ = _core.version
 
@@ -30,6 +30,7 @@ __all__ = [
     "Session",
     "Value",
     "compile",
+    "devices",
     "load",
     "module_pass",
     "optimize",

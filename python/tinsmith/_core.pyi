@@ -4,7 +4,7 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tinsmith.runtime import ArtifactInfo, KernelProfile
+from tinsmith.runtime import ArtifactInfo, DeviceInfo, KernelProfile
 
 version: str
 
@@ -133,8 +133,13 @@ class Artifact:
     def save(self, path: bytes, /) -> None: ...
     def info(self) -> ArtifactInfo: ...
 
+def devices() -> list[DeviceInfo]: ...
+
 class Session:
-    def __init__(self, artifact: Artifact, threads: int) -> None: ...
+    def __init__(
+        self, artifact: Artifact, threads: int, options: tuple[bytes, bytes, bytes]
+    ) -> None: ...
+    def info(self) -> ArtifactInfo: ...
     def run(
         self, outputs: Sequence[str] | None, feeds: dict[str, ArrayLike], /
     ) -> list[NDArray[Any]]: ...

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 from numpy.typing import ArrayLike
 
@@ -24,6 +24,7 @@ class KernelInfo(TypedDict):
     name: str
     device: str
     nodes: list[str]
+    reason: NotRequired[str]
 
 
 class KernelProfile(KernelInfo):
@@ -36,9 +37,18 @@ class VariantInfo(TypedDict):
     triple: str
     cpu: str
     features: list[str]
+    shaders: int
+    device_features: list[str]
     code_bytes: int
     weight_bytes: int
     selected: bool
+
+
+class DeviceInfo(TypedDict):
+    name: str
+    kind: str
+    memory_bytes: int
+    features: list[str]
 
 
 class ArtifactInfo(TypedDict):
@@ -49,10 +59,35 @@ class ArtifactInfo(TypedDict):
     peak_live_bytes: int
     kernels: list[KernelInfo]
     variants: list[VariantInfo]
+    device: DeviceInfo | None
     file_bytes: int
     format_version: int
     producer: str
     metadata: dict[str, str]
+
+
+def devices() -> list[DeviceInfo]:
+    """The Vulkan devices of this machine, real GPUs first. It is an error if there is none."""
+    return _core.devices()
+
+
+def _device_options(
+    device: object, disabled_features: object, pipeline_cache: object
+) -> tuple[bytes, bytes, bytes]:
+    if isinstance(device, bool) or not isinstance(device, int | str | None):
+        raise Error(f"device must be a device's number, part of its name or None, not {device!r}")
+    if isinstance(disabled_features, str) or not isinstance(disabled_features, Iterable):
+        raise Error(f"disabled_features must be a list of names, not {disabled_features!r}")
+    if not isinstance(pipeline_cache, str | os.PathLike | None):
+        raise Error(f"pipeline_cache must be a folder's path or None, not {pipeline_cache!r}")
+    options = (
+        os.fsencode("" if device is None else str(device)),
+        os.fsencode(",".join(sorted(map(str, disabled_features)))),
+        os.fsencode(os.path.abspath(pipeline_cache) if pipeline_cache else ""),
+    )
+    if b"\0" in b"".join(options):
+        raise Error("a device, feature or folder cannot have a null character in its name")
+    return options
 
 
 class Artifact:
@@ -99,15 +134,30 @@ class Session:
 
     Python threads that share a session take turns. Sessions of one artifact share its weights and
     run at the same time.
+
+    For a Vulkan artifact, `device` is a position in `devices()` or part of a name,
+    `disabled_features` are device features not to use, and `pipeline_cache` is a folder that keeps
+    compiled shaders for later processes.
     """
 
     def __init__(
-        self, artifact: Artifact | str | os.PathLike[str], threads: int | None = None
+        self,
+        artifact: Artifact | str | os.PathLike[str],
+        threads: int | None = None,
+        *,
+        device: int | str | None = None,
+        disabled_features: Iterable[str] = (),
+        pipeline_cache: str | os.PathLike[str] | None = None,
     ) -> None:
         if threads is not None and not (isinstance(threads, int) and 0 < threads < 2**31):
             raise Error(f"threads must be a positive number or None, not {threads!r}")
         self.artifact = artifact if isinstance(artifact, Artifact) else Artifact(artifact)
-        self._session = _core.Session(self.artifact._artifact, threads or 0)
+        options = _device_options(device, disabled_features, pipeline_cache)
+        self._session = _core.Session(self.artifact._artifact, threads or 0, options)
+
+    def info(self) -> ArtifactInfo:
+        """As `Artifact.info`, for the variant and the device that this session runs on."""
+        return self._session.info()
 
     @property
     def threads(self) -> int:
@@ -128,10 +178,10 @@ class Session:
         return self._session.run(output_names, input_feed)
 
     def get_inputs(self) -> list[Argument]:
-        return [Argument(**tensor) for tensor in self.artifact.info()["inputs"]]
+        return [Argument(**tensor) for tensor in self.info()["inputs"]]
 
     def get_outputs(self) -> list[Argument]:
-        return [Argument(**tensor) for tensor in self.artifact.info()["outputs"]]
+        return [Argument(**tensor) for tensor in self.info()["outputs"]]
 
     @contextmanager
     def profile(self) -> Iterator[list[KernelProfile]]:

@@ -18,6 +18,9 @@ namespace tinsmith::format {
 inline constexpr unsigned char magic[8] = {0x89, 'T', 'I', 'N', '\r', '\n', 0x1a, '\n'};
 inline constexpr uint32_t currentVersion = 1;
 
+/// The most that one shader takes.
+inline constexpr uint32_t mostRegions = 24, mostSymbols = 16;
+
 /// The header follows directly. Only `magic` and `version` keep their place in every version.
 struct Preamble {
   unsigned char magic[8];

@@ -16,26 +16,14 @@ std::nullptr_t abandon(tin_session &session, tin_status status) {
   return nullptr;
 }
 
-tin_status brokenContract(const char *what) {
-  return Failure(TIN_ERROR_INVALID_MODEL)
-         << "the model's code " << what << "; this is a bug in the compiler, please report it";
-}
-
 tin_status describeStatus(int32_t status, const format::Kernel *kernel) {
   Failure failure(TIN_ERROR_RUN_FAILED);
   if (status == TIN_ABI_INDEX_OUT_OF_RANGE)
     failure << "an index is out of range";
   else
     failure << "the model failed with status " << status;
-  if (kernel && kernel->nodes()->size() == 0) {
-    failure << " in kernel '" << kernel->name()->c_str() << "'";
-  } else if (kernel) {
-    const char *separator = kernel->nodes()->size() == 1 ? " in node '" : " in one of the nodes '";
-    for (const flatbuffers::String *node : *kernel->nodes()) {
-      failure << separator << node->c_str() << "'";
-      separator = ", '";
-    }
-  }
+  if (kernel)
+    locate(failure, *kernel);
   return failure << "; check the values of the inputs";
 }
 
@@ -139,12 +127,56 @@ void failCheck(void *context, int64_t check, int64_t left, int64_t right) {
   session.failure = failure << rest;
 }
 
+/// Serves a call that needs the device.
+template <typename Action>
+int32_t onDevice(void *context, Action action) {
+  tin_session &session = sessionOf(context);
+  tin_status status =
+      session.stream ? action(*session.stream) : brokenContract("used a GPU but has no shaders");
+  if (status == TIN_OK)
+    return TIN_ABI_OK;
+  session.failure = status;
+  return TIN_ABI_HOST_ERROR;
+}
+
+int32_t reserveDeviceArena(void *context, int64_t bytes) {
+  return onDevice(context, [&](vulkan::Stream &stream) { return stream.reserveArena(bytes); });
+}
+
+int32_t upload(void *context, int64_t offset, const void *data, int64_t bytes) {
+  return onDevice(context, [&](vulkan::Stream &stream) {
+    return stream.transfer(vulkan::Command::upload, offset, const_cast<void *>(data), bytes);
+  });
+}
+
+int32_t download(void *context, int64_t offset, void *data, int64_t bytes) {
+  return onDevice(context, [&](vulkan::Stream &stream) {
+    return stream.transfer(vulkan::Command::download, offset, data, bytes);
+  });
+}
+
+int32_t dispatch(void *context, const tin_abi_dispatch *dispatch) {
+  return onDevice(context, [&](vulkan::Stream &stream) { return stream.dispatch(*dispatch); });
+}
+
+int32_t synchronize(void *context) {
+  tin_session &session = sessionOf(context);
+  return onDevice(context, [&](vulkan::Stream &stream) {
+    const format::Kernel *failed = nullptr;
+    tin_status status =
+        stream.synchronize(session.profiling ? session.profile.begin() : nullptr, failed);
+    return failed ? describeStatus(TIN_ABI_INDEX_OUT_OF_RANGE, failed) : status;
+  });
+}
+
 #define TIN_LIST(function) function,
 constexpr double (*unaryMath[])(double) = {TIN_ABI_UNARY_MATH(TIN_LIST)};
 constexpr double (*binaryMath[])(double, double) = {TIN_ABI_BINARY_MATH(TIN_LIST)};
 #undef TIN_LIST
 
-constexpr tin_abi_host host = {launch, reserveArena, bindOutput, failCheck, unaryMath, binaryMath};
+constexpr tin_abi_host host = {launch,    reserveArena, bindOutput,         failCheck,
+                               unaryMath, binaryMath,   reserveDeviceArena, upload,
+                               download,  dispatch,     synchronize};
 
 TIN_CALLS_COMPILED_CODE int32_t callEntry(tin_session &session) {
   const tin_model &model = *session.model;
@@ -162,11 +194,15 @@ tin_status execute(tin_session &session) {
              << "input '" << session.entry->inputs()->Get(index)->name()->c_str()
              << "' is missing; the model needs every input";
   session.failure = TIN_OK;
+  if (session.stream)
+    session.stream->startRun();
   int32_t status = callEntry(session);
   if (session.failure != TIN_OK)
     return session.failure;
   if (status != TIN_ABI_OK)
     return describeStatus(status, nullptr);
+  if (session.stream && session.stream->owesResults())
+    return brokenContract("did not wait for the device");
   for (const tin_tensor &output : session.outputs)
     if (!output.isBound())
       return brokenContract("left an output unset");

@@ -1,6 +1,8 @@
 // The thread's error message.
 #include "Failure.h"
 
+#include "artifact_generated.h"
+
 #include <cinttypes>
 #include <cstdio>
 
@@ -41,6 +43,22 @@ Failure &Failure::operator<<(const char *text) { return append(text, strlen(text
 Failure &Failure::appendNumber(uint64_t number) {
   char digits[24];
   return append(digits, snprintf(digits, sizeof digits, "%" PRIu64, number));
+}
+
+tin_status brokenContract(const char *what) {
+  return Failure(TIN_ERROR_INVALID_MODEL)
+         << "the model's code " << what << "; this is a bug in the compiler, please report it";
+}
+
+Failure &locate(Failure &failure, const format::Kernel &kernel) {
+  if (kernel.nodes()->size() == 0)
+    return failure << " in kernel '" << kernel.name()->c_str() << "'";
+  const char *separator = kernel.nodes()->size() == 1 ? " in node '" : " in one of the nodes '";
+  for (const flatbuffers::String *node : *kernel.nodes()) {
+    failure << separator << node->c_str() << "'";
+    separator = ", '";
+  }
+  return failure;
 }
 
 } // namespace tinsmith::runtime

@@ -5,6 +5,10 @@
 
 #include <type_traits>
 
+namespace tinsmith::format {
+struct Kernel;
+}
+
 namespace tinsmith::runtime {
 
 /// Replaces this thread's message: `return Failure(TIN_ERROR_SYSTEM) << "cannot open " << path;`
@@ -30,5 +34,10 @@ private:
   tin_status status;
   size_t length = 0;
 };
+
+/// For compiled code that did what the ABI forbids. `what` follows "the model's code".
+tin_status brokenContract(const char *what);
+/// Appends " in node 'NAME'", or as near to that as the kernel allows.
+Failure &locate(Failure &failure, const format::Kernel &kernel);
 
 } // namespace tinsmith::runtime

@@ -49,6 +49,7 @@ const tin_variant *tin_model_variant(const tin_model *model, size_t index) {
 const tin_variant *tin_model_selected_variant(const tin_model *model) {
   return model->canRun() ? handle(model->variant) : nullptr;
 }
+const tin_device *tin_model_device(const tin_model *model) { return model->device; }
 const char *tin_variant_triple(const tin_variant *variant) { return text(table(variant).triple()); }
 const char *tin_variant_cpu(const tin_variant *variant) { return text(table(variant).cpu()); }
 size_t tin_variant_feature_count(const tin_variant *variant) {
@@ -56,6 +57,15 @@ size_t tin_variant_feature_count(const tin_variant *variant) {
 }
 const char *tin_variant_feature(const tin_variant *variant, size_t index) {
   return text(at(table(variant).features(), index));
+}
+size_t tin_variant_shader_count(const tin_variant *variant) {
+  return table(variant).shaders()->size();
+}
+size_t tin_variant_device_feature_count(const tin_variant *variant) {
+  return table(variant).device_features()->size();
+}
+const char *tin_variant_device_feature(const tin_variant *variant, size_t index) {
+  return text(at(table(variant).device_features(), index));
 }
 uint64_t tin_variant_code_bytes(const tin_variant *variant) {
   return table(variant).code()->size();
@@ -108,6 +118,7 @@ const char *tin_tensor_info_expression(const tin_tensor_info *info, size_t axis)
 
 const char *tin_kernel_name(const tin_kernel *kernel) { return text(table(kernel).name()); }
 const char *tin_kernel_device(const tin_kernel *kernel) { return text(table(kernel).device()); }
+const char *tin_kernel_reason(const tin_kernel *kernel) { return text(table(kernel).reason()); }
 size_t tin_kernel_node_count(const tin_kernel *kernel) { return table(kernel).nodes()->size(); }
 const char *tin_kernel_node(const tin_kernel *kernel, size_t index) {
   return text(at(table(kernel).nodes(), index));

@@ -59,6 +59,19 @@ bool Block::grow(const tin_allocator &from, size_t bytes, const char *purpose) {
   return start != nullptr;
 }
 
+bool Block::openGap(const tin_allocator &from, size_t used, size_t offset, size_t gap,
+                    const char *purpose) {
+  if (used + gap > size) {
+    Block larger;
+    if (!larger.reserve(from, 2 * (used + gap), purpose))
+      return false;
+    std::copy_n(start, used, larger.start);
+    swap(larger);
+  }
+  memmove(start + offset + gap, start + offset, used - offset);
+  return true;
+}
+
 void Block::release() {
   if (start)
     allocator->release(allocator->user, start, size);

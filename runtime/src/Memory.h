@@ -16,10 +16,10 @@ extern const tin_allocator defaultAllocator;
 void *allocate(const tin_allocator &allocator, size_t bytes, const char *purpose);
 
 /// For an object that keeps the allocator it came from as its member `allocator`.
-template <typename T>
-T *create(const tin_allocator &allocator, const char *purpose) {
+template <typename T, typename... Arguments>
+T *create(const tin_allocator &allocator, const char *purpose, Arguments &...arguments) {
   void *memory = allocate(allocator, sizeof(T), purpose);
-  return memory ? new (memory) T(allocator) : nullptr;
+  return memory ? new (memory) T(allocator, arguments...) : nullptr;
 }
 
 template <typename T>
@@ -38,6 +38,21 @@ public:
   Immovable &operator=(const Immovable &) = delete;
 };
 
+/// Destroys what `create` made.
+template <typename T>
+class Owner : Immovable {
+public:
+  ~Owner() { destroy(object); }
+
+  void reset(T *next = nullptr) { destroy(std::exchange(object, next)); }
+  explicit operator bool() const { return object != nullptr; }
+  T *operator->() const { return object; }
+  T &operator*() const { return *object; }
+
+private:
+  T *object = nullptr;
+};
+
 /// Bytes that only grow. The allocator must outlive them.
 class Block : Immovable {
 public:
@@ -47,6 +62,9 @@ public:
   [[nodiscard]] bool reserve(const tin_allocator &from, size_t bytes, const char *purpose) {
     return (start && bytes <= size) || grow(from, bytes, purpose);
   }
+  /// Keeps the first `used` bytes, and moves those from `offset` on up by `gap`.
+  [[nodiscard]] bool openGap(const tin_allocator &from, size_t used, size_t offset, size_t gap,
+                             const char *purpose);
   unsigned char *data() const { return start; }
   size_t capacity() const { return size; }
   bool contains(const void *address) const {
@@ -90,6 +108,37 @@ public:
   size_t size() const { return count; }
   T *begin() const { return reinterpret_cast<T *>(storage.data()); }
   T *end() const { return begin() + count; }
+  T &operator[](size_t index) const { return begin()[index]; }
+
+private:
+  Block storage;
+  size_t count = 0;
+};
+
+/// Plain values that are added one at a time. Clearing keeps the memory.
+template <typename T>
+class List {
+public:
+  [[nodiscard]] bool insert(const tin_allocator &from, size_t position, const T &value,
+                            const char *purpose) {
+    if (!storage.openGap(from, count * sizeof(T), position * sizeof(T), sizeof(T), purpose))
+      return false;
+    new (begin() + position) T(value);
+    ++count;
+    return true;
+  }
+  [[nodiscard]] bool append(const tin_allocator &from, const T &value, const char *purpose) {
+    if ((count + 1) * sizeof(T) > storage.capacity())
+      return insert(from, count, value, purpose);
+    new (begin() + count++) T(value);
+    return true;
+  }
+  void clear() { count = 0; }
+
+  size_t size() const { return count; }
+  T *begin() const { return reinterpret_cast<T *>(storage.data()); }
+  T *end() const { return begin() + count; }
+  T &back() const { return end()[-1]; }
   T &operator[](size_t index) const { return begin()[index]; }
 
 private:

@@ -1,8 +1,7 @@
-// Loads a model and picks the variant to run.
+// Loads a model, and opens its device.
 #include "Model.h"
 
 #include "Options.h"
-#include "Processor.h"
 #include "Verification.h"
 #include "tinsmith/abi.h"
 
@@ -27,36 +26,18 @@ tin_status acquireBytes(tin_model &model, ArtifactBytes &source) {
   return TIN_OK;
 }
 
-bool isCandidate(const tin_model &model, const format::Variant *variant) {
-  return !model.variantWasNamed || variant == model.variant;
-}
-
-tin_status selectVariant(tin_model &model, const char *cpu) {
-  const Tables<format::Variant> &variants = *model.header().variants();
-  size_t described = 0;
-  if (cpu)
-    if (tin_status status =
-            findByName(variants, "CPU variant", cpu, described, &format::Variant::cpu))
-      return status;
-  model.variant = variants[described];
-  model.variantWasNamed = cpu != nullptr;
-
-  Processor processor;
-  for (const format::Variant *variant : variants) {
-    if (isCandidate(model, variant) && processor.canRun(*variant)) {
-      model.variant = variant;
-      return model.code.mapCode(model.bytes + variant->code()->offset(), variant->code()->size());
-    }
-  }
-  return TIN_OK;
-}
-
 tin_status initialize(tin_model &model, ArtifactBytes source, const tin_model_options &options) {
   if (tin_status status = acquireBytes(model, source))
     return status;
   if (tin_status status = verifyArtifact(source, options.check_weights))
     return status;
-  return selectVariant(model, options.cpu);
+  if (options.pipeline_cache && *options.pipeline_cache) {
+    size_t bytes = strlen(options.pipeline_cache) + 1;
+    if (!model.pipelineCache.reserve(model.allocator, bytes, "the model"))
+      return TIN_ERROR_OUT_OF_MEMORY;
+    memcpy(model.pipelineCache.data(), options.pipeline_cache, bytes);
+  }
+  return model.select(options);
 }
 
 tin_status load(const ArtifactBytes &source, const tin_model_options *given, tin_model **result) {
@@ -80,17 +61,18 @@ tin_status load(const ArtifactBytes &source, const tin_model_options *given, tin
 
 } // namespace
 
-tin_status tin_model::refuseToRun() const {
-  Failure failure(TIN_ERROR_UNSUPPORTED);
-  failure << "this machine cannot run the model: ";
-  Processor processor;
-  for (const format::Variant *candidate : *header().variants()) {
-    if (isCandidate(*this, candidate)) {
-      processor.explain(*candidate, failure);
-      failure << "; ";
-    }
-  }
-  return failure << "compile it on this machine, or for it with --cpu";
+tin_status tin_model::openDevice() const {
+  Lock lock(contextMutex);
+  if (context)
+    return context->device.checkAlive();
+  context.reset(
+      create<vulkan::Context>(allocator, "the model", devices->api, *device, bytes, *variant));
+  if (!context)
+    return TIN_ERROR_OUT_OF_MEMORY;
+  tin_status status = context->open(reinterpret_cast<const char *>(pipelineCache.data()));
+  if (status != TIN_OK)
+    context.reset();
+  return status;
 }
 
 tin_status tin_model_load(const char *path, const tin_model_options *options, tin_model **model) {

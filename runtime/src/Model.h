@@ -4,6 +4,7 @@
 #include "ArtifactFormat.h"
 #include "Failure.h"
 #include "Memory.h"
+#include "Vulkan/Context.h"
 
 struct tin_model {
   explicit tin_model(const tin_allocator &allocator) : allocator(allocator) {}
@@ -15,8 +16,12 @@ struct tin_model {
     return *tinsmith::format::GetHeader(&preamble() + 1);
   }
   bool canRun() const { return code.data() != nullptr; }
+  /// Picks the variant and the device. It is no failure if nothing can run.
+  tin_status select(const tin_model_options &options);
   /// Says what this machine lacks.
   tin_status refuseToRun() const;
+  /// Creates `context`, unless an earlier session has.
+  tin_status openDevice() const;
 
   tin_allocator allocator;
   /// The whole file: in `file`, in `alignedCopy` or in the caller's memory.
@@ -28,6 +33,18 @@ struct tin_model {
   /// Whether the caller named the variant, so that no other was considered.
   bool variantWasNamed = false;
   tinsmith::runtime::Mapping code;
+
+  /// Null unless a variant that suits the processor has shaders.
+  tinsmith::runtime::Owner<tin_device_list> devices;
+  /// The device that the caller named, so that no other was considered.
+  const tin_device *namedDevice = nullptr;
+  tinsmith::runtime::vulkan::FeatureSet disabledFeatures = 0;
+  /// Where the variant's shaders run. Null if it has none.
+  const tin_device *device = nullptr;
+  /// The folder's name, or empty.
+  tinsmith::runtime::Block pipelineCache;
+  mutable tinsmith::runtime::Mutex contextMutex;
+  mutable tinsmith::runtime::Owner<tinsmith::runtime::vulkan::Context> context;
 };
 
 namespace tinsmith::runtime {

@@ -42,6 +42,14 @@ tin_status initialize(tin_session &session, const tin_model &model,
   if (!session.inputBuffers.create(allocator, session.inputs.size(), "the session") ||
       !session.profile.create(allocator, session.entry->kernels()->size(), "the session"))
     return TIN_ERROR_OUT_OF_MEMORY;
+  if (model.device) {
+    if (tin_status status = model.openDevice())
+      return status;
+    session.stream.reset(
+        create<vulkan::Stream>(allocator, "the session", *model.context, *session.entry));
+    if (!session.stream)
+      return TIN_ERROR_OUT_OF_MEMORY;
+  }
   return session.pool.start(allocator, options.threads);
 }
 

@@ -4,6 +4,7 @@
 #include "Model.h"
 #include "Tensor.h"
 #include "ThreadPool.h"
+#include "Vulkan/Stream.h"
 
 struct tin_session {
   template <typename T>
@@ -22,6 +23,8 @@ struct tin_session {
   tin_output_callback outputCallback = nullptr;
   void *outputUser = nullptr;
   Array<tinsmith::runtime::Block> arenas;
+  /// Null unless the variant has shaders.
+  tinsmith::runtime::Owner<tinsmith::runtime::vulkan::Stream> stream;
 
   /// Why the current run fails, once a call from compiled code has set the message.
   tin_status failure = TIN_OK;

@@ -79,6 +79,18 @@ bool isIntact(const format::Section &section, const ArtifactBytes &bytes) {
   return format::checksum(bytes.data + section.offset(), section.size()) == section.checksum();
 }
 
+tin_status verifyShader(const ArtifactBytes &bytes, const format::Shader &shader) {
+  const format::Section &code = *shader.code();
+  if (!isPlacedWell(code, bytes) || code.size() == 0 || code.size() % sizeof(uint32_t) != 0)
+    return damaged(bytes, "a section is out of place");
+  if (shader.region_count() == 0 || shader.region_count() > format::mostRegions ||
+      shader.symbol_count() > format::mostSymbols)
+    return damaged(bytes, "a shader has too many arguments, or none");
+  if (!isIntact(code, bytes))
+    return damaged(bytes, "a shader fails its checksum");
+  return TIN_OK;
+}
+
 tin_status verifyVariant(const ArtifactBytes &bytes, const format::Variant &variant) {
   if (!isPlacedWell(*variant.code(), bytes) || !isPlacedWell(*variant.weights(), bytes))
     return damaged(bytes, "a section is out of place");
@@ -89,6 +101,9 @@ tin_status verifyVariant(const ArtifactBytes &bytes, const format::Variant &vari
       return damaged(bytes, "an entry point lies outside its code");
   if (!isIntact(*variant.code(), bytes))
     return damaged(bytes, "its code fails its checksum");
+  for (const format::Shader *shader : *variant.shaders())
+    if (tin_status status = verifyShader(bytes, *shader))
+      return status;
   return TIN_OK;
 }
 

@@ -4,7 +4,7 @@ cmake_path(SET root NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 include(${root}/lib/Driver/ArtifactWriter.cmake)
 
 # Hand-written entry points, as flat images like those that the compiler makes.
-foreach(entry affine lookup math)
+foreach(entry affine lookup math script)
   add_custom_command(
     OUTPUT ${entry}.bin
     COMMAND ${CMAKE_CXX_COMPILER} -x c -O1 -fPIE -ffreestanding -fno-stack-protector
@@ -12,14 +12,23 @@ foreach(entry affine lookup math)
       -Wl,--oformat=binary,--entry=entry,--build-id=none
       -T ${CMAKE_CURRENT_SOURCE_DIR}/entries/image.ld
       ${CMAKE_CURRENT_SOURCE_DIR}/entries/${entry}.c -o ${entry}.bin
-    DEPENDS entries/${entry}.c entries/entry.h entries/image.ld
+    DEPENDS entries/${entry}.c entries/entry.h entries/script.h entries/image.ld
       ${root}/runtime/include/tinsmith/abi.h
     VERBATIM)
   list(APPEND images ${entry}.bin)
 endforeach()
 
+find_program(SPIRV_AS spirv-as REQUIRED)
+find_file(LAVAPIPE_MANIFEST NAMES lvp_icd.${CMAKE_SYSTEM_PROCESSOR}.json lvp_icd.json
+  PATHS /usr/share/vulkan/icd.d REQUIRED)
+add_custom_command(
+  OUTPUT add.spv
+  COMMAND ${SPIRV_AS} --target-env vulkan1.1 ${CMAKE_CURRENT_SOURCE_DIR}/entries/add.spvasm -o add.spv
+  DEPENDS entries/add.spvasm
+  VERBATIM)
+
 # Only for clang-tidy, which checks what the build compiles.
-add_library(runtime-entries OBJECT entries/affine.c entries/lookup.c entries/math.c)
+add_library(runtime-entries OBJECT entries/affine.c entries/lookup.c entries/math.c entries/script.c)
 target_link_libraries(runtime-entries PRIVATE tin_abi)
 
 # The manual's example, taken from the page itself.
@@ -40,6 +49,9 @@ add_executable(runtime-tests
   ProgramsTest.cpp
   SessionTest.cpp
   ThreadPoolTest.cpp
+  VulkanFixtures.cpp
+  VulkanRunTest.cpp
+  add.spv
   ${images})
 target_include_directories(runtime-tests PRIVATE ${root}/runtime/src)
 target_link_libraries(runtime-tests PRIVATE
@@ -47,6 +59,8 @@ target_link_libraries(runtime-tests PRIVATE
 target_compile_definitions(runtime-tests PRIVATE
   TIN_ENTRY_IMAGES="${CMAKE_CURRENT_BINARY_DIR}"
   TIN_EXAMPLE="$<TARGET_FILE:runtime-example>"
+  TIN_LAVAPIPE="${LAVAPIPE_MANIFEST}"
+  TIN_LAYER_SETTINGS="${root}/test/vk_layer_settings.txt"
   TIN_RUN="$<TARGET_FILE:tin-run>")
 # Optimising the tests' own code would only double the time to build them.
 target_compile_options(runtime-tests PRIVATE -O0)

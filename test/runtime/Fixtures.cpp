@@ -5,7 +5,6 @@
 #include <fstream>
 
 namespace tinsmith::test {
-namespace {
 
 std::string contentsOf(const std::string &path) {
   std::ifstream file(path, std::ios::binary);
@@ -23,6 +22,8 @@ EntryPoint &addEntry(Program &program, const std::string &name) {
     program.code.push_back(std::byte(byte));
   return entry;
 }
+
+namespace {
 
 ArtifactBuffer artifactOf(const std::vector<Program> &variants) {
   return writeArtifact(variants, {"by hand", {{"licence", "none"}, {"labels", "a,b"}}}).value();

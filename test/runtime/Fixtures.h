@@ -14,6 +14,9 @@ using Session = std::unique_ptr<tin_session, decltype(&tin_session_destroy)>;
 
 inline const std::vector<float> weights = {2, -1, 0.5, 10};
 
+std::string contentsOf(const std::string &path);
+/// Appends the code of entries/NAME.c.
+EntryPoint &addEntry(Program &program, const std::string &name);
 WeightChunk chunkOf(const std::vector<float> &values, uint64_t offset = 0);
 /// The entry points "affine", "lookup" and "math" of entries/, sharing `weights`.
 Program sampleProgram(const std::string &cpu = "x86-64");

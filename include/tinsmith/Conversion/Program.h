@@ -78,6 +78,8 @@ struct Program {
   std::vector<EntryPoint> entries;
   std::vector<WeightChunk> weights;
   uint64_t weightBytes = 0;
+  /// The weights are those of the variant before this one, and so are not written again.
+  bool repeatsWeights = false;
   /// Without any, the program needs no GPU.
   std::vector<Shader> shaders;
   /// What the shaders need beyond Vulkan 1.1, such as "float16".

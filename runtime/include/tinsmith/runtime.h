@@ -2,8 +2,8 @@
  *
  * Errors: a function that can fail returns a tin_status, and tin_last_error() has the message.
  *
- * Ownership: the caller destroys models and sessions, each session before its model. Every other
- * handle and string is borrowed from the model or session that gave it out.
+ * Ownership: the caller destroys models, sessions and lists of devices, each session before its
+ * model. Every other handle and string is borrowed from the object that gave it out.
  *
  * Threads: a model never changes, so any number of threads may use it at once. A session serves
  * one thread at a time; sessions of one model run concurrently and share its weights.
@@ -40,10 +40,12 @@ typedef enum tin_status {
   TIN_ERROR_SYSTEM = 3,
   /* Not a .tin file, or a damaged one. */
   TIN_ERROR_INVALID_MODEL = 4,
-  /* The model needs a newer runtime or another processor. */
+  /* The model needs a newer runtime, another processor, or a GPU that this machine lacks. */
   TIN_ERROR_UNSUPPORTED = 5,
   /* The model refused its inputs while running: sizes that disagree, or an index out of range. */
-  TIN_ERROR_RUN_FAILED = 6
+  TIN_ERROR_RUN_FAILED = 6,
+  /* The GPU stopped working. Destroy the model and its sessions, and load it again. */
+  TIN_ERROR_DEVICE_LOST = 7
 } tin_status;
 
 /* The message of this thread's latest failure, valid until its next. Never null. */
@@ -76,7 +78,8 @@ TIN_API size_t tin_type_bits(tin_type type);
 
 /* ---- Memory ---- */
 
-/* Called only by threads that call this API, never by a session's workers. */
+/* Called only by threads that call this API, never by a session's workers. A Vulkan driver's own
+ * memory does not come from here. */
 typedef struct tin_allocator {
   void *user;
   /* Returns null on failure. `bytes` is never 0, and `alignment` is a power of two. */
@@ -84,6 +87,26 @@ typedef struct tin_allocator {
   /* `bytes` is what was asked for. */
   void (*release)(void *user, void *data, size_t bytes);
 } tin_allocator;
+
+/* ---- Devices ---- */
+
+/* The Vulkan devices of this machine, in order of preference: real GPUs come first. */
+typedef struct tin_device_list tin_device_list;
+typedef struct tin_device tin_device;
+
+/* Fails with TIN_ERROR_UNSUPPORTED if there is none. `allocator` is copied, and may be null. */
+TIN_API tin_status tin_device_list_create(const tin_allocator *allocator, tin_device_list **list);
+/* Accepts null. */
+TIN_API void tin_device_list_destroy(tin_device_list *list);
+TIN_API size_t tin_device_list_count(const tin_device_list *list);
+TIN_API const tin_device *tin_device_list_get(const tin_device_list *list, size_t index);
+TIN_API const char *tin_device_name(const tin_device *device);
+/* "discrete", "integrated", "virtual", "other" or "software". */
+TIN_API const char *tin_device_kind(const tin_device *device);
+TIN_API uint64_t tin_device_memory_bytes(const tin_device *device);
+TIN_API size_t tin_device_feature_count(const tin_device *device);
+/* Such as "float16" or "cooperative_matrix:16x16x16/32". */
+TIN_API const char *tin_device_feature(const tin_device *device, size_t index);
 
 /* ---- Models ---- */
 
@@ -98,6 +121,13 @@ typedef struct tin_model_options {
   const char *cpu;
   /* Verifies the checksum of the weights, which reads them all. The rest is always verified. */
   bool check_weights;
+  /* The position of a device in the list, in digits, or part of its name. By default, the first
+   * that can run the model. A model without shaders ignores it, and never loads Vulkan. */
+  const char *device;
+  /* Device features not to use, separated by commas, such as "cooperative_matrix,subgroups". */
+  const char *disabled_features;
+  /* Copied. A folder in which compiled shaders are kept for later processes. By default, none. */
+  const char *pipeline_cache;
 } tin_model_options;
 
 static inline void tin_model_options_init(tin_model_options *options) {
@@ -106,8 +136,8 @@ static inline void tin_model_options_init(tin_model_options *options) {
 }
 
 /* Maps a file. While the model lives, the file may be replaced or removed but not rewritten.
- * `options` may be null. A model for another processor loads, and can be inspected; it is
- * tin_session_create that refuses it. */
+ * `options` may be null. A model for another processor or a missing GPU loads, and can be
+ * inspected; it is tin_session_create that refuses it. */
 TIN_API tin_status tin_model_load(const char *path, const tin_model_options *options,
                                   tin_model **model);
 /* `data` must outlive the model. It is used in place if aligned to 64 bytes, and else copied. */
@@ -131,11 +161,18 @@ TIN_API size_t tin_model_variant_count(const tin_model *model);
 TIN_API const tin_variant *tin_model_variant(const tin_model *model, size_t index);
 /* The variant that sessions run, or null if this machine can run none. */
 TIN_API const tin_variant *tin_model_selected_variant(const tin_model *model);
+/* The device that sessions run on, or null if they need none or cannot run. */
+TIN_API const tin_device *tin_model_device(const tin_model *model);
 TIN_API const char *tin_variant_triple(const tin_variant *variant);
 TIN_API const char *tin_variant_cpu(const tin_variant *variant);
 TIN_API size_t tin_variant_feature_count(const tin_variant *variant);
 /* LLVM's name for a feature that the code needs, such as "avx2". */
 TIN_API const char *tin_variant_feature(const tin_variant *variant, size_t index);
+/* 0 for a variant that needs no GPU. */
+TIN_API size_t tin_variant_shader_count(const tin_variant *variant);
+/* What the shaders need beyond Vulkan 1.1, named as by tin_device_feature. */
+TIN_API size_t tin_variant_device_feature_count(const tin_variant *variant);
+TIN_API const char *tin_variant_device_feature(const tin_variant *variant, size_t index);
 TIN_API uint64_t tin_variant_code_bytes(const tin_variant *variant);
 TIN_API uint64_t tin_variant_weight_bytes(const tin_variant *variant);
 
@@ -178,6 +215,8 @@ TIN_API const char *tin_tensor_info_expression(const tin_tensor_info *info, size
 
 TIN_API const char *tin_kernel_name(const tin_kernel *kernel);
 TIN_API const char *tin_kernel_device(const tin_kernel *kernel);
+/* Why the kernel is not on the device that the model was compiled for. Null if it is. */
+TIN_API const char *tin_kernel_reason(const tin_kernel *kernel);
 /* The names of the ONNX nodes that the kernel covers. */
 TIN_API size_t tin_kernel_node_count(const tin_kernel *kernel);
 TIN_API const char *tin_kernel_node(const tin_kernel *kernel, size_t index);
@@ -203,7 +242,7 @@ static inline void tin_session_options_init(tin_session_options *options) {
   options->struct_size = sizeof *options;
 }
 
-/* `options` may be null. */
+/* `options` may be null. A model's first session opens its device and compiles its shaders. */
 TIN_API tin_status tin_session_create(const tin_model *model, const tin_session_options *options,
                                       tin_session **session);
 /* Accepts null. */
@@ -257,7 +296,7 @@ typedef struct tin_kernel_profile {
   int64_t operations;
 } tin_kernel_profile;
 
-/* Off by default. */
+/* Off by default. A GPU then runs one kernel at a time, and times it with its own clock. */
 TIN_API void tin_session_set_profiling(tin_session *session, bool enabled);
 TIN_API void tin_session_reset_profile(tin_session *session);
 /* `kernel` is an index as for tin_entry_kernel. */

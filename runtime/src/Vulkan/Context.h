@@ -1,0 +1,34 @@
+// What the sessions of one model share on a device.
+#pragma once
+
+#include "Vulkan/Pipelines.h"
+#include "Vulkan/Weights.h"
+
+namespace tinsmith::runtime::vulkan {
+
+struct Context {
+  /// `file` is the start of the artifact.
+  Context(const tin_allocator &from, const Api &api, const tin_device &physical,
+          const unsigned char *file, const format::Variant &variant)
+      : allocator(from), file(file), variant(variant), device(api, physical), pipelines(device),
+        weights(device, allocator, file + variant.weights()->offset(), variant.weights()->size()) {}
+
+  /// Opens the device and compiles the shaders. `cacheFolder` may be null.
+  tin_status open(const char *cacheFolder) {
+    FeatureSet features = 0;
+    for (const flatbuffers::String *name : *variant.device_features())
+      features |= findFeature(name->c_str());
+    if (tin_status status = device.open(features))
+      return status;
+    return pipelines.create(allocator, file, variant, cacheFolder);
+  }
+
+  tin_allocator allocator;
+  const unsigned char *file;
+  const format::Variant &variant;
+  Device device;
+  Pipelines pipelines;
+  Weights weights;
+};
+
+} // namespace tinsmith::runtime::vulkan

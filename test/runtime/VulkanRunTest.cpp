@@ -1,0 +1,280 @@
+// Work on the device: its order, its replay, its memory and its failures.
+#include "VulkanFixtures.h"
+
+#include <random>
+#include <thread>
+
+namespace tinsmith::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::StartsWith;
+
+class VulkanRun : public VulkanTest {
+protected:
+  Model model = load({scriptProgram()});
+};
+
+/// Steps on overlapping regions, in several segments.
+Script randomScript(std::mt19937 &random) {
+  constexpr int64_t cells = 12;
+  std::vector<Step> steps = {reserve(cells), upload(arena(0, cells)), download(arena(0, cells)),
+                             synchronize};
+  while (steps.size() < 60) {
+    int64_t size = 1 + random() % 3;
+    auto place = [&] { return static_cast<int64_t>(random() % (cells - size + 1)); };
+    int64_t to = place(), a = place(), b = place();
+    if (uint32_t choice = random() % 10; choice == 0)
+      steps.push_back(upload(arena(to, size), a));
+    else if (choice == 1)
+      steps.insert(steps.end(), {download(arena(a, size), b),
+                                 synchronize,
+                                 {UPLOAD_RESULT, b * cellWords, {arena(to, size)}},
+                                 synchronize});
+    else if (choice < 4 && size == 1 && to != a)
+      steps.push_back(add(arena(to), arena(a), weight(b % 4)));
+    else if (std::abs(to - a) >= size && std::abs(to - b) >= size)
+      steps.push_back(add(arena(to, size), arena(a, size), arena(b, size)));
+  }
+  steps.insert(steps.end(), {download(arena(0, cells)), synchronize});
+  return {steps, cells};
+}
+
+TEST_F(VulkanRun, WorkTakesEffectInOrder) {
+  Session session = createSession(model);
+  std::mt19937 random(1);
+  for (int round = 0; round < 20; ++round) {
+    Script script = randomScript(random);
+    script.check(session);
+    script.x[round] += 2;
+    script.check(session);
+  }
+}
+
+TEST_F(VulkanRun, TheValidationLayerSeesAMissingBarrier) {
+  model->devices->api.CmdPipelineBarrier = [](auto...) {};
+  EXPECT_EQ(outcome(Script::simple().run(createSession(model))), "ok");
+  EXPECT_THAT(takeMessages(), HasSubstr("SYNC-HAZARD-READ-AFTER-WRITE"));
+}
+
+TEST_F(VulkanRun, OnlyDependenciesGetBarriers) {
+  Spy spy(model);
+  Session session = createSession(model);
+  Script::simple().check(session);
+  Spy::calls.clear();
+  Script::simple(8).check(session);
+  EXPECT_EQ(Spy::calls["CmdDispatch"], 9);
+  // After the upload, the eight independent kernels, the last kernel, and the download.
+  EXPECT_EQ(Spy::calls["CmdPipelineBarrier"], 4);
+}
+
+TEST_F(VulkanRun, RepeatedRunsOnlySubmit) {
+  CountingAllocator allocator;
+  Model counted = load({scriptProgram()}, &allocator.modelOptions);
+  Spy spy(counted);
+  Session session = createSession(counted);
+  std::mt19937 random(2);
+  Script scripts[] = {randomScript(random), Script::simple(2), Script::simple(3)};
+  for (const Script &script : scripts)
+    script.check(session);
+  size_t allocations = allocator.calls;
+  Spy::calls.clear();
+  for (int round = 0; round < 12; ++round)
+    scripts[round % 3].check(session);
+  EXPECT_EQ(allocator.calls, allocations);
+  using testing::Key;
+  EXPECT_THAT(Spy::calls,
+              testing::ElementsAre(Key("QueueSubmit"), Key("ResetFences"), Key("WaitForFences")));
+}
+
+TEST_F(VulkanRun, RecordingsDoNotOutliveTheirBuffers) {
+  Session session = createSession(model);
+  for (int64_t cells : {1, 5, 1, 6, 40, 5, 1})
+    Script::simple(cells).check(session);
+}
+
+TEST_F(VulkanRun, ARunMayHaveMoreSegmentsThanRecordings) {
+  constexpr int64_t cells = 300;
+  std::vector<Step> steps = {reserve(cells + 1), upload(arena(0))};
+  for (int64_t cell = 0; cell < cells; ++cell)
+    steps.insert(steps.end(), {add(arena(cell + 1), arena(cell), weight(0)), synchronize});
+  steps.insert(steps.end(), {download(arena(cells)), synchronize});
+  Session session = createSession(model);
+  Script(steps).check(session);
+  Script(steps).check(session);
+}
+
+TEST_F(VulkanRun, WeightsAreSplitToSuitTheDeviceAndCopiedOnce) {
+  // Three regions of 7 MB, which pass through the staging buffer in two rounds.
+  constexpr int64_t cells = 7 * 4096;
+  Model large = load({scriptProgram({}, 4 * cells)});
+  deviceOf(large).largestAllocation = 20 << 20;
+  Spy spy(large);
+  tin_abi_region first = arena(0, cells), second = arena(cells, cells);
+  Script script({reserve(2 * cells), add(first, weight(3 * cells, cells), weight(0, cells)),
+                 add(second, first, weight(cells, cells)), download(second), synchronize},
+                cells);
+  script.check(createSession(large));
+  // The arena, its staging, two blocks of weights and theirs.
+  EXPECT_EQ(Spy::calls["AllocateMemory"], 5);
+  Spy::calls.clear();
+  script.check(createSession(large));
+  EXPECT_EQ(Spy::calls["AllocateMemory"], 2);
+  EXPECT_EQ(Spy::calls["CreateComputePipelines"], 0);
+}
+
+TEST_F(VulkanRun, SessionsRunAtOnce) {
+  std::vector<std::jthread> threads;
+  threads.reserve(8);
+  for (int seed = 0; seed < 8; ++seed)
+    threads.emplace_back([&, seed] {
+      Session session = createSession(model, nullptr, 1);
+      std::mt19937 random(seed);
+      for (int round = 0; round < 3; ++round)
+        randomScript(random).check(session);
+    });
+}
+
+TEST_F(VulkanRun, TheFirstKernelOutOfRangeIsNamed) {
+  Session session = createSession(model);
+  Script script({reserve(3), upload(arena(0)), add(arena(1), arena(0), weight(0), 1),
+                 add(arena(2), arena(0), weight(0), 0), download(arena(2)), synchronize});
+  script.x[7] = -1;
+  EXPECT_EQ(outcome(script.run(session)),
+            failure(TIN_ERROR_RUN_FAILED,
+                    "an index is out of range in node '/Second'; check the values of the inputs"));
+  script.x[7] = 0;
+  script.check(session);
+}
+
+TEST_F(VulkanRun, ProfilesUseTheDevicesClock) {
+  Spy spy(model);
+  Session session = createSession(model);
+  Script script = Script::simple(3);
+  for (bool profiling : {false, true, true, false}) {
+    tin_session_set_profiling(session.get(), profiling);
+    script.check(session);
+  }
+  EXPECT_EQ(Spy::calls["CmdWriteTimestamp"], 8);
+  const tin_kernel_profile &first = *tin_session_profile(session.get(), 0);
+  EXPECT_EQ(first.calls, 6);
+  EXPECT_EQ(first.operations, 6 * cellWords);
+  EXPECT_GT(first.nanoseconds, 0);
+  EXPECT_EQ(tin_session_profile(session.get(), 1)->calls, 2);
+}
+
+TEST_F(VulkanRun, EmptyWorkIsSkipped) {
+  Script({reserve(1), upload(arena(0, 0)), add(arena(0, 0), arena(0, 0), weight(0, 0)), synchronize,
+          upload(arena(0)), download(arena(0)), synchronize})
+      .check(createSession(model));
+}
+
+TEST_F(VulkanRun, SizesPastTheDevicesLimitsAreRefused) {
+  Session session = createSession(model);
+  deviceOf(model).properties.limits.maxStorageBufferRange = cellBytes;
+  EXPECT_THAT(outcome(Script::simple(2).run(session)),
+              StartsWith(failure(TIN_ERROR_UNSUPPORTED,
+                                 "a tensor in node '/Second' takes 512 bytes, and a shader on this "
+                                 "device can address only 256; ")));
+  deviceOf(model).properties.limits.maxStorageBufferRange = UINT32_MAX;
+  EXPECT_THAT(
+      outcome(Script({reserve(1), add(arena(0), arena(0, 1 << 23), arena(0))}).run(session)),
+      HasSubstr("takes 2147483648 bytes, and a shader on this device can address only"));
+  Step wide = add(arena(0), weight(0), weight(0));
+  wide.number = 64 * 65536;
+  EXPECT_THAT(outcome(Script({reserve(1), wide}).run(session)),
+              HasSubstr("a dimension in node '/First' is too large for a GPU"));
+  EXPECT_THAT(outcome(Script({reserve(int64_t{1} << 40)}).run(session)),
+              StartsWith(failure(TIN_ERROR_OUT_OF_MEMORY,
+                                 "out of device memory: cannot allocate 281474976710656 bytes for "
+                                 "intermediate tensors, as the device allocates at most")));
+  Script::simple().check(session);
+}
+
+TEST_F(VulkanRun, CodeThatBreaksTheContractIsStopped) {
+  Session session = createSession(model);
+  tin_abi_region misaligned = {TIN_ABI_DEVICE_ARENA, 16, 16};
+  for (const Step &step : {upload(arena(2)), download(arena(-1)), add(arena(2), arena(0), arena(0)),
+                           add(arena(0), misaligned, arena(1)), add(arena(0), weight(4), arena(1)),
+                           add(weight(0), arena(0), arena(1)), add(arena(0), arena(1), arena(1), 3),
+                           add(arena(0), weight(0), weight(0, 2))})
+    EXPECT_THAT(outcome(Script({reserve(2), step, synchronize}).run(session)),
+                StartsWith(failure(TIN_ERROR_INVALID_MODEL, "the model's code ")));
+  EXPECT_THAT(outcome(Script({reserve(1), download(arena(0))}).run(session)),
+              HasSubstr("did not wait for the device"));
+  Script::simple().check(session);
+}
+
+/// Creates a session unless there is one, and runs it.
+tin_status attempt(const Model &model, Session &session) {
+  tin_session *created = nullptr;
+  if (!session) {
+    if (tin_status status = tin_session_create(model.get(), nullptr, &created))
+      return status;
+    session.reset(created);
+  }
+  tin_session_set_profiling(session.get(), true);
+  return Script::simple().run(session);
+}
+
+TEST_F(VulkanRun, TheDriverMayRunOutOfMemoryInAnyCall) {
+  for (int call = 0;; ++call) {
+    Model fresh = load({scriptProgram()});
+    Spy spy(fresh);
+    Spy::failingCall = call;
+    Spy::error = VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    Session session(nullptr, tin_session_destroy);
+    tin_status status = attempt(fresh, session);
+    if (Spy::fallibleCalls <= call) {
+      EXPECT_GT(call, 30);
+      return;
+    }
+    if (status == TIN_ERROR_DEVICE_LOST)
+      continue;
+    ASSERT_THAT(outcome(status),
+                StartsWith(failure(TIN_ERROR_OUT_OF_MEMORY, "out of device memory: cannot ")));
+    ASSERT_EQ(outcome(attempt(fresh, session)), "ok");
+    EXPECT_EQ(outputOf<int32_t>(session), Script::simple().expected());
+  }
+}
+
+TEST_F(VulkanRun, TheCallersAllocatorMayFailInAnyCall) {
+  std::string bytes = bytesOf({scriptProgram()});
+  for (size_t call = 0;; ++call) {
+    CountingAllocator allocator;
+    allocator.failingCall = call;
+    tin_model *loaded = nullptr;
+    tin_status status =
+        tin_model_load_memory(bytes.data(), bytes.size(), &allocator.modelOptions, &loaded);
+    Model fresh(loaded, tin_model_destroy);
+    Session session(nullptr, tin_session_destroy);
+    if (status == TIN_OK)
+      status = attempt(fresh, session);
+    ASSERT_EQ(status, allocator.calls > call ? TIN_ERROR_OUT_OF_MEMORY : TIN_OK);
+    if (status == TIN_OK)
+      return;
+  }
+}
+
+TEST_F(VulkanRun, ALostDeviceStaysLostUntilTheModelIsLoadedAgain) {
+  for (const char *function : {"QueueSubmit", "WaitForFences"}) {
+    Model doomed = load({scriptProgram()});
+    Spy spy(doomed);
+    Session session = createSession(doomed), other = createSession(doomed);
+    Script::simple().check(session);
+    Spy::failingFunction = function;
+    Spy::failingCall = Spy::fallibleCalls;
+    Spy::error = VK_ERROR_DEVICE_LOST;
+    std::string lost = failure(TIN_ERROR_DEVICE_LOST,
+                               "cannot run the model: the Vulkan device was lost, as it is when "
+                               "the driver restarts or a run takes too long; load the model again");
+    EXPECT_EQ(outcome(Script::simple().run(session)), lost);
+    EXPECT_EQ(outcome(Script::simple().run(other)), lost);
+    tin_session *late = nullptr;
+    EXPECT_EQ(outcome(tin_session_create(doomed.get(), nullptr, &late)), lost);
+  }
+  Script::simple().check(createSession(model));
+}
+
+} // namespace
+} // namespace tinsmith::test
