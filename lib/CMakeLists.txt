@@ -10,9 +10,11 @@ tinsmith_library(TinOnnxExport Conversion/ONNX/Export TinOnnxImport)
 tinsmith_library(TinKernels Conversion/Kernels TinIR)
 tinsmith_library(TinInteger Conversion/Integer TinKernels TinSimplify)
 tinsmith_library(TinCpuKernels Target/CPU/Kernels TinKernels)
-tinsmith_library(TinCpuNative Target/CPU/Native TinIR lldELF)
+tinsmith_library(TinCpuNative Target/CPU/Native TinKernels lldELF)
 tinsmith_library(TinCpu Target/CPU TinCpuKernels TinCpuNative TinInteger)
+tinsmith_library(TinShaders Target/Vulkan/Shaders TinKernels)
+tinsmith_library(TinVulkan Target/Vulkan TinShaders TinInteger)
 
-tinsmith_library(TinDriver Driver TinOnnxExport TinLayout TinCpu tin_format)
+tinsmith_library(TinDriver Driver TinVulkan TinOnnxExport TinLayout TinCpu tin_format)
 set_source_files_properties(Driver/Compile.cpp PROPERTIES
                             COMPILE_DEFINITIONS TINSMITH_VERSION="${PROJECT_VERSION}")

@@ -22,3 +22,4 @@ tinsmith_tablegen(Conversion/Kernels/Passes.td
 tinsmith_tablegen(Target/CPU/Passes.td Target/CPU/Passes.h.inc "-gen-pass-decls -name Cpu")
 tinsmith_tablegen(Conversion/Integer/Passes.td
   Conversion/Integer/Passes.h.inc "-gen-pass-decls -name Integer")
+tinsmith_tablegen(Target/Vulkan/Passes.td Target/Vulkan/Passes.h.inc "-gen-pass-decls -name Vulkan")

@@ -1,6 +1,8 @@
 // From a module to an artifact.
 #include "tinsmith/Driver/Compile.h"
 
+#include "VulkanVariants.h"
+
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
 #include "tinsmith/Driver/Signature.h"
@@ -14,8 +16,6 @@ namespace {
 
 /// Best first.
 llvm::Expected<std::vector<cpu::Target>> lookUpTargets(const CompileOptions &options) {
-  if (options.target != "cpu")
-    return llvm::createStringError("unknown target '" + options.target + "'; the targets are: cpu");
   std::vector<cpu::Target> targets;
   for (StringRef name : llvm::split(options.cpu, ',')) {
     llvm::Expected<cpu::Target> target = cpu::Target::lookUp(options.triple, name.trim());
@@ -111,29 +111,62 @@ llvm::Error checkRunnable(const Module &module) {
   return llvm::Error::success();
 }
 
-llvm::Expected<ArtifactBuffer> compile(Module module, const CompileOptions &options) {
-  llvm::Expected<std::vector<cpu::Target>> targets = lookUpTargets(options);
-  if (!targets)
-    return targets.takeError();
+static llvm::Error runPhases(Module &module, const CompileOptions &options, Backend backend) {
   if (llvm::Error error = checkRunnable(module))
-    return std::move(error);
-
+    return error;
   module.op().walk(nameInputsAndOutputs);
 
   // The earlier phases do not look inside kernels.
   Phase done =
       isFused(module.op()) ? std::max(options.resumeAfter, Phase::Fuse) : options.resumeAfter;
   std::unique_ptr<PassManager> passes = module.makePassManager();
-  buildPhases(*passes, done, Phase::PlanMemory);
-  if (llvm::Error error = module.run(*passes))
+  buildPhases(*passes, done, Phase::PlanMemory, backend);
+  return module.run(*passes);
+}
+
+static llvm::Error makeShaders(Module &module, const CompileOptions &options,
+                               VulkanVariants &shaders) {
+  llvm::Expected<std::vector<vulkan::Variant>> wanted = vulkan::variantsFor(options.gpu);
+  if (!wanted)
+    return wanted.takeError();
+  if (llvm::Error error = runPhases(module, options, Backend::Vulkan))
+    return error;
+  return shaders.generate(module, *wanted, options.gpu.keepF32,
+                          {options.codegen.tuned, options.codegen.mlirListing});
+}
+
+llvm::Expected<std::map<std::string, std::string>> emitSpirv(Module module,
+                                                             const CompileOptions &options) {
+  VulkanVariants shaders;
+  if (llvm::Error error = makeShaders(module, options, shaders))
+    return std::move(error);
+  return shaders.describe(module);
+}
+
+llvm::Expected<ArtifactBuffer> compile(Module module, const CompileOptions &options) {
+  llvm::Expected<Backend> backend = backendNamed(options.target);
+  if (!backend)
+    return backend.takeError();
+  bool isVulkan = *backend == Backend::Vulkan;
+  if (!isVulkan && (options.gpu.precision != "f32" || !options.gpu.keepF32.empty()))
+    return llvm::createStringError(
+        "the CPU target has only the precision f32; f16 is for the Vulkan target");
+  llvm::Expected<std::vector<cpu::Target>> targets = lookUpTargets(options);
+  if (!targets)
+    return targets.takeError();
+  VulkanVariants shaders;
+  if (llvm::Error error =
+          isVulkan ? makeShaders(module, options, shaders) : runPhases(module, options, *backend))
     return std::move(error);
 
   std::vector<Program> variants;
   for (const cpu::Target &target : *targets) {
-    FailureOr<Program> program = cpu::compile(module.op(), target, options.codegen);
-    if (failed(program))
+    FailureOr<std::vector<Program>> programs =
+        isVulkan ? shaders.withHostCode(target, options.codegen)
+                 : cpu::compile({{module.op(), kernels::Placement()}}, target, options.codegen);
+    if (failed(programs))
       return module.takeError();
-    variants.push_back(std::move(*program));
+    llvm::move(*programs, std::back_inserter(variants));
   }
   std::optional<ArtifactBuffer> artifact = writeArtifact(variants, metadataOf(module.op()));
   if (!artifact)

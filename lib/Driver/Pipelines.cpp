@@ -7,6 +7,7 @@
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
 #include "tinsmith/Dialect/Tin/Simplify/Passes.h"
 #include "tinsmith/Target/CPU/Compile.h"
+#include "tinsmith/Target/Vulkan/Compile.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -19,29 +20,37 @@ using namespace mlir;
 namespace tinsmith {
 namespace {
 
-void buildSimplify(OpPassManager &passes) {
+void buildSimplify(OpPassManager &passes, Backend backend) {
   tin::buildSimplifyPipeline(passes, tin::buildShapeCleanupPipeline);
 }
 
-void buildLegalize(OpPassManager &passes) { cpu::buildLegalizePipeline(passes); }
+void buildLegalize(OpPassManager &passes, Backend backend) {
+  (backend == Backend::Vulkan ? vulkan::buildLegalizePipeline : cpu::buildLegalizePipeline)(passes);
+}
 
-void buildLayout(OpPassManager &passes) {
+void buildLayout(OpPassManager &passes, Backend backend) {
   tin::buildLayoutPipeline(passes);
-  cpu::buildPrepareKernelsPipeline(passes);
+  (backend == Backend::Vulkan ? vulkan::buildPrepareKernelsPipeline
+                              : cpu::buildPrepareKernelsPipeline)(passes);
 }
 
-void buildFuse(OpPassManager &passes) {
-  passes.addNestedPass<func::FuncOp>(kernels::createFusePass());
+void buildFuse(OpPassManager &passes, Backend backend) {
+  passes.addNestedPass<func::FuncOp>(
+      kernels::createFusePass({backend == Backend::Vulkan ? "vulkan" : "cpu"}));
 }
 
-void buildPlanMemory(OpPassManager &passes) {
-  passes.addNestedPass<func::FuncOp>(kernels::createPlanMemoryPass());
+void buildPlanMemory(OpPassManager &passes, Backend backend) {
+  if (backend == Backend::Vulkan)
+    vulkan::buildPlanMemoryPipeline(passes);
+  else
+    passes.addNestedPass<func::FuncOp>(kernels::createPlanMemoryPass());
 }
 
 constexpr PhaseDescription kPhases[] = {
     {Phase::Import, "import", "Reads the model", nullptr},
     {Phase::Simplify, "simplify", "Makes the graph smaller, for any target", buildSimplify},
-    {Phase::Legalize, "legalize", "Rewrites the ops that the CPU has no kernel for", buildLegalize},
+    {Phase::Legalize, "legalize", "Rewrites the ops that the target has no kernel for",
+     buildLegalize},
     {Phase::Layout, "layout", "Chooses layouts, and turns data movement into indexing",
      buildLayout},
     {Phase::Fuse, "fuse", "Groups ops into kernels", buildFuse},
@@ -50,12 +59,18 @@ constexpr PhaseDescription kPhases[] = {
 
 } // namespace
 
+llvm::Expected<Backend> backendNamed(StringRef target) {
+  if (target != "cpu" && target != "vulkan")
+    return llvm::createStringError("unknown target '" + target + "'; the targets are: cpu, vulkan");
+  return target == "cpu" ? Backend::Cpu : Backend::Vulkan;
+}
+
 ArrayRef<PhaseDescription> phases() { return kPhases; }
 
-void buildPhases(OpPassManager &modulePasses, Phase after, Phase last) {
+void buildPhases(OpPassManager &modulePasses, Phase after, Phase last, Backend backend) {
   for (const PhaseDescription &description : kPhases)
     if (after < description.phase && description.phase <= last)
-      description.build(modulePasses);
+      description.build(modulePasses, backend);
 }
 
 std::vector<StringRef> splitPipeline(StringRef text) {
@@ -109,10 +124,13 @@ void registerPasses() {
     integer::registerIntegerPasses();
     kernels::registerKernelsPasses();
     cpu::registerPasses();
+    vulkan::registerPasses();
     // A phase that is a single pass goes by that pass's name.
     for (const PhaseDescription &description : kPhases)
       if (description.build && !PassInfo::lookup(description.name))
-        PassPipelineRegistration<>(description.name, description.summary, description.build);
+        PassPipelineRegistration<>(
+            description.name, description.summary,
+            [build = description.build](OpPassManager &passes) { build(passes, Backend::Cpu); });
   });
 }
 

@@ -177,16 +177,38 @@ py::list interpret(Graph &graph, const py::dict &feeds) {
   return results;
 }
 
+CompileOptions optionsFrom(std::string target, std::string triple, std::string cpu,
+                           std::string tilesFor, bool tuned, std::string precision,
+                           std::vector<std::string> keepF32, std::vector<std::string> matrices,
+                           bool portable) {
+  return {.target = std::move(target),
+          .triple = std::move(triple),
+          .cpu = std::move(cpu),
+          .tilesFor = std::move(tilesFor),
+          .codegen = {.tuned = tuned},
+          .gpu = {std::move(precision), std::move(keepF32), std::move(matrices), portable}};
+}
+
 /// Gives the module up, so that each weight is freed once it is rewritten.
-py::object compileGraph(Graph &graph, std::string target, std::string triple, std::string cpu,
-                        std::string tilesFor, bool tuned) {
-  CompileOptions options{std::move(target), std::move(triple), std::move(cpu), std::move(tilesFor)};
-  options.codegen.tuned = tuned;
+template <typename Result>
+Result consume(Graph &graph, const CompileOptions &options,
+               llvm::Expected<Result> (*generate)(Module, const CompileOptions &)) {
   Module module = graph.giveUp();
   // Other threads could reach a context that is shared.
   bool shared = module.hasClones();
-  auto action = [&] { return compile(std::move(module), options); };
-  return toArtifact(check(shared ? action() : withoutGil(action)));
+  auto action = [&] { return generate(std::move(module), options); };
+  return check(shared ? action() : withoutGil(action));
+}
+
+py::object compileGraph(Graph &graph, const CompileOptions &options) {
+  return toArtifact(consume(graph, options, compile));
+}
+
+py::dict toSpirv(Graph &graph, const CompileOptions &options) {
+  py::dict files;
+  for (auto &[name, bytes] : consume(graph, options, emitSpirv))
+    files[toText(name)] = py::bytes(std::exchange(bytes, {}));
+  return files;
 }
 
 py::bytes toOnnx(Graph &graph, std::optional<int64_t> opset) {
@@ -225,6 +247,7 @@ void runPasses(Graph &graph, const std::string &pipeline) {
 }
 
 void bindGraph(py::module_ &core) {
+  py::class_<CompileOptions>(core, "CompileOptions").def(py::init(&optionsFrom));
   py::classh<Graph>(core, "Graph")
       .def_static("import_onnx", import)
       .def_static("parse", parse)
@@ -268,6 +291,7 @@ void bindGraph(py::module_ &core) {
       .def("interpret", interpret)
       .def("to_onnx", toOnnx)
       .def("save_onnx", saveAsOnnx)
+      .def("emit_spirv", toSpirv)
       .def("compile", compileGraph);
 }
 

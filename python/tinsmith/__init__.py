@@ -7,7 +7,7 @@ outputs = tinsmith.Session(artifact).run(None, {"x": x})
 from tinsmith import _core
 from tinsmith._core import Op, Value
 from tinsmith.builder import Builder
-from tinsmith.compiler import compile
+from tinsmith.compiler import compile, emit_spirv
 from tinsmith.errors import ConstantsNeededError, ErasedError, Error
 from tinsmith.module import Module, SavedOnnx, load, parse
 from tinsmith.optimizer import optimize
@@ -31,6 +31,7 @@ __all__ = [
     "Value",
     "compile",
     "devices",
+    "emit_spirv",
     "load",
     "module_pass",
     "optimize",

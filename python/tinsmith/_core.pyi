@@ -124,9 +124,23 @@ class Graph:
     def save_onnx(
         self, path: bytes, opset: int | None, largest_file: int, /
     ) -> tuple[int, dict[str, int], bool]: ...
-    def compile(
-        self, target: str, triple: str, cpu: str, tiles_for: str, tuned: bool, /
-    ) -> Artifact: ...
+    def compile(self, options: CompileOptions, /) -> Artifact: ...
+    def emit_spirv(self, options: CompileOptions, /) -> dict[str, bytes]: ...
+
+class CompileOptions:
+    def __init__(
+        self,
+        target: str,
+        triple: str,
+        cpu: str,
+        tiles_for: str,
+        tuned: bool,
+        precision: str,
+        keep_f32: list[str],
+        cooperative_matrices: list[str],
+        portable: bool,
+        /,
+    ) -> None: ...
 
 class Artifact:
     def __init__(self, path: bytes, /) -> None: ...

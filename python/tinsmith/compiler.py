@@ -4,10 +4,14 @@ from collections.abc import Mapping, Sequence
 
 from numpy.typing import ArrayLike
 
+from tinsmith import _core
 from tinsmith.errors import Error
 from tinsmith.module import Module, Shapes, Source, load
 from tinsmith.passes import Pipeline
 from tinsmith.runtime import Artifact
+
+MATRICES = ("16x16x16/32",)
+_ALREADY_IMPORTED = "a module is already imported; give the options of the import to `load`"
 
 
 def compile(
@@ -23,6 +27,10 @@ def compile(
     passes: Pipeline = (),
     tuned: bool = True,
     tiles_for: str | None = None,
+    precision: str = "f32",
+    keep_f32: Sequence[str] = (),
+    cooperative_matrices: Sequence[str] = MATRICES,
+    portable: bool = True,
 ) -> Artifact:
     """Compiles a module, which stays as it is, or anything that `load` takes with its options.
 
@@ -30,6 +38,10 @@ def compile(
     best one that a machine can run is chosen at load. `passes` run before the built-in phases.
     Without `tuned`, every kernel takes the generic path. `tiles_for` names a processor whose tile
     sizes to use, so that they can be tested on a machine with narrower vectors.
+
+    The target "vulkan" also has the precision "f16", in which the nodes named in `keep_f32` stay
+    f32, and each shape in `cooperative_matrices` gets a variant. Without `portable`, there are no
+    variants for GPUs with fewer features.
     """
     if not isinstance(source, Module):
         module = load(
@@ -40,12 +52,47 @@ def compile(
             keep_unknown_ops=keep_unknown_ops,
         )
     elif shapes or constants or outputs or keep_unknown_ops:
-        raise Error("a module is already imported; give the options of the import to `load`")
+        raise Error(_ALREADY_IMPORTED)
     else:
         module = source.clone()
     if passes:
         module.run_passes(passes)
     processors = cpu if isinstance(cpu, str) else ",".join(cpu)
-    return Artifact._of(
-        module._graph.compile(target, triple or "", processors, tiles_for or "", tuned)
+    options = _core.CompileOptions(
+        target,
+        triple or "",
+        processors,
+        tiles_for or "",
+        tuned,
+        precision,
+        _listed(keep_f32),
+        _listed(cooperative_matrices),
+        portable,
     )
+    return Artifact._of(module._graph.compile(options))
+
+
+def emit_spirv(
+    source: Module | Source,
+    *,
+    shapes: Shapes | None = None,
+    tuned: bool = True,
+    precision: str = "f32",
+    keep_f32: Sequence[str] = (),
+    cooperative_matrices: Sequence[str] = MATRICES,
+    portable: bool = True,
+) -> dict[str, bytes]:
+    """Compiles for Vulkan, for an engine of your own. The options are those of `compile`.
+
+    Returns the contents of files by their names: the shaders, `weights.bin`, and `model.json`,
+    which describes the bindings and dispatches.
+    """
+    if isinstance(source, Module) and shapes:
+        raise Error(_ALREADY_IMPORTED)
+    module = source.clone() if isinstance(source, Module) else load(source, shapes=shapes)
+    gpu = precision, _listed(keep_f32), _listed(cooperative_matrices), portable
+    return module._graph.emit_spirv(_core.CompileOptions("vulkan", "", "", "", tuned, *gpu))
+
+
+def _listed(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)

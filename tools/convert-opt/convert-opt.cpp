@@ -54,6 +54,13 @@ struct Options {
   cl::opt<bool> resumable{
       "resumable",
       cl::desc("Print weights and locations too (the default with -o or --stop-after)")};
+  cl::opt<Backend> target{"target", cl::desc("The kind of device"), cl::init(Backend::Cpu),
+                          cl::values(clEnumValN(Backend::Cpu, "cpu", "Native code (default)"),
+                                     clEnumValN(Backend::Vulkan, "vulkan", "SPIR-V"))};
+  cl::opt<std::string> precision{"precision", cl::desc("f32, or for Vulkan f16"), cl::init("f32")};
+  cl::opt<bool> portable{"portable",
+                         cl::desc("With =false, no variants for GPUs with fewer features"),
+                         cl::init(true)};
   cl::opt<std::string> triple{"triple", cl::desc("The platform to compile for")};
   cl::opt<std::string> cpu{"cpu", cl::desc("The processors to compile for, separated by commas"),
                            cl::init("native")};
@@ -165,10 +172,10 @@ llvm::Error transform(Module &module, const Options &options, Phase last) {
     return module.takeError();
   // Reshapes are explained while they still stand in the graph, outside any kernel.
   Phase explained = std::clamp(Phase::Layout, Phase(options.resumeAfter), last);
-  buildPhases(*passes, options.resumeAfter, explained);
+  buildPhases(*passes, options.resumeAfter, explained, options.target);
   if (options.remarks)
     passes->addPass(tin::createExplainReshapesPass());
-  buildPhases(*passes, explained, last);
+  buildPhases(*passes, explained, last, options.target);
   llvm::Error error = module.run(*passes);
   for (const std::string &remark : module.takeRemarks())
     llvm::errs() << remark << '\n';
@@ -202,12 +209,14 @@ llvm::Error process(Module module, const Options &options, raw_ostream &stream) 
   }
   llvm::Expected<ArtifactBuffer> artifact =
       compile(std::move(module),
-              {.triple = options.triple,
+              {.target = options.target == Backend::Vulkan ? "vulkan" : "cpu",
+               .triple = options.triple,
                .cpu = options.cpu,
                .resumeAfter = Phase::PlanMemory,
                .codegen = {.tuned = options.tuned,
                            .mlirListing = options.emit == Emit::Code ? &stream : nullptr,
-                           .assemblyListing = options.emit == Emit::Assembly ? &stream : nullptr}});
+                           .assemblyListing = options.emit == Emit::Assembly ? &stream : nullptr},
+               .gpu = {.precision = options.precision, .portable = options.portable}});
   if (!artifact)
     return artifact.takeError();
   if (options.emit == Emit::Artifact)

@@ -5,6 +5,9 @@
 #include "tinsmith/Driver/Module.h"
 #include "tinsmith/Driver/Pipelines.h"
 #include "tinsmith/Target/CPU/Compile.h"
+#include "tinsmith/Target/Vulkan/Variant.h"
+
+#include <map>
 
 namespace tinsmith {
 
@@ -19,12 +22,18 @@ struct CompileOptions {
   std::string tilesFor;
   /// The last phase that the module has been through.
   Phase resumeAfter = Phase::Import;
+  /// For Vulkan too: the listing of MLIR then starts with the shaders.
   cpu::CodegenOptions codegen;
+  vulkan::Options gpu;
 };
 
 /// Runs the remaining phases and generates code. To keep a module, pass its clone; giving it up
 /// frees each weight as soon as it is rewritten.
 llvm::Expected<ArtifactBuffer> compile(Module module, const CompileOptions &options = {});
+
+/// The files of a Vulkan compilation for another engine, by name. Every kernel must have a shader.
+llvm::Expected<std::map<std::string, std::string>> emitSpirv(Module module,
+                                                             const CompileOptions &options);
 
 /// Refuses valid IR that is still no program: a function that cannot be called, or an op that has
 /// no meaning here.

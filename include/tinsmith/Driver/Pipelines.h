@@ -9,17 +9,23 @@ namespace tinsmith {
 /// In the order in which they run.
 enum class Phase { Import, Simplify, Legalize, Layout, Fuse, PlanMemory };
 
+enum class Backend { Cpu, Vulkan };
+
+/// By the name that `--target` takes.
+llvm::Expected<Backend> backendNamed(llvm::StringRef target);
+
 struct PhaseDescription {
   Phase phase;
   llvm::StringLiteral name;
   llvm::StringLiteral summary;
   /// Adds the phase's passes to those of a module. Null for the import, which has none.
-  void (*build)(mlir::OpPassManager &);
+  void (*build)(mlir::OpPassManager &, Backend);
 };
 
 llvm::ArrayRef<PhaseDescription> phases();
 /// Adds the phases that follow `after`, up to and including `last`.
-void buildPhases(mlir::OpPassManager &modulePasses, Phase after, Phase last);
+void buildPhases(mlir::OpPassManager &modulePasses, Phase after, Phase last,
+                 Backend backend = Backend::Cpu);
 
 /// Splits at the commas that are outside options and nested pipelines.
 std::vector<llvm::StringRef> splitPipeline(llvm::StringRef text);

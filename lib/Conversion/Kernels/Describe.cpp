@@ -113,6 +113,9 @@ Dim operationCount(KernelOp kernel) {
       total += 2 * elements * product(ArrayRef<Dim>(shapeOf(conv.getWeight())).drop_front());
     else if (auto matmul = dyn_cast<MatMulOp>(op))
       total += 2 * elements * shapeOf(matmul.getLhs()).back();
+    else if (auto attention = dyn_cast<AttentionOp>(op))
+      total += 2 * (elements + product(shapeOf(attention.getQuery()))) *
+               shapeOf(attention.getKey())[rankOf(attention) - 2];
     else if (auto pool = dyn_cast<PoolOp>(op))
       total += elements * product(toShape(pool.getKernel()));
     else if (isAnchor(&op) || (isa<ElementwiseOp>(op) && !isa<WidenOp>(op)))

@@ -182,7 +182,7 @@ void ElementEmitter::write(Value value, const Dim &position, const Lanes &lanes)
 }
 
 Value ElementEmitter::number(const Dim &value, Value tensor) {
-  return ScalarMath(b, b.getI64Type()).cast(loops.value(value), elementTypeOf(tensor));
+  return ScalarMath(b, loops.indexType).cast(loops.value(value), elementTypeOf(tensor));
 }
 
 Value ElementEmitter::extent(ExtentsOp op, ArrayRef<Dim> index) {
@@ -250,17 +250,20 @@ Value ElementEmitter::gathered(Operation *op, int64_t axis, ArrayRef<Dim> index,
     return laneByLane(op->getResult(0), index, lanes);
 
   Dim extent = shapeOf(input)[axis];
-  ScalarMath m(b, b.getI64Type());
-  Value position =
-      ScalarMath(b, elementTypeOf(indices)).cast(element(indices, inIndices, {}), b.getI64Type());
-  Value limit = loops.value(extent);
-  position = m.select(m.less(position, loops.value(0)), m.add(position, limit), position);
+  // The test is made in the wider of the two types, so that no index wraps into range.
+  Type given = elementTypeOf(indices);
+  Type wide =
+      given.getIntOrFloatBitWidth() > loops.indexType.getWidth() ? given : Type(loops.indexType);
+  ScalarMath m(b, wide);
+  Value position = ScalarMath(b, given).cast(element(indices, inIndices, {}), wide);
+  Value limit = ScalarMath(b, loops.indexType).cast(loops.value(extent), wide);
+  position = m.select(m.less(position, m.number(0, position)), m.add(position, limit), position);
   Value inRange = arith::CmpIOp::create(b, arith::CmpIPredicate::ult, position, limit);
 
   Type type = lanes.typeOf(carrierType(elementTypeOf(input)));
   auto take = [&] {
     Shape inInput(index.take_front(axis));
-    inInput.push_back(loops.bind(position, extent));
+    inInput.push_back(loops.bind(m.cast(position, loops.indexType), extent));
     llvm::append_range(inInput, index.drop_front(axis + (takesSlices ? inIndices.size() : 1)));
     return Values{element(input, inInput, lanes)};
   };

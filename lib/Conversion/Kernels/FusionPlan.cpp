@@ -110,7 +110,8 @@ private:
       passed = {.reader = anchor, .besideAnchor = true};
     if (!isa<ElementwiseOp>(op))
       passed.reader = op;
-    passed.repeats |= isa<BroadcastOp, GatherOp, GatherElementsOp, ConvOp, MatMulOp, PoolOp>(op);
+    passed.repeats |=
+        isa<BroadcastOp, GatherOp, GatherElementsOp, ConvOp, MatMulOp, PoolOp, AttentionOp>(op);
     passed.onlyPermuted =
         isPermutingView(op) && (isStored || demand.onlyPermuted) && op->getOperand(0).hasOneUse();
     ++passed.depth;
@@ -120,7 +121,7 @@ private:
       onOperand.repeats |= isAnchor(op) && operand.getOperandNumber() > 0;
       read(operand.get(), onOperand);
     }
-    if (isa<ConvOp, MatMulOp, PoolOp>(op) && !readsThroughStrides(op))
+    if (isAnchor(op) && !readsThroughStrides(op))
       plan.stored.insert(inputInMemory(op));
   }
 
@@ -144,18 +145,19 @@ private:
     merged.depth = std::max(merged.depth, demand.depth);
   }
 
-  /// Integer products and windows read bytes. A float product reads its input as it is.
+  /// A float product reads its input as it is. Other anchors widen bytes as they read them.
   static Value inputInMemory(Operation *anchor) {
     Operation *op = anchor->getOperand(0).getDefiningOp();
     auto conv = dyn_cast<ConvOp>(anchor);
-    bool isWindow = isa<PoolOp>(anchor) || (conv && isDepthwise(conv));
-    return (isWidening(op) && (isWindow || isa<WidenOp>(op)) ? op : anchor)->getOperand(0);
+    bool isFloatProduct =
+        (isa<MatMulOp>(anchor) || (conv && !isDepthwise(conv))) && !isa_and_present<WidenOp>(op);
+    return (isWidening(op) && !isFloatProduct ? op : anchor)->getOperand(0);
   }
 
   /// Whether the views before an anchor leave its innermost loop a stride that it can work with.
   bool readsThroughStrides(Operation *anchor) const {
     Value input = inputInMemory(anchor);
-    if (!isComputed(input))
+    if (!isComputed(input) || rankOf(input) == 0)
       return true;
     Shape shape = shapeOf(input), index = indexVariables(shape);
     auto conv = dyn_cast<ConvOp>(anchor);
@@ -165,11 +167,13 @@ private:
                          : shape.size() - 1;
     Element source =
         throughViews(input, index, [&](Value tensor) { return plan.stored.contains(tensor); });
-    if (isWidening(source.tensor.getDefiningOp()) && !plan.stored.contains(source.tensor))
+    bool isProduct = conv || isa<MatMulOp>(anchor);
+    if (isProduct && isWidening(source.tensor.getDefiningOp()) &&
+        !plan.stored.contains(source.tensor))
       return false;
     Dim position = linearize(source.index, denseStrides(shapeOf(source.tensor)));
     std::optional<Dim> stride = strideAlong(position, index[axis]);
-    if (!stride || *stride == 1 || shape[axis] == 1)
+    if (!stride || *stride == 1 || shape[axis] == 1 || !(isProduct || pool))
       return stride.has_value();
     bool isPlanar =
         conv && conv.getGroups() == 1 && provablyAtMost(shape[axis], kMostPlanarChannels);

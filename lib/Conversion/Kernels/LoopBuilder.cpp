@@ -1,6 +1,8 @@
 // Builds loops and index arithmetic from dimension expressions.
 #include "tinsmith/Conversion/Kernels/LoopBuilder.h"
 
+#include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -48,7 +50,10 @@ Value LoopBuilder::constant(int64_t number) {
     while (!isa<FunctionOpInterface>(region->getParentOp()))
       region = region->getParentRegion();
     b.setInsertionPointToStart(&region->front());
-    result = arith::ConstantIntOp::create(b, number, 64);
+    APInt bits(64, number, /*isSigned=*/true);
+    hasOverflowed |= !bits.isSignedIntN(indexType.getWidth());
+    result =
+        arith::ConstantOp::create(b, b.getIntegerAttr(indexType, bits.trunc(indexType.getWidth())));
   }
   return result;
 }
@@ -58,7 +63,7 @@ Value LoopBuilder::floorDivision(const Dim &dividend, const Dim &divisor) {
   if (provablyNonNegative(dividend))
     return hoisted<arith::DivUIOp>(x, y);
   // Below zero, floor(x / y) is ~(~x / y).
-  Value sign = hoisted<arith::ShRSIOp>(x, constant(63));
+  Value sign = hoisted<arith::ShRSIOp>(x, constant(indexType.getWidth() - 1));
   return hoisted<arith::XOrIOp>(hoisted<arith::DivUIOp>(hoisted<arith::XOrIOp>(x, sign), y), sign);
 }
 
@@ -140,7 +145,7 @@ Value LoopBuilder::splat(Value scalar, const Lanes &lanes) {
 
 Value LoopBuilder::activeMask(const Lanes &lanes) {
   auto numbers = b.getI32VectorAttr(llvm::to_vector(llvm::seq<int32_t>(lanes.count)));
-  Value active = arith::TruncIOp::create(b, b.getI32Type(), value(lanes.active));
+  Value active = ScalarMath(b, indexType).cast(value(lanes.active), b.getI32Type());
   Value limit = vector::BroadcastOp::create(b, numbers.getType(), active);
   return arith::CmpIOp::create(b, CmpIPredicate::slt, arith::ConstantOp::create(b, numbers), limit);
 }

@@ -137,6 +137,8 @@ LogicalResult verifyFused(Block &graph) {
 }
 
 struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     if (getOperation().isExternal())
       return;
@@ -158,7 +160,7 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
     }
   }
 
-  static std::vector<Buffer> findBuffers(Block &graph) {
+  std::vector<Buffer> findBuffers(Block &graph) const {
     DenseMap<Operation *, int64_t> steps;
     for (auto [step, op] : llvm::enumerate(graph))
       steps[&op] = step;
@@ -179,7 +181,8 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
       if (llvm::any_of(tensor.getUsers(), isDestination))
         continue;
       Dim bytes = product(shapeOf(tensor)) * elementBytes(elementTypeOf(tensor));
-      bytes = ceilDiv(bytes, TIN_ABI_ALIGNMENT) * TIN_ABI_ALIGNMENT;
+      int64_t unit = llvm::alignTo(std::max<int64_t>(alignment, 1), TIN_ABI_ALIGNMENT);
+      bytes = ceilDiv(bytes, unit) * unit;
       buffers.push_back({&op, life, bytes, estimate(bytes)});
     }
     return buffers;

@@ -43,7 +43,8 @@ public:
       return result;
     };
     auto positionAt = [&](const Dim &step) {
-      return loops.splat(loops.value(at(step)[op.getAxis()]), lanes);
+      Value position = loops.value(at(step)[op.getAxis()]);
+      return loops.splat(ScalarMath(m.b, loops.indexType).cast(position, m.b.getI64Type()), lanes);
     };
     Values initial{start(op.getKind()), positionAt(0)};
     return loops.loop(0, extent, extent, initial, [&](const Dim &step, ValueRange best) {
@@ -90,6 +91,35 @@ public:
                : total;
   }
 
+  Value emit(AttentionOp op) {
+    Dim keys = shapeOf(op.getKey())[index.size() - 2], depth = inputShape.back();
+    auto at = [&](const Dim &row, const Dim &column) {
+      Shape result(index.drop_back(2));
+      result.append({row, column});
+      return result;
+    };
+    Dim query = index[index.size() - 2];
+    Value zero = start(ReduceKind::Sum);
+    auto score = [&](const Dim &key) {
+      Value dot = loops.loop(0, depth, depth, zero, [&](const Dim &k, ValueRange sum) {
+        return multiplyAdd(sum[0], at(query, k), op.getKey(), at(key, k));
+      })[0];
+      dot = m.mul(dot, m.number(op.getScale().convertToDouble(), dot));
+      return op.getMask() ? m.add(dot, read(op.getMask(), at(query, key))) : dot;
+    };
+    Value largest =
+        loops.loop(0, keys, keys, start(ReduceKind::Max), [&](const Dim &key, ValueRange most) {
+          return Values{m.max(most[0], score(key))};
+        })[0];
+    Values sums = loops.loop(0, keys, keys, {zero, zero}, [&](const Dim &key, ValueRange totals) {
+      Value weight = math::ExpOp::create(m.b, m.sub(score(key), largest));
+      Value term = m.mul(weight, read(op.getValue(), at(key, index.back())));
+      return Values{m.add(totals[0], term), m.add(totals[1], weight)};
+    });
+    Value result = m.select(m.equal(sums[1], zero), zero, m.div(sums[0], sums[1]));
+    return op.getZeroNans() ? m.select(m.isNan(sums[1]), zero, result) : result;
+  }
+
 private:
   Value start(ReduceKind kind) { return m.identity(kind, lanes.typeOf(signless(element))); }
   Value read(Value tensor, ArrayRef<Dim> at) { return emitter.element(tensor, at, lanes); }
@@ -133,7 +163,8 @@ Value emitReduction(ElementEmitter &emitter, Operation *anchor, ArrayRef<Dim> in
                     const Lanes &lanes) {
   Reduction reduction(emitter, anchor, index, lanes);
   return llvm::TypeSwitch<Operation *, Value>(anchor)
-      .Case<ReduceOp, ArgReduceOp, MatMulOp>([&](auto op) { return reduction.emit(op); })
+      .Case<ReduceOp, ArgReduceOp, MatMulOp, AttentionOp>(
+          [&](auto op) { return reduction.emit(op); })
       .Case<ConvOp, PoolOp>([&](auto op) {
         return lanesShareWindow(op.getWindow(), index, lanes)
                    ? reduction.emit(op)
@@ -141,9 +172,22 @@ Value emitReduction(ElementEmitter &emitter, Operation *anchor, ArrayRef<Dim> in
       });
 }
 
+void emitScan(ElementEmitter &emitter, ScanOp scan, Shape index, const Lanes &lanes) {
+  ScalarMath m(emitter.loops.b, elementTypeOf(scan));
+  Dim extent = shapeOf(scan)[scan.getAxis()];
+  Value start = m.identity(scan.getKind(), lanes.typeOf(signless(elementTypeOf(scan))));
+  emitter.loops.loop(0, extent, extent, start, [&](const Dim &step, ValueRange before) {
+    index[scan.getAxis()] = scan.getReverse() ? extent - 1 - step : step;
+    Value after =
+        m.combine(scan.getKind(), before[0], emitter.element(scan.getInput(), index, lanes));
+    emitter.finish(scan, scan.getExclusive() ? before[0] : after, index, lanes);
+    return Values{after};
+  });
+}
+
 Value emitMean(LoopBuilder &loops, Value total, const Dim &count, Type element,
                const Lanes &lanes) {
-  Value divisor = ScalarMath(loops.b, loops.b.getI64Type()).cast(loops.value(count), element);
+  Value divisor = ScalarMath(loops.b, loops.indexType).cast(loops.value(count), element);
   return ScalarMath(loops.b, element).div(total, loops.splat(divisor, lanes));
 }
 

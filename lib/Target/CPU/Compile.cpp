@@ -3,11 +3,11 @@
 
 #include "EntryFunction.h"
 #include "Kernels/Generators.h"
-#include "Legalize.h"
 #include "Native/NativeCode.h"
 
 #include "tinsmith/Conversion/Kernels/Describe.h"
-#include "tinsmith/Conversion/Kernels/Storage.h"
+#include "tinsmith/Conversion/Kernels/Passes.h"
+#include "tinsmith/abi.h"
 
 #include <deque>
 
@@ -49,7 +49,8 @@ bool needsHalfConversion(Operation *op) {
 }
 
 /// Refuses IR that skipped a phase, and what the processor cannot do.
-LogicalResult verifyReady(func::FuncOp graph, const Target &target) {
+LogicalResult verifyReady(func::FuncOp graph, const Target &target,
+                          const kernels::Placement &placement) {
   bool isPlanned = kernels::arenaOf(graph) && llvm::all_of(graph.getArgumentTypes(), hasKnownShape);
   if (!isPlanned || graph.isExternal())
     return graph.emitError("has no memory plan; run the phases up to plan-memory first");
@@ -57,9 +58,10 @@ LogicalResult verifyReady(func::FuncOp graph, const Target &target) {
     if (op->getParentOp() == graph && op->getNumResults() == 1 &&
         !kernels::storageOf(op->getResult(0)))
       return op->emitOpError("is not in the memory plan; run fuse and plan-memory again");
-    if (!isLegal(op))
+    if (!kernels::isLegal(op))
       return op->emitOpError("has no kernel as it is; run the legalize and layout phases first");
-    if (needsHalfConversion(op) && !target.has("f16c"))
+    if (needsHalfConversion(op) && !placement.dispatches.contains(op->getParentOp()) &&
+        !target.has("f16c"))
       return op->emitError("float16 needs F16C, which '")
              << target.cpu << "' lacks; compile for x86-64-v3 or newer";
     return success();
@@ -67,34 +69,52 @@ LogicalResult verifyReady(func::FuncOp graph, const Target &target) {
   return failure(result.wasInterrupted());
 }
 
+LaunchDescription describe(KernelOp kernel, const kernels::Placement &placement,
+                           KernelLibrary &library) {
+  LaunchDescription launch = kernels::describe(kernel);
+  if (placement.dispatches.contains(kernel))
+    return launch;
+  launch.device = "cpu";
+  launch.reason = placement.reasons.lookup(kernel);
+  if (isa_and_present<ConvOp, MatMulOp, PoolOp, AttentionOp>(kernel.getAnchor()) &&
+      !library.codeOf(kernel).isTuned)
+    launch.name += " (generic)";
+  return launch;
+}
+
 std::string entrySymbol(size_t number) { return "entry" + std::to_string(number); }
 
 } // namespace
 
-FailureOr<Program> compile(ModuleOp module, const Target &target, const CodegenOptions &options) {
+FailureOr<std::vector<Program>> compile(ArrayRef<Offloaded> variants, const Target &target,
+                                        const CodegenOptions &options) {
+  ModuleOp module = variants.front().module;
   DialectRegistry registry;
   registerDialects(registry);
   module.getContext()->appendDialectRegistry(registry);
   for (StringRef dialect : registry.getDialectNames())
     module.getContext()->getOrLoadDialect(dialect);
 
-  Program program{target.triple, target.cpu, target.features};
-  WeightLayout weights(program);
+  bool offloads =
+      llvm::any_of(variants, [](const Offloaded &x) { return !x.placement.dispatches.empty(); });
+  WeightLayout weights(offloads ? TIN_ABI_DEVICE_ALIGNMENT : TIN_ABI_ALIGNMENT);
   KernelLibrary library(target, options.tuned);
   auto codeOf = [&](KernelOp kernel) -> const KernelCode & { return library.codeOf(kernel); };
+  std::vector<Program> programs;
   std::vector<OwningOpRef<ModuleOp>> entryModules;
-  for (func::FuncOp graph : module.getOps<func::FuncOp>()) {
-    if (failed(verifyReady(graph, target)))
-      return failure();
-    EntryPoint &entry = program.entries.emplace_back(kernels::describe(graph));
-    for (KernelOp kernel : graph.getOps<KernelOp>()) {
-      LaunchDescription &launch = entry.launches.emplace_back(kernels::describe(kernel));
-      if (isa_and_present<ConvOp, MatMulOp, PoolOp>(kernel.getAnchor()) && !codeOf(kernel).isTuned)
-        launch.name += " (generic)";
+  for (const Offloaded &variant : variants) {
+    Program &program = programs.emplace_back(Program{target.triple, target.cpu, target.features});
+    for (func::FuncOp graph : ModuleOp(variant.module).getOps<func::FuncOp>()) {
+      if (failed(verifyReady(graph, target, variant.placement)))
+        return failure();
+      EntryPoint &entry = program.entries.emplace_back(kernels::describe(graph));
+      for (KernelOp kernel : graph.getOps<KernelOp>())
+        entry.launches.push_back(describe(kernel, variant.placement, library));
+      std::string symbol = entrySymbol(entryModules.size());
+      if (!entryModules.emplace_back(
+              emitEntryFunction(graph, symbol, codeOf, variant.placement, weights, entry)))
+        return failure();
     }
-    std::string symbol = entrySymbol(entryModules.size());
-    if (!entryModules.emplace_back(emitEntryFunction(graph, symbol, codeOf, weights, entry)))
-      return failure();
   }
   if (entryModules.empty())
     return module.emitError("the module has no function to compile");
@@ -115,10 +135,15 @@ FailureOr<Program> compile(ModuleOp module, const Target &target, const CodegenO
   llvm::Expected<Image> image = linkImage(*objects);
   if (!image)
     return module.emitError(llvm::toString(image.takeError()));
-  program.code = std::move(image->bytes);
-  for (auto [number, entry] : llvm::enumerate(program.entries))
-    entry.codeOffset = image->symbols.at(entrySymbol(number));
-  return program;
+  size_t number = 0;
+  for (Program &program : programs) {
+    program.code = image->bytes;
+    program.weights = weights.chunks;
+    program.weightBytes = weights.totalBytes;
+    for (EntryPoint &entry : program.entries)
+      entry.codeOffset = image->symbols.at(entrySymbol(number++));
+  }
+  return programs;
 }
 
 } // namespace tinsmith::cpu

@@ -2,7 +2,6 @@
 #include "EntryFunction.h"
 
 #include "tinsmith/Conversion/Kernels/Describe.h"
-#include "tinsmith/Conversion/Kernels/Storage.h"
 #include "tinsmith/abi.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -19,19 +18,29 @@ namespace {
 /// The importer takes slices that end beyond this to end at the end of any dimension.
 constexpr int64_t kLargestExtent = INT32_MAX;
 
+constexpr size_t kRegionSlots = sizeof(tin_abi_region) / 8;
+/// Bits that say which copies of a buffer are current.
+constexpr unsigned kOnHost = 1, kOnDevice = 2;
+
 class EntryFunction {
 public:
-  EntryFunction(func::FuncOp graph, WeightLayout &weights, EntryPoint &description)
-      : graph(graph), weights(weights), description(description),
-        b(UnknownLoc::get(graph.getContext()), graph.getContext()),
+  EntryFunction(func::FuncOp graph, const Placement &placement, WeightLayout &weights,
+                EntryPoint &description)
+      : graph(graph), placement(placement), deviceArena(graph), weights(weights),
+        description(description), b(UnknownLoc::get(graph.getContext()), graph.getContext()),
         loops(b, [this](StringRef name) { return symbolValue(name); }),
         pointer(b.getType<LLVM::LLVMPointerType>()), i64(b.getI64Type()), i32(b.getI32Type()) {}
 
   OwningOpRef<ModuleOp> emit(StringRef symbol, function_ref<const KernelCode &(KernelOp)> codeOf) {
     OwningOpRef<ModuleOp> module = ModuleOp::create(b.getLoc());
     size_t slots = 1;
-    for (KernelOp kernel : graph.getOps<KernelOp>())
-      slots = std::max(slots, codeOf(kernel).arguments.size());
+    for (KernelOp kernel : graph.getOps<KernelOp>()) {
+      const Dispatch *onGpu = dispatchOf(kernel);
+      (onGpu ? usesGpu : usesCpu) = true;
+      slots = std::max(slots,
+                       onGpu ? (kernel.getNumOperands() + 1) * kRegionSlots + onGpu->symbols.size()
+                             : codeOf(kernel).arguments.size());
+    }
     for (Type type : graph.getResultTypes())
       slots = std::max(slots, shapeOf(type).size());
 
@@ -41,8 +50,17 @@ public:
       check(require.getRelation(), loops.value(require.getSides()[0]),
             loops.value(require.getSides()[1]), messageOf(require));
     bindBuffers();
-    for (auto [index, kernel] : llvm::enumerate(graph.getOps<KernelOp>()))
-      launch(kernel, codeOf(kernel), index, *module);
+    for (auto [index, kernel] : llvm::enumerate(graph.getOps<KernelOp>())) {
+      const Dispatch *onGpu = dispatchOf(kernel);
+      moveBuffers(kernel, onGpu ? kOnDevice : kOnHost);
+      if (onGpu)
+        dispatch(kernel, *onGpu, index);
+      else
+        launch(kernel, codeOf(kernel), index, *module);
+    }
+    for (Value output : graph.front().getTerminator()->getOperands())
+      bring(output, kOnHost);
+    synchronize();
     LLVM::ReturnOp::create(b, status(TIN_ABI_OK));
 
     if (!unboundSymbol)
@@ -63,6 +81,9 @@ private:
     slots = LLVM::AllocaOp::create(b, pointer, i64, loops.value(slotCount));
     launchRecord = LLVM::AllocaOp::create(b, pointer, i64, loops.value(sizeof(tin_abi_launch) / 8));
     setField(launchRecord, offsetof(tin_abi_launch, arguments), slots);
+    if (usesGpu)
+      dispatchRecord =
+          LLVM::AllocaOp::create(b, pointer, i64, loops.value(sizeof(tin_abi_dispatch) / 8));
   }
 
   Value symbolValue(StringRef name) {
@@ -126,7 +147,9 @@ private:
 
   void bindBuffers() {
     arena = request(offsetof(tin_abi_host, reserve_arena),
-                    {loops.value(0), loops.value(arenaOf(graph)->bytes)});
+                    {loops.value(0), loops.value(usesCpu ? arenaOf(graph)->bytes : 0)});
+    if (usesGpu)
+      reserveDeviceArena();
     for (auto [number, type] : llvm::enumerate(graph.getResultTypes())) {
       for (auto [axis, dim] : llvm::enumerate(shapeOf(type)))
         setField(slots, axis * 8, loops.value(dim));
@@ -151,7 +174,84 @@ private:
     setField(launchRecord, offsetof(tin_abi_launch, operations),
              loops.value(operationCount(kernel)));
     setField(launchRecord, offsetof(tin_abi_launch, index), loops.value(index));
-    Value result = callHost(offsetof(tin_abi_host, launch), i32, {launchRecord});
+    command(offsetof(tin_abi_host, launch), {launchRecord});
+  }
+
+  const Dispatch *dispatchOf(KernelOp kernel) const {
+    auto found = placement.dispatches.find(kernel);
+    return found == placement.dispatches.end() ? nullptr : &found->second;
+  }
+
+  void reserveDeviceArena() {
+    llvm::StringSet<> checked;
+    for (KernelOp kernel : graph.getOps<KernelOp>())
+      for (const Dim &count : dispatchOf(kernel) ? elementCounts(kernel) : Shape())
+        if (!count.isConstant() && checked.insert(count.str()).second)
+          check(Relation::AtMost, loops.value(count), loops.value(Dispatch::kMostElements),
+                "a tensor would have {0} elements, but the limit on a GPU is {1}; use smaller "
+                "inputs");
+    command(offsetof(tin_abi_host, reserve_device_arena), {loops.value(deviceArena.bytes)});
+    for (Value input : graph.getArguments())
+      copies[input] = kOnHost;
+  }
+
+  /// The result's buffer moves too, since other kernels may have written their parts of it.
+  void moveBuffers(KernelOp kernel, unsigned side) {
+    for (Value tensor : llvm::concat<Value>(kernel->getOperands(), kernel->getResults()))
+      bring(bufferOf(tensor), side);
+    copies[bufferOf(kernel)] = side;
+    if (side == kOnHost)
+      synchronize();
+  }
+
+  void bring(Value buffer, unsigned side) {
+    unsigned current = copies.lookup(buffer);
+    if (current == 0 || (current & side) != 0)
+      return;
+    command(side == kOnDevice ? offsetof(tin_abi_host, upload) : offsetof(tin_abi_host, download),
+            {loops.value(deviceArena.offsetOf(buffer)), addressOf(buffer, std::nullopt),
+             loops.value(bytesOf(buffer))});
+    copies[buffer] = current | side;
+    hasQueuedWork = true;
+  }
+
+  void synchronize() {
+    if (std::exchange(hasQueuedWork, false))
+      command(offsetof(tin_abi_host, synchronize), {});
+  }
+
+  void dispatch(KernelOp kernel, const Dispatch &how, int64_t index) {
+    size_t position = 0;
+    auto append = [&](const Dim &number) { setField(slots, 8 * position++, loops.value(number)); };
+    for (Value tensor : llvm::concat<Value>(kernel->getResults(), kernel->getOperands())) {
+      Value buffer = bufferOf(tensor);
+      auto weight = buffer.getDefiningOp<ConstantOp>();
+      append(weight ? TIN_ABI_DEVICE_WEIGHTS : TIN_ABI_DEVICE_ARENA);
+      append(weight ? Dim(weights.offsetOf(weight.getValue(), std::nullopt))
+                    : deviceArena.offsetOf(buffer));
+      append(boundBytesOf(buffer));
+    }
+    auto set = [&](size_t offset, const Dim &number) {
+      setField(dispatchRecord, offset, loops.value(number));
+    };
+    setField(dispatchRecord, offsetof(tin_abi_dispatch, regions), slots);
+    setField(dispatchRecord, offsetof(tin_abi_dispatch, symbols), advance(slots, 8 * position));
+    for (const std::string &symbol : how.symbols)
+      append(Dim::symbol(symbol));
+    for (auto [axis, count] : llvm::enumerate(how.grid()))
+      set(offsetof(tin_abi_dispatch, groups) + 8 * axis, count);
+    set(offsetof(tin_abi_dispatch, shader), how.shader);
+    set(offsetof(tin_abi_dispatch, region_count), kernel.getNumOperands() + 1);
+    set(offsetof(tin_abi_dispatch, symbol_count), how.symbols.size());
+    set(offsetof(tin_abi_dispatch, operations), operationCount(kernel));
+    set(offsetof(tin_abi_dispatch, index), index);
+    command(offsetof(tin_abi_host, dispatch), {dispatchRecord});
+    hasQueuedWork = true;
+  }
+
+  /// Calls a function of the host that returns a status.
+  void command(size_t offset, ValueRange arguments) {
+    Value result = callHost(offset, i32, arguments);
     returnUnless(arith::CmpIOp::create(b, CmpIPredicate::eq, result, status(TIN_ABI_OK)),
                  [&] { return result; });
   }
@@ -223,6 +323,8 @@ private:
   }
 
   func::FuncOp graph;
+  const Placement &placement;
+  DeviceArena deviceArena;
   WeightLayout &weights;
   EntryPoint &description;
   ImplicitLocOpBuilder b;
@@ -230,21 +332,24 @@ private:
   Type pointer, i64, i32;
 
   LLVM::LLVMFuncOp function;
-  Value call, host, context, weightsPointer, arena, launchRecord;
+  Value call, host, context, weightsPointer, arena, launchRecord, dispatchRecord;
   /// Holds a kernel's arguments, or an output's shape.
   Value slots;
   Values inputs, outputs;
   llvm::StringMap<Value> symbols;
   llvm::StringSet<> declared;
   std::optional<std::string> unboundSymbol;
+  bool usesCpu = false, usesGpu = false, hasQueuedWork = false;
+  DenseMap<Value, unsigned> copies;
 };
 
 } // namespace
 
 OwningOpRef<ModuleOp> emitEntryFunction(func::FuncOp graph, StringRef symbol,
                                         function_ref<const KernelCode &(KernelOp)> codeOf,
-                                        WeightLayout &weights, EntryPoint &description) {
-  return EntryFunction(graph, weights, description).emit(symbol, codeOf);
+                                        const Placement &placement, WeightLayout &weights,
+                                        EntryPoint &description) {
+  return EntryFunction(graph, placement, weights, description).emit(symbol, codeOf);
 }
 
 } // namespace tinsmith::cpu

@@ -4,7 +4,7 @@
 #include "Kernels/KernelBuilder.h"
 #include "Weights.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "tinsmith/Conversion/Kernels/Offload.h"
 
 namespace tinsmith::cpu {
 
@@ -13,6 +13,7 @@ namespace tinsmith::cpu {
 mlir::OwningOpRef<mlir::ModuleOp>
 emitEntryFunction(mlir::func::FuncOp graph, llvm::StringRef symbol,
                   llvm::function_ref<const KernelCode &(tin::KernelOp)> codeOf,
-                  WeightLayout &weights, EntryPoint &description);
+                  const kernels::Placement &placement, WeightLayout &weights,
+                  EntryPoint &description);
 
 } // namespace tinsmith::cpu

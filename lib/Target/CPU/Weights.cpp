@@ -2,15 +2,14 @@
 #include "Weights.h"
 
 #include "tinsmith/Dialect/Tin/IR/Array.h"
-#include "tinsmith/abi.h"
 
 using namespace mlir;
 
 namespace tinsmith::cpu {
 
 uint64_t WeightLayout::append(uint64_t bytes) {
-  return std::exchange(program.weightBytes,
-                       llvm::alignTo(program.weightBytes + bytes, TIN_ABI_ALIGNMENT));
+  return std::exchange(totalBytes,
+                       llvm::alignTo(totalBytes + std::max<uint64_t>(bytes, 1), alignment));
 }
 
 uint64_t WeightLayout::offsetOf(ElementsAttr constant, const std::optional<Packing> &packing) {
@@ -25,12 +24,12 @@ uint64_t WeightLayout::offsetOf(ElementsAttr constant, const std::optional<Packi
   tin::Array array = tin::Array::fromAttribute(constant);
   uint64_t bytes = packing ? packing->byteSize() : array.byteSize();
   entry->second = append(bytes);
-  program.weights.push_back({entry->second, bytes, [array, packing](std::byte *destination) {
-                               if (packing)
-                                 packing->apply(array.bytes(), destination);
-                               else
-                                 std::copy_n(array.bytes(), array.byteSize(), destination);
-                             }});
+  chunks.push_back({entry->second, bytes, [array, packing](std::byte *destination) {
+                      if (packing)
+                        packing->apply(array.bytes(), destination);
+                      else
+                        std::copy_n(array.bytes(), array.byteSize(), destination);
+                    }});
   return entry->second;
 }
 

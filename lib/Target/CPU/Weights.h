@@ -15,15 +15,18 @@ namespace tinsmith::cpu {
 /// each other in the order of their first use, which is the order in which they stream in.
 class WeightLayout {
 public:
-  explicit WeightLayout(Program &program) : program(program) {}
+  explicit WeightLayout(uint64_t alignment) : alignment(alignment) {}
 
   uint64_t offsetOf(mlir::ElementsAttr constant, const std::optional<Packing> &packing);
   uint64_t offsetOfZeros(uint64_t bytes);
 
+  std::vector<WeightChunk> chunks;
+  uint64_t totalBytes = 0;
+
 private:
   uint64_t append(uint64_t bytes);
 
-  Program &program;
+  uint64_t alignment;
   std::map<std::pair<const void *, std::optional<Packing>>, uint64_t> offsets;
   uint64_t zerosOffset = 0, zerosBytes = 0;
 };

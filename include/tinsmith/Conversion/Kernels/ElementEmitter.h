@@ -80,9 +80,12 @@ private:
   Shape resultStrides;
 };
 
-/// An element of a reduce, arg_reduce, matmul, conv or pool, by a plain loop over what it combines.
+/// An element of a reduce, arg_reduce, matmul, attention, conv or pool, by a plain loop over what
+/// it combines.
 mlir::Value emitReduction(ElementEmitter &emitter, mlir::Operation *anchor,
                           llvm::ArrayRef<Dim> index, const Lanes &lanes);
+/// Computes and stores the line of a scan that goes through `index`.
+void emitScan(ElementEmitter &emitter, tin::ScanOp scan, Shape index, const Lanes &lanes);
 /// A total divided by the number of elements in it.
 mlir::Value emitMean(LoopBuilder &loops, mlir::Value total, const Dim &count, mlir::Type element,
                      const Lanes &lanes);

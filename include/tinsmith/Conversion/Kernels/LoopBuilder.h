@@ -29,7 +29,7 @@ struct Lanes {
   Dim at(const Dim &expression, const Dim &lane) const;
 };
 
-/// Indices are i64. Each step of their arithmetic is emitted once, in the outermost region that
+/// Each step of index arithmetic is emitted once, in the outermost region that
 /// has its operands: LLVM would not hoist a division by a symbolic extent. Code must be built
 /// front to back.
 class LoopBuilder {
@@ -37,8 +37,8 @@ public:
   using SymbolSource = std::function<mlir::Value(llvm::StringRef)>;
 
   /// `symbols` gives the model's dimensions, as values of the function's outermost region.
-  LoopBuilder(mlir::ImplicitLocOpBuilder &builder, SymbolSource symbols)
-      : b(builder), symbols(std::move(symbols)) {}
+  LoopBuilder(mlir::ImplicitLocOpBuilder &builder, SymbolSource symbols, unsigned indexBits = 64)
+      : b(builder), indexType(builder.getIntegerType(indexBits)), symbols(std::move(symbols)) {}
 
   mlir::Value value(const Dim &dim);
   /// A variable for a value that is known to be at least 0 and below `extent`.
@@ -80,6 +80,9 @@ public:
               llvm::function_ref<void()> otherwise = nullptr);
 
   mlir::ImplicitLocOpBuilder &b;
+  const mlir::IntegerType indexType;
+  /// Set once a constant did not fit an index, which makes the code wrong.
+  bool hasOverflowed = false;
 
 private:
   mlir::Value constant(int64_t number);

@@ -10,4 +10,7 @@ namespace tinsmith::kernels {
 #define GEN_PASS_REGISTRATION
 #include "tinsmith/Conversion/Kernels/Passes.h.inc"
 
+/// Whether kernels can compute an op as it is, without widen-halves and move-softmax-last.
+bool isLegal(mlir::Operation *op);
+
 } // namespace tinsmith::kernels

@@ -4,6 +4,25 @@
 
 include "mlir/Pass/PassBase.td"
 
+def WidenHalvesPass : Pass<"widen-halves", "::mlir::func::FuncOp"> {
+  let summary = "Computes on 16-bit floats in f32";
+  let description = [{
+    ```
+    op(x: f16) = cast<f16>(op(cast<f32>(x)))
+    ```
+    Each op still rounds its result to 16 bits, as the model asks.
+  }];
+}
+
+def MoveSoftmaxLastPass : Pass<"move-softmax-last", "::mlir::func::FuncOp"> {
+  let summary = "Makes every softmax work along rows";
+  let description = [{
+    ```
+    softmax(x, inner axis) = transpose(softmax(transpose(x), last axis))
+    ```
+  }];
+}
+
 def FusePass : Pass<"fuse", "::mlir::func::FuncOp"> {
   let summary = "Groups ops into kernels";
   let description = [{
@@ -22,6 +41,7 @@ def PlanMemoryPass : Pass<"plan-memory", "::mlir::func::FuncOp"> {
     Tensors that are never alive together share bytes. With symbolic dimensions, offsets are
     expressions of them, so that one plan serves every size.
   }];
+  let options = [Option<"alignment", "alignment", "unsigned", "64", "Of each tensor, in bytes">];
 }
 
 #endif

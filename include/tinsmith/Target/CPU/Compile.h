@@ -1,6 +1,7 @@
 // From a simplified graph to native code.
 #pragma once
 
+#include "tinsmith/Conversion/Kernels/Offload.h"
 #include "tinsmith/Conversion/Program.h"
 #include "tinsmith/Target/CPU/Target.h"
 
@@ -25,9 +26,16 @@ struct CodegenOptions {
   llvm::raw_ostream *assemblyListing = nullptr;
 };
 
-/// Compiles each function of a fused module with a memory plan. Errors go to the context's
-/// diagnostics. The module is not changed, and must outlive the program's weight chunks.
-mlir::FailureOr<Program> compile(mlir::ModuleOp module, const Target &target,
-                                 const CodegenOptions &options = {});
+/// A fused module with a memory plan. Some of its kernels may run on a GPU.
+struct Offloaded {
+  mlir::ModuleOp module;
+  kernels::Placement placement;
+};
+
+/// A program for each variant. They share their code and their weights. Errors go to the context's
+/// diagnostics. The modules are not changed, and must outlive the programs' weight chunks.
+mlir::FailureOr<std::vector<Program>> compile(llvm::ArrayRef<Offloaded> variants,
+                                              const Target &target,
+                                              const CodegenOptions &options = {});
 
 } // namespace tinsmith::cpu

@@ -17,7 +17,7 @@ void TinDialect::registerKernelOps() {
 
 bool isAnchor(Operation *op) {
   return isa<ConvOp, MatMulOp, PoolOp, ReduceOp, ArgReduceOp, ScanOp, SoftmaxOp, LayerNormOp,
-             RmsNormOp>(op);
+             RmsNormOp, AttentionOp>(op);
 }
 
 bool isView(Operation *op) { return isPermutingView(op) || isa<BroadcastOp, SliceOp>(op); }

@@ -1,8 +1,6 @@
 // The generic path: parallel, vectorised loops around the element emitter.
 #include "Generators.h"
 
-#include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
-
 using namespace mlir;
 using namespace tinsmith::tin;
 using namespace tinsmith::kernels;
@@ -224,24 +222,15 @@ bool tryScan(KernelBuilder &builder, Operation *anchor) {
   if (!scan)
     return false;
   Shape shape = shapeOf(scan), others = shape;
-  size_t axis = scan.getAxis();
-  Dim extent = std::exchange(others[axis], 1);
+  Dim extent = std::exchange(others[scan.getAxis()], 1);
   Dim columns = std::exchange(others.back(), 1);
-  ScalarMath m(builder.b, elementTypeOf(scan));
   builder.parallelFor(product(others), estimate(extent * columns), [&](const Dim &unit) {
-    builder.loops.vectorLoop(
-        columns, builder.target.floatLanes(), [&](const Dim &column, const Lanes &lanes) {
-          Shape index = delinearize(unit, others);
-          index.back() = column;
-          Value start = m.identity(scan.getKind(), lanes.typeOf(signless(elementTypeOf(scan))));
-          builder.loops.loop(0, extent, extent, start, [&](const Dim &step, ValueRange before) {
-            index[axis] = scan.getReverse() ? extent - 1 - step : step;
-            Value after = m.combine(scan.getKind(), before[0],
-                                    builder.emitter.element(scan.getInput(), index, lanes));
-            builder.emitter.finish(scan, scan.getExclusive() ? before[0] : after, index, lanes);
-            return Values{after};
-          });
-        });
+    builder.loops.vectorLoop(columns, builder.target.floatLanes(),
+                             [&](const Dim &column, const Lanes &lanes) {
+                               Shape index = delinearize(unit, others);
+                               index.back() = column;
+                               emitScan(builder.emitter, scan, index, lanes);
+                             });
   });
   return true;
 }

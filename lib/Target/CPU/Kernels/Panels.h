@@ -1,10 +1,12 @@
 // The right operand of a contraction, in panels that are a few vectors wide.
 #pragma once
 
-#include "Contraction.h"
 #include "KernelBuilder.h"
+#include "tinsmith/Conversion/Kernels/Contraction.h"
 
 namespace tinsmith::cpu {
+
+using kernels::Contraction;
 
 /// Some columns, laid out as `Packing` describes.
 struct Panel {

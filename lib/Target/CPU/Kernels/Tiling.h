@@ -1,11 +1,13 @@
 // Sizes a contraction's register tile and cache block for a target.
 #pragma once
 
-#include "Contraction.h"
+#include "tinsmith/Conversion/Kernels/Contraction.h"
 
 #include "tinsmith/Target/CPU/Target.h"
 
 namespace tinsmith::cpu {
+
+using kernels::Contraction;
 
 struct Tiling {
   /// A tile keeps `rows` times `vectors` sums in registers.

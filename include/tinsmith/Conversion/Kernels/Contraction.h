@@ -3,7 +3,7 @@
 
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
 
-namespace tinsmith::cpu {
+namespace tinsmith::kernels {
 
 /// `result[batch, row, column] = sum over taps and k of lhs[batch, row, taps, k] * rhs[batch, taps,
 /// k, column]`. A convolution's rows are its pixels, and its groups are the batch.
@@ -45,4 +45,4 @@ private:
   std::optional<tin::Window> window;
 };
 
-} // namespace tinsmith::cpu
+} // namespace tinsmith::kernels

@@ -1,7 +1,6 @@
 // The passes that fit a graph to the CPU's kernels.
-#include "Legalize.h"
-
 #include "tinsmith/Conversion/Integer/Passes.h"
+#include "tinsmith/Conversion/Kernels/Passes.h"
 #include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Dialect/Tin/Simplify/Passes.h"
@@ -16,8 +15,7 @@ namespace tinsmith::cpu {
 
 #define GEN_PASS_DECL
 #include "tinsmith/Target/CPU/Passes.h.inc"
-#define GEN_PASS_DEF_LEGALIZETYPESPASS
-#define GEN_PASS_DEF_PREPAREKERNELSPASS
+#define GEN_PASS_DEF_PADINPUTSPASS
 #define GEN_PASS_REGISTRATION
 #include "tinsmith/Target/CPU/Passes.h.inc"
 
@@ -25,57 +23,7 @@ namespace {
 
 constexpr int64_t kMostChannelsToPad = 4;
 
-bool isHalf(Value tensor) {
-  auto type = dyn_cast<ShapedType>(tensor.getType());
-  return type && (type.getElementType().isF16() || type.getElementType().isBF16());
-}
-
-bool computesOnHalves(Operation *op) {
-  bool computes = isAnchor(op) || (isa<ElementwiseOp>(op) && !isa<CastOp, SelectOp>(op));
-  return computes && llvm::any_of(op->getOperands(), isHalf);
-}
-
-bool isAcrossRows(SoftmaxOp softmax) {
-  return product(ArrayRef<Dim>(shapeOf(softmax)).drop_front(softmax.getAxis() + 1)) != 1;
-}
-
-void computeInSingles(Operation *op) {
-  OpBuilder builder(op);
-  GraphBuilder graph(builder, op->getLoc());
-  Type f32 = builder.getF32Type();
-  for (OpOperand &operand : op->getOpOperands())
-    if (isHalf(operand.get()))
-      operand.set(graph.cast(operand.get(), f32));
-  Value result = op->getResult(0);
-  if (!isHalf(result))
-    return;
-  Type half = elementTypeOf(result);
-  result.setType(tensorType(shapeOf(result), f32));
-  builder.setInsertionPointAfter(op);
-  Value rounded = graph.cast(result, half);
-  result.replaceAllUsesExcept(rounded, rounded.getDefiningOp());
-}
-
-struct LegalizeTypesPass : impl::LegalizeTypesPassBase<LegalizeTypesPass> {
-  void runOnOperation() override {
-    for (Operation &op : llvm::make_early_inc_range(getOperation().getOps()))
-      if (computesOnHalves(&op))
-        computeInSingles(&op);
-  }
-};
-
-void moveAxisLast(SoftmaxOp op) {
-  OpBuilder builder(op);
-  GraphBuilder graph(builder, op.getLoc());
-  auto order = llvm::to_vector(llvm::seq(rankOf(op)));
-  std::rotate(order.begin() + op.getAxis(), order.begin() + op.getAxis() + 1, order.end());
-  Value rows = graph.transpose(op.getInput(), order);
-  rows = graph.create<SoftmaxOp>(rows.getType(), rows, rankOf(op) - 1, op.getLog());
-  op.replaceAllUsesWith(graph.transpose(rows, invertPermutationVector(order)));
-  op.erase();
-}
-
-/// The same for bytes. The channels are filled up to one word, which is what a product reads.
+/// The channels are filled up to one word, which is what a product reads.
 void padBytesExplicitly(ConvOp conv, WidenOp input, WidenOp weight) {
   Window window = conv.getWindow();
   Shape low(rankOf(input), 0), high = low, extra = low, none(window.size(), 0);
@@ -131,37 +79,29 @@ void padExplicitly(ConvOp conv) {
   conv.setPadsHighAttr(conv.getPadsLowAttr());
 }
 
-struct PrepareKernelsPass : impl::PrepareKernelsPassBase<PrepareKernelsPass> {
+struct PadInputsPass : impl::PadInputsPassBase<PadInputsPass> {
   void runOnOperation() override {
-    for (Operation &op : llvm::make_early_inc_range(getOperation().getOps())) {
-      if (auto conv = dyn_cast<ConvOp>(op))
-        padExplicitly(conv);
-      else if (auto softmax = dyn_cast<SoftmaxOp>(op); softmax && isAcrossRows(softmax))
-        moveAxisLast(softmax);
-    }
+    for (ConvOp conv : getOperation().getOps<ConvOp>())
+      padExplicitly(conv);
   }
 };
 
 } // namespace
-
-bool isLegal(Operation *op) {
-  auto softmax = dyn_cast<SoftmaxOp>(op);
-  return !computesOnHalves(op) && !(softmax && isAcrossRows(softmax));
-}
 
 void buildLegalizePipeline(OpPassManager &passes) {
   OpPassManager &functions = passes.nest<func::FuncOp>();
   // Tiles and reorgs are left to the layout phase, which folds them into their neighbours.
   functions.addPass(createDecomposePass(
       {{"softmax", "layer_norm", "rms_norm", "tile", "space_to_depth", "depth_to_space"}}));
-  functions.addPass(createLegalizeTypesPass());
+  functions.addPass(kernels::createWidenHalvesPass());
   functions.addPass(createFoldConstantsPass());
 }
 
 void buildPrepareKernelsPipeline(OpPassManager &passes) {
   OpPassManager &functions = passes.nest<func::FuncOp>();
   functions.addPass(integer::createLowerToIntegersPass());
-  functions.addPass(createPrepareKernelsPass());
+  functions.addPass(kernels::createMoveSoftmaxLastPass());
+  functions.addPass(createPadInputsPass());
   functions.addPass(createFoldConstantsPass());
   functions.addPass(integer::createPackWeightsPass());
   functions.addPass(createCSEPass());

@@ -1,5 +1,5 @@
 // Matmul and convolution as one problem, so that one generator serves both.
-#include "Contraction.h"
+#include "tinsmith/Conversion/Kernels/Contraction.h"
 
 #include "tinsmith/Conversion/Kernels/IndexMaps.h"
 #include "tinsmith/Dialect/Tin/IR/Array.h"
@@ -7,7 +7,7 @@
 using namespace mlir;
 using namespace tinsmith::tin;
 
-namespace tinsmith::cpu {
+namespace tinsmith::kernels {
 
 std::optional<Contraction> Contraction::of(Operation *op) {
   if (!isa<ConvOp, MatMulOp>(op))
@@ -53,10 +53,10 @@ std::optional<Contraction> Contraction::of(Operation *op) {
 
 bool Contraction::hasUniformZeroPoints() const {
   auto isUniform = [](Value zeroPoint, size_t firstAxis, size_t count) {
-    Shape index = kernels::indexVariables(shapeOf(zeroPoint));
-    kernels::Element source = kernels::throughViews(zeroPoint, index);
+    Shape index = indexVariables(shapeOf(zeroPoint));
+    Element source = throughViews(zeroPoint, index);
     return llvm::none_of(ArrayRef(index).slice(firstAxis, count),
-                         [&](const Dim &axis) { return kernels::dependsOn(source.index, axis); });
+                         [&](const Dim &axis) { return dependsOn(source.index, axis); });
   };
   size_t left = rankOf(lhs), right = rankOf(rhs);
   return window ? isUniform(lhsZeroPoint, 0, left) && isUniform(rhsZeroPoint, 1, right - 1)
@@ -111,4 +111,4 @@ int64_t Contraction::freshWordsPerRow() const {
   return words;
 }
 
-} // namespace tinsmith::cpu
+} // namespace tinsmith::kernels

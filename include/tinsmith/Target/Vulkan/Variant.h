@@ -1,0 +1,52 @@
+// What the shader generators may assume of a GPU.
+#pragma once
+
+#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Error.h"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tinsmith::vulkan {
+
+/// A shape of cooperative matrices, and the size of the subgroups that share one.
+struct Matrices {
+  int64_t rows, columns, depth, subgroup;
+
+  /// Reads "16x16x16/32".
+  static llvm::Expected<Matrices> parse(llvm::StringRef text);
+  std::string feature() const;
+};
+
+/// By default, no more than Vulkan 1.1 promises.
+struct Variant {
+  /// Whether the graph keeps its tensors in f16.
+  bool halves = false;
+  /// Integers and floats of 8, 16 and 64 bits.
+  bool allTypes = false;
+  bool subgroups = false;
+  bool dotProducts = false;
+  bool largeGroups = false;
+  bool floatControls = false;
+  std::optional<Matrices> matrices;
+
+  int64_t mostThreads() const { return largeGroups ? 256 : 128; }
+  int64_t sharedBytes() const { return largeGroups ? 32 << 10 : 16 << 10; }
+};
+
+struct Options {
+  /// "f32" or "f16".
+  std::string precision = "f32";
+  /// With f16, the nodes whose operands, weights and results stay f32.
+  std::vector<std::string> keepF32;
+  /// With f16, each gets a variant.
+  std::vector<std::string> cooperativeMatrices{"16x16x16/32"};
+  /// Whether to add variants for devices with fewer features, down to plain Vulkan 1.1 in f32.
+  bool portable = true;
+};
+
+/// Best first.
+llvm::Expected<std::vector<Variant>> variantsFor(const Options &options);
+
+} // namespace tinsmith::vulkan

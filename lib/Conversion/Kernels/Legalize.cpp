@@ -1,0 +1,82 @@
+// The passes that leave a graph with only the ops that kernels compute.
+#include "tinsmith/Conversion/Kernels/Passes.h"
+#include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
+#include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::kernels {
+
+#define GEN_PASS_DEF_WIDENHALVESPASS
+#define GEN_PASS_DEF_MOVESOFTMAXLASTPASS
+#include "tinsmith/Conversion/Kernels/Passes.h.inc"
+
+namespace {
+
+bool isHalf(Value tensor) {
+  auto type = dyn_cast<ShapedType>(tensor.getType());
+  return type && (type.getElementType().isF16() || type.getElementType().isBF16());
+}
+
+bool computesOnHalves(Operation *op) {
+  bool computes = isAnchor(op) || (isa<ElementwiseOp>(op) && !isa<CastOp, SelectOp>(op));
+  return computes && llvm::any_of(op->getOperands(), isHalf);
+}
+
+bool isAcrossRows(SoftmaxOp softmax) {
+  return product(ArrayRef<Dim>(shapeOf(softmax)).drop_front(softmax.getAxis() + 1)) != 1;
+}
+
+void computeInSingles(Operation *op) {
+  OpBuilder builder(op);
+  GraphBuilder graph(builder, op->getLoc());
+  Type f32 = builder.getF32Type();
+  for (OpOperand &operand : op->getOpOperands())
+    if (isHalf(operand.get()))
+      operand.set(graph.cast(operand.get(), f32));
+  Value result = op->getResult(0);
+  if (!isHalf(result))
+    return;
+  Type half = elementTypeOf(result);
+  result.setType(tensorType(shapeOf(result), f32));
+  builder.setInsertionPointAfter(op);
+  Value rounded = graph.cast(result, half);
+  result.replaceAllUsesExcept(rounded, rounded.getDefiningOp());
+}
+
+struct WidenHalvesPass : impl::WidenHalvesPassBase<WidenHalvesPass> {
+  void runOnOperation() override {
+    for (Operation &op : llvm::make_early_inc_range(getOperation().getOps()))
+      if (computesOnHalves(&op))
+        computeInSingles(&op);
+  }
+};
+
+void moveAxisLast(SoftmaxOp op) {
+  OpBuilder builder(op);
+  GraphBuilder graph(builder, op.getLoc());
+  auto order = llvm::to_vector(llvm::seq(rankOf(op)));
+  std::rotate(order.begin() + op.getAxis(), order.begin() + op.getAxis() + 1, order.end());
+  Value rows = graph.transpose(op.getInput(), order);
+  rows = graph.create<SoftmaxOp>(rows.getType(), rows, rankOf(op) - 1, op.getLog());
+  op.replaceAllUsesWith(graph.transpose(rows, invertPermutationVector(order)));
+  op.erase();
+}
+
+struct MoveSoftmaxLastPass : impl::MoveSoftmaxLastPassBase<MoveSoftmaxLastPass> {
+  void runOnOperation() override {
+    for (SoftmaxOp op : llvm::make_early_inc_range(getOperation().getOps<SoftmaxOp>()))
+      if (isAcrossRows(op))
+        moveAxisLast(op);
+  }
+};
+
+} // namespace
+
+bool isLegal(Operation *op) {
+  auto softmax = dyn_cast<SoftmaxOp>(op);
+  return !computesOnHalves(op) && !(softmax && isAcrossRows(softmax));
+}
+
+} // namespace tinsmith::kernels

@@ -1,0 +1,59 @@
+// What the host's code has to know about the kernels that run on another device.
+#include "tinsmith/Conversion/Kernels/Offload.h"
+
+#include "tinsmith/abi.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::kernels {
+
+constexpr int64_t kWidestLoad = 32;
+
+static Dim roundUp(const Dim &bytes, int64_t unit) { return ceilDiv(bytes, unit) * unit; }
+
+Value bufferOf(Value tensor) {
+  for (Operation *user : tensor.getUsers())
+    if (isa<ConcatOp>(user))
+      return bufferOf(user->getResult(0));
+  return tensor;
+}
+
+Dim offsetInBuffer(Value tensor) {
+  return floorDiv(storageOf(tensor)->offset - storageOf(bufferOf(tensor))->offset,
+                  elementBytes(elementTypeOf(tensor)));
+}
+
+Dim bytesOf(Value tensor) { return product(shapeOf(tensor)) * elementBytes(elementTypeOf(tensor)); }
+
+Dim boundBytesOf(Value buffer) { return roundUp(max(bytesOf(buffer), 1), kWidestLoad); }
+
+Shape elementCounts(KernelOp kernel) {
+  Shape counts;
+  for (Value tensor : llvm::concat<Value>(kernel->getOperands(), kernel->getResults()))
+    counts.push_back(product(shapeOf(bufferOf(tensor))));
+  for (Operation &op : kernel.getBody()->without_terminator()) {
+    counts.push_back(product(shapeOf(op.getResult(0))));
+    if (auto extents = dyn_cast<ExtentsOp>(op))
+      for (const Dim &value : extents.getValues())
+        counts.push_back(max(value, -value));
+  }
+  return counts;
+}
+
+DeviceArena::DeviceArena(func::FuncOp function) : bytes(arenaOf(function)->bytes) {
+  Operation *end = function.front().getTerminator();
+  for (Value tensor :
+       llvm::concat<Value>(ValueRange(function.getArguments()), end->getOperands())) {
+    appended[tensor] = bytes;
+    bytes += roundUp(bytesOf(tensor), TIN_ABI_DEVICE_ALIGNMENT);
+  }
+  bytes += TIN_ABI_DEVICE_ALIGNMENT; // An empty tensor at the end still binds a region.
+}
+
+Dim DeviceArena::offsetOf(Value buffer) const {
+  auto found = appended.find(buffer);
+  return found == appended.end() ? storageOf(buffer)->offset : found->second;
+}
+
+} // namespace tinsmith::kernels

@@ -1,0 +1,107 @@
+// The passes that put ops and weights in the form that the shader generators want.
+#include "Passes.h"
+#include "Shaders/Generators.h"
+
+#include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
+#include "tinsmith/Dialect/Tin/Simplify/Decompositions.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::vulkan {
+
+#define GEN_PASS_DEF_SPLITOPSPASS
+#define GEN_PASS_DEF_LAYOUTWEIGHTSPASS
+#include "tinsmith/Target/Vulkan/Passes.h.inc"
+
+namespace {
+
+/// A reduction with this many results fills a chip, and one with this few terms needs no help.
+constexpr int64_t kEnoughResults = 256, kFewTerms = 1 << 14;
+constexpr int64_t kMostPieces = 128;
+
+/// Null where one dispatch does it well.
+Value reduceInTwoSteps(GraphBuilder &graph, ReduceOp op) {
+  Shape input = shapeOf(op.getInput());
+  int64_t results = std::max<int64_t>(estimate(product(shapeOf(op))), 1);
+  bool isExact = op.getKind() != ReduceKind::Mean || isa<FloatType>(elementTypeOf(op));
+  if (!isExact || results >= kEnoughResults || estimate(product(input)) / results <= kFewTerms)
+    return {};
+  auto axes = llvm::filter_to_vector(op.getAxes(), [&](int64_t axis) { return input[axis] != 1; });
+  if (axes.size() > 1)
+    return graph.reduce(op.getKind(), graph.reduce(op.getKind(), op.getInput(), axes.back()),
+                        ArrayRef(axes).drop_back());
+  int64_t axis = axes.front(), pieces = kMostPieces;
+  while (mod(input[axis], pieces) != 0)
+    --pieces;
+  if (pieces == 1)
+    return {};
+  input[axis] = floorDiv(input[axis], pieces);
+  input.insert(input.begin() + axis, pieces);
+  Value partial = graph.reduce(op.getKind(), graph.reshape(op.getInput(), input), axis + 1);
+  return graph.reshape(graph.reduce(op.getKind(), partial, axis), shapeOf(op));
+}
+
+struct SplitOpsPass : impl::SplitOpsPassBase<SplitOpsPass> {
+  void runOnOperation() override {
+    for (Operation &op : llvm::make_early_inc_range(getOperation().getOps())) {
+      OpBuilder builder(&op);
+      GraphBuilder graph(builder, op.getLoc());
+      Value split;
+      if (auto reduce = dyn_cast<ReduceOp>(op))
+        split = reduceInTwoSteps(graph, reduce);
+      else if (auto attention = dyn_cast<AttentionOp>(op); attention && !fitsOneShader(attention))
+        split = decompose(graph, attention);
+      if (split) {
+        op.getResult(0).replaceAllUsesWith(split);
+        op.erase();
+      }
+    }
+  }
+};
+
+/// A view with the values of `weight`, of a constant whose axes have the given order.
+Value storedAs(GraphBuilder &graph, Value weight, ArrayRef<int64_t> order) {
+  Value constant = graph.constant(*evaluateConstant(graph.transpose(weight, order)));
+  return graph.transpose(constant, invertPermutationVector(order));
+}
+
+Value laidOut(GraphBuilder &graph, Value weight, bool isConvolution) {
+  Shape shape = shapeOf(weight), split = shape;
+  int64_t inputs = isConvolution ? 1 : 0, outputs = isConvolution ? 0 : 1;
+  bool inQuads = holdsBytes(weight) && mod(shape[inputs], 4) == 0;
+  auto order = llvm::to_vector(llvm::seq<int64_t>(2, shape.size()));
+  order.append({inputs, outputs});
+  if (!inQuads)
+    return isConvolution ? storedAs(graph, weight, order) : weight;
+  split[inputs] = floorDiv(shape[inputs], 4);
+  split.insert(split.begin() + inputs + 1, 4);
+  for (int64_t &axis : order)
+    axis += axis > inputs;
+  order.push_back(inputs + 1);
+  return graph.reshape(storedAs(graph, graph.reshape(weight, split), order), shape);
+}
+
+struct LayOutWeightsPass : impl::LayOutWeightsPassBase<LayOutWeightsPass> {
+  void runOnOperation() override {
+    DenseMap<std::pair<Value, unsigned>, Value> done;
+    for (Operation &op : getOperation().getOps()) {
+      bool isConvolution = isa<ConvOp>(op);
+      if (!isConvolution && !(isa<MatMulOp>(op) && rankOf(op.getOperand(1)) == 2))
+        continue;
+      auto widen = op.getOperand(1).getDefiningOp<WidenOp>();
+      OpOperand &use = widen ? widen.getInputMutable() : op.getOpOperand(1);
+      if (!use.get().getDefiningOp<ConstantOp>())
+        continue;
+      Value &result = done[{use.get(), isConvolution}];
+      OpBuilder builder(use.getOwner());
+      GraphBuilder graph(builder, use.get().getLoc());
+      if (!result)
+        result = laidOut(graph, use.get(), isConvolution);
+      use.set(result);
+    }
+  }
+};
+
+} // namespace
+} // namespace tinsmith::vulkan

@@ -1,0 +1,198 @@
+// Attention with an online softmax, so that the scores never leave a group's memory.
+//
+// A group has a few queries, and walks the keys in blocks. Eight threads share a query: first they
+// divide a block's keys, and then the result's columns.
+#include "Generators.h"
+
+#include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+using namespace tinsmith::kernels;
+
+namespace tinsmith::vulkan {
+namespace {
+
+constexpr int64_t kThreadsPerQuery = 8, kWidestHead = 128;
+
+class AttentionShader {
+public:
+  AttentionShader(ShaderBuilder &builder, AttentionOp op)
+      : builder(builder), loops(builder.loops), op(op), m(builder.b, builder.b.getF32Type()),
+        lanes(Lanes::full(kLanes)), batch(shapeOf(op)),
+        keys(shapeOf(op.getKey())[batch.size() - 2]),
+        depth(*shapeOf(op.getKey()).back().constant() / kLanes) {
+    width = *batch.pop_back_val().constant() / kLanes;
+    queries = batch.pop_back_val();
+    // An odd stride spreads the rows over the banks.
+    stride = std::max(depth, width) | 1;
+    while (sharedBytes() > builder.variant.sharedBytes())
+      (blockKeys > blockQueries ? blockKeys : blockQueries) /= 2;
+  }
+
+  void emit() {
+    Type f32 = builder.b.getF32Type();
+    queryTile = builder.shared(lanes.typeOf(f32), blockQueries * stride);
+    tile = builder.shared(lanes.typeOf(f32), blockKeys * stride);
+    scores = builder.shared(f32, blockQueries * (blockKeys + 1));
+    weights = builder.shared(f32, blockQueries * (blockKeys + 1));
+    Shape groups = batch;
+    groups.push_back(ceilDiv(queries, blockQueries));
+    builder.forEachGroup(
+        product(groups), blockQueries * kThreadsPerQuery, [&](const Dim &group, const Dim &member) {
+          head = delinearize(group, groups);
+          firstQuery = head.pop_back_val() * blockQueries;
+          thread = member;
+          row = loops.bind(loops.value(floorDiv(thread, kThreadsPerQuery)), blockQueries);
+          part = loops.bind(loops.value(mod(thread, kThreadsPerQuery)), kThreadsPerQuery);
+          emitGroup();
+        });
+  }
+
+private:
+  int64_t sharedBytes() const {
+    return (blockQueries + blockKeys) * stride * 16 + 2 * blockQueries * (blockKeys + 1) * 4;
+  }
+  Shape at(const Dim &position, const Dim &column) const {
+    Shape index = head;
+    index.append({position, column});
+    return index;
+  }
+  Dim slot(const Dim &key) const { return row * (blockKeys + 1) + key; }
+  Dim column(int64_t i) { return builder.clamped(part + i * kThreadsPerQuery, width); }
+
+  void stage(Value array, Value tensor, const Dim &first, int64_t count, const Dim &extent,
+             int64_t vectors) {
+    for (int64_t done = 0; done < count * vectors; done += blockQueries * kThreadsPerQuery)
+      loops.ifLess(thread + done, count * vectors, [&] {
+        Dim line = floorDiv(thread + done, vectors), vector = thread + done - line * vectors;
+        Shape index = at(builder.clamped(first + line, extent), vector * kLanes + lanes.variable);
+        builder.set(array, line * stride + vector, builder.emitter.element(tensor, index, lanes));
+      });
+  }
+
+  void emitGroup() {
+    stage(queryTile, op.getQuery(), firstQuery, blockQueries, queries, depth);
+    Type f32 = builder.b.getF32Type();
+    Values state{m.identity(ReduceKind::Max, f32), builder.zeros(f32)};
+    state.append(llvm::divideCeil(width, kThreadsPerQuery), builder.zeros(lanes.typeOf(f32)));
+    Dim blocks = ceilDiv(keys, blockKeys);
+    state = loops.loop(0, blocks, blocks, state, [&](const Dim &block, ValueRange carried) {
+      return addBlock(block * blockKeys, carried);
+    });
+
+    // Without any weight that counts, the result is NaN, unless there is no key at all.
+    Value sum = state[1], zero = m.number(0, sum);
+    Value isZero = op.getZeroNans() ? m.select(m.isNan(sum), m.isNan(sum), m.equal(sum, zero))
+                                    : loops.less(keys, 1);
+    Value factor = loops.splat(m.div(m.number(1, sum), sum), lanes);
+    for (auto [i, total] : llvm::enumerate(ArrayRef(state).drop_front(2))) {
+      Value result = m.select(isZero, m.number(0, total), m.mul(total, factor));
+      Dim vector = part + int64_t(i) * kThreadsPerQuery;
+      loops.ifLess(firstQuery + row, queries, [&] {
+        loops.ifLess(vector, width, [&] {
+          builder.emitter.finish(op, result, at(firstQuery + row, vector * kLanes + lanes.variable),
+                                 lanes);
+        });
+      });
+    }
+  }
+
+  Values scoreOwnKeys(const Dim &firstKey) {
+    Values dots(blockKeys / kThreadsPerQuery, builder.zeros(lanes.typeOf(builder.b.getF32Type())));
+    dots = loops.loop(0, depth, depth, dots, [&](const Dim &k, ValueRange carried) {
+      Value query = builder.get(queryTile, row * stride + k);
+      Values sums;
+      for (auto [i, sum] : llvm::enumerate(carried))
+        sums.push_back(m.add(
+            sum,
+            m.mul(query, builder.get(tile, (part + int64_t(i) * kThreadsPerQuery) * stride + k))));
+      return sums;
+    });
+    for (auto [i, score] : llvm::enumerate(dots)) {
+      Dim key = part + int64_t(i) * kThreadsPerQuery;
+      score = builder.combineLanes(score, [&](Value x, Value y) { return m.add(x, y); });
+      score = m.mul(score, m.number(op.getScale().convertToDouble(), score));
+      if (op.getMask()) {
+        Dim query = builder.clamped(firstQuery + row, queries);
+        score =
+            m.add(score, builder.emitter.element(
+                             op.getMask(), at(query, builder.clamped(firstKey + key, keys)), {}));
+      }
+      if (Value exists = loops.within(firstKey + key, keys))
+        score = m.select(exists, score, m.number(-INFINITY, score));
+      builder.set(scores, slot(key), score);
+    }
+    return dots;
+  }
+
+  /// `state` is the largest score so far, the sum of the weights, and the weighted sums of values.
+  Values addBlock(const Dim &firstKey, Values state) {
+    stage(tile, op.getKey(), firstKey, blockKeys, keys, depth);
+    builder.barrier();
+    Values own = scoreOwnKeys(firstKey);
+    builder.barrier();
+    stage(tile, op.getValue(), firstKey, blockKeys, keys, width);
+    Value largest =
+        loops.loop(0, blockKeys, blockKeys, state[0], [&](const Dim &key, ValueRange most) {
+          Value score = builder.get(scores, slot(key));
+          return Values{m.select(m.less(most[0], score), score, most[0])};
+        })[0];
+    Value shift =
+        m.select(m.equal(largest, m.number(-INFINITY, largest)), m.number(0, largest), largest);
+    for (auto [i, score] : llvm::enumerate(own))
+      builder.set(weights, slot(part + int64_t(i) * kThreadsPerQuery),
+                  math::ExpOp::create(m.b, m.sub(score, shift)));
+    builder.barrier();
+
+    Value decay = math::ExpOp::create(m.b, m.sub(state[0], shift));
+    Values sums{m.mul(state[1], decay)};
+    for (Value total : llvm::drop_begin(state, 2))
+      sums.push_back(m.mul(total, loops.splat(decay, lanes)));
+    sums = loops.loop(0, blockKeys, blockKeys, sums, [&](const Dim &key, ValueRange carried) {
+      Value weight = builder.get(weights, slot(key));
+      Values next{m.add(carried[0], weight)};
+      for (auto [i, total] : llvm::enumerate(carried.drop_front())) {
+        Value value = builder.get(tile, key * stride + column(i));
+        next.push_back(m.add(total, m.mul(loops.splat(weight, lanes), value)));
+      }
+      return next;
+    });
+    builder.barrier();
+    sums.insert(sums.begin(), largest);
+    return sums;
+  }
+
+  ShaderBuilder &builder;
+  LoopBuilder &loops;
+  AttentionOp op;
+  ScalarMath m;
+  Lanes lanes;
+  Shape batch, head;
+  Dim queries, keys;
+  /// In vectors: of a query or key, of a value, and of a row of a tile.
+  int64_t depth, width, stride;
+  int64_t blockQueries = 16, blockKeys = 32;
+  Value queryTile, tile, scores, weights;
+  Dim firstQuery, thread, row, part;
+};
+
+} // namespace
+
+bool fitsOneShader(AttentionOp attention) {
+  return elementTypeOf(attention).isF32() &&
+         llvm::all_of(ValueRange{attention.getKey(), attention.getValue()}, [](Value tensor) {
+           std::optional<int64_t> size = shapeOf(tensor).back().constant();
+           return size && *size > 0 && *size <= kWidestHead && *size % kLanes == 0;
+         });
+}
+
+bool tryAttention(ShaderBuilder &builder, Operation *anchor) {
+  auto attention = dyn_cast<AttentionOp>(anchor);
+  if (!attention || !fitsOneShader(attention))
+    return false;
+  AttentionShader(builder, attention).emit();
+  return true;
+}
+
+} // namespace tinsmith::vulkan

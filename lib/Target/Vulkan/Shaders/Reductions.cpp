@@ -1,0 +1,214 @@
+// Reductions, softmax and norms, with the terms of each result shared among a group's threads.
+#include "Generators.h"
+
+#include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+using namespace tinsmith::kernels;
+
+namespace tinsmith::vulkan {
+namespace {
+
+/// With fewer terms than this, one thread takes them all.
+constexpr int64_t kFewestToShare = 32;
+/// Neighbouring threads should read this many neighbouring vectors.
+constexpr int64_t kCoalescedVectors = 16;
+
+int64_t threadsFor(const Dim &terms, const Variant &variant) {
+  return std::clamp<int64_t>(llvm::PowerOf2Ceil(estimate(terms) / 2), kFewestToShare,
+                             variant.mostThreads());
+}
+
+/// Cuts the last extent into vectors, if they fit it.
+Lanes vectorise(Shape &extents) {
+  if (extents.empty() || mod(extents.back(), kLanes) != 0)
+    return {};
+  extents.back() = floorDiv(extents.back(), kLanes);
+  return Lanes::full(kLanes);
+}
+
+Shape indexOf(const Dim &item, ArrayRef<Dim> extents, const Lanes &lanes) {
+  Shape index = delinearize(item, extents);
+  if (lanes.count > 1)
+    index.back() = index.back() * lanes.count + lanes.variable;
+  return index;
+}
+
+/// Visits every `step`th item from `first` on.
+Values stridedLoop(LoopBuilder &loops, const Dim &first, int64_t step, const Dim &items,
+                   ValueRange initial, LoopBuilder::Body body) {
+  return loops.loop(0, ceilDiv(items - first, step), ceilDiv(items, step), initial,
+                    [&](const Dim &round, ValueRange carried) {
+                      return body(loops.bind(loops.value(first + round * step), items), carried);
+                    });
+}
+
+/// One row of a softmax or norm. Each pass reads it again, from the cache.
+class Row {
+public:
+  using Term = function_ref<Value(Value x, ArrayRef<Dim> inRow)>;
+
+  Row(ShaderBuilder &builder, Operation *anchor, size_t axis)
+      : builder(builder), loops(builder.loops), anchor(anchor),
+        element(elementTypeOf(anchor->getResult(0))), m(builder.b, element) {
+    Shape shape = shapeOf(anchor->getResult(0));
+    rows.assign(shape.begin(), shape.begin() + axis);
+    extents.assign(shape.begin() + axis, shape.end());
+    length = product(extents);
+    lanes = vectorise(extents);
+  }
+
+  void emit() {
+    auto run = [&](const Dim &row, const Dim &member) {
+      outer = delinearize(row, rows);
+      thread = member;
+      if (auto softmax = dyn_cast<SoftmaxOp>(anchor))
+        emitSoftmax(softmax.getLog());
+      else if (auto norm = dyn_cast<LayerNormOp>(anchor))
+        normalize(norm.getScale(), norm.getBias(), norm.getEpsilon().convertToDouble());
+      else if (auto rms = dyn_cast<RmsNormOp>(anchor))
+        normalize(rms.getScale(), {}, rms.getEpsilon().convertToDouble());
+    };
+    if (estimate(length) < kFewestToShare)
+      return builder.forEachItem(product(rows), [&](const Dim &row) { run(row, 0); });
+    threads = threadsFor(product(extents), builder.variant);
+    builder.forEachGroup(product(rows), threads, run);
+  }
+
+private:
+  Values forEachVector(ValueRange initial,
+                       function_ref<Values(Value, const Shape &, ValueRange)> body) {
+    return stridedLoop(loops, thread, threads, product(extents), initial,
+                       [&](const Dim &item, ValueRange carried) {
+                         Shape index = outer;
+                         index.append(indexOf(item, extents, lanes));
+                         return body(builder.emitter.element(anchor->getOperand(0), index, lanes),
+                                     index, carried);
+                       });
+  }
+
+  /// In every lane.
+  Value reduce(ReduceKind kind, function_ref<Value(Value)> term) {
+    auto combine = [&](Value x, Value y) { return m.combine(kind, x, y); };
+    Values partial = forEachVector(m.identity(kind, lanes.typeOf(element)),
+                                   [&](Value x, const Shape &, ValueRange total) {
+                                     return Values{combine(total[0], term(x))};
+                                   });
+    Value total = builder.combineLanes(partial[0], combine);
+    if (threads > 1)
+      total = builder.reduceGroup(kind, total, thread);
+    return loops.splat(
+        kind == ReduceKind::Mean ? emitMean(loops, total, length, element, {}) : total, lanes);
+  }
+
+  void finish(Term term) {
+    forEachVector({}, [&](Value x, const Shape &index, ValueRange) {
+      builder.emitter.finish(anchor->getResult(0), term(x, ArrayRef(index).drop_front(rows.size())),
+                             index, lanes);
+      return Values();
+    });
+  }
+
+  void emitSoftmax(bool log) {
+    Value largest = reduce(ReduceKind::Max, [](Value x) { return x; });
+    auto power = [&](Value x) -> Value { return math::ExpOp::create(m.b, m.sub(x, largest)); };
+    Value sum = reduce(ReduceKind::Sum, power);
+    Value factor = log ? Value(math::LogOp::create(m.b, sum)) : m.div(m.number(1, sum), sum);
+    finish([&](Value x, ArrayRef<Dim>) {
+      return log ? m.sub(m.sub(x, largest), factor) : m.mul(power(x), factor);
+    });
+  }
+
+  /// An RMS norm is a layer norm with no mean and no bias.
+  void normalize(Value scale, Value bias, double epsilon) {
+    Value mean = bias ? reduce(ReduceKind::Mean, [](Value x) { return x; }) : Value();
+    auto centred = [&](Value x) { return mean ? m.sub(x, mean) : x; };
+    Value variance = reduce(ReduceKind::Mean, [&](Value x) {
+      x = centred(x);
+      return m.mul(x, x);
+    });
+    Value deviation = math::SqrtOp::create(m.b, m.add(variance, m.number(epsilon, variance)));
+    Value inverse = m.div(m.number(1, deviation), deviation);
+    finish([&](Value x, ArrayRef<Dim> inRow) {
+      x = m.mul(centred(x), inverse);
+      x = m.mul(x, builder.emitter.element(scale, inRow, lanes));
+      return bias ? m.add(x, builder.emitter.element(bias, inRow, lanes)) : x;
+    });
+  }
+
+  ShaderBuilder &builder;
+  LoopBuilder &loops;
+  Operation *anchor;
+  Type element;
+  ScalarMath m;
+  /// `extents` counts vectors along its last axis.
+  Shape rows, extents, outer;
+  Dim length, thread;
+  Lanes lanes;
+  int64_t threads = 1;
+};
+
+} // namespace
+
+bool tryRowNormalization(ShaderBuilder &builder, Operation *anchor) {
+  if (!isa<SoftmaxOp, LayerNormOp, RmsNormOp>(anchor))
+    return false;
+  Row(builder, anchor, anchor->getAttrOfType<IntegerAttr>("axis").getInt()).emit();
+  return true;
+}
+
+bool tryReduction(ShaderBuilder &builder, Operation *anchor) {
+  auto reduce = dyn_cast<ReduceOp>(anchor);
+  if (!reduce)
+    return false;
+  Shape input = shapeOf(reduce.getInput()), results = shapeOf(reduce), terms(input.size(), 1);
+  for (int64_t axis : reduce.getAxes())
+    terms[axis] = input[axis];
+  Dim count = product(terms);
+  if (estimate(count) < kFewestToShare)
+    return false;
+
+  // Vectors lie along the last axis, and so do neighbouring threads.
+  bool isAlongRows = results.back() == 1;
+  Lanes lanes = vectorise(isAlongRows ? terms : results);
+  Lanes resultLanes = isAlongRows ? Lanes() : lanes, termLanes = isAlongRows ? lanes : Lanes();
+  int64_t across = isAlongRows ? 1
+                               : std::min<int64_t>(llvm::PowerOf2Ceil(estimate(product(results))),
+                                                   kCoalescedVectors);
+  int64_t threads = threadsFor(product(terms) * across, builder.variant);
+  ReduceKind kind = reduce.getKind();
+  Type element = elementTypeOf(reduce);
+  LoopBuilder &loops = builder.loops;
+  ScalarMath m(builder.b, element);
+  auto combine = [&](Value x, Value y) { return m.combine(kind, x, y); };
+
+  builder.forEachGroup(
+      ceilDiv(product(results), across), threads, [&](const Dim &group, const Dim &thread) {
+        Dim item = group * across + mod(thread, across), slice = floorDiv(thread, across);
+        Shape index = indexOf(builder.clamped(item, product(results)), results, resultLanes);
+        Value start = m.identity(kind, lanes.typeOf(signless(element)));
+        Value total =
+            stridedLoop(loops, slice, threads / across, product(terms), start,
+                        [&](const Dim &term, ValueRange partial) {
+                          Shape at = indexOf(term, terms, termLanes);
+                          for (auto [coordinate, kept] : llvm::zip_equal(at, index))
+                            coordinate += kept;
+                          return Values{combine(
+                              partial[0], builder.emitter.element(reduce.getInput(), at, lanes))};
+                        })[0];
+        if (isAlongRows)
+          total = builder.combineLanes(total, combine);
+        bool isSum = kind == ReduceKind::Sum || kind == ReduceKind::Mean;
+        total = isAlongRows && isSum && m.isFloat()
+                    ? builder.reduceGroup(kind, total, thread)
+                    : builder.combineThreads(total, thread, across, combine);
+        if (kind == ReduceKind::Mean)
+          total = emitMean(loops, total, count, element, resultLanes);
+        loops.ifLess(thread, min(across, product(results) - group * across),
+                     [&] { builder.emitter.finish(reduce, total, index, resultLanes); });
+      });
+  return true;
+}
+
+} // namespace tinsmith::vulkan

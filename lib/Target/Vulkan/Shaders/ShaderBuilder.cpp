@@ -1,0 +1,337 @@
+// The module of one shader: its bindings, its groups of threads and the memory that they share.
+#include "ShaderBuilder.h"
+
+#include "tinsmith/Conversion/Kernels/Offload.h"
+#include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+using spirv::BuiltIn;
+using spirv::StorageClass;
+
+namespace tinsmith::vulkan {
+namespace {
+
+constexpr unsigned kStatusBinding = 0, kResultBinding = 1, kFirstOperandBinding = 2;
+/// The launch's number, and the most symbols that a dispatch passes.
+constexpr int64_t kPushConstants = 17;
+constexpr int64_t kThreadsForItems = 64;
+
+int64_t bytesOf(Type type) {
+  auto vector = dyn_cast<VectorType>(type);
+  return (vector ? vector.getNumElements() : 1) * elementBytes(getElementTypeOrSelf(type));
+}
+
+/// What a buffer of such elements is an array of.
+Type inMemory(Type element) {
+  if (element.isInteger(1))
+    return IntegerType::get(element.getContext(), 8);
+  return element.isF16() ? element : kernels::carrierType(element);
+}
+
+Type block(ArrayRef<Type> members) {
+  SmallVector<uint32_t> offsets;
+  for (size_t i = 0; i < members.size(); ++i)
+    offsets.push_back(4 * i);
+  spirv::StructType::StructDecorationInfo isBlock(spirv::Decoration::Block,
+                                                  UnitAttr::get(members[0].getContext()));
+  return spirv::StructType::get(members, offsets, {}, isBlock);
+}
+
+} // namespace
+
+ShaderBuilder::ShaderBuilder(KernelOp kernel, const Variant &variant)
+    : kernel(kernel), variant(variant),
+      b(UnknownLoc::get(kernel.getContext()), kernel.getContext()),
+      loops(
+          b,
+          [this](StringRef name) {
+            Value &value = symbols[name];
+            if (!value) {
+              code.symbols.push_back(name.str());
+              value = pushConstant(std::min<int64_t>(code.symbols.size(), kPushConstants - 1));
+            }
+            return value;
+          },
+          /*indexBits=*/32),
+      emitter(kernel, loops, *this) {
+  code.module =
+      spirv::ModuleOp::create(b, spirv::AddressingModel::Logical, spirv::MemoryModel::GLSL450);
+  b.setInsertionPointToEnd(code.module->getBody());
+  function = spirv::FuncOp::create(b, "main", b.getFunctionType({}, {}));
+  b.setInsertionPointToEnd(function.addEntryBlock());
+}
+
+ShaderCode ShaderBuilder::finish() {
+  spirv::ReturnOp::create(b);
+  b.setInsertionPointToEnd(code.module->getBody());
+  spirv::EntryPointOp::create(b, spirv::ExecutionModel::GLCompute, function, interface);
+  spirv::ExecutionModeOp::create(b, function, spirv::ExecutionMode::LocalSize,
+                                 {int32_t(threadCount), 1, 1});
+  if (variant.floatControls) {
+    require("float_controls");
+    spirv::ExecutionModeOp::create(b, function, spirv::ExecutionMode::SignedZeroInfNanPreserve,
+                                   {32});
+  }
+  if (threadCount > Variant().mostThreads() || sharedBytes > Variant().sharedBytes())
+    require("large_groups");
+  code.hasOverflowed = loops.hasOverflowed;
+  return std::move(code);
+}
+
+void ShaderBuilder::useMatrices() {
+  require(variant.matrices->feature());
+  require("subgroups");
+  code.subgroupSize = variant.matrices->subgroup;
+  code.module->setMemoryModel(spirv::MemoryModel::Vulkan);
+}
+
+Value ShaderBuilder::global(Type type, StorageClass storage,
+                            function_ref<void(spirv::GlobalVariableOp)> decorate) {
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPoint(function);
+  auto variable = spirv::GlobalVariableOp::create(b, spirv::PointerType::get(type, storage),
+                                                  "global" + std::to_string(globalCount++));
+  decorate(variable);
+  b.setInsertionPointToStart(&function.front());
+  return spirv::AddressOfOp::create(b, variable);
+}
+
+Value ShaderBuilder::pushConstant(int32_t position) {
+  if (!constants)
+    constants = global(block(SmallVector<Type>(kPushConstants, b.getI32Type())),
+                       StorageClass::PushConstant, [](auto) {});
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointAfterValue(constants);
+  Value member = spirv::ConstantOp::create(b, b.getI32Type(), b.getI32IntegerAttr(position));
+  return spirv::LoadOp::create(b, spirv::AccessChainOp::create(b, constants, member));
+}
+
+Value ShaderBuilder::builtIn(BuiltIn which, int64_t component) {
+  Value &pointer = builtIns[which];
+  Type word = b.getI32Type();
+  if (!pointer)
+    pointer = global(component < 0 ? word : VectorType::get({3}, word), StorageClass::Input,
+                     [&](spirv::GlobalVariableOp variable) {
+                       variable.setBuiltIn(spirv::stringifyBuiltIn(which));
+                       interface.push_back(SymbolRefAttr::get(variable));
+                     });
+  Value value = spirv::LoadOp::create(b, pointer);
+  return component < 0 ? value : vector::ExtractOp::create(b, value, component);
+}
+
+void ShaderBuilder::forEachGroup(const Dim &groups, int64_t threads,
+                                 function_ref<void(const Dim &, const Dim &)> body) {
+  constexpr int64_t perRow = kernels::Dispatch::kGroupsPerRow;
+  code.groups = groups;
+  threadCount = threads;
+  Dim thread = loops.bind(builtIn(BuiltIn::LocalInvocationIndex), threads);
+  Value column = builtIn(BuiltIn::WorkgroupId, 0);
+  if (provablyAtMost(groups, perRow))
+    return body(loops.bind(column, groups), thread);
+  Dim group =
+      loops.bind(builtIn(BuiltIn::WorkgroupId, 1), perRow) * perRow + loops.bind(column, perRow);
+  loops.ifLess(group, groups, [&] { body(loops.bind(loops.value(group), groups), thread); });
+}
+
+void ShaderBuilder::forEachItem(const Dim &items, function_ref<void(const Dim &)> body) {
+  forEachGroup(ceilDiv(items, kThreadsForItems), kThreadsForItems,
+               [&](const Dim &group, const Dim &thread) {
+                 Dim item = group * kThreadsForItems + thread;
+                 loops.ifLess(item, items, [&] { body(loops.bind(loops.value(item), items)); });
+               });
+}
+
+Value ShaderBuilder::shared(Type element, int64_t count) {
+  sharedBytes += count * bytesOf(element);
+  return global(spirv::ArrayType::get(element, count), StorageClass::Workgroup, [](auto) {});
+}
+
+Value ShaderBuilder::pointerTo(Value array, const Dim &index) {
+  return spirv::AccessChainOp::create(b, array, loops.value(index));
+}
+
+/// In the memory model that cooperative matrices need, barriers order only accesses that ask for
+/// it.
+spirv::MemoryAccessAttr ShaderBuilder::sharedAccess() {
+  return code.subgroupSize
+             ? b.getAttr<spirv::MemoryAccessAttr>(spirv::MemoryAccess::NonPrivatePointer)
+             : nullptr;
+}
+
+Value ShaderBuilder::get(Value array, const Dim &index) {
+  return spirv::LoadOp::create(b, pointerTo(array, index), sharedAccess());
+}
+
+void ShaderBuilder::set(Value array, const Dim &index, Value value) {
+  spirv::StoreOp::create(b, pointerTo(array, index), value, sharedAccess(), nullptr);
+}
+
+void ShaderBuilder::barrier() {
+  using spirv::MemorySemantics;
+  MemorySemantics semantics = MemorySemantics::AcquireRelease | MemorySemantics::WorkgroupMemory;
+  if (code.subgroupSize)
+    semantics = semantics | MemorySemantics::MakeAvailable | MemorySemantics::MakeVisible;
+  spirv::ControlBarrierOp::create(b, spirv::Scope::Workgroup, spirv::Scope::Workgroup, semantics);
+}
+
+Value ShaderBuilder::combineThreads(Value value, const Dim &thread, int64_t stride,
+                                    Combine combine) {
+  if (stride == threadCount)
+    return value;
+  Value array = shared(value.getType(), threadCount);
+  set(array, thread, value);
+  barrier();
+  for (int64_t active = threadCount; active > stride;) {
+    int64_t ways = std::min<int64_t>(active / stride, 8);
+    active /= ways;
+    loops.ifLess(thread, active, [&] {
+      Value total = get(array, thread);
+      for (int64_t way = 1; way < ways; ++way)
+        total = combine(total, get(array, thread + way * active));
+      set(array, thread, total);
+    });
+    barrier();
+  }
+  return get(array, mod(thread, stride));
+}
+
+Value ShaderBuilder::reduceGroup(ReduceKind kind, Value value, const Dim &thread) {
+  Type type = value.getType();
+  ScalarMath m(b, type);
+  auto combine = [&](Value x, Value y) { return m.combine(kind, x, y); };
+  if (!variant.subgroups || !type.isF32())
+    return combineThreads(value, thread, 1, combine);
+
+  require("subgroups");
+  constexpr auto scope = spirv::Scope::Subgroup;
+  constexpr auto reduce = spirv::GroupOperation::Reduce;
+  value = kind == ReduceKind::Max
+              ? Value(spirv::GroupNonUniformFMaxOp::create(b, type, scope, reduce, value, nullptr))
+              : spirv::GroupNonUniformFAddOp::create(b, type, scope, reduce, value, nullptr);
+  Value array = shared(type, threadCount);
+  loops.branch(
+      spirv::GroupNonUniformElectOp::create(b, scope), {},
+      [&] {
+        set(array, loops.bind(builtIn(BuiltIn::SubgroupId), threadCount), value);
+        return Values();
+      },
+      [] { return Values(); });
+  barrier();
+  Dim subgroups = loops.bind(builtIn(BuiltIn::NumSubgroups), threadCount + 1);
+  return loops.loop(1, subgroups, threadCount, get(array, 0), [&](const Dim &i, ValueRange total) {
+    return Values{combine(total[0], get(array, i))};
+  })[0];
+}
+
+Value ShaderBuilder::combineLanes(Value vector, Combine combine) {
+  auto type = dyn_cast<VectorType>(vector.getType());
+  if (!type)
+    return vector;
+  Value total = vector::ExtractOp::create(b, vector, int64_t(0));
+  for (int64_t lane = 1; lane < type.getNumElements(); ++lane)
+    total = combine(total, vector::ExtractOp::create(b, vector, lane));
+  return total;
+}
+
+Dim ShaderBuilder::clamped(const Dim &position, const Dim &extent) {
+  if (provablyNonNegative(position) && provablyBelow(position, extent))
+    return position;
+  return loops.bind(loops.value(max(min(position, extent - 1), 0)), extent);
+}
+
+Lanes ShaderBuilder::lanesOf(const Dim &number, const Dim &extent) {
+  return mod(extent, kLanes) == 0 ? Lanes::full(kLanes)
+                                  : Lanes::partial(kLanes, min(extent - kLanes * number, kLanes));
+}
+
+Value ShaderBuilder::zeros(Type type) { return arith::ConstantOp::create(b, b.getZeroAttr(type)); }
+
+Value ShaderBuilder::inBuffer(unsigned binding, Type type, const Dim &index) {
+  Value &buffer = buffers[{binding, type}];
+  if (!buffer)
+    buffer = global(block({spirv::RuntimeArrayType::get(type, bytesOf(type))}),
+                    StorageClass::StorageBuffer, [&](spirv::GlobalVariableOp variable) {
+                      variable.setDescriptorSet(0);
+                      variable.setBinding(binding);
+                      if (binding >= kFirstOperandBinding)
+                        variable->setAttr("non_writable", b.getUnitAttr());
+                    });
+  Value member = spirv::ConstantOp::getZero(b.getI32Type(), b.getLoc(), b);
+  return spirv::AccessChainOp::create(b, buffer, ValueRange{member, loops.value(index)});
+}
+
+Value ShaderBuilder::load(unsigned operand, const Dim &position, Type element, const Lanes &lanes) {
+  Value tensor = kernel.getInputs()[operand];
+  Type stored = inMemory(elementTypeOf(tensor)), type = lanes.typeOf(stored);
+  Dim start = position + kernels::offsetInBuffer(tensor);
+  auto read = [&](Type what, const Dim &index) -> Value {
+    return spirv::LoadOp::create(b, inBuffer(kFirstOperandBinding + operand, what, index));
+  };
+  Value value;
+  if (lanes.count == 1 || (lanes.isFull() && mod(start, lanes.count) == 0)) {
+    value = read(type, floorDiv(start, lanes.count));
+  } else {
+    Values parts;
+    for (int64_t lane = 0; lane < lanes.count; ++lane)
+      parts.push_back(provablyAtMost(lanes.active, lane)
+                          ? parts.back()
+                          : read(stored, start + (lane ? min(lane, lanes.active - 1) : 0)));
+    value = spirv::CompositeConstructOp::create(b, type, parts);
+  }
+  if (element.isInteger(1))
+    return arith::CmpIOp::create(b, arith::CmpIPredicate::ne, value, zeros(type));
+  return b.createOrFold<arith::BitcastOp>(lanes.typeOf(element), value);
+}
+
+void ShaderBuilder::store(Value value, const Dim &position, const Lanes &lanes) {
+  Type stored = inMemory(elementTypeOf(kernel)), type = lanes.typeOf(stored);
+  value = elementTypeOf(kernel).isInteger(1) ? Value(arith::ExtUIOp::create(b, type, value))
+                                             : arith::BitcastOp::create(b, type, value);
+  Dim start = position + kernels::offsetInBuffer(kernel);
+  if (lanes.count == 1 || (lanes.isFull() && mod(start, lanes.count) == 0)) {
+    spirv::StoreOp::create(b, inBuffer(kResultBinding, type, floorDiv(start, lanes.count)), value);
+    return;
+  }
+  for (int64_t lane = 0; lane < lanes.count; ++lane)
+    loops.ifLess(lane, lanes.active, [&] {
+      Value element = vector::ExtractOp::create(b, value, lane);
+      spirv::StoreOp::create(b, inBuffer(kResultBinding, stored, start + lane), element);
+    });
+}
+
+Value ShaderBuilder::lookUp(ArrayRef<int8_t> table, Value indices) {
+  Type word = b.getI32Type();
+  Value array;
+  {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(&function.front());
+    auto type = spirv::ArrayType::get(word, table.size());
+    auto entries = DenseElementsAttr::get(RankedTensorType::get({int64_t(table.size())}, word),
+                                          ArrayRef(llvm::to_vector_of<int32_t>(table)));
+    array = spirv::VariableOp::create(b, spirv::PointerType::get(type, StorageClass::Function),
+                                      StorageClass::Function,
+                                      spirv::ConstantOp::create(b, type, entries));
+  }
+  auto entryAt = [&](Value byte) -> Value {
+    Value pointer =
+        spirv::AccessChainOp::create(b, array, Value(arith::ExtUIOp::create(b, word, byte)));
+    return arith::TruncIOp::create(b, b.getI8Type(), spirv::LoadOp::create(b, pointer));
+  };
+  auto type = dyn_cast<VectorType>(indices.getType());
+  if (!type)
+    return entryAt(indices);
+  Values entries;
+  for (int64_t lane = 0; lane < type.getNumElements(); ++lane)
+    entries.push_back(entryAt(vector::ExtractOp::create(b, indices, lane)));
+  return spirv::CompositeConstructOp::create(b, type, entries);
+}
+
+void ShaderBuilder::reportIndexOutOfRange() {
+  Value launch = pushConstant(0);
+  spirv::StoreOp::create(b, inBuffer(kStatusBinding, b.getI32Type(), 0), launch);
+}
+
+} // namespace tinsmith::vulkan

@@ -1,0 +1,98 @@
+// The module of one shader: its bindings, its groups of threads and the memory that they share.
+#pragma once
+
+#include "tinsmith/Conversion/Kernels/ElementEmitter.h"
+#include "tinsmith/Target/Vulkan/Variant.h"
+
+#include "mlir/Dialect/SPIRV/IR/SPIRVOps.h"
+
+#include <set>
+
+namespace tinsmith::vulkan {
+
+using kernels::Interval;
+using kernels::Lanes;
+using kernels::Values;
+using tin::Dim;
+using tin::Shape;
+
+/// The lanes of the widest vector that SPIR-V has.
+constexpr int64_t kLanes = 4;
+
+struct ShaderCode {
+  mlir::OwningOpRef<mlir::spirv::ModuleOp> module;
+  Dim groups;
+  /// In the order of their push constants.
+  std::vector<std::string> symbols;
+  std::set<std::string> features, typeFeatures;
+  int32_t subgroupSize = 0;
+  bool hasOverflowed = false;
+};
+
+class ShaderBuilder final : public kernels::Memory {
+public:
+  using Combine = llvm::function_ref<mlir::Value(mlir::Value, mlir::Value)>;
+
+  ShaderBuilder(tin::KernelOp kernel, const Variant &variant);
+  ShaderCode finish();
+
+  /// The shader's one dispatch. Each thread of each group runs `body`.
+  void forEachGroup(const Dim &groups, int64_t threads,
+                    llvm::function_ref<void(const Dim &group, const Dim &thread)> body);
+  /// The same, with a thread for each item, where threads share nothing.
+  void forEachItem(const Dim &items, llvm::function_ref<void(const Dim &)> body);
+
+  /// An array in a group's memory.
+  mlir::Value shared(mlir::Type element, int64_t count);
+  mlir::Value pointerTo(mlir::Value array, const Dim &index);
+  mlir::Value get(mlir::Value array, const Dim &index);
+  void set(mlir::Value array, const Dim &index, mlir::Value value);
+  void barrier();
+  /// Combines the values of the threads that are equal modulo `stride`, and gives each the result.
+  mlir::Value combineThreads(mlir::Value value, const Dim &thread, int64_t stride, Combine combine);
+  /// The sum of a scalar over a group, or its maximum, which may pass over NaN.
+  mlir::Value reduceGroup(tin::ReduceKind kind, mlir::Value value, const Dim &thread);
+  mlir::Value combineLanes(mlir::Value vector, Combine combine);
+  mlir::Value builtIn(mlir::spirv::BuiltIn which, int64_t component = -1);
+
+  /// A variable for `position`, moved to the nearest index below `extent`. Threads read there
+  /// instead of branching, and discard what they get.
+  Dim clamped(const Dim &position, const Dim &extent);
+  /// The lanes of vector `number` of an axis, the last of which may be partial.
+  Lanes lanesOf(const Dim &number, const Dim &extent);
+  mlir::Value zeros(mlir::Type type);
+  void require(llvm::StringRef feature) { code.features.insert(feature.str()); }
+  /// Call it before any use of shared memory.
+  void useMatrices();
+
+  mlir::Value load(unsigned operand, const Dim &position, mlir::Type element,
+                   const Lanes &lanes) override;
+  void store(mlir::Value value, const Dim &position, const Lanes &lanes) override;
+  mlir::Value lookUp(llvm::ArrayRef<int8_t> table, mlir::Value indices) override;
+  void reportIndexOutOfRange() override;
+
+  tin::KernelOp kernel;
+  const Variant &variant;
+  mlir::ImplicitLocOpBuilder b;
+  kernels::LoopBuilder loops;
+  kernels::ElementEmitter emitter;
+
+private:
+  mlir::Value global(mlir::Type type, mlir::spirv::StorageClass storage,
+                     llvm::function_ref<void(mlir::spirv::GlobalVariableOp)> decorate);
+  /// An element of a binding, seen as an array of `type`.
+  mlir::Value inBuffer(unsigned binding, mlir::Type type, const Dim &index);
+  mlir::Value pushConstant(int32_t position);
+  mlir::spirv::MemoryAccessAttr sharedAccess();
+
+  ShaderCode code;
+  mlir::spirv::FuncOp function;
+  int64_t threadCount = 1, sharedBytes = 0, globalCount = 0;
+  mlir::Value constants;
+  llvm::DenseMap<std::pair<unsigned, mlir::Type>, mlir::Value> buffers;
+  std::map<mlir::spirv::BuiltIn, mlir::Value> builtIns;
+  llvm::StringMap<mlir::Value> symbols;
+  llvm::SmallVector<mlir::Attribute> interface;
+};
+
+} // namespace tinsmith::vulkan
