@@ -9,16 +9,30 @@ from onnx import helper, numpy_helper
 # Every instruction set that a generator serves. One that this machine lacks runs with its own
 # tiles in the machine's instructions.
 LEVELS = ["x86-64-v2", "x86-64-v3", "x86-64-v4"]
+GPU_TARGETS = ["vulkan", "vulkan-plain", "vulkan-generic"]
+FAST_FEATURES = ["subgroups", "integer_dot_product", "large_groups", "float_controls"]
 CHANNELS = [1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 24, 33, 58, 64, 70, 130]
 
 
-def compile_for(model, level):
-    if level == "generic":
+def compile_for(model, target):
+    if target in GPU_TARGETS:
+        return tinsmith.compile(model, "vulkan", tuned=target != "vulkan-generic")
+    if target == "generic":
         return tinsmith.compile(model, tuned=False)
-    artifact = tinsmith.compile(model, cpu=level)
+    artifact = tinsmith.compile(model, cpu=target)
     if any(variant["selected"] for variant in artifact.info()["variants"]):
         return artifact
-    return tinsmith.compile(model, tiles_for=level)
+    return tinsmith.compile(model, tiles_for=target)
+
+
+def session_for(model, target):
+    """Checks that each kernel runs where the target says, and is tuned unless it says not."""
+    disabled = FAST_FEATURES if target == "vulkan-plain" else []
+    session = tinsmith.Session(compile_for(model, target), threads=3, disabled_features=disabled)
+    for kernel in session.info()["kernels"]:
+        assert kernel["device"] == ("vulkan" if target in GPU_TARGETS else "cpu"), kernel
+        assert target == "generic" or "generic" not in kernel["name"], kernel
+    return session
 
 
 def in_onnxruntime(model, feeds):

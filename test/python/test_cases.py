@@ -51,15 +51,16 @@ def test_interpreted_results(path):
     case.check(tinsmith.load(case.model).interpret)
 
 
+@pytest.mark.parametrize("target", ["cpu", "vulkan"])
 @each(PATHS)
-def test_compiled_results(path):
+def test_compiled_results(path, target):
     case = Case(path)
-    session = tinsmith.Session(tinsmith.compile(case.model))
+    session = tinsmith.Session(tinsmith.compile(case.model, target))
+    assert {kernel["device"] for kernel in session.info()["kernels"]} == {target}
     case.check(lambda feeds: session.run(None, feeds))
 
 
-# The counts of the fully connected cases are those of integer kernels, and these run in floats.
-@each([p for p in PATHS if "# kernels" in p.read_text() and "fully-connected" not in p.stem])
+@each([path for path in PATHS if "# kernels" in path.read_text()])
 def test_kernel_counts(path):
     case = Case(path)
     assert 0 < len(tinsmith.compile(case.model).info()["kernels"]) <= case.most_kernels

@@ -1,21 +1,17 @@
-"""The float kernels against ONNX Runtime, on every instruction set and on the generic path."""
+"""The float kernels against ONNX Runtime, on every instruction set, on Vulkan and untuned."""
 
 import numpy as np
 import pytest
-import tinsmith
-from kernel_models import CHANNELS, LEVELS, Graph, compile_for, in_onnxruntime
+from kernel_models import CHANNELS, GPU_TARGETS, LEVELS, Graph, in_onnxruntime, session_for
 
 SEEDS = range(12)
 
 
-def check(graph, *outputs, tuned=True):
+def check(graph, *outputs):
     model = graph.model(*outputs)
     expected = in_onnxruntime(model, graph.feeds)
-    for level in [*LEVELS, "generic"]:
-        artifact = compile_for(model, level)
-        if tuned and level != "generic":
-            assert not [k["name"] for k in artifact.info()["kernels"] if "generic" in k["name"]]
-        results = tinsmith.Session(artifact, threads=3).run(None, graph.feeds)
+    for level in [*LEVELS, "generic", *GPU_TARGETS]:
+        results = session_for(model, level).run(None, graph.feeds)
         for result, want in zip(results, expected, strict=True):
             tolerance = 2e-6 * np.abs(want[np.isfinite(want)]).max(initial=1)
             np.testing.assert_allclose(result, want, 1e-5, tolerance, err_msg=level, strict=True)
@@ -116,12 +112,33 @@ def test_copy(dtype, seed):
     check(graph, graph.op("Transpose", y, perm=graph.rng.permutation(len(shape)).tolist()))
 
 
-@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_attention(seed):
+    graph = Graph(seed)
+    heads, depth, width = graph.extents(2, 1, 3), *(graph.pick([4, 32, 44, 128]) for _ in range(2))
+    queries, keys = (graph.pick([1, 7, 33, 70]) for _ in range(2))
+    free = graph.some_axes([0, 2])
+    query = graph.input(graph.normal(*heads, queries, depth) / np.float32(depth**0.5), free)
+    key = graph.op(
+        "Transpose", graph.input(graph.normal(*heads, keys, depth), free), perm=[0, 1, 3, 2]
+    )
+    scores = graph.op("MatMul", query, key)
+    if graph.chance(0.7):
+        # Whole blocks of keys are masked, the first ones among them.
+        mask = np.where(
+            np.arange(keys) < graph.pick(range(keys)), -np.inf, graph.normal(queries, keys)
+        )
+        scores = graph.op("Add", scores, graph.input(mask.astype(np.float32)))
+    value = graph.input(graph.normal(*heads, keys, width), free)
+    check(graph, graph.op("MatMul", graph.op("Softmax", scores), value))
+
+
+@pytest.mark.parametrize("level", [*LEVELS, "vulkan"])
 def test_large_weights_stream_in_blocks(level):
     graph = Graph(0)
     x, weight = graph.normal(300, 700), graph.normal(700, 900)
     model = graph.model(graph.op("MatMul", graph.input(x, [0]), graph.constant(weight)))
-    session = tinsmith.Session(compile_for(model, level), threads=2)
+    session = session_for(model, level)
     for rows in (0, 1, 7, 128, 300):
         (result,) = session.run(None, {"x0": x[:rows]})
         np.testing.assert_allclose(result, x[:rows].astype("f8") @ weight, atol=3e-4)

@@ -138,6 +138,7 @@ FailureOr<std::vector<Program>> compile(ArrayRef<Offloaded> variants, const Targ
   size_t number = 0;
   for (Program &program : programs) {
     program.code = image->bytes;
+    program.repeatsWeights = &program != &programs.front();
     program.weights = weights.chunks;
     program.weightBytes = weights.totalBytes;
     for (EntryPoint &entry : program.entries)
