@@ -10,10 +10,12 @@ import tinsmith
 from tinsmith import _files, _samples
 from tinsmith._arrays import Array
 from tinsmith.module import Shapes
-from tinsmith.runtime import KernelInfo, KernelProfile, TensorInfo
+from tinsmith.runtime import Artifact, KernelInfo, KernelProfile, Session, TensorInfo
 
 SECONDS = 1.0
 FEWEST_RUNS = 5
+
+Opener = Callable[[Artifact | Path], Session]
 
 
 class KernelTime(KernelInfo):
@@ -25,6 +27,7 @@ class KernelTime(KernelInfo):
 class Benchmark(TypedDict):
     inputs: list[TensorInfo]
     threads: int
+    device: NotRequired[str]
     compile_ms: NotRequired[float]
     setup_ms: float
     first_run_ms: float
@@ -39,16 +42,17 @@ def measure(
     model: Path,
     given: Mapping[str, Array],
     shapes: Shapes,
-    threads: int | None,
+    open_session: Opener,
     runs: int | None,
     profile: bool,
 ) -> Benchmark:
     start = time.perf_counter()
     compiled = tinsmith.compile(model, shapes=shapes) if _files.is_onnx(model) else None
     ready = time.perf_counter()
-    session = tinsmith.Session(compiled or model, threads)
+    session = open_session(compiled or model)
     opened = time.perf_counter()
-    feeds = _complete(session.artifact.info()["inputs"], given, shapes)
+    info = session.info()
+    feeds = _complete(info["inputs"], given, shapes)
 
     def run() -> object:
         return session.run(None, feeds)
@@ -68,6 +72,8 @@ def measure(
         min_ms=min(times),
         max_ms=max(times),
     )
+    if info["device"]:
+        result["device"] = info["device"]["name"]
     if compiled:
         result["compile_ms"] = 1e3 * (ready - start)
     if profile:

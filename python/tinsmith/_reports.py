@@ -15,7 +15,7 @@ from tinsmith._benchmark import Benchmark
 from tinsmith._core import Value
 from tinsmith.errors import Error
 from tinsmith.module import Module, SavedOnnx
-from tinsmith.runtime import ArtifactInfo, TensorInfo
+from tinsmith.runtime import ArtifactInfo, DeviceInfo, TensorInfo
 
 # Names come from the model, so nothing in them is markup. Only a terminal needs lines to be folded.
 _console = Console(markup=False, emoji=False, highlight=False)
@@ -142,13 +142,34 @@ def show_artifact(info: ArtifactInfo) -> None:
     for variant in info["variants"]:
         sizes = f"code {decimal(variant['code_bytes'])}, weights {decimal(variant['weight_bytes'])}"
         mark = " (runs here)" if variant["selected"] else ""
+        if variant["shaders"]:
+            needs = ", ".join(["Vulkan 1.1", *variant["device_features"]])
+            sizes += f", {variant['shaders']} shaders for {needs}"
         facts.append(("variant", f"{variant['cpu']} on {variant['triple']}: {sizes}{mark}"))
+    if info["device"]:
+        facts.append(("device", info["device"]["name"]))
     facts += [("metadata", f"{key}: {value}") for key, value in info["metadata"].items()]
     show_table(["", ""], facts)
     print()
     show_table(
         [">#", "kernel", "device", "nodes"],
         [(i, k["name"], k["device"], ", ".join(k["nodes"])) for i, k in enumerate(info["kernels"])],
+    )
+    if moved := [kernel for kernel in info["kernels"] if "reason" in kernel]:
+        print()
+        show_table(
+            ["on the CPU", "because"],
+            [(", ".join(kernel["nodes"]) or kernel["name"], kernel["reason"]) for kernel in moved],
+        )
+
+
+def show_devices(devices: Sequence[DeviceInfo]) -> None:
+    show_table(
+        [">#", "device", "kind", ">memory", "features"],
+        [
+            (i, d["name"], d["kind"], decimal(d["memory_bytes"]), ", ".join(d["features"]))
+            for i, d in enumerate(devices)
+        ],
     )
 
 
@@ -184,6 +205,7 @@ def show_benchmark(result: Benchmark) -> None:
         ["", ""],
         [
             ("threads", result["threads"]),
+            *([("device", result["device"])] if "device" in result else []),
             *([("compile", f"{result['compile_ms']:.0f} ms")] if "compile_ms" in result else []),
             ("set-up", f"{result['setup_ms']:.3f} ms"),
             ("first run", f"{result['first_run_ms']:.3f} ms"),

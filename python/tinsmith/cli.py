@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -35,6 +36,17 @@ Inputs = Annotated[
 ]
 Threads = Annotated[
     int | None, typer.Option(min=1, max=256, help="Threads to run on.  [default: every processor]")
+]
+Device = Annotated[
+    str | None,
+    typer.Option(metavar="NUMBER|NAME", help="A Vulkan device.  [default: the first that suits]"),
+]
+DisabledFeatures = Annotated[
+    list[str] | None,
+    typer.Option("--disable-feature", metavar="NAME", help="A feature of the device not to use."),
+]
+PipelineCache = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="A folder that keeps compiled shaders.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 
@@ -111,6 +123,9 @@ def run(
         typer.Option("--output", "-o", metavar="FILE.npz", help="Where to save the outputs."),
     ] = None,
     threads: Threads = None,
+    device: Device = None,
+    disabled: DisabledFeatures = None,
+    pipeline_cache: PipelineCache = None,
 ) -> None:
     """Run a model once, and summarise or save its outputs."""
     paths = read_inputs(inputs)
@@ -118,7 +133,7 @@ def run(
         check_output(output, [model, *paths.values()])
     feeds = {name: _files.load_array(path) for name, path in paths.items()}
     artifact = tinsmith.compile(model) if _files.is_onnx(model) else tinsmith.Artifact(model)
-    session = tinsmith.Session(artifact, threads)
+    session = _session_opener(threads, device, disabled, pipeline_cache)(artifact)
     names = [argument.name for argument in session.get_outputs()]
     results = dict(zip(names, session.run(None, feeds), strict=True))
     if output:
@@ -132,6 +147,9 @@ def bench(
     inputs: Inputs = None,
     shape: Shapes = None,
     threads: Threads = None,
+    device: Device = None,
+    disabled: DisabledFeatures = None,
+    pipeline_cache: PipelineCache = None,
     runs: Annotated[
         int | None, typer.Option(min=1, help="Timed runs.  [default: as many as take a second]")
     ] = None,
@@ -141,7 +159,8 @@ def bench(
     """Time a model. Inputs that are not given are generated."""
     shapes = read_shapes(shape)
     feeds = {name: _files.load_array(path) for name, path in read_inputs(inputs).items()}
-    result = _benchmark.measure(model, feeds, shapes, threads, runs, profile)
+    opener = _session_opener(threads, device, disabled, pipeline_cache)
+    result = _benchmark.measure(model, feeds, shapes, opener, runs, profile)
     (_reports.show_json if as_json else _reports.show_benchmark)(result)
 
 
@@ -156,6 +175,24 @@ def inspect(
         (_reports.show_json if as_json else _reports.show_module)(summary)
     else:
         (_reports.show_json if as_json else _reports.show_artifact)(tinsmith.Artifact(model).info())
+
+
+@app.command()
+def devices(as_json: Json = False) -> None:
+    """List the Vulkan devices and their features."""
+    (_reports.show_json if as_json else _reports.show_devices)(tinsmith.devices())
+
+
+def _session_opener(
+    threads: int | None, device: str | None, disabled: list[str] | None, cache: Path | None
+) -> _benchmark.Opener:
+    return partial(
+        tinsmith.Session,
+        threads=threads,
+        device=device,
+        disabled_features=disabled or (),
+        pipeline_cache=cache,
+    )
 
 
 def read_shapes(texts: list[str] | None) -> dict[str, tuple[int, ...]]:

@@ -49,6 +49,7 @@ add_executable(runtime-tests
   ProgramsTest.cpp
   SessionTest.cpp
   ThreadPoolTest.cpp
+  VulkanDeviceTest.cpp
   VulkanFixtures.cpp
   VulkanRunTest.cpp
   add.spv

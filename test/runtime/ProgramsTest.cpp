@@ -1,6 +1,6 @@
 // tin-run and the example in docs/runtime.md, run as a user would.
-#include "Fixtures.h"
 #include "Npy.h"
+#include "VulkanFixtures.h"
 
 #include <filesystem>
 #include <sys/wait.h>
@@ -20,7 +20,7 @@ protected:
   }
 
   int run(const std::string &program, const std::string &arguments) {
-    std::string command = "cd '" + folder + "' && '" + program + "' " + arguments;
+    std::string command = "cd '" + folder + "' && " + environment + " '" + program + "' " + arguments;
     // NOLINTNEXTLINE(bugprone-command-processor): the test writes the whole command.
     int status = system((command + " >out.txt 2>err.txt").c_str());
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
@@ -34,6 +34,7 @@ protected:
     EXPECT_EQ(read("out.txt"), "");
   }
 
+  std::string environment = "VK_ICD_FILENAMES='" TIN_LAVAPIPE "'";
   AffineCase sample{2};
   std::string affine = "m.tin --input x=x=1.npy '--input=shift:0 %s=shift.npy'";
 };
@@ -57,6 +58,29 @@ TEST_F(Programs, TinRunSummarisesOutputs) {
   EXPECT_EQ(read("out.txt"), "values: float32[2] = 0.5, 2\nnonzero: int64[1] = 2\n");
 }
 
+TEST_F(Programs, TinRunUsesAGpu) {
+  write("g.tin", bytesOf({scriptProgram({"float16"})}));
+  Script script = Script::simple();
+  write("steps.npy", npyFile(npyDictionary("<i8", "(6, 12)"), script.steps));
+  write("x.npy", npyFile(npyDictionary("<i4", "(64,)"), script.x));
+  std::string model = "g.tin --input steps=steps.npy --input x=x.npy";
+  ASSERT_EQ(run(TIN_RUN, model + " --device llvmpipe --pipeline-cache cache --repeat 2"), 0);
+  EXPECT_THAT(read("out.txt"), HasSubstr("y: int32[64] = 2128, 2132, "));
+  EXPECT_THAT(read("out.txt"), HasSubstr("device: llvmpipe"));
+  EXPECT_FALSE(fs::is_empty(path("cache")));
+  ASSERT_EQ(run(TIN_RUN, "--devices"), 0);
+  EXPECT_THAT(read("out.txt"), testing::ContainsRegex("^0: llvmpipe.*software.*float16, "));
+  expectError(model + " --device 7", 1, "there is no Vulkan device '7'");
+  expectError(model + " --disable-feature float16 --disable-feature int8", 1,
+              "lacks float16 (switched off)");
+
+  write("libvulkan.so.1", "");
+  environment = "LD_LIBRARY_PATH=.";
+  expectError(model, 1, "Vulkan 1.1 is not installed (no libvulkan.so.1); install ");
+  expectError("--devices", 1, "Vulkan 1.1 is not installed");
+  EXPECT_EQ(run(TIN_RUN, affine), 0);
+}
+
 TEST_F(Programs, TinRunDecodesSixteenBitFloats) {
   // The entry point copies the weights' bits. Declared half as wide, its output shows two of them.
   Program program = sampleProgram();
@@ -78,7 +102,8 @@ TEST_F(Programs, TinRunDecodesSixteenBitFloats) {
 TEST_F(Programs, TinRunTimesAndProfiles) {
   ASSERT_EQ(run(TIN_RUN, affine + " --repeat 3 --threads=2 --profile"), 0);
   EXPECT_THAT(read("out.txt"), testing::ContainsRegex("% +[0-9.]+  shift +/Unsqueeze, /Add\n"
-                                                      "runs: 3, threads: 2, median: [0-9.]+ ms"));
+                                                      "set-up: [0-9.]+ ms, first run: [0-9.]+ ms\n"
+"runs: 3, threads: 2, median: [0-9.]+ ms"));
 }
 
 TEST_F(Programs, TinRunExitsWithOneOnBadInput) {

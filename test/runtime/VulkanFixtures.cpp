@@ -130,6 +130,8 @@ VulkanTest::VulkanTest() {
   setEnvironment("VK_ICD_FILENAMES", TIN_LAVAPIPE);
   setEnvironment("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation");
   setEnvironment("VK_LAYER_SETTINGS_PATH", TIN_LAYER_SETTINGS);
+  setEnvironment("VK_LAYER_ENABLES", "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT");
+  setEnvironment("MESA_SHADER_CACHE_DISABLE", "true");
   testing::internal::CaptureStdout();
 }
 

@@ -13,9 +13,13 @@ Runs a compiled model. Without --output, prints a summary of each output.
   --output NAME=FILE.npy  write an output; give any number
   --entry NAME            the entry point (default: the first)
   --threads N             threads to use (default: one for each processor)
-  --repeat N              warm up, run N times and print the time of a run
+  --repeat N              warm up, run N times and print the times of set-up and run
   --profile               print the time and speed of each kernel
   --check-weights         verify the checksum of the weights
+  --devices               list the Vulkan devices, and run nothing
+  --device NUMBER|NAME    the Vulkan device (default: the first that can run the model)
+  --disable-feature NAME  do not use this feature of the device; give any number
+  --pipeline-cache DIR    keep compiled shaders in this folder
   -h, --help              print this text
 )";
 
@@ -67,6 +71,14 @@ CommandLine parseCommandLine(const std::vector<std::string> &arguments) {
       command.profile = true;
     else if (argument == "--check-weights")
       command.checkWeights = true;
+    else if (argument == "--devices")
+      command.listDevices = true;
+    else if (option == "--device")
+      command.device = value();
+    else if (option == "--disable-feature")
+      command.disabledFeatures += value() + ",";
+    else if (option == "--pipeline-cache")
+      command.pipelineCache = value();
     else if (option == "--input")
       command.inputs.push_back(parseBinding(option, value()));
     else if (option == "--output")
@@ -84,7 +96,7 @@ CommandLine parseCommandLine(const std::vector<std::string> &arguments) {
     else
       throw UsageError("unexpected argument '" + argument + "' after the model");
   }
-  if (command.model.empty() && !command.help)
+  if (command.model.empty() && !command.help && !command.listDevices)
     throw UsageError("name a .tin file to run");
   requireDistinct(command.inputs, &Binding::name, "input");
   requireDistinct(command.outputs, &Binding::path, "output file");

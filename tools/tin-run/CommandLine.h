@@ -26,6 +26,11 @@ struct CommandLine {
   /// 0 leaves the choice to the runtime.
   size_t threads = 0;
   std::optional<size_t> repeat;
+  std::string device;
+  /// Separated by commas.
+  std::string disabledFeatures;
+  std::string pipelineCache;
+  bool listDevices = false;
   bool profile = false;
   bool checkWeights = false;
   bool help = false;

@@ -99,6 +99,28 @@ void printOutputs(const tin_session *session) {
   }
 }
 
+void printDevices(const tin_device_list *list) {
+  for (size_t index = 0; index < tin_device_list_count(list); ++index) {
+    const tin_device *device = tin_device_list_get(list, index);
+    printf("%zu: %s; %s, %" PRIu64 " MiB", index, tin_device_name(device), tin_device_kind(device),
+           tin_device_memory_bytes(device) >> 20);
+    for (size_t feature = 0; feature < tin_device_feature_count(device); ++feature)
+      printf("%s%s", feature ? ", " : "; ", tin_device_feature(device, feature));
+    printf("\n");
+  }
+}
+
+void printSetUp(const tin_model *model, double setUpMilliseconds, double firstRunMilliseconds) {
+  if (const tin_device *device = tin_model_device(model)) {
+    const tin_variant *variant = tin_model_selected_variant(model);
+    printf("device: %s", tin_device_name(device));
+    for (size_t index = 0; index < tin_variant_device_feature_count(variant); ++index)
+      printf("%s%s", index ? ", " : ", using ", tin_variant_device_feature(variant, index));
+    printf("\n");
+  }
+  printf("set-up: %.3f ms, first run: %.3f ms\n", setUpMilliseconds, firstRunMilliseconds);
+}
+
 void printTimes(const tin_session *session, std::vector<double> milliseconds) {
   std::sort(milliseconds.begin(), milliseconds.end());
   printf("runs: %zu, threads: %zu, median: %.3f ms, fastest: %.3f ms\n", milliseconds.size(),

@@ -13,6 +13,7 @@ using namespace tinsmith::run;
 
 namespace {
 
+using Clock = std::chrono::steady_clock;
 using Model = std::unique_ptr<tin_model, decltype(&tin_model_destroy)>;
 using Session = std::unique_ptr<tin_session, decltype(&tin_session_destroy)>;
 
@@ -25,6 +26,9 @@ Model loadModel(const CommandLine &command) {
   tin_model_options options;
   tin_model_options_init(&options);
   options.check_weights = command.checkWeights;
+  options.device = command.device.c_str();
+  options.disabled_features = command.disabledFeatures.c_str();
+  options.pipeline_cache = command.pipelineCache.c_str();
   tin_model *model = nullptr;
   check(tin_model_load(command.model.c_str(), &options, &model));
   return {model, tin_model_destroy};
@@ -82,27 +86,39 @@ void writeOutputs(const tin_session *session, const std::vector<Binding> &output
   files.commit();
 }
 
+double millisecondsSince(Clock::time_point start) {
+  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+}
+
 std::vector<double> timeRuns(tin_session *session, size_t runs) {
-  using Clock = std::chrono::steady_clock;
   std::vector<double> milliseconds;
   while (milliseconds.size() < runs) {
     Clock::time_point start = Clock::now();
     check(tin_session_run(session));
-    milliseconds.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+    milliseconds.push_back(millisecondsSince(start));
   }
   return milliseconds;
 }
 
+void listDevices() {
+  tin_device_list *list = nullptr;
+  check(tin_device_list_create(nullptr, &list));
+  printDevices(list);
+  tin_device_list_destroy(list);
+}
+
 void execute(const CommandLine &command) {
+  Clock::time_point start = Clock::now();
   Model model = loadModel(command);
   Session session = createSession(model.get(), command);
+  double setUp = millisecondsSince(start);
   // A misspelt output should not cost a long run.
   for (const Binding &output : command.outputs)
     findOutput(session.get(), output);
   std::vector<npy::Array> inputs = setInputs(session.get(), command.inputs);
 
-  // The first run allocates memory and reads the weights from disk, so it is never timed.
-  check(tin_session_run(session.get()));
+  // The first run allocates memory and reads the weights from disk, so it is timed apart.
+  double firstRun = timeRuns(session.get(), 1).front();
   tin_session_set_profiling(session.get(), command.profile);
   std::vector<double> milliseconds =
       timeRuns(session.get(), command.repeat.value_or(command.profile ? 1 : 0));
@@ -112,8 +128,10 @@ void execute(const CommandLine &command) {
     printOutputs(session.get());
   if (command.profile)
     printProfile(session.get(), milliseconds.size());
-  if (!milliseconds.empty())
+  if (!milliseconds.empty()) {
+    printSetUp(model.get(), setUp, firstRun);
     printTimes(session.get(), std::move(milliseconds));
+  }
 }
 
 } // namespace
@@ -123,6 +141,8 @@ int main(int argc, char **argv) {
     CommandLine command = parseCommandLine({argv + 1, argv + argc});
     if (command.help)
       fputs(helpText, stdout);
+    else if (command.listDevices)
+      listDevices();
     else
       execute(command);
     return 0;
