@@ -9,7 +9,7 @@ from pathlib import Path
 import tinsmith
 from rich.console import Console
 
-from bench import report
+from bench import int8, report
 from bench.models import MODELS, parse_models
 from bench.peers import PEERS
 from bench.results import TINSMITH, Result
@@ -46,6 +46,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--rounds", type=_count, default=7, help="blocks per engine (default: %(default)s)")
     add("--seconds", type=seconds, default=0.25, help="a block's length (default: %(default)s)")
     add("--cpu", default="native", help="the CPU that Tinsmith compiles for (default: native)")
+    add("--int8", action="store_true", help="quantize, and time beside the peer's int8 and our f32")
     add("--json", action="store_true", help="print JSON instead of tables")
     add("--no-footprint", action="store_true", help="leave out compile cost and memory")
     add(
@@ -57,13 +58,14 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _print(results: Sequence[Result], settings: Settings, as_json: bool) -> None:
-    peers = [peer.name for peer in PEERS]
+def _print(results: Sequence[Result], settings: Settings, in_int8: bool, as_json: bool) -> None:
+    peers = int8.PEER_NAMES if in_int8 else [peer.name for peer in PEERS]
+    precision = "int8" if in_int8 else "f32"
     setup = {
         "Processor": report.describe_processor(),
         TINSMITH: f"{tinsmith.__version__}, --cpu {settings.cpu}",
         **{peer.name: peer.version for peer in PEERS},
-        "Timing": f"f32, {settings.rounds} rounds of {settings.block_seconds} s",
+        "Timing": f"{precision}, {settings.rounds} rounds of {settings.block_seconds} s",
     }
     if as_json:
         print(report.to_json(results, peers, setup))
@@ -93,8 +95,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     results = []
     for number, model in enumerate(args.models, 1):
         print(f"[{number}/{len(args.models)}] {model.name}", file=sys.stderr)
-        results.append(benchmark(model, settings))
-    _print(results, settings, args.json)
+        results.append((int8.benchmark if args.int8 else benchmark)(model, settings))
+    _print(results, settings, args.int8, args.json)
     failed = [result for result in results if result.failure is not None]
     for result in failed:
         print(f"error: {result.model}: {result.failure}", file=sys.stderr)

@@ -40,7 +40,8 @@ def geometric_means(results: Sequence[Result], peer: str) -> dict[int, float]:
 
 def speed_table(results: Sequence[Result], peers: Sequence[str], threads: int) -> Table:
     headers = [text for peer in peers for text in (f"{peer} ms", "ratio", "range")]
-    table = _table("error", f"{TINSMITH} ms", *headers)
+    has_forms = any(timing.peer_form for result in results for timing in result.timings)
+    table = _table("error", f"{TINSMITH} ms", *headers, *["peer's form"] * has_forms)
     timed = 0
     for result in results:
         errors = [check.error for check in result.checks if check.threads == threads]
@@ -55,6 +56,7 @@ def speed_table(results: Sequence[Result], peers: Sequence[str], threads: int) -
                 ratios = timing.ratios(peer)
                 cells += [f"{timing.median(peer):.2f}", f"{timing.ratio(peer):.2f}"]
                 cells.append(f"{min(ratios):.2f}-{max(ratios):.2f}")
+            cells += [timing.peer_form] * has_forms
         table.add_row(Text(result.model), *cells)
     if timed:
         means = [f"{geometric_means(results, peer)[threads]:.2f}" for peer in peers]

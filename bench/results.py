@@ -14,10 +14,11 @@ class Check:
     sizes: dict[str, int]
     threads: int
     error: float
+    bound: float = ERROR_BOUND
 
     @property
     def passed(self) -> bool:
-        return self.error <= ERROR_BOUND
+        return self.error <= self.bound
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Timing:
     threads: int
     # By engine, one time for each round.
     milliseconds: dict[str, list[float]]
+    # Which of its ways to quantize was the peer's fastest.
+    peer_form: str = ""
 
     def median(self, engine: str) -> float:
         return statistics.median(self.milliseconds[engine])

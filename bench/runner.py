@@ -39,7 +39,7 @@ def benchmark(model: Model, settings: Settings) -> Result:
             for threads in settings.threads
         }
         result.checks = _check(model, path, signature, runners)
-        _require_passed(result.checks)
+        require_passed(result.checks)
         feed = inputs.generate(signature, model.timed_at)
         for threads, runner in runners.items():
             result.timings.append(_time(path, runner, feed, threads, settings))
@@ -63,13 +63,12 @@ def _check(
     return checks
 
 
-def _require_passed(checks: Sequence[Check]) -> None:
-    worst = max(checks, key=lambda check: check.error)
+def require_passed(checks: Sequence[Check]) -> None:
+    worst = max(checks, key=lambda check: check.error / check.bound)
     if not worst.passed:
         where = ", ".join(f"{k}={v}" for k, v in {**worst.sizes, "threads": worst.threads}.items())
         raise BenchError(
-            f"the relative error is {worst.error:.1e} at {where}; "
-            f"the bound is {accuracy.ERROR_BOUND:.0e}"
+            f"the relative error is {worst.error:.1e} at {where}; the bound is {worst.bound:.1e}"
         )
 
 

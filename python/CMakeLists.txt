@@ -8,7 +8,7 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/tinsmith)
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
 Python_add_library(TinPython MODULE WITH_SOABI ${sources})
 tinsmith_use_mlir(TinPython)
-target_link_libraries(TinPython PRIVATE TinDriver tinrt_static pybind11::headers)
+target_link_libraries(TinPython PRIVATE TinDriverQuantize pybind11::headers)
 # The onnx and onnxruntime packages have their own copies of ONNX's symbols, so ours stay hidden.
 target_link_options(TinPython PRIVATE
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/bindings/exports.map)

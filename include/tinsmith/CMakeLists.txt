@@ -15,6 +15,8 @@ tinsmith_tablegen(Dialect/Tin/IR/TinBase.td
   Dialect/Tin/IR/TinInterfaces.cpp.inc -gen-op-interface-defs)
 tinsmith_tablegen(Dialect/Tin/Layout/Passes.td
   Dialect/Tin/Layout/Passes.h.inc "-gen-pass-decls -name Layout")
+tinsmith_tablegen(Dialect/Tin/Quantize/Passes.td
+  Dialect/Tin/Quantize/Passes.h.inc "-gen-pass-decls -name Quantize")
 tinsmith_tablegen(Dialect/Tin/Simplify/Passes.td
   Dialect/Tin/Simplify/Passes.h.inc "-gen-pass-decls -name Simplify")
 tinsmith_tablegen(Conversion/Kernels/Passes.td

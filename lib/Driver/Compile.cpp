@@ -98,8 +98,10 @@ LogicalResult checkFunction(func::FuncOp function) {
 
 } // namespace
 
-llvm::Error checkRunnable(const Module &module) {
+llvm::Error checkRunnable(Module &module) {
   if (llvm::Error error = module.verify())
+    return error;
+  if (llvm::Error error = module.runPasses("lower-quant-types"))
     return error;
   Block &body = *module.op().getBody();
   if (body.empty() || !llvm::all_of(body, llvm::IsaPred<func::FuncOp>))

@@ -5,6 +5,7 @@
 #include "tinsmith/Conversion/Kernels/Passes.h"
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
+#include "tinsmith/Dialect/Tin/Quantize/Passes.h"
 #include "tinsmith/Dialect/Tin/Simplify/Passes.h"
 #include "tinsmith/Target/CPU/Compile.h"
 #include "tinsmith/Target/Vulkan/Compile.h"
@@ -21,6 +22,7 @@ namespace tinsmith {
 namespace {
 
 void buildSimplify(OpPassManager &passes, Backend backend) {
+  passes.addNestedPass<func::FuncOp>(quantization::createLowerQuantTypesPass());
   tin::buildSimplifyPipeline(passes, tin::buildShapeCleanupPipeline);
 }
 
@@ -111,6 +113,7 @@ llvm::Error addStep(OpPassManager &modulePasses, StringRef step) {
 
 void registerDialects(DialectRegistry &registry) {
   registry.insert<tin::TinDialect, func::FuncDialect>();
+  quantization::registerDialects(registry);
   cpu::registerDialects(registry);
 }
 
@@ -122,6 +125,7 @@ void registerPasses() {
     tin::registerSimplifyPasses();
     tin::registerLayoutPasses();
     integer::registerIntegerPasses();
+    quantization::registerQuantizePasses();
     kernels::registerKernelsPasses();
     cpu::registerPasses();
     vulkan::registerPasses();

@@ -1,5 +1,6 @@
 // The extension's entry point, and what Python does with a module as a whole.
 #include "Graph.h"
+#include "Quantize.h"
 #include "Session.h"
 #include "tinsmith/Conversion/ONNX/DataFiles.h"
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
@@ -315,5 +316,6 @@ PYBIND11_MODULE(_core, core) {
   core.def("survey_onnx", survey);
   bindOps(core);
   bindGraph(core);
+  bindQuantization(core);
   bindSessions(core);
 }

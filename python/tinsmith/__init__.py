@@ -13,6 +13,8 @@ from tinsmith.module import Module, SavedOnnx, load, parse
 from tinsmith.optimizer import optimize
 from tinsmith.passes import Pass, module_pass
 from tinsmith.patterns import pattern
+from tinsmith.pictures import Pictures
+from tinsmith.quantization import Quantization, QuantizedLayer
 from tinsmith.runtime import Artifact, Session, devices
 
 __version__ = _core.version
@@ -26,6 +28,9 @@ __all__ = [
     "Module",
     "Op",
     "Pass",
+    "Pictures",
+    "Quantization",
+    "QuantizedLayer",
     "SavedOnnx",
     "Session",
     "Value",

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, final
 
 import numpy as np
@@ -11,6 +11,14 @@ version: str
 def has_pass(name: str, /) -> bool: ...
 def is_data_file_of(file: bytes, model: bytes, /) -> bool: ...
 def survey_onnx(path: bytes, /) -> tuple[int, dict[str, int], list[str]]: ...
+def quantize(
+    graph: Graph,
+    options: dict[str, Any],
+    iterate: Callable[[str], Iterable[tuple[str, list[NDArray[Any]]]]] | None,
+    progress: Callable[[str, int, int], None],
+    /,
+) -> dict[str, Any]: ...
+def write_file(path: bytes, content: str | bytes, /) -> None: ...
 def split_pipeline(text: str, /) -> list[str]: ...
 
 @final

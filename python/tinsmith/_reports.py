@@ -104,9 +104,6 @@ def show_optimized(
 ) -> None:
     """The first three arguments describe the original."""
     written = [output, *filter(None, [saved.data_file])]
-    sizes = [
-        sum(path.stat().st_size for path in side if path.exists()) for side in (files, written)
-    ]
     show_table(
         ["op", ">before", ">after"],
         [
@@ -116,11 +113,24 @@ def show_optimized(
             ),
             ("", "", ""),
             ("nodes", sum(nodes.values()), sum(saved.nodes.values())),
-            ("size", *map(decimal, sizes)),
+            ("size", _size_of(files), _size_of(written)),
             ("opset", opset, saved.opset),
         ],
     )
     _console.print(f"\nWrote {' and '.join(map(str, written))}", soft_wrap=True)
+
+
+def show_quantized(files: Sequence[Path], output: Path, saved: SavedOnnx) -> None:
+    written = [output, *filter(None, [saved.data_file])]
+    _console.print(
+        f"Wrote {' and '.join(map(str, written))}: {_size_of(written)} instead of "
+        f"{_size_of(files)}, at opset {saved.opset}",
+        soft_wrap=True,
+    )
+
+
+def _size_of(files: Sequence[Path]) -> str:
+    return decimal(sum(path.stat().st_size for path in files if path.exists()))
 
 
 def show_arrays(arrays: Mapping[str, Array]) -> None:

@@ -12,6 +12,7 @@ import typer
 
 import tinsmith
 from tinsmith import _benchmark, _core, _files, _reports
+from tinsmith._quantize_options import QuantizeFlags, Scheme, with_quantize_flags
 
 app = typer.Typer(
     help="Compiles ONNX models ahead of time to native code, and runs them.",
@@ -67,6 +68,7 @@ def _options(
 
 
 @app.command("compile")
+@with_quantize_flags
 def compile_model(
     model: OnnxModel,
     output: Annotated[
@@ -84,15 +86,51 @@ def compile_model(
     ] = "native",
     shape: Shapes = None,
     tuned: Annotated[bool, typer.Option(help="Use the tuned kernels, or the generic path.")] = True,
+    quantize: Annotated[Scheme | None, typer.Option(help="Quantize first, by this scheme.")] = None,
+    *,
+    flags: QuantizeFlags,
 ) -> None:
     """Compile an ONNX model to a .tin file."""
     shapes = read_shapes(shape)
     output = output or Path(model.stem + ".tin")
-    check_output(output, [model])
+    if not quantize and flags.given():
+        raise typer.BadParameter("it needs --quantize int8", param_hint=flags.given()[0])
+    check_outputs([output], model, flags)
     start = time.perf_counter()
-    artifact = tinsmith.compile(model, target, triple=triple, cpu=cpu, shapes=shapes, tuned=tuned)
+    build = partial(tinsmith.compile, target=target, triple=triple, cpu=cpu, tuned=tuned)
+    if quantize:
+        module = tinsmith.load(model, shapes=shapes)
+        quantization = flags.apply(module, quantize)
+        artifact = build(module)
+        flags.save(quantization)
+        print(quantization, end="\n\n")
+    else:
+        artifact = build(model, shapes=shapes)
     artifact.save(output)
     _reports.show_compiled(output, artifact.info(), time.perf_counter() - start)
+
+
+@app.command("quantize")
+@with_quantize_flags
+def quantize_model(
+    model: OnnxModel,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .onnx file to write.")],
+    scheme: Annotated[
+        Scheme, typer.Option(help="int8 chooses static or dynamic by the model.")
+    ] = "int8",
+    shape: Shapes = None,
+    *,
+    flags: QuantizeFlags,
+) -> None:
+    """Quantize an ONNX model, and write it as ONNX with QuantizeLinear and DequantizeLinear."""
+    check_outputs([output, Path(f"{output}.data")], model, flags)
+    module = tinsmith.load(model, shapes=read_shapes(shape), keep_unknown_ops=True)
+    quantization = flags.apply(module, scheme)
+    saved = module.save_onnx(output)
+    flags.save(quantization)
+    print(quantization, end="\n\n")
+    data_names = _core.survey_onnx(os.fsencode(model))[2]
+    _reports.show_quantized([model, *(model.parent / name for name in data_names)], output, saved)
 
 
 @app.command()
@@ -232,6 +270,16 @@ def check_output(output: Path, inputs: list[Path]) -> None:
         raise typer.BadParameter(f"{output} is also an input", param_hint="--output")
     if output.is_dir() or not output.parent.is_dir():
         raise tinsmith.Error(f"{output}: the output must be a file in a folder that exists")
+
+
+def check_outputs(outputs: list[Path], model: Path, flags: QuantizeFlags) -> None:
+    """The same for all that a quantization writes. Its range table may be written back."""
+    paths = [*outputs, *flags.outputs()]
+    for path in paths:
+        table = [flags.ranges] if flags.ranges and path != flags.save_ranges else []
+        check_output(path, [model, *table, *filter(None, [flags.calibration])])
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise typer.BadParameter("each output needs a file of its own", param_hint="--output")
 
 
 def main() -> None:

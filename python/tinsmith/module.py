@@ -6,15 +6,17 @@ import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias, Unpack
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from tinsmith import _core
+from tinsmith import _core, quantization
 from tinsmith._arrays import Array, as_dtype
+from tinsmith._calibration import Samples
 from tinsmith._core import Op, Value
 from tinsmith.errors import Error
 from tinsmith.passes import Pipeline, split_pipeline
+from tinsmith.quantization import Quantization, QuantizeOptions
 
 
 class ModelProto(Protocol):
@@ -130,6 +132,19 @@ class Module:
             self.verify()
         except Error as error:
             raise Error(f"the pass '{name}' left invalid IR: {error}") from None
+
+    def quantize(
+        self,
+        samples: Samples | None = None,
+        scheme: str = "int8",
+        **options: Unpack[QuantizeOptions],
+    ) -> Quantization:
+        """Simplifies and quantizes the module, and says what that did and cost.
+
+        `samples` are an iterable of {input name: array}, a folder, or `Pictures`. After a failure
+        the module is as it was before.
+        """
+        return quantization.quantize(self._graph, samples, scheme, options)
 
     def interpret(self, feeds: Mapping[str, ArrayLike]) -> list[Array]:
         """The outputs in order, from the plain interpreter: slow, and the meaning of every op."""

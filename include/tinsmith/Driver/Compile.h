@@ -36,8 +36,8 @@ llvm::Expected<std::map<std::string, std::string>> emitSpirv(Module module,
                                                              const CompileOptions &options);
 
 /// Refuses valid IR that is still no program: a function that cannot be called, or an op that has
-/// no meaning here.
-llvm::Error checkRunnable(const Module &module);
+/// no meaning here. Quantized types are lowered first.
+llvm::Error checkRunnable(Module &module);
 
 /// Such as "0.1.0".
 llvm::StringRef version();

@@ -25,4 +25,11 @@ tin::Array toArray(const onnx::TensorProto &tensor, ExternalData &external,
 /// The same, but takes the raw data out of `tensor` without a copy.
 tin::Array takeArray(onnx::TensorProto &tensor, ExternalData &external, mlir::MLIRContext *context);
 
+/// Whether the elements are int4 or uint4, which tin holds in bytes.
+bool hasNibbles(const onnx::TensorProto &tensor);
+tin::Array unpackNibbles(const onnx::TensorProto &tensor, ExternalData &external,
+                         mlir::MLIRContext *context);
+/// Nothing unless the elements are bytes whose values all fit four bits.
+std::optional<onnx::TensorProto> packNibbles(const tin::Array &array);
+
 } // namespace tinsmith

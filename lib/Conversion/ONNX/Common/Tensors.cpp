@@ -172,4 +172,41 @@ Array takeArray(TensorProto &tensor, ExternalData &external, MLIRContext *contex
   return fromBytes(tensor, layout, *bytes, bytes);
 }
 
+bool hasNibbles(const TensorProto &tensor) {
+  return tensor.data_type() == TensorProto::INT4 || tensor.data_type() == TensorProto::UINT4;
+}
+
+Array unpackNibbles(const TensorProto &tensor, ExternalData &external, MLIRContext *context) {
+  SmallVector<int64_t> shape(tensor.dims().begin(), tensor.dims().end());
+  checkShape(tin::toShape(shape), "tensor '" + tensor.name() + "'");
+  bool isSigned = tensor.data_type() == TensorProto::INT4;
+  TensorProto asBytes = tensor;
+  asBytes.set_data_type(isSigned ? TensorProto::INT8 : TensorProto::UINT8);
+  asBytes.clear_dims();
+  asBytes.add_dims((ShapedType::getNumElements(shape) + 1) / 2);
+  Array pairs = takeArray(asBytes, external, context), array(shape, pairs.elementType());
+  for (auto [i, byte] : llvm::enumerate(array.mutableValues<uint8_t>())) {
+    uint8_t nibble = pairs.values<uint8_t>()[i / 2] >> (i % 2 * 4) & 15;
+    byte = isSigned ? llvm::SignExtend32<4>(nibble) : nibble;
+  }
+  return array;
+}
+
+std::optional<TensorProto> packNibbles(const Array &array) {
+  if (!array.elementType().isInteger(8))
+    return std::nullopt;
+  bool isSigned = !array.elementType().isUnsignedInteger();
+  std::string pairs((array.size() + 1) / 2, 0);
+  for (auto [i, value] : llvm::enumerate(array.values<int8_t>())) {
+    if (isSigned ? !llvm::isInt<4>(value) : !llvm::isUInt<4>(uint8_t(value)))
+      return std::nullopt;
+    pairs[i / 2] = char(pairs[i / 2] | (value & 15) << (i % 2 * 4));
+  }
+  TensorProto tensor;
+  tensor.mutable_dims()->Add(array.shape().begin(), array.shape().end());
+  tensor.set_data_type(isSigned ? TensorProto::INT4 : TensorProto::UINT4);
+  tensor.set_raw_data(std::move(pairs));
+  return tensor;
+}
+
 } // namespace tinsmith

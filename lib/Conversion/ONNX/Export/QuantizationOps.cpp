@@ -1,6 +1,13 @@
 // Conversions between floats and quantized integers.
 #include "Writer.h"
 
+#include "tinsmith/Conversion/ONNX/Tensors.h"
+#include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
+#include "tinsmith/Dialect/Tin/Quantize/Dynamic.h"
+
+#include <cstring>
+#include <numeric>
+
 using namespace mlir;
 using namespace tinsmith::tin;
 
@@ -12,6 +19,21 @@ ArrayRef<Dim> varyingShape(const Tensor &x) {
   return ArrayRef(x.shape).drop_while([](const Dim &extent) { return extent == 1; });
 }
 
+/// With a scale for each row, the leading axes count as one.
+Tensor writeByRows(Writer &w, StringRef opType, Operation *op) {
+  Shape shape = shapeOf(op->getResult(0)), column = shape;
+  column.back() = 1;
+  Tensor scale = w.compact(op->getOperand(1)), zero = w.compact(op->getOperand(2));
+  if (w.opset < 13 || withRank(scale.shape, column.size()) != column ||
+      (zero.rank() > 0 && zero.shape.back() != 1))
+    return {};
+  Dim rows = product(column);
+  Tensors inputs{reshape(w, w.full(op->getOperand(0)), {rows, shape.back()}),
+                 reshape(w, scale, rows), reshape(w, expand(w, zero, column), rows)};
+  Type element = elementTypeOf(op->getResult(0));
+  return reshape(w, w.add(opType, inputs, inputs[0].shape, element, {{"axis", int64_t(0)}}), shape);
+}
+
 /// QuantizeLinear or DequantizeLinear, where the parameters are for the whole tensor or one axis.
 Tensor writeLinear(Writer &w, StringRef opType, Operation *op) {
   Tensor scale = w.compact(op->getOperand(1)), zero = w.compact(op->getOperand(2));
@@ -19,7 +41,7 @@ Tensor writeLinear(Writer &w, StringRef opType, Operation *op) {
       varyingShape(scale).empty() ? Shape(varyingShape(zero)) : Shape(varyingShape(scale));
   bool agree = varyingShape(zero).empty() || varyingShape(zero) == ArrayRef(shape);
   if (!agree || (!shape.empty() && (product(shape) != shape[0] || w.opset < 13)))
-    return {};
+    return writeByRows(w, opType, op);
   ArrayRef<Dim> length = ArrayRef(shape).take_front();
   auto parameter = [&](const Tensor &x) {
     return expand(w, reshape(w, x, varyingShape(x).take_front()), length);
@@ -31,6 +53,80 @@ Tensor writeLinear(Writer &w, StringRef opType, Operation *op) {
   return w.add(opType, inputs, inputs[0].shape, elementTypeOf(op->getResult(0)), attributes);
 }
 
+/// The longest runs along an axis, from its start, inside which no element changes.
+int64_t blockAlong(const Array &array, int64_t axis) {
+  int64_t extent = array.shape()[axis], block = 0;
+  int64_t slice =
+      llvm::product_of(array.shape().drop_front(axis + 1)) * elementBytes(array.elementType());
+  for (int64_t i = 1; i < array.byteSize() / slice && block != 1; ++i)
+    if (std::memcmp(array.bytes() + i * slice, array.bytes() + (i - 1) * slice, slice) != 0)
+      block = std::gcd(block, i % extent);
+  return block;
+}
+
+/// The first element of each block.
+Array thinOut(const Array &array, int64_t axis, int64_t block) {
+  auto shape = llvm::to_vector(array.shape());
+  int64_t extent = std::exchange(shape[axis], llvm::divideCeilSigned(shape[axis], block));
+  int64_t slice =
+      llvm::product_of(array.shape().drop_front(axis + 1)) * elementBytes(array.elementType());
+  Array thin(shape, array.elementType());
+  for (int64_t i = 0; i < thin.byteSize() / slice; ++i)
+    std::memcpy(thin.mutableBytes() + i * slice,
+                array.bytes() + (i / shape[axis] * extent + i % shape[axis] * block) * slice,
+                slice);
+  return thin;
+}
+
+/// DequantizeLinear of a constant by blocks, in four bits where its values fit them.
+Tensor writeBlocks(Writer &w, DequantizeOp op) {
+  std::optional<Array> values = Array::ofConstant(op.getInput());
+  if (!values || values->size() == 0 || w.opset < 21)
+    return {};
+  std::optional<Array> scale = evaluateConstant(op.getScale());
+  std::optional<Array> zero = evaluateConstant(op.getZeroPoint());
+  int64_t axis = 0, block = 1;
+  for (int64_t i = 0; i < rankOf(op) && scale && zero; ++i) {
+    int64_t length = std::gcd(blockAlong(*scale, i), blockAlong(*zero, i));
+    length = length ? length : values->shape()[i];
+    if (length > block)
+      std::tie(axis, block) = std::pair(i, length);
+  }
+  if (block == 1)
+    return {};
+  Array zeros = thinOut(*zero, axis, block);
+  std::optional<onnx::TensorProto> packed[] = {packNibbles(*values), packNibbles(zeros)};
+  auto stored = [&](const Array &array, std::optional<onnx::TensorProto> &nibbles) {
+    if (!packed[0] || !packed[1])
+      return w.constant(array);
+    Tensor tensor = w.newEdge(array.type());
+    tensor.edge->foreign = nibbles;
+    return tensor;
+  };
+  Tensors inputs{stored(*values, packed[0]), w.constant(thinOut(*scale, axis, block)),
+                 stored(zeros, packed[1])};
+  return w.add("DequantizeLinear", inputs, shapeOf(op), elementTypeOf(op),
+               {{"axis", axis}, {"block_size", block}});
+}
+
+/// The node also gives the scale and the zero point, which replace those that were spelt out.
+Tensor writeDynamic(Writer &w, QuantizeOp op) {
+  auto match = w.opset >= 11 ? quantization::matchDynamicQuantizeLinear(op) : std::nullopt;
+  if (!match)
+    return {};
+  Type types[] = {op.getType(), tensorType({}, elementTypeOf(match->scale)),
+                  tensorType({}, elementTypeOf(op))};
+  Tensors results = w.addWithResults("DynamicQuantizeLinear", w.full(op.getInput()), types, {});
+  for (auto [parameter, result] :
+       {std::pair(match->scale, results[1]), {match->zero, results[2]}}) {
+    w.define(parameter, result);
+    for (Operation *user : parameter.getUsers())
+      if (isa<BroadcastOp>(user))
+        w.define(user->getResult(0), result);
+  }
+  return results[0];
+}
+
 bool hasOperator(const Graph &g, Type real, Type quantized) {
   int64_t bits = quantized.getIntOrFloatBitWidth();
   return g.opset >= (real.isF32() ? 10 : 19) && !real.isF64() &&
@@ -39,6 +135,8 @@ bool hasOperator(const Graph &g, Type real, Type quantized) {
 
 Tensor writeQuantize(Writer &w, QuantizeOp op) {
   Type real = elementTypeOf(op.getInput()), quantized = elementTypeOf(op);
+  if (Tensor result = writeDynamic(w, op))
+    return result;
   if (hasOperator(w, real, quantized))
     if (Tensor result = writeLinear(w, "QuantizeLinear", op))
       return result;
@@ -59,6 +157,8 @@ Tensor writeDequantize(Writer &w, DequantizeOp op) {
   if (hasOperator(w, real, isBias ? w.types.getI8Type() : quantized))
     if (Tensor result = writeLinear(w, "DequantizeLinear", op))
       return result;
+  if (Tensor result = hasOperator(w, real, quantized) ? writeBlocks(w, op) : Tensor())
+    return result;
   Type wide = quantized.getIntOrFloatBitWidth() < 32 ? w.types.getI32Type() : quantized;
   Tensor steps = w.elementwise(
       "Sub", {w.cast(w.compact(op.getInput()), wide), w.cast(w.compact(op.getZeroPoint()), wide)});

@@ -157,7 +157,8 @@ void GraphImporter::importNode(const onnx::NodeProto &proto, Scope &scope) {
 
   SmallVector<Value> inputs;
   for (StringRef name : proto.input()) {
-    inputs.push_back(lookUp(name, scope));
+    Value nibbles = proto.op_type() == "DequantizeLinear" ? importNibbles(name, scope) : Value();
+    inputs.push_back(nibbles ? nibbles : lookUp(name, scope));
     expect(!inputs.back() || hasKnownShape(inputs.back().getType()), "the shape of '", name,
            "' is not known");
   }
@@ -207,6 +208,14 @@ Value GraphImporter::lookUp(StringRef name, Scope &scope) {
   Value value = importWeight(*tensor);
   names[value].push_back(builder.getStringAttr(name));
   return scope.values[name] = value;
+}
+
+Value GraphImporter::importNibbles(StringRef name, const Scope &scope) {
+  onnx::TensorProto *tensor = scope.parent || depth > 0 ? nullptr : initializers.lookup(name);
+  if (!tensor || !hasNibbles(*tensor))
+    return {};
+  return GraphBuilder(builder, builder.getUnknownLoc())
+      .constant(unpackNibbles(*tensor, model.external, builder.getContext()));
 }
 
 Value GraphImporter::withPlainShape(Value value) {

@@ -60,6 +60,8 @@ private:
                  const Results &results);
   mlir::Value lookUp(llvm::StringRef name, Scope &scope);
   mlir::Value importWeight(onnx::TensorProto &tensor);
+  /// An initializer of 4-bit integers as 8-bit ones, which only a dequantize may take; else null.
+  mlir::Value importNibbles(llvm::StringRef name, const Scope &scope);
   mlir::Value withPlainShape(mlir::Value value);
   void examineNewOps();
   mlir::Value replaceIfKnown(mlir::Value value);

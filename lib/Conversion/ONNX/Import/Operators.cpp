@@ -15,10 +15,11 @@ using Table = std::map<std::pair<StringRef, StringRef>, std::map<int64_t, Operat
 const Table &table() {
   static const Table all = [] {
     Table table;
-    for (auto family : {activationOperators, controlOperators, convolutionOperators,
-                        elementwiseOperators, gatherOperators, generatorOperators, matrixOperators,
-                        normalizationOperators, poolOperators, quantizationOperators,
-                        reductionOperators, resizeOperators, shapeOperators, sliceOperators})
+    for (auto family :
+         {activationOperators, controlOperators, convolutionOperators, elementwiseOperators,
+          gatherOperators, generatorOperators, matrixOperators, microsoftOperators,
+          normalizationOperators, poolOperators, quantizationOperators, reductionOperators,
+          resizeOperators, shapeOperators, sliceOperators})
       for (const Operator &entry : family())
         table[{entry.domain, entry.name}].emplace(entry.firstOpset, entry);
     return table;

@@ -37,6 +37,7 @@ Operators elementwiseOperators();
 Operators gatherOperators();
 Operators generatorOperators();
 Operators matrixOperators();
+Operators microsoftOperators();
 Operators normalizationOperators();
 Operators poolOperators();
 Operators quantizationOperators();

@@ -51,7 +51,7 @@ Results importDequantize(Node &n) {
 
 Operators quantizationOperators() {
   return {
-      {"DequantizeLinear", 10, importDequantize},
+      {"DequantizeLinear", 10, importDequantize, "`int4` and `uint4` only as initializers"},
       {"DynamicQuantizeLinear", 11, importFunctionBody},
       {"QuantizeLinear", 10, importQuantize},
   };

@@ -1,0 +1,52 @@
+// Moves scale between the channels of neighbouring layers, so that one range suits them all.
+#pragma once
+
+#include "tinsmith/Dialect/Tin/Quantize/Layers.h"
+#include "tinsmith/Dialect/Tin/Quantize/RangeTable.h"
+
+namespace tinsmith::quantization {
+
+struct ChannelAxis {
+  mlir::Value tensor;
+  int64_t axis;
+};
+
+/// Tensors whose channels can be multiplied by positive factors without changing any result, as
+/// the layers that read them can divide their weights.
+struct Stream {
+  /// That of its first layer's input.
+  std::string name;
+  /// Positions among the layers. Writers take the factors into their weights.
+  llvm::SmallVector<size_t> writers, readers;
+  /// Where the factors cost a multiplication, and the uses that get its result.
+  std::vector<std::pair<ChannelAxis, llvm::SmallVector<mlir::OpOperand *>>> products;
+  /// The inputs of the readers, and then other tensors that will be held in eight bits.
+  llvm::SmallVector<ChannelAxis> stored;
+};
+
+/// What the samples showed of each channel of a tensor.
+struct ChannelStatistics {
+  std::vector<float> min, max;
+  std::vector<double> mean, meanSquare;
+};
+
+class Equalizer {
+public:
+  explicit Equalizer(mlir::func::FuncOp function);
+
+  /// Factors that give each channel the same largest weight on both sides of a stream, which is
+  /// what weights with one scale each need. No stream with a product gets any.
+  ChannelValues balanceWeights() const;
+  /// The factors with the least rounding noise, for weights with a scale for each channel, or none
+  /// if they would gain little. `statistics` is of the stream's stored tensors.
+  std::vector<float> balanceActivations(const Stream &stream,
+                                        llvm::ArrayRef<ChannelStatistics> statistics) const;
+  /// Rewrites the function, after which this is spent.
+  llvm::Error apply(const ChannelValues &factors);
+
+  mlir::func::FuncOp function;
+  std::vector<Layer> layers;
+  std::vector<Stream> streams;
+};
+
+} // namespace tinsmith::quantization

@@ -1,0 +1,103 @@
+// What quantizing a graph comes to: which layers, which tensors, and in what form.
+#pragma once
+
+#include "tinsmith/Dialect/Tin/Quantize/Layers.h"
+#include "tinsmith/Dialect/Tin/Quantize/RangeTable.h"
+
+namespace tinsmith::quantization {
+
+/// How a layer computes. Its weights are quantized in all but the first, and its input in the last
+/// two: by the range of each call, or by one from calibration.
+enum class Precision { Float, Weights, Dynamic, Static };
+
+struct Scheme {
+  Precision precision = Precision::Static;
+  /// 8, or 4 for `Precision::Weights`.
+  int weightBits = 8;
+  /// How many 4-bit weights along the summed axis share a scale.
+  int64_t blockSize = 32;
+  /// One scale for each weight, and for each input that is quantized dynamically.
+  bool perTensor = false;
+  bool signedActivations = false;
+  /// With zero points. Signed weights are symmetric.
+  bool unsignedWeights = false;
+  /// Quantizes between all ops, as NPUs and other runtimes need, and not only between kernels.
+  bool everyOp = false;
+  bool correctsBias = true;
+
+  /// Takes the precision and the bits from a name such as "int8-static".
+  llvm::Error choose(llvm::StringRef name);
+  llvm::StringRef name() const;
+};
+
+/// A tensor that is held in eight bits as long as one of its owners is quantized.
+struct Site {
+  mlir::Value value;
+  /// Tensors between which data only moves are in one group, and share a range.
+  size_t group = 0;
+  /// Positions among the layers.
+  llvm::SmallVector<size_t> owners;
+  /// The tensor is in memory as floats anyway, so only layers and the way to them read eight bits.
+  bool keepsFloats = false;
+  /// Whether its values count for the group's range.
+  bool isObserved = false;
+};
+
+/// It holds for as long as the function is not changed.
+class Plan {
+public:
+  Plan(mlir::func::FuncOp function, const Scheme &scheme);
+
+  /// The site of a layer's input, if the layer can be quantized statically.
+  const Site *inputSite(size_t layer) const;
+  const Site *siteOf(mlir::Value value) const;
+  /// Whether a use of a site reads its eight bits, given that layers are quantized.
+  bool readsQuantized(const Site &site, mlir::OpOperand &use) const;
+
+  struct Choice {
+    Precision precision;
+    /// Empty where the precision is the scheme's.
+    llvm::StringRef reason;
+  };
+  /// For each layer. Fails where the table does not fit the graph.
+  llvm::Expected<std::vector<Choice>> choose(const RangeTable &table,
+                                             llvm::ArrayRef<std::string> exclusions) const;
+
+  mlir::func::FuncOp function;
+  Scheme scheme;
+  std::vector<Layer> layers;
+  /// In the order of the graph.
+  std::vector<Site> sites;
+  /// The names of the groups.
+  std::vector<std::string> groups;
+  /// The values that no sample can be computed up to.
+  llvm::DenseSet<mlir::Value> unreachable;
+
+private:
+  friend class Placer;
+  llvm::Error checkTable(const RangeTable &table) const;
+
+  llvm::DenseMap<mlir::Value, std::string> names;
+  llvm::DenseMap<mlir::Value, size_t> sitePositions;
+  llvm::DenseSet<mlir::OpOperand *> layerInputs;
+};
+
+/// Which layers one of the patterns names. A pattern is a node's name, or has wildcards.
+llvm::Expected<llvm::BitVector> matchLayers(llvm::ArrayRef<Layer> layers,
+                                            llvm::ArrayRef<std::string> patterns);
+
+/// Rewrites the plan's function, after which the plan is spent.
+void applyPlan(Plan &plan, const RangeTable &table, llvm::ArrayRef<Plan::Choice> choices);
+
+/// What `simulatePlan` added to the function.
+struct Simulation {
+  /// For each new input, a boolean: it is to be true where one of these layers is quantized.
+  std::vector<llvm::SmallVector<size_t>> switches;
+  /// For each layer, its result in float and quantized. Both are null if it is not quantized.
+  std::vector<std::pair<mlir::Value, mlir::Value>> results;
+};
+
+/// The same, but the float layers stay, and new inputs choose at run time which ones count.
+Simulation simulatePlan(Plan &plan, const RangeTable &table, llvm::ArrayRef<Plan::Choice> choices);
+
+} // namespace tinsmith::quantization

@@ -1,0 +1,119 @@
+// Chooses each layer's precision, from the scheme, the exclusions and the range table.
+#include "tinsmith/Dialect/Tin/Quantize/Plan.h"
+
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/GlobPattern.h"
+
+using namespace mlir;
+
+namespace tinsmith::quantization {
+namespace {
+
+struct NamedScheme {
+  StringLiteral name;
+  Precision precision;
+  int weightBits;
+};
+
+constexpr NamedScheme kSchemes[] = {{"int8-static", Precision::Static, 8},
+                                    {"int8-dynamic", Precision::Dynamic, 8},
+                                    {"int8-weights", Precision::Weights, 8},
+                                    {"int4-weights", Precision::Weights, 4}};
+
+constexpr StringLiteral kRemedy = "; a table fits only the model and options that it was made with";
+
+llvm::BitVector layersWith(ArrayRef<Layer> layers, function_ref<bool(StringRef)> matches) {
+  llvm::BitVector found(layers.size());
+  for (auto [i, layer] : llvm::enumerate(layers))
+    found[i] = matches(layer.name) || llvm::any_of(layer.nodes(), matches);
+  return found;
+}
+
+} // namespace
+
+llvm::Error Scheme::choose(StringRef name) {
+  for (const NamedScheme &known : kSchemes)
+    if (known.name == name) {
+      precision = known.precision;
+      weightBits = known.weightBits;
+      return llvm::Error::success();
+    }
+  return llvm::createStringError("unknown scheme '" + name + "'; the schemes are: int8, " +
+                                 llvm::join(llvm::map_range(kSchemes, [](const NamedScheme &known) {
+                                              return StringRef(known.name);
+                                            }),
+                                            ", "));
+}
+
+StringRef Scheme::name() const {
+  return llvm::find_if(kSchemes, [&](const NamedScheme &known) {
+           return known.precision == precision && known.weightBits == weightBits;
+         })->name;
+}
+
+llvm::Expected<llvm::BitVector> matchLayers(ArrayRef<Layer> layers,
+                                            ArrayRef<std::string> patterns) {
+  llvm::BitVector all(layers.size());
+  for (const std::string &pattern : patterns) {
+    // Names hold brackets often enough that the plain reading goes first.
+    llvm::BitVector found = layersWith(layers, [&](StringRef name) { return name == pattern; });
+    if (auto glob = llvm::expectedToOptional(llvm::GlobPattern::create(pattern));
+        glob && found.none())
+      found = layersWith(layers, [&](StringRef name) { return glob->match(name); });
+    if (found.none())
+      return llvm::createStringError(
+          "no layer to exclude is named '" + pattern +
+          "'; give the node's name of a convolution or a matmul, with * for any text" +
+          (layers.empty() ? "" : ", such as '" + layers.front().name + "'"));
+    all |= found;
+  }
+  return all;
+}
+
+llvm::Error Plan::checkTable(const RangeTable &table) const {
+  llvm::StringSet<> known(llvm::from_range, llvm::make_second_range(names));
+  for (const auto &[name, range] : table.ranges)
+    if (!known.contains(name))
+      return llvm::createStringError("the range table has the tensor '" + name +
+                                     "', which the model lacks" + kRemedy);
+  for (const std::string &name : groups)
+    if (!table.ranges.contains(name))
+      return llvm::createStringError("the range table lacks the tensor '" + name + "'" + kRemedy);
+  for (const auto &[name, means] : table.means)
+    if (llvm::none_of(layers, [&](const Layer &layer) {
+          return layer.name == name && !layer.isTable() &&
+                 layer.inputChannels() == int64_t(means.size());
+        }))
+      return llvm::createStringError("the model has no layer '" + name + "' with " +
+                                     Twine(means.size()) + " inputs for the table's means" + kRemedy);
+  return llvm::Error::success();
+}
+
+llvm::Expected<std::vector<Plan::Choice>> Plan::choose(const RangeTable &table,
+                                                       ArrayRef<std::string> exclusions) const {
+  llvm::BitVector excluded;
+  if (llvm::Error error = matchLayers(layers, exclusions).moveInto(excluded))
+    return std::move(error);
+  if (llvm::Error error = checkTable(table))
+    return std::move(error);
+  auto choiceFor = [&](size_t i) -> Choice {
+    if (excluded[i])
+      return {Precision::Float, "excluded"};
+    if (layers[i].isTable())
+      return {Precision::Weights, ""};
+    if (scheme.precision != Precision::Static)
+      return {scheme.precision, ""};
+    const Site *site = inputSite(i);
+    if (!site)
+      return {Precision::Dynamic, "an unknown op comes before it"};
+    if (!table.ranges.lookup(groups[site->group]))
+      return {Precision::Float, "its input has no range"};
+    return {Precision::Static, ""};
+  };
+  std::vector<Choice> choices;
+  for (size_t i = 0; i < layers.size(); ++i)
+    choices.push_back(choiceFor(i));
+  return choices;
+}
+
+} // namespace tinsmith::quantization

@@ -1,0 +1,183 @@
+// The layers of a float graph that can be quantized, and names for them and for its tensors.
+#include "tinsmith/Dialect/Tin/Quantize/Layers.h"
+
+#include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+#include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
+#include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
+
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/JSON.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::quantization {
+namespace {
+
+/// Below this many elements, a table saves too little to be worth its error.
+constexpr int64_t kSmallestTable = 1 << 16;
+
+/// Makes names unique, and valid as text.
+class Names {
+public:
+  std::string claim(StringRef wanted) {
+    std::string stem = llvm::json::isUTF8(wanted) ? wanted.str() : llvm::json::fixUTF8(wanted);
+    std::string name = stem;
+    while (!taken.insert(name).second)
+      name = stem + "#" + std::to_string(++repeats[stem]);
+    return name;
+  }
+
+private:
+  llvm::StringSet<> taken;
+  llvm::StringMap<int> repeats;
+};
+
+/// A shared weight may lie behind a transpose that was too large to fold.
+std::optional<Array> floatConstant(Value value) {
+  Value source = value;
+  while (source.getDefiningOp() && isView(source.getDefiningOp()))
+    source = source.getDefiningOp()->getOperand(0);
+  if (!source.getDefiningOp<ConstantOp>() || !elementTypeOf(value).isF32())
+    return std::nullopt;
+  std::optional<Array> array = evaluateConstant(value);
+  return array && array->size() > 0 && isFinite(*array) ? array : std::nullopt;
+}
+
+void findBiasOfMatMul(Layer &layer) {
+  Value product = layer.op->getResult(0);
+  auto add = product.hasOneUse() ? dyn_cast<AddOp>(*product.user_begin()) : AddOp();
+  if (!add)
+    return;
+  std::optional<Array> bias =
+      floatConstant(beforeBroadcast(add.getLhs() == product ? add.getRhs() : add.getLhs()));
+  if (!bias || bias->shape().empty() || bias->size() != layer.outputChannels() ||
+      bias->shape().back() != bias->size())
+    return;
+  layer.biasOp = add;
+  layer.bias = bias->values<float>();
+}
+
+std::optional<Layer> asLayer(Operation *op) {
+  auto gather = dyn_cast<GatherOp>(op);
+  if (!gather && !isa<ConvOp, MatMulOp>(op))
+    return std::nullopt;
+  Value operand = op->getOperand(gather ? 0 : 1);
+  std::optional<Array> weight =
+      isa<ConvOp>(op) || rankOf(operand) == 2 ? floatConstant(operand) : std::nullopt;
+  if (!weight || (gather && (gather.getAxis() != 0 || weight->size() < kSmallestTable)))
+    return std::nullopt;
+  Layer layer{.op = op, .weight = *weight};
+  if (isa<MatMulOp>(op))
+    findBiasOfMatMul(layer);
+  if (auto conv = dyn_cast<ConvOp>(op); conv && conv.getBias()) {
+    std::optional<Array> bias = floatConstant(conv.getBias());
+    if (!bias)
+      return std::nullopt;
+    layer.bias = bias->values<float>();
+  }
+  return layer;
+}
+
+/// Adds the results of the ops that are `isSource`, and all that is computed from `found`.
+DenseSet<Value> downstream(func::FuncOp function, DenseSet<Value> found,
+                           function_ref<bool(Operation *)> isSource) {
+  for (Operation &op : function.front())
+    if (isSource(&op) || llvm::any_of(op.getOperands(), [&](Value x) { return found.contains(x); }))
+      found.insert_range(op.getResults());
+  return found;
+}
+
+DenseSet<Value> varyingValues(func::FuncOp function) {
+  return downstream(function, {llvm::from_range, function.getArguments()},
+                    llvm::IsaPred<OpaqueOp>);
+}
+
+} // namespace
+
+StringRef Layer::kind() const {
+  if (!isConv())
+    return isTable() ? "table" : "matmul";
+  return groups() > 1 && weight.shape()[1] == 1 ? "depthwise" : "conv";
+}
+
+SmallVector<StringRef> Layer::nodes() const {
+  return nodeNames(FusedLoc::get(op->getContext(), {op->getLoc(), result().getLoc()}));
+}
+
+int64_t Layer::channelAxis() const {
+  auto conv = dyn_cast<ConvOp>(op);
+  return conv ? int64_t(conv.getWindow().channelAxis()) : rankOf(result()) - 1;
+}
+
+int64_t Layer::groups() const { return isConv() ? int64_t(cast<ConvOp>(op).getGroups()) : 1; }
+
+double Layer::multiplications() const {
+  return double(estimate(product(shapeOf(result())))) * double(weight.size()) /
+         double(outputChannels());
+}
+
+Array Layer::copyOfWeight() const {
+  Array copy(weight.shape(), weight.elementType());
+  std::copy_n(weight.bytes(), weight.byteSize(), copy.mutableBytes());
+  return copy;
+}
+
+Value Layer::rebuild(OpBuilder &builder, Value newInput, Value newWeight, Value newBias) const {
+  GraphBuilder graph(builder, op->getLoc());
+  if (auto conv = dyn_cast<ConvOp>(op))
+    return graph.create<ConvOp>(conv.getType(), newInput, newWeight, newBias, conv.getStrides(),
+                                conv.getDilations(), conv.getPadsLow(), conv.getPadsHigh(),
+                                groups(), conv.getChannelsLast());
+  Value product = graph.create<MatMulOp>(result().getType(), newInput, newWeight);
+  graph.location = result().getLoc();
+  return newBias ? graph.binary<AddOp>(product, newBias) : product;
+}
+
+std::vector<Layer> findLayers(func::FuncOp function) {
+  DenseSet<Value> varying = varyingValues(function);
+  std::vector<Layer> layers;
+  Names names;
+  for (Operation &op : function.front())
+    if (std::optional<Layer> layer = asLayer(&op); layer && varying.contains(layer->input().get())) {
+      SmallVector<StringRef> nodes = layer->nodes();
+      layer->name = names.claim(nodes.empty() ? layer->kind() : nodes.front());
+      layers.push_back(std::move(*layer));
+    }
+  return layers;
+}
+
+DenseMap<Value, std::string> nameTensors(func::FuncOp function) {
+  DenseSet<Value> varying = varyingValues(function);
+  DenseMap<Value, std::string> tensors;
+  Names names;
+  for (auto [i, input] : llvm::enumerate(function.getArguments())) {
+    auto name = function.getArgAttrOfType<StringAttr>(i, TinDialect::kNameAttr);
+    tensors[input] = names.claim(name ? name.str() : "input" + std::to_string(i));
+  }
+  for (Operation &op : llvm::reverse(function.front())) {
+    SmallVector<StringRef> nodes = nodeNames(op.getLoc());
+    for (Value result : op.getResults())
+      if (varying.contains(result))
+        tensors[result] = names.claim(nodes.empty() ? op.getName().stripDialect() : nodes.back());
+  }
+  return tensors;
+}
+
+DenseSet<Value> behindUnknownOps(func::FuncOp function) {
+  return downstream(function, {}, llvm::IsaPred<OpaqueOp>);
+}
+
+void eraseUnusedOps(func::FuncOp function) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(function.front())))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+}
+
+Value constantVector(GraphBuilder &graph, ArrayRef<float> values) {
+  Array array({int64_t(values.size())}, graph.builder.getF32Type());
+  llvm::copy(values, array.mutableValues<float>().begin());
+  return graph.constant(array);
+}
+
+} // namespace tinsmith::quantization

@@ -1,0 +1,59 @@
+// The passes that quantize and equalise without samples.
+#include "tinsmith/Dialect/Tin/Quantize/Passes.h"
+
+#include "tinsmith/Dialect/Tin/Quantize/Equalization.h"
+#include "tinsmith/Dialect/Tin/Quantize/Plan.h"
+
+using namespace mlir;
+
+namespace tinsmith::quantization {
+
+#define GEN_PASS_DEF_EQUALIZEWEIGHTSPASS
+#define GEN_PASS_DEF_QUANTIZEPASS
+#include "tinsmith/Dialect/Tin/Quantize/Passes.h.inc"
+
+namespace {
+
+struct QuantizePass : impl::QuantizePassBase<QuantizePass> {
+  using Base::Base;
+
+  llvm::Error quantize(func::FuncOp function) {
+    Scheme chosen{.perTensor = perTensor,
+                  .signedActivations = signedActivations,
+                  .unsignedWeights = unsignedWeights,
+                  .everyOp = everyOp};
+    if (llvm::Error error = chosen.choose(scheme))
+      return error;
+    RangeTable table;
+    if (llvm::Error error = ranges.empty() ? llvm::Error::success() : RangeTable::load(ranges).moveInto(table))
+      return error;
+    if (llvm::Error error = Equalizer(function).apply(table.factors))
+      return error;
+    Plan plan(function, chosen);
+    auto choices = plan.choose(table, exclude);
+    if (choices)
+      applyPlan(plan, table, *choices);
+    return choices.takeError();
+  }
+
+  void runOnOperation() override {
+    if (!getOperation().getBody().hasOneBlock())
+      return;
+    if (llvm::Error error = quantize(getOperation())) {
+      getOperation().emitError(llvm::toString(std::move(error)));
+      signalPassFailure();
+    }
+  }
+};
+
+struct EqualizeWeightsPass : impl::EqualizeWeightsPassBase<EqualizeWeightsPass> {
+  void runOnOperation() override {
+    if (!getOperation().getBody().hasOneBlock())
+      return;
+    Equalizer equalizer(getOperation());
+    llvm::cantFail(equalizer.apply(equalizer.balanceWeights()));
+  }
+};
+
+} // namespace
+} // namespace tinsmith::quantization

@@ -1,0 +1,202 @@
+// Decides which tensors of a graph are held in eight bits, and which of them share a range.
+#include "tinsmith/Dialect/Tin/Quantize/Plan.h"
+
+#include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+
+#include "llvm/ADT/EquivalenceClasses.h"
+#include "llvm/ADT/SetVector.h"
+
+#include <set>
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::quantization {
+namespace {
+
+/// The operands of which each element of the result is a copy, or else zero.
+OperandRange movedOperands(Operation *op) {
+  auto pool = dyn_cast<PoolOp>(op);
+  auto pad = dyn_cast<PadOp>(op);
+  bool moves = isView(op) || isa<TileOp, SpaceToDepthOp, DepthToSpaceOp, GatherOp>(op) ||
+               (pool && pool.getKind() == ReduceKind::Max) ||
+               (pad && uniformValue(pad.getFill()) == 0);
+  return op->getOperands().take_front(isa<ConcatOp>(op) ? op->getNumOperands() : moves);
+}
+
+bool isMoved(OpOperand &use) {
+  return use.getOperandNumber() < movedOperands(use.getOwner()).size();
+}
+
+bool needsFloats(Operation *op) {
+  return isa_and_present<LayerNormOp, RmsNormOp, SoftmaxOp, AttentionOp, OpaqueOp>(op);
+}
+
+bool isReal(Value value) { return hasKnownShape(value.getType()) && elementTypeOf(value).isF32(); }
+
+} // namespace
+
+class Placer {
+public:
+  explicit Placer(Plan &plan) : plan(plan) {}
+
+  void run() {
+    for (auto [i, layer] : llvm::enumerate(plan.layers))
+      if (!layer.isTable() && !plan.unreachable.contains(layer.input().get()))
+        mark(layer.input().get(), i);
+    if (plan.scheme.everyOp)
+      markEveryResult();
+    else
+      markResultsOfKernels();
+    for (Value input : plan.function.getArguments())
+      addSite(input);
+    for (Operation &op : plan.function.front())
+      for (Value result : op.getResults())
+        addSite(result);
+    for (Site &site : plan.sites)
+      site.isObserved = llvm::any_of(site.value.getUses(), [&](OpOperand &use) {
+        return plan.readsQuantized(site, use) && !movesToSite(use);
+      });
+  }
+
+private:
+  bool movesToSite(OpOperand &use) const {
+    return isMoved(use) && owners.contains(use.getOwner()->getResult(0));
+  }
+
+  /// The tensors that `value` is moved from are quantized with it.
+  void mark(Value value, size_t owner) {
+    for (SmallVector<Value> waiting{value}; !waiting.empty();) {
+      Value next = waiting.pop_back_val();
+      together.unionSets(value.getAsOpaquePointer(), next.getAsOpaquePointer());
+      Operation *op = next.getDefiningOp();
+      // The rows of a constant table are no activations until they are looked up.
+      if (owners[next].insert(owner) && op &&
+          llvm::any_of(movedOperands(op), [&](Value x) { return plan.names.contains(x); }))
+        llvm::append_range(waiting, movedOperands(op));
+    }
+  }
+
+  /// Marks the last tensor of each convolution's epilogue, where more layers follow.
+  void markResultsOfKernels() {
+    for (const Layer &layer : plan.layers)
+      if (!layer.isTable() && !plan.unreachable.contains(layer.input().get()))
+        beforeLayers.insert(layer.input().get());
+    for (size_t i = 0; i < beforeLayers.size(); ++i)
+      if (Operation *op = beforeLayers[i].getDefiningOp())
+        beforeLayers.insert_range(op->getOperands());
+    for (auto [i, layer] : llvm::enumerate(plan.layers))
+      if (layer.isConv())
+        markWhereWorthwhile(endOfEpilogue(layer.op), i);
+  }
+
+  /// Claims the elementwise ops that follow, as far as a point where one tensor holds everything.
+  Value endOfEpilogue(Operation *anchor) {
+    auto before = [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); };
+    std::set<Operation *, decltype(before)> waiting(anchor->user_begin(), anchor->user_end());
+    SmallVector<Operation *> chain;
+    Operation *last = anchor;
+    while (!waiting.empty()) {
+      Operation *op = waiting.extract(waiting.begin()).value();
+      if (!isa<ElementwiseOp>(op) || claimed.contains(op) || owners.contains(last->getResult(0)))
+        break;
+      chain.push_back(op);
+      if (waiting.empty()) {
+        last = op;
+        claimed.insert_range(std::exchange(chain, {}));
+      }
+      waiting.insert(op->user_begin(), op->user_end());
+    }
+    return last->getResult(0);
+  }
+
+  /// A gate that is broadcast, or a tensor that is only averaged, is read too little to gain.
+  void markWhereWorthwhile(Value value, size_t owner) {
+    if (!isReal(value) || !beforeLayers.contains(value) || owners.contains(value) ||
+        llvm::all_of(value.getUsers(), llvm::IsaPred<BroadcastOp, ReduceOp>) ||
+        llvm::any_of(value.getUsers(), needsFloats))
+      return;
+    mark(value, owner);
+    for (OpOperand &use : value.getUses())
+      if (isMoved(use))
+        markWhereWorthwhile(use.getOwner()->getResult(0), owner);
+  }
+
+  /// Each tensor belongs to the latest layer before it.
+  void markEveryResult() {
+    size_t owner = 0;
+    DenseSet<Operation *> biasOps;
+    for (Value input : plan.function.getArguments())
+      markUnlessAbsorbed(input, owner, biasOps);
+    for (Operation &op : plan.function.front()) {
+      if (owner + 1 < plan.layers.size() && plan.layers[owner + 1].op == &op)
+        ++owner;
+      biasOps.insert(plan.layers[owner].biasOp);
+      if (op.getNumResults() == 1 && !isa<BroadcastOp>(op) && plan.names.contains(op.getResult(0)))
+        markUnlessAbsorbed(op.getResult(0), owner, biasOps);
+    }
+  }
+
+  /// A bias is added to the sums, and the saturation of a quantize does the work of a ReLU.
+  void markUnlessAbsorbed(Value value, size_t owner, const DenseSet<Operation *> &biasOps) {
+    if (!isReal(value) || value.use_empty() || plan.unreachable.contains(value))
+      return;
+    Operation *producer = value.getDefiningOp(), *user = *value.user_begin();
+    bool absorbs = isa_and_present<ConvOp, MatMulOp, AddOp>(producer) && value.hasOneUse() &&
+                   (isa<ReluOp, ClampOp>(user) || biasOps.contains(user));
+    if (!absorbs)
+      mark(value, owner);
+  }
+
+  void addSite(Value value) {
+    auto found = owners.find(value);
+    if (found == owners.end())
+      return;
+    auto [group, isNew] =
+        groupOf.try_emplace(together.getLeaderValue(value.getAsOpaquePointer()), groupOf.size());
+    if (isNew)
+      plan.groups.emplace_back();
+    if (plan.groups[group->second].empty())
+      plan.groups[group->second] = plan.names.lookup(value);
+    Site site{value, group->second, llvm::to_vector(found->second)};
+    // Beside a matmul's weights its input is small, so a second copy costs little.
+    bool isLarge = llvm::any_of(site.owners, [&](size_t i) { return plan.layers[i].isConv(); });
+    site.keepsFloats = !plan.scheme.everyOp &&
+                       (!isLarge || isa<BlockArgument>(value) || needsFloats(value.getDefiningOp()) ||
+                        llvm::any_of(value.getUsers(), needsFloats));
+    plan.sitePositions[value] = plan.sites.size();
+    plan.sites.push_back(std::move(site));
+  }
+
+  Plan &plan;
+  DenseMap<Value, llvm::SmallSetVector<size_t, 2>> owners;
+  llvm::EquivalenceClasses<void *> together;
+  DenseMap<void *, size_t> groupOf;
+  SetVector<Value> beforeLayers;
+  DenseSet<Operation *> claimed;
+};
+
+Plan::Plan(func::FuncOp function, const Scheme &scheme)
+    : function(function), scheme(scheme), layers(findLayers(function)),
+      unreachable(behindUnknownOps(function)), names(nameTensors(function)) {
+  for (const Layer &layer : layers)
+    layerInputs.insert(&layer.input());
+  if (scheme.precision == Precision::Static && !layers.empty())
+    Placer(*this).run();
+}
+
+const Site *Plan::siteOf(Value value) const {
+  auto found = sitePositions.find(value);
+  return found == sitePositions.end() ? nullptr : &sites[found->second];
+}
+
+const Site *Plan::inputSite(size_t layer) const { return siteOf(layers[layer].input().get()); }
+
+bool Plan::readsQuantized(const Site &site, OpOperand &use) const {
+  if (scheme.everyOp || layerInputs.contains(&use) ||
+      (isMoved(use) && siteOf(use.getOwner()->getResult(0))))
+    return true;
+  return !site.keepsFloats && !isa<func::ReturnOp>(use.getOwner());
+}
+
+} // namespace tinsmith::quantization

@@ -1,0 +1,19 @@
+// Streams samples through the compiled float model, and keeps statistics of a fixed size.
+#pragma once
+
+#include "Histogram.h"
+
+#include "tinsmith/Driver/Quantize.h"
+
+namespace tinsmith::quantization {
+
+/// The factors of equalisation that suit the samples. Without `allowsProducts`, only weights
+/// change.
+llvm::Expected<ChannelValues> measureFactors(const Module &module, bool allowsProducts,
+                                             const Samples &samples, const Progress &progress);
+
+/// Fills in the ranges and the means of a table.
+llvm::Error calibrate(const Module &module, const Scheme &scheme, Method method, double percentile,
+                      const Samples &samples, const Progress &progress, RangeTable &table);
+
+} // namespace tinsmith::quantization

@@ -1,0 +1,194 @@
+"""Post-training quantization, and the account of what it did."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any, TypedDict
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from tinsmith import _calibration, _core, _quantization_page
+from tinsmith._calibration import Data, Feed, Samples
+from tinsmith.errors import Error
+
+# How many float layers a summary names.
+_MOST_LISTED = 12
+
+
+class QuantizeOptions(TypedDict, total=False):
+    """The keyword arguments of `Module.quantize`, which docs/quantization.md explains."""
+
+    method: str
+    percentile: float
+    ranges: str | os.PathLike[str] | None
+    exclude: Sequence[str]
+    max_error: float | None
+    per_tensor: bool
+    signed_activations: bool
+    unsigned_weights: bool
+    every_op: bool
+    block_size: int
+    equalize: bool
+    correct_bias: bool
+    measure_layers: bool
+    progress: bool
+
+
+@dataclass(frozen=True)
+class QuantizedLayer:
+    """Errors are relative L2 errors when this layer alone is quantized, or None if unmeasured."""
+
+    name: str
+    #: "conv", "depthwise", "matmul" or "table".
+    kind: str
+    #: "static", "dynamic", "weights" or "float".
+    precision: str
+    #: Why the precision is not the scheme's, or "".
+    reason: str
+    weights: int
+    multiplications: float
+    #: Of its input: what eight bits cover, and the extremes of the samples.
+    range: tuple[float, float] | None
+    seen: tuple[float, float] | None
+    #: Of its own result.
+    error: float | None
+    #: Of the model's outputs.
+    output_error: float | None
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """What `Module.quantize` did. Printing it gives a summary."""
+
+    model: str
+    scheme: str
+    #: The calibration method; None if no range was chosen from samples.
+    method: str | None
+    #: How many samples there were, and where from.
+    samples: int
+    data: str
+    #: How many tensors had their channels rescaled.
+    equalized: int
+    #: Of the worst output against the float model, on the samples; None if unmeasured.
+    error: float | None
+    layers: list[QuantizedLayer] = field(repr=False)
+    #: The range table as JSON.
+    ranges: str = field(repr=False)
+
+    def save_ranges(self, path: str | os.PathLike[str]) -> None:
+        """Writes the range table, which can be edited and then stand in for calibration."""
+        _core.write_file(os.fsencode(path), self.ranges)
+
+    def save_report(self, path: str | os.PathLike[str]) -> None:
+        """Writes a page that plots each layer's range and, with `measure_layers`, its error."""
+        page = _quantization_page.render(self.model, self._facts(), self.layers)
+        _core.write_file(os.fsencode(path), page.encode(errors="backslashreplace"))
+
+    def _facts(self) -> dict[str, str]:
+        counts = Counter(layer.precision for layer in self.layers)
+        work = sum(layer.multiplications for layer in self.layers)
+        integer = sum(
+            layer.multiplications
+            for layer in self.layers
+            if layer.precision in ("static", "dynamic")
+        )
+        facts = {
+            "Scheme": self.scheme + (f", {self.method} ranges" if self.method else ""),
+            "Samples": f"{self.samples} {self.data}".strip() if self.samples else "none",
+            "Layers": ", ".join(f"{count} {name}" for name, count in counts.most_common()),
+        }
+        if integer:
+            facts["Layers"] += f"; {integer / work:.0%} of their multiplications are in integers"
+        if self.equalized:
+            facts["Equalised"] = f"the channels of {self.equalized} tensors"
+        if self.error is not None:
+            facts["Error"] = f"{self.error:.4f} of the worst output, against float on the samples"
+        elif self.samples:
+            facts["Error"] = "not measured, as an unknown op comes before every output"
+        else:
+            facts["Error"] = "not measured; --calibration gives it samples"
+        return facts
+
+    def __str__(self) -> str:
+        lines = [f"{key + ':':<11}{value}" for key, value in self._facts().items()]
+        odd = [layer for layer in self.layers if layer.reason]
+        lines += [f"  {one.precision:<9}{one.name} ({one.reason})" for one in odd[:_MOST_LISTED]]
+        if len(odd) > _MOST_LISTED:
+            lines.append(f"  and {len(odd) - _MOST_LISTED} more, which --report lists")
+        return "\n".join(lines)
+
+
+class _Display:
+    """One line on the standard error stream for each step."""
+
+    def __init__(self, shown: bool | None) -> None:
+        console = Console(stderr=True)
+        self.bars = Progress(
+            TextColumn("{task.description}"),
+            BarColumn(),
+            TextColumn("{task.fields[count]}"),
+            TimeElapsedColumn(),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            disable=not (console.is_terminal and shown is not False),
+        )
+        self._logs = bool(shown) and not console.is_terminal
+        self._task = self.bars.add_task("", count="")
+        self._activity = ""
+        self._sample_count = 0
+
+    def show(self, activity: str, done: int, total: int) -> None:
+        if activity != self._activity:
+            self._activity = activity
+            self.bars.remove_task(self._task)
+            self._task = self.bars.add_task(activity, total=total or None, count="")
+            if self._logs:
+                self.bars.console.print(activity + (f": {total} to go" if total else ""))
+        count = f"{done}/{total}" if total else str(done or "")
+        self.bars.update(self._task, completed=done, count=count)
+
+    def track(self, data: Data, activity: str) -> Iterator[Feed]:
+        done = 0
+        for feed in data.feeds():
+            self.show(activity, done, self._sample_count)
+            yield feed
+            done += 1
+        self._sample_count = done
+
+
+def quantize(
+    graph: _core.Graph, samples: Samples | None, scheme: str, options: QuantizeOptions
+) -> Quantization:
+    settings = _settings(options)
+    display = _Display(options.get("progress"))
+    with ExitStack() as cleanup:
+        data = None
+        if samples is not None:
+            data = _calibration.open_data(samples, dict(graph.inputs()), cleanup)
+        if not display.bars.disable:
+            cleanup.enter_context(display.bars)
+        iterate = None if data is None else lambda activity: display.track(data, activity)
+        found = _core.quantize(graph, {**settings, "scheme": scheme}, iterate, display.show)
+    if found["scheme"] != "int8-static" or options.get("ranges"):
+        found["method"] = None
+    found["layers"] = [QuantizedLayer(**layer) for layer in found["layers"]]
+    return Quantization(model=graph.name(), data=data.description if data else "", **found)
+
+
+def _settings(options: Mapping[str, Any]) -> dict[str, Any]:
+    for name in options.keys() - QuantizeOptions.__optional_keys__:
+        known = ", ".join(QuantizeOptions.__annotations__)
+        raise Error(f"quantization has no option {name!r}; it has {known}")
+    settings = dict(options)
+    if isinstance(options.get("ranges"), os.PathLike | str):
+        settings["ranges"] = os.fsencode(options["ranges"])
+    if isinstance(options.get("exclude"), str):
+        settings["exclude"] = [options["exclude"]]
+    return settings
