@@ -28,7 +28,8 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
-                    -Wno-sign-compare -ffunction-sections -fdata-sections)
+                    -Wno-sign-compare -Wno-deprecated-declarations
+                    -ffunction-sections -fdata-sections)
 add_link_options(-fuse-ld=lld -Wl,--gc-sections)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)

@@ -5,6 +5,7 @@
 #include "tinsmith/Driver/Pipelines.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassInstrumentation.h"
@@ -78,7 +79,7 @@ struct Module::Shared {
     DialectRegistry registry;
     registerDialects(registry);
     context.appendDialectRegistry(registry);
-    context.loadDialect<tin::TinDialect, func::FuncDialect>();
+    context.loadDialect<tin::TinDialect, func::FuncDialect, quant::QuantDialect>();
     context.printOpOnDiagnostic(false);
     context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) { keep(diagnostic); });
   }

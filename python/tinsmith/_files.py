@@ -1,6 +1,7 @@
 """The files that commands read and write."""
 
 import os
+import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -55,3 +56,28 @@ def _write_archive(path: Path, arrays: Mapping[str, Array]) -> None:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 np.lib.format.write_array(file, array)
+
+
+def check_folder(path: Path, replaceable: str) -> None:
+    """Refuses an output folder with any file whose name does not match `replaceable`."""
+    if not path.parent.is_dir() or (path.exists() and not path.is_dir()):
+        raise Error(f"{path}: the output must be a folder, in a folder that exists")
+    for file in path.glob("*"):
+        if not (file.is_file() and re.fullmatch(replaceable, file.name)):
+            raise Error(f"{path}: the folder holds {file.name}; name a new or empty folder")
+
+
+def save_folder(path: Path, files: Mapping[str, bytes], replaceable: str) -> None:
+    """Replaces an earlier folder only once the new one is whole."""
+    check_folder(path, replaceable)
+    target = path.resolve()
+    try:
+        with TemporaryDirectory(dir=target.parent) as scratch:
+            (new := Path(scratch, "new")).mkdir()
+            for name, contents in files.items():
+                (new / name).write_bytes(contents)
+            if target.exists():
+                target.rename(Path(scratch, "old"))
+            new.rename(target)
+    except OSError as error:
+        raise Error(f"{path}: cannot write the folder: {error.strerror}") from None

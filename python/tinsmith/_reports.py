@@ -97,6 +97,16 @@ def show_compiled(path: Path, info: ArtifactInfo, seconds: float) -> None:
         f"kernels: {len(info['kernels'])}, arena: {_arena(info)}",
         soft_wrap=True,
     )
+    if moved := sum("reason" in kernel for kernel in info["kernels"]):
+        print(f"Kernels on the CPU: {moved}; `tinsmith inspect` says which, and why")
+
+
+def show_emitted(path: Path, files: Mapping[str, bytes], seconds: float) -> None:
+    shaders = sum(name.endswith(".spv") for name in files)
+    _console.print(
+        f"Wrote {path} in {seconds:.1f} s: model.json, weights.bin and shaders: {shaders}",
+        soft_wrap=True,
+    )
 
 
 def show_optimized(

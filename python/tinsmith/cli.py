@@ -6,13 +6,14 @@ import sys
 import time
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 
 import tinsmith
 from tinsmith import _benchmark, _core, _files, _reports
 from tinsmith._quantize_options import QuantizeFlags, Scheme, with_quantize_flags
+from tinsmith.compiler import MATRICES, SPIRV_FILES
 
 app = typer.Typer(
     help="Compiles ONNX models ahead of time to native code, and runs them.",
@@ -77,7 +78,11 @@ def compile_model(
             "--output", "-o", help="The file to write.  [default: the model's name, .tin]"
         ),
     ] = None,
-    target: Annotated[str, typer.Option(help="The kind of device.")] = "cpu",
+    target: Annotated[str, typer.Option(help="The kind of device: cpu or vulkan.")] = "cpu",
+    emit: Annotated[
+        Literal["artifact", "spirv"],
+        typer.Option(help="With spirv, a folder of shaders for an engine of your own."),
+    ] = "artifact",
     triple: Annotated[
         str | None, typer.Option(help="The platform.  [default: this machine's]")
     ] = None,
@@ -86,28 +91,57 @@ def compile_model(
     ] = "native",
     shape: Shapes = None,
     tuned: Annotated[bool, typer.Option(help="Use the tuned kernels, or the generic path.")] = True,
+    precision: Annotated[str, typer.Option(help="f32, or for Vulkan f16.")] = "f32",
+    keep_f32: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NODE", help="A node that stays f32 under f16; may be repeated."),
+    ] = None,
+    cooperative_matrices: Annotated[
+        str, typer.Option(metavar="MxNxK/SIZE,...", help="Under f16, each gets a variant.")
+    ] = ",".join(MATRICES),
+    portable: Annotated[
+        bool, typer.Option(help="Add variants for GPUs with fewer features.")
+    ] = True,
     quantize: Annotated[Scheme | None, typer.Option(help="Quantize first, by this scheme.")] = None,
     *,
     flags: QuantizeFlags,
 ) -> None:
     """Compile an ONNX model to a .tin file."""
     shapes = read_shapes(shape)
-    output = output or Path(model.stem + ".tin")
     if not quantize and flags.given():
         raise typer.BadParameter("it needs --quantize int8", param_hint=flags.given()[0])
-    check_outputs([output], model, flags)
+    if emit == "spirv":
+        if target != "vulkan":
+            raise typer.BadParameter("spirv needs --target vulkan", param_hint="--emit")
+        output = output or Path(model.stem + "-spirv")
+        _files.check_folder(output, SPIRV_FILES)
+        check_outputs([], model, flags)
+    else:
+        output = output or Path(model.stem + ".tin")
+        check_outputs([output], model, flags)
+
     start = time.perf_counter()
-    build = partial(tinsmith.compile, target=target, triple=triple, cpu=cpu, tuned=tuned)
-    if quantize:
-        module = tinsmith.load(model, shapes=shapes)
-        quantization = flags.apply(module, quantize)
-        artifact = build(module)
+    module = tinsmith.load(model, shapes=shapes)
+    quantization = flags.apply(module, quantize) if quantize else None
+    options: dict[str, Any] = dict(
+        tuned=tuned,
+        precision=precision,
+        keep_f32=keep_f32 or (),
+        cooperative_matrices=[name for name in cooperative_matrices.split(",") if name],
+        portable=portable,
+    )
+    if emit == "spirv":
+        files = tinsmith.emit_spirv(module, **options)
+        _files.save_folder(output, files, SPIRV_FILES)
+        show = partial(_reports.show_emitted, output, files)
+    else:
+        artifact = tinsmith.compile(module, target, triple=triple, cpu=cpu, **options)
+        artifact.save(output)
+        show = partial(_reports.show_compiled, output, artifact.info())
+    if quantization:
         flags.save(quantization)
         print(quantization, end="\n\n")
-    else:
-        artifact = build(model, shapes=shapes)
-    artifact.save(output)
-    _reports.show_compiled(output, artifact.info(), time.perf_counter() - start)
+    show(time.perf_counter() - start)
 
 
 @app.command("quantize")

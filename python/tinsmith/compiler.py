@@ -11,6 +11,8 @@ from tinsmith.passes import Pipeline
 from tinsmith.runtime import Artifact
 
 MATRICES = ("16x16x16/32",)
+# The names that `emit_spirv` gives, as a regular expression.
+SPIRV_FILES = r"model\.json|weights\.bin|shader\d+\.spv"
 _ALREADY_IMPORTED = "a module is already imported; give the options of the import to `load`"
 
 

@@ -25,6 +25,10 @@ def compiled(model, inputs):
     return tinsmith.backend.prepare(model, threads=1).run(inputs)
 
 
+def on_vulkan(model, inputs):
+    return tinsmith.backend.prepare(model, target="vulkan", threads=1, portable=False).run(inputs)
+
+
 def in_onnxruntime(model, inputs):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

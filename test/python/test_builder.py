@@ -118,3 +118,8 @@ def test_a_dimension_must_come_from_an_input(module):
     module.add_output("y", Builder(module).op("tin.iota", shape=("length",), axis=0))
     with pytest.raises(Error, match="'length' is no extent of an input"):
         tinsmith.compile(module)
+
+
+def test_an_extent_cannot_nest_without_end():
+    with pytest.raises(Error, match="a shape is a tuple of extents"):
+        tinsmith.load(dense_layer()).add_input("z", ("min(1, " * 100_000 + "n" + ")" * 100_000,))

@@ -53,7 +53,7 @@ def test_interpreted_results(path):
 
 @pytest.mark.parametrize("target", ["cpu", "vulkan"])
 @each(PATHS)
-def test_compiled_results(path, target):
+def test_compiled_results(path, target, lavapipe):
     case = Case(path)
     session = tinsmith.Session(tinsmith.compile(case.model, target))
     assert {kernel["device"] for kernel in session.info()["kernels"]} == {target}

@@ -10,6 +10,7 @@ from kernel_models import GPU_TARGETS, LEVELS, Graph, compile_for, in_onnxruntim
 # With AVX-VNNI, with AVX-512 VNNI, and with VBMI too.
 TARGETS = [*LEVELS, "alderlake", "cascadelake", "znver4", "generic", *GPU_TARGETS[:2]]
 SEEDS = range(6)
+pytestmark = pytest.mark.usefixtures("lavapipe")
 
 
 def some_bytes(graph, dtype, *shape):

@@ -5,6 +5,7 @@ import pytest
 from kernel_models import CHANNELS, GPU_TARGETS, LEVELS, Graph, in_onnxruntime, session_for
 
 SEEDS = range(12)
+pytestmark = pytest.mark.usefixtures("lavapipe")
 
 
 def check(graph, *outputs):

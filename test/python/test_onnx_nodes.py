@@ -9,7 +9,14 @@ import onnx
 import onnx.backend.test
 import pytest
 import tinsmith
-from onnx_engines import assert_same, compiled, in_onnxruntime, interpreted, with_free_extents
+from onnx_engines import (
+    assert_same,
+    compiled,
+    in_onnxruntime,
+    interpreted,
+    on_vulkan,
+    with_free_extents,
+)
 
 CASES = Path(onnx.backend.test.__file__).parent / "data" / "node"
 MANUAL = Path(__file__).parents[2] / "docs" / "operators.md"
@@ -125,3 +132,9 @@ def test_older_opsets_match_onnxruntime(group):
 def test_compiled(group):
     for folder in GROUPS[group]:
         check(folder.name, compiled, *read_case(folder))
+
+
+@pytest.mark.parametrize("group", sorted(GROUPS.keys() - {"expanded"}))
+def test_on_vulkan(group, lavapipe):
+    for folder in GROUPS[group]:
+        check(folder.name, on_vulkan, *read_case(folder))

@@ -20,7 +20,8 @@ protected:
   }
 
   int run(const std::string &program, const std::string &arguments) {
-    std::string command = "cd '" + folder + "' && " + environment + " '" + program + "' " + arguments;
+    std::string command =
+        "cd '" + folder + "' && " + environment + " '" + program + "' " + arguments;
     // NOLINTNEXTLINE(bugprone-command-processor): the test writes the whole command.
     int status = system((command + " >out.txt 2>err.txt").c_str());
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
@@ -103,7 +104,7 @@ TEST_F(Programs, TinRunTimesAndProfiles) {
   ASSERT_EQ(run(TIN_RUN, affine + " --repeat 3 --threads=2 --profile"), 0);
   EXPECT_THAT(read("out.txt"), testing::ContainsRegex("% +[0-9.]+  shift +/Unsqueeze, /Add\n"
                                                       "set-up: [0-9.]+ ms, first run: [0-9.]+ ms\n"
-"runs: 3, threads: 2, median: [0-9.]+ ms"));
+                                                      "runs: 3, threads: 2, median: [0-9.]+ ms"));
 }
 
 TEST_F(Programs, TinRunExitsWithOneOnBadInput) {

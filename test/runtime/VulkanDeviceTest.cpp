@@ -88,8 +88,8 @@ TEST_F(VulkanDevice, EveryListedFeatureCanBeUsedAndSwitchedOff) {
 
 TEST_F(VulkanDevice, MissingFeaturesAreNamed) {
   options.disabled_features = "int8,subgroups";
-  Model model = load({scriptProgram({"other"}), scriptProgram({"int64", "subgroups", "teleport"})},
-                     &options);
+  Model model =
+      load({scriptProgram({"other"}), scriptProgram({"int64", "subgroups", "teleport"})}, &options);
   EXPECT_EQ(tin_model_device(model.get()), nullptr);
   EXPECT_THAT(outcomeOfSession(model),
               testing::MatchesRegex("5: no Vulkan device can run the model: 'llvmpipe.*' lacks "

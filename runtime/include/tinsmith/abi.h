@@ -28,8 +28,10 @@ enum {
 #define TIN_ABI_UNARY_MATH(X)                                                                      \
   X(exp)                                                                                           \
   X(log)                                                                                           \
-  X(log1p) X(expm1) X(erf) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(tanh)    \
-      X(asinh) X(acosh) X(atanh)
+  X(log1p)                                                                                         \
+  X(expm1)                                                                                         \
+  X(erf) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh)    \
+      X(atanh)
 #define TIN_ABI_BINARY_MATH(X) X(pow) X(fmod)
 
 typedef struct tin_abi_buffer {

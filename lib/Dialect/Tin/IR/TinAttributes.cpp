@@ -13,9 +13,11 @@ using namespace mlir;
 namespace tinsmith::tin {
 namespace {
 
-ParseResult parseList(AsmParser &parser, Shape &dims);
+constexpr int kDeepestNesting = 256;
 
-ParseResult parseFactor(AsmParser &parser, Dim &factor) {
+ParseResult parseList(AsmParser &parser, Shape &dims, int depth);
+
+ParseResult parseFactor(AsmParser &parser, Dim &factor, int depth) {
   APInt number;
   OptionalParseResult integer = parser.parseOptionalInteger(number);
   if (integer.has_value()) {
@@ -30,8 +32,10 @@ ParseResult parseFactor(AsmParser &parser, Dim &factor) {
     factor = Dim::symbol(name);
     return success();
   }
+  if (depth == kDeepestNesting)
+    return parser.emitError(start, "an extent may nest only ") << depth << " expressions";
   Shape operands;
-  if (parseList(parser, operands) || parser.parseRParen())
+  if (parseList(parser, operands, depth + 1) || parser.parseRParen())
     return failure();
   std::optional<Dim::Atom::Kind> kind = Dim::Atom::operationNamed(name);
   if (!kind || operands.size() < 2)
@@ -40,13 +44,13 @@ ParseResult parseFactor(AsmParser &parser, Dim &factor) {
   return success();
 }
 
-ParseResult parseSum(AsmParser &parser, Dim &sum) {
+ParseResult parseSum(AsmParser &parser, Dim &sum, int depth = 0) {
   int64_t sign = succeeded(parser.parseOptionalMinus()) ? -1 : 1;
   while (sign != 0) {
     Dim term = sign;
     do {
       Dim factor;
-      if (parseFactor(parser, factor))
+      if (parseFactor(parser, factor, depth))
         return failure();
       term *= factor;
     } while (succeeded(parser.parseOptionalStar()));
@@ -58,8 +62,9 @@ ParseResult parseSum(AsmParser &parser, Dim &sum) {
   return success();
 }
 
-ParseResult parseList(AsmParser &parser, Shape &dims) {
-  return parser.parseCommaSeparatedList([&] { return parseSum(parser, dims.emplace_back()); });
+ParseResult parseList(AsmParser &parser, Shape &dims, int depth) {
+  return parser.parseCommaSeparatedList(
+      [&] { return parseSum(parser, dims.emplace_back(), depth); });
 }
 
 } // namespace

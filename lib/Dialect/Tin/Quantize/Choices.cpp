@@ -38,17 +38,19 @@ llvm::Error Scheme::choose(StringRef name) {
       weightBits = known.weightBits;
       return llvm::Error::success();
     }
-  return llvm::createStringError("unknown scheme '" + name + "'; the schemes are: int8, " +
-                                 llvm::join(llvm::map_range(kSchemes, [](const NamedScheme &known) {
-                                              return StringRef(known.name);
-                                            }),
-                                            ", "));
+  return llvm::createStringError(
+      "unknown scheme '" + name + "'; the schemes are: int8, " +
+      llvm::join(
+          llvm::map_range(kSchemes, [](const NamedScheme &known) { return StringRef(known.name); }),
+          ", "));
 }
 
 StringRef Scheme::name() const {
-  return llvm::find_if(kSchemes, [&](const NamedScheme &known) {
-           return known.precision == precision && known.weightBits == weightBits;
-         })->name;
+  return llvm::find_if(kSchemes,
+                       [&](const NamedScheme &known) {
+                         return known.precision == precision && known.weightBits == weightBits;
+                       })
+      ->name;
 }
 
 llvm::Expected<llvm::BitVector> matchLayers(ArrayRef<Layer> layers,
@@ -85,7 +87,8 @@ llvm::Error Plan::checkTable(const RangeTable &table) const {
                  layer.inputChannels() == int64_t(means.size());
         }))
       return llvm::createStringError("the model has no layer '" + name + "' with " +
-                                     Twine(means.size()) + " inputs for the table's means" + kRemedy);
+                                     Twine(means.size()) + " inputs for the table's means" +
+                                     kRemedy);
   return llvm::Error::success();
 }
 

@@ -89,8 +89,7 @@ DenseSet<Value> downstream(func::FuncOp function, DenseSet<Value> found,
 }
 
 DenseSet<Value> varyingValues(func::FuncOp function) {
-  return downstream(function, {llvm::from_range, function.getArguments()},
-                    llvm::IsaPred<OpaqueOp>);
+  return downstream(function, {llvm::from_range, function.getArguments()}, llvm::IsaPred<OpaqueOp>);
 }
 
 } // namespace
@@ -139,7 +138,8 @@ std::vector<Layer> findLayers(func::FuncOp function) {
   std::vector<Layer> layers;
   Names names;
   for (Operation &op : function.front())
-    if (std::optional<Layer> layer = asLayer(&op); layer && varying.contains(layer->input().get())) {
+    if (std::optional<Layer> layer = asLayer(&op);
+        layer && varying.contains(layer->input().get())) {
       SmallVector<StringRef> nodes = layer->nodes();
       layer->name = names.claim(nodes.empty() ? layer->kind() : nodes.front());
       layers.push_back(std::move(*layer));

@@ -25,7 +25,8 @@ struct QuantizePass : impl::QuantizePassBase<QuantizePass> {
     if (llvm::Error error = chosen.choose(scheme))
       return error;
     RangeTable table;
-    if (llvm::Error error = ranges.empty() ? llvm::Error::success() : RangeTable::load(ranges).moveInto(table))
+    if (llvm::Error error =
+            ranges.empty() ? llvm::Error::success() : RangeTable::load(ranges).moveInto(table))
       return error;
     if (llvm::Error error = Equalizer(function).apply(table.factors))
       return error;

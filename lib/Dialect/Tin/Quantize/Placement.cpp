@@ -161,9 +161,9 @@ private:
     Site site{value, group->second, llvm::to_vector(found->second)};
     // Beside a matmul's weights its input is small, so a second copy costs little.
     bool isLarge = llvm::any_of(site.owners, [&](size_t i) { return plan.layers[i].isConv(); });
-    site.keepsFloats = !plan.scheme.everyOp &&
-                       (!isLarge || isa<BlockArgument>(value) || needsFloats(value.getDefiningOp()) ||
-                        llvm::any_of(value.getUsers(), needsFloats));
+    site.keepsFloats = !plan.scheme.everyOp && (!isLarge || isa<BlockArgument>(value) ||
+                                                needsFloats(value.getDefiningOp()) ||
+                                                llvm::any_of(value.getUsers(), needsFloats));
     plan.sitePositions[value] = plan.sites.size();
     plan.sites.push_back(std::move(site));
   }

@@ -35,8 +35,8 @@ std::optional<int64_t> axisAcross(Operation *op, int64_t axis, bool forwards) {
     if (!forwards)
       std::swap(from, to);
     for (size_t i = 0; i < to.size(); ++i)
-      if (to[i] == from[axis] && product(ArrayRef<Dim>(to).take_front(i)) ==
-                                     product(ArrayRef<Dim>(from).take_front(axis)))
+      if (to[i] == from[axis] &&
+          product(ArrayRef<Dim>(to).take_front(i)) == product(ArrayRef<Dim>(from).take_front(axis)))
         return i;
     return std::nullopt;
   }
@@ -105,8 +105,10 @@ private:
     }
     Operation *op = tensor.getDefiningOp();
     SmallVector<OpOperand *> carriers = op ? carriersOf(op) : SmallVector<OpOperand *>();
-    if (std::optional<int64_t> before = carriers.empty() ? std::nullopt : axisAcross(op, axis, false))
-      return llvm::all_of(carriers, [&](OpOperand *carrier) { return add(carrier->get(), before); });
+    if (std::optional<int64_t> before =
+            carriers.empty() ? std::nullopt : axisAcross(op, axis, false))
+      return llvm::all_of(carriers,
+                          [&](OpOperand *carrier) { return add(carrier->get(), before); });
     stream.products.push_back({{tensor, axis}, {}});
     llvm::append_range(stream.products.back().second, llvm::make_pointer_range(tensor.getUses()));
     return true;
@@ -165,8 +167,9 @@ void rescale(const Layer &layer, ArrayRef<float> inputFactors, ArrayRef<float> o
   OpBuilder builder(layer.result().getDefiningOp());
   GraphBuilder graph(builder, builder.getUnknownLoc());
   Value newWeight = graph.constant(weight);
-  layer.result().replaceAllUsesWith(layer.rebuild(
-      builder, layer.input().get(), newWeight, bias.empty() ? Value() : constantVector(graph, bias)));
+  layer.result().replaceAllUsesWith(
+      layer.rebuild(builder, layer.input().get(), newWeight,
+                    bias.empty() ? Value() : constantVector(graph, bias)));
 }
 
 } // namespace

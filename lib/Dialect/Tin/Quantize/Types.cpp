@@ -203,14 +203,13 @@ std::vector<float> leastWeightScales(ArrayRef<float> bias, double inputScale) {
 QuantizedArray quantizeBias(ArrayRef<float> bias, double inputScale, quant::QuantizedType weight) {
   Builder builder(weight.getContext());
   Array weightScales = parametersOf(weight, 0).first;
-  auto scales = llvm::map_to_vector(weightScales.values<float>(), [&](float scale) {
-    return double(float(inputScale * scale));
-  });
+  auto scales = llvm::map_to_vector(weightScales.values<float>(),
+                                    [&](float scale) { return double(float(inputScale * scale)); });
   Type storage = builder.getI32Type(), real = builder.getF32Type();
   Array values({int64_t(bias.size())}, storage);
   for (auto [i, value] : llvm::enumerate(bias))
-    values.mutableValues<int32_t>()[i] = int32_t(
-        std::clamp<double>(std::nearbyint(value / scales[i % scales.size()]), INT32_MIN, INT32_MAX));
+    values.mutableValues<int32_t>()[i] = int32_t(std::clamp<double>(
+        std::nearbyint(value / scales[i % scales.size()]), INT32_MIN, INT32_MAX));
   constexpr unsigned kSigned = quant::QuantizationFlags::Signed;
   if (isa<quant::UniformQuantizedType>(weight))
     return {values, quant::UniformQuantizedType::get(kSigned, storage, real, scales[0], 0,

@@ -32,7 +32,9 @@ struct Layer {
   /// Of the input and of the result. Neither this nor what follows applies to a table.
   int64_t channelAxis() const;
   int64_t groups() const;
-  int64_t inputChannels() const { return isConv() ? weight.shape()[1] * groups() : weight.shape()[0]; }
+  int64_t inputChannels() const {
+    return isConv() ? weight.shape()[1] * groups() : weight.shape()[0];
+  }
   int64_t outputChannels() const { return weight.shape()[isConv() ? 0 : 1]; }
   /// An estimate, where shapes are symbolic.
   double multiplications() const;

@@ -28,6 +28,7 @@ def QuantizePass : Pass<"quantize", "::mlir::func::FuncOp"> {
     Option<"signedActivations", "signed-activations", "bool", "false", "int8 instead of uint8">,
     Option<"unsignedWeights", "unsigned-weights", "bool", "false", "With zero points">,
     Option<"everyOp", "every-op", "bool", "false", "Quantizes between all ops">];
+  let dependentDialects = ["::mlir::quant::QuantDialect"];
 }
 
 def EqualizeWeightsPass : Pass<"equalize-weights", "::mlir::func::FuncOp"> {
