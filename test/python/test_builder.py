@@ -120,6 +120,6 @@ def test_a_dimension_must_come_from_an_input(module):
         tinsmith.compile(module)
 
 
-def test_an_extent_cannot_nest_without_end():
+def test_an_extent_cannot_nest_without_end(module):
     with pytest.raises(Error, match="a shape is a tuple of extents"):
-        tinsmith.load(dense_layer()).add_input("z", ("min(1, " * 100_000 + "n" + ")" * 100_000,))
+        module.add_input("z", ("min(1, " * 100_000 + "n" + ")" * 100_000,))

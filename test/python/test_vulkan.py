@@ -168,9 +168,10 @@ def test_the_cpu_runs_what_a_shader_cannot():
 
 def lookup():
     return model_of("""
-        g (int64[n] at) => (float[n] y) <float[3] table = {1, 2, 3}> {
+        g (int64[n] at) => (float[n] y) <float[3] table = {1, 2, 3}, int64 axis = {0}> {
             [lookup] found = Gather(table, at)
-            y = Softmax(found)
+            shares = Softmax(found)
+            y = CumSum(shares, axis)
         }""")
 
 
@@ -179,7 +180,7 @@ def test_the_cpu_runs_what_needs_a_missing_feature():
     assert devices_of(session) == ["cpu", "vulkan"]
     assert "int64" in session.info()["kernels"][0]["reason"]
     (y,) = session.run(None, {"at": np.array([0, -1])})
-    np.testing.assert_allclose(y, np.exp([1, 3]) / np.exp([1, 3]).sum(), rtol=1e-6)
+    np.testing.assert_allclose(y, np.exp([1, 3]).cumsum() / np.exp([1, 3]).sum(), rtol=1e-6)
 
 
 def test_an_index_out_of_range_names_its_node():
@@ -188,6 +189,19 @@ def test_an_index_out_of_range_names_its_node():
     with pytest.raises(tinsmith.Error, match=r"out of range.*lookup|lookup.*out of range"):
         session.run(None, {"at": np.array([0, 3])})
     assert session.run(None, {"at": np.array([2])})[0] == 1
+
+
+@pytest.mark.parametrize("length", [0, 1, 3])
+@pytest.mark.parametrize("tuned", [True, False])
+def test_a_thread_without_any_term_adds_the_identity(length, tuned):
+    graph = Graph(0)
+    x = graph.input(graph.normal(2, 5), [1])
+    kinds = {"ReduceProd": (np.prod, 1), "ReduceMin": (np.min, np.inf), "ReduceSum": (np.sum, 0)}
+    model = graph.model(*(graph.op(kind, x, graph.constant([1]), keepdims=0) for kind in kinds))
+    values = np.full((2, length), 2, np.float32)
+    results = open_session(model, tuned=tuned).run(None, {x: values})
+    expected = [reduce(values, 1, initial=identity) for reduce, identity in kinds.values()]
+    np.testing.assert_array_equal(results, expected)
 
 
 def test_long_reductions_are_split():

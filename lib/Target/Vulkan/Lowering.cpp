@@ -107,6 +107,19 @@ Value expand(Operation *op) {
   return arith::SelectOp::create(b, lanes, select.getTrueValue(), select.getFalseValue());
 }
 
+/// Upstream's conversion sets a loop's results only at the end of a round, so a loop that makes no
+/// round would leave them undefined.
+void initializeResults(spirv::LoopOp loop) {
+  OpBuilder builder(loop);
+  auto initial = loop.getEntryBlock()->getTerminator()->getOperands().drop_front();
+  for (spirv::StoreOp store : loop.getContinueBlock()->getOps<spirv::StoreOp>())
+    if (auto result = store.getPtr().getDefiningOp<spirv::VariableOp>();
+        result && !loop->isAncestor(result)) {
+      spirv::StoreOp::create(builder, loop.getLoc(), store.getPtr(), initial.front());
+      initial = initial.drop_front();
+    }
+}
+
 } // namespace
 
 void registerDialects(DialectRegistry &registry) {
@@ -165,6 +178,7 @@ LogicalResult Lowering::run(ShaderCode &shader) {
       [](Operation *op) { return !op->getName().stripDialect().starts_with("CL."); });
   if (failed(applyFullConversion(function, target, std::move(patterns))))
     return failure();
+  function.walk(initializeResults);
 
   noteTypes(shader);
   module.setVceTripleAttr(requiring(context, [&](StringRef feature) {

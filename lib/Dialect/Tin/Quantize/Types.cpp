@@ -1,6 +1,7 @@
 // Chooses upstream's quantized types for tensors, and spells such types as tin's operands.
 #include "tinsmith/Dialect/Tin/Quantize/Types.h"
 
+#include <cfloat>
 #include <cmath>
 
 using namespace mlir;
@@ -75,7 +76,7 @@ std::vector<Affine> fitWeight(ArrayRef<float> real, const Sharing &sharing,
   sharing.forEach([&](int64_t i, int64_t s) {
     ranges[s] = {std::min(ranges[s].min, real[i]), std::max(ranges[s].max, real[i])};
   });
-  std::vector<float> least(ranges.size(), kLeastScale);
+  std::vector<float> least(ranges.size(), leastScales.empty() ? kLeastScale : FLT_MIN);
   for (auto [i, bound] : llvm::enumerate(leastScales))
     least[i % least.size()] = std::max(least[i % least.size()], bound);
   auto fit = [&](float share) {
@@ -194,9 +195,11 @@ QuantizedArray quantizeWeight(Array &weight, const WeightFormat &format,
 }
 
 std::vector<float> leastWeightScales(ArrayRef<float> bias, double inputScale) {
+  // Beside a huge input scale, a fixed bound would round the bias of a channel of zeros away.
+  double least = std::min<double>(kLeastScale, double(kLeastScale) * kLeastScale / inputScale);
   std::vector<float> scales;
   for (float value : bias)
-    scales.push_back(float(std::min(std::abs(value) / inputScale * 0x1p-30, 0x1p100)));
+    scales.push_back(float(std::clamp(std::abs(value) / inputScale * 0x1p-30, least, 0x1p100)));
   return scales;
 }
 

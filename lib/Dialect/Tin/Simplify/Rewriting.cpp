@@ -35,6 +35,33 @@ SmallVector<Operation *> replacedOps(Operation *op, Value kept) {
   return dead.takeVector();
 }
 
+/// A new op that has an old one of its kind takes only that one's node names, so that a layer's
+/// name does not spread over all that is rebuilt around it. The other names go to the last new op,
+/// and to those of a new kind. `replaced` is in reverse order.
+void handDownNames(ArrayRef<Operation *> replaced, ArrayRef<Operation *> built) {
+  auto named = llvm::filter_to_vector(llvm::reverse(replaced), [&](Operation *old) {
+    return old == replaced.front() || !isConstantView(old);
+  });
+  DenseMap<Operation *, Operation *> heirs;
+  DenseSet<Operation *> hasTwin;
+  for (Operation *made : built)
+    for (Operation *old : named)
+      if (old->getName() == made->getName() && !isConstantView(made) &&
+          heirs.try_emplace(old, made).second) {
+        hasTwin.insert(made);
+        break;
+      }
+  for (Operation *made : built) {
+    SmallVector<Location> names;
+    for (Operation *old : named)
+      if (Operation *heir = heirs.lookup(old);
+          heir ? heir == made : made == built.back() || !hasTwin.contains(made))
+        names.push_back(old->getLoc());
+    if (!names.empty())
+      made->setLoc(FusedLoc::get(made->getContext(), names));
+  }
+}
+
 class RulePattern : public RewritePattern {
 public:
   RulePattern(MLIRContext *context, Operation *root, ArrayRef<Rule> rules)
@@ -72,15 +99,10 @@ private:
     if (!replacement)
       return false;
     SmallVector<Operation *> replaced = replacedOps(op, replacement);
-    SmallVector<Location> names;
-    for (Operation *old : llvm::reverse(replaced))
-      if (old == op || !isConstantView(old))
-        names.push_back(old->getLoc());
-    Location location = rewriter.getFusedLoc(names);
-    for (Operation *made : llvm::reverse(built)) {
-      made->setLoc(location);
+    std::ranges::reverse(built);
+    handDownNames(replaced, built);
+    for (Operation *made : built)
       rewriter.getListener()->notifyOperationInserted(made, {});
-    }
     // They go at once, so that the next rule counts users rightly.
     rewriter.replaceAllUsesWith(op->getResult(0), replacement);
     for (Operation *old : replaced)
