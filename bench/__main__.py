@@ -16,14 +16,14 @@ from bench.results import TINSMITH, Result
 from bench.runner import Settings, benchmark
 
 
-def _count(text: str) -> int:
+def count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
     return int(text)
 
 
-def _counts(text: str) -> list[int]:
-    return sorted(set(map(_count, text.split(","))))
+def counts(text: str) -> list[int]:
+    return sorted(set(map(count, text.split(","))))
 
 
 def seconds(text: str) -> float:
@@ -42,8 +42,8 @@ def _parser() -> argparse.ArgumentParser:
         metavar="A,B",
         help=f"ONNX files, or names from the set (default: {', '.join(MODELS)})",
     )
-    add("--threads", type=_counts, default="1,2", metavar="N,M", help="default: %(default)s")
-    add("--rounds", type=_count, default=7, help="blocks per engine (default: %(default)s)")
+    add("--threads", type=counts, default="1,2", metavar="N,M", help="default: %(default)s")
+    add("--rounds", type=count, default=7, help="blocks per engine (default: %(default)s)")
     add("--seconds", type=seconds, default=0.25, help="a block's length (default: %(default)s)")
     add("--cpu", default="native", help="the CPU that Tinsmith compiles for (default: native)")
     add("--int8", action="store_true", help="quantize, and time beside the peer's int8 and our f32")

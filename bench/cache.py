@@ -1,5 +1,6 @@
 """Downloads or exports each model once, and keeps it in the user's cache folder."""
 
+import hashlib
 import os
 import shutil
 import subprocess
@@ -9,9 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download
+from tinsmith._samples import Feed
 
 from bench.errors import BenchError
-from bench.models import Model, Published
+from bench.models import Exported, Model, Published
 
 EXPORT_PACKAGES = (
     "python=3.12",
@@ -41,20 +43,48 @@ def model_path(model: Model, export_python: Path | None = None) -> Path:
         if isinstance(source, Published):
             _download(source, partial)
         else:
-            python = export_python or _export_environment()
-            script = Path(__file__).with_name("export.py")
             _run(
                 f"exporting {source.name}",
-                [python, script, source.library, source.name, partial],
+                [*_export_script(source, export_python), "--output", partial],
             )
         partial.replace(path)
     return path
 
 
-def simplifier_packages() -> Path:
-    """A folder with onnxsim and onnxslim, apart from the environment, whose versions are pinned."""
+def half_precision_error(model: Model, inputs: Path, export_python: Path | None = None) -> float:
+    """PyTorch's relative error in f16, on the array in the file `inputs`. 0 if it is unknown."""
+    if not isinstance(model.source, Exported):
+        return 0
+    path = cache_folder() / f"{model.name}-{hashlib.sha256(inputs.read_bytes()).hexdigest()[:12]}"
+    if not path.exists():
+        script = _export_script(model.source, export_python)
+        path.write_text(_run(f"running {model.name} in f16", [*script, "--half-error", inputs]))
+    return float(path.read_text())
+
+
+def converted_for_ncnn(model: Path, feed: Feed) -> tuple[Path, Path]:
+    """The graph and the weights, as pnnx writes them for these inputs."""
+    folder = cache_folder() / "ncnn"
+    folder.mkdir(exist_ok=True)
+    stem = f"{model.stem.replace('-', '_')}_{model.stat().st_mtime_ns}"
+    weights, graph = (folder / f"{stem}.{suffix}" for suffix in ("bin", "param"))
+    if not graph.exists():
+        shapes = ",".join(
+            f"[{','.join(map(str, x.shape))}]{x.dtype.kind}{8 * x.itemsize}" for x in feed.values()
+        )
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            (link := Path(scratch, "model.onnx")).symlink_to(model)
+            pnnx = peer_packages() / "pnnx" / "pnnx"
+            _run(f"converting {model.stem} for ncnn", [pnnx, link, f"inputshape={shapes}"])
+            link.with_suffix(".ncnn.bin").replace(weights)
+            link.with_suffix(".ncnn.param").replace(graph)
+    return graph, weights
+
+
+def peer_packages() -> Path:
+    """A folder with the other tools, apart from the environment, whose versions are pinned."""
     requirements = Path(__file__).parents[1] / "requirements-bench.txt"
-    folder = cache_folder() / "simplifiers"
+    folder = cache_folder() / "peers"
     stamp = folder / requirements.name
     if not stamp.exists() or stamp.read_text() != requirements.read_text():
         shutil.rmtree(folder, ignore_errors=True)
@@ -70,6 +100,12 @@ def _download(source: Published, destination: Path) -> None:
         shutil.copyfile(hf_hub_download(source.repository, source.filename), destination)
     except OSError as error:
         raise BenchError(f"downloading {source.repository} failed: {error}") from error
+
+
+def _export_script(source: Exported, python: Path | None) -> list[str | Path]:
+    script = Path(__file__).with_name("export.py")
+    batch = f"--batch={source.batch}"
+    return [python or _export_environment(), script, source.library, source.name, batch]
 
 
 def _export_environment() -> Path:
@@ -92,7 +128,7 @@ def _export_environment() -> Path:
     return prefix / "bin" / "python"
 
 
-def _run(activity: str, command: Sequence[str | Path]) -> None:
+def _run(activity: str, command: Sequence[str | Path]) -> str:
     print(activity[0].upper() + activity[1:], file=sys.stderr)
     try:
         result = subprocess.run(command, capture_output=True, text=True)
@@ -101,3 +137,4 @@ def _run(activity: str, command: Sequence[str | Path]) -> None:
     if result.returncode != 0:
         reason = result.stderr.strip().rpartition("\n")[2] or f"status {result.returncode}"
         raise BenchError(f"{activity} failed: {reason}")
+    return result.stdout

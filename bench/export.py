@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 IMAGE_SHAPE = (3, 224, 224)
@@ -52,15 +53,32 @@ def fit_batch_norms(model: Any) -> None:
 LOADERS = {"timm": from_timm, "transformers": from_transformers, "torchvision": from_torchvision}
 
 
+def half_precision_error(model: Any, images: Any) -> float:
+    def logits(dtype: Any) -> Any:
+        with torch.no_grad():
+            result = model.to(dtype)(images.to(dtype))
+        return getattr(result, "logits", result).double()
+
+    exact = logits(torch.float32)
+    return float((logits(torch.float16) - exact).norm() / exact.norm())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("library", choices=LOADERS)
     parser.add_argument("name")
-    parser.add_argument("output", type=Path)
+    parser.add_argument("--batch", type=int, default=1)
+    task = parser.add_mutually_exclusive_group(required=True)
+    task.add_argument("--output", type=Path)
+    task.add_argument("--half-error", type=Path, help="print the error in f16 on this .npy file")
     args = parser.parse_args()
+    model = LOADERS[args.library](args.name).eval()
+    if args.half_error:
+        print(half_precision_error(model, torch.from_numpy(np.load(args.half_error))))
+        return
     torch.onnx.export(
-        LOADERS[args.library](args.name).eval(),
-        (torch.zeros(1, *IMAGE_SHAPE),),
+        model,
+        (torch.zeros(args.batch, *IMAGE_SHAPE),),
         args.output,
         input_names=["input"],
         output_names=["logits"],

@@ -23,6 +23,7 @@ class Exported:
 
     library: str
     name: str
+    batch: int = 1
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ class Outcome:
 
 def load_simplifiers() -> dict[str, Simplifier]:
     """Each with its default settings, which keep the model's opset."""
-    sys.path.append(str(cache.simplifier_packages()))
+    sys.path.append(str(cache.peer_packages()))
     import onnxsim
     import onnxslim
 

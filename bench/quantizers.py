@@ -77,7 +77,9 @@ def _prepare(model: Path, output: Path) -> None:
     proto = onnx.load(model)
     if max(one.version for one in proto.opset_import if not one.domain) < OLDEST_OPSET:
         proto = onnx.version_converter.convert_version(proto, OLDEST_OPSET)
-    quantization.quant_pre_process(proto, output, skip_symbolic_shape=True)
+    # Given a ModelProto, it would refer to a data file that it has already removed.
+    onnx.save(proto, source := output.with_name("source.onnx"))
+    quantization.quant_pre_process(source, output, skip_symbolic_shape=True)
 
 
 def static(model: Path, output: Path, feeds: Feeds, form: str = "QDQ", **options: Any) -> Path:

@@ -1,0 +1,1 @@
+"""The GPU benchmark: a kit that is packed beside the compiler, and runs without it."""

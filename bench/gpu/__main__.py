@@ -1,0 +1,132 @@
+"""Checks the Vulkan target on the benchmark set, and times it beside ncnn and PyTorch."""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import tinsmith
+from tinsmith import _reports
+from tinsmith import _samples as inputs
+from tinsmith.compiler import MATRICES
+
+from bench import accuracy, cache
+from bench.__main__ import counts
+from bench.errors import BenchError
+from bench.gpu.kit import Case
+from bench.models import MODELS, Exported, Model, parse_models
+from bench.peers import load_oracle
+
+HALF_BOUND = 1e-2
+# Seeded weights amplify rounding, so the bound rises to this many times PyTorch's error in f16.
+HALF_ERROR_RATIO = 2
+
+
+def at_batch(model: Model, batch: int) -> Model:
+    if isinstance(model.source, Exported) and batch != 1:
+        return Model(f"{model.name}-batch{batch}", replace(model.source, batch=batch))
+    return model
+
+
+def generate(model: Model, path: Path, batch: int) -> inputs.Feed:
+    signature = _reports.summarize(tinsmith.load(path))["inputs"]
+    first = signature[0]["shape"][0]
+    if not isinstance(first, str) and first != batch:
+        raise BenchError(f"its batch is fixed at {first}; pass --batches {first}")
+    return inputs.generate(signature, {**model.timed_at, str(first): batch})
+
+
+def pack(model: Model, batch: int, kit: Path, args: argparse.Namespace) -> Case:
+    batched = at_batch(model, batch)
+    path = cache.model_path(batched, args.export_python)
+    feed = generate(model, path, batch)
+    module = tinsmith.load(path, shapes={name: x.shape for name, x in feed.items()})
+    (folder := kit / f"{model.name}-{batch}").mkdir()
+    for number, array in enumerate(feed.values()):
+        np.save(folder / f"input{number}.npy", array)
+    np.save(folder / "expected.npy", load_oracle(path)(feed)[0])
+    tinsmith.compile(module, cpu="x86-64-v3").save(folder / "cpu.tin")
+    for precision in ("f32", "f16"):
+        artifact = tinsmith.compile(
+            module,
+            "vulkan",
+            cpu="x86-64-v3",
+            precision=precision,
+            cooperative_matrices=args.cooperative_matrices.split(","),
+        )
+        if moved := [kernel for kernel in artifact.info()["kernels"] if "reason" in kernel]:
+            raise BenchError(f"{moved[0]['name']} is not on the device, as {moved[0]['reason']}")
+        artifact.save(folder / f"{precision}.tin")
+
+    try:
+        single = cache.model_path(model, args.export_python)
+        for file in cache.converted_for_ncnn(single, {name: x[:1] for name, x in feed.items()}):
+            shutil.copyfile(file, folder / f"ncnn{file.suffix}")
+    except (BenchError, OSError) as error:
+        print(f"{model.name} is left out for ncnn: {error}", file=sys.stderr)
+    peer_error = cache.half_precision_error(batched, folder / "input0.npy", args.export_python)
+    return Case(
+        model=model.name,
+        batch=batch,
+        folder=folder.name,
+        inputs=list(feed),
+        output=next(iter(module.outputs)),
+        bounds={"f32": accuracy.ERROR_BOUND, "f16": max(HALF_BOUND, HALF_ERROR_RATIO * peer_error)},
+    )
+
+
+def pack_all(kit: Path, args: argparse.Namespace) -> None:
+    cases = []
+    for batch in args.batches:
+        for model in args.models:
+            print(f"Packing {model.name} at batch {batch}", file=sys.stderr)
+            try:
+                cases.append(pack(model, batch, kit, args))
+            except (BenchError, tinsmith.Error) as error:
+                sys.exit(f"error: {model.name}: {error}")
+    (kit / "cases.json").write_text(json.dumps(cases, indent=2))
+    shutil.copy(Path(sys.executable).with_name("tin-run"), kit)
+    shutil.copyfile(Path(__file__).with_name("kit.py"), kit / "run.py")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m bench.gpu",
+        description=__doc__,
+        epilog="Other options go to the kit's run.py: --device, --rounds and --seconds.",
+    )
+    add = parser.add_argument
+    add("--models", type=parse_models, default=list(MODELS.values()), metavar="A,B")
+    add("--batches", type=counts, default="1,32", metavar="N,M", help="default: %(default)s")
+    add("--cooperative-matrices", default=",".join(MATRICES), help="default: %(default)s")
+    add("--pack", type=Path, metavar="DIR", help="only write the kit, into this new folder")
+    add("--export-python", type=Path, metavar="PYTHON", help="as for python -m bench")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    args, for_the_kit = parser.parse_known_args(argv)
+    if args.pack:
+        if for_the_kit or args.pack.exists():
+            parser.error("--pack takes a folder that does not exist yet, and no option of run.py")
+        args.pack.mkdir(parents=True)
+        pack_all(args.pack, args)
+        print(f"Copy {args.pack} to the GPU's machine, and there run: python3 run.py")
+        return 0
+    environment = os.environ | {"PYTHONPATH": str(cache.peer_packages())}
+    with tempfile.TemporaryDirectory() as kit:
+        pack_all(Path(kit), args)
+        command = [sys.executable, Path(kit, "run.py"), *for_the_kit]
+        return subprocess.run(command, env=environment).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())
