@@ -124,7 +124,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     environment = os.environ | {"PYTHONPATH": str(cache.peer_packages())}
     with tempfile.TemporaryDirectory() as kit:
         pack_all(Path(kit), args)
-        command = [sys.executable, Path(kit, "run.py"), *for_the_kit]
+        command = [sys.executable, str(Path(kit, "run.py")), *for_the_kit]
         return subprocess.run(command, env=environment).returncode
 
 

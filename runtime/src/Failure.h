@@ -7,7 +7,7 @@
 
 namespace tinsmith::format {
 struct Kernel;
-}
+} // namespace tinsmith::format
 
 namespace tinsmith::runtime {
 

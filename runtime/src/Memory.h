@@ -97,7 +97,7 @@ public:
     if (elements > 0 && !storage.reserve(from, bytes, purpose))
       return false;
     for (; count < elements; ++count)
-      new (begin() + count) T();
+      new (static_cast<void *>(begin() + count)) T();
     return true;
   }
   void swap(Array &other) noexcept {

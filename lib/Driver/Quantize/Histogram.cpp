@@ -113,9 +113,10 @@ Range Histogram::choose(Method method, double percentile, Range seen) const {
     double least = (this->*cost)(best, occupied);
     for (int Span::*side : {&Span::end, &Span::first, &Span::end}) {
       double reach = occupied.*side - 0.5 * kBins;
-      for (int i = 0; i < kCandidates && reach != 0; ++i, reach *= kCandidateRatio) {
+      for (int i = 0; i < kCandidates && reach != 0; ++i) {
         Span span = best;
         span.*side = kBins / 2 + int(reach);
+        reach *= kCandidateRatio;
         if (double value = (this->*cost)(span, occupied); value < least)
           std::tie(least, best) = std::pair(value, span);
       }

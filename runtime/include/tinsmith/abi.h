@@ -25,13 +25,11 @@ enum {
 };
 
 /* The scalar functions that the host lends, in the order of its tables. */
-#define TIN_ABI_UNARY_MATH(X)                                                                      \
-  X(exp)                                                                                           \
-  X(log)                                                                                           \
-  X(log1p)                                                                                         \
-  X(expm1)                                                                                         \
-  X(erf) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh)    \
-      X(atanh)
+/* clang-format off */
+#define TIN_ABI_UNARY_MATH(X) \
+  X(exp) X(log) X(log1p) X(expm1) X(erf) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) \
+  X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh)
+/* clang-format on */
 #define TIN_ABI_BINARY_MATH(X) X(pow) X(fmod)
 
 typedef struct tin_abi_buffer {

@@ -1,7 +1,7 @@
 // Reads ONNX files and their external data, and says what a file is where it is no model.
 #include "tinsmith/Conversion/ONNX/ModelFile.h"
 
-#include "tinsmith/Conversion/ONNX/Refusal.h"
+#include "tinsmith/Conversion/Refusal.h"
 
 #include "onnx/defs/parser.h"
 #include "llvm/ADT/StringExtras.h"

@@ -1,7 +1,7 @@
 // Converts ONNX's element types and tensors.
 #include "tinsmith/Conversion/ONNX/Tensors.h"
 
-#include "tinsmith/Conversion/ONNX/Refusal.h"
+#include "tinsmith/Conversion/Refusal.h"
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
 
 #include <cstring>

@@ -3,7 +3,7 @@
 
 #include "Schemas.h"
 
-#include "tinsmith/Conversion/ONNX/Refusal.h"
+#include "tinsmith/Conversion/Refusal.h"
 #include "tinsmith/Dialect/Tin/IR/Array.h"
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
 

@@ -117,7 +117,7 @@ Tensor writeDynamic(Writer &w, QuantizeOp op) {
   Type types[] = {op.getType(), tensorType({}, elementTypeOf(match->scale)),
                   tensorType({}, elementTypeOf(op))};
   Tensors results = w.addWithResults("DynamicQuantizeLinear", w.full(op.getInput()), types, {});
-  for (auto [parameter, result] :
+  for (const auto &[parameter, result] :
        {std::pair(match->scale, results[1]), {match->zero, results[2]}}) {
     w.define(parameter, result);
     for (Operation *user : parameter.getUsers())

@@ -1,8 +1,8 @@
 // Looks nodes up in ONNX's schemas.
 #include "Schemas.h"
 
-#include "tinsmith/Conversion/ONNX/Refusal.h"
 #include "tinsmith/Conversion/ONNX/Tensors.h"
+#include "tinsmith/Conversion/Refusal.h"
 
 #include "onnx/defs/schema.h"
 

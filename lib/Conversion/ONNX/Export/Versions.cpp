@@ -4,8 +4,8 @@
 #include "Contents.h"
 
 #include "tinsmith/Conversion/ONNX/Import.h"
-#include "tinsmith/Conversion/ONNX/Refusal.h"
 #include "tinsmith/Conversion/ONNX/Tensors.h"
+#include "tinsmith/Conversion/Refusal.h"
 
 #include "onnx/defs/attr_proto_util.h"
 #include "onnx/version_converter/convert.h"

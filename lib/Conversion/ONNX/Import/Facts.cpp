@@ -1,7 +1,7 @@
 // Records relations between dimensions, and simplifies expressions with them.
 #include "Facts.h"
 
-#include "tinsmith/Conversion/ONNX/Refusal.h"
+#include "tinsmith/Conversion/Refusal.h"
 
 using namespace mlir;
 

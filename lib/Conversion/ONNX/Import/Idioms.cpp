@@ -108,7 +108,7 @@ Window slidingWindow(Node &n, ArrayRef<int64_t> kernel) {
   if (!n.getString("auto_pad").starts_with("SAME"))
     return window;
   for (size_t i = 0; i < window.size(); ++i) {
-    Dim extent = input[window.axis(i)];
+    const Dim &extent = input[window.axis(i)];
     Dim reach = (ceilDiv(extent, window.strides[i]) - 1) * window.strides[i] + window.span(i);
     splitPadding(window, i, n.facts.max(reach - extent, 0),
                  n.getString("auto_pad") == "SAME_UPPER");

@@ -1,7 +1,7 @@
 // The structure of a model: which nodes matter, and in what order.
 #include "Model.h"
 
-#include "tinsmith/Conversion/ONNX/Refusal.h"
+#include "tinsmith/Conversion/Refusal.h"
 
 #include "onnx/defs/schema.h"
 #include "llvm/ADT/StringSet.h"

@@ -3,7 +3,7 @@
 
 #include "Facts.h"
 
-#include "tinsmith/Conversion/ONNX/Refusal.h"
+#include "tinsmith/Conversion/Refusal.h"
 #include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
 
 namespace onnx {

@@ -11,7 +11,8 @@ Value pool(Node &n, ReduceKind kind, Value x) {
   Window window = slidingWindow(n, n.getInts("kernel_shape"));
   Shape input = shapeOf(x), shape = window.resultShape(input, input[1]);
   for (size_t i = 0; i < window.size(); ++i) {
-    Dim extent = input[window.axis(i)], &count = shape[window.axis(i)];
+    const Dim &extent = input[window.axis(i)];
+    Dim &count = shape[window.axis(i)];
     if (n.getInt("ceil_mode") && !n.getString("auto_pad").starts_with("SAME")) {
       // The extra window is dropped if it would start beyond the input.
       Dim rounded = window.count(i, extent + window.strides[i] - 1);

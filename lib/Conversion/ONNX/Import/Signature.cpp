@@ -1,7 +1,7 @@
 // Works out the types of a model's inputs, and checks the shapes and values that fix them.
 #include "Signature.h"
 
-#include "tinsmith/Conversion/ONNX/Refusal.h"
+#include "tinsmith/Conversion/Refusal.h"
 
 #include "llvm/ADT/StringExtras.h"
 

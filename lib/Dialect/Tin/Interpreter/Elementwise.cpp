@@ -126,7 +126,7 @@ bool evaluateOnIntegers(Step &step) {
   else if (isa<WidenOp>(op))
     binary(std::minus());
   else if (auto lookup = dyn_cast<LookupOp>(op))
-    apply<Integer>(step, [&](Integer x) { return lookup.getTable()[uint8_t(x)]; });
+    apply<Integer>(step, [&](Integer x) { return Integer(lookup.getTable()[uint8_t(x)]); });
   else if (isa<ModOp>(op))
     binary([](Integer x, Integer y) { return y == 0 ? 0 : (x % y + y) % y; });
   else

@@ -114,6 +114,7 @@ llvm::Expected<std::vector<Plan::Choice>> Plan::choose(const RangeTable &table,
     return {Precision::Static, ""};
   };
   std::vector<Choice> choices;
+  choices.reserve(layers.size());
   for (size_t i = 0; i < layers.size(); ++i)
     choices.push_back(choiceFor(i));
   return choices;

@@ -60,7 +60,7 @@ Expected<Image> linkImage(ArrayRef<std::string> objects) {
   if (std::error_code error = sys::fs::createUniqueDirectory("tinsmith", folder))
     return createStringError("cannot make a temporary folder (" + error.message() +
                              "); set TMPDIR to a writable one");
-  scope_exit cleanUp([&] { (void)sys::fs::remove_directories(folder); });
+  scope_exit cleanUp([&] { std::ignore = sys::fs::remove_directories(folder); });
 
   std::string script = (folder + "/image.ld").str(), output = (folder + "/image.so").str();
   std::vector<std::string> arguments{

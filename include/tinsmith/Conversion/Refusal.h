@@ -1,4 +1,4 @@
-// How the ONNX code says no. ONNX's own library throws too, so the entry points catch both.
+// How conversions say no. ONNX's own library throws too, so the entry points catch both.
 #pragma once
 
 #include "tinsmith/Dialect/Tin/IR/Dim.h"
