@@ -71,20 +71,23 @@ Value dotProduct(ImplicitLocOpBuilder &b, StringRef name, int64_t width, ValueRa
                    {x[0], left, right});
 }
 
-/// The even and the odd bytes, each extended to 16 bits.
-std::pair<Value, Value> splitBytes(ImplicitLocOpBuilder &b, Value words, bool isSigned) {
+} // namespace
+
+Value alternateBytes(ImplicitLocOpBuilder &b, Value words, bool odd, bool isSigned) {
   Value halves = inElementsOf(b, 16, words);
   Value eight = arith::ConstantOp::create(
       b, DenseElementsAttr::get(cast<VectorType>(halves.getType()), int16_t(8)));
-  auto upperBytes = [&](Value x) {
-    x = isSigned ? Value(arith::ShRSIOp::create(b, x, eight)) : arith::ShRUIOp::create(b, x, eight);
-    return inElementsOf(b, 32, x);
-  };
-  Value even = upperBytes(arith::ShLIOp::create(b, halves, eight));
-  return {even, upperBytes(halves)};
+  if (!odd)
+    halves = arith::ShLIOp::create(b, halves, eight);
+  halves = isSigned ? Value(arith::ShRSIOp::create(b, halves, eight))
+                    : arith::ShRUIOp::create(b, halves, eight);
+  return inElementsOf(b, 32, halves);
 }
 
-} // namespace
+Value addHalves(ImplicitLocOpBuilder &b, Value x, Value y) {
+  Value left = inElementsOf(b, 16, x), right = inElementsOf(b, 16, y);
+  return inElementsOf(b, 32, arith::AddIOp::create(b, left, right));
+}
 
 Value addHalfProducts(ImplicitLocOpBuilder &b, const Target &target, Value sums, Value x, Value y) {
   return inPieces(
@@ -106,10 +109,11 @@ Value addByteProducts(ImplicitLocOpBuilder &b, const Target &target, Value sums,
     return inPieces(b, {sums, unsignedBytes, signedBytes}, kNarrowestWords, widestWords(target),
                     [&](ValueRange x) { return dotProduct(b, "vpdpbusd", 8, x); });
   // vpmaddubsw would be quicker, but its 16-bit sums saturate. A tile shares these splits.
-  auto [leftEven, leftOdd] = splitBytes(b, unsignedBytes, /*isSigned=*/false);
-  auto [rightEven, rightOdd] = splitBytes(b, signedBytes, /*isSigned=*/true);
-  return addHalfProducts(b, target, addHalfProducts(b, target, sums, leftEven, rightEven), leftOdd,
-                         rightOdd);
+  for (bool odd : {false, true}) {
+    Value left = alternateBytes(b, unsignedBytes, odd, /*isSigned=*/false);
+    sums = addHalfProducts(b, target, sums, left, alternateBytes(b, signedBytes, odd, true));
+  }
+  return sums;
 }
 
 Value permuteBytes(ImplicitLocOpBuilder &b, ArrayRef<int8_t> table, Value indices) {

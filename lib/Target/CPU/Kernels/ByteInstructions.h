@@ -18,4 +18,11 @@ mlir::Value addByteProducts(mlir::ImplicitLocOpBuilder &b, const Target &target,
 mlir::Value permuteBytes(mlir::ImplicitLocOpBuilder &b, llvm::ArrayRef<int8_t> table,
                          mlir::Value indices);
 
+/// The even or the odd bytes of a vector of words, each extended to 16 bits.
+mlir::Value alternateBytes(mlir::ImplicitLocOpBuilder &b, mlir::Value words, bool odd,
+                           bool isSigned);
+
+/// Adds two vectors of words, as pairs of 16-bit halves.
+mlir::Value addHalves(mlir::ImplicitLocOpBuilder &b, mlir::Value x, mlir::Value y);
+
 } // namespace tinsmith::cpu

@@ -9,6 +9,7 @@
 #include "Generators.h"
 #include "Panels.h"
 #include "Tiling.h"
+#include "WideRows.h"
 
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 
@@ -38,8 +39,8 @@ public:
 
   bool tryEmit() {
     Dim item = indexVariable("item", problem.batch), k = indexVariable("k", problem.depth);
-    Shape index =
-        problem.lhsIndex(item, indexVariable("row", problem.rows), indexVariables(problem.taps), k);
+    Shape taps = indexVariables(problem.taps);
+    Shape index = problem.lhsIndex(item, indexVariable("row", problem.rows), taps, k);
     auto address = emitter.addressOf(problem.lhs, index);
     std::optional<Dim> stride = address ? strideAlong(address->position, k) : std::nullopt;
     if (!stride)
@@ -51,8 +52,14 @@ public:
         return false;
       preparePadding(*length.constant());
     }
-    tiling = chooseTiling(problem, builder.target, !panels.arePackedAhead());
+    bool widensRows = problem.isInteger() && !builder.target.hasByteProducts() && lhsStride == 1 &&
+                      panels.arePackedAhead() && !problem.needsRowSums();
+    tiling = chooseTiling(problem, builder.target, !panels.arePackedAhead(), widensRows);
     panels.setWidth(tiling.vectors);
+    if (widensRows)
+      wide.emplace(builder, problem, tiling.rows * tiling.tilesPerBlock,
+                   !taps.empty() && paddedAxes.empty() && mod(problem.depth, 4) == 0 &&
+                       strideAlong(address->position, taps.back()) == problem.depth);
     emitBlocks();
     return true;
   }
@@ -80,6 +87,10 @@ private:
                    (estimate(problem.steps()) / 2 + 2);
     builder.parallelFor(product(units), cost, [&](const Dim &unit) {
       Shape at = delinearize(unit, units);
+      if (wide)
+        wide->fill(floorDiv(unit, units[2]), at[1] * blockRows,
+                   min((at[1] + 1) * blockRows, problem.rows),
+                   [&](const Dim &row, ArrayRef<Dim> tap) { return rowPointer(at[0], row, tap); });
       Dim whole = floorDiv(problem.columns, width), rest = problem.columns - whole * width;
       int64_t restVectors = llvm::divideCeil(rest.constant().value_or(width), lanes.count);
       auto lastPanel = [&] {
@@ -144,9 +155,13 @@ private:
       if (!problem.isInteger())
         continue;
       Value zeroPoint = loops.splat(lhsZeroPoint(panel, row), lanes);
-      for (int64_t vector = 0; vector < panel.vectors; ++vector)
-        mine[vector] =
-            m.sub(mine[vector], m.mul(zeroPoint, panels.load(panel, problem.steps(), vector)));
+      for (int64_t vector = 0; vector < panel.vectors; ++vector) {
+        Value &sum = mine[vector];
+        sum = m.sub(sum, m.mul(zeroPoint, panels.load(panel, problem.steps(), vector)));
+        if (wide)
+          sum = m.sub(m.sub(sum, panels.load(panel, problem.steps() + 1, vector)),
+                      wide->pairProducts(row));
+      }
       if (problem.needsRowSums()) {
         Value terms = arith::TruncIOp::create(builder.b, panels.word,
                                               loops.value(-product(problem.taps) * problem.depth));
@@ -168,24 +183,8 @@ private:
   void emitTile(const Panel &panel, ArrayRef<Dim> rows, const Dim &placeInBlock) {
     bool startsFromBias = problem.bias && panel.columns.isConstant();
     Values sums = startSums(panel, rows, startsFromBias);
-
-    // With very few channels, a loop over the last axis of taps would cost more than its body.
-    Shape looped = problem.taps;
-    int64_t unrolledTaps = 1;
-    if (!looped.empty() &&
-        provablyAtMost(looped.back() * problem.wordsPerTap(), kLongestUnrolledSum))
-      unrolledTaps = *std::exchange(looped.back(), 1).constant();
-    sums = loops.nest(looped, sums, [&](ArrayRef<Dim> outer, ValueRange carried) {
-      Values totals(carried);
-      Shape tap(outer);
-      for (int64_t i = 0; i < unrolledTaps; ++i) {
-        totals = emitTap(panel, rows, tap, placeInBlock, totals);
-        if (!tap.empty())
-          tap.back() += 1;
-      }
-      return totals;
-    });
-
+    sums = wide ? addWideSteps(panel, rows, placeInBlock, sums)
+                : addTaps(panel, rows, placeInBlock, sums);
     for (auto [position, row] : llvm::enumerate(rows))
       panels.forEachVector(panel, [&](int64_t vector, const Dim &column, const Lanes &active) {
         ArrayRef<Value> mine =
@@ -199,8 +198,40 @@ private:
       });
   }
 
-  Value rowPointer(const Panel &panel, const Dim &row, ArrayRef<Dim> tap) {
-    Shape index = problem.lhsIndex(panel.item, row, tap, 0);
+  Values addTaps(const Panel &panel, ArrayRef<Dim> rows, const Dim &placeInBlock, ValueRange sums) {
+    // With very few channels, a loop over the last axis of taps would cost more than its body.
+    Shape looped = problem.taps;
+    int64_t unrolledTaps = 1;
+    if (!looped.empty() &&
+        provablyAtMost(looped.back() * problem.wordsPerTap(), kLongestUnrolledSum))
+      unrolledTaps = *std::exchange(looped.back(), 1).constant();
+    return loops.nest(looped, sums, [&](ArrayRef<Dim> outer, ValueRange carried) {
+      Values totals(carried);
+      Shape tap(outer);
+      for (int64_t i = 0; i < unrolledTaps; ++i) {
+        totals = emitTap(panel, rows, tap, placeInBlock, totals);
+        if (!tap.empty())
+          tap.back() += 1;
+      }
+      return totals;
+    });
+  }
+
+  /// One step in each round: given more, LLVM sums the products first, and runs out of registers.
+  Values addWideSteps(const Panel &panel, ArrayRef<Dim> rows, const Dim &placeInBlock,
+                      ValueRange sums) {
+    Dim steps = problem.steps();
+    return loops.loop(0, steps, steps, sums, [&](const Dim &step, ValueRange carried) {
+      prefetchNextPanel(panel, placeInBlock, step, 1);
+      Values weights;
+      for (int64_t vector = 0; vector < panel.vectors; ++vector)
+        weights.push_back(panels.load(panel, step, vector));
+      return wide->addStep(rows, step, weights, carried);
+    });
+  }
+
+  Value rowPointer(const Dim &item, const Dim &row, ArrayRef<Dim> tap) {
+    Shape index = problem.lhsIndex(item, row, tap, 0);
     ElementEmitter::Address address = *emitter.addressOf(problem.lhs, index);
     Value pointer =
         builder.advance(builder.operandPointer(address.operand), address.position, element);
@@ -228,7 +259,7 @@ private:
                  Values sums) {
     Values pointers;
     for (const Dim &row : rows)
-      pointers.push_back(rowPointer(panel, row, tap));
+      pointers.push_back(rowPointer(panel.item, row, tap));
     Dim firstStep = linearize(tap, denseStrides(problem.taps)) * problem.wordsPerTap();
     Panel ofTap = panel;
     ofTap.data = builder.advance(panel.data, firstStep * panel.vectors * lanes.count, panels.word);
@@ -260,7 +291,7 @@ private:
     Dim words = floorDiv(problem.depth, problem.elementsPerWord());
     Dim rounds = provablyAtMost(words, 2 * kUnroll - 1) ? 0 : floorDiv(words, kUnroll);
     sums = loops.loop(0, rounds, rounds, sums, [&](const Dim &round, ValueRange totals) {
-      prefetchNextPanel(panel, placeInBlock, firstStep + round * kUnroll);
+      prefetchNextPanel(panel, placeInBlock, firstStep + round * kUnroll, kUnroll);
       return addSteps(round * kUnroll, kUnroll, totals);
     });
     Dim done = rounds * kUnroll;
@@ -278,7 +309,8 @@ private:
   }
 
   /// Each tile of a block asks for its share of the next panel, a little with every round.
-  void prefetchNextPanel(const Panel &panel, const Dim &placeInBlock, const Dim &step) {
+  void prefetchNextPanel(const Panel &panel, const Dim &placeInBlock, const Dim &step,
+                         int64_t count) {
     int64_t tiles = std::min<int64_t>(tiling.tilesPerBlock,
                                       llvm::divideCeil(estimate(problem.rows), tiling.rows));
     if (!tiling.prefetches || tiles < kFewestTilesToPrefetch)
@@ -287,7 +319,7 @@ private:
     int64_t shareBytes = llvm::divideCeil(stepBytes, tiles);
     Dim offset =
         panels.wordsPerColumn() * (stepBytes + placeInBlock * shareBytes) + step * shareBytes;
-    for (int64_t line = 0; line < shareBytes * kUnroll; line += kCacheLine)
+    for (int64_t line = 0; line < shareBytes * count; line += kCacheLine)
       builder.prefetch(panel.data, offset + line);
   }
 
@@ -305,6 +337,7 @@ private:
   Dim lhsStride;
   Value padding;
   Tiling tiling;
+  std::optional<WideRows> wide;
 };
 
 } // namespace

@@ -43,6 +43,8 @@ struct PanelCopy {
         uint8_t byte = source[offset + column * stride] ^ flip;
         row[column] |= uint32_t(byte) << (k % 4 * 8);
         sums[column] += int8_t(byte);
+        if (k % 2)
+          sums[width + column] += int8_t(byte) * int8_t(row[column] >> (k % 4 * 8 - 8));
       }
     }
   }
@@ -55,7 +57,7 @@ int64_t Packing::wordsPerColumn() const {
   for (const Axis &axis : steps)
     count *= format == Format::Quads && &axis == &steps.back() ? llvm::divideCeil(axis.extent, 4)
                                                                : axis.extent;
-  return count + (format == Format::Quads);
+  return count + 2 * (format == Format::Quads);
 }
 
 int64_t Packing::batchSize() const {

@@ -16,7 +16,7 @@ struct Packing {
     /// Each byte, extended to 16 bits, is the lower half of a word.
     Halves,
     /// A word holds four signed bytes along the last step axis; unsigned ones are 128 lower. After
-    /// a panel's steps comes one more, with the sum of each column.
+    /// a panel's steps come two more: each column's sum, and the sum of the products of its pairs.
     Quads
   };
   struct Axis {

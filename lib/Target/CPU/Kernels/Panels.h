@@ -32,7 +32,7 @@ public:
   forEachVector(const Panel &panel,
                 llvm::function_ref<void(int64_t vector, const Dim &column, const Lanes &)> visit);
   mlir::Value load(const Panel &panel, const Dim &step, int64_t vector);
-  Dim wordsPerColumn() const { return problem.steps() + problem.isInteger(); }
+  Dim wordsPerColumn() const { return problem.steps() + 2 * problem.isInteger(); }
 
   /// The type of a word, and of a sum.
   const mlir::Type word;

@@ -18,7 +18,9 @@ struct Tiling {
   bool prefetches = false;
 };
 
-/// `packsPanels` says that the right operand is not a constant, and is packed for each block.
-Tiling chooseTiling(const Contraction &problem, const Target &target, bool packsPanels);
+/// `packsPanels` says that the right operand is not a constant, and is packed for each block,
+/// and `widensRows` that the left one is read as `WideRows`.
+Tiling chooseTiling(const Contraction &problem, const Target &target, bool packsPanels,
+                    bool widensRows);
 
 } // namespace tinsmith::cpu
