@@ -5,6 +5,7 @@ import hashlib
 import io
 import logging
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -34,10 +35,9 @@ def cached(model: Path, suffix: str, inputs: Sequence[Path] = ()) -> Path:
 
 
 def is_transformer(model: Path) -> bool:
-    """Whether it has attention, which is a softmax between matmuls."""
-    nodes = onnx.load(model, load_external_data=False).graph.node
-    weights = {node.output[0] for node in nodes if node.op_type == "Softmax"}
-    return any(node.op_type == "MatMul" and node.input[0] in weights for node in nodes)
+    """Whether it has attention: a softmax and more matmuls than convolutions."""
+    ops = Counter(node.op_type for node in onnx.load(model, load_external_data=False).graph.node)
+    return ops["Softmax"] > 0 and ops["MatMul"] > ops["Conv"]
 
 
 class _Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -123,10 +123,11 @@ def dynamic(model: Path, output: Path, *, fuse: bool = False) -> Path:
 def candidates_for_speed(model: Path, feeds: Feeds) -> dict[str, Path]:
     """The ways of quantizing among which the fastest is, by name."""
     if not is_transformer(model):
-        return {
-            form: static(model, cached(model, f"{form}.onnx"), feeds, form)
-            for form in ("QDQ", "QOperator")
-        }
+        forms = {"QDQ": static(model, cached(model, "QDQ.onnx"), feeds)}
+        # Its quantizer to this form fails on some models, the ResNets among them.
+        with contextlib.suppress(BenchError):
+            forms["QOperator"] = static(model, cached(model, "QOperator.onnx"), feeds, "QOperator")
+        return forms
     return {
         "dynamic": dynamic(model, cached(model, "dynamic.onnx")),
         "fused, dynamic": dynamic(model, cached(model, "fused.onnx"), fuse=True),

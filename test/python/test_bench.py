@@ -175,7 +175,8 @@ def exporter(tmp_path, monkeypatch):
     python = tmp_path / "python"
 
     def exits_with(status):
-        python.write_text(f'#!/bin/sh\necho model > "$4"\necho out of memory >&2\nexit {status}\n')
+        script = f'echo model > "${{!#}}"\necho out of memory >&2\nexit {status}\n'
+        python.write_text(f"#!/bin/bash\n{script}")
         python.chmod(0o755)
         return python
 

@@ -61,7 +61,8 @@ Tensor clamp(Graph &g, const Tensor &x, const Tensor &low, const Tensor &high) {
   auto isScalar = [&](const Tensor &bound) {
     return bound.constant() ? bound.constant().size() == 1 : bound.rank() == 0 && g.opset >= 11;
   };
-  if (!isScalar(low) || !isScalar(high) || (g.opset < 11 && x.element().isF64()))
+  // Before opset 12, runtimes have no Clip of doubles.
+  if (!isScalar(low) || !isScalar(high) || (g.opset < 12 && x.element().isF64()))
     return g.elementwise("Min", {g.elementwise("Max", {x, low}), high});
   if (g.opset >= 11)
     return g.add("Clip", {x, reshape(g, low, {}), reshape(g, high, {})}, x.shape);

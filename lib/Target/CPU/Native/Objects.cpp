@@ -94,7 +94,6 @@ void prepare(llvm::Module &module, llvm::TargetMachine &machine, const Target &t
     function.addFnAttr("no-builtins");
     function.addFnAttr("tune-cpu", target.cpu);
     function.addFnAttr("prefer-vector-width", std::to_string(8 * target.vectorBytes));
-    function.addFnAttr("min-legal-vector-width", std::to_string(8 * target.vectorBytes));
   }
 }
 
