@@ -210,7 +210,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="A,B",
         help="ImageNet classifiers as ONNX files, or names (default: the set's pretrained models)",
     )
-    add("--max-error", type=float, default=0.03, help="for the second run (default: %(default)s)")
+    add("--max-error", type=float, default=0.015, help="for the second run (default: %(default)s)")
     add("--centred", action="store_true", help="the files take pixels from -1 to 1")
     return parser
 

@@ -174,6 +174,15 @@ def test_equalisation_rescues_channels_of_different_sizes(between, options):
     assert distance(run(module, {"x0": ROWS}), in_onnxruntime(model, {"x0": ROWS})[0]) < 0.02
 
 
+def test_equalisation_leaves_room_for_channels_that_the_samples_never_wake():
+    rng = np.random.default_rng(2)
+    rows = np.float32(0.05 * rng.random((440, 64)) + (rng.random((440, 64)) < 0.015))
+    model = chain((np.eye(64), np.zeros(64)), (rng.standard_normal((64, 8)), np.zeros(8)))
+    module, _ = quantized(model, [row[None] for row in rows[:40]], exclude="fc0")
+    unseen = {"x0": rows[40:]}
+    assert distance(run(module, unseen), in_onnxruntime(model, unseen)[0]) < 0.02
+
+
 @pytest.mark.parametrize(("make", "data"), [(convolutional, images), (transformer, sentences)])
 def test_equalisation_alone_changes_no_result(make, data):
     model, [sample] = make(), data(1)

@@ -14,23 +14,31 @@ using namespace tinsmith::tin;
 namespace tinsmith::quantization {
 namespace {
 
+/// Equalisation is fitted to one sample in so many, and judged on all.
+constexpr int64_t kSamplesPerFitted = 4;
+
 /// Watches one tensor, whose channels are last.
 struct Observer {
   /// Gives the extremes, or nothing if a value is not finite.
   std::optional<Range> add(const Array &tensor) {
     size_t width = layer.empty() ? 1 : tensor.shape().back();
-    std::vector<float> sums(width), squares(width);
-    channels.min.resize(width, FLT_MAX);
-    channels.max.resize(width, -FLT_MAX);
+    std::vector<float> min(width, FLT_MAX), max(width, -FLT_MAX), sums(width), squares(width);
     for (ArrayRef<float> rest = tensor.values<float>(); !rest.empty();
          rest = rest.drop_front(width))
-      addRow(rest.data(), width, channels.min.data(), channels.max.data(), sums.data(),
-             squares.data());
+      addRow(rest.data(), width, min.data(), max.data(), sums.data(), squares.data());
+    channels.min.resize(width, FLT_MAX);
+    channels.max.resize(width, -FLT_MAX);
+    channels.fitted.resize(width);
     channels.mean.resize(width);
     channels.meanSquare.resize(width);
     int64_t added = tensor.size() / int64_t(width);
     rows += added;
+    bool isHeldOut = added > 0 && samples++ % kSamplesPerFitted != 0;
     for (size_t i = 0; i < width && added > 0; ++i) {
+      channels.min[i] = std::min(channels.min[i], min[i]);
+      channels.max[i] = std::max(channels.max[i], max[i]);
+      if (!isHeldOut)
+        channels.fitted[i] = std::max({channels.fitted[i], -min[i], max[i]});
       channels.mean[i] += (sums[i] - channels.mean[i] * double(added)) / double(rows);
       channels.meanSquare[i] +=
           (squares[i] - channels.meanSquare[i] * double(added)) / double(rows);
@@ -54,7 +62,7 @@ struct Observer {
   /// A layer that depends on the tensor's channels. Without one, they are not told apart.
   std::string layer;
   ChannelStatistics channels;
-  int64_t rows = 0;
+  int64_t rows = 0, samples = 0;
 };
 
 /// A copy of a module that returns inner tensors.

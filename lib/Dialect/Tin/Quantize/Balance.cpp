@@ -117,12 +117,8 @@ ChannelValues Equalizer::balanceWeights() const {
 Floats Equalizer::balanceActivations(const Stream &stream,
                                      ArrayRef<ChannelStatistics> statistics) const {
   Floats ranges, weights, ones(statistics.front().min.size(), 1);
-  for (const ChannelStatistics &tensor : statistics) {
-    Floats magnitudes;
-    for (auto [min, max] : llvm::zip_equal(tensor.min, tensor.max))
-      magnitudes.push_back(std::max(-min, max));
-    raiseShares(ranges, magnitudes);
-  }
+  for (const ChannelStatistics &tensor : statistics)
+    raiseShares(ranges, tensor.fitted);
   for (size_t i : stream.readers)
     raiseShares(weights,
                 largestWeights(layers[i], ones, Floats(layers[i].outputChannels(), 1), false));

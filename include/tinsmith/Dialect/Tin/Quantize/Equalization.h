@@ -28,6 +28,9 @@ struct Stream {
 struct ChannelStatistics {
   std::vector<float> min, max;
   std::vector<double> mean, meanSquare;
+  /// The largest magnitudes in a part of the samples. Factors that fitted them all would put every
+  /// channel at the edge of the range, and other data would be clipped.
+  std::vector<float> fitted;
 };
 
 class Equalizer {
