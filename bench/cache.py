@@ -22,6 +22,7 @@ EXPORT_PACKAGES = (
     "timm",
     "transformers",
     "onnx",
+    "scikit-learn",
 )
 
 
@@ -60,6 +61,17 @@ def half_precision_error(model: Model, inputs: Path, export_python: Path | None 
         script = _export_script(model.source, export_python)
         path.write_text(_run(f"running {model.name} in f16", [*script, "--half-error", inputs]))
     return float(path.read_text())
+
+
+def digits() -> Path:
+    """An .npz file with the demo model's `train` and `test` images, and the `test_labels`."""
+    path = cache_folder() / "digits.npz"
+    if not path.exists():
+        script = Path(__file__).parents[1] / "examples" / "digits" / "train.py"
+        partial = path.with_suffix(".partial.npz")
+        _run("reading the digits", [_export_environment(), script, "--save-data", partial])
+        partial.replace(path)
+    return path
 
 
 def converted_for_ncnn(model: Path, feed: Feed) -> tuple[Path, Path]:

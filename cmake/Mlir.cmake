@@ -70,6 +70,20 @@ function(tinsmith_library name folder)
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
+# tinsmith_schemas(TARGET FILE.fbs...): lets the target include each schema's FILE_generated.h.
+function(tinsmith_schemas target)
+  find_package(FlatBuffers CONFIG REQUIRED)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/schemas)
+  foreach(schema ${ARGN})
+    cmake_path(GET schema STEM name)
+    add_custom_command(OUTPUT ${folder}/${name}_generated.h DEPENDS ${schema}
+      COMMAND flatbuffers::flatc --cpp --scoped-enums -o ${folder} ${CMAKE_CURRENT_SOURCE_DIR}/${schema})
+    target_sources(${target} PRIVATE ${folder}/${name}_generated.h)
+  endforeach()
+  get_target_property(headers flatbuffers::flatbuffers INTERFACE_INCLUDE_DIRECTORIES)
+  target_include_directories(${target} SYSTEM PRIVATE ${folder} ${headers})
+endfunction()
+
 function(tinsmith_executable name)
   add_executable(${name} ${ARGN})
   tinsmith_use_mlir(${name})

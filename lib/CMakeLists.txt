@@ -15,8 +15,12 @@ tinsmith_library(TinCpuNative Target/CPU/Native TinKernels lldELF)
 tinsmith_library(TinCpu Target/CPU TinCpuKernels TinCpuNative TinInteger)
 tinsmith_library(TinShaders Target/Vulkan/Shaders TinKernels)
 tinsmith_library(TinVulkan Target/Vulkan TinShaders TinInteger)
+tinsmith_library(TinNpuGraph Target/NPU/Graph TinQuantize)
+tinsmith_library(TinNpuFormats Target/NPU/Formats TinNpuGraph)
+tinsmith_schemas(TinNpuFormats Target/NPU/Formats/tflite.fbs Target/NPU/Formats/tosa.fbs)
+tinsmith_library(TinNpu Target/NPU TinNpuFormats TinInteger TinLayout)
 
-tinsmith_library(TinDriver Driver TinVulkan TinOnnxExport TinLayout TinCpu tin_format)
+tinsmith_library(TinDriver Driver TinNpu TinVulkan TinOnnxExport TinLayout TinCpu tin_format)
 set_source_files_properties(Driver/Compile.cpp PROPERTIES
                             COMPILE_DEFINITIONS TINSMITH_VERSION="${PROJECT_VERSION}")
 tinsmith_library(TinDriverQuantize Driver/Quantize TinDriver tinrt_static)

@@ -37,6 +37,7 @@ add_library(tinrt_objects OBJECT
   src/Processor.cpp
   src/Selection.cpp
   src/Session.cpp
+  src/Subgraph.cpp
   src/Tensor.cpp
   src/ThreadPool.cpp
   src/Verification.cpp

@@ -16,7 +16,7 @@ NOTICE = "<!-- `./dev docs` writes this page from the TableGen files under inclu
 
 # Known files come in this order; any other follows.
 OP_FILES = ("ElementwiseOps", "ShapeOps", "ReductionOps", "CompositeOps", "KernelOps")
-PASS_FOLDERS = ("Simplify", "Layout", "Quantize", "Integer", "Kernels", "CPU", "Vulkan")
+PASS_FOLDERS = ("Simplify", "Layout", "Quantize", "Integer", "Kernels", "CPU", "Vulkan", "NPU")
 
 ATTRIBUTE_KINDS = {
     "DenseI64ArrayAttr": "integers",

@@ -1,8 +1,10 @@
 """Trains digits.onnx, a small CNN, on scikit-learn's copy of the UCI handwritten digits."""
 
+import argparse
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
@@ -50,6 +52,9 @@ def train(model: Any, images: Any, labels: Any) -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--save-data", metavar="FILE.npz", help="write the two parts, and stop")
+    args = parser.parse_args()
     torch.manual_seed(0)
     torch.set_num_threads(1)  # The order of sums, and so the weights, depend on it.
     digits = load_digits()
@@ -57,6 +62,9 @@ def main() -> None:
     split = train_test_split(
         images, digits.target, test_size=0.25, stratify=digits.target, random_state=0
     )
+    if args.save_data:
+        np.savez(args.save_data, train=split[0], test=split[1], test_labels=split[3])
+        return
     train_images, test_images, train_labels, test_labels = map(torch.from_numpy, split)
 
     model = make_model()

@@ -25,3 +25,4 @@ tinsmith_tablegen(Target/CPU/Passes.td Target/CPU/Passes.h.inc "-gen-pass-decls 
 tinsmith_tablegen(Conversion/Integer/Passes.td
   Conversion/Integer/Passes.h.inc "-gen-pass-decls -name Integer")
 tinsmith_tablegen(Target/Vulkan/Passes.td Target/Vulkan/Passes.h.inc "-gen-pass-decls -name Vulkan")
+tinsmith_tablegen(Target/NPU/Passes.td Target/NPU/Passes.h.inc "-gen-pass-decls -name Npu")

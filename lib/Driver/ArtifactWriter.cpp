@@ -54,11 +54,19 @@ class HeaderBuilder {
     return format::CreateTensor(builder, name, tensor.elementType, addAll(tensor.shape));
   }
 
+  Offset<format::Subgraph> add(const SubgraphDescription &subgraph) {
+    auto kind = add(subgraph.format);
+    auto inputs = addAll(subgraph.inputs);
+    return format::CreateSubgraph(builder, kind, subgraph.offset, subgraph.size, inputs,
+                                  addAll(subgraph.outputs));
+  }
+
   Offset<format::Kernel> add(const LaunchDescription &launch) {
     auto name = add(launch.name);
     auto device = add(launch.device);
     auto reason = launch.reason.empty() ? 0 : add(launch.reason);
-    return format::CreateKernel(builder, name, device, addAll(launch.nodes), reason);
+    auto subgraph = launch.subgraph ? add(*launch.subgraph) : 0;
+    return format::CreateKernel(builder, name, device, addAll(launch.nodes), reason, subgraph);
   }
 
   Offset<format::Entry> add(const EntryPoint &entry) {

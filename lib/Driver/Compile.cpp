@@ -5,9 +5,11 @@
 
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
+#include "tinsmith/Driver/Npu.h"
 #include "tinsmith/Driver/Signature.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 
@@ -121,6 +123,8 @@ static llvm::Error runPhases(Module &module, const CompileOptions &options, Back
   // The earlier phases do not look inside kernels.
   Phase done =
       isFused(module.op()) ? std::max(options.resumeAfter, Phase::Fuse) : options.resumeAfter;
+  if (npu::Target::isNamedBy(options.target))
+    done = Phase::Simplify;
   std::unique_ptr<PassManager> passes = module.makePassManager();
   buildPhases(*passes, done, Phase::PlanMemory, backend);
   return module.run(*passes);
@@ -145,17 +149,43 @@ llvm::Expected<std::map<std::string, std::string>> emitSpirv(Module module,
   return shaders.describe(module);
 }
 
+/// Tells of each kernel beside an NPU's subgraphs why it is not in one.
+static void explain(Program &program, const llvm::StringMap<std::string> &reasons) {
+  std::vector<LaunchDescription> &launches = program.entries.front().launches;
+  llvm::StringSet<> onNpu;
+  for (const LaunchDescription &launch : launches)
+    if (launch.subgraph)
+      onNpu.insert_range(launch.nodes);
+  auto hasReason = [&](StringRef name) { return reasons.contains(name); };
+  for (LaunchDescription &launch : launches) {
+    if (launch.subgraph)
+      continue;
+    // A conversion has the name of the layer beside it.
+    llvm::erase_if(launch.nodes, [&](StringRef x) { return onNpu.contains(x) && !hasReason(x); });
+    auto node = llvm::find_if(launch.nodes, hasReason);
+    launch.reason =
+        node != launch.nodes.end() ? reasons.lookup(*node) : npu::Layer::kAtBorder.str();
+  }
+}
+
 llvm::Expected<ArtifactBuffer> compile(Module module, const CompileOptions &options) {
   llvm::Expected<Backend> backend = backendNamed(options.target);
   if (!backend)
     return backend.takeError();
-  bool isVulkan = *backend == Backend::Vulkan;
-  if (!isVulkan && (options.gpu.precision != "f32" || !options.gpu.keepF32.empty()))
+  bool isVulkan = *backend == Backend::Vulkan, hasNpu = npu::Target::isNamedBy(options.target);
+  if (!isVulkan && !hasNpu && (options.gpu.precision != "f32" || !options.gpu.keepF32.empty()))
     return llvm::createStringError(
         "the CPU target has only the precision f32; f16 is for the Vulkan target");
+  if (!hasNpu && options.npu.interface != npu::Interface())
+    return llvm::createStringError("the layouts and types of inputs and outputs are options of the "
+                                   "NPU targets, such as tflite");
   llvm::Expected<std::vector<cpu::Target>> targets = lookUpTargets(options);
   if (!targets)
     return targets.takeError();
+  llvm::StringMap<std::string> reasons;
+  if (llvm::Error error =
+          hasNpu ? partition(module, options).moveInto(reasons) : llvm::Error::success())
+    return std::move(error);
   VulkanVariants shaders;
   if (llvm::Error error =
           isVulkan ? makeShaders(module, options, shaders) : runPhases(module, options, *backend))
@@ -168,6 +198,8 @@ llvm::Expected<ArtifactBuffer> compile(Module module, const CompileOptions &opti
                  : cpu::compile({{module.op(), kernels::Placement()}}, target, options.codegen);
     if (failed(programs))
       return module.takeError();
+    if (hasNpu)
+      explain(programs->front(), reasons);
     llvm::move(*programs, std::back_inserter(variants));
   }
   std::optional<ArtifactBuffer> artifact = writeArtifact(variants, metadataOf(module.op()));

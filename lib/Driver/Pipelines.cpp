@@ -8,6 +8,8 @@
 #include "tinsmith/Dialect/Tin/Quantize/Passes.h"
 #include "tinsmith/Dialect/Tin/Simplify/Passes.h"
 #include "tinsmith/Target/CPU/Compile.h"
+#include "tinsmith/Target/NPU/Capabilities.h"
+#include "tinsmith/Target/NPU/Passes.h"
 #include "tinsmith/Target/Vulkan/Compile.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -62,9 +64,19 @@ constexpr PhaseDescription kPhases[] = {
 } // namespace
 
 llvm::Expected<Backend> backendNamed(StringRef target) {
-  if (target != "cpu" && target != "vulkan")
-    return llvm::createStringError("unknown target '" + target + "'; the targets are: cpu, vulkan");
-  return target == "cpu" ? Backend::Cpu : Backend::Vulkan;
+  if (target == "cpu")
+    return Backend::Cpu;
+  if (target == "vulkan" || target == "vulkan,cpu")
+    return Backend::Vulkan;
+  if (!npu::Target::isNamedBy(target))
+    return llvm::createStringError("unknown target '" + target +
+                                   "'; the targets are: cpu, vulkan, " + npu::Target::names());
+  llvm::Expected<npu::Target> npu = npu::Target::lookUp(target);
+  if (!npu)
+    return npu.takeError();
+  if (npu->fallback != npu::Target::Fallback::Cpu)
+    return llvm::createStringError("the target '" + target + "' writes no .tin file; add ',cpu'");
+  return Backend::Cpu;
 }
 
 ArrayRef<PhaseDescription> phases() { return kPhases; }
@@ -129,6 +141,7 @@ void registerPasses() {
     kernels::registerKernelsPasses();
     cpu::registerPasses();
     vulkan::registerPasses();
+    npu::registerPasses();
     // A phase that is a single pass goes by that pass's name.
     for (const PhaseDescription &description : kPhases)
       if (description.build && !PassInfo::lookup(description.name))

@@ -202,4 +202,24 @@ llvm::Expected<Module> cut(const Module &module, ArrayRef<std::string> inputs,
   return part;
 }
 
+void cutOutUnknownOps(func::FuncOp function) {
+  for (tin::OpaqueOp op : llvm::to_vector(function.getOps<tin::OpaqueOp>()))
+    for (Value result : op.getResults())
+      result.replaceAllUsesWith(addInput(function, "", result.getType()));
+  for (tin::OpaqueOp op : llvm::to_vector(function.getOps<tin::OpaqueOp>())) {
+    for (Value operand : op.getOperands())
+      addOutput(function, "", operand);
+    op.erase();
+  }
+  auto isUnknown = [](Type type) { return !tin::hasKnownShape(type); };
+  llvm::BitVector inputs, outputs;
+  for (Type type : function.getArgumentTypes())
+    inputs.push_back(isUnknown(type));
+  for (Type type : function.getResultTypes())
+    outputs.push_back(isUnknown(type));
+  function.front().getTerminator()->eraseOperands(outputs);
+  (void)function.eraseResults(outputs);
+  (void)function.eraseArguments(inputs);
+}
+
 } // namespace tinsmith

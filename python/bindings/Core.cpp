@@ -1,5 +1,6 @@
 // The extension's entry point, and what Python does with a module as a whole.
 #include "Graph.h"
+#include "Npu.h"
 #include "Quantize.h"
 #include "Session.h"
 #include "tinsmith/Conversion/ONNX/DataFiles.h"
@@ -190,6 +191,16 @@ CompileOptions optionsFrom(std::string target, std::string triple, std::string c
           .gpu = {std::move(precision), std::move(keepF32), std::move(matrices), portable}};
 }
 
+/// `interface` has the layouts and then the types, of the inputs and the outputs.
+void setNpuOptions(CompileOptions &options, const std::array<std::string, 4> &interface,
+                   const py::function &runVela) {
+  options.npu.interface = {interface[0], interface[1], interface[2], interface[3]};
+  options.npu.runVela = [runVela](StringRef file) {
+    py::gil_scoped_acquire gil;
+    return runVela(py::bytes(file.data(), file.size())).cast<std::string>();
+  };
+}
+
 /// Gives the module up, so that each weight is freed once it is rewritten.
 template <typename Result>
 Result consume(Graph &graph, const CompileOptions &options,
@@ -248,7 +259,9 @@ void runPasses(Graph &graph, const std::string &pipeline) {
 }
 
 void bindGraph(py::module_ &core) {
-  py::class_<CompileOptions>(core, "CompileOptions").def(py::init(&optionsFrom));
+  py::class_<CompileOptions>(core, "CompileOptions")
+      .def(py::init(&optionsFrom))
+      .def("set_npu", setNpuOptions);
   py::classh<Graph>(core, "Graph")
       .def_static("import_onnx", import)
       .def_static("parse", parse)
@@ -293,6 +306,10 @@ void bindGraph(py::module_ &core) {
       .def("to_onnx", toOnnx)
       .def("save_onnx", saveAsOnnx)
       .def("emit_spirv", toSpirv)
+      .def("compile_to_npu_file",
+           [](Graph &self, const CompileOptions &options) {
+             return toPython(consume(self, options, compileToNpuFile));
+           })
       .def("compile", compileGraph);
 }
 
@@ -318,4 +335,5 @@ PYBIND11_MODULE(_core, core) {
   bindGraph(core);
   bindQuantization(core);
   bindSessions(core);
+  bindNpus(core);
 }

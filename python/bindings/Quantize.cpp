@@ -24,6 +24,7 @@ Options toOptions(const py::dict &given) {
     }
   };
   read("scheme", options.name);
+  read("target", options.target);
   read("block_size", options.scheme.blockSize);
   read("per_tensor", options.scheme.perTensor);
   read("signed_activations", options.scheme.signedActivations);
@@ -84,7 +85,7 @@ py::dict quantizeGraph(Graph &graph, const py::dict &given,
   py::list layers;
   for (const LayerReport &layer : report.layers)
     layers.append(describe(layer));
-  return py::dict("scheme"_a = toText(report.scheme.name()), "method"_a = options.method,
+  return py::dict("scheme"_a = toText(report.scheme.name()), "method"_a = report.method,
                   "layers"_a = layers, "samples"_a = report.sampleCount, "error"_a = report.error,
                   "equalized"_a = report.table.factors.size(), "ranges"_a = report.table.str());
 }

@@ -1,6 +1,7 @@
 // Artifacts and the sessions that run them, over the runtime's C API.
 #include "Session.h"
 
+#include "Drivers.h"
 #include "tinsmith/Driver/Files.h"
 
 #include "llvm/Support/MemoryBuffer.h"
@@ -185,11 +186,13 @@ struct Output {
 
 class Session {
 public:
-  Session(std::shared_ptr<Artifact> source, size_t threads, const DeviceOptions &choice)
-      : artifact(std::move(source)), model(artifact->model(choice)) {
+  Session(std::shared_ptr<Artifact> source, size_t threads, const DeviceOptions &choice,
+          const py::dict &byFormat)
+      : artifact(std::move(source)), model(artifact->model(choice)), drivers(byFormat) {
     tin_session_options options;
     tin_session_options_init(&options);
     options.threads = threads;
+    drivers.addTo(options);
     tin_session *created = nullptr;
     // Compiling shaders can take seconds.
     checkStatus(exclusively([&] { return tin_session_create(model, &options, &created); }));
@@ -289,6 +292,7 @@ private:
 
   std::shared_ptr<Artifact> artifact;
   const tin_model *model;
+  Drivers drivers;
   std::unique_ptr<tin_session, decltype(&tin_session_destroy)> session{nullptr,
                                                                        tin_session_destroy};
   const tin_entry *entry = nullptr;
@@ -313,8 +317,9 @@ void bindSessions(py::module_ &core) {
       .def("info", [](Artifact &artifact) { return describe(artifact.model()); });
   core.def("devices", devices);
   py::classh<Session>(core, "Session")
-      .def(py::init<std::shared_ptr<Artifact>, size_t, DeviceOptions>(),
-           py::arg("artifact").none(false), py::arg("threads"), py::arg("options"))
+      .def(py::init<std::shared_ptr<Artifact>, size_t, DeviceOptions, py::dict>(),
+           py::arg("artifact").none(false), py::arg("threads"), py::arg("options"),
+           py::arg("drivers"))
       .def("info", &Session::info)
       .def("run", &Session::run)
       .def("threads", &Session::threads)

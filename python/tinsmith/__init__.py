@@ -4,7 +4,7 @@ artifact = tinsmith.compile("model.onnx")
 outputs = tinsmith.Session(artifact).run(None, {"x": x})
 """
 
-from tinsmith import _core
+from tinsmith import _core, drivers
 from tinsmith._core import Op, Value
 from tinsmith.builder import Builder
 from tinsmith.compiler import compile, emit_spirv
@@ -16,6 +16,7 @@ from tinsmith.patterns import pattern
 from tinsmith.pictures import Pictures
 from tinsmith.quantization import Quantization, QuantizedLayer
 from tinsmith.runtime import Artifact, Session, devices
+from tinsmith.support import check_support
 
 __version__ = _core.version
 
@@ -34,8 +35,10 @@ __all__ = [
     "SavedOnnx",
     "Session",
     "Value",
+    "check_support",
     "compile",
     "devices",
+    "drivers",
     "emit_spirv",
     "load",
     "module_pass",

@@ -15,7 +15,7 @@ from tinsmith.pictures import Pictures
 from tinsmith.quantization import Quantization
 
 Number = TypeVar("Number", int, float)
-Scheme = Literal["int8", "int8-static", "int8-dynamic", "int8-weights", "int4-weights"]
+Scheme = Literal["int8", "int8-static", "int8-dynamic", "int8-weights", "int4-weights", "int16"]
 Method = Literal["minmax", "percentile", "entropy", "mse"]
 
 
@@ -97,7 +97,7 @@ class QuantizeFlags:
             raise typer.BadParameter("the options for pictures need it", param_hint="--calibration")
         return Pictures(self.calibration, **options)
 
-    def apply(self, module: Module, scheme: str) -> Quantization:
+    def apply(self, module: Module, scheme: str, target: str) -> Quantization:
         options = _without_none(
             method=self.method or (None if self.percentile is None else "percentile"),
             percentile=self.percentile,
@@ -106,6 +106,7 @@ class QuantizeFlags:
         return module.quantize(
             self._samples(),
             scheme,
+            target=target,
             ranges=self.ranges,
             exclude=self.exclude or (),
             max_error=self.max_error,

@@ -74,11 +74,17 @@ def _shape(shape: Iterable[int | str]) -> str:
     return f"[{', '.join(map(str, shape))}]"
 
 
-def _show_signature(**sides: Sequence[TensorInfo]) -> None:
+def _scale(tensor: TensorInfo) -> str:
+    if "scale" not in tensor:
+        return ""
+    return f"scale {tensor['scale']:.9g}, zero point {tensor['zero_point']}"
+
+
+def show_signature(**sides: Sequence[TensorInfo]) -> None:
     show_table(
-        ["", "", "", ""],
+        ["", "", "", "", ""],
         [
-            (side, tensor["name"], tensor["dtype"], _shape(tensor["shape"]))
+            (side, tensor["name"], tensor["dtype"], _shape(tensor["shape"]), _scale(tensor))
             for side, tensors in sides.items()
             for tensor in tensors
         ],
@@ -154,7 +160,7 @@ def show_arrays(arrays: Mapping[str, Array]) -> None:
 
 
 def show_artifact(info: ArtifactInfo) -> None:
-    _show_signature(input=info["inputs"], output=info["outputs"])
+    show_signature(input=info["inputs"], output=info["outputs"])
     facts = [
         ("file", f"{decimal(info['file_bytes'])}, by {info['producer']}"),
         ("arena", _arena(info)),
@@ -194,7 +200,7 @@ def show_devices(devices: Sequence[DeviceInfo]) -> None:
 
 
 def show_module(summary: ModuleSummary) -> None:
-    _show_signature(input=summary["inputs"], output=summary["outputs"])
+    show_signature(input=summary["inputs"], output=summary["outputs"])
     print(f"weights  {decimal(summary['weight_bytes'])}\n")
     show_table(["op", ">count"], summary["ops"].items())
     if summary["unsupported"]:
@@ -204,7 +210,7 @@ def show_module(summary: ModuleSummary) -> None:
 
 
 def show_benchmark(result: Benchmark) -> None:
-    _show_signature(input=result["inputs"])
+    show_signature(input=result["inputs"])
     if "kernels" in result:
         show_table(
             ["kernel", ">ms", ">share", ">GFLOP/s", "nodes"],

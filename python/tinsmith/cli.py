@@ -4,6 +4,8 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,7 +13,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 import tinsmith
-from tinsmith import _benchmark, _core, _files, _reports
+from tinsmith import _benchmark, _core, _files, _npu_reports, _reports, vela
 from tinsmith._quantize_options import QuantizeFlags, Scheme, with_quantize_flags
 from tinsmith.compiler import MATRICES, SPIRV_FILES
 
@@ -26,7 +28,10 @@ app = typer.Typer(
 
 OnnxModel = Annotated[Path, typer.Argument(metavar="MODEL", help="An .onnx or .onnxtxt file.")]
 AnyModel = Annotated[
-    Path, typer.Argument(metavar="MODEL", help="A .tin file, or an ONNX model to compile first.")
+    Path,
+    typer.Argument(
+        metavar="MODEL", help="A .tin, .tflite or .tosa file, or an ONNX model to compile first."
+    ),
 ]
 Shapes = Annotated[
     list[str] | None,
@@ -50,6 +55,15 @@ DisabledFeatures = Annotated[
 PipelineCache = Annotated[
     Path | None, typer.Option(metavar="DIR", help="A folder that keeps compiled shaders.")
 ]
+Delegate = Annotated[
+    Path | None, typer.Option(metavar="FILE.so", help="An external delegate for LiteRT's driver.")
+]
+DelegateOptions = Annotated[
+    list[str] | None,
+    typer.Option("--delegate-option", metavar="KEY=VALUE", help="For it; may be repeated."),
+]
+Layout = Literal["model", "nhwc"]
+PortType = Literal["auto", "float32", "int8", "uint8", "int16"]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 
 
@@ -75,10 +89,18 @@ def compile_model(
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", help="The file to write.  [default: the model's name, .tin]"
+            "--output",
+            "-o",
+            help="The file to write.  [default: the model's name, .tin or the NPU's]",
         ),
     ] = None,
-    target: Annotated[str, typer.Option(help="The kind of device: cpu or vulkan.")] = "cpu",
+    target: Annotated[
+        str,
+        typer.Option(
+            help="cpu, vulkan, or an NPU: tflite, tosa, verisilicon-int8, ethos-u55-128 and "
+            "others. With ',cpu' after an NPU, Tinsmith's kernels run what it lacks."
+        ),
+    ] = "cpu",
     emit: Annotated[
         Literal["artifact", "spirv"],
         typer.Option(help="With spirv, a folder of shaders for an engine of your own."),
@@ -91,7 +113,7 @@ def compile_model(
     ] = "native",
     shape: Shapes = None,
     tuned: Annotated[bool, typer.Option(help="Use the tuned kernels, or the generic path.")] = True,
-    precision: Annotated[str, typer.Option(help="f32, or for Vulkan f16.")] = "f32",
+    precision: Annotated[str, typer.Option(help="f32, or for vulkan and tflite f16.")] = "f32",
     keep_f32: Annotated[
         list[str] | None,
         typer.Option(metavar="NODE", help="A node that stays f32 under f16; may be repeated."),
@@ -102,12 +124,30 @@ def compile_model(
     portable: Annotated[
         bool, typer.Option(help="Add variants for GPUs with fewer features.")
     ] = True,
+    input_layout: Annotated[Layout, typer.Option(help="For an NPU.")] = "model",
+    output_layout: Annotated[Layout, typer.Option(help="For an NPU.")] = "model",
+    input_type: Annotated[PortType, typer.Option(help="For an NPU; of float inputs.")] = "auto",
+    output_type: Annotated[PortType, typer.Option(help="For an NPU; of float outputs.")] = "auto",
+    vela_option: Annotated[
+        list[str] | None,
+        typer.Option(metavar="--NAME=VALUE", help="An argument for Vela; may be repeated."),
+    ] = None,
+    c_array: Annotated[
+        Path | None, typer.Option(metavar="FILE.c", help="Also write an NPU's file as C source.")
+    ] = None,
     quantize: Annotated[Scheme | None, typer.Option(help="Quantize first, by this scheme.")] = None,
     *,
     flags: QuantizeFlags,
 ) -> None:
-    """Compile an ONNX model to a .tin file."""
+    """Compile an ONNX model to a .tin file, or to an NPU's .tflite or .tosa file."""
     shapes = read_shapes(shape)
+    npu_format, suffix = _core.npu_format(target), ".tin"
+    if npu_format == "ethos-u":
+        vela.require()
+    if _core.writes_npu_file(target):
+        suffix = ".tosa" if npu_format == "tosa" else ".tflite"
+    elif c_array:
+        raise typer.BadParameter("it needs an NPU target without ',cpu'", param_hint="--c-array")
     if not quantize and flags.given():
         raise typer.BadParameter("it needs --quantize int8", param_hint=flags.given()[0])
     if emit == "spirv":
@@ -117,12 +157,14 @@ def compile_model(
         _files.check_folder(output, SPIRV_FILES)
         check_outputs([], model, flags)
     else:
-        output = output or Path(model.stem + ".tin")
-        check_outputs([output], model, flags)
+        output = output or Path(model.stem + suffix)
+        check_outputs([output, *filter(None, [c_array])], model, flags)
 
     start = time.perf_counter()
     module = tinsmith.load(model, shapes=shapes)
-    quantization = flags.apply(module, quantize) if quantize else None
+    if npu_format:
+        _core.check_fixed_shapes(module._graph, target)
+    quantization = flags.apply(module, quantize, target) if quantize else None
     options: dict[str, Any] = dict(
         tuned=tuned,
         precision=precision,
@@ -135,9 +177,23 @@ def compile_model(
         _files.save_folder(output, files, SPIRV_FILES)
         show = partial(_reports.show_emitted, output, files)
     else:
-        artifact = tinsmith.compile(module, target, triple=triple, cpu=cpu, **options)
+        artifact = tinsmith.compile(
+            module,
+            target,
+            triple=triple,
+            cpu=cpu,
+            input_layout=input_layout,
+            output_layout=output_layout,
+            input_type=input_type,
+            output_type=output_type,
+            vela_options=vela_option or (),
+            **options,
+        )
         artifact.save(output)
-        show = partial(_reports.show_compiled, output, artifact.info())
+        if c_array:
+            artifact.save_c_array(c_array)
+        reports = _npu_reports if npu_format else _reports
+        show = partial(reports.show_compiled, output, artifact.info())
     if quantization:
         flags.save(quantization)
         print(quantization, end="\n\n")
@@ -152,6 +208,7 @@ def quantize_model(
     scheme: Annotated[
         Scheme, typer.Option(help="int8 chooses static or dynamic by the model.")
     ] = "int8",
+    target: Annotated[str, typer.Option(help="An NPU to quantize for, as in compile.")] = "cpu",
     shape: Shapes = None,
     *,
     flags: QuantizeFlags,
@@ -159,7 +216,7 @@ def quantize_model(
     """Quantize an ONNX model, and write it as ONNX with QuantizeLinear and DequantizeLinear."""
     check_outputs([output, Path(f"{output}.data")], model, flags)
     module = tinsmith.load(model, shapes=read_shapes(shape), keep_unknown_ops=True)
-    quantization = flags.apply(module, scheme)
+    quantization = flags.apply(module, scheme, target)
     saved = module.save_onnx(output)
     flags.save(quantization)
     print(quantization, end="\n\n")
@@ -198,6 +255,8 @@ def run(
     device: Device = None,
     disabled: DisabledFeatures = None,
     pipeline_cache: PipelineCache = None,
+    delegate: Delegate = None,
+    delegate_options: DelegateOptions = None,
 ) -> None:
     """Run a model once, and summarise or save its outputs."""
     paths = read_inputs(inputs)
@@ -205,9 +264,11 @@ def run(
         check_output(output, [model, *paths.values()])
     feeds = {name: _files.load_array(path) for name, path in paths.items()}
     artifact = tinsmith.compile(model) if _files.is_onnx(model) else tinsmith.Artifact(model)
-    session = _session_opener(threads, device, disabled, pipeline_cache)(artifact)
-    names = [argument.name for argument in session.get_outputs()]
-    results = dict(zip(names, session.run(None, feeds), strict=True))
+    opener = _session_opener(threads, device, disabled, pipeline_cache, delegate, delegate_options)
+    with _output_to_errors():
+        session = opener(artifact)
+        names = [argument.name for argument in session.get_outputs()]
+        results = dict(zip(names, session.run(None, feeds), strict=True))
     if output:
         _files.save_arrays(output, results)
     _reports.show_arrays(results)
@@ -222,6 +283,8 @@ def bench(
     device: Device = None,
     disabled: DisabledFeatures = None,
     pipeline_cache: PipelineCache = None,
+    delegate: Delegate = None,
+    delegate_options: DelegateOptions = None,
     runs: Annotated[
         int | None, typer.Option(min=1, help="Timed runs.  [default: as many as take a second]")
     ] = None,
@@ -231,22 +294,40 @@ def bench(
     """Time a model. Inputs that are not given are generated."""
     shapes = read_shapes(shape)
     feeds = {name: _files.load_array(path) for name, path in read_inputs(inputs).items()}
-    opener = _session_opener(threads, device, disabled, pipeline_cache)
-    result = _benchmark.measure(model, feeds, shapes, opener, runs, profile)
+    opener = _session_opener(threads, device, disabled, pipeline_cache, delegate, delegate_options)
+    with _output_to_errors():
+        result = _benchmark.measure(model, feeds, shapes, opener, runs, profile)
     (_reports.show_json if as_json else _reports.show_benchmark)(result)
 
 
 @app.command()
 def inspect(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A .tin file or an ONNX model.")],
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX or a compiled model.")],
+    target: Annotated[
+        str | None, typer.Option(help="List the nodes that will not run there, and why.")
+    ] = None,
+    shape: Shapes = None,
+    quantize: Annotated[
+        Literal["int8"] | None, typer.Option(help="With --target, take the model as quantized.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Show a model's inputs and outputs, and its kernels or ops."""
-    if _files.is_onnx(model):
-        summary = _reports.summarize(tinsmith.load(model, keep_unknown_ops=True))
-        (_reports.show_json if as_json else _reports.show_module)(summary)
+    shapes = read_shapes(shape)
+    if quantize and not target:
+        raise typer.BadParameter("it needs --target", param_hint="--quantize")
+    if not _files.is_onnx(model):
+        if target or shapes:
+            raise typer.BadParameter("--target and --shape are for an ONNX model")
+        info = tinsmith.Artifact(model).info()
+        reports = _npu_reports if "npu" in info else _reports
+        (_reports.show_json if as_json else reports.show_artifact)(info)
+    elif target:
+        support = tinsmith.check_support(model, target, shapes=shapes, quantize=bool(quantize))
+        (_reports.show_json if as_json else _npu_reports.show_support)(support)
     else:
-        (_reports.show_json if as_json else _reports.show_artifact)(tinsmith.Artifact(model).info())
+        summary = _reports.summarize(tinsmith.load(model, shapes=shapes, keep_unknown_ops=True))
+        (_reports.show_json if as_json else _reports.show_module)(summary)
 
 
 @app.command()
@@ -255,15 +336,39 @@ def devices(as_json: Json = False) -> None:
     (_reports.show_json if as_json else _reports.show_devices)(tinsmith.devices())
 
 
+@contextmanager
+def _output_to_errors() -> Iterator[None]:
+    """Drivers' libraries print remarks, which would spoil a command's own output."""
+    output = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(output, 1)
+        os.close(output)
+
+
 def _session_opener(
-    threads: int | None, device: str | None, disabled: list[str] | None, cache: Path | None
+    threads: int | None,
+    device: str | None,
+    disabled: list[str] | None,
+    cache: Path | None,
+    delegate: Path | None,
+    delegate_options: list[str] | None,
 ) -> _benchmark.Opener:
+    if delegate_options and not (delegate and all("=" in text for text in delegate_options)):
+        raise typer.BadParameter(
+            "it takes KEY=VALUE, and needs --delegate", param_hint="--delegate-option"
+        )
+    options = dict(text.split("=", 1) for text in delegate_options or ())
+    litert = tinsmith.drivers.LiteRT(delegate, options, threads=threads)
     return partial(
         tinsmith.Session,
         threads=threads,
         device=device,
         disabled_features=disabled or (),
         pipeline_cache=cache,
+        drivers={"tflite": litert, "ethos-u": litert},
     )
 
 

@@ -1,10 +1,12 @@
 """From a model to an artifact."""
 
+import os
 from collections.abc import Mapping, Sequence
 
 from numpy.typing import ArrayLike
 
-from tinsmith import _core
+from tinsmith import _core, vela
+from tinsmith._npu import NpuFile
 from tinsmith.errors import Error
 from tinsmith.module import Module, Shapes, Source, load
 from tinsmith.passes import Pipeline
@@ -33,6 +35,11 @@ def compile(
     keep_f32: Sequence[str] = (),
     cooperative_matrices: Sequence[str] = MATRICES,
     portable: bool = True,
+    input_layout: str = "model",
+    output_layout: str = "model",
+    input_type: str = "auto",
+    output_type: str = "auto",
+    vela_options: Sequence[str] = (),
 ) -> Artifact:
     """Compiles a module, which stays as it is, or anything that `load` takes with its options.
 
@@ -44,7 +51,15 @@ def compile(
     The target "vulkan" also has the precision "f16", in which the nodes named in `keep_f32` stay
     f32, and each shape in `cooperative_matrices` gets a variant. Without `portable`, there are no
     variants for GPUs with fewer features.
+
+    For an NPU, such as "tflite", "tosa" or "ethos-u55-128,cpu", the layouts are "model" or "nhwc",
+    and the types "auto", "float32", "int8", "uint8" or "int16". docs/npu.md explains them.
     """
+    is_ethos = _core.npu_format(target) == "ethos-u"
+    if is_ethos:
+        vela.require()
+    elif vela_options:
+        raise Error(f"Vela's options are for the Ethos-U targets, not for {target}")
     if not isinstance(source, Module):
         module = load(
             source,
@@ -56,7 +71,7 @@ def compile(
     elif shapes or constants or outputs or keep_unknown_ops:
         raise Error(_ALREADY_IMPORTED)
     else:
-        module = source.clone()
+        module = source._quantized_for(target)
     if passes:
         module.run_passes(passes)
     processors = cpu if isinstance(cpu, str) else ",".join(cpu)
@@ -71,7 +86,30 @@ def compile(
         _listed(cooperative_matrices),
         portable,
     )
-    return Artifact._of(module._graph.compile(options))
+    name = module.name
+    reports: list[vela.VelaReport] = []
+
+    def run_vela(program: bytes) -> bytes:
+        accelerator, _, fallback = target.partition(",")
+        try:
+            compiled, report = vela.run(program, accelerator.strip(), _listed(vela_options))
+        except Error as error:
+            raise Error(f"{name}: {error}") from None
+        if report["cpu_operators"] and not fallback:
+            raise Error(
+                f"{name}: Vela leaves {', '.join(sorted(set(report['cpu_operators'])))} to the "
+                f"CPU; pass --target {target},tflite to accept that"
+            )
+        reports.append(report)
+        return compiled
+
+    options.set_npu((input_layout, output_layout, input_type, output_type), run_vela)
+    if not _core.writes_npu_file(target):
+        return Artifact._of(module._graph.compile(options), reports)
+    nodes = list(dict.fromkeys(node for op in module.walk() for node in op.nodes))
+    content, scales, leftovers = module._graph.compile_to_npu_file(options)
+    file = NpuFile(content, os.fsencode(name), target, nodes, scales, leftovers)
+    return Artifact._of(file, reports)
 
 
 def emit_spirv(

@@ -46,6 +46,8 @@ class SavedOnnx(NamedTuple):
 class Module:
     """A graph of `tin` ops. `load` and `parse` give one, and `Module()` is an empty one."""
 
+    _recipe: quantization.Recipe | None = None
+
     def __init__(self, name: str = "<module>") -> None:
         self._graph = _core.Graph.empty(name)
 
@@ -99,7 +101,9 @@ class Module:
 
     def clone(self) -> Module:
         """A copy that shares the weights, so it is cheap."""
-        return Module._of(self._graph.clone())
+        module = Module._of(self._graph.clone())
+        module._recipe = self._recipe
+        return module
 
     def verify(self) -> None:
         """Raises `Error` with the verifier's message if the IR is invalid."""
@@ -143,8 +147,17 @@ class Module:
 
         `samples` are an iterable of {input name: array}, a folder, or `Pictures`. After a failure
         the module is as it was before.
+
+        An NPU needs its own scales. Name it as `target`, or else compiling for it calibrates again.
         """
-        return quantization.quantize(self._graph, samples, scheme, options)
+        found, self._recipe = quantization.quantize(self._graph, samples, scheme, options)
+        return found
+
+    def _quantized_for(self, target: str) -> Module:
+        """A clone, which is quantized anew if the target is an NPU that `quantize` did not know."""
+        if self._recipe and _core.npu_format(target) and self._recipe.describes(self._graph):
+            return Module._of(self._recipe.follow(target))
+        return self.clone()
 
     def interpret(self, feeds: Mapping[str, ArrayLike]) -> list[Array]:
         """The outputs in order, from the plain interpreter: slow, and the meaning of every op."""

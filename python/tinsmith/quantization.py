@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import weakref
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -23,6 +24,7 @@ _MOST_LISTED = 12
 class QuantizeOptions(TypedDict, total=False):
     """The keyword arguments of `Module.quantize`, which docs/quantization.md explains."""
 
+    target: str
     method: str
     percentile: float
     ranges: str | os.PathLike[str] | None
@@ -163,20 +165,54 @@ class _Display:
         self._sample_count = done
 
 
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """How a graph was quantized, so that it can be done again once the target is known."""
+
+    original: _core.Graph
+    data: Data
+    scheme: str
+    options: QuantizeOptions
+    #: The quantized graph as text, which names its weights.
+    result: str
+
+    def describes(self, graph: _core.Graph) -> bool:
+        return graph.print(False) == self.result
+
+    def follow(self, target: str) -> _core.Graph:
+        graph = self.original.clone()
+        _quantize(graph, self.data, self.scheme, {**self.options, "target": target})
+        return graph
+
+
 def quantize(
     graph: _core.Graph, samples: Samples | None, scheme: str, options: QuantizeOptions
+) -> tuple[Quantization, Recipe | None]:
+    _settings(options)
+    if samples is None:
+        return _quantize(graph, None, scheme, options), None
+    with ExitStack() as cleanup:
+        data = _calibration.open_data(samples, dict(graph.inputs()), cleanup)
+        if options.get("target") or options.get("ranges") or scheme not in ("int8", "int8-static"):
+            return _quantize(graph, data, scheme, options), None
+        original = graph.clone()
+        found = _quantize(graph, data, scheme, options)
+        recipe = Recipe(original, data, scheme, options, graph.print(False))
+        weakref.finalize(recipe, cleanup.pop_all().close)
+        return found, recipe
+
+
+def _quantize(
+    graph: _core.Graph, data: Data | None, scheme: str, options: QuantizeOptions
 ) -> Quantization:
     settings = _settings(options)
     display = _Display(options.get("progress"))
     with ExitStack() as cleanup:
-        data = None
-        if samples is not None:
-            data = _calibration.open_data(samples, dict(graph.inputs()), cleanup)
         if not display.bars.disable:
             cleanup.enter_context(display.bars)
         iterate = None if data is None else lambda activity: display.track(data, activity)
         found = _core.quantize(graph, {**settings, "scheme": scheme}, iterate, display.show)
-    if found["scheme"] != "int8-static" or options.get("ranges"):
+    if found["scheme"] not in ("int8-static", "int16") or options.get("ranges"):
         found["method"] = None
     found["layers"] = [QuantizedLayer(**layer) for layer in found["layers"]]
     return Quantization(model=graph.name(), data=data.description if data else "", **found)

@@ -3,21 +3,33 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple, NotRequired, TypedDict
 
 from numpy.typing import ArrayLike
 
 from tinsmith import _core
 from tinsmith._arrays import Array
+from tinsmith._npu import NpuFile, NpuInfo, as_c_array
+from tinsmith.drivers import Driver, defaults
 from tinsmith.errors import Error
+from tinsmith.vela import VelaReport
+
+# Enough of a file's start to hold its identifier.
+_HEADER_BYTES = 8
 
 
 class TensorInfo(TypedDict):
     name: str
     dtype: str
     shape: list[int | str]
+    #: In an NPU's file, an element stands for `(element - zero_point) * scale`.
+    scale: NotRequired[float]
+    zero_point: NotRequired[int]
 
 
 class KernelInfo(TypedDict):
@@ -64,6 +76,10 @@ class ArtifactInfo(TypedDict):
     format_version: int
     producer: str
     metadata: dict[str, str]
+    #: Of a .tflite or .tosa file.
+    npu: NotRequired[NpuInfo]
+    #: For each program that Vela has just compiled.
+    vela: NotRequired[list[VelaReport]]
 
 
 def devices() -> list[DeviceInfo]:
@@ -91,29 +107,76 @@ def _device_options(
 
 
 class Artifact:
-    """A compiled model: what `compile` returns, or `Artifact(path)` for a .tin file.
+    """A compiled model: what `compile` returns, or `Artifact(path)` for a saved one.
 
-    It holds machine code, so trust a file as you would a shared library.
+    A .tin file holds machine code, so trust it as you would a shared library.
     """
+
+    _file: NpuFile | None = None
+    _vela: Sequence[VelaReport] = ()
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         if not isinstance(path, str | os.PathLike):
             raise Error(f"expected an artifact or its path, not {type(path).__name__}; compile it")
-        self._artifact = _core.Artifact(os.fsencode(path))
+        if _is_npu_file(path):
+            self._file = NpuFile(Path(path).read_bytes(), os.fsencode(path))
+            self.info()
+        else:
+            self._artifact = _core.Artifact(os.fsencode(path))
 
     @classmethod
-    def _of(cls, compiled: _core.Artifact) -> Artifact:
+    def _of(cls, compiled: _core.Artifact | NpuFile, vela: Sequence[VelaReport] = ()) -> Artifact:
         artifact = cls.__new__(cls)
-        artifact._artifact = compiled
+        if isinstance(compiled, NpuFile):
+            artifact._file = compiled
+        else:
+            artifact._artifact = compiled
+        artifact._vela = vela
         return artifact
 
+    @cached_property
+    def _artifact(self) -> _core.Artifact:
+        """An NPU's file runs as the one subgraph of a .tin."""
+        assert self._file
+        return _core.wrap_npu_file(self._file.content, self._file.name)
+
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a .tin file. An earlier one is replaced only once the new one is whole."""
-        self._artifact.save(os.fsencode(path))
+        """Writes a .tin file, or an NPU's own. An earlier one is replaced only by a whole one."""
+        if self._file:
+            _write(path, self._file.content)
+        else:
+            self._artifact.save(os.fsencode(path))
+
+    def save_c_array(self, path: str | os.PathLike[str], name: str | None = None) -> None:
+        """Writes an NPU's file as C source for firmware, which defines `name` and `name_size`.
+
+        The name is by default the file's, followed by "_data".
+        """
+        if not self._file:
+            raise Error("only the file of an NPU target, without ',cpu', can be a C array")
+        stem = re.sub(r"\W|^(?=\d)", "_", Path(path).stem, flags=re.ASCII)
+        _write(path, as_c_array(self._file.content, name or f"{stem}_data").encode())
 
     def info(self) -> ArtifactInfo:
         """The inputs, outputs, memory and kernels. Sizes take each symbolic dimension as 1."""
-        return self._artifact.info()
+        info = self._file.info(self._vela) if self._file else self._artifact.info()
+        if self._vela:
+            info["vela"] = list(self._vela)
+        return info
+
+
+def _is_npu_file(path: str | os.PathLike[str]) -> bool:
+    """What cannot be read is left to the runtime, which says why."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    with open(path, "rb") as file:
+        return _core.is_npu_file(file.read(_HEADER_BYTES))
+
+
+def _write(path: str | os.PathLike[str], content: bytes) -> None:
+    # To the core, "-" is the standard output.
+    name = os.fsencode(path)
+    _core.write_file(b"./-" if name == b"-" else name, content)
 
 
 class Argument(NamedTuple):
@@ -138,6 +201,8 @@ class Session:
     For a Vulkan artifact, `device` is a position in `devices()` or part of a name,
     `disabled_features` are device features not to use, and `pipeline_cache` is a folder that keeps
     compiled shaders for later processes.
+
+    `drivers` run the parts that are for an NPU, by format; see `tinsmith.drivers`.
     """
 
     def __init__(
@@ -148,16 +213,20 @@ class Session:
         device: int | str | None = None,
         disabled_features: Iterable[str] = (),
         pipeline_cache: str | os.PathLike[str] | None = None,
+        drivers: Mapping[str, Driver] | None = None,
     ) -> None:
         if threads is not None and not (isinstance(threads, int) and 0 < threads < 2**31):
             raise Error(f"threads must be a positive number or None, not {threads!r}")
         self.artifact = artifact if isinstance(artifact, Artifact) else Artifact(artifact)
         options = _device_options(device, disabled_features, pipeline_cache)
-        self._session = _core.Session(self.artifact._artifact, threads or 0, options)
+        if not isinstance(drivers, Mapping | None):
+            raise Error(f"drivers must be a dict such as {{'tflite': LiteRT()}}, not {drivers!r}")
+        drivers = {**defaults(threads), **(drivers or {})}
+        self._session = _core.Session(self.artifact._artifact, threads or 0, options, drivers)
 
     def info(self) -> ArtifactInfo:
         """As `Artifact.info`, for the variant and the device that this session runs on."""
-        return self._session.info()
+        return self.artifact.info() if self.artifact._file else self._session.info()
 
     @property
     def threads(self) -> int:
@@ -178,10 +247,10 @@ class Session:
         return self._session.run(output_names, input_feed)
 
     def get_inputs(self) -> list[Argument]:
-        return [Argument(**tensor) for tensor in self.info()["inputs"]]
+        return [Argument(x["name"], x["shape"], x["dtype"]) for x in self.info()["inputs"]]
 
     def get_outputs(self) -> list[Argument]:
-        return [Argument(**tensor) for tensor in self.info()["outputs"]]
+        return [Argument(x["name"], x["shape"], x["dtype"]) for x in self.info()["outputs"]]
 
     @contextmanager
     def profile(self) -> Iterator[list[KernelProfile]]:

@@ -27,6 +27,20 @@ tin_status describeStatus(int32_t status, const format::Kernel *kernel) {
   return failure << "; check the values of the inputs";
 }
 
+/// Does a kernel's work, and adds it to the profile.
+template <typename Work>
+auto timed(tin_session &session, int64_t index, int64_t operations, Work work) {
+  int64_t start = session.profiling ? nanosecondsNow() : 0;
+  auto status = work();
+  if (session.profiling) {
+    tin_kernel_profile &totals = session.profile[index];
+    totals.calls += 1;
+    totals.nanoseconds += nanosecondsNow() - start;
+    totals.operations += operations;
+  }
+  return status;
+}
+
 int32_t launch(void *context, const tin_abi_launch *launch) {
   tin_session &session = sessionOf(context);
   if (static_cast<uint64_t>(launch->index) >= session.profile.size()) {
@@ -37,17 +51,22 @@ int32_t launch(void *context, const tin_abi_launch *launch) {
     session.failure = TIN_ERROR_OUT_OF_MEMORY;
     return TIN_ABI_HOST_ERROR;
   }
-  int64_t start = session.profiling ? nanosecondsNow() : 0;
-  int32_t status = session.pool.run(launch->kernel, launch->arguments, launch->task_count);
-  if (session.profiling) {
-    tin_kernel_profile &totals = session.profile[launch->index];
-    totals.calls += 1;
-    totals.nanoseconds += nanosecondsNow() - start;
-    totals.operations += launch->operations;
-  }
+  int32_t status = timed(session, launch->index, launch->operations, [&] {
+    return session.pool.run(launch->kernel, launch->arguments, launch->task_count);
+  });
   if (status != TIN_ABI_OK)
     session.failure = describeStatus(status, session.entry->kernels()->Get(launch->index));
   return status;
+}
+
+int32_t runSubgraph(void *context, int64_t index, void *const *buffers, int64_t operations) {
+  tin_session &session = sessionOf(context);
+  bool isListed = static_cast<uint64_t>(index) < session.subgraphs.size() &&
+                  session.subgraphs[index].isPrepared();
+  session.failure = isListed ? timed(session, index, operations,
+                                     [&] { return session.subgraphs[index].run(buffers); })
+                             : brokenContract("ran a subgraph that it does not list");
+  return session.failure == TIN_OK ? TIN_ABI_OK : TIN_ABI_HOST_ERROR;
 }
 
 bool addArenas(tin_session &session, size_t count) {
@@ -176,7 +195,7 @@ constexpr double (*binaryMath[])(double, double) = {TIN_ABI_BINARY_MATH(TIN_LIST
 
 constexpr tin_abi_host host = {launch,    reserveArena, bindOutput,         failCheck,
                                unaryMath, binaryMath,   reserveDeviceArena, upload,
-                               download,  dispatch,     synchronize};
+                               download,  dispatch,     synchronize,        runSubgraph};
 
 TIN_CALLS_COMPILED_CODE int32_t callEntry(tin_session &session) {
   const tin_model &model = *session.model;

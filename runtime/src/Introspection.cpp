@@ -14,6 +14,7 @@ TIN_HANDLE(tin_variant, format::Variant)
 TIN_HANDLE(tin_entry, format::Entry)
 TIN_HANDLE(tin_tensor_info, format::Tensor)
 TIN_HANDLE(tin_kernel, format::Kernel)
+TIN_HANDLE(tin_subgraph, format::Subgraph)
 #undef TIN_HANDLE
 
 template <typename Table>
@@ -122,4 +123,23 @@ const char *tin_kernel_reason(const tin_kernel *kernel) { return text(table(kern
 size_t tin_kernel_node_count(const tin_kernel *kernel) { return table(kernel).nodes()->size(); }
 const char *tin_kernel_node(const tin_kernel *kernel, size_t index) {
   return text(at(table(kernel).nodes(), index));
+}
+
+const tin_subgraph *tin_kernel_subgraph(const tin_kernel *kernel) {
+  return handle(table(kernel).subgraph());
+}
+const char *tin_subgraph_format(const tin_subgraph *subgraph) {
+  return text(table(subgraph).format());
+}
+size_t tin_subgraph_input_count(const tin_subgraph *subgraph) {
+  return table(subgraph).inputs()->size();
+}
+const tin_tensor_info *tin_subgraph_input(const tin_subgraph *subgraph, size_t index) {
+  return handle(at(table(subgraph).inputs(), index));
+}
+size_t tin_subgraph_output_count(const tin_subgraph *subgraph) {
+  return table(subgraph).outputs()->size();
+}
+const tin_tensor_info *tin_subgraph_output(const tin_subgraph *subgraph, size_t index) {
+  return handle(at(table(subgraph).outputs(), index));
 }

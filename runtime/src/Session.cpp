@@ -24,6 +24,20 @@ tin_status createTensors(const tin_allocator &allocator, const Tables<format::Te
   return TIN_OK;
 }
 
+tin_status prepareSubgraphs(tin_session &session, const tin_session_options &options) {
+  const Tables<format::Kernel> &kernels = *session.entry->kernels();
+  for (size_t index = 0; index < kernels.size(); ++index) {
+    if (!kernels[index]->subgraph())
+      continue;
+    if (!session.subgraphs.create(session.allocator, kernels.size(), "the session"))
+      return TIN_ERROR_OUT_OF_MEMORY;
+    if (tin_status status =
+            session.subgraphs[index].prepare(*session.model, *kernels[index], options))
+      return status;
+  }
+  return TIN_OK;
+}
+
 tin_status initialize(tin_session &session, const tin_model &model,
                       const tin_session_options &options) {
   const Tables<format::Entry> &entries = *model.variant->entries();
@@ -42,6 +56,8 @@ tin_status initialize(tin_session &session, const tin_model &model,
   if (!session.inputBuffers.create(allocator, session.inputs.size(), "the session") ||
       !session.profile.create(allocator, session.entry->kernels()->size(), "the session"))
     return TIN_ERROR_OUT_OF_MEMORY;
+  if (tin_status status = prepareSubgraphs(session, options))
+    return status;
   if (model.device) {
     if (tin_status status = model.openDevice())
       return status;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Model.h"
+#include "Subgraph.h"
 #include "Tensor.h"
 #include "ThreadPool.h"
 #include "Vulkan/Stream.h"
@@ -23,6 +24,8 @@ struct tin_session {
   tin_output_callback outputCallback = nullptr;
   void *outputUser = nullptr;
   Array<tinsmith::runtime::Block> arenas;
+  /// Empty, or one for each kernel. Only those that a driver runs are prepared.
+  Array<tinsmith::runtime::Subgraph> subgraphs;
   /// Null unless the variant has shaders.
   tinsmith::runtime::Owner<tinsmith::runtime::vulkan::Stream> stream;
 

@@ -91,14 +91,24 @@ tin_status verifyShader(const ArtifactBytes &bytes, const format::Shader &shader
   return TIN_OK;
 }
 
+bool liesWithin(const format::Subgraph &subgraph, const format::Section &weights) {
+  return subgraph.offset() <= weights.size() &&
+         subgraph.size() <= weights.size() - subgraph.offset() &&
+         subgraph.offset() % TIN_ABI_ALIGNMENT == 0;
+}
+
 tin_status verifyVariant(const ArtifactBytes &bytes, const format::Variant &variant) {
   if (!isPlacedWell(*variant.code(), bytes) || !isPlacedWell(*variant.weights(), bytes))
     return damaged(bytes, "a section is out of place");
   if (variant.entries()->size() == 0)
     return damaged(bytes, "it has no entry point");
-  for (const format::Entry *entry : *variant.entries())
+  for (const format::Entry *entry : *variant.entries()) {
     if (entry->code_offset() >= variant.code()->size())
       return damaged(bytes, "an entry point lies outside its code");
+    for (const format::Kernel *kernel : *entry->kernels())
+      if (kernel->subgraph() && !liesWithin(*kernel->subgraph(), *variant.weights()))
+        return damaged(bytes, "a subgraph lies outside the weights");
+  }
   if (!isIntact(*variant.code(), bytes))
     return damaged(bytes, "its code fails its checksum");
   for (const format::Shader *shader : *variant.shaders())

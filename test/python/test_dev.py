@@ -36,7 +36,7 @@ class Machine:
         (folder / "log").touch()
         for tool in BASIC_TOOLS:
             (folder / "bin" / tool).symlink_to(shutil.which(tool))
-        for name in ("dev", "requirements-dev.txt"):
+        for name in ("dev", "requirements-dev.txt", "requirements-no-deps.txt"):
             shutil.copy(ROOT / name, folder)
 
     def add(self, name, script=""):
@@ -108,9 +108,11 @@ def test_installs_only_what_is_missing_and_says_so(machine):
 @on_debian_12
 def test_a_second_set_up_needs_no_network(machine):
     machine.make_debian(missing="nothing")
-    assert [machine.dev("setup").returncode for _ in range(2)] == [0, 0]
+    assert machine.dev("setup").returncode == 0
+    installs = machine.calls("python3 -m pip")
+    assert machine.dev("setup").returncode == 0
     assert machine.calls("apt-get") == []
-    assert len(machine.calls("python3 -m pip")) == 1
+    assert machine.calls("python3 -m pip") == installs != []
 
 
 @on_debian_12

@@ -7,6 +7,7 @@ import sys
 import pytest
 import tinsmith
 import typer
+from test_commands import CONVERT_OPT
 from tinsmith import cli
 
 from examples.digits import drawings
@@ -20,9 +21,15 @@ def test_the_references_are_current():
         assert path.read_text() == text, f"{path.name} is out of date; run ./dev docs"
 
 
-def test_the_python_manuals_examples_run(tmp_path):
+def test_the_table_of_npu_ops_is_current():
+    page = subprocess.check_output([CONVERT_OPT, "--print-npu-ops"], text=True)
+    assert (DOCS / "npu-ops.md").read_text() == page, "npu-ops.md is out of date; run ./dev docs"
+
+
+@pytest.mark.parametrize("page", ["python.md", "npu.md"])
+def test_the_manuals_examples_run(page, tmp_path):
     (tmp_path / "digits.onnx").symlink_to(drawings.MODEL)
-    blocks = re.findall(r"```python\n(.*?)```", (DOCS / "python.md").read_text(), re.S)
+    blocks = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.S)
     assert blocks
     subprocess.run([sys.executable, "-c", "\n".join(blocks)], cwd=tmp_path, check=True)
 

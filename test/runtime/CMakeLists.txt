@@ -4,7 +4,7 @@ cmake_path(SET root NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 include(${root}/lib/Driver/ArtifactWriter.cmake)
 
 # Hand-written entry points, as flat images like those that the compiler makes.
-foreach(entry affine lookup math script)
+foreach(entry affine lookup math script subgraph)
   add_custom_command(
     OUTPUT ${entry}.bin
     COMMAND ${CMAKE_CXX_COMPILER} -x c -O1 -fPIE -ffreestanding -fno-stack-protector
@@ -28,7 +28,8 @@ add_custom_command(
   VERBATIM)
 
 # Only for clang-tidy, which checks what the build compiles.
-add_library(runtime-entries OBJECT entries/affine.c entries/lookup.c entries/math.c entries/script.c)
+add_library(runtime-entries OBJECT
+  entries/affine.c entries/lookup.c entries/math.c entries/script.c entries/subgraph.c)
 target_link_libraries(runtime-entries PRIVATE tin_abi)
 
 # The manual's example, taken from the page itself.
@@ -41,6 +42,7 @@ target_link_libraries(runtime-example PRIVATE tinrt)
 set_target_properties(runtime-example PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 
 add_executable(runtime-tests
+  DriverTest.cpp
   Fixtures.cpp
   FormatTest.cpp
   MemoryTest.cpp

@@ -72,6 +72,7 @@ struct Options {
                                   cl::desc("Check the diagnostics against `expected-*` comments")};
   cl::opt<bool> printOperators{"print-operators",
                                cl::desc("List the ONNX operators that can be imported")};
+  cl::opt<bool> printNpuOps{"print-npu-ops", cl::desc("List the ops that each NPU has")};
   PassPipelineCLParser passes{"", "Passes and phases to run, in order", "p"};
 
   bool readsOnnx() const {
@@ -285,8 +286,8 @@ int main(int argc, char **argv) {
                                    &llvm::errs()) ||
       !report(checkUsage(options, import)))
     return kBadUsage;
-  if (options.printOperators) {
-    llvm::outs() << operatorReference();
+  if (options.printOperators || options.printNpuOps) {
+    llvm::outs() << (options.printOperators ? operatorReference() : npu::capabilityReference());
     return kSuccess;
   }
   // lld, which links in this process, resets every option that is registered.

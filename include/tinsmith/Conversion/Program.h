@@ -23,6 +23,16 @@ struct TensorDescription {
   std::vector<Dimension> shape;
 };
 
+/// A program that a driver runs.
+struct SubgraphDescription {
+  std::string format;
+  /// Within the weights.
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  std::vector<TensorDescription> inputs;
+  std::vector<TensorDescription> outputs;
+};
+
 struct LaunchDescription {
   std::string name;
   std::string device;
@@ -30,6 +40,7 @@ struct LaunchDescription {
   std::vector<std::string> nodes;
   /// Why the launch is not on the device that was asked for. Empty if it is.
   std::string reason;
+  std::optional<SubgraphDescription> subgraph = std::nullopt;
 };
 
 struct EntryPoint {

@@ -5,11 +5,18 @@
 #include "tinsmith/Driver/Module.h"
 #include "tinsmith/Driver/Pipelines.h"
 #include "tinsmith/Target/CPU/Compile.h"
+#include "tinsmith/Target/NPU/Interface.h"
 #include "tinsmith/Target/Vulkan/Variant.h"
 
 #include <map>
 
 namespace tinsmith {
+
+struct NpuOptions {
+  npu::Interface interface;
+  /// From a TFLite file to the one that Vela makes of it. What it throws is passed on.
+  std::function<std::string(llvm::StringRef)> runVela;
+};
 
 struct CompileOptions {
   std::string target = "cpu";
@@ -24,7 +31,9 @@ struct CompileOptions {
   Phase resumeAfter = Phase::Import;
   /// For Vulkan too: the listing of MLIR then starts with the shaders.
   cpu::CodegenOptions codegen;
+  /// Its precision is also that of a TFLite file's weights.
   vulkan::Options gpu;
+  NpuOptions npu;
 };
 
 /// Runs the remaining phases and generates code. To keep a module, pass its clone; giving it up

@@ -11,7 +11,7 @@ enum class Phase { Import, Simplify, Legalize, Layout, Fuse, PlanMemory };
 
 enum class Backend { Cpu, Vulkan };
 
-/// By the name that `--target` takes.
+/// By the name that `--target` takes. Beside an NPU, it is the CPU.
 llvm::Expected<Backend> backendNamed(llvm::StringRef target);
 
 struct PhaseDescription {

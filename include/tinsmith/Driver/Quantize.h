@@ -23,10 +23,12 @@ using Progress = std::function<void(llvm::StringRef activity, int64_t done, int6
 struct Options {
   /// A scheme's name, or "int8" to choose by the graph and by whether there are samples.
   std::string name = "int8";
+  /// As for `compile`. Only an NPU makes a difference.
+  std::string target = "cpu";
   /// Its precision and bits are taken from `name`.
   Scheme scheme;
-  /// "minmax", "percentile", "entropy" or "mse".
-  std::string method = "mse";
+  /// "minmax", "percentile", "entropy" or "mse". The default is the last, but the first for int16.
+  std::optional<std::string> method;
   double percentile = 99.999;
   bool equalizes = true;
   /// Stands in for calibration. Samples then only measure.
@@ -51,6 +53,7 @@ struct LayerReport {
 
 struct Report {
   Scheme scheme;
+  std::string method;
   RangeTable table;
   std::vector<LayerReport> layers;
   int64_t sampleCount = 0;

@@ -28,6 +28,10 @@ std::set<std::string> unboundDimensions(mlir::func::FuncOp function);
 /// Erases the ops whose results reach no output.
 void removeDeadOps(mlir::func::FuncOp function);
 
+/// Erases the ops that were not understood. Their operands become outputs, and their results
+/// inputs.
+void cutOutUnknownOps(mlir::func::FuncOp function);
+
 /// The part of a model from `inputs` to `outputs`, which default to the model's own. Inputs of the
 /// model that it still needs follow the new ones.
 llvm::Expected<Module> cut(const Module &module, llvm::ArrayRef<std::string> inputs,

@@ -1,4 +1,6 @@
 // Elementwise functions from bytes to bytes, as tables.
+#include "tinsmith/Conversion/Integer/Tables.h"
+
 #include "Rules.h"
 
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
@@ -35,7 +37,6 @@ public:
   }
 
   Value source;
-  /// Such a function is cheaper to compute than to look up.
   bool isAffine = true;
 
 private:
@@ -71,21 +72,28 @@ private:
 
 } // namespace
 
-Value tabulate(GraphBuilder &graph, QuantizeOp op) {
+std::optional<ByteFunction> asByteFunction(QuantizeOp op) {
   if (!holdsBytes(op))
-    return {};
+    return std::nullopt;
   Function function(op.getLoc());
   Value results = function.copy(op);
   std::optional<Array> table =
       results && function.source ? evaluateConstant(results) : std::nullopt;
   if (!table)
+    return std::nullopt;
+  return ByteFunction{function.source, *table, function.isAffine};
+}
+
+Value tabulate(GraphBuilder &graph, QuantizeOp op) {
+  std::optional<ByteFunction> function = asByteFunction(op);
+  if (!function)
     return {};
-  if (function.source.getType() == op.getType() &&
-      llvm::equal(table->values<uint8_t>(), llvm::seq(kEntries)))
-    return function.source;
-  if (function.isAffine)
+  if (function->source.getType() == op.getType() &&
+      llvm::equal(function->table.values<uint8_t>(), llvm::seq(kEntries)))
+    return function->source;
+  if (function->isAffine)
     return {};
-  return graph.create<LookupOp>(op.getType(), function.source, table->values<int8_t>());
+  return graph.create<LookupOp>(op.getType(), function->source, function->table.values<int8_t>());
 }
 
 } // namespace tinsmith::integer

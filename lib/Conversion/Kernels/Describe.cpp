@@ -40,6 +40,11 @@ TensorDescription describeTensor(Type type, StringAttr name, const Twine &fallba
   return tensor;
 }
 
+std::vector<std::string> nodesOf(Operation *op) {
+  SmallVector<StringRef> nodes = nodeNames(op->getLoc());
+  return {nodes.begin(), nodes.end()};
+}
+
 std::string nameOf(Operation *op) {
   auto extents = [](const Window &window) {
     return llvm::join(llvm::map_range(window.kernel, [](int64_t k) { return std::to_string(k); }),
@@ -98,11 +103,18 @@ EntryPoint describe(func::FuncOp function) {
 
 LaunchDescription describe(KernelOp kernel) {
   SmallVector<std::string> steps = llvm::map_to_vector(namedOps(kernel), nameOf);
-  LaunchDescription launch{steps.empty() ? "copy" : llvm::join(steps, "+"),
-                           kernel.getDevice().str()};
-  for (StringRef node : nodeNames(kernel.getLoc()))
-    launch.nodes.push_back(node.str());
-  return launch;
+  return {steps.empty() ? "copy" : llvm::join(steps, "+"), kernel.getDevice().str(),
+          nodesOf(kernel)};
+}
+
+LaunchDescription describe(SubgraphOp op) {
+  SubgraphDescription subgraph{op.getFormat().str(), 0,
+                               uint64_t(op.getProgram().getType().getNumElements())};
+  for (auto [i, input] : llvm::enumerate(op.getInputs()))
+    subgraph.inputs.push_back(describeTensor(input.getType(), {}, "input" + Twine(i)));
+  for (auto [i, output] : llvm::enumerate(op.getOutputs()))
+    subgraph.outputs.push_back(describeTensor(output.getType(), {}, "output" + Twine(i)));
+  return {"subgraph", op.getDevice().str(), nodesOf(op), "", subgraph};
 }
 
 Dim operationCount(KernelOp kernel) {

@@ -24,6 +24,10 @@ public:
   void run() {
     auto original = llvm::to_vector(llvm::make_pointer_range(graph.without_terminator()));
     for (Operation *op : original) {
+      if (isa<SubgraphOp>(op)) {
+        builder.clone(*op, inMemory);
+        continue;
+      }
       if (op->getNumResults() != 1 || !plan.stored.contains(op->getResult(0)))
         continue;
       Value result = op->getResult(0);
@@ -117,7 +121,7 @@ struct FusePass : impl::FusePassBase<FusePass> {
     for (Operation &op : llvm::make_early_inc_range(llvm::drop_begin(llvm::reverse(graph)))) {
       if (isOpTriviallyDead(&op)) {
         op.erase();
-      } else if (!fitsInKernel(&op) && !isa<RequireOp>(op)) {
+      } else if (!fitsInKernel(&op) && !isa<RequireOp, SubgraphOp>(op)) {
         op.emitOpError("cannot be part of a kernel; run the phases before fuse first, once");
         return signalPassFailure();
       }

@@ -44,15 +44,21 @@ public:
     for (OpOperand &output : graph.getTerminator()->getOpOperands())
       if (isComputed(output.get()) && claimedByPlace.insert(output.get()).second)
         place(output);
+    for (SubgraphOp subgraph : graph.getOps<SubgraphOp>()) {
+      plan.stored.insert_range(subgraph.getOutputs());
+      plan.stored.insert_range(llvm::make_filter_range(subgraph.getInputs(), isComputed));
+      // A driver reads dense tensors, which those inside a concat are not.
+      claimedByPlace.insert_range(subgraph.getInputs());
+    }
     for (Operation &op : llvm::reverse(graph))
-      if (op.getNumResults() == 1 && !isa<ConstantOp>(op))
+      if (op.getNumResults() == 1 && !isa<ConstantOp, SubgraphOp>(op))
         decide(&op);
     return std::move(plan);
   }
 
 private:
   static bool isComputed(Value value) {
-    return value.getDefiningOp() && !value.getDefiningOp<ConstantOp>();
+    return value.getDefiningOp() && !isa<ConstantOp, SubgraphOp>(value.getDefiningOp());
   }
 
   /// Storing such an op's result would undo the packing.

@@ -23,7 +23,7 @@ struct Lifetime {
 
 /// A tensor that owns bytes of the arena, with all that is written into it in place.
 struct Buffer {
-  Operation *op;
+  Value tensor;
   Lifetime life;
   Dim bytes;
   int64_t typicalBytes;
@@ -109,14 +109,14 @@ int64_t peakLiveBytes(ArrayRef<Buffer> buffers, int64_t steps) {
 }
 
 /// Records where a tensor is, and so where the parts of a concat are.
-void assign(Operation *op, Storage storage) {
-  setStorage(op, storage);
-  auto concat = dyn_cast<ConcatOp>(op);
+void assign(Value tensor, Storage storage) {
+  setStorage(cast<OpResult>(tensor), storage);
+  auto concat = tensor.getDefiningOp<ConcatOp>();
   if (!concat)
     return;
   Dim step = storage.strides[concat.getAxis()] * elementBytes(elementTypeOf(concat));
   for (Value part : concat.getInputs()) {
-    assign(part.getDefiningOp(), storage);
+    assign(part, storage);
     storage.offset += shapeOf(part)[concat.getAxis()] * step;
   }
 }
@@ -131,7 +131,7 @@ LogicalResult verifyFused(Block &graph) {
   };
   for (Operation &op : graph)
     if (isDestination(&op) ? !llvm::all_of(op.getOperands(), isWritten)
-                           : !isa<KernelOp, ConstantOp, RequireOp>(op))
+                           : !isa<KernelOp, SubgraphOp, ConstantOp, RequireOp>(op))
       return op.emitOpError("is not what fuse leaves; run fuse before plan-memory");
   return success();
 }
@@ -151,26 +151,26 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
     Dim bytes = isFixed ? packFixed(buffers) : packSymbolic(buffers);
     setArena(getOperation(), {bytes, peakLiveBytes(buffers, graph.getOperations().size())});
 
-    auto dense = [](Operation *op) { return denseStrides(shapeOf(op->getResult(0))); };
+    auto dense = [](Value tensor) { return denseStrides(shapeOf(tensor)); };
     for (const Buffer &buffer : buffers)
-      assign(buffer.op, {Storage::Buffer::Arena, 0, buffer.offset, dense(buffer.op)});
-    for (auto [number, output] : llvm::enumerate(graph.getTerminator()->getOperands())) {
-      Operation *op = output.getDefiningOp();
-      assign(op, {Storage::Buffer::Output, int64_t(number), 0, dense(op)});
-    }
+      assign(buffer.tensor, {Storage::Buffer::Arena, 0, buffer.offset, dense(buffer.tensor)});
+    for (auto [number, output] : llvm::enumerate(graph.getTerminator()->getOperands()))
+      assign(output, {Storage::Buffer::Output, int64_t(number), 0, dense(output)});
   }
 
   std::vector<Buffer> findBuffers(Block &graph) const {
     DenseMap<Operation *, int64_t> steps;
-    for (auto [step, op] : llvm::enumerate(graph))
+    SmallVector<Value> written;
+    for (auto [step, op] : llvm::enumerate(graph)) {
       steps[&op] = step;
+      if (isa<KernelOp, ConcatOp, SubgraphOp>(op))
+        llvm::append_range(written, op.getResults());
+    }
 
     DenseMap<Value, Lifetime> lives;
     std::vector<Buffer> buffers;
-    for (Operation &op : graph) {
-      if (!isa<KernelOp, ConcatOp>(op))
-        continue;
-      Value tensor = op.getResult(0);
+    for (Value tensor : written) {
+      Operation &op = *tensor.getDefiningOp();
       Lifetime life{steps[&op], steps[&op]};
       for (Operation *user : tensor.getUsers())
         life.last = std::max(life.last, steps[user]);
@@ -183,7 +183,7 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
       Dim bytes = product(shapeOf(tensor)) * elementBytes(elementTypeOf(tensor));
       int64_t unit = llvm::alignTo(std::max<int64_t>(alignment, 1), TIN_ABI_ALIGNMENT);
       bytes = ceilDiv(bytes, unit) * unit;
-      buffers.push_back({&op, life, bytes, estimate(bytes)});
+      buffers.push_back({tensor, life, bytes, estimate(bytes)});
     }
     return buffers;
   }

@@ -16,6 +16,12 @@ static std::optional<Dim> singleDim(Operation *op, StringRef name) {
   return attribute.getDims().front();
 }
 
+/// Only a subgraph has more than one result, and those are dense and in the arena.
+static std::string offsetName(OpResult tensor) {
+  unsigned number = tensor.getResultNumber();
+  return kOffset.str() + (number > 0 ? std::to_string(number) : "");
+}
+
 std::optional<Storage> storageOf(Value tensor) {
   Shape strides = denseStrides(shapeOf(tensor));
   if (auto argument = dyn_cast<BlockArgument>(tensor))
@@ -24,7 +30,7 @@ std::optional<Storage> storageOf(Value tensor) {
   if (isa<ConstantOp>(op))
     return Storage{Storage::Buffer::Constant, 0, 0, strides};
 
-  std::optional<Dim> offset = singleDim(op, kOffset);
+  std::optional<Dim> offset = singleDim(op, offsetName(cast<OpResult>(tensor)));
   if (auto given = op->getAttrOfType<DimsAttr>(kStrides))
     strides = Shape(given.getDims());
   if (!offset || strides.size() != rankOf(tensor))
@@ -34,12 +40,13 @@ std::optional<Storage> storageOf(Value tensor) {
   return Storage{Storage::Buffer::Arena, 0, *offset, strides};
 }
 
-void setStorage(Operation *op, const Storage &storage) {
+void setStorage(OpResult tensor, const Storage &storage) {
+  Operation *op = tensor.getOwner();
   Builder builder(op);
-  op->setAttr(kOffset, DimsAttr::get(op->getContext(), {storage.offset}));
+  op->setAttr(offsetName(tensor), DimsAttr::get(op->getContext(), {storage.offset}));
   if (storage.buffer == Storage::Buffer::Output)
     op->setAttr(kOutput, builder.getI64IntegerAttr(storage.number));
-  if (storage.strides != denseStrides(shapeOf(op->getResult(0))))
+  if (storage.strides != denseStrides(shapeOf(tensor)))
     op->setAttr(kStrides, DimsAttr::get(op->getContext(), storage.strides));
 }
 

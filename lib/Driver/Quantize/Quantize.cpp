@@ -3,7 +3,9 @@
 #include "Sensitivity.h"
 
 #include "tinsmith/Dialect/Tin/Quantize/Equalization.h"
+#include "tinsmith/Driver/Npu.h"
 #include "tinsmith/Driver/Signature.h"
+#include "tinsmith/Target/NPU/Calibration.h"
 
 #include <cmath>
 
@@ -13,7 +15,7 @@ using namespace tinsmith::tin;
 namespace tinsmith::quantization {
 namespace {
 
-/// The first opsets whose DequantizeLinear has an axis, and has blocks and four bits.
+/// The first opsets whose DequantizeLinear has an axis, and has blocks, four and sixteen bits.
 constexpr int64_t kOpsetOfChannels = 13, kOpsetOfBlocks = 21;
 
 /// Whether matmuls do most of the work, as in a transformer.
@@ -93,6 +95,8 @@ private:
     if (llvm::Error error =
             report.scheme.choose(options.name == "int8" ? "int8-static" : options.name))
       return error;
+    if (llvm::Error error = checkTarget())
+      return error;
     if (!(options.percentile > 50 && options.percentile <= 100))
       return llvm::createStringError("the percentile must be above 50 and at most 100");
     if (options.scheme.blockSize < 2 || options.scheme.blockSize > (1 << 20))
@@ -103,7 +107,21 @@ private:
       return llvm::createStringError("a bound on the error needs samples; pass --calibration");
     if (options.scheme.everyOp && report.scheme.precision != Precision::Static)
       return llvm::createStringError("only int8-static can quantize every op");
-    return methodNamed(options.method).moveInto(method);
+    return methodNamed(report.method).moveInto(method);
+  }
+
+  llvm::Error checkTarget() {
+    bool isWide = report.scheme.activationBits > 8;
+    // Sixteen bits are fine enough to need no clipping.
+    report.method = options.method.value_or(isWide ? "minmax" : "mse");
+    if (isWide && report.method != "minmax" && report.method != "percentile")
+      return llvm::createStringError("the scheme int16 takes the method minmax or percentile");
+    if (!npu::Target::isNamedBy(options.target))
+      return isWide ? llvm::createStringError("the scheme int16 is for NPUs; pass --target tflite")
+                    : backendNamed(options.target).takeError();
+    if (llvm::Error error = npu::Target::lookUp(options.target).moveInto(target))
+      return error;
+    return npu::fitScheme(report.scheme, target->npu);
   }
 
   llvm::Error simplify() {
@@ -112,7 +130,8 @@ private:
       return error;
     if (llvm::Error error = mainFunction(work).moveInto(function))
       return error;
-    if (llvm::Error error = work.runPasses("simplify"))
+    if (llvm::Error error =
+            target ? simplifyForNpu(work, *target, /*quantizes=*/true) : work.runPasses("simplify"))
       return error;
     if (options.maxError && computableOutputs(function).empty())
       return refuse("an unknown op comes before every output, so no error can be measured; leave "
@@ -126,19 +145,20 @@ private:
 
   llvm::Error chooseScheme() {
     std::vector<Layer> layers = findLayers(function);
-    if (layers.empty())
+    // An NPU computes on integers whatever the ops are.
+    if (layers.empty() && !(report.scheme.isInsideLayer && function.getOps<DequantizeOp>().empty()))
       return refuse(
           function.getOps<DequantizeOp>().empty()
               ? "there is no convolution or matmul with constant float32 weights to quantize"
               : "the model is quantized already; compile it as it is");
     bool hasRanges = options.table ? !options.table->ranges.empty() : bool(samples);
     // A transformer's activations vary so much by token that a range for each row is best.
-    if (options.name == "int8" && !options.scheme.everyOp && isMostlyMatMuls(layers) &&
+    if (options.name == "int8" && !report.scheme.everyOp && isMostlyMatMuls(layers) &&
         (!hasRanges || (!options.table && hasNorms(function))))
       report.scheme.precision = Precision::Dynamic;
     if (report.scheme.precision == Precision::Static && !samples && !options.table)
-      return refuse("static quantization needs samples; pass --calibration or --ranges, or choose "
-                    "the scheme int8-dynamic or int8-weights");
+      return refuse(Twine("static quantization needs samples; pass --calibration or --ranges") +
+                    (target ? "" : ", or choose the scheme int8-dynamic or int8-weights"));
     return refuse(matchLayers(layers, options.exclusions).takeError());
   }
 
@@ -175,7 +195,11 @@ private:
     if (options.table || !samples ||
         (scheme.precision != Precision::Static && !scheme.correctsBias))
       return llvm::Error::success();
-    return calibrate(work, scheme, method, options.percentile, samples, progress, report.table);
+    llvm::Error error =
+        calibrate(work, scheme, method, options.percentile, samples, progress, report.table);
+    if (!error && scheme.isInsideLayer)
+      npu::fitRanges(Plan(function, scheme), report.table);
+    return error;
   }
 
   llvm::Error chooseLayers() {
@@ -201,7 +225,9 @@ private:
       choices[layer].precision = Precision::Float;
     Plan plan(functionOf(quantized), report.scheme);
     applyPlan(plan, report.table, choices);
-    int64_t opset = report.scheme.weightBits < 8 ? kOpsetOfBlocks : kOpsetOfChannels;
+    int64_t opset = report.scheme.weightBits < 8 || report.scheme.activationBits > 8
+                        ? kOpsetOfBlocks
+                        : kOpsetOfChannels;
     auto own = quantized.op()->getAttrOfType<IntegerAttr>(kOpsetAttr);
     if (own ? own.getInt() < opset : opset == kOpsetOfBlocks)
       quantized.op()->setAttr(kOpsetAttr, Builder(&work.context()).getI64IntegerAttr(opset));
@@ -270,6 +296,7 @@ private:
   const Samples &samples;
   const Progress &progress;
   Method method = Method::MinMax;
+  std::optional<npu::Target> target;
   std::optional<Runner> reference;
 };
 

@@ -55,8 +55,9 @@ LogicalResult verifyReady(func::FuncOp graph, const Target &target,
   if (!isPlanned || graph.isExternal())
     return graph.emitError("has no memory plan; run the phases up to plan-memory first");
   WalkResult result = graph.walk([&](Operation *op) -> WalkResult {
-    if (op->getParentOp() == graph && op->getNumResults() == 1 &&
-        !kernels::storageOf(op->getResult(0)))
+    if (op->getParentOp() == graph && !llvm::all_of(op->getResults(), [](Value result) {
+          return kernels::storageOf(result).has_value();
+        }))
       return op->emitOpError("is not in the memory plan; run fuse and plan-memory again");
     if (!kernels::isLegal(op))
       return op->emitOpError("has no kernel as it is; run the legalize and layout phases first");
@@ -108,8 +109,11 @@ FailureOr<std::vector<Program>> compile(ArrayRef<Offloaded> variants, const Targ
       if (failed(verifyReady(graph, target, variant.placement)))
         return failure();
       EntryPoint &entry = program.entries.emplace_back(kernels::describe(graph));
-      for (KernelOp kernel : graph.getOps<KernelOp>())
-        entry.launches.push_back(describe(kernel, variant.placement, library));
+      for (Operation &op : graph.front())
+        if (auto kernel = dyn_cast<KernelOp>(op))
+          entry.launches.push_back(describe(kernel, variant.placement, library));
+        else if (auto subgraph = dyn_cast<SubgraphOp>(op))
+          entry.launches.push_back(kernels::describe(subgraph));
       std::string symbol = entrySymbol(entryModules.size());
       if (!entryModules.emplace_back(
               emitEntryFunction(graph, symbol, codeOf, variant.placement, weights, entry)))

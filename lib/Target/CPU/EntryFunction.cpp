@@ -41,6 +41,10 @@ public:
                        onGpu ? (kernel.getNumOperands() + 1) * kRegionSlots + onGpu->symbols.size()
                              : codeOf(kernel).arguments.size());
     }
+    for (SubgraphOp subgraph : graph.getOps<SubgraphOp>()) {
+      usesCpu = true;
+      slots = std::max(slots, subgraph.getInputs().size() + subgraph.getOutputs().size());
+    }
     for (Type type : graph.getResultTypes())
       slots = std::max(slots, shapeOf(type).size());
 
@@ -50,10 +54,14 @@ public:
       check(require.getRelation(), loops.value(require.getSides()[0]),
             loops.value(require.getSides()[1]), messageOf(require));
     bindBuffers();
-    for (auto [index, kernel] : llvm::enumerate(graph.getOps<KernelOp>())) {
+    auto launches = llvm::make_filter_range(graph.front(), llvm::IsaPred<KernelOp, SubgraphOp>);
+    for (auto [index, op] : llvm::enumerate(launches)) {
+      auto kernel = dyn_cast<KernelOp>(op);
       const Dispatch *onGpu = dispatchOf(kernel);
-      moveBuffers(kernel, onGpu ? kOnDevice : kOnHost);
-      if (onGpu)
+      moveBuffers(&op, onGpu ? kOnDevice : kOnHost);
+      if (!kernel)
+        runSubgraph(cast<SubgraphOp>(op), index);
+      else if (onGpu)
         dispatch(kernel, *onGpu, index);
       else
         launch(kernel, codeOf(kernel), index, *module);
@@ -177,6 +185,16 @@ private:
     command(offsetof(tin_abi_host, launch), {launchRecord});
   }
 
+  void runSubgraph(SubgraphOp subgraph, int64_t index) {
+    description.launches[index].subgraph->offset = weights.offsetOf(
+        subgraph.getProgram().getDefiningOp<ConstantOp>().getValue(), std::nullopt);
+    int64_t slot = 0;
+    for (Value tensor : llvm::concat<Value>(subgraph.getInputs(), subgraph.getOutputs()))
+      setField(slots, 8 * slot++, addressOf(tensor, std::nullopt));
+    command(offsetof(tin_abi_host, run_subgraph),
+            {loops.value(index), slots, loops.value(int64_t(subgraph.getOperations()))});
+  }
+
   const Dispatch *dispatchOf(KernelOp kernel) const {
     auto found = placement.dispatches.find(kernel);
     return found == placement.dispatches.end() ? nullptr : &found->second;
@@ -196,10 +214,11 @@ private:
   }
 
   /// The result's buffer moves too, since other kernels may have written their parts of it.
-  void moveBuffers(KernelOp kernel, unsigned side) {
-    for (Value tensor : llvm::concat<Value>(kernel->getOperands(), kernel->getResults()))
+  void moveBuffers(Operation *op, unsigned side) {
+    for (Value tensor : llvm::concat<Value>(op->getOperands(), op->getResults()))
       bring(bufferOf(tensor), side);
-    copies[bufferOf(kernel)] = side;
+    for (Value result : op->getResults())
+      copies[bufferOf(result)] = side;
     if (side == kOnHost)
       synchronize();
   }

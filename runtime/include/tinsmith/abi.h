@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-#define TIN_ABI_VERSION 1
+#define TIN_ABI_VERSION 2
 
 /* Arenas, scratch memory and weights start at a multiple of this. Inputs and outputs need only
  * the alignment of their elements. */
@@ -110,6 +110,10 @@ typedef struct tin_abi_host {
   int32_t (*download)(void *context, int64_t offset, void *data, int64_t bytes);
   int32_t (*dispatch)(void *context, const tin_abi_dispatch *dispatch);
   int32_t (*synchronize)(void *context);
+
+  /* From version 2. Has a driver run the subgraph of the kernel at `index`, on dense row-major
+   * buffers: its inputs, and then its outputs. Returns TIN_ABI_OK or a failure. */
+  int32_t (*run_subgraph)(void *context, int64_t index, void *const *buffers, int64_t operations);
 } tin_abi_host;
 
 typedef struct tin_abi_call {

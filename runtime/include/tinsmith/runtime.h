@@ -40,9 +40,10 @@ typedef enum tin_status {
   TIN_ERROR_SYSTEM = 3,
   /* Not a .tin file, or a damaged one. */
   TIN_ERROR_INVALID_MODEL = 4,
-  /* The model needs a newer runtime, another processor, or a GPU that this machine lacks. */
+  /* The model needs a newer runtime, another processor, or a GPU or driver that is missing. */
   TIN_ERROR_UNSUPPORTED = 5,
-  /* The model refused its inputs while running: sizes that disagree, or an index out of range. */
+  /* The model refused its inputs while running: sizes that disagree, or an index out of range.
+   * Or a driver failed. */
   TIN_ERROR_RUN_FAILED = 6,
   /* The GPU stopped working. Destroy the model and its sessions, and load it again. */
   TIN_ERROR_DEVICE_LOST = 7
@@ -221,6 +222,35 @@ TIN_API const char *tin_kernel_reason(const tin_kernel *kernel);
 TIN_API size_t tin_kernel_node_count(const tin_kernel *kernel);
 TIN_API const char *tin_kernel_node(const tin_kernel *kernel, size_t index);
 
+/* ---- Subgraphs and their drivers ---- */
+
+/* A part of the model that was compiled for an NPU. Its tensors have fixed shapes. */
+typedef struct tin_subgraph tin_subgraph;
+
+/* Null unless a driver runs the kernel. */
+TIN_API const tin_subgraph *tin_kernel_subgraph(const tin_kernel *kernel);
+/* "tflite", "tosa", or "ethos-u" for a TFLite file that Vela has compiled. */
+TIN_API const char *tin_subgraph_format(const tin_subgraph *subgraph);
+TIN_API size_t tin_subgraph_input_count(const tin_subgraph *subgraph);
+TIN_API const tin_tensor_info *tin_subgraph_input(const tin_subgraph *subgraph, size_t index);
+TIN_API size_t tin_subgraph_output_count(const tin_subgraph *subgraph);
+TIN_API const tin_tensor_info *tin_subgraph_output(const tin_subgraph *subgraph, size_t index);
+
+/* Runs the subgraphs of one format. Its functions are called on the thread that creates, runs or
+ * destroys a session. They return null, or a message that is copied at once. */
+typedef struct tin_driver {
+  const char *format;
+  void *user;
+  /* Called for each subgraph when a session is created. `program` is a whole file of the format,
+   * aligned to 64 bytes, and lives as long as the model. */
+  const char *(*prepare)(void *user, const tin_subgraph *subgraph, const void *program,
+                         size_t bytes, void **state);
+  /* The tensors are dense and row-major, in the program's order, and valid during the call. */
+  const char *(*run)(void *state, const void *const *inputs, void *const *outputs);
+  /* Called once for each `prepare` that succeeded. May be null. */
+  void (*release)(void *state);
+} tin_driver;
+
 /* ---- Sessions ---- */
 
 /* The threads and memory to run one entry point. */
@@ -235,6 +265,9 @@ typedef struct tin_session_options {
   /* Counts the calling thread. By default, the processors that it may run on. At most 256 are
    * used. */
   size_t threads;
+  /* Copied. Each subgraph goes to the first that has its format. By default, none. */
+  const tin_driver *drivers;
+  size_t driver_count;
 } tin_session_options;
 
 static inline void tin_session_options_init(tin_session_options *options) {

@@ -12,6 +12,8 @@ namespace tinsmith::kernels {
 EntryPoint describe(mlir::func::FuncOp function);
 /// Named by what it computes, as in "conv3x3+add+relu". A kernel that only moves data is a "copy".
 LaunchDescription describe(tin::KernelOp kernel);
+/// Where its program lies in the weights is left to the target.
+LaunchDescription describe(tin::SubgraphOp subgraph);
 /// Counts a multiply-add as two.
 tin::Dim operationCount(tin::KernelOp kernel);
 /// Equal for kernels that can share their code.

@@ -20,7 +20,7 @@ struct Storage {
 
 /// Absent for a kernel's result before the memory plan has run.
 std::optional<Storage> storageOf(mlir::Value tensor);
-void setStorage(mlir::Operation *op, const Storage &storage);
+void setStorage(mlir::OpResult tensor, const Storage &storage);
 
 struct ArenaSize {
   tin::Dim bytes;

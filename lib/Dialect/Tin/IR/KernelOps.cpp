@@ -48,6 +48,15 @@ Operation *KernelOp::getAnchor() {
   return anchor == getBody()->end() ? nullptr : &*anchor;
 }
 
+LogicalResult SubgraphOp::verify() {
+  if (!getProgram().getDefiningOp<ConstantOp>())
+    return emitOpError("expects its program to be a constant");
+  for (Value tensor : llvm::concat<Value>(getInputs(), getOutputs()))
+    if (!constantShape(shapeOf(tensor)))
+      return emitOpError("expects fixed shapes, but has ") << tensor.getType();
+  return success();
+}
+
 LogicalResult KernelOp::verifyRegions() {
   if (!llvm::equal(getBody()->getArgumentTypes(), getInputs().getTypes()))
     return emitOpError("expects its body's arguments to have the types of its operands");

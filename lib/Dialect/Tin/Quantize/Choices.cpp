@@ -13,12 +13,14 @@ struct NamedScheme {
   StringLiteral name;
   Precision precision;
   int weightBits;
+  int activationBits = 8;
 };
 
 constexpr NamedScheme kSchemes[] = {{"int8-static", Precision::Static, 8},
                                     {"int8-dynamic", Precision::Dynamic, 8},
                                     {"int8-weights", Precision::Weights, 8},
-                                    {"int4-weights", Precision::Weights, 4}};
+                                    {"int4-weights", Precision::Weights, 4},
+                                    {"int16", Precision::Static, 8, 16}};
 
 constexpr StringLiteral kRemedy = "; a table fits only the model and options that it was made with";
 
@@ -36,6 +38,7 @@ llvm::Error Scheme::choose(StringRef name) {
     if (known.name == name) {
       precision = known.precision;
       weightBits = known.weightBits;
+      activationBits = known.activationBits;
       return llvm::Error::success();
     }
   return llvm::createStringError(
@@ -48,7 +51,8 @@ llvm::Error Scheme::choose(StringRef name) {
 StringRef Scheme::name() const {
   return llvm::find_if(kSchemes,
                        [&](const NamedScheme &known) {
-                         return known.precision == precision && known.weightBits == weightBits;
+                         return known.precision == precision && known.weightBits == weightBits &&
+                                known.activationBits == activationBits;
                        })
       ->name;
 }

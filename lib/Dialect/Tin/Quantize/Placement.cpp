@@ -131,7 +131,7 @@ private:
     for (Operation &op : plan.function.front()) {
       if (owner + 1 < plan.layers.size() && plan.layers[owner + 1].op == &op)
         ++owner;
-      biasOps.insert(plan.layers[owner].biasOp);
+      biasOps.insert(plan.layers.empty() ? nullptr : plan.layers[owner].biasOp);
       if (op.getNumResults() == 1 && !isa<BroadcastOp>(op) && plan.names.contains(op.getResult(0)))
         markUnlessAbsorbed(op.getResult(0), owner, biasOps);
     }
@@ -144,7 +144,7 @@ private:
     Operation *producer = value.getDefiningOp(), *user = *value.user_begin();
     bool absorbs = isa_and_present<ConvOp, MatMulOp, AddOp>(producer) && value.hasOneUse() &&
                    (isa<ReluOp, ClampOp>(user) || biasOps.contains(user));
-    if (!absorbs)
+    if (!absorbs && !(plan.scheme.isInsideLayer && plan.scheme.isInsideLayer(value)))
       mark(value, owner);
   }
 
@@ -158,7 +158,9 @@ private:
       plan.groups.emplace_back();
     if (plan.groups[group->second].empty())
       plan.groups[group->second] = plan.names.lookup(value);
-    Site site{value, group->second, llvm::to_vector(found->second)};
+    Site site{value, group->second};
+    if (!plan.layers.empty())
+      site.owners = llvm::to_vector(found->second);
     // Beside a matmul's weights its input is small, so a second copy costs little.
     bool isLarge = llvm::any_of(site.owners, [&](size_t i) { return plan.layers[i].isConv(); });
     site.keepsFloats = !plan.scheme.everyOp && (!isLarge || isa<BlockArgument>(value) ||
@@ -181,7 +183,7 @@ Plan::Plan(func::FuncOp function, const Scheme &scheme)
       unreachable(behindUnknownOps(function)), names(nameTensors(function)) {
   for (const Layer &layer : layers)
     layerInputs.insert(&layer.input());
-  if (scheme.precision == Precision::Static && !layers.empty())
+  if (scheme.precision == Precision::Static && (!layers.empty() || scheme.isInsideLayer))
     Placer(*this).run();
 }
 

@@ -59,7 +59,7 @@ private:
     auto owners = llvm::filter_to_vector(
         site.owners, [&](size_t i) { return choices[i].precision != Precision::Float; });
     std::optional<TensorRange> range = table.ranges.lookup(plan.groups[site.group]);
-    if (owners.empty() || !range)
+    if ((owners.empty() && !site.owners.empty()) || !range)
       return;
     SmallVector<OpOperand *> uses, otherUses;
     for (OpOperand &use : site.value.getUses())
@@ -68,7 +68,8 @@ private:
 
     builder.setInsertionPointAfterValue(site.value);
     GraphBuilder graph(builder, site.value.getLoc());
-    auto type = activationType(builder.getContext(), range->chosen, scheme.signedActivations);
+    auto type = activationType(builder.getContext(), range->chosen, scheme.signedActivations,
+                               scheme.activationBits);
     Value rounded = dequantize(graph, quantize(graph, site.value, type), type);
     for (OpOperand *use : uses) {
       if (auto layer = layerOf.find(use); layer != layerOf.end())
@@ -77,7 +78,7 @@ private:
         otherUses.push_back(use);
     }
     replace(otherUses, rounded, owners);
-    if (scheme.everyOp)
+    if (scheme.everyOp && !scheme.isInsideLayer)
       quantizeConstantOperands(site.value.getDefiningOp(), owners);
   }
 
@@ -106,7 +107,7 @@ private:
     GraphBuilder graph(builder, layer.op->getLoc());
     Array weight = layer.copyOfWeight();
     WeightFormat format{.isUnsigned = scheme.unsignedWeights, .axis = 0};
-    if (scheme.perTensor)
+    if (scheme.perTensor || scheme.isInsideLayer)
       format.axis.reset();
     QuantizedArray quantized = quantizeWeight(weight, format);
     auto lookUp = [&](const Array &array) {
@@ -166,15 +167,18 @@ private:
                                                          : layer.input().get();
     }
     std::vector<float> bias = layer.bias, leastScales;
+    // Sums of 16-bit inputs have at least 40 bits, which ONNX cannot spell, so their bias stays
+    // float.
+    bool hasWideSums = scheme.activationBits > 8;
     if (inputType)
-      leastScales = leastWeightScales(bias, inputType.getScale());
+      leastScales = leastWeightScales(bias, inputType.getScale() * (hasWideSums ? 256 : 1));
     Array real = layer.copyOfWeight();
     QuantizedArray weight = quantizeWeight(real, formatOf(layer), leastScales);
     correctBias(layer, real, bias);
 
     Value newWeight = dequantized(graph, weight), newBias;
     if (!bias.empty())
-      newBias = inputType
+      newBias = inputType && !hasWideSums
                     ? dequantized(graph, quantizeBias(bias, inputType.getScale(), weight.type))
                     : constantVector(graph, bias);
     return layer.rebuild(builder, input, newWeight, newBias);

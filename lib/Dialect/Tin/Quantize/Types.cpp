@@ -164,14 +164,17 @@ Value convert(GraphBuilder &graph, Value x, quant::QuantizedType type, Type resu
 
 } // namespace
 
-quant::UniformQuantizedType activationType(MLIRContext *context, Range range, bool isSigned) {
-  Grid grid = isSigned ? Grid{-128, 127} : Grid{0, 255};
+quant::UniformQuantizedType activationType(MLIRContext *context, Range range, bool isSigned,
+                                           int bits) {
+  isSigned |= bits > 8;
+  Grid grid = isSigned ? Grid{llvm::minIntN(bits), llvm::maxIntN(bits)} : Grid{0, 255};
   bool isEmpty = range.min >= 0 && range.max <= 0;
-  Affine fit = fitAsymmetric(isEmpty ? Range{0, 1} : range, grid, kLeastScale);
+  Affine fit =
+      (bits > 8 ? fitSymmetric : fitAsymmetric)(isEmpty ? Range{0, 1} : range, grid, kLeastScale);
   Builder builder(context);
   return quant::UniformQuantizedType::get(isSigned ? quant::QuantizationFlags::Signed : 0,
-                                          builder.getI8Type(), builder.getF32Type(), fit.scale,
-                                          int64_t(fit.zero), grid.lowest, grid.highest);
+                                          builder.getIntegerType(bits), builder.getF32Type(),
+                                          fit.scale, int64_t(fit.zero), grid.lowest, grid.highest);
 }
 
 QuantizedArray quantizeWeight(Array &weight, const WeightFormat &format,

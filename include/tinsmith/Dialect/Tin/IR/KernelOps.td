@@ -1,4 +1,4 @@
-// The ops that fusion and the memory plan add.
+// The ops that partitioning and fusion add.
 #ifndef TIN_KERNEL_OPS
 #define TIN_KERNEL_OPS
 
@@ -30,6 +30,25 @@ def Tin_KernelOp : Tin_Op<"kernel", [Pure, IsolatedFromAbove, SingleBlock]> {
     /// Null where each element is computed alone.
     ::mlir::Operation *getAnchor();
   }];
+}
+
+def Tin_SubgraphOp : Tin_Op<"subgraph", [Pure]> {
+  let summary = "A part of the graph that has been compiled for an NPU";
+  let description = [{
+    `program` is a constant, the bytes of a file that the runtime hands to a driver of `format`.
+    The inputs and results are dense, and have fixed shapes. `operations` is for profiles.
+
+    ```mlir
+    %2 = tin.subgraph "tosa" for "tosa" %0 (%1) {operations = 8}
+        : (tensor<960xui8>, tensor<4xi8>) -> tensor<4xi8>
+    ```
+  }];
+  let arguments = (ins Tin_ByteTensor:$program, Variadic<Tin_Tensor>:$inputs, StrAttr:$format,
+                       StrAttr:$device, I64Attr:$operations);
+  let results = (outs Variadic<Tin_Tensor>:$outputs);
+  let assemblyFormat =
+      !strconcat("$format `for` $device $program ` ` `(` $inputs `)` ", Tin_Signature.format);
+  let hasVerifier = 1;
 }
 
 def Tin_YieldOp : Tin_Op<"yield", [Pure, Terminator, HasParent<"KernelOp">]> {

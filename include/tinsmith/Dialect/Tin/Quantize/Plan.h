@@ -14,6 +14,8 @@ struct Scheme {
   Precision precision = Precision::Static;
   /// 8, or 4 for `Precision::Weights`.
   int weightBits = 8;
+  /// 8, or 16 for `Precision::Static`. Sixteen bits are signed and symmetric.
+  int activationBits = 8;
   /// How many 4-bit weights along the summed axis share a scale.
   int64_t blockSize = 32;
   /// One scale for each weight, and for each input that is quantized dynamically.
@@ -24,6 +26,9 @@ struct Scheme {
   /// Quantizes between all ops, as NPUs and other runtimes need, and not only between kernels.
   bool everyOp = false;
   bool correctsBias = true;
+  /// Set for an NPU: whether a tensor lies inside what is one layer there. Such a target quantizes
+  /// the constants of elementwise ops by itself, and takes one scale for a table.
+  bool (*isInsideLayer)(mlir::Value) = nullptr;
 
   /// Takes the precision and the bits from a name such as "int8-static".
   llvm::Error choose(llvm::StringRef name);
@@ -35,7 +40,7 @@ struct Site {
   mlir::Value value;
   /// Tensors between which data only moves are in one group, and share a range.
   size_t group = 0;
-  /// Positions among the layers.
+  /// Positions among the layers. In a graph without any, a site is always quantized.
   llvm::SmallVector<size_t> owners;
   /// The tensor is in memory as floats anyway, so only layers and the way to them read eight bits.
   bool keepsFloats = false;

@@ -14,9 +14,10 @@ struct Range {
 /// The least scale that is chosen. The product of two is still a normal float.
 constexpr float kLeastScale = 0x1p-60F;
 
-/// Eight bits for a range, which is widened to hold an exact zero. An empty one counts as [0, 1].
+/// Eight bits for a range, which is widened to hold an exact zero, or sixteen that are signed and
+/// symmetric. An empty range counts as [0, 1].
 mlir::quant::UniformQuantizedType activationType(mlir::MLIRContext *context, Range range,
-                                                 bool isSigned);
+                                                 bool isSigned, int bits = 8);
 
 struct WeightFormat {
   int bits = 8;

@@ -1,0 +1,68 @@
+// What each NPU, or each format for NPUs, can run.
+#pragma once
+
+#include "tinsmith/Target/NPU/Graph.h"
+
+#include "llvm/Support/Error.h"
+
+namespace tinsmith::npu {
+
+/// The columns of the table of ops.
+enum class Family { Tflite, Tosa, VeriSilicon, EthosU55, EthosU85 };
+
+constexpr int64_t kUnlimited = INT64_MAX;
+
+struct Capabilities {
+  llvm::StringRef name;
+  Family family;
+  /// The element types that it takes at all, by the letters of the table of ops.
+  llvm::StringRef types;
+
+  bool hasChannelScales = true;
+  bool hasGroups = false;
+  bool hasDilation = true;
+  /// Beyond it, a convolution or pool must be unpadded and undilated.
+  int64_t paddedStride = kUnlimited;
+  int64_t depthwiseStride = kUnlimited;
+  int64_t poolKernel = kUnlimited;
+  int64_t paddedAverageKernel = kUnlimited;
+  int64_t meanAxis = kUnlimited;
+  int64_t argMaxAxis = kUnlimited;
+  int64_t softmaxRows = kUnlimited;
+  int64_t concatInputs = kUnlimited;
+
+  bool isTosa() const { return family == Family::Tosa; }
+  bool isEthos() const { return family == Family::EthosU55 || family == Family::EthosU85; }
+  bool hasFloats() const { return types.contains('f'); }
+  bool takes(mlir::Type element) const;
+  bool has(Kind kind, mlir::Type element) const;
+  /// From one height and width to another.
+  bool canResize(Kind kind, Grid grid, const Node &input, llvm::ArrayRef<int64_t> to) const;
+  /// Which drivers run its files: "tflite", "tosa" or "ethos-u".
+  llvm::StringRef format() const { return isEthos() ? "ethos-u" : isTosa() ? "tosa" : "tflite"; }
+};
+
+/// What `--target` names: an NPU, and what takes the ops that it lacks.
+struct Target {
+  enum class Fallback {
+    None,
+    /// Built-in ops in the same file, for the interpreter's CPU.
+    Tflite,
+    /// Our own kernels, in a .tin file.
+    Cpu
+  };
+
+  /// Whether a list such as "tflite,cpu" starts with an NPU.
+  static bool isNamedBy(llvm::StringRef list);
+  static llvm::Expected<Target> lookUp(llvm::StringRef list);
+  /// Of every NPU, between commas.
+  static std::string names();
+
+  Capabilities npu;
+  Fallback fallback = Fallback::None;
+};
+
+/// The Markdown page that lists each NPU's ops.
+std::string capabilityReference();
+
+} // namespace tinsmith::npu

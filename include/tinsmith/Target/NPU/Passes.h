@@ -1,0 +1,21 @@
+// The passes that fit a graph to NPUs, and the orders in which they run.
+#pragma once
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassManager.h"
+
+namespace tinsmith::npu {
+
+#define GEN_PASS_DECL
+#include "tinsmith/Target/NPU/Passes.h.inc"
+
+/// Simplifies, and decomposes what NPUs lack. It comes before quantization, too. Norms lose much in
+/// eight bits, so they can be kept whole for a device that has floats.
+void buildSimplifyPipeline(mlir::OpPassManager &modulePasses, bool keepsNorms);
+/// From there to a channels-last graph whose layers can be lowered one by one.
+void buildLayoutPipeline(mlir::OpPassManager &modulePasses);
+
+void registerPasses();
+
+} // namespace tinsmith::npu

@@ -1,0 +1,127 @@
+// What a quantizer must know of an NPU.
+#include "tinsmith/Target/NPU/Calibration.h"
+
+#include "Patterns.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+using namespace tinsmith::quantization;
+
+namespace tinsmith::npu {
+namespace {
+
+using quantization::Range;
+
+constexpr Range kEverything{-HUGE_VALF, HUGE_VALF};
+
+/// Beyond it an op's result is constant: exactly, or as far as eight bits can tell.
+Range domainOf(Operation *op, bool isByte) {
+  auto roughly = [&](float min, float max) { return isByte ? Range{min, max} : kEverything; };
+  return llvm::TypeSwitch<Operation *, Range>(op)
+      .Case([](ReluOp) { return Range{0, HUGE_VALF}; })
+      .Case([](HardSwishOp) { return Range{-3, HUGE_VALF}; })
+      .Case([](HardSigmoidOp gate) {
+        float alpha = gate.getAlpha().convertToFloat(), beta = gate.getBeta().convertToFloat();
+        return alpha > 0 ? Range{-beta / alpha, (1 - beta) / alpha} : kEverything;
+      })
+      .Case([&](SiluOp) { return roughly(-9, HUGE_VALF); })
+      .Case([&](GeluOp) { return roughly(-4, HUGE_VALF); })
+      .Case([&](SigmoidOp) { return roughly(-7, 7); })
+      .Case([&](TanhOp) { return roughly(-3.5, 3.5); })
+      .Default(kEverything);
+}
+
+std::optional<Range> prescribedRange(Operation *op, int bits) {
+  auto softmax = dyn_cast_if_present<SoftmaxOp>(op);
+  if (softmax ? softmax.getLog() : !isa_and_present<SigmoidOp, TanhOp>(op))
+    return std::nullopt;
+  Encoding fixed = *fixedEncoding(isa<TanhOp>(op) ? Kind::Tanh : Kind::Sigmoid,
+                                  IntegerType::get(op->getContext(), bits));
+  return Range{float(fixed.real(fixed.lowest() + (bits > 8))), float(fixed.real(fixed.highest()))};
+}
+
+} // namespace
+
+llvm::Error fitScheme(Scheme &scheme, const Capabilities &npu) {
+  if (scheme.precision != Precision::Static) {
+    if (scheme.precision == Precision::Weights && scheme.weightBits == 8 &&
+        npu.family == Family::Tflite)
+      return llvm::Error::success();
+    return llvm::createStringError(npu.name + " cannot run the scheme " + scheme.name() +
+                                   "; choose int8, with --calibration");
+  }
+  if (scheme.activationBits > 8 && !npu.types.contains('s'))
+    return llvm::createStringError(npu.name + " has no int16; choose the scheme int8");
+  bool isUnsigned = !npu.types.contains('b');
+  if (scheme.unsignedWeights && !isUnsigned)
+    return llvm::createStringError(npu.name +
+                                   " takes signed weights; leave out --unsigned-weights");
+  scheme.everyOp = true;
+  scheme.signedActivations = !isUnsigned;
+  scheme.unsignedWeights = isUnsigned;
+  scheme.perTensor |= !npu.hasChannelScales;
+  scheme.isInsideLayer = isInsideLayer;
+  return llvm::Error::success();
+}
+
+void fitRanges(const Plan &plan, RangeTable &table) {
+  int bits = plan.scheme.activationBits;
+  struct Group {
+    SmallVector<Operation *> writers;
+    Range read{0, 0};
+    bool isOutput = false;
+  };
+  std::vector<Group> groups(plan.groups.size());
+  auto isInGroup = [&](Value value, size_t group) {
+    return plan.siteOf(value) && plan.siteOf(value)->group == group;
+  };
+  for (const Site &site : plan.sites) {
+    Group &group = groups[site.group];
+    Operation *writer = site.value.getDefiningOp();
+    if (!writer || writer->getNumOperands() == 0 || !isInGroup(writer->getOperand(0), site.group))
+      group.writers.push_back(writer);
+    for (Operation *user : site.value.getUsers()) {
+      if (user->getNumResults() == 1 && isInGroup(user->getResult(0), site.group))
+        continue;
+      Range domain = domainOf(user, bits == 8);
+      group.read = {std::min(group.read.min, domain.min), std::max(group.read.max, domain.max)};
+      group.isOutput |= isa<func::ReturnOp>(user);
+    }
+  }
+
+  for (auto [name, group] : llvm::zip_equal(plan.groups, groups)) {
+    std::optional<TensorRange> &range = table.ranges[name];
+    if (!range)
+      continue;
+    // The largest output is often the very answer.
+    Range chosen = group.isOutput ? range->seen : range->chosen;
+    range->chosen = {std::clamp(chosen.min, group.read.min, group.read.max),
+                     std::clamp(chosen.max, group.read.min, group.read.max)};
+    Operation *writer = group.writers.size() == 1 ? group.writers.front() : nullptr;
+    range->chosen = prescribedRange(writer, bits).value_or(range->chosen);
+    // An NPU's average pool keeps its input's scale.
+    auto pool = dyn_cast_if_present<PoolOp>(writer);
+    if (const Site *input =
+            pool && pool.getKind() == ReduceKind::Mean ? plan.siteOf(pool.getInput()) : nullptr)
+      range->chosen = table.ranges.lookup(plan.groups[input->group]).value_or(*range).chosen;
+  }
+}
+
+llvm::Error quantizeWithoutData(func::FuncOp function, const Capabilities &npu) {
+  Scheme scheme;
+  if (llvm::Error error = fitScheme(scheme, npu))
+    return error;
+  Plan plan(function, scheme);
+  RangeTable table;
+  for (const std::string &name : plan.groups)
+    table.ranges[name] = TensorRange{{-8, 8}, {-8, 8}};
+  fitRanges(plan, table);
+  auto choices = plan.choose(table, {});
+  if (choices)
+    applyPlan(plan, table, *choices);
+  return choices.takeError();
+}
+
+} // namespace tinsmith::npu

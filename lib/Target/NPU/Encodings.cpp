@@ -1,0 +1,67 @@
+// How an NPU holds each tensor of a function.
+#include "Patterns.h"
+
+#include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+#include "tinsmith/Target/NPU/Layers.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::npu {
+
+/// TFLite has such weights in uint8 alone.
+static bool hasAsymmetricWeights(Operation &op) {
+  Operation *weight = isa<ConvOp, MatMulOp>(op) ? op.getOperand(1).getDefiningOp() : nullptr;
+  while (weight && isView(weight))
+    weight = weight->getOperand(0).getDefiningOp();
+  std::optional<Encoding> encoding = encodingOf(weight);
+  return encoding && isConstant(weight->getResult(0)) &&
+         encoding->zeroPoint != encoding->lowest() + 128;
+}
+
+Encodings::Encodings(func::FuncOp function, const Target &target) {
+  const Capabilities &npu = target.npu;
+  isUnsigned = !npu.types.contains('b') || (npu.types.contains('u') && !npu.isTosa() &&
+                                            llvm::any_of(function.front(), hasAsymmetricWeights));
+  // Our own kernels take these as they are.
+  widensHalves = target.fallback != Target::Fallback::Cpu;
+  narrowsLongs = widensHalves && !npu.types.contains('l');
+
+  auto spread = [&](Value first, Encoding encoding) {
+    for (SmallVector<Value> waiting{first}; !waiting.empty();) {
+      Value value = waiting.pop_back_val();
+      if (isConstant(value) && value != first)
+        continue;
+      if (!known.try_emplace(value, encoding).second)
+        continue;
+      if (Operation *op = value.getDefiningOp())
+        llvm::append_range(waiting, selectedOperands(op));
+      for (Operation *user : value.getUsers())
+        if (llvm::is_contained(selectedOperands(user), value))
+          waiting.push_back(user->getResult(0));
+    }
+  };
+  for (QuantizeOp op : function.getOps<QuantizeOp>())
+    if (std::optional<Encoding> encoding = encodingOf(op))
+      spread(op, *encoding);
+  for (DequantizeOp op : function.getOps<DequantizeOp>())
+    if (std::optional<Encoding> encoding = encodingOf(op))
+      spread(op.getInput(), *encoding);
+}
+
+Encoding Encodings::atPort(Value value) const {
+  Type element = elementTypeOf(value);
+  if (widensHalves && (element.isF16() || element.isBF16()))
+    return {Float32Type::get(value.getContext())};
+  if (narrowsLongs && element.isSignlessInteger(64))
+    return {IntegerType::get(value.getContext(), 32)};
+  return known.lookup_or(value, Encoding{element, isNarrow(element) ? 1.0F : 0.0F});
+}
+
+Encoding Encodings::inside(Encoding encoding) const {
+  return encoding.isByte() && encoding.element.isUnsignedInteger() != isUnsigned
+             ? encoding.flipped()
+             : encoding;
+}
+
+} // namespace tinsmith::npu

@@ -1,0 +1,158 @@
+// The layouts and types of a graph's inputs and outputs.
+#include "tinsmith/Target/NPU/Interface.h"
+
+#include "Patterns.h"
+
+#include "tinsmith/Dialect/Tin/Quantize/Layers.h"
+#include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
+#include "tinsmith/Target/NPU/Layers.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::npu {
+namespace {
+
+constexpr int64_t kToLast[] = {0, 2, 3, 1}, kToFirst[] = {0, 3, 1, 2};
+/// How many elementwise ops may lie between a port and its transpose.
+constexpr int kLongestPreparation = 12;
+
+/// With one channel, the transpose has become a reshape.
+bool permutes(Operation *op, ArrayRef<int64_t> permutation) {
+  if (auto transpose = dyn_cast<TransposeOp>(op))
+    return transpose.getPermutation() == permutation;
+  return isa<ReshapeOp>(op) && rankOf(op->getOperand(0)) == 4 &&
+         applyPermutation(extentsOf(op->getOperand(0)), permutation) == extentsOf(op->getResult(0));
+}
+
+/// As in a model from TensorFlow.
+bool isReadChannelsLast(Value value, int depth = kLongestPreparation) {
+  return depth > 0 && llvm::any_of(value.getUsers(), [&](Operation *user) {
+           return permutes(user, kToFirst) ||
+                  (isa<ElementwiseOp>(user) && isReadChannelsLast(user->getResult(0), depth - 1));
+         });
+}
+
+bool isWrittenChannelsLast(Value value, int depth = kLongestPreparation) {
+  Operation *op = value.getDefiningOp();
+  return op && depth > 0 &&
+         (permutes(op, kToLast) ||
+          (isa<ElementwiseOp, SoftmaxOp>(op) && llvm::any_of(op->getOperands(), [&](Value x) {
+             return isWrittenChannelsLast(x, depth - 1);
+           })));
+}
+
+void updateType(func::FuncOp function) {
+  function.setType(FunctionType::get(function.getContext(), function.front().getArgumentTypes(),
+                                     function.front().getTerminator()->getOperandTypes()));
+}
+
+/// Gives an input a new type. `restore` computes the old value from it.
+void retype(BlockArgument input, Type type, function_ref<Value(GraphBuilder &)> restore) {
+  auto uses = llvm::to_vector(llvm::make_pointer_range(input.getUses()));
+  auto builder = OpBuilder::atBlockBegin(input.getOwner());
+  GraphBuilder graph(builder, builder.getUnknownLoc());
+  input.setType(type);
+  Value restored = restore(graph);
+  for (OpOperand *use : uses)
+    use->set(restored);
+}
+
+/// The encoding that a port is to have, or nothing if it stays float.
+std::optional<Encoding> choose(std::optional<Encoding> inside, StringRef wanted,
+                               const Target &target, const std::string &port, StringRef flag) {
+  if (wanted == "auto")
+    return target.npu.hasFloats() || target.fallback == Target::Fallback::Cpu ? std::nullopt
+                                                                              : inside;
+  if (wanted == "float32")
+    return std::nullopt;
+  expect(inside.has_value(), port, " is not quantized, so it cannot be ", wanted,
+         "; pass --quantize int8 --calibration DIR, or leave out ", flag);
+  if (inside->isByte() && nameOf(inside->element) != wanted && wanted != "int16")
+    inside = inside->flipped();
+  expect(nameOf(inside->element) == wanted, port, " is quantized to ", nameOf(inside->element),
+         ", so it cannot be ", wanted, "; change ", flag);
+  return inside;
+}
+
+} // namespace
+
+llvm::Error Interface::check(const Target &target) const {
+  for (StringRef layout : {inputLayout, outputLayout})
+    if (layout != "model" && layout != "nhwc")
+      return llvm::createStringError("unknown layout '" + layout +
+                                     "'; the layouts are: model, nhwc");
+  for (StringRef type : {inputType, outputType}) {
+    if (!llvm::is_contained({"auto", "float32", "int8", "uint8", "int16"}, type))
+      return llvm::createStringError("unknown type '" + type +
+                                     "'; the types are: auto, float32, int8, uint8, int16");
+    if (type != "auto" && type != "float32" && target.fallback == Target::Fallback::Cpu)
+      return llvm::createStringError("a .tin file has the model's own types; leave out "
+                                     "--input-type and --output-type, or ',cpu'");
+  }
+  return llvm::Error::success();
+}
+
+void setLayouts(func::FuncOp function, const Interface &interface) {
+  OpBuilder builder(function.front().getTerminator());
+  for (OpOperand &output : function.front().getTerminator()->getOpOperands())
+    if (Value value = output.get();
+        interface.outputLayout == "nhwc" && rankOf(value) == 4 && !isWrittenChannelsLast(value))
+      output.set(GraphBuilder(builder, value.getLoc()).transpose(value, kToLast));
+  for (BlockArgument input : function.getArguments())
+    if (interface.inputLayout == "nhwc" && rankOf(input) == 4 && !isReadChannelsLast(input))
+      retype(input,
+             tensorType(applyPermutation(ArrayRef<Dim>(shapeOf(input)), kToLast),
+                        elementTypeOf(input)),
+             [&](GraphBuilder &graph) { return graph.transpose(input, kToFirst); });
+  updateType(function);
+}
+
+void setTypes(func::FuncOp function, const Interface &interface, const Target &target) {
+  OpBuilder builder(function.front().getTerminator());
+  for (OpOperand &output : function.front().getTerminator()->getOpOperands()) {
+    Value real = output.get();
+    if (!isFloat(real))
+      continue;
+    GraphBuilder graph(builder, real.getLoc());
+    if (auto encoding =
+            choose(encodingOf(real.getDefiningOp<DequantizeOp>()), interface.outputType, target,
+                   "the output '" + outputName(function, output.getOperandNumber()) + "'",
+                   "--output-type"))
+      output.set(quantizeTo(graph, real, *encoding));
+  }
+  for (BlockArgument input : function.getArguments()) {
+    Type real = elementTypeOf(input);
+    if (!isFloat(input))
+      continue;
+    // Where its readers differ, the widest range serves them all.
+    std::optional<Encoding> inside;
+    if (input.use_empty())
+      inside = {builder.getIntegerType(interface.inputType == "int16" ? 16 : 8), 1, 0};
+    if (llvm::all_of(input.getUsers(), encodingOf))
+      for (Operation *user : input.getUsers())
+        if (!inside || encodingOf(user)->scale > inside->scale)
+          inside = encodingOf(user);
+    if (auto encoding =
+            choose(inside, interface.inputType, target,
+                   "the input '" + inputName(function, input.getArgNumber()) + "'", "--input-type"))
+      retype(input, tensorType(shapeOf(input), encoding->element),
+             [&](GraphBuilder &graph) { return dequantizeFrom(graph, input, *encoding, real); });
+  }
+  quantization::eraseUnusedOps(function);
+  updateType(function);
+}
+
+void expectFixedShapes(func::FuncOp function, const Capabilities &npu) {
+  for (BlockArgument input : function.getArguments()) {
+    std::string name = inputName(function, input.getArgNumber());
+    auto extents = llvm::map_to_vector(shapeOf(input), [](const Dim &dim) { return dim.str(); });
+    expect(constantShape(shapeOf(input)).has_value(), npu.name,
+           " needs fixed shapes, but the input '", name, "' has the shape ", shapeOf(input),
+           "; pass --shape ", name, "=", llvm::join(extents, ","), " with numbers for the names");
+  }
+}
+
+} // namespace tinsmith::npu

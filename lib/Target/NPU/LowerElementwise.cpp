@@ -1,0 +1,132 @@
+// Elementwise ops, and the groups of them that are one op to an NPU.
+#include "Lowering.h"
+
+#include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+#include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::npu {
+
+/// The elementwise kinds have the names of their tin ops.
+static std::optional<Kind> kindOf(Operation *op) {
+  for (int kind = int(Kind::Add); kind <= int(Kind::Gelu); ++kind)
+    if (nameOf(Kind(kind)) == op->getName().stripDialect())
+      return Kind(kind);
+  return std::nullopt;
+}
+
+static bool isDequantizedConstant(Value value) {
+  Operation *op = value.getDefiningOp();
+  while (op && isView(op))
+    op = op->getOperand(0).getDefiningOp();
+  return isa_and_present<DequantizeOp>(op) && isConstant(value);
+}
+
+Node *Lowering::resize(Value value, Encoding out) {
+  SmallVector<Resampling> axes;
+  while (auto found = asResampling(value)) {
+    if (llvm::any_of(axes, [&](Resampling &one) { return one.axis == found->second.axis; }))
+      break;
+    value = found->first;
+    axes.insert(axes.begin(), std::move(found->second));
+  }
+  if (axes.empty())
+    return nullptr;
+  // Floats may still be taken tap by tap, so nothing is read until the resampling is accepted.
+  std::deque<Node> scratch;
+  Builder trial(b.npu, scratch, b.location);
+  if (!isInIntegers && !trial.resample(trial.input(extentsOf(value), out), axes, out))
+    return nullptr;
+  return b.resample(operand(value, out), axes, out);
+}
+
+Node *Lowering::group(Operation *op, Encoding out) {
+  Value result = op->getResult(0);
+  if (Node *resized = resize(result, out))
+    return resized;
+  auto root = isa<ReciprocalOp>(op) ? op->getOperand(0).getDefiningOp<SqrtOp>() : nullptr;
+  if (root && root->hasOneUse())
+    return b.unary(Kind::Rsqrt, operand(root.getInput(), out), out);
+  auto select = dyn_cast<SelectOp>(op);
+  if (Value slopes = select ? slopesOf(select) : nullptr) {
+    Node *x = operand(select.getOnFalse(), out);
+    return b.binary(Kind::PRelu, x, compactOperand(slopes, out), out);
+  }
+
+  std::optional<Affine> step = asAffine(result, /*chained=*/false);
+  if (!step)
+    return nullptr;
+  Operation *before = step->input.getDefiningOp();
+  int64_t last = rankOf(result) - 1;
+  if (isa<AddOp>(op) && isa_and_present<ConvOp, MatMulOp>(before) && before->hasOneUse() &&
+      (step->axis < 0 || step->axis == last) && isConstant(before->getOperand(1)) &&
+      (isa<ConvOp>(before) || rankOf(before->getOperand(1)) == 2))
+    return product(before, step->offsets, out);
+  if (!isInIntegers)
+    return nullptr;
+  // A depthwise convolution is exact to its channels' scales, where a constant of bytes is not.
+  Affine run = *asAffine(result, /*chained=*/true);
+  if (run.input == step->input && !isa<DivOp>(op) &&
+      (run.axis != last || run.axis < 0 || llvm::any_of(op->getOperands(), isDequantizedConstant)))
+    return nullptr;
+  Ints order = axesFrom(0, result);
+  if (run.axis >= 0)
+    std::rotate(order.begin() + run.axis, order.begin() + run.axis + 1, order.end());
+  Node *x = b.transpose(operand(run.input, out), order);
+  return b.transpose(b.affine(x, run.factors, run.offsets, out), invertPermutationVector(order));
+}
+
+Node *Lowering::elementwise(Operation *op, Encoding out) {
+  if (!isa<ElementwiseOp>(op))
+    return nullptr;
+  Value first = op->getOperand(0);
+  if (isa<ReluOp>(op))
+    return b.clamp(inner(first, out), {.low = 0});
+  if (auto gate = dyn_cast<HardSigmoidOp>(op)) {
+    Node *line = b.affine(operand(first, out), gate.getAlpha().convertToDouble(),
+                          gate.getBeta().convertToDouble(), out);
+    return b.clamp(line, {0, 1});
+  }
+  if (auto clamp = dyn_cast<ClampOp>(op)) {
+    std::optional<Array> low = compactConstant(clamp.getLow()),
+                         high = compactConstant(clamp.getHigh());
+    if (low && high && low->size() == 1 && high->size() == 1)
+      return b.clamp(inner(first, out), {low->getFloat(0), high->getFloat(0)});
+  }
+
+  bool selects = !selectedOperands(op).empty() || isa<ClampOp>(op);
+  Nodes x;
+  for (Value value : op->getOperands()) {
+    bool compares = isa<EqualOp, LessOp, LessEqualOp>(op) && isNarrow(elementTypeOf(value));
+    Encoding like = compares ? encodings.inside(value) : out;
+    x.push_back(compactOperand(value, like, selects));
+    if (compares)
+      x.back() = b.convert(unscaled(x.back(), value), b.floats());
+  }
+  auto lower = [&]() -> Node * {
+    if (isa<ClampOp>(op))
+      return b.binary(Kind::Min, b.binary(Kind::Max, x[0], x[1], out), x[2], out);
+    if (isa<SelectOp>(op))
+      return b.select(x[0], b.convert(x[1], out), b.convert(x[2], out));
+    if (isa<IsNanOp>(op))
+      return b.unary(Kind::Not, b.binary(Kind::Equal, x[0], x[0], out), out);
+    if (isa<XorOp>(op) && out.element.isInteger(1)) {
+      Node *notBoth = b.unary(Kind::Not, b.binary(Kind::And, x[0], x[1], out), out);
+      return b.binary(Kind::And, b.binary(Kind::Or, x[0], x[1], out), notBoth, out);
+    }
+    std::optional<Kind> kind = kindOf(op);
+    expect(kind.has_value(), b.npu.name, " has no ", op->getName().stripDialect());
+    if (x.size() == 2)
+      return b.binary(*kind, x[0], x[1], out);
+    auto alpha = op->getAttrOfType<FloatAttr>("alpha");
+    auto gelu = dyn_cast<GeluOp>(op);
+    return b.unary(*kind, x[0], out, alpha ? alpha.getValueAsDouble() : gelu && gelu.getTanh());
+  };
+  return b.broadcast(lower(), extentsOf(op->getResult(0)));
+}
+
+} // namespace tinsmith::npu

@@ -1,0 +1,45 @@
+// Finds constants, scales, and the groups of tin ops that are one op to an NPU.
+#pragma once
+
+#include "Graph/Builder.h"
+
+#include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
+
+namespace tinsmith::npu {
+
+inline Ints extentsOf(mlir::Value value) {
+  return Ints(mlir::cast<mlir::ShapedType>(value.getType()).getShape());
+}
+
+bool isConstant(mlir::Value value);
+/// The value of a constant, with an extent of 1 on every axis along which it repeats.
+std::optional<tin::Array> compactConstant(mlir::Value value);
+std::vector<double> numbersOf(const tin::Array &array);
+
+/// Integers of 8 or 16 bits, which an NPU only knows as quantized.
+bool isNarrow(mlir::Type element);
+/// Of a quantize or dequantize with one fixed scale and zero point. `op` may be null.
+std::optional<Encoding> encodingOf(mlir::Operation *op);
+mlir::Value quantizeTo(tin::GraphBuilder &graph, mlir::Value real, Encoding encoding);
+mlir::Value dequantizeFrom(tin::GraphBuilder &graph, mlir::Value levels, Encoding encoding,
+                           mlir::Type element);
+/// The operands of which each element of the result is a copy. Rounding commutes with such an op.
+mlir::OperandRange selectedOperands(mlir::Operation *op);
+
+/// `input * factors + offsets`. Each has one number, or one for each index of `axis`.
+struct Affine {
+  mlir::Value input;
+  int64_t axis = -1;
+  std::vector<double> factors{1}, offsets{0};
+};
+/// One op with a constant operand, or with `chained` a run of them.
+std::optional<Affine> asAffine(mlir::Value value, bool chained);
+
+/// A weighted sum of gathers, as a Resize is imported.
+std::optional<std::pair<mlir::Value, Resampling>> asResampling(mlir::Value value);
+/// How often a gather repeats each element, or 0 if it does something else.
+int64_t repeatCount(tin::GatherOp gather);
+/// The slopes of `x < 0 ? x * slopes : x`, or null.
+mlir::Value slopesOf(tin::SelectOp select);
+
+} // namespace tinsmith::npu

@@ -1,0 +1,89 @@
+// Drivers that are written in Python, as the runtime's C API takes them.
+#include "Drivers.h"
+
+#include "tinsmith/Conversion/Refusal.h"
+
+namespace tinsmith::python {
+namespace {
+
+llvm::SmallVector<int64_t> shapeOf(const tin_tensor_info *tensor) {
+  return llvm::map_to_vector(llvm::seq(tin_tensor_info_rank(tensor)),
+                             [&](size_t axis) { return tin_tensor_info_extent(tensor, axis); });
+}
+
+/// No exception may pass through the runtime, so its text goes instead.
+template <typename Action>
+const char *withGil(Action action) {
+  thread_local std::string complaint;
+  py::gil_scoped_acquire gil;
+  try {
+    action();
+    return nullptr;
+  } catch (const py::error_already_set &error) {
+    complaint = py::str(error.value()).attr("encode")("utf-8", "replace").cast<std::string>();
+    if (complaint.empty())
+      complaint = py::str(error.type().attr("__name__"));
+  } catch (const std::exception &error) {
+    complaint = error.what();
+  }
+  return complaint.c_str();
+}
+
+} // namespace
+
+struct Drivers::Program {
+  void run(const void *const *inputs, void *const *outputs) const {
+    py::list arguments;
+    for (size_t i = 0; i < tin_subgraph_input_count(subgraph); ++i) {
+      const tin_tensor_info *input = tin_subgraph_input(subgraph, i);
+      arguments.append(py::array(toDtype(tin_tensor_info_type(input)), shapeOf(input), inputs[i]));
+    }
+    py::list results(function(arguments));
+    expect(results.size() == tin_subgraph_output_count(subgraph), "it gave ", results.size(),
+           " outputs instead of ", tin_subgraph_output_count(subgraph));
+    for (size_t i = 0; i < results.size(); ++i) {
+      const tin_tensor_info *output = tin_subgraph_output(subgraph, i);
+      py::array array = toDenseArray(results[i], "an output");
+      expect(typeOf(array.dtype()) == tin_tensor_info_type(output) &&
+                 llvm::equal(llvm::ArrayRef(array.shape(), array.ndim()), shapeOf(output)),
+             "its output ", i, " is not ", tin_type_name(tin_tensor_info_type(output)),
+             " of the shape ", shapeOf(output));
+      std::memcpy(outputs[i], array.data(), array.nbytes());
+    }
+  }
+
+  const tin_subgraph *subgraph;
+  py::object function;
+};
+
+struct Drivers::Driver {
+  static const char *prepare(void *user, const tin_subgraph *subgraph, const void *program,
+                             size_t bytes, void **state) {
+    return withGil([&] {
+      py::bytes file(static_cast<const char *>(program), bytes);
+      *state = new Program{subgraph, static_cast<Driver *>(user)->load(file)};
+    });
+  }
+
+  static const char *run(void *state, const void *const *inputs, void *const *outputs) {
+    return withGil([&] { static_cast<Program *>(state)->run(inputs, outputs); });
+  }
+
+  static void release(void *state) {
+    withGil([&] { delete static_cast<Program *>(state); });
+  }
+
+  std::string format;
+  py::object load;
+};
+
+Drivers::Drivers(const py::dict &byFormat) {
+  for (auto [format, load] : byFormat) {
+    Driver &driver = *drivers.emplace_back(std::make_shared<Driver>(
+        Driver{py::str(format), py::reinterpret_borrow<py::object>(load)}));
+    table.push_back(
+        {driver.format.c_str(), &driver, Driver::prepare, Driver::run, Driver::release});
+  }
+}
+
+} // namespace tinsmith::python

@@ -1,0 +1,102 @@
+"""Drivers: what runs the parts of a model that were compiled for an NPU.
+
+A driver is any function that takes the bytes of a program, and returns a function from a list of
+input arrays to a list of output arrays. `Session` takes them by format.
+"""
+
+import ctypes
+import importlib
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import TypeAlias
+
+import numpy as np
+
+from tinsmith import _core
+from tinsmith._arrays import Array
+from tinsmith.errors import Error
+
+Program: TypeAlias = Callable[[list[Array]], Sequence[Array]]
+Driver: TypeAlias = Callable[[bytes], Program]
+
+
+def _require(module: str, package: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise Error(f"the package {package} is missing; run: pip install {package}") from None
+
+
+@dataclass(frozen=True)
+class LiteRT:
+    """Runs the formats "tflite" and, with Arm's delegate, "ethos-u".
+
+    `delegate` is the shared library of an external delegate, such as VeriSilicon's or Arm NN's,
+    and `options` are its own. `reference` chooses LiteRT's plain reference kernels.
+    """
+
+    delegate: str | os.PathLike[str] | None = None
+    options: Mapping[str, str] = field(default_factory=dict)
+    reference: bool = False
+    threads: int | None = None
+
+    def __call__(self, program: bytes) -> Program:
+        litert = _require("ai_edge_litert.interpreter", "ai-edge-litert")
+        if not self.delegate and _core.describe_npu_file(program, b"")[0] == "ethos-u":
+            raise Error("only an Ethos-U runs Vela's output; name its delegate with --delegate")
+        if self.delegate:
+            # LiteRT prints a traceback of its own if the library cannot be loaded.
+            ctypes.CDLL(os.fspath(self.delegate))
+        resolvers = litert.OpResolverType
+        interpreter = litert.Interpreter(
+            model_content=program,
+            experimental_delegates=(
+                [litert.load_delegate(os.fspath(self.delegate), dict(self.options))]
+                if self.delegate
+                else None
+            ),
+            num_threads=self.threads,
+            experimental_op_resolver_type=(
+                resolvers.BUILTIN_REF if self.reference else resolvers.AUTO
+            ),
+        )
+        interpreter.allocate_tensors()
+        inputs = [tensor["index"] for tensor in interpreter.get_input_details()]
+        outputs = [tensor["index"] for tensor in interpreter.get_output_details()]
+
+        def run(arrays: list[Array]) -> list[Array]:
+            for index, array in zip(inputs, arrays, strict=True):
+                interpreter.set_tensor(index, array)
+            interpreter.invoke()
+            return [interpreter.get_tensor(index) for index in outputs]
+
+        return run
+
+
+@dataclass(frozen=True)
+class TosaReference:
+    """Runs the format "tosa" in the specification's reference model, which is exact and slow."""
+
+    def __call__(self, program: bytes) -> Program:
+        model = _require("tosa_tools.tosa_reference_model", "tosa-tools")
+        outputs = _core.describe_npu_file(program, b"")[2]
+
+        def run(arrays: list[Array]) -> list[Array]:
+            raw = [array.reshape(-1).view(np.uint8) for array in arrays]
+            results, status = model.run(program, raw)
+            if status != model.GraphStatus.TOSA_VALID:
+                raise Error(f"the reference model says {status.name}; check the inputs' values")
+            return [
+                np.asarray(result).view(tensor["dtype"]).reshape(tensor["shape"])
+                for result, tensor in zip(results, outputs, strict=True)
+            ]
+
+        return run
+
+
+def defaults(threads: int | None = None) -> dict[str, Driver]:
+    """What a `Session` uses for the formats that it is given no driver for."""
+    litert = LiteRT(threads=threads)
+    return {"tflite": litert, "ethos-u": litert, "tosa": TosaReference()}

@@ -1,0 +1,100 @@
+"""Each layer, in each NPU's file, against ONNX Runtime: floats to 1e-4, integers to one unit."""
+
+import re
+
+import numpy as np
+import onnx
+import pytest
+import tinsmith
+from npu_models import FLOAT_LAYERS, LAYERS, run_file
+from onnx_engines import in_onnxruntime
+from test_cases import PATHS, Case
+from tinsmith import vela
+
+# The target, the type of its activations, and whether weights have a scale for each channel.
+PROFILES = {
+    "int8": ("tflite", "int8", True),
+    "uint8": ("tflite", "uint8", False),
+    "int16": ("tflite", "int16", True),
+    "tosa": ("tosa", "int8", True),
+    "tosa-uint8": ("tosa", "uint8", False),
+    "verisilicon-int8": ("verisilicon-int8", "int8", False),
+    "verisilicon-uint8": ("verisilicon-uint8", "uint8", False),
+    "u55": ("ethos-u55-128", "int8", True),
+    "u85": ("ethos-u85-256", "int8", True),
+}
+# In int16 these agree to one unit of eight bits. LiteRT's kernels for the first five interpolate in
+# a table, and the taps of the resizes are weights, which have eight bits.
+COARSE_IN_INT16 = re.compile("softmax.*|tanh|exp|log|rsqrt|resize-(corners|cubic)")
+
+
+def assert_within(units, actual, expected):
+    assert actual.shape == expected.shape
+    assert np.abs(actual.astype("i8") - expected).max() <= units
+
+
+@pytest.fixture
+def before_vela(monkeypatch):
+    """An Ethos-U target gives the file that Vela would get, since nothing can run Vela's own."""
+    report = {"cpu_operators": [], "sram_bytes": 0}
+    monkeypatch.setattr(vela, "run", lambda program, *_: (program, report))
+
+
+@pytest.mark.parametrize("target", ["tflite", "tosa"])
+@pytest.mark.parametrize("name", LAYERS | FLOAT_LAYERS)
+def test_floats(name, target):
+    layer = (LAYERS | FLOAT_LAYERS)[name]
+    model, inputs = layer.model(), layer.inputs()
+    [actual] = run_file(tinsmith.compile(model, target), inputs)
+    [expected] = in_onnxruntime(model, inputs)
+    narrows = target == "tosa" and expected.dtype == np.int64
+    assert (actual.dtype, actual.shape) == ("int32" if narrows else expected.dtype, expected.shape)
+    np.testing.assert_allclose(actual, expected, 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+@pytest.mark.parametrize("name", LAYERS)
+def test_integers(name, profile, before_vela):
+    target, dtype, by_channel = PROFILES[profile]
+    model, inputs = LAYERS[name].quantized(dtype, by_channel)
+    findings = tinsmith.check_support(model, target)["findings"]
+    assert bool(findings) == (profile in LAYERS[name].lacking.split()), findings
+    if findings and target != "tflite":
+        with pytest.raises(tinsmith.Error, match=f"cannot run all(.|\n)*--target {target},cpu"):
+            tinsmith.compile(model, target)
+        return
+    artifact = tinsmith.compile(model, target)
+    assert artifact.info()["npu"]["leftovers"] == findings
+    [actual], [expected] = run_file(artifact, inputs), in_onnxruntime(model, inputs)
+    assert actual.dtype == expected.dtype or expected.dtype == np.int64
+    unit = 256 if dtype == "int16" and COARSE_IN_INT16.fullmatch(name) else 1
+    assert_within(0 if expected.dtype == np.int64 else unit, actual, expected)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+@pytest.mark.parametrize("target", ["ethos-u55-128", "ethos-u85-256"])
+def test_vela_places_all_that_the_table_promises(target, dtype):
+    """In one model, since Vela takes long to start."""
+    models = {name: layer.quantized(dtype)[0] for name, layer in LAYERS.items()}
+    parts = [
+        onnx.compose.add_prefix(model, f"{name}/")
+        for name, model in models.items()
+        if not tinsmith.check_support(model, target)["findings"]
+    ]
+    for part in parts[1:]:
+        parts[0].graph.MergeFrom(part.graph)
+    [report] = tinsmith.compile(parts[0], target).info()["vela"]
+    assert report["cpu_operators"] == []
+    assert report["npu_operators"] > len(parts) / 2 > 30
+
+
+@pytest.mark.parametrize("target", ["tflite", "tosa"])
+@pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
+def test_cases(path, target):
+    case = Case(path)
+    graph = case.model.graph
+    results = run_file(tinsmith.compile(case.model, target), map(case.array, graph.input))
+    for actual, expected in zip(results, map(case.array, graph.output), strict=True):
+        assert actual.dtype == expected.dtype
+        # TFLite's arithmetic gives the largest float for an infinity.
+        np.testing.assert_allclose(*map(np.nan_to_num, (actual, expected)), 1e-4, 1e-5)
