@@ -239,6 +239,8 @@ void validate(ModuleOp module) {
   passes.addPass(tosa::createTosaValidation({.strictOpSpecAlignment = true}));
   bool isValid = succeeded(passes.run(module));
   expect(isValid, "TOSA 1.0 at the level 8K cannot hold the model: ", complaint);
+  // MLIR prints its empty list of extensions in a form that it cannot parse.
+  module->removeAttr("tosa.target_env");
 }
 
 } // namespace
