@@ -9,10 +9,10 @@ from pathlib import Path
 import tinsmith
 from rich.console import Console
 
-from bench import int8, report
+from bench import chart, int8, report, rivals
 from bench.models import MODELS, parse_models
-from bench.peers import PEERS
-from bench.results import TINSMITH, Result
+from bench.peers import ONNX_RUNTIME
+from bench.results import OUR_FLOAT, TINSMITH, Result
 from bench.runner import Settings, benchmark
 
 
@@ -32,6 +32,14 @@ def seconds(text: str) -> float:
     return float(text)
 
 
+def peer_names(text: str) -> list[str]:
+    """ONNX Runtime always takes part."""
+    known = {name.lower().replace(" ", ""): name for name in rivals.LOADERS}
+    if unknown := set(text.split(",")) - known.keys():
+        raise argparse.ArgumentTypeError(f"{min(unknown)!r} is not one of {', '.join(known)}")
+    return list(dict.fromkeys([ONNX_RUNTIME.name, *(known[name] for name in text.split(","))]))
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     add = parser.add_argument
@@ -40,9 +48,13 @@ def _parser() -> argparse.ArgumentParser:
         type=parse_models,
         default=list(MODELS.values()),
         metavar="A,B",
-        help=f"ONNX files, or names from the set (default: {', '.join(MODELS)})",
+        help="ONNX files, models of the sets, or the sets 'first' and 'second' (default: first)",
     )
     add("--threads", type=counts, default="1,2", metavar="N,M", help="default: %(default)s")
+    add(
+        "--peers", type=peer_names, default="onnxruntime,openvino,ncnn", help="default: %(default)s"
+    )
+    add("--chart", type=Path, metavar="FILE.svg", help="also draw the speeds")
     add("--rounds", type=count, default=7, help="blocks per engine (default: %(default)s)")
     add("--seconds", type=seconds, default=0.25, help="a block's length (default: %(default)s)")
     add("--cpu", default="native", help="the CPU that Tinsmith compiles for (default: native)")
@@ -53,20 +65,21 @@ def _parser() -> argparse.ArgumentParser:
         "--export-python",
         type=Path,
         metavar="PYTHON",
-        help="export with this Python, which has torch, torchvision, timm, transformers and onnx",
+        help="export with this Python, which has PyTorch and the libraries of the models",
     )
     return parser
 
 
 def _print(results: Sequence[Result], settings: Settings, in_int8: bool, as_json: bool) -> None:
-    peers = int8.PEER_NAMES if in_int8 else [peer.name for peer in PEERS]
+    peers = [name for name in settings.peers if name in int8.PEERS or not in_int8]
     precision = "int8" if in_int8 else "f32"
     setup = {
         "Processor": report.describe_processor(),
         TINSMITH: f"{tinsmith.__version__}, --cpu {settings.cpu}",
-        **{peer.name: peer.version for peer in PEERS},
+        **{name: rivals.version(name) for name in peers},
         "Timing": f"{precision}, {settings.rounds} rounds of {settings.block_seconds} s",
     }
+    peers += [OUR_FLOAT] * in_int8
     if as_json:
         print(report.to_json(results, peers, setup))
         return
@@ -77,6 +90,9 @@ def _print(results: Sequence[Result], settings: Settings, in_int8: bool, as_json
     for threads in settings.threads:
         console.print(f"\nThreads: {threads} (a ratio above 1 means that Tinsmith is faster)\n")
         console.print(report.speed_table(results, peers, threads))
+    for result in results:
+        for peer, fault in result.left_out.items():
+            console.print(f"{result.model} is not timed in {peer}: {fault}")
     if any(result.footprint for result in results):
         console.print("\nCompile cost and memory (MiB)\n")
         console.print(report.footprint_table(results))
@@ -89,6 +105,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         rounds=args.rounds,
         block_seconds=args.seconds,
         cpu=args.cpu,
+        peers=args.peers,
         footprint=not args.no_footprint,
         export_python=args.export_python,
     )
@@ -97,6 +114,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"[{number}/{len(args.models)}] {model.name}", file=sys.stderr)
         results.append((int8.benchmark if args.int8 else benchmark)(model, settings))
     _print(results, settings, args.int8, args.json)
+    if args.chart and any(result.timings for result in results):
+        args.chart.write_text(chart.draw(results, settings.peers))
     failed = [result for result in results if result.failure is not None]
     for result in failed:
         print(f"error: {result.model}: {result.failure}", file=sys.stderr)

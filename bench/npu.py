@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import tinsmith
-from tinsmith import _reports, _samples, vela
+from tinsmith import _reports, vela
 from tinsmith._arrays import Array
 from tinsmith._samples import Feed
 from tinsmith.drivers import LiteRT
@@ -26,7 +26,7 @@ DEMO = Model("digits", drawings.MODEL)
 LARGE, SMALL = "ethos-u85-256", "ethos-u55-128"
 # In points of top-1, for the target and the scheme that are listed first.
 MOST_LOST = 1.0
-PHOTO_PROFILES = (("tflite", "int8"), ("tflite", "int16"), ("verisilicon-uint8", "int8"))
+PHOTO_PROFILES = (("tflite", "int8"),)
 DIGIT_PROFILES = (("tosa", "int8"), ("tflite", "int8"), ("verisilicon-uint8", "int8"))
 CALIBRATION_DIGITS = 200
 
@@ -36,7 +36,7 @@ Rows = Iterator[list[str]]
 def _fixed(model: Model) -> tuple[tinsmith.Module, Feed]:
     """The model at one size, and inputs for it."""
     path = cache.model_path(model)
-    feed = _samples.generate(_reports.summarize(tinsmith.load(path))["inputs"], model.timed_at)
+    feed = model.feed(_reports.summarize(tinsmith.load(path))["inputs"], model.timed_at)
     return tinsmith.load(path, shapes={name: x.shape for name, x in feed.items()}), feed
 
 

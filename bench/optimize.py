@@ -75,8 +75,8 @@ def _count_nodes(path: Path) -> int:
 
 def _worst_error(model: Model, inputs: _samples.Signature, original: Path, ours: Path) -> float:
     oracle, optimized = load_oracle(original), load_oracle(ours)
-    cases = model.cases(_samples.choose_sizes(inputs, model.timed_at))
-    feeds = [_samples.generate(inputs, sizes) for sizes in cases]
+    cases = model.cases(inputs)
+    feeds = [model.feed(inputs, sizes) for sizes in cases]
     return max(accuracy.worst_error(optimized(feed), oracle(feed)) for feed in feeds)
 
 

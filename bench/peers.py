@@ -1,4 +1,4 @@
-"""The engines that Tinsmith is timed against, and the oracle that it is checked against."""
+"""ONNX Runtime, as a peer to be timed against and as the oracle to be checked against."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -53,4 +53,3 @@ def _load_onnxruntime(model: Path | bytes, threads: int, *, optimise: bool) -> R
 ONNX_RUNTIME = Peer(
     "ONNX Runtime", onnxruntime.__version__, partial(_load_onnxruntime, optimise=True)
 )
-PEERS = (ONNX_RUNTIME,)

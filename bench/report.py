@@ -6,7 +6,7 @@ import os
 import platform
 import re
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from bench.results import TINSMITH, Result
+from bench.results import FASTEST, TINSMITH, Result, Timing
 
 MEBIBYTE = 2**20
 
@@ -34,34 +34,39 @@ def geometric_means(results: Sequence[Result], peer: str) -> dict[int, float]:
     ratios: dict[int, list[float]] = {}
     for result in results:
         for timing in result.timings:
-            ratios.setdefault(timing.threads, []).append(timing.ratio(peer))
+            if timing.has(peer):
+                ratios.setdefault(timing.threads, []).append(timing.ratio(peer))
     return {threads: statistics.geometric_mean(values) for threads, values in ratios.items()}
 
 
+def _cells(timing: Timing, peers: Sequence[str]) -> Iterator[str]:
+    yield f"{timing.floor_milliseconds:.3g}" if timing.floor_milliseconds else ""
+    yield f"{timing.median(TINSMITH):.2f}"
+    for peer in peers:
+        yield f"{timing.median(peer):.2f}" if timing.has(peer) else ""
+        yield f"{timing.ratio(peer):.2f}" if timing.has(peer) else ""
+    ratios = timing.ratios(FASTEST)
+    yield from (f"{timing.ratio(FASTEST):.2f}", f"{min(ratios):.2f}-{max(ratios):.2f}")
+
+
 def speed_table(results: Sequence[Result], peers: Sequence[str], threads: int) -> Table:
-    headers = [text for peer in peers for text in (f"{peer} ms", "ratio", "range")]
+    headers = [text for peer in peers for text in (f"{peer} ms", "ratio")]
     has_forms = any(timing.peer_form for result in results for timing in result.timings)
-    table = _table("error", f"{TINSMITH} ms", *headers, *["peer's form"] * has_forms)
+    headers += [f"to the {FASTEST}", "range", *["peer's form"] * has_forms]
+    table = _table("error", "floor", f"{TINSMITH} ms", *headers)
     timed = 0
     for result in results:
         errors = [check.error for check in result.checks if check.threads == threads]
         cells = [f"{max(errors):.1e}" if errors else ""]
         timing = next((t for t in result.timings if t.threads == threads), None)
-        if timing is None:
-            cells.append("failed")
-        else:
-            timed += 1
-            cells.append(f"{timing.median(TINSMITH):.2f}")
-            for peer in peers:
-                ratios = timing.ratios(peer)
-                cells += [f"{timing.median(peer):.2f}", f"{timing.ratio(peer):.2f}"]
-                cells.append(f"{min(ratios):.2f}-{max(ratios):.2f}")
-            cells += [timing.peer_form] * has_forms
+        timed += timing is not None
+        cells += [*_cells(timing, peers), *[timing.peer_form] * has_forms] if timing else ["failed"]
         table.add_row(Text(result.model), *cells)
     if timed:
-        means = [f"{geometric_means(results, peer)[threads]:.2f}" for peer in peers]
-        cells = [text for mean in means for text in ("", mean, "")]
-        table.add_row(f"geomean of {timed}", "", "", *cells, style="bold")
+        means = [geometric_means(results, peer).get(threads) for peer in (*peers, FASTEST)]
+        *each, fastest = (f"{mean:.2f}" if mean else "" for mean in means)
+        cells = [text for mean in each for text in ("", mean)]
+        table.add_row(f"geomean of {timed}", "", "", "", *cells, fastest, style="bold")
     return table
 
 
@@ -87,7 +92,7 @@ def to_json(results: Sequence[Result], peers: Sequence[str], setup: Mapping[str,
         for check in model["checks"]:
             # JSON has no infinity.
             check["error"] = check["error"] if math.isfinite(check["error"]) else None
-    means = {peer: geometric_means(results, peer) for peer in peers}
+    means = {peer: geometric_means(results, peer) for peer in (*peers, FASTEST)}
     return json.dumps({"setup": setup, "models": models, "geometric_means": means}, indent=2)
 
 

@@ -7,6 +7,10 @@ from bench.accuracy import ERROR_BOUND
 from bench.cost import Cost
 
 TINSMITH = "Tinsmith"
+# In f32, beside one that is not.
+OUR_FLOAT = f"{TINSMITH} f32"
+# Stands for whichever peer is the fastest on a model.
+FASTEST = "fastest peer"
 
 
 @dataclass(frozen=True)
@@ -28,12 +32,18 @@ class Timing:
     milliseconds: dict[str, list[float]]
     # Which of its ways to quantize was the peer's fastest.
     peer_form: str = ""
+    floor_milliseconds: float | None = None
+
+    def has(self, engine: str) -> bool:
+        return engine == FASTEST or engine in self.milliseconds
 
     def median(self, engine: str) -> float:
         return statistics.median(self.milliseconds[engine])
 
     def ratios(self, peer: str) -> list[float]:
         """Tinsmith's speed as a multiple of the peer's, round by round."""
+        if peer == FASTEST:
+            peer = min(self.milliseconds.keys() - {TINSMITH, OUR_FLOAT}, key=self.ratio)
         pairs = zip(self.milliseconds[peer], self.milliseconds[TINSMITH], strict=True)
         return [theirs / ours for theirs, ours in pairs]
 
@@ -60,4 +70,6 @@ class Result:
     checks: list[Check] = field(default_factory=list)
     timings: list[Timing] = field(default_factory=list)
     footprint: Footprint | None = None
+    # Why a peer was not timed.
+    left_out: dict[str, str] = field(default_factory=dict)
     failure: str | None = None

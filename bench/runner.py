@@ -10,10 +10,10 @@ from pathlib import Path
 import tinsmith
 from tinsmith import _samples as inputs
 
-from bench import accuracy, cache, cost, liveness, timing
+from bench import accuracy, cache, cost, floor, liveness, rivals, timing
 from bench.errors import BenchError
 from bench.models import Model
-from bench.peers import PEERS, Runner, load_oracle
+from bench.peers import Runner, load_oracle
 from bench.results import TINSMITH, Check, Footprint, Result, Timing
 
 
@@ -23,6 +23,7 @@ class Settings:
     rounds: int
     block_seconds: float
     cpu: str
+    peers: Sequence[str]
     footprint: bool
     export_python: Path | None
 
@@ -34,15 +35,20 @@ def benchmark(model: Model, settings: Settings) -> Result:
         path = cache.model_path(model, settings.export_python)
         artifact = tinsmith.compile(path, cpu=settings.cpu)
         signature = artifact.info()["inputs"]
-        runners: dict[int, Runner] = {
-            threads: partial(tinsmith.Session(artifact, threads=threads).run, None)
-            for threads in settings.threads
-        }
+        sessions = {threads: tinsmith.Session(artifact, threads) for threads in settings.threads}
+        runners: dict[int, Runner] = {k: partial(x.run, None) for k, x in sessions.items()}
         result.checks = _check(model, path, signature, runners)
         require_passed(result.checks)
-        feed = inputs.generate(signature, model.timed_at)
-        for threads, runner in runners.items():
-            result.timings.append(_time(path, runner, feed, threads, settings))
+        feed = model.feed(signature, model.timed_at)
+        peers = usable_peers(result, settings.peers, path, feed, accuracy.ERROR_BOUND)
+        for threads, session in sessions.items():
+            engines = {name: rivals.LOADERS[name](path, threads, feed) for name in peers}
+            calls = {
+                k: partial(x, feed) for k, x in ({TINSMITH: runners[threads]} | engines).items()
+            }
+            times = timing.time_alternately(calls, settings.rounds, settings.block_seconds)
+            least = floor.milliseconds(session, feed, path.stat().st_size, settings.cpu)
+            result.timings.append(Timing(threads, times, floor_milliseconds=least))
         if settings.footprint:
             result.footprint = _footprint(path, artifact, feed, settings.cpu)
     except (BenchError, tinsmith.Error) as error:
@@ -55,8 +61,8 @@ def _check(
 ) -> list[Check]:
     oracle = load_oracle(path)
     checks = []
-    for sizes in model.cases(inputs.choose_sizes(signature, model.timed_at)):
-        feed = inputs.generate(signature, sizes)
+    for sizes in model.cases(signature):
+        feed = model.feed(signature, sizes)
         expected = oracle(feed)
         for threads, runner in runners.items():
             checks.append(Check(dict(sizes), threads, accuracy.worst_error(runner(feed), expected)))
@@ -72,10 +78,17 @@ def require_passed(checks: Sequence[Check]) -> None:
         )
 
 
-def _time(path: Path, ours: Runner, feed: inputs.Feed, threads: int, settings: Settings) -> Timing:
-    runners = {TINSMITH: ours} | {peer.name: peer.load(path, threads) for peer in PEERS}
-    calls = {name: partial(runner, feed) for name, runner in runners.items()}
-    return Timing(threads, timing.time_alternately(calls, settings.rounds, settings.block_seconds))
+def usable_peers(
+    result: Result, peers: Sequence[str], path: Path, feed: inputs.Feed, bound: float
+) -> list[str]:
+    """Those that get the model right. The result notes why the others are left out."""
+    expected = load_oracle(path)(feed)
+    for name in peers:
+        if fault := rivals.fault(name, path, feed, expected, bound):
+            result.left_out[name] = fault
+    if set(peers) <= result.left_out.keys():
+        raise BenchError(f"no peer can be timed: {result.left_out}")
+    return [name for name in peers if name not in result.left_out]
 
 
 def _footprint(path: Path, artifact: tinsmith.Artifact, feed: inputs.Feed, cpu: str) -> Footprint:

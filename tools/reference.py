@@ -15,7 +15,7 @@ LLVM = Path(os.environ.get("TINSMITH_LLVM_PREFIX", "/usr/lib/llvm-22"))
 NOTICE = "<!-- `./dev docs` writes this page from the TableGen files under include/tinsmith. -->"
 
 # Known files come in this order; any other follows.
-OP_FILES = ("ElementwiseOps", "ShapeOps", "ReductionOps", "CompositeOps", "KernelOps")
+OP_FILES = ("ElementwiseOps", "ShapeOps", "ReductionOps", "CompositeOps", "ControlOps", "KernelOps")
 PASS_FOLDERS = ("Simplify", "Layout", "Quantize", "Integer", "Kernels", "CPU", "Vulkan", "NPU")
 
 ATTRIBUTE_KINDS = {

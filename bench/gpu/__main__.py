@@ -8,7 +8,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,18 +20,12 @@ from bench import accuracy, cache
 from bench.__main__ import counts
 from bench.errors import BenchError
 from bench.gpu.kit import Case
-from bench.models import MODELS, Exported, Model, parse_models
+from bench.models import MODELS, Model, at_batch, parse_models
 from bench.peers import load_oracle
 
 HALF_BOUND = 1e-2
 # Seeded weights amplify rounding, so the bound rises to this many times PyTorch's error in f16.
 HALF_ERROR_RATIO = 2
-
-
-def at_batch(model: Model, batch: int) -> Model:
-    if isinstance(model.source, Exported) and batch != 1:
-        return Model(f"{model.name}-batch{batch}", replace(model.source, batch=batch))
-    return model
 
 
 def generate(model: Model, path: Path, batch: int) -> inputs.Feed:

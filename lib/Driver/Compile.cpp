@@ -3,8 +3,8 @@
 
 #include "VulkanVariants.h"
 
+#include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
-#include "tinsmith/Dialect/Tin/IR/TinOps.h"
 #include "tinsmith/Driver/Npu.h"
 #include "tinsmith/Driver/Signature.h"
 
@@ -92,7 +92,8 @@ LogicalResult checkFunction(func::FuncOp function) {
     if (!isRunnableType(type))
       return function.emitError("an input or output has the type ")
              << type << ", which is not a tensor of numbers with a known shape";
-  if (std::set<std::string> unbound = unboundDimensions(function); !unbound.empty())
+  if (std::set<std::string> unbound = unboundDimensions(function);
+      !function.isPrivate() && !unbound.empty())
     return function.emitError("the dimension '")
            << *unbound.begin() << "' is no extent of an input";
   return success();
@@ -144,6 +145,12 @@ static llvm::Error makeShaders(Module &module, const CompileOptions &options,
 llvm::Expected<std::map<std::string, std::string>> emitSpirv(Module module,
                                                              const CompileOptions &options) {
   VulkanVariants shaders;
+  if (module.op()
+          .walk([](Operation *op) { return WalkResult(success(!tin::isControl(op))); })
+          .wasInterrupted())
+    return llvm::createStringError(
+        module.name() + ": a branch, a loop or a size that depends on data needs code on the host, "
+                        "so the shaders cannot stand alone; compile to a .tin file");
   if (llvm::Error error = makeShaders(module, options, shaders))
     return std::move(error);
   return shaders.describe(module);

@@ -63,7 +63,9 @@ func::FuncOp prepare(Module &module, const Target &target, const CompileOptions 
          "; f16 is for the targets vulkan and tflite");
   must(checkRunnable(module));
   func::FuncOp function = must(mainFunction(module));
-  expect(llvm::hasSingleElement(*module.op().getBody()) && function.getOps<tin::KernelOp>().empty(),
+  auto isPublic = [](func::FuncOp x) { return x.isPublic(); };
+  expect(llvm::count_if(module.op().getOps<func::FuncOp>(), isPublic) == 1 &&
+             function.getOps<tin::KernelOp>().empty(),
          "an NPU takes one function, which has not been fused into kernels");
   npu::expectFixedShapes(function, target.npu);
   must(simplifyForNpu(module, target, /*quantizes=*/false));

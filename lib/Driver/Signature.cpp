@@ -1,7 +1,7 @@
 // The inputs and outputs of a module's graph: naming them, adding them, and cutting at new ones.
 #include "tinsmith/Driver/Signature.h"
 
-#include "tinsmith/Dialect/Tin/IR/TinOps.h"
+#include "tinsmith/Dialect/Tin/IR/Control.h"
 
 using namespace mlir;
 
@@ -17,11 +17,6 @@ DictionaryAttr nameAttributes(MLIRContext *context, StringRef name) {
 
 Operation *returnOf(func::FuncOp function) { return function.front().getTerminator(); }
 
-void insertSymbols(std::set<std::string> &symbols, tin::DimsAttr dims) {
-  for (const tin::Dim &dim : dims.getDims())
-    dim.forEachSymbol([&](StringRef name) { symbols.insert(name.str()); });
-}
-
 /// The named dimensions that can be read off the shape of an input.
 std::set<std::string> givenDimensions(ValueRange inputs) {
   std::set<std::string> symbols;
@@ -33,23 +28,13 @@ std::set<std::string> givenDimensions(ValueRange inputs) {
   return symbols;
 }
 
-std::set<std::string> usedDimensions(Operation *op) {
-  std::set<std::string> symbols;
-  AttrTypeWalker walker;
-  walker.addWalk([&](tin::DimsAttr dims) { insertSymbols(symbols, dims); });
-  walker.walk(op->getAttrDictionary());
-  for (Type type : llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
-    walker.walk(type);
-  return symbols;
-}
-
 /// Drops the inputs from `first` on that nothing reads. With `keepShapes`, one stays if its
 /// shape gives a dimension that the graph needs.
 void dropUnusedInputs(func::FuncOp function, unsigned first, bool keepShapes) {
   std::set<std::string> needed;
   function.getBody().walk([&](Operation *op) {
     if (!isa<tin::RequireOp>(op))
-      needed.merge(usedDimensions(op));
+      needed.merge(tin::usedSymbols(op));
   });
   llvm::BitVector unused(function.getNumArguments());
   for (BlockArgument input : function.getArguments()) {
@@ -67,8 +52,9 @@ void dropUnusedInputs(func::FuncOp function, unsigned first, bool keepShapes) {
 
 void dropChecksOfLostDimensions(func::FuncOp function) {
   std::set<std::string> given = givenDimensions(function.getArguments());
+  given.merge(tin::definedSymbols(function.front()));
   function.walk([&](tin::RequireOp check) {
-    if (!llvm::includes(given, usedDimensions(check)))
+    if (!llvm::includes(given, tin::usedSymbols(check)))
       check.erase();
   });
 }
@@ -154,17 +140,15 @@ llvm::Expected<Value> findNamedTensor(const Module &module, StringRef name) {
 }
 
 std::set<std::string> unboundDimensions(func::FuncOp function) {
-  std::set<std::string> symbols;
-  function->walk([&](Operation *op) { symbols.merge(usedDimensions(op)); });
+  std::set<std::string> symbols = tin::usedSymbols(function);
   for (const std::string &symbol : givenDimensions(function.getArguments()))
     symbols.erase(symbol);
   return symbols;
 }
 
 void removeDeadOps(func::FuncOp function) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(function.front())))
-    if (op.getNumResults() > 0 && op.use_empty())
-      op.erase();
+  tin::removeDeadOps(function.front(), /*keepsChecks=*/false);
+  tin::removeDeadFunctions(function->getParentOfType<ModuleOp>());
 }
 
 llvm::Expected<Module> cut(const Module &module, ArrayRef<std::string> inputs,

@@ -24,6 +24,8 @@ constexpr ElementType kElementTypes[] = {
     {TIN_TYPE_FLOAT64, 'f', "f64"},  {TIN_TYPE_FLOAT16, 'f', "f16"}, {TIN_TYPE_BOOL, 'b', "i1"},
     {TIN_TYPE_BFLOAT16, 'V', "bf16"}};
 
+constexpr tin_type kFirstNarrowType = TIN_TYPE_FLOAT8_E4M3FN, kLastNarrowType = TIN_TYPE_INT2;
+
 std::string describe(py::handle value) { return py::repr(value); }
 
 std::optional<int64_t> toInteger(py::handle value) {
@@ -149,12 +151,15 @@ tin_type typeOf(const py::dtype &dtype) {
     if (element.numpyKind == dtype.kind() && tin_type_bits(element.type) == 8 * dtype.itemsize() &&
         (element.numpyKind != 'V' || std::string(py::str(dtype)) == tin_type_name(element.type)))
       return element.type;
+  for (tin_type type = kFirstNarrowType; type <= kLastNarrowType; ++type)
+    if (std::string(py::str(dtype)) == tin_type_name(type))
+      return type;
   return 0;
 }
 
 py::dtype toDtype(tin_type type) {
-  if (type == TIN_TYPE_BFLOAT16)
-    return py::module_::import("tinsmith._arrays").attr("bfloat16")();
+  if (type >= TIN_TYPE_BFLOAT16)
+    return py::module_::import("tinsmith._arrays").attr("as_dtype")(tin_type_name(type));
   return py::dtype(tin_type_name(type));
 }
 

@@ -31,11 +31,12 @@ auto withoutGil(Action action) {
 /// `bytes` are the model, or else `name` is its path.
 GraphPointer import(const std::string &name, const std::optional<py::bytes> &bytes, Shapes shapes,
                     const std::map<std::string, py::object> &constants,
-                    std::vector<std::string> outputs, bool keepUnknownOps, bool forExport,
-                    std::optional<int64_t> opset) {
+                    std::vector<std::string> outputs, bool keepUnknownOps, bool exportable,
+                    bool forExport, std::optional<int64_t> opset) {
   Module module(name);
   std::set<std::string> inputsToPin;
-  ImportOptions options{std::move(shapes), {}, &inputsToPin, std::move(outputs), keepUnknownOps};
+  ImportOptions options{std::move(shapes), {},        &inputsToPin, std::move(outputs),
+                        keepUnknownOps,    exportable};
   if (forExport)
     check(prepareForExport(options, opset));
   for (const auto &[input, value] : constants)
@@ -166,16 +167,25 @@ py::list interpret(Graph &graph, const py::dict &feeds) {
   std::vector<std::string> names = inputNames(function);
   SmallVector<tin::Array> inputs;
   forEachFeed(feeds, toTexts(names), [&](size_t index, py::handle value) {
-    tin_type wanted = typeOf(toDtype(tin::elementTypeOf(function.getArgument(index))));
-    inputs.push_back(
-        toArray(toDenseArray(value, "input '" + names[index] + "'", wanted), module.context()));
+    auto narrow = function.getArgAttrOfType<IntegerAttr>(index, tin::TinDialect::kNarrowTypeAttr);
+    tin_type wanted = narrow ? tin_type(narrow.getInt())
+                             : typeOf(toDtype(tin::elementTypeOf(function.getArgument(index))));
+    py::array array = toDenseArray(value, "input '" + names[index] + "'", wanted);
+    if (narrow && typeOf(array.dtype()) == wanted)
+      array = array.view("uint8");
+    inputs.push_back(toArray(array, module.context()));
   });
   auto outputs = tin::interpret(function, inputs);
   if (failed(outputs))
     check(module.takeError());
   py::list results;
-  for (const tin::Array &output : *outputs)
-    results.append(toNumpy(output));
+  for (auto [index, output] : llvm::enumerate(*outputs)) {
+    auto narrow =
+        function.getResultAttrOfType<IntegerAttr>(index, tin::TinDialect::kNarrowTypeAttr);
+    py::object array = toNumpy(output);
+    results.append(narrow ? py::object(array.attr("view")(toDtype(tin_type(narrow.getInt()))))
+                          : array);
+  }
   return results;
 }
 

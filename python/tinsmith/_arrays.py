@@ -1,5 +1,6 @@
 """Arrays as the extension takes them."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.typing import DTypeLike, NDArray
 from tinsmith.errors import Error
 
 Array = NDArray[Any]
+
+_NOT_IN_NUMPY = re.compile(r"bfloat16|float[48]_\w+|u?int[24]")
 
 
 def dense(value: object, what: str, wanted: np.dtype[Any] | None) -> Array:
@@ -27,16 +30,13 @@ def dense(value: object, what: str, wanted: np.dtype[Any] | None) -> Array:
 
 
 def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    if isinstance(dtype, str) and _NOT_IN_NUMPY.fullmatch(dtype):
+        try:
+            import ml_dtypes
+        except ImportError:
+            raise Error(f"NumPy has no {dtype}; install the package ml_dtypes") from None
+        dtype = getattr(ml_dtypes, dtype, dtype)
     try:
-        return bfloat16() if isinstance(dtype, str) and dtype == "bfloat16" else np.dtype(dtype)
+        return np.dtype(dtype)
     except TypeError:
         raise Error(f"{dtype!r} is not a NumPy type") from None
-
-
-def bfloat16() -> np.dtype[Any]:
-    try:
-        import ml_dtypes
-    except ImportError:
-        raise Error("NumPy has no bfloat16; install the package ml_dtypes") from None
-    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
-    return dtype

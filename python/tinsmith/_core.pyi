@@ -103,6 +103,7 @@ class Graph:
         constants: dict[str, ArrayLike],
         outputs: list[str],
         keep_unknown_ops: bool,
+        exportable: bool,
         for_export: bool,
         opset: int | None,
         /,

@@ -8,6 +8,8 @@ import numpy as np
 from tinsmith._arrays import Array, as_dtype
 
 Feed = dict[str, Array]
+# Values for symbolic dimensions, by name.
+Sizes = Mapping[str, int]
 # The entries of an artifact's info()["inputs"]: name, dtype, and a shape of ints or names.
 Signature = Sequence[Mapping[str, Any]]
 
@@ -17,7 +19,7 @@ SEQUENCE_LENGTH = 128
 TOKEN_LIMIT = 100
 
 
-def choose_sizes(signature: Signature, given: Mapping[str, int]) -> dict[str, int]:
+def choose_sizes(signature: Signature, given: Sizes) -> dict[str, int]:
     """A value for every symbolic dimension: the one given, else a usual one for its place."""
     sizes = dict(given)
     for entry in signature:
@@ -27,7 +29,7 @@ def choose_sizes(signature: Signature, given: Mapping[str, int]) -> dict[str, in
     return sizes
 
 
-def generate(signature: Signature, given: Mapping[str, int]) -> Feed:
+def generate(signature: Signature, given: Sizes) -> Feed:
     sizes = choose_sizes(signature, given)
     rng = np.random.default_rng(0)
     feed = {}

@@ -17,29 +17,30 @@ Inputs: TypeAlias = Sequence[ArrayLike] | Mapping[str, ArrayLike] | Array
 class PreparedModel:
     """A ModelProto that is ready to run.
 
-    Where the values of inputs decide shapes, such as a Reshape's, it is compiled for the values of
-    each call, and again when they change.
+    Where the values of inputs decide ranks or axes, such as a Squeeze's, it is compiled for the
+    values of each call, and again when they change. `pinned` and `session` are those of the last
+    call.
     """
 
     def __init__(self, model: Any, threads: int | None, options: Mapping[str, Any]) -> None:
         weights = {tensor.name for tensor in model.graph.initializer}
         self._names = [value.name for value in model.graph.input if value.name not in weights]
         self._model, self._threads, self._options = model, threads, options
-        self._session: Session | None = None
-        self._pinned: dict[str, Array] = {}
+        self.session: Session | None = None
+        self.pinned: dict[str, Array] = {}
         try:
-            self._session = self._open({})
+            self.session = self._open({})
         except ConstantsNeededError:
             return
 
     def run(self, inputs: Inputs) -> list[Array]:
         """Returns the outputs in order, for inputs in order or by name."""
         feeds = self._name(inputs)
-        if self._session is None or not all(
-            name in feeds and _same(feeds[name], value) for name, value in self._pinned.items()
+        if self.session is None or not all(
+            name in feeds and _same(feeds[name], value) for name, value in self.pinned.items()
         ):
-            self._session, self._pinned = self._specialize(feeds)
-        return self._session.run(None, {k: v for k, v in feeds.items() if k not in self._pinned})
+            self.session, self.pinned = self._specialize(feeds)
+        return self.session.run(None, {k: v for k, v in feeds.items() if k not in self.pinned})
 
     def _open(self, constants: Mapping[str, Array]) -> Session:
         return Session(compile(self._model, constants=constants, **self._options), self._threads)

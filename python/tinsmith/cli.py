@@ -267,8 +267,9 @@ def run(
     opener = _session_opener(threads, device, disabled, pipeline_cache, delegate, delegate_options)
     with _output_to_errors():
         session = opener(artifact)
-        names = [argument.name for argument in session.get_outputs()]
-        results = dict(zip(names, session.run(None, feeds), strict=True))
+        # A file holds no list, so a sequence stays in its parts.
+        names = [tensor["name"] for tensor in session.info()["outputs"]]
+        results = dict(zip(names, session._run_on_parts(feeds), strict=True))
     if output:
         _files.save_arrays(output, results)
     _reports.show_arrays(results)
@@ -326,7 +327,8 @@ def inspect(
         support = tinsmith.check_support(model, target, shapes=shapes, quantize=bool(quantize))
         (_reports.show_json if as_json else _npu_reports.show_support)(support)
     else:
-        summary = _reports.summarize(tinsmith.load(model, shapes=shapes, keep_unknown_ops=True))
+        module = tinsmith.load(model, shapes=shapes, keep_unknown_ops=True, exportable=False)
+        summary = _reports.summarize(module)
         (_reports.show_json if as_json else _reports.show_module)(summary)
 
 

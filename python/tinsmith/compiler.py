@@ -67,6 +67,7 @@ def compile(
             constants=constants,
             outputs=outputs,
             keep_unknown_ops=keep_unknown_ops,
+            exportable=False,
         )
     elif shapes or constants or outputs or keep_unknown_ops:
         raise Error(_ALREADY_IMPORTED)

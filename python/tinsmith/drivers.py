@@ -89,7 +89,7 @@ class TosaReference:
             if status != model.GraphStatus.TOSA_VALID:
                 raise Error(f"the reference model says {status.name}; check the inputs' values")
             return [
-                np.asarray(result).view(tensor["dtype"]).reshape(tensor["shape"])
+                np.asarray(result).view(tensor["dtype"]).reshape(list(map(int, tensor["shape"])))
                 for result, tensor in zip(results, outputs, strict=True)
             ]
 

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from tinsmith import _core, quantization
 from tinsmith._arrays import Array, as_dtype
 from tinsmith._calibration import Samples
+from tinsmith._containers import Containers
 from tinsmith._core import Op, Value
 from tinsmith.errors import Error
 from tinsmith.passes import Pipeline, split_pipeline
@@ -161,7 +162,11 @@ class Module:
 
     def interpret(self, feeds: Mapping[str, ArrayLike]) -> list[Array]:
         """The outputs in order, from the plain interpreter: slow, and the meaning of every op."""
-        return self._graph.interpret(dict(feeds))
+        inputs = self.inputs
+        packed = Containers(inputs).pack(feeds, lambda name: inputs[name].dtype)
+        arrays = self._graph.interpret(packed)
+        outputs = Containers(self.outputs)
+        return outputs.unpack(arrays) if outputs else arrays
 
     def to_onnx(self, *, opset: int | None = None) -> bytes:
         """The module as a serialised ONNX model of up to 2 GB, by default at its own opset."""
@@ -206,14 +211,16 @@ def load(
     constants: Mapping[str, ArrayLike] | None = None,
     outputs: Sequence[str] = (),
     keep_unknown_ops: bool = False,
+    exportable: bool = True,
 ) -> Module:
     """Imports an ONNX model from a path, from bytes or from a ModelProto.
 
     `shapes` fixes the shapes of inputs, and `constants` their values. `outputs` names the tensors
     to return instead of the model's own; nodes that they do not need may be unsupported.
-    `keep_unknown_ops` makes a `tin.opaque` of each unsupported node, for a pass to replace.
+    `keep_unknown_ops` makes a `tin.opaque` of each unsupported node, for a pass to replace. While
+    the module is to stay `exportable` to ONNX, so it does of loops, sorts and the like.
     """
-    return _import(source, shapes, constants, outputs, keep_unknown_ops)
+    return _import(source, shapes, constants, outputs, keep_unknown_ops, exportable)
 
 
 def _import(
@@ -222,6 +229,7 @@ def _import(
     constants: Mapping[str, ArrayLike] | None,
     outputs: Sequence[str],
     keep_unknown_ops: bool,
+    exportable: bool = True,
     for_export: bool = False,
     opset: int | None = None,
 ) -> Module:
@@ -242,6 +250,7 @@ def _import(
             dict(constants or {}),
             _names(outputs),
             keep_unknown_ops,
+            exportable,
             for_export,
             _opset(opset),
         )

@@ -8,12 +8,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, NotRequired, TypedDict
-
-from numpy.typing import ArrayLike
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from tinsmith import _core
-from tinsmith._arrays import Array
+from tinsmith._arrays import Array, as_dtype
+from tinsmith._containers import Containers
 from tinsmith._npu import NpuFile, NpuInfo, as_c_array
 from tinsmith.drivers import Driver, defaults
 from tinsmith.errors import Error
@@ -185,11 +184,23 @@ class Argument(NamedTuple):
     name: str
     shape: list[int | str]
     dtype: str
+    #: What holds the tensors, from the outside in: "optional", "seq", both or neither.
+    containers: tuple[str, ...] = ()
 
     @property
     def type(self) -> str:
         """Such as "tensor(float)"."""
-        return f"tensor({dict(float32='float', float64='double').get(self.dtype, self.dtype)})"
+        element = dict(float32="float", float64="double").get(self.dtype, self.dtype)
+        return "(".join([*self.containers, "tensor", element]) + ")" * (len(self.containers) + 1)
+
+
+def _arguments(tensors: Sequence[TensorInfo], containers: Containers) -> list[Argument]:
+    return [
+        Argument(x["name"], [] if kinds else x["shape"], x["dtype"], kinds)
+        for x in tensors
+        if x["name"] in containers.names
+        for kinds in [containers.kinds(x["name"])]
+    ]
 
 
 class Session:
@@ -223,6 +234,10 @@ class Session:
             raise Error(f"drivers must be a dict such as {{'tflite': LiteRT()}}, not {drivers!r}")
         drivers = {**defaults(threads), **(drivers or {})}
         self._session = _core.Session(self.artifact._artifact, threads or 0, options, drivers)
+        info = self._session.info()
+        self._dtypes = {x["name"]: x["dtype"] for x in info["inputs"]}
+        self._inputs = Containers(self._dtypes)
+        self._outputs = Containers(x["name"] for x in info["outputs"])
 
     def info(self) -> ArtifactInfo:
         """As `Artifact.info`, for the variant and the device that this session runs on."""
@@ -233,24 +248,30 @@ class Session:
         """How many threads a run uses, the caller's among them."""
         return self._session.threads()
 
-    def run(
-        self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike]
-    ) -> list[Array]:
+    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Array]:
         """Returns the named outputs, or with None all, as new arrays.
 
-        Other Python threads run meanwhile. Contiguous inputs are not copied.
+        Other Python threads run meanwhile. Contiguous inputs are not copied. A sequence is a list
+        of arrays, and an empty optional is None.
         """
         if not isinstance(input_feed, dict):
             if not isinstance(input_feed, Mapping):
                 raise Error(f"the inputs are a dict of arrays, not {type(input_feed).__name__}")
             input_feed = dict(input_feed)
+        if self._inputs:
+            input_feed = self._inputs.pack(input_feed, lambda name: as_dtype(self._dtypes[name]))
+        if self._outputs:
+            return self._outputs.unpack(self._session.run(None, input_feed), output_names)
         return self._session.run(output_names, input_feed)
 
+    def _run_on_parts(self, feeds: dict[str, Array]) -> list[Array]:
+        return self._session.run(None, dict(feeds))
+
     def get_inputs(self) -> list[Argument]:
-        return [Argument(x["name"], x["shape"], x["dtype"]) for x in self.info()["inputs"]]
+        return _arguments(self.info()["inputs"], self._inputs)
 
     def get_outputs(self) -> list[Argument]:
-        return [Argument(x["name"], x["shape"], x["dtype"]) for x in self.info()["outputs"]]
+        return _arguments(self.info()["outputs"], self._outputs)
 
     @contextmanager
     def profile(self) -> Iterator[list[KernelProfile]]:

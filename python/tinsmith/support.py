@@ -31,7 +31,7 @@ def check_support(
     if isinstance(source, Module):
         module = source._quantized_for(target)
     else:
-        module = load(source, shapes=shapes, keep_unknown_ops=True)
+        module = load(source, shapes=shapes, keep_unknown_ops=True, exportable=False)
     support = Support(target=target, needs=[], findings=_unknown_operators(module))
     if target.startswith("vulkan"):
         support["findings"] += _kernels_on_the_cpu(module)
@@ -43,7 +43,12 @@ def check_support(
         if isinstance(source, Module):
             return support
         try:
-            module = load(source, shapes={**(shapes or {}), **assumed}, keep_unknown_ops=True)
+            module = load(
+                source,
+                shapes={**(shapes or {}), **assumed},
+                keep_unknown_ops=True,
+                exportable=False,
+            )
         except Error:
             support["needs"].append("those shapes before its nodes can be checked")
             return support

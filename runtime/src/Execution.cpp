@@ -90,6 +90,25 @@ void *reserveArena(void *context, int64_t arena, int64_t bytes) {
   return session.arenas[index].data();
 }
 
+void *append(void *context, int64_t arena, int64_t offset, const void *data, int64_t bytes) {
+  tin_session &session = sessionOf(context);
+  if (!reserveArena(context, arena, offset == 0 ? bytes : 0))
+    return nullptr;
+  Block &block = session.arenas[arena];
+  if (bytes < 0 || static_cast<uint64_t>(offset) > block.capacity())
+    return abandon(session, brokenContract("appended past the end of an arena"));
+  if (!block.openGap(session.allocator, offset, offset, bytes, "the results of a loop"))
+    return abandon(session, TIN_ERROR_OUT_OF_MEMORY);
+  if (bytes > 0)
+    memcpy(block.data() + offset, data, bytes);
+  return block.data();
+}
+
+int64_t draw(void *context, int64_t repeatable) {
+  int64_t count = sessionOf(context).draws++;
+  return (repeatable ? count : count + nanosecondsNow()) & INT32_MAX;
+}
+
 Failure refuseOutput(const tin_session &session, size_t index, tin_status status) {
   return Failure(status) << "output '" << session.entry->outputs()->Get(index)->name()->c_str()
                          << "' ";
@@ -193,9 +212,9 @@ constexpr double (*unaryMath[])(double) = {TIN_ABI_UNARY_MATH(TIN_LIST)};
 constexpr double (*binaryMath[])(double, double) = {TIN_ABI_BINARY_MATH(TIN_LIST)};
 #undef TIN_LIST
 
-constexpr tin_abi_host host = {launch,    reserveArena, bindOutput,         failCheck,
-                               unaryMath, binaryMath,   reserveDeviceArena, upload,
-                               download,  dispatch,     synchronize,        runSubgraph};
+constexpr tin_abi_host host = {launch,      reserveArena,       bindOutput, failCheck, unaryMath,
+                               binaryMath,  reserveDeviceArena, upload,     download,  dispatch,
+                               synchronize, runSubgraph,        append,     draw};
 
 TIN_CALLS_COMPILED_CODE int32_t callEntry(tin_session &session) {
   const tin_model &model = *session.model;

@@ -31,6 +31,7 @@ struct tin_session {
 
   /// Why the current run fails, once a call from compiled code has set the message.
   tin_status failure = TIN_OK;
+  uint32_t draws = 0;
   bool profiling = false;
   Array<tin_kernel_profile> profile;
 

@@ -1,10 +1,11 @@
 """Runs a ModelProto on inputs in order, in each of the ways that the importer's tests compare."""
 
-import numpy as np
 import onnx
 import onnxruntime
 import tinsmith
 import tinsmith.backend
+
+from bench.node_tests import assert_same as assert_same
 
 
 def named(model, inputs):
@@ -46,15 +47,3 @@ def with_free_extents(model):
         for axis, dim in enumerate(value.type.tensor_type.shape.dim):
             dim.dim_param = f"d{axis}"
     return copy
-
-
-def assert_same(got, want, rtol=1e-3, atol=1e-6):
-    for actual, expected in zip(got, want, strict=True):
-        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-        if expected.dtype.kind in "iub":
-            np.testing.assert_array_equal(actual, expected)
-        else:
-            step = 2**-6 if expected.dtype.name == "bfloat16" else 0
-            np.testing.assert_allclose(
-                actual.astype("f8"), expected.astype("f8"), max(rtol, step), atol
-            )

@@ -40,5 +40,5 @@ def unsupported():
         }""")
 
 
-def dynamic_reshape():
-    return model_of("g (float[6] x, int64[2] shape) => (float[a, b] y) { y = Reshape(x, shape) }")
+def dynamic_axes():
+    return model_of("g (float[6] x, int64[1] axes) => (float[a, b] y) { y = Unsqueeze(x, axes) }")

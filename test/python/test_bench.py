@@ -17,7 +17,7 @@ from bench.accuracy import relative_error, worst_error
 from bench.errors import BenchError
 from bench.liveness import peak_live_bytes
 from bench.models import MODELS
-from bench.results import TINSMITH, Check, Result, Timing
+from bench.results import FASTEST, TINSMITH, Check, Result, Timing
 
 
 @pytest.mark.parametrize(
@@ -130,6 +130,11 @@ def test_a_slowdown_between_two_blocks_does_not_move_the_ratio():
     assert Timing(1, {TINSMITH: [1, 1, 3], "peer": [2, 6, 6]}).ratio("peer") == 2
 
 
+def test_the_fastest_peer_is_chosen_for_each_model():
+    times = {TINSMITH: [2], f"{TINSMITH} f32": [1], "a": [6], "b": [3]}
+    assert Timing(1, times).ratio(FASTEST) == 1.5
+
+
 def test_endless_spinning_is_refused(clock):
     clock.spin_until = math.inf
     with pytest.raises(BenchError, match="keep spinning"):
@@ -154,17 +159,19 @@ def test_report_leaves_failures_out_of_the_mean():
     wrong = Result("[/wrong]", [Check({}, 1, math.inf)], failure="differs")
     results = [timed("a", 1.0), timed("b", 16.0), wrong]
     document = json.loads(report.to_json(results, ["peer"], {}))
-    assert document["geometric_means"] == {"peer": {"1": pytest.approx(2.0)}}
+    assert document["geometric_means"] == dict.fromkeys(
+        ["peer", FASTEST], {"1": pytest.approx(2.0)}
+    )
     assert document["models"][2]["checks"][0]["error"] is None
 
-    console = Console(width=100, record=True)
+    console = Console(width=200, record=True)
     console.print(report.speed_table(results, ["peer"], 1))
     rows = [line.replace("|", " ").split() for line in console.export_text().splitlines()[2:]]
     assert rows == [
-        ["a", "1.0e-06", "1.00", "8.00", "8.00", "8.00-8.00"],
-        ["b", "1.0e-06", "16.00", "8.00", "0.50", "0.50-0.50"],
+        ["a", "1.0e-06", "1.00", "8.00", "8.00", "8.00", "8.00-8.00"],
+        ["b", "1.0e-06", "16.00", "8.00", "0.50", "0.50", "0.50-0.50"],
         ["[/wrong]", "inf", "failed"],
-        ["geomean", "of", "2", "2.00"],
+        ["geomean", "of", "2", "2.00", "2.00"],
     ]
 
 

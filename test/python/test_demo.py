@@ -10,6 +10,7 @@ from examples import demo
 from examples.digits import drawings
 
 QUICK_BENCH = ["--models", str(drawings.MODEL), "--rounds", "1", "--seconds", "0", "--json"]
+QUICK_BENCH += ["--peers", "onnxruntime"]
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from test_commands import CONVERT_OPT
 from tinsmith import cli
 
 from examples.digits import drawings
-from tools import reference
+from tools import operators, reference
 
 DOCS = reference.ROOT / "docs"
 
@@ -19,6 +19,11 @@ DOCS = reference.ROOT / "docs"
 def test_the_references_are_current():
     for path, text in reference.pages().items():
         assert path.read_text() == text, f"{path.name} is out of date; run ./dev docs"
+
+
+def test_the_table_of_operators_is_current():
+    rows = re.findall(r"^\| (\S+) \| (\d+) \| (.*?) \|", operators.PAGE.read_text(), re.M)
+    assert list(map(list, rows)) == operators.imported(), "it is out of date; run ./dev docs"
 
 
 def test_the_table_of_npu_ops_is_current():

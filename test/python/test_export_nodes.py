@@ -9,11 +9,12 @@ import pytest
 import tinsmith
 from onnx_engines import assert_same, in_onnxruntime, named, with_free_extents
 from round_trips import exported, operators
-from test_onnx_nodes import GROUPS, read_case
+from test_onnx_nodes import GROUPS, OPERATORS
 
-OPERATORS = sorted(GROUPS.keys() - {"expanded"})
 # The manual's limits of an opset, and of the importer.
-REFUSALS = re.compile(r"needs opset|cannot be moved|not supported|--shape|fixed extents")
+REFUSALS = re.compile(
+    r"needs opset|cannot be moved|not supported|--shape|fixed extents|must be known"
+)
 # Their ops become a Conv of doubles, for which ONNX Runtime has no kernel.
 INTEGER_CONVOLUTIONS = {"ConvInteger", "QLinearConv"}
 
@@ -40,14 +41,14 @@ def pinned(model, inputs):
 def cases(operator):
     """Those that pass the checker, and that ONNX Runtime gets right."""
     found = []
-    for folder in GROUPS[operator]:
-        model, inputs, outputs = read_case(folder)
+    for test in GROUPS[operator]:
+        model, inputs, outputs = test.model, test.inputs, test.outputs
         try:
             onnx.checker.check_model(model, full_check=True)
             assert_same(in_onnxruntime(model, inputs), outputs)
         except Exception:
             continue
-        found.append((folder.name, *pinned(model, inputs), outputs))
+        found.append((test.name, *pinned(model, inputs), outputs))
     return found
 
 

@@ -8,7 +8,7 @@ import onnx
 import pytest
 import tinsmith
 from numpy.testing import assert_array_equal
-from small_models import TOTAL, B, W, X, Y, dense_layer, dynamic_reshape, model_of, unsupported
+from small_models import TOTAL, B, W, X, Y, dense_layer, dynamic_axes, model_of, unsupported
 from tinsmith import Builder, ErasedError, Error
 
 
@@ -54,13 +54,13 @@ def test_shapes_stay_symbolic_unless_fixed(module):
     assert tinsmith.load(dense_layer(), shapes={"x": (5, 3)}).outputs["y"].shape == (5, 2)
 
 
-def test_names_the_inputs_that_decide_shapes():
+def test_names_the_inputs_that_decide_axes():
     with pytest.raises(tinsmith.ConstantsNeededError) as caught:
-        tinsmith.load(dynamic_reshape())
-    assert caught.value.inputs == ["shape"]
-    module = tinsmith.load(dynamic_reshape(), constants={"shape": np.array([2, 3])})
+        tinsmith.load(dynamic_axes())
+    assert caught.value.inputs == ["axes"]
+    module = tinsmith.load(dynamic_axes(), constants={"axes": np.array([1])})
     assert list(module.inputs) == ["x"]
-    assert module.outputs["y"].shape == (2, 3)
+    assert module.outputs["y"].shape == (6, 1)
 
 
 def test_resumable_text_parses_to_the_same_module():
@@ -210,3 +210,17 @@ def test_a_cut_keeps_the_inputs_that_it_still_needs():
 def test_a_cut_drops_unsupported_nodes():
     module = tinsmith.load(unsupported(), outputs=["r"])
     assert module.interpret({"x": [-1, 2]})[0].tolist() == [0, 2]
+
+
+def test_external_data_may_lie_beyond_four_gigabytes(tmp_path):
+    model, offset = dense_layer(), 5 * 2**30
+    weight = model.graph.initializer[0]
+    weight.ClearField("float_data")
+    weight.data_location = weight.EXTERNAL
+    for key, value in {"location": "data", "offset": offset, "length": W.nbytes}.items():
+        weight.external_data.add(key=key, value=str(value))
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    with (tmp_path / "data").open("wb") as file:
+        file.seek(offset)
+        file.write(W.tobytes())
+    assert_array_equal(tinsmith.load(tmp_path / "model.onnx").interpret({"x": X})[0], Y)

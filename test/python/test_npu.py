@@ -101,7 +101,8 @@ def test_an_output_can_be_channels_last():
 
 def test_the_signature_keeps_names_and_order():
     model = model_of("""
-        g (float[2] "z é", float[2] unused, float[2] a) => (float[2] "y:0", float[2] b, float[2] a) {
+        g (float[2] "z é", float[2] unused, float[2] a)
+        => (float[2] "y:0", float[2] b, float[2] a) {
             "y:0" = Sub("z é", a)
             b = Identity("y:0")
         }""")
@@ -287,7 +288,7 @@ def test_what_an_ethos_lacks_goes_where_the_target_says():
     partitioned = tinsmith.compile(module, "ethos-u55-128,cpu")
     assert [report["cpu_operators"] for report in partitioned.info()["vela"]] == [[]] * 3
     module = quantized_for("ethos-u55-128")
-    with pytest.raises(tinsmith.Error, match="quantize.*float32(.|\n)*ethos-u55-128,tflite"):
+    with pytest.raises(tinsmith.Error, match=r"quantize.*float32(.|\n)*ethos-u55-128,tflite"):
         tinsmith.compile(module, "ethos-u55-128", input_type="float32")
     info = tinsmith.compile(module, "ethos-u55-128,tflite", input_type="float32").info()
     assert info["vela"][0]["cpu_operators"] == ["QUANTIZE"]
@@ -329,7 +330,7 @@ def test_a_cast_that_wraps_is_refused():
 def test_a_damaged_file_is_refused(target, tmp_path):
     whole = content(tinsmith.compile(dense_layer(), target, shapes={"x": (4, 3)}))
     (tmp_path / "cut").write_bytes(whole[: len(whole) // 2])
-    with pytest.raises(tinsmith.Error, match="cut: .*damaged"):
+    with pytest.raises(tinsmith.Error, match=r"cut: .*damaged"):
         tinsmith.Artifact(tmp_path / "cut")
 
 

@@ -1,58 +1,11 @@
 """Seeded random attributes and shapes, against ONNX Runtime, with fixed and with free extents."""
 
 import numpy as np
-import onnx
 import pytest
-from onnx import helper, numpy_helper
-from onnx_engines import assert_same, compiled, in_onnxruntime, interpreted, with_free_extents
+from onnx_engines import compiled, interpreted
+from random_nodes import compare, node
 
 TRIALS = 60
-
-
-class Draw:
-    def __init__(self, seed):
-        self.random = np.random.default_rng(seed)
-
-    def int(self, low, high):
-        return int(self.random.integers(low, high + 1))
-
-    def ints(self, low, high, count):
-        return [self.int(low, high) for _ in range(count)]
-
-    def one_of(self, *choices):
-        return choices[self.int(0, len(choices) - 1)]
-
-    def axes(self, rank):
-        """Some axes in any order, some counted from the end."""
-        chosen = self.random.permutation(rank)[: self.int(1, rank)]
-        return [int(axis) - rank * self.int(0, 1) for axis in chosen]
-
-    def floats(self, *shape):
-        return self.random.standard_normal(shape).astype(np.float32)
-
-    def bytes(self, *shape):
-        return self.random.integers(0, 256, shape).astype(np.uint8)
-
-
-def node(op_type, opset, x, *constants, outputs=1, **attributes):
-    """A model of one node, and its input. A constant that is None is left out."""
-    names = ["" if c is None else f"c{i}" for i, c in enumerate(constants)]
-    weights = [
-        numpy_helper.from_array(np.asarray(c), name)
-        for name, c in zip(names, constants, strict=True)
-        if name
-    ]
-    results = [f"y{i}" for i in range(outputs)]
-    graph = helper.make_graph(
-        [helper.make_node(op_type, ["x", *names], results, **attributes)],
-        op_type,
-        [helper.make_tensor_value_info("x", helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)],
-        [onnx.ValueInfoProto(name=name) for name in results],
-        weights,
-    )
-    return helper.make_model(
-        graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10
-    ), x
 
 
 def window(d, size):
@@ -227,12 +180,4 @@ FAMILIES = [
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize(("engine", "trials"), [(interpreted, TRIALS), (compiled, TRIALS // 15)])
 def test_matches_onnxruntime(family, engine, trials):
-    for seed in range(trials):
-        model, x = family(Draw(seed))
-        expected = in_onnxruntime(model, [x])
-        for variant in model, with_free_extents(model):
-            try:
-                assert_same(engine(variant, [x]), expected, rtol=1e-4, atol=1e-5)
-            except Exception as error:
-                error.add_note(f"seed {seed}, shape {x.shape}: {onnx.printer.to_text(variant)}")
-                raise
+    compare(family, engine, trials, feeds_weights=family in (pad, resize, slices, split))

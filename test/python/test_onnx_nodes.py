@@ -6,11 +6,9 @@ from functools import cache
 from pathlib import Path
 
 import onnx
-import onnx.backend.test
 import pytest
 import tinsmith
 from onnx_engines import (
-    assert_same,
     compiled,
     in_onnxruntime,
     interpreted,
@@ -18,78 +16,59 @@ from onnx_engines import (
     with_free_extents,
 )
 
-CASES = Path(onnx.backend.test.__file__).parent / "data" / "node"
-MANUAL = Path(__file__).parents[2] / "docs" / "operators.md"
-OPERATORS = set(re.findall(r"^\| ([A-Z]\w+) \|", MANUAL.read_text(), re.MULTILINE))
+from bench.node_tests import by_operator
+
 OLDEST_OPSET = 7
+LIST = Path(__file__).with_name("refused_node_tests.txt")
+REFUSED = set(re.findall(r"^test_\w+", LIST.read_text(), re.M))
+ALL = [test for tests in by_operator().values() for test in tests]
+GROUPS = {
+    operator: taken
+    for operator, tests in by_operator().items()
+    if (taken := [test for test in tests if test.name not in REFUSED])
+}
+OPERATORS = sorted(GROUPS.keys() - {"expanded"})
+# In parts, for the workers to share.
+EXPANDED = {f"expanded{part}": GROUPS["expanded"][part::8] for part in range(8)}
+PARTS = {operator: GROUPS[operator] for operator in OPERATORS} | EXPANDED
 
-# What the manual names as a limit. Any other refusal fails a test.
-LIMITS = re.compile(
-    r"element type \w+,? (which )?is not supported|is not a tensor|training mode"
-    r"|\(MaxPool\): output 1|\(ScatterND\): the reduction|\(BitCast\): floats"
-)
 NEEDS_FIXED_SHAPES = re.compile("--shape|fixed extents")
-# It counts OneHot's indices from the end before opset 11, and aligns corners with rounded lengths.
-ONNXRUNTIME_DEPARTS = re.compile(r"onehot_negative_indices|downsample_scales_\w+_align_corners")
+# As docs/onnx.md describes.
+ONNXRUNTIME_DEPARTS = re.compile(
+    r"onehot_negative_indices|downsample_scales_\w+_align_corners|maxunpool_export_with_output"
+    r"|dft_irfft"
+    r"|to_FLOAT8"  # It gives these as bytes.
+)
 
 
-def operators_in(graph):
-    for node in graph.node:
-        yield node.op_type
-        for attribute in node.attribute:
-            yield from operators_in(attribute.g)
-
-
-def supported_cases():
-    """By operator. Those that spell out a function's body are listed as its expansion."""
-    groups = defaultdict(list)
-    for folder in sorted(CASES.iterdir()):
-        model = onnx.load(folder / "model.onnx")
-        if set(operators_in(model.graph)) <= OPERATORS:
-            nodes = model.graph.node
-            groups["expanded" if "_expanded" in folder.name else nodes[-1].op_type].append(folder)
-    return groups
-
-
-GROUPS = supported_cases()
-
-
-@cache
-def read_case(folder):
-    def tensors(kind, values):
-        files = (folder / "test_data_set_0" / f"{kind}_{i}.pb" for i in range(len(values)))
-        return [onnx.numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
-
-    model = onnx.load(folder / "model.onnx")
-    if not all(value.type.HasField("tensor_type") for value in model.graph.input):
-        return model, [None] * len(model.graph.input), []
-    return model, tensors("input", model.graph.input), tensors("output", model.graph.output)
-
-
-def check(name, engine, model, inputs, outputs, limits=(LIMITS,)):
-    """Whether it ran."""
+def check(test, engine, model=None, limit=None):
     try:
-        assert_same(engine(model, inputs), outputs)
+        test.check(engine(model or test.model, test.inputs))
     except (tinsmith.Error, AssertionError) as error:
-        if isinstance(error, tinsmith.Error) and any(x.search(str(error)) for x in limits):
-            return False
-        error.add_note(f"in {name}")
-        raise
-    return True
+        if not (isinstance(error, tinsmith.Error) and limit and limit.search(str(error))):
+            error.add_note(f"in {test.name}")
+            raise
 
 
-@pytest.mark.parametrize("group", GROUPS)
-def test_interpreted(group):
-    ran = [check(folder.name, interpreted, *read_case(folder)) for folder in GROUPS[group]]
-    assert any(ran)
+def test_the_list_of_refusals_only_shrinks():
+    assert len(REFUSED) <= 70
+    assert {test.name for test in ALL} >= REFUSED
+    for test in ALL:
+        if test.name in REFUSED:
+            with pytest.raises(tinsmith.Error, match=r"not supported|does not define the cast"):
+                compiled(test.model, test.inputs)
 
 
-@pytest.mark.parametrize("group", GROUPS)
-def test_interpreted_with_free_extents(group):
-    for folder in GROUPS[group]:
-        model, inputs, outputs = read_case(folder)
-        free = with_free_extents(model)
-        check(folder.name, interpreted, free, inputs, outputs, (LIMITS, NEEDS_FIXED_SHAPES))
+@pytest.mark.parametrize("part", PARTS)
+def test_interpreted(part):
+    for test in PARTS[part]:
+        check(test, interpreted)
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_interpreted_with_free_extents(part):
+    for test in PARTS[part]:
+        check(test, interpreted, with_free_extents(test.model), NEEDS_FIXED_SHAPES)
 
 
 @cache
@@ -114,27 +93,30 @@ def older_versions(model):
             yield opset, older
 
 
-@pytest.mark.parametrize("group", sorted(GROUPS.keys() - {"expanded"}))
-def test_older_opsets_match_onnxruntime(group):
-    for folder in GROUPS[group]:
-        if ONNXRUNTIME_DEPARTS.search(folder.name):
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_older_opsets_match_onnxruntime(operator):
+    for test in GROUPS[operator]:
+        if ONNXRUNTIME_DEPARTS.search(test.name):
             continue
-        model, inputs, _ = read_case(folder)
-        for opset, older in older_versions(model):
+        for opset, older in older_versions(test.model):
             try:
-                outputs = in_onnxruntime(older, inputs)
+                outputs = in_onnxruntime(older, test.inputs)
             except Exception:  # It has no kernel for this version or type.
                 continue
-            check(f"{folder.name} at opset {opset}", interpreted, older, inputs, outputs)
+            try:
+                test.check(interpreted(older, test.inputs), outputs)
+            except (tinsmith.Error, AssertionError) as error:
+                error.add_note(f"in {test.name} at opset {opset}")
+                raise
 
 
-@pytest.mark.parametrize("group", sorted(GROUPS.keys() - {"expanded"}))
-def test_compiled(group):
-    for folder in GROUPS[group]:
-        check(folder.name, compiled, *read_case(folder))
+@pytest.mark.parametrize("part", PARTS)
+def test_compiled(part):
+    for test in PARTS[part]:
+        check(test, compiled)
 
 
-@pytest.mark.parametrize("group", sorted(GROUPS.keys() - {"expanded"}))
-def test_on_vulkan(group, lavapipe):
-    for folder in GROUPS[group]:
-        check(folder.name, on_vulkan, *read_case(folder))
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_on_vulkan(operator, lavapipe):
+    for test in GROUPS[operator]:
+        check(test, on_vulkan)

@@ -7,7 +7,7 @@ import pytest
 import tinsmith
 import tinsmith.backend
 from numpy.testing import assert_array_equal
-from small_models import TOTAL, X, Y, dense_layer, dynamic_reshape
+from small_models import TOTAL, X, Y, dense_layer, dynamic_axes
 from tinsmith import Error
 
 
@@ -129,8 +129,10 @@ def test_backend_takes_inputs_in_order_or_by_name():
         tinsmith.backend.prepare(dense_layer(), "CUDA")
 
 
-def test_backend_compiles_again_for_values_that_decide_shapes():
-    prepared = tinsmith.backend.prepare(dynamic_reshape())
+def test_backend_compiles_again_for_values_that_decide_axes():
+    prepared = tinsmith.backend.prepare(dynamic_axes())
     x = np.arange(6, dtype=np.float32)
-    for shape in ([2, 3], [2, 3], [-1, 1]):
-        assert_array_equal(prepared.run([x, np.array(shape)])[0], x.reshape(shape), strict=True)
+    for axis in (0, 0, -1):
+        [y] = prepared.run([x, np.array([axis])])
+        assert_array_equal(y, np.expand_dims(x, axis), strict=True)
+        assert list(prepared.pinned) == ["axes"]

@@ -85,7 +85,7 @@ TEST(Npy, WritesAnAlignedHeaderInNumPysSpelling) {
   EXPECT_THAT(npy::header(TIN_TYPE_BOOL, {}), HasSubstr(npyDictionary("|b1", "()")));
   for (tin_type type = 0; type < 32; ++type)
     if (tin_type_bits(type) != 0)
-      EXPECT_EQ(npy::parse(npy::header(type, {2, 0})).type, type);
+      EXPECT_EQ(npy::parse(npy::header(type, {2, 0}), type).type, type);
 }
 
 } // namespace

@@ -11,13 +11,21 @@ namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
 
-/// NumPy has no bfloat16, and saves that of ml_dtypes as two opaque bytes.
+/// NumPy saves the types of ml_dtypes as opaque bytes.
 constexpr std::pair<std::string_view, tin_type> typeCodes[] = {
     {"f4", TIN_TYPE_FLOAT32}, {"f8", TIN_TYPE_FLOAT64}, {"f2", TIN_TYPE_FLOAT16},
     {"i1", TIN_TYPE_INT8},    {"i2", TIN_TYPE_INT16},   {"i4", TIN_TYPE_INT32},
     {"i8", TIN_TYPE_INT64},   {"u1", TIN_TYPE_UINT8},   {"u2", TIN_TYPE_UINT16},
     {"u4", TIN_TYPE_UINT32},  {"u8", TIN_TYPE_UINT64},  {"b1", TIN_TYPE_BOOL},
     {"V2", TIN_TYPE_BFLOAT16}};
+constexpr std::string_view narrowCode = "V1";
+
+std::string_view codeOf(tin_type type) {
+  for (auto [code, known] : typeCodes)
+    if (type == known)
+      return code;
+  return narrowCode;
+}
 
 struct Header {
   std::optional<std::string_view> descriptor;
@@ -144,8 +152,10 @@ std::string_view takeHeader(std::string_view &file) {
   return take(file, length);
 }
 
-tin_type elementType(std::string_view descriptor) {
+tin_type elementType(std::string_view descriptor, tin_type wanted) {
   std::string_view code = descriptor.substr(descriptor.find_first_of("<>|=") == 0 ? 1 : 0);
+  if (wanted != 0 && code == codeOf(wanted))
+    return wanted;
   for (auto [known, type] : typeCodes)
     if (code == known)
       return type;
@@ -184,9 +194,9 @@ void copyFromColumnMajor(const std::byte *source, size_t elementBytes, Array &ar
 
 } // namespace
 
-Array parse(std::string_view file) {
+Array parse(std::string_view file, tin_type wanted) {
   Header header = HeaderParser(takeHeader(file)).parse();
-  Array array{elementType(*header.descriptor), std::move(*header.shape), {}};
+  Array array{elementType(*header.descriptor, wanted), std::move(*header.shape), {}};
   size_t elementBytes = tin_type_bits(array.type) / 8;
   std::string_view elements = take(file, byteCount(array.shape, elementBytes));
   const auto *source = reinterpret_cast<const std::byte *>(elements.data());
@@ -201,9 +211,7 @@ Array parse(std::string_view file) {
 
 std::string header(tin_type type, const std::vector<int64_t> &shape) {
   std::string text = tin_type_bits(type) == 8 ? "{'descr': '|" : "{'descr': '<";
-  for (auto [code, known] : typeCodes)
-    if (type == known)
-      text += code;
+  text += codeOf(type);
   text += "', 'fortran_order': False, 'shape': (";
   for (size_t axis = 0; axis < shape.size(); ++axis)
     text += (axis ? ", " : "") + std::to_string(shape[axis]);

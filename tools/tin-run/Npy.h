@@ -17,8 +17,9 @@ struct Array {
   std::vector<std::byte> data;
 };
 
-/// Reads versions 1 to 3. Throws std::runtime_error with the cause.
-Array parse(std::string_view file);
+/// Reads versions 1 to 3. Throws std::runtime_error with the cause. Opaque bytes are taken as
+/// `wanted`, if that is a narrow type.
+Array parse(std::string_view file, tin_type wanted = 0);
 
 /// What precedes the elements in a file.
 std::string header(tin_type type, const std::vector<int64_t> &shape);

@@ -44,10 +44,10 @@ Session createSession(const tin_model *model, const CommandLine &command) {
   return {session, tin_session_destroy};
 }
 
-npy::Array readArray(const std::string &path) {
+npy::Array readArray(const std::string &path, tin_type wanted) {
   std::string file = readFile(path);
   try {
-    return npy::parse(file);
+    return npy::parse(file, wanted);
   } catch (const std::runtime_error &error) {
     throw std::runtime_error("cannot read '" + path + "': " + error.what());
   }
@@ -60,7 +60,8 @@ std::vector<npy::Array> setInputs(tin_session *session, const std::vector<Bindin
   for (const Binding &input : inputs) {
     size_t index = 0;
     check(tin_entry_find_input(tin_session_entry(session), input.name.c_str(), &index));
-    const npy::Array &array = arrays.emplace_back(readArray(input.path));
+    tin_type wanted = tin_tensor_info_type(tin_entry_input(tin_session_entry(session), index));
+    const npy::Array &array = arrays.emplace_back(readArray(input.path, wanted));
     check(tin_session_set_input(session, index, array.type, array.shape.size(), array.shape.data(),
                                 array.data.data()),
           input.path);

@@ -30,9 +30,13 @@ int32_t typeNumber(Type element) {
   }
 }
 
-TensorDescription describeTensor(Type type, StringAttr name, const Twine &fallbackName) {
+TensorDescription describeTensor(Type type, DictionaryAttr attributes, const Twine &fallbackName) {
+  attributes = attributes ? attributes : DictionaryAttr::get(type.getContext());
+  auto name = attributes.getAs<StringAttr>(TinDialect::kNameAttr);
+  auto narrow = attributes.getAs<IntegerAttr>(TinDialect::kNarrowTypeAttr);
   TensorDescription tensor{name ? name.str() : fallbackName.str(),
-                           typeNumber(cast<ShapedType>(type).getElementType())};
+                           narrow ? int32_t(narrow.getInt())
+                                  : typeNumber(cast<ShapedType>(type).getElementType())};
   for (const Dim &dim : shapeOf(type)) {
     std::string expression = dim.asSymbol() ? dim.asSymbol()->str() : dim.str();
     tensor.shape.push_back({dim.constant(), dim.isConstant() ? "" : expression});
@@ -87,13 +91,11 @@ SmallVector<Operation *> namedOps(KernelOp kernel) {
 
 EntryPoint describe(func::FuncOp function) {
   EntryPoint entry{function.getName().str()};
-  constexpr StringLiteral key = TinDialect::kNameAttr;
   for (auto [i, type] : llvm::enumerate(function.getArgumentTypes()))
-    entry.inputs.push_back(
-        describeTensor(type, function.getArgAttrOfType<StringAttr>(i, key), "input" + Twine(i)));
+    entry.inputs.push_back(describeTensor(type, function.getArgAttrDict(i), "input" + Twine(i)));
   for (auto [i, type] : llvm::enumerate(function.getResultTypes()))
-    entry.outputs.push_back(describeTensor(type, function.getResultAttrOfType<StringAttr>(i, key),
-                                           "output" + Twine(i)));
+    entry.outputs.push_back(
+        describeTensor(type, function.getResultAttrDict(i), "output" + Twine(i)));
   ArenaSize arena = *arenaOf(function);
   entry.arenaBytes = atUnitSizes(arena.bytes);
   entry.arenaExpression = arena.bytes.isConstant() ? "" : arena.bytes.str();
@@ -136,24 +138,42 @@ Dim operationCount(KernelOp kernel) {
   return total;
 }
 
-std::string fingerprint(KernelOp kernel) {
+std::string fingerprint(KernelOp kernel, std::vector<std::string> *symbols) {
+  auto numbered = [&](StringRef name) -> std::optional<Dim> {
+    size_t number = llvm::find(*symbols, name) - symbols->begin();
+    if (number == symbols->size())
+      symbols->push_back(name.str());
+    // The generators choose by a dimension's typical size.
+    return Dim::symbol((Twine(number) + "~" + Twine(estimate(Dim::symbol(name)))).str());
+  };
+  auto anonymous = [&](ArrayRef<Dim> dims) {
+    return llvm::map_to_vector<4>(
+        dims, [&](const Dim &x) { return symbols ? x.substitute(numbered) : x; });
+  };
+  AttrTypeReplacer replacer;
+  replacer.addReplacement(
+      [&](DimsAttr dims) { return DimsAttr::get(dims.getContext(), anonymous(dims.getDims())); });
+
   // Types and attributes are uniqued, so their addresses stand for them.
   std::string text;
   llvm::raw_string_ostream stream(text);
   DenseMap<Value, size_t> numbers;
   auto define = [&](Value value) {
     numbers.try_emplace(value, numbers.size());
-    stream << value.getType().getAsOpaquePointer() << ';';
+    stream << replacer.replace(value.getType()).getAsOpaquePointer() << ';';
   };
-  stream << str(storageOf(kernel)->strides);
+  stream << str(anonymous(storageOf(kernel)->strides));
   for (auto [input, argument] :
        llvm::zip_equal(kernel.getInputs(), kernel.getBody()->getArguments())) {
     Storage storage = *storageOf(input);
-    stream << (storage.buffer == Storage::Buffer::Constant ? "constant" : str(storage.strides));
+    stream << (storage.buffer == Storage::Buffer::Constant ? "constant"
+                                                           : str(anonymous(storage.strides)));
     define(argument);
   }
   for (Operation &op : *kernel.getBody()) {
-    stream << op.getName() << op.getPropertiesAsAttribute().getAsOpaquePointer();
+    stream << op.getName();
+    if (Attribute properties = op.getPropertiesAsAttribute())
+      stream << replacer.replace(properties).getAsOpaquePointer();
     for (Value operand : op.getOperands())
       stream << ',' << numbers[operand];
     llvm::for_each(op.getResults(), define);

@@ -135,12 +135,14 @@ Value ElementEmitter::applyBody(ElementwiseOp op, ValueRange operands, const Lan
   if (auto lookup = dyn_cast<LookupOp>(*op))
     if (Value entries = memory.lookUp(lookup.getTable(), operands.front()))
       return entries;
+  Type carrier = carrierType(elementTypeOf(op->getResult(0)));
+  if (isa<BitCastOp>(op))
+    return bitcast(b, operands.front(), lanes.typeOf(carrier));
   Values typed;
   for (auto [value, tensor] : llvm::zip_equal(operands, op->getOperands()))
     typed.push_back(isa<SelectOp>(op)
                         ? value
                         : bitcast(b, value, lanes.typeOf(signless(elementTypeOf(tensor)))));
-  Type carrier = carrierType(elementTypeOf(op->getResult(0)));
   return bitcast(b, op.buildScalarBody(b, typed), lanes.typeOf(carrier));
 }
 

@@ -2,6 +2,7 @@
 #include "FusionPlan.h"
 
 #include "tinsmith/Conversion/Kernels/Passes.h"
+#include "tinsmith/Dialect/Tin/IR/Control.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/SetVector.h"
@@ -24,7 +25,7 @@ public:
   void run() {
     auto original = llvm::to_vector(llvm::make_pointer_range(graph.without_terminator()));
     for (Operation *op : original) {
-      if (isa<SubgraphOp>(op)) {
+      if (isBarrier(op)) {
         builder.clone(*op, inMemory);
         continue;
       }
@@ -41,7 +42,7 @@ public:
     }
     graph.getTerminator()->setOperands(placeOperands(graph.getTerminator()));
     for (Operation *op : llvm::reverse(original))
-      if (isOpTriviallyDead(op))
+      if (isOpTriviallyDead(op) || isControl(op))
         op->erase();
   }
 
@@ -121,11 +122,13 @@ struct FusePass : impl::FusePassBase<FusePass> {
     for (Operation &op : llvm::make_early_inc_range(llvm::drop_begin(llvm::reverse(graph)))) {
       if (isOpTriviallyDead(&op)) {
         op.erase();
-      } else if (!fitsInKernel(&op) && !isa<RequireOp, SubgraphOp>(op)) {
+      } else if (!fitsInKernel(&op) && !isa<RequireOp>(op) && !isBarrier(&op)) {
         op.emitOpError("cannot be part of a kernel; run the phases before fuse first, once");
         return signalPassFailure();
       }
     }
+    if (failed(orderAfterDefinitions(graph)))
+      return signalPassFailure();
     Outliner(graph, device).run();
   }
 };

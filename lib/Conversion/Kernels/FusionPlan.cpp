@@ -2,6 +2,7 @@
 #include "FusionPlan.h"
 
 #include "tinsmith/Conversion/Kernels/IndexMaps.h"
+#include "tinsmith/Dialect/Tin/IR/Control.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -19,6 +20,15 @@ constexpr size_t kLongestEpilogue = 24;
 constexpr int kLongestChain = 48;
 /// So few channels are cheaper to read in planes than to interleave first.
 constexpr int64_t kMostPlanarChannels = 8;
+/// The code that reads through a concat grows fast with the parts whose extents are free.
+constexpr int64_t kMostFreeParts = 8;
+
+bool hasManyFreeParts(Operation *op) {
+  auto concat = dyn_cast<ConcatOp>(op);
+  return concat && llvm::count_if(concat.getInputs(), [&](Value part) {
+                     return !shapeOf(part)[concat.getAxis()].isConstant();
+                   }) > kMostFreeParts;
+}
 
 /// How the kernels after a tensor read it.
 struct Demand {
@@ -44,21 +54,26 @@ public:
     for (OpOperand &output : graph.getTerminator()->getOpOperands())
       if (isComputed(output.get()) && claimedByPlace.insert(output.get()).second)
         place(output);
-    for (SubgraphOp subgraph : graph.getOps<SubgraphOp>()) {
-      plan.stored.insert_range(subgraph.getOutputs());
-      plan.stored.insert_range(llvm::make_filter_range(subgraph.getInputs(), isComputed));
-      // A driver reads dense tensors, which those inside a concat are not.
-      claimedByPlace.insert_range(subgraph.getInputs());
+    for (Operation &op : graph) {
+      if (!isBarrier(&op))
+        continue;
+      plan.stored.insert_range(op.getResults());
+      plan.stored.insert_range(llvm::make_filter_range(op.getOperands(), isComputed));
+      // It reads dense tensors, which those inside a concat are not.
+      claimedByPlace.insert_range(op.getOperands());
+      if (!definedSymbols(&op).empty())
+        definitions.push_back(&op);
     }
     for (Operation &op : llvm::reverse(graph))
-      if (op.getNumResults() == 1 && !isa<ConstantOp, SubgraphOp>(op))
+      if (op.getNumResults() == 1 && !isa<ConstantOp>(op) && !isBarrier(&op))
         decide(&op);
     return std::move(plan);
   }
 
 private:
   static bool isComputed(Value value) {
-    return value.getDefiningOp() && !isa<ConstantOp, SubgraphOp>(value.getDefiningOp());
+    Operation *op = value.getDefiningOp();
+    return op && !isa<ConstantOp>(op) && !isBarrier(op);
   }
 
   /// Storing such an op's result would undo the packing.
@@ -83,7 +98,8 @@ private:
     SmallVector<Operation *> chain{anchor};
     size_t length = 1;
     bool wasNarrow = false;
-    while (!waiting.empty() && chain.size() <= kLongestEpilogue) {
+    // A scatter stores some elements twice.
+    while (!isa<ScatterOp>(anchor) && !waiting.empty() && chain.size() <= kLongestEpilogue) {
       Operation *op = waiting.extract(waiting.begin()).value();
       bool isLastUser = waiting.empty(), isElementwise = isa<ElementwiseOp>(op);
       if (anchorOf.contains(op) || !(isElementwise || (isPermutingView(op) && isLastUser)))
@@ -136,7 +152,7 @@ private:
       return epilogueEnds.contains(op) && !demand.onlyPermuted;
     if (isa<IotaOp, ExtentsOp>(op) || isWidening(op) || unpacking.contains(op))
       return false;
-    if (demand.depth > kLongestChain)
+    if (demand.depth > kLongestChain || hasManyFreeParts(op))
       return true;
     return !isView(op) && (demand.repeats || (demand.besideAnchor && isa<ConcatOp, PadOp>(op)));
   }
@@ -201,13 +217,22 @@ private:
     return op && !isView(op) && !isa<ConstantOp, IotaOp, ExtentsOp>(op);
   }
 
+  /// The concat may have no memory yet when a part is computed.
+  bool isDefinedBetween(Operation *part, Operation *concat) const {
+    return llvm::any_of(definitions, [&](Operation *op) {
+      return part->isBeforeInBlock(op) && op->isBeforeInBlock(concat);
+    });
+  }
+
   /// Pays where at least one operand has a kernel anyway, which can write it in place for free.
   bool writeInPlace(Operation *concat) {
     auto isFree = [&](Value tensor) {
-      return isComputed(tensor) && !claimedByPlace.contains(tensor) && !isReshaped(tensor);
+      return isComputed(tensor) && !claimedByPlace.contains(tensor) && !isReshaped(tensor) &&
+             !isDefinedBetween(tensor.getDefiningOp(), concat);
     };
-    if (llvm::none_of(concat->getOperands(),
-                      [&](Value tensor) { return isFree(tensor) && hasOwnArithmetic(tensor); }))
+    if (!hasManyFreeParts(concat) && llvm::none_of(concat->getOperands(), [&](Value tensor) {
+          return isFree(tensor) && hasOwnArithmetic(tensor);
+        }))
       return false;
     plan.concatsInPlace.insert(concat);
     for (OpOperand &operand : concat->getOpOperands()) {
@@ -226,6 +251,7 @@ private:
   DenseSet<Operation *> epilogueEnds, unpacking;
   DenseMap<Value, Demand> demands;
   DenseSet<Value> claimedByPlace;
+  SmallVector<Operation *> definitions;
 };
 
 } // namespace

@@ -20,7 +20,7 @@ bool isHalf(Value tensor) {
 }
 
 bool computesOnHalves(Operation *op) {
-  bool computes = isAnchor(op) || (isa<ElementwiseOp>(op) && !isa<CastOp, SelectOp>(op));
+  bool computes = isAnchor(op) || (isa<ElementwiseOp>(op) && !isa<CastOp, BitCastOp, SelectOp>(op));
   return computes && llvm::any_of(op->getOperands(), isHalf);
 }
 

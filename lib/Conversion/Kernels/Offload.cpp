@@ -1,6 +1,7 @@
 // What the host's code has to know about the kernels that run on another device.
 #include "tinsmith/Conversion/Kernels/Offload.h"
 
+#include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/abi.h"
 
 using namespace mlir;
@@ -42,9 +43,15 @@ Shape elementCounts(KernelOp kernel) {
 }
 
 DeviceArena::DeviceArena(func::FuncOp function) : bytes(arenaOf(function)->bytes) {
-  Operation *end = function.front().getTerminator();
-  for (Value tensor :
-       llvm::concat<Value>(ValueRange(function.getArguments()), end->getOperands())) {
+  SmallVector<Value> tensors(function.getArguments());
+  llvm::append_range(tensors, function.front().getTerminator()->getOperands());
+  for (Operation &op : function.getOps())
+    if (isControl(&op))
+      llvm::append_range(tensors, op.getResults());
+  SymbolNames fromData = definedSymbols(function.front());
+  for (Value tensor : tensors) {
+    if (intersect(symbolsIn(shapeOf(tensor)), fromData))
+      continue;
     appended[tensor] = bytes;
     bytes += roundUp(bytesOf(tensor), TIN_ABI_DEVICE_ALIGNMENT);
   }

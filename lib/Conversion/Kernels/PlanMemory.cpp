@@ -1,6 +1,7 @@
-// Lays a fused function's tensors out in one arena.
+// Lays a fused function's tensors out in arenas: one, unless sizes depend on data.
 #include "tinsmith/Conversion/Kernels/Passes.h"
 #include "tinsmith/Conversion/Kernels/Storage.h"
+#include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/abi.h"
 
 #include <numeric>
@@ -108,6 +109,26 @@ int64_t peakLiveBytes(ArrayRef<Buffer> buffers, int64_t steps) {
   return *llvm::max_element(change);
 }
 
+/// A buffer goes to the arena that is reserved once the last of its dimensions is known.
+std::vector<std::vector<Buffer>> splitByArena(Block &graph, ArrayRef<Buffer> buffers) {
+  std::vector<std::vector<Buffer>> arenas(1);
+  llvm::StringMap<size_t> arenaOfSymbol;
+  for (Operation &op : graph) {
+    SymbolNames defined = definedSymbols(&op);
+    for (const std::string &name : defined)
+      arenaOfSymbol[name] = arenas.size();
+    if (!defined.empty())
+      arenas.emplace_back();
+  }
+  for (const Buffer &buffer : buffers) {
+    size_t last = 0;
+    buffer.bytes.forEachSymbol(
+        [&](StringRef name) { last = std::max(last, arenaOfSymbol.lookup(name)); });
+    arenas[last].push_back(buffer);
+  }
+  return arenas;
+}
+
 /// Records where a tensor is, and so where the parts of a concat are.
 void assign(Value tensor, Storage storage) {
   setStorage(cast<OpResult>(tensor), storage);
@@ -131,7 +152,7 @@ LogicalResult verifyFused(Block &graph) {
   };
   for (Operation &op : graph)
     if (isDestination(&op) ? !llvm::all_of(op.getOperands(), isWritten)
-                           : !isa<KernelOp, SubgraphOp, ConstantOp, RequireOp>(op))
+                           : !isa<KernelOp, ConstantOp, RequireOp>(op) && !isBarrier(&op))
       return op.emitOpError("is not what fuse leaves; run fuse before plan-memory");
   return success();
 }
@@ -147,13 +168,17 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
       return signalPassFailure();
 
     std::vector<Buffer> buffers = findBuffers(graph);
-    bool isFixed = llvm::all_of(buffers, [](const Buffer &b) { return b.bytes.isConstant(); });
-    Dim bytes = isFixed ? packFixed(buffers) : packSymbolic(buffers);
-    setArena(getOperation(), {bytes, peakLiveBytes(buffers, graph.getOperations().size())});
-
     auto dense = [](Value tensor) { return denseStrides(shapeOf(tensor)); };
-    for (const Buffer &buffer : buffers)
-      assign(buffer.tensor, {Storage::Buffer::Arena, 0, buffer.offset, dense(buffer.tensor)});
+    Shape sizes;
+    for (std::vector<Buffer> &arena : splitByArena(graph, buffers)) {
+      bool isFixed = llvm::all_of(arena, [](const Buffer &b) { return b.bytes.isConstant(); });
+      sizes.push_back(isFixed ? packFixed(arena) : packSymbolic(arena));
+      for (const Buffer &buffer : arena)
+        assign(buffer.tensor, {Storage::Buffer::Arena, int64_t(sizes.size()) - 1, buffer.offset,
+                               dense(buffer.tensor)});
+    }
+    setArena(getOperation(), {sizes.front(), peakLiveBytes(buffers, graph.getOperations().size()),
+                              Shape(llvm::drop_begin(sizes))});
     for (auto [number, output] : llvm::enumerate(graph.getTerminator()->getOperands()))
       assign(output, {Storage::Buffer::Output, int64_t(number), 0, dense(output)});
   }

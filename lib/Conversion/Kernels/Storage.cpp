@@ -1,13 +1,16 @@
 // The attributes that record the memory plan.
 #include "tinsmith/Conversion/Kernels/Storage.h"
 
+#include "tinsmith/Dialect/Tin/IR/Control.h"
+
 using namespace mlir;
 using namespace tinsmith::tin;
 
 namespace tinsmith::kernels {
 
 constexpr StringLiteral kOutput = "tin.output", kOffset = "tin.offset", kStrides = "tin.strides",
-                        kArenaBytes = "tin.arena_bytes", kPeakLiveBytes = "tin.peak_live_bytes";
+                        kArena = "tin.arena", kArenaBytes = "tin.arena_bytes",
+                        kPeakLiveBytes = "tin.peak_live_bytes";
 
 static std::optional<Dim> singleDim(Operation *op, StringRef name) {
   auto attribute = op->getAttrOfType<DimsAttr>(name);
@@ -29,6 +32,8 @@ std::optional<Storage> storageOf(Value tensor) {
   Operation *op = tensor.getDefiningOp();
   if (isa<ConstantOp>(op))
     return Storage{Storage::Buffer::Constant, 0, 0, strides};
+  if (isControl(op))
+    return Storage{Storage::Buffer::Borrowed, 0, 0, strides};
 
   std::optional<Dim> offset = singleDim(op, offsetName(cast<OpResult>(tensor)));
   if (auto given = op->getAttrOfType<DimsAttr>(kStrides))
@@ -37,7 +42,8 @@ std::optional<Storage> storageOf(Value tensor) {
     return std::nullopt;
   if (auto output = op->getAttrOfType<IntegerAttr>(kOutput))
     return Storage{Storage::Buffer::Output, output.getInt(), *offset, strides};
-  return Storage{Storage::Buffer::Arena, 0, *offset, strides};
+  auto arena = op->getAttrOfType<IntegerAttr>(kArena);
+  return Storage{Storage::Buffer::Arena, arena ? arena.getInt() : 0, *offset, strides};
 }
 
 void setStorage(OpResult tensor, const Storage &storage) {
@@ -46,20 +52,26 @@ void setStorage(OpResult tensor, const Storage &storage) {
   op->setAttr(offsetName(tensor), DimsAttr::get(op->getContext(), {storage.offset}));
   if (storage.buffer == Storage::Buffer::Output)
     op->setAttr(kOutput, builder.getI64IntegerAttr(storage.number));
+  else if (storage.number > 0)
+    op->setAttr(kArena, builder.getI64IntegerAttr(storage.number));
   if (storage.strides != denseStrides(shapeOf(tensor)))
     op->setAttr(kStrides, DimsAttr::get(op->getContext(), storage.strides));
 }
 
 std::optional<ArenaSize> arenaOf(func::FuncOp function) {
-  std::optional<Dim> bytes = singleDim(function, kArenaBytes);
+  auto bytes = function->getAttrOfType<DimsAttr>(kArenaBytes);
+  size_t later =
+      llvm::count_if(function.getOps(), [](Operation &op) { return !definedSymbols(&op).empty(); });
   auto peak = function->getAttrOfType<IntegerAttr>(kPeakLiveBytes);
-  if (!bytes || !peak)
+  if (!bytes || !peak || bytes.getDims().size() != later + 1)
     return std::nullopt;
-  return ArenaSize{*bytes, peak.getInt()};
+  return ArenaSize{bytes.getDims().front(), peak.getInt(), Shape(bytes.getDims().drop_front())};
 }
 
 void setArena(func::FuncOp function, const ArenaSize &arena) {
-  function->setAttr(kArenaBytes, DimsAttr::get(function.getContext(), {arena.bytes}));
+  Shape sizes{arena.bytes};
+  sizes.append(arena.later);
+  function->setAttr(kArenaBytes, DimsAttr::get(function.getContext(), sizes));
   function->setAttr(kPeakLiveBytes, Builder(function).getI64IntegerAttr(arena.peakLiveBytes));
 }
 

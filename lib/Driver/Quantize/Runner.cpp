@@ -16,11 +16,11 @@ llvm::Error runtimeError(const Twine &place) {
   return llvm::createStringError(place + ": " + tin_last_error());
 }
 
-/// Leaves one function, with these outputs and without unknown ops.
+/// Leaves one entry point, with these outputs and without unknown ops.
 void cutOff(Module &module, ArrayRef<Value> outputs) {
   func::FuncOp function = functionOf(module);
-  for (Operation &other : llvm::make_early_inc_range(*module.op().getBody()))
-    if (&other != function)
+  for (func::FuncOp other : llvm::make_early_inc_range(module.op().getOps<func::FuncOp>()))
+    if (other != function && !other.isPrivate())
       other.erase();
   (void)function.eraseResults(llvm::BitVector(function.getNumResults(), true));
   function.front().getTerminator()->setOperands({});
@@ -98,6 +98,11 @@ void ErrorMeter::add(ArrayRef<Array> actual, ArrayRef<Array> expected) {
   for (auto [sums, ours, theirs] : llvm::zip(outputs, actual, expected)) {
     sums.isExact = !isa<FloatType>(theirs.elementType());
     bool isSingle = theirs.elementType().isF32();
+    // Sizes that depend on data may differ, and then nothing can be compared.
+    if (ours.shape() != theirs.shape()) {
+      sums.distance = sums.size += double(std::max(ours.size(), theirs.size()));
+      continue;
+    }
     for (int64_t i = 0; i < theirs.size(); ++i) {
       double x = isSingle ? ours.values<float>()[i] : ours.getFloat(i);
       double y = isSingle ? theirs.values<float>()[i] : theirs.getFloat(i);

@@ -1,7 +1,7 @@
 // From a fused module with a memory plan to a program.
 #include "tinsmith/Target/CPU/Compile.h"
 
-#include "EntryFunction.h"
+#include "Entry/EntryFunction.h"
 #include "Kernels/Generators.h"
 #include "Native/NativeCode.h"
 
@@ -24,23 +24,51 @@ public:
 
   const KernelCode &codeOf(KernelOp kernel) {
     const KernelCode *&code = byKernel[kernel];
-    if (!code) {
-      const KernelCode *&shared = byFingerprint[kernels::fingerprint(kernel)];
-      if (!shared)
-        shared = &all.emplace_back(
-            generateKernel(kernel, target, "kernel" + std::to_string(all.size()), tuned));
-      code = shared;
-    }
+    if (code)
+      return *code;
+    Names names;
+    Original &first = byFingerprint[kernels::fingerprint(kernel, &names)];
+    if (!first.code)
+      first = {&all.emplace_back(
+                   generateKernel(kernel, target, "kernel" + std::to_string(all.size()), tuned)),
+               names};
+    code = first.names == names ? first.code : &aliases.emplace_back(renamed(first, names));
     return *code;
   }
 
   std::deque<KernelCode> all;
 
 private:
+  using Names = std::vector<std::string>;
+  struct Original {
+    const KernelCode *code = nullptr;
+    Names names;
+  };
+
+  /// The same function, launched with other dimensions.
+  static KernelCode renamed(const Original &original, const Names &names) {
+    auto nameFor = [&](StringRef name) {
+      return names[llvm::find(original.names, name) - original.names.begin()];
+    };
+    auto symbolFor = [&](StringRef name) { return std::optional(Dim::symbol(nameFor(name))); };
+    const KernelCode &code = *original.code;
+    KernelCode alias{code.symbol,
+                     nullptr,
+                     code.arguments,
+                     code.tasks.substitute(symbolFor),
+                     code.scratchBytes.substitute(symbolFor),
+                     code.isTuned};
+    for (Argument &argument : alias.arguments)
+      if (argument.kind == Argument::Kind::Symbol)
+        argument.symbol = nameFor(argument.symbol);
+    return alias;
+  }
+
   const Target &target;
   bool tuned;
   DenseMap<Operation *, const KernelCode *> byKernel;
-  llvm::StringMap<const KernelCode *> byFingerprint;
+  llvm::StringMap<Original> byFingerprint;
+  std::deque<KernelCode> aliases;
 };
 
 bool needsHalfConversion(Operation *op) {
@@ -105,18 +133,18 @@ FailureOr<std::vector<Program>> compile(ArrayRef<Offloaded> variants, const Targ
   std::vector<OwningOpRef<ModuleOp>> entryModules;
   for (const Offloaded &variant : variants) {
     Program &program = programs.emplace_back(Program{target.triple, target.cpu, target.features});
-    for (func::FuncOp graph : ModuleOp(variant.module).getOps<func::FuncOp>()) {
+    auto graphs = ModuleOp(variant.module).getOps<func::FuncOp>();
+    for (func::FuncOp graph : graphs)
       if (failed(verifyReady(graph, target, variant.placement)))
         return failure();
+    auto describeKernel = [&](KernelOp op) { return describe(op, variant.placement, library); };
+    for (func::FuncOp graph : graphs) {
+      if (graph.isPrivate())
+        continue;
       EntryPoint &entry = program.entries.emplace_back(kernels::describe(graph));
-      for (Operation &op : graph.front())
-        if (auto kernel = dyn_cast<KernelOp>(op))
-          entry.launches.push_back(describe(kernel, variant.placement, library));
-        else if (auto subgraph = dyn_cast<SubgraphOp>(op))
-          entry.launches.push_back(kernels::describe(subgraph));
       std::string symbol = entrySymbol(entryModules.size());
-      if (!entryModules.emplace_back(
-              emitEntryFunction(graph, symbol, codeOf, variant.placement, weights, entry)))
+      if (!entryModules.emplace_back(emitEntryFunction(
+              graph, symbol, {codeOf, describeKernel, variant.placement, weights}, entry)))
         return failure();
     }
   }

@@ -1,6 +1,7 @@
 // Chooses how each tensor of a function is computed, and tells what the NPU cannot do.
 #include "Lowering.h"
 
+#include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 
@@ -26,6 +27,24 @@ SmallVector<Operation *> opsBehind(Value result, function_ref<bool(Value)> isInp
   SmallVector<Operation *> sorted = ops.takeVector();
   llvm::sort(sorted, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
   return sorted;
+}
+
+/// A layer also waits for the tensors that its dimensions come from.
+void addSourcesOfSizes(Layer &layer, ArrayRef<Operation *> controls) {
+  for (Operation *op : controls)
+    if (intersect(definedSymbols(op), usedSymbols(layer.result.getDefiningOp())))
+      llvm::append_range(layer.inputs,
+                         llvm::make_filter_range(op->getOperands(), std::not_fn(isConstant)));
+}
+
+Location locationOf(const Layer &layer) {
+  SmallVector<Location> names;
+  for (Operation *part :
+       opsBehind(layer.result, [&](Value x) { return llvm::is_contained(layer.inputs, x); }))
+    // A dequantize has the name of the layer before it.
+    if (part == layer.result.getDefiningOp() || !isa<DequantizeOp, BroadcastOp>(part))
+      names.push_back(part->getLoc());
+  return FusedLoc::get(layer.result.getContext(), names);
 }
 
 class Chooser {
@@ -117,21 +136,20 @@ Layers::Layers(func::FuncOp function, const Target &wanted)
       encodings(function, target) {
   Chooser chooser(function, target, encodings);
   DenseSet<Value> needed(llvm::from_range, function.front().getTerminator()->getOperands());
-  for (Operation &op : llvm::reverse(function.front())) {
-    if (op.getNumResults() != 1 || !needed.contains(op.getResult(0)))
-      continue;
-    Layer &layer = all.emplace_front();
-    layer.result = op.getResult(0);
-    chooser.lower(layer);
-    needed.insert_range(layer.inputs);
-    SmallVector<Location> names;
-    for (Operation *part :
-         opsBehind(layer.result, [&](Value x) { return llvm::is_contained(layer.inputs, x); }))
-      // A dequantize has the name of the layer before it.
-      if (part == &op || !isa<DequantizeOp, BroadcastOp>(part))
-        names.push_back(part->getLoc());
-    layer.location = FusedLoc::get(function.getContext(), names);
-  }
+  auto controls = llvm::filter_to_vector(llvm::make_pointer_range(function.front()), isControl);
+  for (Operation *op : controls)
+    needed.insert_range(llvm::make_filter_range(op->getOperands(), std::not_fn(isConstant)));
+  for (Operation &op : llvm::reverse(function.front()))
+    for (Value result : op.getResults()) {
+      if (!needed.contains(result))
+        continue;
+      Layer &layer = all.emplace_front();
+      layer.result = result;
+      chooser.lower(layer);
+      addSourcesOfSizes(layer, controls);
+      needed.insert_range(layer.inputs);
+      layer.location = locationOf(layer);
+    }
 }
 
 std::vector<Finding> Layers::findings(bool onlyMissing) const {

@@ -2,6 +2,7 @@
 #include "Lowering.h"
 
 #include "tinsmith/Conversion/Integer/Tables.h"
+#include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 #include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
@@ -12,6 +13,8 @@ using namespace mlir;
 using namespace tinsmith::tin;
 
 namespace tinsmith::npu {
+
+constexpr StringLiteral kFromData = "its sizes depend on data";
 
 static Encoding expectEncoding(Operation *op) {
   std::optional<Encoding> encoding = encodingOf(op);
@@ -31,6 +34,7 @@ static Array expectConstant(std::optional<Array> array) {
 }
 
 static void expectFits(Value value, Encoding encoding, const Capabilities &npu) {
+  expect(constantShape(shapeOf(value)).has_value(), kFromData);
   int64_t size = llvm::product_of(extentsOf(value));
   expect(size > 0, "one of its tensors has no elements");
   expect(size <= INT32_MAX, "one of its tensors has more than 2^31 elements");
@@ -135,6 +139,8 @@ Node *Lowering::unscaled(Node *x, Value value) {
 
 Node *Lowering::compute(Operation *op, Encoding out) {
   b.location = op->getLoc();
+  expect(!isControl(op), "an NPU has no branches or loops");
+  expect(usedSymbols(op).empty(), kFromData);
   if (isa<QuantizeOp, DequantizeOp, CastOp>(op))
     return conversion(op, out);
   expect(!isNarrow(elementTypeOf(op->getResult(0))) || !selectedOperands(op).empty(),

@@ -3,6 +3,8 @@
 
 #include "Patterns.h"
 
+#include "tinsmith/Conversion/Refusal.h"
+#include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Dialect/Tin/Quantize/Layers.h"
 
@@ -27,9 +29,11 @@ public:
       for (Value input : layer.inputs)
         readers[input].push_back(&layer);
     }
-    // Null stands for the caller.
-    for (Value output : layers.function.front().getTerminator()->getOperands())
-      readers[output].push_back(nullptr);
+    // Null stands for the code on the host.
+    for (Operation &op : layers.function.front())
+      if (isControl(&op) || isa<func::ReturnOp>(op))
+        for (Value operand : op.getOperands())
+          readers[operand].push_back(nullptr);
   }
 
   std::vector<Island> run() {
@@ -141,6 +145,7 @@ void outline(Layers &layers, ArrayRef<Island> islands,
     for (auto [output, result] : llvm::zip_equal(island.outputs, subgraph.getOutputs()))
       Value(output).replaceAllUsesWith(result);
   sortTopologically(&body, body.without_terminator());
+  expect(succeeded(orderAfterDefinitions(body)), "the parts of the model depend on each other");
   quantization::eraseUnusedOps(layers.function);
 }
 

@@ -98,8 +98,9 @@ Value raiseIntegerProduct(GraphBuilder &graph, QuantizeOp op) {
 /// Unlike the reshapes, a gather lets a transpose through.
 Value raiseRepeats(GraphBuilder &graph, ReshapeOp op) {
   auto broadcast = op.getInput().getDefiningOp<BroadcastOp>();
-  if (!broadcast || !op.getType().hasStaticShape() || rankOf(op) > kHighestRank ||
-      rankOf(broadcast) != rankOf(broadcast.getInput()) || isConstant(op))
+  if (!broadcast || !op.getType().hasStaticShape() || !broadcast.getType().hasStaticShape() ||
+      rankOf(op) > kHighestRank || rankOf(broadcast) != rankOf(broadcast.getInput()) ||
+      isConstant(op))
     return {};
   Ints from = extentsOf(broadcast.getInput()), to = extentsOf(broadcast), whole = extentsOf(op);
   Ints counts(whole.size(), 1), once = whole;

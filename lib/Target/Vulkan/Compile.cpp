@@ -6,6 +6,7 @@
 
 #include "tinsmith/Conversion/Kernels/Describe.h"
 #include "tinsmith/Conversion/Kernels/Passes.h"
+#include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/abi.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -26,7 +27,18 @@ constexpr StringLiteral kTooLarge = "its tensors are too large for the 32-bit in
 /// A kernel's dispatch, or why it has none.
 using Outcome = std::variant<Dispatch, std::string>;
 
+/// The device's arena is sized, and its commands are recorded, before any data is seen.
+std::string refuseInPlace(KernelOp kernel, const SymbolNames &fromData) {
+  if (kernel->getParentOfType<func::FuncOp>().isPrivate())
+    return "it is inside a branch or a loop";
+  bool waitsForData = !fromData.empty() && (intersect(usedSymbols(kernel), fromData) ||
+                                            intersect(symbolsIn(elementCounts(kernel)), fromData));
+  return waitsForData ? "it depends on a size or a seed that is only known during a run" : "";
+}
+
 std::string refuseAtSight(KernelOp kernel) {
+  if (isa_and_present<ScatterOp, ArgSortOp>(kernel.getAnchor()))
+    return "shaders cannot scatter or sort";
   if (kernel.getNumOperands() + 1 > kMostRegions)
     return llvm::formatv("it reads {0} tensors, and a shader can bind {1}", kernel.getNumOperands(),
                          kMostRegions - 1);
@@ -95,18 +107,27 @@ private:
   llvm::StringMap<Outcome> outcomes;
 };
 
+/// The arena's offsets are sums of the largest of some sizes.
+bool isAligned(const Dim &offset) {
+  return offset.constantTerm() % TIN_ABI_DEVICE_ALIGNMENT == 0 &&
+         llvm::all_of(offset.terms(), [](const Dim::Term &term) {
+           const Dim::Atom &first = *term.factors.front();
+           return term.coefficient % TIN_ABI_DEVICE_ALIGNMENT == 0 ||
+                  (first.kind == Dim::Atom::Kind::Max && llvm::all_of(first.operands, isAligned));
+         });
+}
+
 LogicalResult verifyReady(func::FuncOp graph) {
   auto isPlanned = [](Operation &op) {
     return op.getNumResults() != 1 || storageOf(op.getResult(0));
   };
-  auto isAligned = [](Operation &op) {
-    return op.getNumResults() != 1 ||
-           mod(storageOf(bufferOf(op.getResult(0)))->offset, TIN_ABI_DEVICE_ALIGNMENT) == 0;
+  auto canBind = [](Operation &op) {
+    return op.getNumResults() != 1 || isAligned(storageOf(bufferOf(op.getResult(0)))->offset);
   };
   bool isLowered =
       !graph.walk([](Operation *op) { return WalkResult(success(isLegal(op))); }).wasInterrupted();
   if (graph.isExternal() || !arenaOf(graph) || !isLowered ||
-      !llvm::all_of(graph.getOps(), isPlanned) || !llvm::all_of(graph.getOps(), isAligned))
+      !llvm::all_of(graph.getOps(), isPlanned) || !llvm::all_of(graph.getOps(), canBind))
     return graph.emitError(
         "is not ready for shaders; run the phases up to plan-memory for the Vulkan target");
   return success();
@@ -128,8 +149,10 @@ FailureOr<DeviceCode> compile(ModuleOp module, const Variant &variant,
   for (func::FuncOp graph : module.getOps<func::FuncOp>()) {
     if (failed(verifyReady(graph)))
       return failure();
+    SymbolNames fromData = definedSymbols(graph.front());
     for (KernelOp kernel : graph.getOps<KernelOp>()) {
-      FailureOr<Outcome> outcome = library.outcomeOf(kernel);
+      std::string reason = refuseInPlace(kernel, fromData);
+      FailureOr<Outcome> outcome = reason.empty() ? library.outcomeOf(kernel) : Outcome(reason);
       if (failed(outcome))
         return failure();
       if (const auto *dispatch = std::get_if<Dispatch>(&*outcome))

@@ -61,6 +61,9 @@ public:
   void run() {
     for (Value output : function.front().getTerminator()->getOperands())
       singles.insert(output);
+    for (Operation &op : function.getOps())
+      if (isBarrier(&op))
+        singles.insert_range(llvm::concat<Value>(op.getOperands(), op.getResults()));
     for (KernelOp kernel : function.getOps<KernelOp>())
       if (mayBeHuge(kernel)) {
         huge.insert(bufferOf(kernel));
@@ -135,10 +138,10 @@ struct StoreHalvesPass : impl::StoreHalvesPassBase<StoreHalvesPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (getOperation().isExternal())
+    if (getOperation().isExternal() || getOperation().isPrivate())
       return;
     for (Operation &op : getOperation().getOps())
-      if (!isa<KernelOp, ConstantOp, ConcatOp, RequireOp, func::ReturnOp>(op)) {
+      if (!isa<KernelOp, ConstantOp, ConcatOp, RequireOp, func::ReturnOp>(op) && !isBarrier(&op)) {
         op.emitOpError("is not what fuse leaves; run fuse before vulkan-store-halves");
         return signalPassFailure();
       }

@@ -92,8 +92,8 @@ typedef struct tin_abi_host {
   /* Runs every task and returns when all are done: TIN_ABI_OK, or a failure. */
   int32_t (*launch)(void *context, const tin_abi_launch *launch);
   /* Memory that lasts until the entry point returns, or null on failure; never null for 0 bytes.
-   * Each arena is asked for once a call. Those after arena 0 hold tensors whose size depends on
-   * data. */
+   * Asking for an arena again loses what it holds. Those after arena 0 hold tensors whose size
+   * depends on data, and those of branches and loops. */
   void *(*reserve_arena)(void *context, int64_t arena, int64_t bytes);
   /* Gives an output its shape. Returns dense row-major storage for it, or null on failure. */
   const tin_abi_buffer *(*bind_output)(void *context, int64_t output, const int64_t *shape);
@@ -114,6 +114,12 @@ typedef struct tin_abi_host {
   /* From version 2. Has a driver run the subgraph of the kernel at `index`, on dense row-major
    * buffers: its inputs, and then its outputs. Returns TIN_ABI_OK or a failure. */
   int32_t (*run_subgraph)(void *context, int64_t index, void *const *buffers, int64_t operations);
+  /* Keeps an arena's first `offset` bytes, and copies `data` after them. Returns the arena's start,
+   * which may have moved, or null on failure. */
+  void *(*append)(void *context, int64_t arena, int64_t offset, const void *data, int64_t bytes);
+  /* A number below 2^31 that differs from the session's earlier ones. The series of those that are
+   * `repeatable` is the same in every session. */
+  int64_t (*draw)(void *context, int64_t repeatable);
 } tin_abi_host;
 
 typedef struct tin_abi_call {

@@ -69,7 +69,18 @@ enum {
   TIN_TYPE_FLOAT64 = 11,
   TIN_TYPE_UINT32 = 12,
   TIN_TYPE_UINT64 = 13,
-  TIN_TYPE_BFLOAT16 = 16
+  TIN_TYPE_BFLOAT16 = 16,
+  /* Each element of these takes a byte of its own, whose low bits hold it. */
+  TIN_TYPE_FLOAT8_E4M3FN = 17,
+  TIN_TYPE_FLOAT8_E4M3FNUZ = 18,
+  TIN_TYPE_FLOAT8_E5M2 = 19,
+  TIN_TYPE_FLOAT8_E5M2FNUZ = 20,
+  TIN_TYPE_UINT4 = 21,
+  TIN_TYPE_INT4 = 22,
+  TIN_TYPE_FLOAT4_E2M1FN = 23,
+  TIN_TYPE_FLOAT8_E8M0FNU = 24,
+  TIN_TYPE_UINT2 = 25,
+  TIN_TYPE_INT2 = 26
 };
 
 /* NumPy's name for the type, such as "float32", or "unknown". */

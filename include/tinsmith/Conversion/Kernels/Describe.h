@@ -17,6 +17,7 @@ LaunchDescription describe(tin::SubgraphOp subgraph);
 /// Counts a multiply-add as two.
 tin::Dim operationCount(tin::KernelOp kernel);
 /// Equal for kernels that can share their code.
-std::string fingerprint(tin::KernelOp kernel);
+/// With `symbols`, their dimensions may differ in name, and it lists those in a matching order.
+std::string fingerprint(tin::KernelOp kernel, std::vector<std::string> *symbols = nullptr);
 
 } // namespace tinsmith::kernels

@@ -37,7 +37,8 @@ tin::Dim boundBytesOf(mlir::Value buffer);
 /// Every count that a kernel's indices reach.
 tin::Shape elementCounts(tin::KernelOp kernel);
 
-/// A device's arena: that of the memory plan, then the inputs and the outputs.
+/// A device's arena: the first of the memory plan, then the inputs, the outputs and the results of
+/// control ops. It has no tensor whose size depends on data.
 class DeviceArena {
 public:
   explicit DeviceArena(mlir::func::FuncOp function);

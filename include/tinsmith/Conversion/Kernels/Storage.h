@@ -8,9 +8,10 @@
 namespace tinsmith::kernels {
 
 struct Storage {
-  enum class Buffer { Input, Output, Constant, Arena };
+  /// The result of a control op is borrowed from the function that computed it.
+  enum class Buffer { Input, Output, Constant, Arena, Borrowed };
   Buffer buffer;
-  /// Of the input or output.
+  /// Of the input, output or arena.
   int64_t number = 0;
   /// In bytes, from the buffer's start.
   tin::Dim offset;
@@ -26,6 +27,8 @@ struct ArenaSize {
   tin::Dim bytes;
   /// The most that is alive at once, which no plan can beat. Symbolic dimensions count as 1.
   int64_t peakLiveBytes = 0;
+  /// One more arena for each op that defines dimensions, with the tensors whose sizes wait for it.
+  tin::Shape later;
 };
 
 std::optional<ArenaSize> arenaOf(mlir::func::FuncOp function);

@@ -25,7 +25,7 @@ struct ImportOptions {
   std::set<std::string> *inputsToPin = nullptr;
   /// The tensors to return, where they are not the model's own outputs.
   std::vector<std::string> outputs;
-  /// Makes a `tin.opaque` of each node that cannot be imported, for a model that is written back.
+  /// Makes a `tin.opaque` of each node that cannot be imported.
   ///
   /// Its operands are the node's inputs, without those that are left out, and then the values that
   /// the node's subgraphs capture, whose names are in its `kCapturesAttr`. Its results are the
@@ -34,6 +34,9 @@ struct ImportOptions {
   /// the serialised node hold their own data, and an initializer of a type that tin lacks becomes
   /// an opaque Constant node. The module gets `kOnnxModelAttr`.
   bool keepUnknownOps = false;
+  /// With `keepUnknownOps`, also makes opaque what could be compiled but not written back: loops,
+  /// sorts, scatters, sequences, narrow types and sizes that depend on data.
+  bool exportable = true;
   /// With `keepUnknownOps`, says whether a node that was imported as `ops` is to stay `whole`
   /// instead. Such an opaque op has the exact types. `opset` is the model's.
   std::function<bool(tin::OpaqueOp whole, llvm::ArrayRef<mlir::Operation *> ops, int64_t opset)>

@@ -25,10 +25,15 @@ tin::Array toArray(const onnx::TensorProto &tensor, ExternalData &external,
 /// The same, but takes the raw data out of `tensor` without a copy.
 tin::Array takeArray(onnx::TensorProto &tensor, ExternalData &external, mlir::MLIRContext *context);
 
+/// A sparse tensor, with its zeros.
+tin::Array toArray(const onnx::SparseTensorProto &tensor, ExternalData &external,
+                   mlir::MLIRContext *context);
+
 /// Whether the elements are int4 or uint4, which tin holds in bytes.
 bool hasNibbles(const onnx::TensorProto &tensor);
-tin::Array unpackNibbles(const onnx::TensorProto &tensor, ExternalData &external,
-                         mlir::MLIRContext *context);
+/// A byte for each element of 2, 4 or 8 bits.
+tin::Array unpackBits(const onnx::TensorProto &tensor, unsigned width, bool isSigned,
+                      ExternalData &external, mlir::MLIRContext *context);
 /// Nothing unless the elements are bytes whose values all fit four bits.
 std::optional<onnx::TensorProto> packNibbles(const tin::Array &array);
 

@@ -172,22 +172,51 @@ Array takeArray(TensorProto &tensor, ExternalData &external, MLIRContext *contex
   return fromBytes(tensor, layout, *bytes, bytes);
 }
 
+Array toArray(const onnx::SparseTensorProto &tensor, ExternalData &external, MLIRContext *context) {
+  constexpr int64_t kMostFilled = int64_t(1) << 30;
+  SmallVector<int64_t> shape(tensor.dims().begin(), tensor.dims().end());
+  std::string what = "the sparse tensor '" + tensor.values().name() + "'";
+  checkShape(tin::toShape(shape), what);
+  expect(ShapedType::getNumElements(shape) <= kMostFilled, what, " is too large: ", shape);
+  Array values = toArray(tensor.values(), external, context), dense(shape, values.elementType());
+  Array indices = toArray(tensor.indices(), external, context);
+  // Each index is a position, or has a coordinate for each axis.
+  SmallVector<int64_t> extents =
+      indices.shape().size() == 2 ? shape : SmallVector<int64_t>{dense.size()};
+  expect(indices.elementType().isInteger(64) &&
+             indices.size() == values.size() * int64_t(extents.size()),
+         what, " must have an index for each value");
+  int64_t width = tin::elementBytes(values.elementType());
+  for (int64_t i = 0, next = 0; i < values.size(); ++i) {
+    int64_t position = 0;
+    for (int64_t extent : extents) {
+      int64_t index = indices.getInteger(next++);
+      expect(index >= 0 && index < extent, what, " has an index outside its shape");
+      position = position * extent + index;
+    }
+    std::memcpy(dense.mutableBytes() + position * width, values.bytes() + i * width, width);
+  }
+  return dense;
+}
+
 bool hasNibbles(const TensorProto &tensor) {
   return tensor.data_type() == TensorProto::INT4 || tensor.data_type() == TensorProto::UINT4;
 }
 
-Array unpackNibbles(const TensorProto &tensor, ExternalData &external, MLIRContext *context) {
+Array unpackBits(const TensorProto &tensor, unsigned width, bool isSigned, ExternalData &external,
+                 MLIRContext *context) {
   SmallVector<int64_t> shape(tensor.dims().begin(), tensor.dims().end());
   checkShape(tin::toShape(shape), "tensor '" + tensor.name() + "'");
-  bool isSigned = tensor.data_type() == TensorProto::INT4;
+  unsigned perByte = 8 / width;
   TensorProto asBytes = tensor;
   asBytes.set_data_type(isSigned ? TensorProto::INT8 : TensorProto::UINT8);
   asBytes.clear_dims();
-  asBytes.add_dims((ShapedType::getNumElements(shape) + 1) / 2);
-  Array pairs = takeArray(asBytes, external, context), array(shape, pairs.elementType());
+  asBytes.add_dims((ShapedType::getNumElements(shape) + perByte - 1) / perByte);
+  Array packed = takeArray(asBytes, external, context), array(shape, packed.elementType());
   for (auto [i, byte] : llvm::enumerate(array.mutableValues<uint8_t>())) {
-    uint8_t nibble = pairs.values<uint8_t>()[i / 2] >> (i % 2 * 4) & 15;
-    byte = isSigned ? llvm::SignExtend32<4>(nibble) : nibble;
+    uint8_t bits =
+        packed.values<uint8_t>()[i / perByte] >> (i % perByte * width) & llvm::maxUIntN(width);
+    byte = isSigned ? llvm::SignExtend32(bits, width) : bits;
   }
   return array;
 }

@@ -7,6 +7,8 @@
 #include "tinsmith/Conversion/ONNX/DataFiles.h"
 #include "tinsmith/Conversion/ONNX/ModelFile.h"
 
+#include "tinsmith/Dialect/Tin/IR/Control.h"
+
 using namespace mlir;
 
 namespace tinsmith {
@@ -30,6 +32,15 @@ std::string portName(Attribute name, StringRef kind, size_t position) {
   return text && !text.empty() ? text.str() : sentence(kind, position);
 }
 
+/// The import has made plain tensors of such an input or output.
+void expectPlain(DictionaryAttr port) {
+  auto name = port ? port.getAs<StringAttr>(tin::TinDialect::kNameAttr) : StringAttr();
+  expect(!name || !(port.contains(tin::TinDialect::kNarrowTypeAttr) ||
+                    name.strref().ends_with("#shapes") || name.strref().ends_with("#optional")),
+         "writing back a sequence, an optional or a narrow type is not supported; load the model "
+         "with keep_unknown_ops");
+}
+
 /// `location` follows the op that is being written.
 OnnxModel exportFunction(func::FuncOp function, std::optional<int64_t> wanted, Location &location) {
   constexpr StringLiteral kName = tin::TinDialect::kNameAttr;
@@ -44,6 +55,7 @@ OnnxModel exportFunction(func::FuncOp function, std::optional<int64_t> wanted, L
 
   std::vector<Port> inputs, outputs;
   for (auto [i, argument] : llvm::enumerate(function.getArguments())) {
+    expectPlain(function.getArgAttrDict(i));
     Tensor tensor = writer.newEdge(argument.getType());
     inputs.push_back({portName(function.getArgAttr(i, kName), "input", i), tensor});
     writer.define(argument, tensor);
@@ -51,11 +63,16 @@ OnnxModel exportFunction(func::FuncOp function, std::optional<int64_t> wanted, L
   }
   for (Operation &op : function.front().without_terminator()) {
     location = op.getLoc();
+    expect(!tin::isControl(&op) && !isa<tin::ScatterOp, tin::ArgSortOp, tin::BitCastOp>(op),
+           "writing ", op.getName(),
+           " back is not supported; load the model with keep_unknown_ops, which keeps the node as "
+           "it is");
     writer.write(&op);
   }
   writer.origin.clear();
   for (auto [i, result] : llvm::enumerate(function.front().getTerminator()->getOperands())) {
     location = result.getLoc();
+    expectPlain(function.getResultAttrDict(i));
     outputs.push_back(
         {portName(function.getResultAttr(i, kName), "output", i), writer.full(result)});
   }

@@ -41,7 +41,7 @@ constexpr Change kChanges[] = {
     {"Resize", 13, false, "tf_half_pixel_for_nn"},
     {"Resize", 19, false, "half_pixel_symmetric"},
     {"RoiAlign", 16, true},
-    {"Scan", 9, true},
+    {"Scan", 9, false},
     {"ScatterElements", 18, false, "max"},
     {"ScatterElements", 18, false, "min"},
     {"ScatterND", 18, false, "max"},

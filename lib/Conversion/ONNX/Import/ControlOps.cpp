@@ -1,88 +1,165 @@
-// Operators that hold other nodes: If, model-local functions, and ONNX's own function bodies.
+// Operators that hold subgraphs.
+#include "ControlFlow.h"
 #include "GraphImporter.h"
+#include "NarrowTypes.h"
 #include "Operators.h"
+#include "RunTimeSizes.h"
 
-#include "onnx/defs/schema.h"
+#include "tinsmith/Dialect/Tin/IR/Control.h"
 
 using namespace mlir;
+using namespace tinsmith::tin;
 
 namespace tinsmith::importer {
 namespace {
 
-/// Replaces the references to a function's attributes with the values of one call.
-void bindAttributes(Nodes &body, const Node &call, const onnx::FunctionProto &function) {
-  auto valueOf = [&](StringRef name) {
-    const onnx::AttributeProto *value = call.attribute(name);
-    for (const onnx::AttributeProto &preset : function.attribute_proto())
-      if (!value && preset.name() == name)
-        value = &preset;
-    return value;
-  };
-  for (onnx::NodeProto &node : body) {
-    google::protobuf::RepeatedPtrField<onnx::AttributeProto> bound;
-    for (onnx::AttributeProto &attribute : *node.mutable_attribute()) {
-      if (attribute.has_g())
-        bindAttributes(*attribute.mutable_g()->mutable_node(), call, function);
-      if (attribute.ref_attr_name().empty())
-        *bound.Add() = attribute;
-      else if (const onnx::AttributeProto *value = valueOf(attribute.ref_attr_name()))
-        (*bound.Add() = *value).set_name(attribute.name());
-    }
-    node.mutable_attribute()->Swap(&bound);
-  }
+Values importSubgraph(Node &n, StringRef attribute, ValueRange inputs = {}) {
+  const onnx::GraphProto &graph = n.attribute(attribute)->g();
+  Scope scope{n.scope.opsets, &n.scope};
+  for (const onnx::TensorProto &tensor : graph.initializer())
+    scope.values[tensor.name()] = importTensor(n, tensor);
+  // Old models list their weights among the inputs, after the real ones.
+  expect(graph.input_size() >= inputs.size(), "its subgraph takes ", graph.input_size(),
+         " inputs, but gets ", inputs.size());
+  for (auto [declared, value] : llvm::zip(graph.input(), inputs))
+    scope.values[declared.name()] = value;
+  Results results = n.importer.importNested(graph.node(), outputNames(graph), scope);
+  expect(!llvm::is_contained(results, Value()), "an output of its subgraph has no name");
+  return {results.begin(), results.end()};
 }
 
-/// A body may be written for a later opset than the node's, whose meaning it still has.
-int bodyVersion(const std::vector<int> &versions, int64_t opset) {
-  return std::max<int>(opset, versions.front());
+Results joined(const Iteration &end) {
+  Results results(end.carried.begin(), end.carried.end());
+  results.append(end.stacked);
+  return results;
 }
 
 Results importIf(Node &n) {
-  const onnx::GraphProto &branch = n.attribute(n.knownInt(0) ? "then_branch" : "else_branch")->g();
-  Scope scope{n.scope.opsets, &n.scope};
-  for (const onnx::TensorProto &tensor : branch.initializer())
-    scope.values[tensor.name()] =
-        n.constant(toArray(tensor, n.importer.model.external, n.builder.getContext()));
-  return n.importer.importNested(branch.node(), outputNames(branch), scope);
+  auto side = [&](bool truth) { return importSubgraph(n, truth ? "then_branch" : "else_branch"); };
+  std::optional<bool> decided = n.importer.decisionFor(n.proto);
+  return joined({decided ? side(*decided) : branch(n, n.scalarInput(0), side)});
+}
+
+Results importLoop(Node &n) {
+  Dim limit = kLargestExtent;
+  if (n.hasInput(0)) {
+    Term count(n, n.scalarInput(0));
+    std::optional<Shape> known = n.findSizes(n.input(0));
+    limit = !known                        ? measure(n, count.max(0).min(limit)).front()
+            : known->front().isConstant() ? max(min(known->front(), limit), 0)
+                                          : n.facts.max(known->front(), 0);
+  }
+  ArrayRef<Value> initial = n.inputs.drop_front(std::min<size_t>(n.inputs.size(), 2));
+  expect(!llvm::is_contained(initial, Value()), "a value that it carries is missing");
+  auto body = [&](const Dim &index, ArrayRef<Value> carried) {
+    Shape flagShape = n.hasInput(1) ? shapeOf(n.input(1)) : Shape();
+    Values inputs{n.extents(index, {}), n.reshape(n.scalar(1, n.builder.getI1Type()), flagShape)};
+    llvm::append_range(inputs, carried);
+    Values outputs = importSubgraph(n, "body", inputs);
+    expect(outputs.size() > carried.size(), "its body has too few outputs");
+    Value flag = outputs.front();
+    expect(!isStandIn(flag) && elementTypeOf(flag).isInteger(1), "the condition must be a boolean");
+    flag = n.reshape(n.conform(flag, Shape(rankOf(flag), 1), "the condition"), {});
+    return Iteration{Values(ArrayRef(outputs).slice(1, carried.size())),
+                     Values(ArrayRef(outputs).drop_front(1 + carried.size())),
+                     n.hasInput(1) ? flag : Value()};
+  };
+  return joined(repeat(n, limit, initial, body, n.hasInput(1) ? n.scalarInput(1) : Value()));
+}
+
+Value reversed(Node &n, Value x) {
+  Dim extent = shapeOf(x).front();
+  return n.sliceAxis(x, 0, n.facts.max(extent - 1, 0), extent, -1);
+}
+
+Value rowOf(Node &n, Value x, const Dim &index) {
+  return dropAxes(n, n.sliceAxis(x, 0, index, 1), 0);
+}
+
+int64_t listedOrZero(Node &n, StringRef name, size_t i) {
+  Ints values = n.getInts(name);
+  expect(values.empty() || i < values.size(), "the ", name, " are too few");
+  return values.empty() ? 0 : values[i];
+}
+
+/// The last inputs are read along their first axis.
+Iteration scan(Node &n, ArrayRef<Value> inputs, size_t scanned, StringRef directions) {
+  ArrayRef<Value> rows = inputs.take_back(scanned);
+  Dim length = shapeOf(rows.front()).front();
+  for (Value x : rows)
+    n.require(Relation::Equal, length, shapeOf(x).front(), "the scanned inputs must be as long");
+  return repeat(n, length, inputs.drop_back(scanned), [&](const Dim &i, ArrayRef<Value> state) {
+    Values arguments(state);
+    for (auto [number, x] : llvm::enumerate(rows))
+      arguments.push_back(rowOf(n, x, listedOrZero(n, directions, number) ? length - 1 - i : i));
+    Values outputs = importSubgraph(n, "body", arguments);
+    expect(outputs.size() >= state.size(), "its body has too few outputs");
+    return Iteration{Values(ArrayRef(outputs).take_front(state.size())),
+                     Values(ArrayRef(outputs).drop_front(state.size()))};
+  });
+}
+
+size_t scannedCount(Node &n, size_t first) {
+  int64_t count = n.getInt("num_scan_inputs");
+  expect(count >= 1 && count <= int64_t(n.inputs.size() - first), "num_scan_inputs is ", count);
+  return count;
+}
+
+Results importScan(Node &n) {
+  size_t scanned = scannedCount(n, 0);
+  Values inputs =
+      llvm::map_to_vector(llvm::seq(n.inputs.size()), [&](size_t i) { return n.input(i); });
+  for (auto [i, x] : llvm::enumerate(MutableArrayRef(inputs).take_back(scanned)))
+    x = moveAxis(n, x, normalizeAxis(listedOrZero(n, "scan_input_axes", i), rankOf(x)), 0);
+  Iteration end = scan(n, inputs, scanned, "scan_input_directions");
+  for (auto [i, y] : llvm::enumerate(end.stacked)) {
+    y = listedOrZero(n, "scan_output_directions", i) ? reversed(n, y) : y;
+    y = moveAxis(n, y, 0, normalizeAxis(listedOrZero(n, "scan_output_axes", i), rankOf(y)));
+  }
+  return joined(end);
+}
+
+/// In opset 8 every tensor starts with a batch axis, and each item has a length of its own.
+Results importBatchedScan(Node &n) {
+  size_t scanned = scannedCount(n, 1), firstScanned = n.inputs.size() - scanned;
+  Shape shape = shapeOf(n.inputOfRank(firstScanned, 2));
+  return joined(repeat(n, shape[0], {}, [&](const Dim &item, ArrayRef<Value>) {
+    Dim length = shape[1];
+    if (n.hasInput(0)) {
+      length = measure(n, rowOf(n, n.conform(n.input(0), shape[0], "the lengths"), item)).front();
+      n.requireAtMost(length, shape[1], "a length must fit the scanned inputs");
+    }
+    Values inputs;
+    for (size_t i = 1; i < n.inputs.size(); ++i) {
+      Value x = n.inputOfRank(i, i < firstScanned ? 1 : 2);
+      for (int axis = 0; axis <= (i >= firstScanned); ++axis)
+        n.require(Relation::Equal, shape[axis], shapeOf(x)[axis], "the inputs must agree in size");
+      x = rowOf(n, x, item);
+      inputs.push_back(i < firstScanned ? x : n.sliceAxis(x, 0, 0, length));
+    }
+    Iteration end = scan(n, inputs, scanned, "directions");
+    for (Value y : end.stacked) {
+      Shape none(rankOf(y), 0), missing = none;
+      missing[0] = shape[1] - length;
+      end.carried.push_back(n.pad(y, none, missing));
+    }
+    return Iteration{{}, end.carried};
+  }));
 }
 
 } // namespace
 
-Results importCall(Node &n, const onnx::FunctionProto &function) {
-  expect(n.inputs.size() <= function.input_size(), "the function takes ", function.input_size(),
-         " inputs, but gets ", n.inputs.size());
-  Opsets opsets = readOpsets(function.opset_import(), n.scope.opsets);
-  Scope scope{opsets};
-  for (auto [i, name] : llvm::enumerate(function.input()))
-    scope.values[name] = n.optionalInput(i);
-  SmallVector<StringRef> outputs;
-  for (auto [i, name] : llvm::enumerate(function.output()))
-    outputs.push_back(n.hasOutput(i) ? StringRef(name) : "");
-  Nodes body = function.node();
-  bindAttributes(body, n, function);
-  return n.importer.importNested(body, outputs, scope);
-}
-
-Results importFunctionBody(Node &n) {
-  const onnx::OpSchema &schema = *n.schema;
-  if (schema.HasFunction())
-    return importCall(n,
-                      *schema.GetFunction(bodyVersion(schema.function_opset_versions(), n.opset)));
-  std::vector<onnx::TypeProto> types;
-  for (Value input : n.inputs)
-    types.push_back(input ? toTypeProto(cast<RankedTensorType>(input.getType()))
-                          : onnx::TypeProto());
-  onnx::FunctionProto function;
-  expect(schema.HasContextDependentFunction() &&
-             schema.BuildContextDependentFunction(
-                 onnx::FunctionBodyBuildContextImpl(n.proto, types), function,
-                 bodyVersion(schema.context_dependent_function_opset_versions(), n.opset)),
-         "ONNX does not define it for these inputs and attributes");
-  return importCall(n, function);
-}
-
 Operators controlOperators() {
-  return {{"If", 1, importIf, "the condition must follow from constants and fixed extents"}};
+  return {
+      {.name = "If", .firstOpset = 1, .import = importIf, .takes = Takes::Anything},
+      {.name = "Loop",
+       .firstOpset = 1,
+       .import = importLoop,
+       .limits = "a carried tensor keeps its rank",
+       .takes = Takes::Anything},
+      {"Scan", 8, importBatchedScan},
+      {"Scan", 9, importScan},
+  };
 }
 
 } // namespace tinsmith::importer

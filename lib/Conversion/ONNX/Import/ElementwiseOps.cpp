@@ -1,5 +1,7 @@
 // Arithmetic, comparisons, logic and casts.
+#include "NarrowTypes.h"
 #include "Operators.h"
+#include "RunTimeSizes.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -55,11 +57,12 @@ Results importBitShift(Node &n) {
 }
 
 Results importIsNan(Node &n) {
-  return n.create<IsNanOp>(tensorType(shapeOf(n.input(0)), n.builder.getI1Type()), n.input(0));
+  Value x = expandNarrow(n, n.input(0));
+  return n.create<IsNanOp>(tensorType(shapeOf(x), n.builder.getI1Type()), x);
 }
 
 Results importIsInf(Node &n) {
-  Value x = n.input(0);
+  Value x = expandNarrow(n, n.input(0));
   bool positive = n.getInt("detect_positive"), negative = n.getInt("detect_negative");
   if (!positive && !negative)
     return n.broadcast(n.scalar(0, n.builder.getI1Type()), shapeOf(x));
@@ -85,24 +88,28 @@ Results importClip(Node &n) {
   return low ? n.binary<MaxOp>(x, low) : high ? n.binary<MinOp>(x, high) : x;
 }
 
-Results importCast(Node &n) { return n.cast(n.input(0), n.getElementType("to")); }
+Results importCast(Node &n) { return convert(n, n.input(0), n.getElementType("to")); }
 
 Results importBitCast(Node &n) {
   Type from = elementTypeOf(n.input(0)), to = n.getElementType("to");
-  expect(elementBytes(from) == elementBytes(to), "the two element types must have one width");
-  expect(from == to || (from.isInteger() && to.isInteger()), "floats are not supported");
-  return importCast(n);
+  auto bits = [](Type type) { return type.isInteger(1) ? 8 : type.getIntOrFloatBitWidth(); };
+  expect(bits(from) == bits(to), "the two element types must have one width");
+  Value x = isNarrow(from) ? toLowBits(n, n.input(0)) : n.input(0);
+  return isNarrow(to) ? fromLowBits(n, x, to) : n.bitCast(x, to);
 }
 
-Results importCastLike(Node &n) { return n.cast(n.input(0), elementTypeOf(n.input(1))); }
+Results importCastLike(Node &n) { return convert(n, n.input(0), elementTypeOf(n.input(1))); }
 
 Results importIdentity(Node &n) { return n.input(0); }
 
 Results importDropout(Node &n) {
   Value x = n.input(0);
-  bool isTraining = n.hasInput(2) && n.knownInt(2);
-  expect(!isTraining || (n.hasInput(1) && uniformValue(n.constant(n.knownArray(1))) == 0),
-         "training mode is not supported; export the model for inference");
+  if (n.hasInput(2)) {
+    Term ratio(n, n.hasInput(1) ? n.scalarInput(1) : n.scalar(0.5, n.builder.getF32Type()));
+    if (uniformValue(n.input(2)) != 0)
+      checkAll(n, (!Term(n, n.scalarInput(2))) | ratio.equals(0),
+               "training mode is not supported; export the model for inference");
+  }
   Type mask = n.opset < 10 ? elementTypeOf(x) : n.builder.getI1Type();
   return {x, n.broadcast(n.scalar(1, mask), shapeOf(x))};
 }
@@ -110,63 +117,66 @@ Results importDropout(Node &n) {
 } // namespace
 
 Operators elementwiseOperators() {
-  return {
-      {"Abs", 1, importUnary<AbsOp>},
-      {"Acos", 7, importUnary<AcosOp>},
-      {"Acosh", 9, importUnary<AcoshOp>},
-      {"Add", 7, importBinary<AddOp>},
-      {"And", 7, importBinary<AndOp>},
-      {"Asin", 7, importUnary<AsinOp>},
-      {"Asinh", 9, importUnary<AsinhOp>},
-      {"Atan", 7, importUnary<AtanOp>},
-      {"Atanh", 9, importUnary<AtanhOp>},
-      {"BitCast", 26, importBitCast, "between integer types"},
-      {"BitShift", 11, importBitShift},
-      {"BitwiseAnd", 18, importBinary<AndOp>},
-      {"BitwiseNot", 18, importUnary<NotOp>},
-      {"BitwiseOr", 18, importBinary<OrOp>},
-      {"BitwiseXor", 18, importBinary<XorOp>},
-      {"Cast", 6, importCast},
-      {"CastLike", 15, importCastLike},
-      {"Ceil", 1, importUnary<CeilOp>},
-      {"Clip", 6, importClip},
-      {"Cos", 7, importUnary<CosOp>},
-      {"Cosh", 9, importUnary<CoshOp>},
-      {"Div", 7, importBinary<DivOp>},
-      {"Dropout", 7, importDropout, "no training mode"},
-      {"Equal", 7, importBinary<EqualOp>},
-      {"Erf", 9, importUnary<ErfOp>},
-      {"Exp", 1, importUnary<ExpOp>},
-      {"Floor", 1, importUnary<FloorOp>},
-      {"Greater", 7, importSwapped<LessOp>},
-      {"GreaterOrEqual", 12, importSwapped<LessEqualOp>},
-      {"Identity", 1, importIdentity},
-      {"IsInf", 10, importIsInf},
-      {"IsNaN", 9, importIsNan},
-      {"Less", 7, importBinary<LessOp>},
-      {"LessOrEqual", 12, importBinary<LessEqualOp>},
-      {"Log", 1, importUnary<LogOp>},
-      {"Max", 1, importBinary<MaxOp>},
-      {"Mean", 1, importMean},
-      {"Min", 1, importBinary<MinOp>},
-      {"Mod", 10, importMod},
-      {"Mul", 7, importBinary<MulOp>},
-      {"Neg", 1, importUnary<NegOp>},
-      {"Not", 1, importUnary<NotOp>},
-      {"Or", 7, importBinary<OrOp>},
-      {"Pow", 7, importPow},
-      {"Reciprocal", 1, importUnary<ReciprocalOp>},
-      {"Round", 11, importUnary<RoundOp>},
-      {"Sign", 9, importUnary<SignOp>},
-      {"Sin", 7, importUnary<SinOp>},
-      {"Sinh", 9, importUnary<SinhOp>},
-      {"Sqrt", 1, importUnary<SqrtOp>},
-      {"Sub", 7, importBinary<SubOp>},
-      {"Sum", 1, importBinary<AddOp>},
-      {"Tan", 7, importUnary<TanOp>},
-      {"Where", 9, importWhere},
-      {"Xor", 7, importBinary<XorOp>},
-  };
+  return taking(Takes::Anything,
+                {
+                    {"BitCast", 26, importBitCast},
+                    {"Cast", 6, importCast},
+                    {"CastLike", 15, importCastLike},
+                    {"Identity", 1, importIdentity},
+                    {"IsInf", 10, importIsInf},
+                    {"IsNaN", 9, importIsNan},
+                },
+                {
+                    {"Abs", 1, importUnary<AbsOp>},
+                    {"Acos", 7, importUnary<AcosOp>},
+                    {"Acosh", 9, importUnary<AcoshOp>},
+                    {"Add", 7, importBinary<AddOp>},
+                    {"And", 7, importBinary<AndOp>},
+                    {"Asin", 7, importUnary<AsinOp>},
+                    {"Asinh", 9, importUnary<AsinhOp>},
+                    {"Atan", 7, importUnary<AtanOp>},
+                    {"Atanh", 9, importUnary<AtanhOp>},
+                    {"BitShift", 11, importBitShift},
+                    {"BitwiseAnd", 18, importBinary<AndOp>},
+                    {"BitwiseNot", 18, importUnary<NotOp>},
+                    {"BitwiseOr", 18, importBinary<OrOp>},
+                    {"BitwiseXor", 18, importBinary<XorOp>},
+                    {"Ceil", 1, importUnary<CeilOp>},
+                    {"Clip", 6, importClip},
+                    {"Cos", 7, importUnary<CosOp>},
+                    {"Cosh", 9, importUnary<CoshOp>},
+                    {"Div", 7, importBinary<DivOp>},
+                    {"Dropout", 7, importDropout, "no training mode"},
+                    {"Equal", 7, importBinary<EqualOp>},
+                    {"Erf", 9, importUnary<ErfOp>},
+                    {"Exp", 1, importUnary<ExpOp>},
+                    {"Floor", 1, importUnary<FloorOp>},
+                    {"Greater", 7, importSwapped<LessOp>},
+                    {"GreaterOrEqual", 12, importSwapped<LessEqualOp>},
+                    {"Less", 7, importBinary<LessOp>},
+                    {"LessOrEqual", 12, importBinary<LessEqualOp>},
+                    {"Log", 1, importUnary<LogOp>},
+                    {"Max", 1, importBinary<MaxOp>},
+                    {"Mean", 1, importMean},
+                    {"Min", 1, importBinary<MinOp>},
+                    {"Mod", 10, importMod},
+                    {"Mul", 7, importBinary<MulOp>},
+                    {"Neg", 1, importUnary<NegOp>},
+                    {"Not", 1, importUnary<NotOp>},
+                    {"Or", 7, importBinary<OrOp>},
+                    {"Pow", 7, importPow},
+                    {"Reciprocal", 1, importUnary<ReciprocalOp>},
+                    {"Round", 11, importUnary<RoundOp>},
+                    {"Sign", 9, importUnary<SignOp>},
+                    {"Sin", 7, importUnary<SinOp>},
+                    {"Sinh", 9, importUnary<SinhOp>},
+                    {"Sqrt", 1, importUnary<SqrtOp>},
+                    {"Sub", 7, importBinary<SubOp>},
+                    {"Sum", 1, importBinary<AddOp>},
+                    {"Tan", 7, importUnary<TanOp>},
+                    {"Where", 9, importWhere},
+                    {"Xor", 7, importBinary<XorOp>},
+                });
 }
 
 } // namespace tinsmith::importer

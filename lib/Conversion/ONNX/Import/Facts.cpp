@@ -64,6 +64,35 @@ bool Facts::require(Relation relation, const Dim &left, const Dim &right, const 
   return false;
 }
 
+void Facts::requireZero(const Dim &fault, const Reason &reason) {
+  requirements.push_back({Relation::Equal, fault, 0, reason, /*showsValues=*/false});
+  rewrites.emplace_back(fault, 0);
+  rewrites.emplace_back(1 - fault, 1);
+}
+
+bool Facts::comesFromData(const Dim &dim) const {
+  bool found = false;
+  dim.forEachSymbol([&](StringRef name) { found |= fromData.contains(name); });
+  return found;
+}
+
+Facts Facts::forCallee() const {
+  Facts inner = *this;
+  inner.hasInherited = size() > 0;
+  inner.requirements.clear();
+  return inner;
+}
+
+Facts Facts::aboutInputs() const {
+  if (fromData.empty())
+    return *this;
+  Facts early;
+  for (const auto &[relation, left, right, reason, showsValues] : requirements)
+    if (showsValues && !comesFromData(left) && !comesFromData(right))
+      (void)early.require(relation, left, right, reason);
+  return early;
+}
+
 bool Facts::requireAtMost(const Dim &left, const Dim &right, const Reason &reason) {
   if (atMost(left, right))
     return true;
@@ -108,6 +137,9 @@ bool Facts::requireEqual(const Dim &left, const Dim &right, const Reason &reason
   auto cost = [](const Dim &dim) { return dim.isConstant() ? 0 : dim.str().size(); };
   bool keepsLeft =
       isDefinedBy(right, left) || (!isDefinedBy(left, right) && cost(left) <= cost(right));
+  // What the inputs fix is never written in terms of what comes later.
+  if (comesFromData(left) != comesFromData(right))
+    keepsLeft = comesFromData(right);
   rewrites.emplace_back(keepsLeft ? right : left, keepsLeft ? left : right);
   return true;
 }
@@ -125,9 +157,10 @@ bool Facts::requireBroadcast(const Dim &from, const Dim &to, const Reason &reaso
 }
 
 void Facts::emit(OpBuilder &builder) const {
-  for (const auto &[relation, left, right, reason] : requirements)
+  for (const auto &[relation, left, right, reason, showsValues] : requirements)
     tin::RequireOp::create(builder, reason.location, relation, Shape{left, right},
-                           plain(reason.text) + ", so " + describe(relation, left, right));
+                           plain(reason.text) +
+                               (showsValues ? ", so " + describe(relation, left, right) : ""));
 }
 
 Dim Facts::simplifyAtom(const Dim::AtomRef &atom) const {
@@ -143,7 +176,7 @@ Dim Facts::simplifyAtom(const Dim::AtomRef &atom) const {
 }
 
 Dim Facts::simplify(const Dim &dim) const {
-  if (dim.isConstant() || requirements.empty())
+  if (dim.isConstant() || size() == 0)
     return dim;
   Dim result = dim.constantTerm();
   for (const Dim::Term &term : dim.terms()) {

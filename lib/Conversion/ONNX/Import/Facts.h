@@ -4,6 +4,7 @@
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
 
 #include <map>
+#include <set>
 
 namespace tinsmith::importer {
 
@@ -22,7 +23,17 @@ public:
   /// False where the relation cannot hold.
   [[nodiscard]] bool require(tin::Relation relation, const Dim &left, const Dim &right,
                              const Reason &reason);
-  size_t size() const { return requirements.size(); }
+  /// The same for a value that only says whether something else holds.
+  void requireZero(const Dim &fault, const Reason &reason);
+  /// Notes that a dimension is defined by an op, and not by an input.
+  void addFromData(llvm::StringRef symbol) { fromData.insert(symbol.str()); }
+  bool comesFromData(const Dim &dim) const;
+  /// The same knowledge, with nothing left to check.
+  Facts forCallee() const;
+  /// What holds from the start of a run.
+  Facts aboutInputs() const;
+
+  size_t size() const { return requirements.size() + hasInherited; }
   void emit(mlir::OpBuilder &builder) const;
 
   Dim simplify(const Dim &dim) const;
@@ -41,6 +52,7 @@ private:
     tin::Relation relation;
     Dim left, right;
     Reason reason;
+    bool showsValues = true;
   };
 
   bool requireAtMost(const Dim &left, const Dim &right, const Reason &reason);
@@ -50,6 +62,8 @@ private:
 
   std::vector<Requirement> requirements;
   std::map<std::string, int64_t, std::less<>> lowerBounds;
+  std::set<std::string, std::less<>> fromData;
+  bool hasInherited = false;
   std::vector<Dim> nonNegatives;
   /// Each symbol or whole expression on the left is written as the one on the right.
   std::vector<std::pair<Dim, Dim>> rewrites;

@@ -1,5 +1,8 @@
 // Operators that make a tensor from constants, counts and positions.
+#include "GraphImporter.h"
+#include "NarrowTypes.h"
 #include "Operators.h"
+#include "RunTimeSizes.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -9,14 +12,17 @@ namespace {
 
 Results importConstant(Node &n) {
   if (n.attribute("value"))
-    return n.constant(n.getTensor("value"));
+    return importTensor(n, n.attribute("value")->t());
+  if (n.attribute("sparse_value"))
+    return n.constant(toArray(n.attribute("sparse_value")->sparse_tensor(),
+                              n.importer.model.external, n.builder.getContext()));
   if (n.attribute("value_int"))
     return n.extents(Dim(n.getInt("value_int")), {});
   if (n.attribute("value_ints"))
     return n.integers(n.getInts("value_ints"));
   if (n.attribute("value_float"))
     return n.scalar(n.getFloat("value_float"), n.builder.getF32Type());
-  expect(n.attribute("value_floats"), "it needs a value that is dense and numeric");
+  expect(n.attribute("value_floats"), "it needs a value that is numeric");
   SmallVector<double> values = n.getFloats("value_floats");
   Array array({int64_t(values.size())}, n.builder.getF32Type());
   llvm::copy(values, array.mutableValues<float>().begin());
@@ -24,29 +30,34 @@ Results importConstant(Node &n) {
 }
 
 Results importConstantOfShape(Node &n) {
-  Shape shape = n.knownDims(0);
+  Shape shape = sizesFrom(n, 0);
   for (const Dim &extent : shape)
     n.requireAtMost(0, extent, "an extent must not be negative");
-  Array value = n.attribute("value") ? n.getTensor("value") : Array({}, n.builder.getF32Type());
-  expect(value.size() == 1, "the value must have one element, but has ", value.size());
-  return n.broadcast(n.constant(value.reshaped({})), shape);
+  Value value = n.attribute("value") ? importTensor(n, n.attribute("value")->t())
+                                     : n.scalar(0, n.builder.getF32Type());
+  expect(product(shapeOf(value)) == 1, "the value must have one element, but has ",
+         product(shapeOf(value)));
+  return withElementType(n, n.broadcast(n.reshape(storageOf(value), {}), shape),
+                         elementTypeOf(value));
 }
 
 Dim rangeLength(Node &n) {
-  bool isWhole = elementTypeOf(n.input(0)).isInteger() ||
-                 llvm::all_of(n.inputs, [&](Value value) { return n.isWholeNumbers(value); });
-  if (isWhole) {
-    int64_t step = n.knownInt(2);
-    expect(step != 0 && step != INT64_MIN, "the step must not be ", step);
+  bool isWhole = llvm::all_of(n.inputs, [&](Value value) {
+    return n.isWholeNumbers(value) || (elementTypeOf(value).isInteger() && n.findArray(value));
+  });
+  if (std::optional<int64_t> step = isWhole ? n.knownDims(2).front().constant() : std::nullopt) {
+    expect(step != 0 && step != INT64_MIN, "the step must not be ", *step);
     Dim start = n.knownDims(0).front(), distance = n.knownDims(1).front() - start;
-    return ceilDiv(n.facts.max(step > 0 ? distance : -distance, 0), std::abs(step));
+    return ceilDiv(n.facts.max(step > 0 ? distance : -distance, 0), std::abs(*step));
   }
-  auto number = [&](size_t i) { return n.knownArray(i).getFloat(0); };
-  Array distance({}, elementTypeOf(widen(n, n.input(0))));
-  distance.setFloat(0, number(1) - number(0));
-  double length = std::ceil(distance.getFloat(0) / number(2));
-  expect(std::abs(length) < 1e15, "the range has no end");
-  return int64_t(std::max(length, 0.0));
+  auto number = [&](size_t i) { return Term(n, widen(n, n.scalarInput(i))); };
+  Type real = n.builder.getF64Type();
+  Term length = ((number(1) - number(0)).as(real) / number(2).as(real)).apply<CeilOp>().max(0);
+  std::optional<Array> known = n.findArray(length);
+  if (!known)
+    return measure(n, length).front();
+  expect(known->getFloat(0) < 1e15, "the range has no end");
+  return int64_t(known->getFloat(0));
 }
 
 Results importRange(Node &n) {
@@ -82,8 +93,7 @@ Results importTrilu(Node &n) {
 }
 
 Results importOneHot(Node &n) {
-  n.scalarInput(1);
-  Dim depth = n.knownDims(1).front();
+  Dim depth = sizeFrom(n, 1);
   n.requireAtMost(1, depth, "the depth must be positive");
   Value indices = n.cast(n.input(0), n.builder.getI64Type());
   if (n.opset >= 11) {
@@ -106,7 +116,7 @@ Operators generatorOperators() {
   return {
       {"AffineGrid", 20, importFunctionBody},
       {"BlackmanWindow", 17, importFunctionBody},
-      {"Constant", 1, importConstant, "not sparse"},
+      {"Constant", 1, importConstant},
       {"ConstantOfShape", 9, importConstantOfShape},
       {"EyeLike", 9, importEyeLike},
       {"HammingWindow", 17, importFunctionBody},

@@ -1,9 +1,12 @@
 // Builds the function `main` from a model's graph, node by node.
 #include "GraphImporter.h"
 
+#include "ControlFlow.h"
+#include "NarrowTypes.h"
 #include "Operators.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "tinsmith/Dialect/Tin/IR/Control.h"
+
 #include "mlir/IR/Verifier.h"
 #include "onnx/defs/schema.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -24,10 +27,19 @@ void checkElementTypes(const onnx::OpSchema &schema, ArrayRef<Value> inputs) {
     if (!input || schema.inputs().empty())
       continue;
     const auto &parameter = schema.inputs()[std::min(i, schema.inputs().size() - 1)];
-    std::string type = onnxTypeName(toOnnxType(elementTypeOf(input)));
-    expect(
-        parameter.GetTypes().contains(onnx::Utils::DataTypeUtils::ToType("tensor(" + type + ")")),
-        "the input '", parameter.GetName(), "' cannot have the element type ", type);
+    Form form = formOf(input);
+    std::string type = onnxTypeName(onnxTypeOf(form.element)), whole = "tensor(" + type + ")";
+    if (form.kind == Form::Kind::Sequence || form.kind == Form::Kind::OptionalSequence)
+      whole = "seq(" + whole + ")";
+    auto allows = [&](const std::string &text) {
+      return parameter.GetTypes().contains(onnx::Utils::DataTypeUtils::ToType(text));
+    };
+    // What an optional holds may stand for it.
+    expect(allows("optional(" + whole + ")") || (!form.isOptional() && allows(whole)),
+           "the input '", parameter.GetName(), "' cannot have the ",
+           form.kind == Form::Kind::Tensor ? "element type " + type
+           : form.isOptional()             ? "type optional(" + whole + ")"
+                                           : "type " + whole);
     const std::string &first = bound.try_emplace(parameter.GetTypeStr(), type).first->second;
     expect(first == type || !parameter.GetIsHomogeneous(),
            "the inputs must have one element type, but have ", first, " and ", type);
@@ -47,9 +59,16 @@ void checkOp(Operation *op) {
     refuse(problem);
 }
 
-DictionaryAttr nameAttribute(Builder &builder, StringRef name) {
-  return builder.getDictionaryAttr(
-      builder.getNamedAttr(TinDialect::kNameAttr, builder.getStringAttr(name)));
+/// Hands a node's inputs to its importer in the form that it takes.
+Results importAs(const Operator &entry, Node &node) {
+  if (entry.takes == Takes::Anything || llvm::none_of(node.inputs, isStandIn))
+    return entry.import(node);
+  expect(entry.takes == Takes::NarrowBytes &&
+             llvm::all_of(node.inputs, [](Value x) { return !x || isa<TensorType>(x.getType()); }),
+         "it is only supported on tensors of the usual types");
+  Values bytes = llvm::map_to_vector(node.inputs, [](Value x) { return x ? storageOf(x) : x; });
+  Node moving(node.importer, node.scope, node.proto, node.schema, node.opset, bytes);
+  return withElementType(node, entry.import(moving).front(), elementTypeOf(node.input(0)));
 }
 
 } // namespace
@@ -77,44 +96,100 @@ OwningOpRef<ModuleOp> GraphImporter::importModel(ArrayRef<StringRef> outputs) {
   Location modelLocation = location;
   OwningOpRef<ModuleOp> module = ModuleOp::create(location);
   builder.setInsertionPointToEnd(module->getBody());
-  auto inputTypes = llvm::map_to_vector(signature.inputs, [](auto &input) { return input.type; });
-  auto main =
-      func::FuncOp::create(builder, location, "main", builder.getFunctionType(inputTypes, {}));
-  Block *body = main.addEntryBlock();
-  builder.setInsertionPointToEnd(body);
+  auto main = func::FuncOp::create(builder, location, "main", builder.getFunctionType({}, {}));
+  mainBody = main.addEntryBlock();
+  builder.setInsertionPointToEnd(mainBody);
 
   Scope scope{model.opsets};
-  for (auto [input, argument] : llvm::zip_equal(signature.inputs, body->getArguments()))
-    scope.values[input.name] = argument;
+  importInputs(main, scope);
   for (const auto &[name, array] : options.constants)
     define(name, GraphBuilder(builder, builder.getUnknownLoc()).constant(array), scope);
-  for (const onnx::NodeProto *node : liveNodes(model.proto.graph().node(), outputs))
-    importTopNode(*node, scope);
+  // An exception leaves functions that use each other's values.
+  llvm::scope_exit abandon([&] {
+    if (module)
+      module.get()->dropAllReferences();
+  });
+  Results results =
+      importNodes(liveNodes(model.proto.graph().node(), outputs), outputs, scope, /*areTop=*/true);
   location = modelLocation;
   nodeTitle.clear();
+  importOutputs(main, outputs, results, scope);
 
-  SmallVector<Value> results;
-  for (StringRef name : outputs) {
-    results.push_back(lookUp(name, scope));
-    expect(bool(results.back()), "an output of the model has no name");
-  }
-  func::ReturnOp::create(builder, location, results);
-  main.setType(builder.getFunctionType(inputTypes, ValueRange(results).getTypes()));
-  main.setAllArgAttrs(llvm::map_to_vector(
-      signature.inputs, [&](auto &input) { return nameAttribute(builder, input.name); }));
-  main.setAllResultAttrs(
-      llvm::map_to_vector(outputs, [&](StringRef name) { return nameAttribute(builder, name); }));
-
-  for (Operation &op : llvm::make_early_inc_range(llvm::drop_begin(llvm::reverse(*body)))) {
+  removeDeadFunctions(*module);
+  builder.setInsertionPointToStart(mainBody);
+  facts.emit(builder);
+  if (!isForExport())
+    removeDeadOps(*mainBody, /*keepsChecks=*/true);
+  for (Operation &op : llvm::make_early_inc_range(llvm::drop_begin(llvm::reverse(*mainBody)))) {
     // An opaque op may be all that defines a dimension.
-    if (op.use_empty() && !(isForExport() && isa<OpaqueOp>(op)))
+    if (isForExport() && op.use_empty() && !isa<OpaqueOp, RequireOp>(op))
       op.erase();
     else if (op.getNumResults() == 1 && names.contains(op.getResult(0)))
       op.setLoc(withTensorNames(op.getLoc(), names[op.getResult(0)]));
   }
-  builder.setInsertionPointToStart(body);
-  facts.emit(builder);
-  return module;
+  removeDeadFunctions(*module);
+  return module.release();
+}
+
+Results GraphImporter::importNodes(NodeList nodes, ArrayRef<StringRef> outputs, Scope &scope,
+                                   bool areTop) {
+  for (auto [position, node] : llvm::enumerate(nodes)) {
+    try {
+      areTop ? importTopNode(*node, scope) : importNode(*node, scope);
+    } catch (const RanksDiffer &) {
+      if (node->op_type() != "If" || decisions.contains(node))
+        throw;
+      try {
+        return importOnEachPath(nodes.drop_front(position), outputs, scope, areTop);
+      } catch (const RanksDiffer &) {
+        refuseRunTimeOperand(lookUp(node->input(0), scope), "a condition that decides a rank");
+      }
+    }
+  }
+  if (areTop && decisions.empty())
+    nodeTitle.clear();
+  Results results;
+  for (StringRef name : outputs)
+    results.push_back(lookUp(name, scope));
+  return results;
+}
+
+Results GraphImporter::importOnEachPath(NodeList nodes, ArrayRef<StringRef> outputs, Scope &scope,
+                                        bool areTop) {
+  const onnx::NodeProto &proto = *nodes.front();
+  Value condition = lookUp(proto.input(0), scope);
+  Node node(*this, scope, proto, nullptr, 0, condition);
+  SmallVector<StringRef> wanted =
+      llvm::filter_to_vector(outputs, [](StringRef x) { return !x.empty(); });
+  Values values = branch(node, node.scalarInput(0), [&](bool truth) {
+    decisions[&proto] = truth;
+    ++depth;
+    llvm::scope_exit leave([&] {
+      decisions.erase(&proto);
+      --depth;
+    });
+    Scope path{scope.opsets, &scope};
+    Results results = importNodes(nodes, wanted, path, areTop);
+    return Values(results.begin(), results.end());
+  });
+  Results results;
+  const Value *next = values.begin();
+  for (StringRef name : outputs)
+    results.push_back(name.empty() ? Value() : *next++);
+  return results;
+}
+
+std::optional<bool> GraphImporter::decisionFor(const onnx::NodeProto &node) const {
+  auto found = decisions.find(&node);
+  return found == decisions.end() ? std::nullopt : std::optional(found->second);
+}
+
+Dim GraphImporter::newSymbol(StringRef stem) {
+  expect(!staysExportable(), "a shape depends on data");
+  Dim symbol = signature.freshSymbol(sentence(stem, "_", symbolsFromData.size()));
+  symbolsFromData.push_back(symbol.asSymbol()->str());
+  facts.addFromData(symbolsFromData.back());
+  return symbol;
 }
 
 void GraphImporter::importTopNode(const onnx::NodeProto &proto, Scope &scope) {
@@ -139,12 +214,7 @@ void GraphImporter::importTopNode(const onnx::NodeProto &proto, Scope &scope) {
 Results GraphImporter::importNested(const Nodes &nodes, ArrayRef<StringRef> outputs, Scope &scope) {
   llvm::scope_exit leave([&] { --depth; });
   expect(++depth <= kDeepestNesting, "the model's functions call each other without end");
-  for (const onnx::NodeProto *node : liveNodes(nodes, outputs))
-    importNode(*node, scope);
-  Results results;
-  for (StringRef name : outputs)
-    results.push_back(lookUp(name, scope));
-  return results;
+  return importNodes(liveNodes(nodes, outputs), outputs, scope, /*areTop=*/false);
 }
 
 void GraphImporter::importNode(const onnx::NodeProto &proto, Scope &scope) {
@@ -157,10 +227,12 @@ void GraphImporter::importNode(const onnx::NodeProto &proto, Scope &scope) {
 
   SmallVector<Value> inputs;
   for (StringRef name : proto.input()) {
-    Value nibbles = proto.op_type() == "DequantizeLinear" ? importNibbles(name, scope) : Value();
+    Value nibbles = staysExportable() && proto.op_type() == "DequantizeLinear"
+                        ? importNibbles(name, scope)
+                        : Value();
     inputs.push_back(nibbles ? nibbles : lookUp(name, scope));
-    expect(!inputs.back() || hasKnownShape(inputs.back().getType()), "the shape of '", name,
-           "' is not known");
+    expect(!inputs.back() || isStandIn(inputs.back()) || hasKnownShape(inputs.back().getType()),
+           "the shape of '", name, "' is not known");
   }
   const onnx::OpSchema *schema = function ? nullptr : findSchema(proto, scope.opsets);
   if (schema) {
@@ -173,7 +245,7 @@ void GraphImporter::importNode(const onnx::NodeProto &proto, Scope &scope) {
   Operation *previous = lastExamined;
 
   Node node(*this, scope, proto, schema, opset, inputs);
-  Results results = function ? importCall(node, *function) : entry->import(node);
+  Results results = function ? importCall(node, *function) : importAs(*entry, node);
   examineNewOps();
   for (size_t i = 0; i < node.outputCount(); ++i)
     expect(!node.hasOutput(i) || (i < results.size() && results[i]), "output ", i, " ('",
@@ -201,10 +273,15 @@ Value GraphImporter::lookUp(StringRef name, Scope &scope) {
   onnx::TensorProto *tensor = &scope.opsets == &model.opsets ? initializers.lookup(name) : nullptr;
   if (!tensor) {
     for (const onnx::SparseTensorProto &sparse : model.proto.graph().sparse_initializer())
-      expect(sparse.values().name() != name, "the weight '", name,
-             "' is sparse, which is not supported");
+      if (sparse.values().name() == name && &scope.opsets == &model.opsets)
+        return GraphBuilder(builder, builder.getUnknownLoc())
+            .constant(toArray(sparse, model.external, builder.getContext()));
     refuse("the model has no tensor '", name, "'");
   }
+  // A weight is shared by all the functions that use it.
+  OpBuilder::InsertionGuard guard(builder);
+  if (builder.getBlock() != mainBody)
+    builder.setInsertionPointToStart(mainBody);
   Value value = importWeight(*tensor);
   names[value].push_back(builder.getStringAttr(name));
   return scope.values[name] = value;
@@ -214,12 +291,11 @@ Value GraphImporter::importNibbles(StringRef name, const Scope &scope) {
   onnx::TensorProto *tensor = scope.parent || depth > 0 ? nullptr : initializers.lookup(name);
   if (!tensor || !hasNibbles(*tensor))
     return {};
-  return GraphBuilder(builder, builder.getUnknownLoc())
-      .constant(unpackNibbles(*tensor, model.external, builder.getContext()));
+  return GraphBuilder(builder, builder.getUnknownLoc()).constant(readNarrow(*tensor, *this));
 }
 
 Value GraphImporter::withPlainShape(Value value) {
-  if (facts.size() == 0 || !hasKnownShape(value.getType()))
+  if (facts.size() == 0 || isStandIn(value) || !hasKnownShape(value.getType()))
     return value;
   Shape shape = shapeOf(value), plain = facts.simplify(shape);
   return plain == shape ? value : GraphBuilder(builder, location).reshape(value, plain);
@@ -230,6 +306,9 @@ void GraphImporter::examineNewOps() {
   auto first = lastExamined ? std::next(lastExamined->getIterator()) : block->begin();
   for (Operation &op : llvm::make_range(first, block->end())) {
     lastExamined = &op;
+    expect(!staysExportable() ||
+               !isa<ScatterOp, ArgSortOp, BitCastOp, UnrealizedConversionCastOp>(op),
+           "it could not be written back");
     checkOp(&op);
     arithmetic.evaluate(&op);
   }
@@ -237,7 +316,8 @@ void GraphImporter::examineNewOps() {
 
 /// Shape arithmetic that is used as data costs one op, however the model spelt it.
 Value GraphImporter::replaceIfKnown(Value value) {
-  if (!value.getDefiningOp() || isa<ConstantOp, ExtentsOp, OpaqueOp>(value.getDefiningOp()) ||
+  if (!value.getDefiningOp() || isStandIn(value) ||
+      isa<ConstantOp, ExtentsOp, OpaqueOp>(value.getDefiningOp()) ||
       isa<FloatType>(elementTypeOf(value)))
     return value;
   std::optional<SymbolicTensor> tensor = arithmetic.find(value);
@@ -261,10 +341,10 @@ void GraphImporter::refuseRunTimeOperand(Value operand, StringRef what) const {
   llvm::SetVector<Value> sources;
   sources.insert(operand);
   for (size_t i = 0; i < sources.size(); ++i) {
-    if (auto argument = dyn_cast<BlockArgument>(sources[i]))
-      inputs.insert(signature.inputs[argument.getArgNumber()].name.str());
-    else
-      sources.insert_range(sources[i].getDefiningOp()->getOperands());
+    if (Operation *op = sources[i].getDefiningOp())
+      sources.insert_range(op->getOperands());
+    else if (Value(sources[i]).getParentBlock() == mainBody)
+      inputs.insert(argumentOwners[cast<BlockArgument>(sources[i]).getArgNumber()].str());
   }
   std::string text = sentence(what, " must be known when the model is compiled, but it ");
   if (inputs.empty())

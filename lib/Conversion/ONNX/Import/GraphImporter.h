@@ -6,6 +6,8 @@
 #include "ShapeArithmetic.h"
 #include "Signature.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
 namespace tinsmith::importer {
 
 /// The names of one graph or function body.
@@ -39,6 +41,12 @@ public:
   Results importNested(const Nodes &nodes, llvm::ArrayRef<llvm::StringRef> outputs, Scope &scope);
   [[noreturn]] void refuseRunTimeOperand(mlir::Value operand, llvm::StringRef what) const;
   bool isForExport() const { return bool(options.keepsWhole); }
+  bool staysExportable() const { return options.keepUnknownOps && options.exportable; }
+  Dim newSymbol(llvm::StringRef stem);
+  /// Verifies the ops that are new, and works out the shapes that they compute.
+  void examineNewOps();
+  /// The branch of an If, inside a copy of the nodes after it that is only for that one.
+  std::optional<bool> decisionFor(const onnx::NodeProto &node) const;
 
   Model &model;
   Facts &facts;
@@ -48,8 +56,24 @@ public:
   mlir::Location location;
   /// Such as "node 'a' (Add)". Empty between nodes.
   std::string nodeTitle;
+  mlir::Operation *lastExamined = nullptr;
+  /// Oldest first.
+  std::vector<std::string> symbolsFromData;
+  size_t functionCount = 0;
 
 private:
+  using NodeList = llvm::ArrayRef<const onnx::NodeProto *>;
+
+  // Boundary.cpp
+  void importInputs(mlir::func::FuncOp main, Scope &scope);
+  void importOutputs(mlir::func::FuncOp main, llvm::ArrayRef<llvm::StringRef> outputs,
+                     const Results &values, Scope &scope);
+
+  Results importNodes(NodeList nodes, llvm::ArrayRef<llvm::StringRef> outputs, Scope &scope,
+                      bool areTop);
+  /// For a list that starts with an If whose branches differ in rank.
+  Results importOnEachPath(NodeList nodes, llvm::ArrayRef<llvm::StringRef> outputs, Scope &scope,
+                           bool areTop);
   void importTopNode(const onnx::NodeProto &proto, Scope &scope);
   void importNode(const onnx::NodeProto &proto, Scope &scope);
   void importOpaque(const onnx::NodeProto &proto, Scope &scope);
@@ -63,7 +87,6 @@ private:
   /// An initializer of 4-bit integers as 8-bit ones, which only a dequantize may take; else null.
   mlir::Value importNibbles(llvm::StringRef name, const Scope &scope);
   mlir::Value withPlainShape(mlir::Value value);
-  void examineNewOps();
   mlir::Value replaceIfKnown(mlir::Value value);
   void define(llvm::StringRef name, mlir::Value value, Scope &scope);
 
@@ -72,7 +95,10 @@ private:
   llvm::StringMap<onnx::TensorProto *> initializers;
   llvm::StringMap<const onnx::TypeProto *> declaredTypes;
   llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::Attribute, 1>> names;
-  mlir::Operation *lastExamined = nullptr;
+  mlir::Block *mainBody = nullptr;
+  /// The input that each argument is a part of.
+  std::vector<llvm::StringRef> argumentOwners;
+  llvm::DenseMap<const onnx::NodeProto *, bool> decisions;
   int depth = 0;
 };
 

@@ -1,6 +1,9 @@
 // Small constructions that several families of operators share.
 #include "Idioms.h"
 
+#include "Formula.h"
+#include "RunTimeSizes.h"
+
 using namespace mlir;
 using namespace tinsmith::tin;
 
@@ -18,6 +21,41 @@ Value swapLastAxes(Node &n, Value x) {
   Ints permutation = axisRange(0, rankOf(x));
   std::swap(permutation.back(), permutation[permutation.size() - 2]);
   return n.transpose(x, permutation);
+}
+
+Value moveAxis(Node &n, Value x, int64_t from, int64_t to) {
+  Ints order = axisRange(0, rankOf(x));
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return n.transpose(x, order);
+}
+
+Value concatChecked(Node &n, ArrayRef<Value> tensors, int64_t axis) {
+  // Exporters write empty constants of any shape, and runtimes skip them.
+  auto parts = llvm::filter_to_vector(tensors, [&](Value x) { return shapeOf(x)[axis] != 0; });
+  if (parts.empty())
+    return tensors.front();
+  Shape shape = shapeOf(parts.front());
+  for (Value &part : parts) {
+    shape[axis] = shapeOf(part)[axis];
+    part = n.conform(part, shape, "each input");
+  }
+  constexpr size_t kMostTerms = 4;
+  Value whole = n.concat(parts, axis);
+  bool isLong = shapeOf(whole)[axis].terms().size() > kMostTerms;
+  return isLong ? n.reshape(whole, shortened(n, shapeOf(whole))) : whole;
+}
+
+SmallVector<Value> splitAxis(Node &n, Value x, int64_t axis, ArrayRef<Dim> sizes) {
+  SmallVector<Value> parts;
+  Dim start = 0;
+  for (const Dim &size : sizes) {
+    n.requireAtMost(0, size, "a part's size must not be negative");
+    parts.push_back(n.sliceAxis(x, axis, start, size));
+    start += size;
+  }
+  n.require(Relation::Equal, shapeOf(x)[axis], start, "the parts must add up to the axis");
+  return parts;
 }
 
 Value repeatEach(Node &n, Value x, int64_t axis, int64_t count) {
@@ -56,6 +94,48 @@ Dim divideExactly(Node &n, const Dim &extent, int64_t divisor, StringRef what) {
   return quotient;
 }
 
+Value floatInput(Node &n, size_t i) {
+  expect(isa<FloatType>(elementTypeOf(n.input(i))), "input ", i, " must hold floats");
+  return widen(n, n.input(i));
+}
+
+Value indexInput(Node &n, size_t i) {
+  expect(elementTypeOf(n.input(i)).isInteger(), "input ", i, " must hold integers");
+  return n.cast(n.input(i), n.builder.getI64Type());
+}
+
+int64_t resolveIndex(int64_t index, int64_t extent) {
+  expect(index >= -extent && index < extent, "index ", index, " is outside an axis of ", extent);
+  return index < 0 ? index + extent : index;
+}
+
+Value checkedIndices(Node &n, Value indices, const Dim &extent) {
+  return n.gather(n.iota(extent, 0), indices, 0);
+}
+
+int64_t indexDepth(Node &n, int64_t most) {
+  Dim depth = shapeOf(n.inputOfRank(1, 1)).back();
+  expect(depth.constant() >= 1 && depth.constant() <= most,
+         "the indices' last extent must be fixed, from 1 to ", most, ", but is ", depth);
+  return *depth.constant();
+}
+
+Value gatherElements(Node &n, Value x, Value indices, int64_t axis) {
+  return n.create<GatherElementsOp>(tensorType(shapeOf(indices), elementTypeOf(x)), x, indices,
+                                    axis);
+}
+
+Value truePositions(Node &n, Value mask) {
+  Term ones = Term(n, mask).asIndex();
+  Dim length = ones.shape().front();
+  std::optional<Array> known = n.findArray(ones.sum(0));
+  Dim count = known ? known->getInteger(0) : measure(n, ones.sum(0)).front();
+  // The others go to one more row.
+  Value rows = n.scatter(ones.like(0).broadcast({count + 1, 1}),
+                         ones.sumBefore(0).where(mask, count), n.iota({length, 1}, 0));
+  return Term(n, rows).slice(0, 0, count).flat();
+}
+
 Value centre(Node &n, Value x, Value zeroPoint) {
   Type sums = n.builder.getI32Type();
   x = n.cast(x, sums);
@@ -72,8 +152,8 @@ Value requantize(Node &n, Value sums, Value leftScale, Value rightScale) {
   return n.create<QuantizeOp>(zeroPoint.getType(), scaled, one, zeroPoint);
 }
 
-Window readWindow(Node &n, ArrayRef<int64_t> kernel) {
-  size_t size = rankOf(n.inputOfRank(0, 3)) - 2;
+Window readWindow(Node &n, ArrayRef<int64_t> kernel, std::optional<size_t> spatialAxes) {
+  size_t size = spatialAxes ? *spatialAxes : rankOf(n.inputOfRank(0, 3)) - 2;
   auto checked = [&](StringRef name, Ints values, size_t count, int64_t least) {
     expect(values.size() == count, "the ", name, " must have ", count, " values, but are ", values);
     for (int64_t value : values)

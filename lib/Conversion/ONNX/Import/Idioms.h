@@ -8,6 +8,11 @@ namespace tinsmith::importer {
 /// Drops axes whose extent is 1.
 mlir::Value dropAxes(Node &n, mlir::Value x, llvm::ArrayRef<int64_t> axes);
 mlir::Value swapLastAxes(Node &n, mlir::Value x);
+mlir::Value moveAxis(Node &n, mlir::Value x, int64_t from, int64_t to);
+/// These two require that the shapes fit.
+mlir::Value concatChecked(Node &n, llvm::ArrayRef<mlir::Value> tensors, int64_t axis);
+llvm::SmallVector<mlir::Value> splitAxis(Node &n, mlir::Value x, int64_t axis,
+                                         llvm::ArrayRef<Dim> sizes);
 /// Repeats each element `count` times in a row along an axis.
 mlir::Value repeatEach(Node &n, mlir::Value x, int64_t axis, int64_t count);
 /// Half-precision floats as f32, for statistics. Other types stay.
@@ -19,6 +24,20 @@ mlir::Value lpNorm(Node &n, mlir::Value x, int64_t p,
 /// Requires that `extent`, which messages call `what`, is a multiple of `divisor`.
 Dim divideExactly(Node &n, const Dim &extent, int64_t divisor, llvm::StringRef what);
 
+/// For operators without a schema: input `i`, which must hold floats, in at least 32 bits.
+mlir::Value floatInput(Node &n, size_t i);
+/// The same for integers, as i64.
+mlir::Value indexInput(Node &n, size_t i);
+
+/// Counts a negative index from the end. One outside the axis is an error, now or in the run.
+int64_t resolveIndex(int64_t index, int64_t extent);
+mlir::Value checkedIndices(Node &n, mlir::Value indices, const Dim &extent);
+/// How many axes each index of GatherND or ScatterND has.
+int64_t indexDepth(Node &n, int64_t most);
+mlir::Value gatherElements(Node &n, mlir::Value x, mlir::Value indices, int64_t axis);
+/// The indices at which a vector of booleans is true.
+mlir::Value truePositions(Node &n, mlir::Value mask);
+
 /// Quantized integers as i32, without their zero point, which may be null and else broadcasts.
 mlir::Value centre(Node &n, mlir::Value x, mlir::Value zeroPoint);
 /// Quantizes the i32 sums of products of a QLinear operator, whose inputs 6 and 7 are the result's
@@ -26,7 +45,8 @@ mlir::Value centre(Node &n, mlir::Value x, mlir::Value zeroPoint);
 mlir::Value requantize(Node &n, mlir::Value sums, mlir::Value leftScale, mlir::Value rightScale);
 
 /// Reads the strides, dilations, pads and auto_pad of a convolution or a pool.
-tin::Window readWindow(Node &n, llvm::ArrayRef<int64_t> kernel);
+tin::Window readWindow(Node &n, llvm::ArrayRef<int64_t> kernel,
+                       std::optional<size_t> spatialAxes = std::nullopt);
 /// Splits `total` into the pads of spatial axis `i`. An odd one goes to the high end or the low.
 void splitPadding(tin::Window &window, size_t i, const Dim &total, bool extraAtEnd);
 /// A window that slides over input 0, with its automatic padding worked out.

@@ -106,6 +106,7 @@ OwningOpRef<ModuleOp> importModel(Model &model, const ImportOptions &options, Lo
   Facts facts;
   OwningOpRef<ModuleOp> module = importGraph(model, options, facts, location);
   // What late nodes require also simplifies the shapes of early ones.
+  facts = facts.aboutInputs();
   if (module && facts.size() > 0)
     module = importGraph(model, options, facts, location);
   if (!module)

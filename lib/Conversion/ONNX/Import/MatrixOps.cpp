@@ -1,4 +1,5 @@
 // Matrix products, and the operators that are built on them.
+#include "ControlFlow.h"
 #include "Operators.h"
 
 using namespace mlir;
@@ -75,16 +76,45 @@ Results importQLinearMatMul(Node &n) {
   return requantize(n, sums, forRows(n, 1), n.input(4));
 }
 
+/// By elimination, with the largest pivot of each column.
+Results importDet(Node &n) {
+  Shape shape = shapeOf(n.inputOfRank(0, 2));
+  Dim size = shape[shape.size() - 2];
+  shape.back() = size;
+  Term x(n, widen(n, n.conform(n.input(0), shape, "the matrices")));
+  shape.pop_back_n(2);
+  Dim count = product(shape);
+  auto eliminate = [&](const Dim &k, ArrayRef<Value> carried) {
+    Term a(n, carried[0]), row = indicesAlong(n, size, 1, 3);
+    Term best(n, argReduce(n, ReduceKind::Max, a.slice(2, k).abs().where(row >= k, -1), 1, false));
+    Term swapped = row.unless(row.equals(best), k).unless(row.equals(k), best);
+    a = {n, gatherElements(n, a, swapped.broadcast(a.shape()), 1)};
+    Term pivot = a.slice(1, k).slice(2, k);
+    Term factor = (a.slice(2, k) / pivot).where((row > k) & !pivot.equals(0), 0);
+    return Iteration{
+        {a - factor * a.slice(1, k), pivot.where(best.equals(k), -pivot) * carried[1]}};
+  };
+  Iteration end = repeat(
+      n, size, {x.reshape({count, size, size}), x.like(1).broadcast({count, 1, 1})}, eliminate);
+  return n.cast(n.reshape(end.carried[1], shape), elementTypeOf(n.input(0)));
+}
+
 } // namespace
 
 Operators matrixOperators() {
   return {
       {"Attention", 23, importFunctionBody},
+      {"Det", 11, importDet},
       {"Einsum", 12, importEinsum},
+      {.name = "FlexAttention",
+       .firstOpset = 1,
+       .import = importFunctionBody,
+       .domain = "ai.onnx.preview"},
       {"Gemm", 7, importGemm},
+      {"LinearAttention", 27, importFunctionBody},
       {"MatMul", 1, importMatMul},
       {"MatMulInteger", 10, importMatMulInteger},
-      {"QLinearMatMul", 10, importQLinearMatMul},
+      {"QLinearMatMul", 10, importQLinearMatMul, "no 8-bit floats"},
       {"RotaryEmbedding", 23, importFunctionBody},
   };
 }

@@ -1,5 +1,7 @@
 // The operators of com.microsoft that ONNX Runtime's quantizers write.
+#include "Formula.h"
 #include "GraphImporter.h"
+#include "NarrowTypes.h"
 #include "Operators.h"
 
 #include "onnx/defs/schema.h"
@@ -9,10 +11,6 @@ using namespace tinsmith::tin;
 
 namespace tinsmith::importer {
 namespace {
-
-constexpr StringLiteral kDomain = "com.microsoft";
-/// The standard operators that these are defined by have not changed in meaning since.
-constexpr int64_t kStandardOpset = 19;
 
 // No schema has checked these nodes, so each input is checked where it is read.
 
@@ -24,14 +22,6 @@ Value floats(Node &n, size_t i) {
 Value bytes(Node &n, size_t i) {
   expect(elementTypeOf(n.input(i)).isInteger(8), "input ", i, " must hold int8 or uint8");
   return n.input(i);
-}
-
-/// Imports the node's attributes as those of a standard operator, on other inputs.
-Value asStandard(Node &n, StringRef opType, ArrayRef<Value> inputs,
-                 int64_t opset = kStandardOpset) {
-  const onnx::OpSchema *schema = onnx::OpSchemaRegistry::Schema(opType.str(), int(opset), "");
-  Node standard(n.importer, n.scope, n.proto, schema, opset, inputs);
-  return findOperator("", opType, opset)->import(standard).front();
 }
 
 /// One value, or with an `axis` one for each of its indices.
@@ -131,6 +121,23 @@ Results importMatMulIntegerToFloat(Node &n) {
   return n.cast(affine(n, dequantize(n, 0, 2, 4), weight, 6), elementTypeOf(n.input(2)));
 }
 
+Results importDynamicQuantizeMatMul(Node &n) {
+  const onnx::OpSchema *schema = onnx::OpSchemaRegistry::Schema("DynamicQuantizeLinear", 11, "");
+  onnx::NodeProto proto;
+  for (const char *name : {"bytes", "scale", "zero"})
+    proto.add_output(name);
+  Value x = n.cast(floats(n, 0), n.builder.getF32Type());
+  Node inner(n.importer, n.scope, proto, schema, 11, x);
+  Results quantized = importFunctionBody(inner);
+  x = asStandard(n, "DequantizeLinear", quantized);
+  Value weight = dequantize(n, 1, 2, 3, rankOf(n.inputOfRank(1, 1)) - 1);
+  return n.cast(affine(n, x, weight, 4), elementTypeOf(n.input(0)));
+}
+
+Results importReduceMean(Node &n) {
+  return quantize(n, asStandard(n, "ReduceMean", dequantize(n, 0), 13), 3);
+}
+
 /// The first `columns` values of each row of a constant, whose bytes hold them from the low end.
 Value unpackRows(Node &n, size_t i, int64_t bits, int64_t rows, int64_t columns, int64_t rowBytes) {
   Array packed = n.knownArray(i);
@@ -167,6 +174,50 @@ Results importMatMulNBits(Node &n) {
   return n.cast(affine(n, floats(n, 0), weight, 5), elementTypeOf(n.input(0)));
 }
 
+/// Bytes hold their values from the low end, along the last axis.
+Term unpackLastAxis(Node &n, Term bytes, int64_t bits) {
+  Shape shape = bytes.shape(), spread = shape;
+  spread.push_back(1);
+  shape.back() *= 8 / bits;
+  Term shifts = indicesAlong(n, 8 / bits).as(bytes.type()) * bits;
+  return ((bytes.reshape(spread) >> shifts) & llvm::maxUIntN(bits)).reshape(shape);
+}
+
+Results importGatherBlockQuantized(Node &n) {
+  expect(llvm::all_of(n.inputs, [](Value x) { return !x || isa<TensorType>(x.getType()); }) &&
+             !isStandIn(n.input(1)) && !isStandIn(n.input(2)),
+         "its inputs must be tensors");
+  Type type = elementTypeOf(n.inputOfRank(0, 2));
+  int64_t rank = rankOf(n.input(0)), block = n.getInt("block_size", 128);
+  int64_t along = normalizeAxis(n.getInt("gather_axis"), rank), bits = n.getInt("bits", 4);
+  int64_t axis = normalizeAxis(n.getInt("quantize_axis", 1), rank);
+  bool isPacked = type.isUnsignedInteger(8);
+  expect(isPacked ? llvm::is_contained({2, 4, 8}, bits) && axis == rank - 1 : type.isInteger(4),
+         "the data must have 4 bits, or be uint8 with 2, 4 or 8 bits along its last axis");
+  expect(block > 0 && llvm::isInt<30>(block), "the block size ", block, " is out of range");
+  expect(along != axis, "it must gather along another axis than that of the blocks");
+  Shape blocks = shapeOf(n.input(0));
+  Dim extent = blocks[axis] * (isPacked ? 8 / bits : 1);
+  blocks[axis] = ceilDiv(extent, block);
+  Value indices = indexInput(n, 1);
+  auto picked = [&](Value x) {
+    Term rows = Term(n, storageOf(x)).gather(indices, along);
+    return isPacked && !isa<FloatType>(rows.type()) ? unpackLastAxis(n, rows, bits) : rows;
+  };
+  int64_t moved = axis + (axis > along ? rankOf(indices) - 1 : 0);
+  auto spread = [&](Value x) {
+    return Term(n, repeatEach(n, x, moved, block)).slice(moved, 0, extent);
+  };
+  Term scale = spread(picked(n.conform(floats(n, 2), blocks, "the scales")));
+  Term zero = scale.like(isPacked ? 1 << (bits - 1) : 0);
+  if (n.hasInput(3)) {
+    expect(elementTypeOf(n.input(3)) == type, "the data and the zero points must have one type");
+    blocks[axis] = ceilDiv(blocks[axis], isPacked ? 8 / bits : 1);
+    zero = spread(picked(n.conform(storageOf(n.input(3)), blocks, "the zero points")));
+  }
+  return Value((picked(n.input(0)).as(scale.type()) - zero.as(scale.type())) * scale);
+}
+
 Results importQuantize(Node &n) {
   SmallVector<Value> inputs{floats(n, 0), floats(n, 1), n.optionalInput(2)};
   expect(!inputs[2] || elementTypeOf(inputs[2]).isInteger(), "the zero point must be an integer");
@@ -183,8 +234,14 @@ Results importDequantize(Node &n) {
 } // namespace
 
 Operators microsoftOperators() {
-  Operators operators{
+  return inMicrosoftDomain({
       {"DequantizeLinear", 1, importDequantize},
+      {"DynamicQuantizeMatMul", 1, importDynamicQuantizeMatMul},
+      {.name = "GatherBlockQuantized",
+       .firstOpset = 1,
+       .import = importGatherBlockQuantized,
+       .limits = "not along the blocks' axis",
+       .takes = Takes::Anything},
       {"MatMulIntegerToFloat", 1, importMatMulIntegerToFloat},
       {"MatMulNBits", 1, importMatMulNBits, "constant weights; packed zero points; no g_idx"},
       {"QGemm", 1, importGemm},
@@ -194,14 +251,12 @@ Operators microsoftOperators() {
       {"QLinearGlobalAveragePool", 1, importPool},
       {"QLinearLeakyRelu", 1, importOfOne},
       {"QLinearMul", 1, importOfTwo},
+      {"QLinearReduceMean", 1, importReduceMean},
       {"QLinearSigmoid", 1, importOfOne},
       {"QLinearSoftmax", 1, importSoftmax},
       {"QLinearWhere", 1, importWhere},
       {"QuantizeLinear", 1, importQuantize},
-  };
-  for (Operator &entry : operators)
-    entry.domain = kDomain;
-  return operators;
+  });
 }
 
 } // namespace tinsmith::importer

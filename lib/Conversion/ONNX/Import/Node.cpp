@@ -2,6 +2,7 @@
 #include "Node.h"
 
 #include "GraphImporter.h"
+#include "NarrowTypes.h"
 
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 
@@ -83,11 +84,9 @@ SmallVector<double> Node::getFloats(StringRef name) const {
                          : SmallVector<double>();
 }
 
-Array Node::getTensor(StringRef name) const {
-  return toArray(attribute(name)->t(), importer.model.external, builder.getContext());
-}
-
 Type Node::getElementType(StringRef name, Type otherwise) const {
+  if (Type narrow = findNarrowType(getInt(name), builder.getContext()))
+    return narrow;
   return otherwise && getInt(name) == 0 ? otherwise
                                         : toElementType(getInt(name), builder.getContext());
 }
@@ -110,8 +109,8 @@ Array Node::knownArray(size_t i) {
   importer.refuseRunTimeOperand(input(i), inputName(i));
 }
 
-Shape Node::knownDims(size_t i) {
-  std::optional<SymbolicTensor> tensor = importer.arithmetic.find(input(i));
+std::optional<Shape> Node::findSizes(Value list) {
+  std::optional<SymbolicTensor> tensor = importer.arithmetic.find(list);
   if (std::optional<Shape> values = tensor ? tensor->integers() : std::nullopt) {
     for (const Dim &value : tensor->viaFloat)
       for (const Dim &signedValue : {value, -value})
@@ -119,13 +118,21 @@ Shape Node::knownDims(size_t i) {
                       "a shape is computed in floats, which must be exact");
     return *values;
   }
+  std::optional<Array> array = findArray(list);
+  if (!array)
+    return std::nullopt;
+  Shape values;
+  for (int64_t position = 0; position < array->size(); ++position)
+    values.push_back(array->getInteger(position));
+  return values;
+}
+
+Shape Node::knownDims(size_t i) {
   constexpr int64_t kLongestList = 1 << 20;
   expect(product(shapeOf(input(i))).constant() <= kLongestList, inputName(i), " is too long");
-  Array array = knownArray(i);
-  Shape values;
-  for (int64_t position = 0; position < array.size(); ++position)
-    values.push_back(array.getInteger(position));
-  return values;
+  if (std::optional<Shape> values = findSizes(input(i)))
+    return *values;
+  importer.refuseRunTimeOperand(input(i), inputName(i));
 }
 
 Ints Node::knownInts(size_t i) {
@@ -138,10 +145,6 @@ int64_t Node::knownInt(size_t i) {
   Ints values = knownInts(i);
   expect(values.size() == 1, inputName(i), " must have one element, but has ", values.size());
   return values.front();
-}
-
-Shape Node::dimsFrom(StringRef name, size_t i) {
-  return hasInput(i) ? knownDims(i) : toShape(getInts(name));
 }
 
 Ints Node::intsFrom(StringRef name, size_t i) { return hasInput(i) ? knownInts(i) : getInts(name); }
@@ -218,6 +221,8 @@ SmallVector<Value> Node::broadcastTogether(ArrayRef<Value> values) {
   }
   return llvm::map_to_vector(values, [&](Value value) { return broadcastTo(value, shape); });
 }
+
+Dim Node::newSymbol() { return importer.newSymbol(opType().lower()); }
 
 Value Node::dimValue(const Dim &dim, Type elementType) {
   if (!dim.isConstant())

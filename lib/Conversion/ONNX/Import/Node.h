@@ -50,8 +50,7 @@ public:
   llvm::StringRef getString(llvm::StringRef name, llvm::StringRef otherwise = "") const;
   Ints getInts(llvm::StringRef name) const;
   llvm::SmallVector<double> getFloats(llvm::StringRef name) const;
-  tin::Array getTensor(llvm::StringRef name) const;
-  /// An attribute that holds an ONNX element type.
+  /// An attribute that holds an ONNX element type, which may be narrow.
   mlir::Type getElementType(llvm::StringRef name, mlir::Type otherwise = {}) const;
   template <typename T>
   T getChoice(llvm::StringRef name,
@@ -71,10 +70,11 @@ public:
   std::optional<tin::Array> findArray(mlir::Value value) const;
   /// Null unless the value is small, integer and already worked out.
   std::optional<Shape> findDims(mlir::Value value) const;
+  /// Null unless `knownDims` would succeed.
+  std::optional<Shape> findSizes(mlir::Value value);
   /// Whether `knownDims` would give the exact values of what may be a tensor of floats.
   bool isWholeNumbers(mlir::Value value) const;
   /// A list that began as an attribute and became input `i` in a later opset. Empty if absent.
-  Shape dimsFrom(llvm::StringRef name, size_t i);
   Ints intsFrom(llvm::StringRef name, size_t i);
 
   /// Each holds from here on. `why` is a clause, such as "the inner extents must agree".
@@ -88,6 +88,8 @@ public:
   mlir::Value broadcastTo(mlir::Value value, llvm::ArrayRef<Dim> shape);
   llvm::SmallVector<mlir::Value> broadcastTogether(llvm::ArrayRef<mlir::Value> values);
 
+  /// A dimension for a control op to define.
+  Dim newSymbol();
   /// An expression as data of rank 0.
   mlir::Value dimValue(const Dim &dim, mlir::Type elementType);
   mlir::Value integers(llvm::ArrayRef<int64_t> values);

@@ -1,4 +1,5 @@
 // Normalisations. Their statistics are taken in at least 32 bits.
+#include "Formula.h"
 #include "Operators.h"
 
 using namespace mlir;
@@ -17,7 +18,7 @@ Value parameter(Node &n, size_t i, Value x, const Dim &length) {
 }
 
 Results importBatchNorm(Node &n) {
-  expect(!n.getInt("training_mode") && !n.hasOutput(1),
+  expect(n.opset >= 14 || !n.hasOutput(1),
          "training mode is not supported; export the model for inference");
   Value x = widen(n, n.inputOfRank(0, 2));
   Shape shape = shapeOf(x);
@@ -25,7 +26,21 @@ Results importBatchNorm(Node &n) {
   x = n.conform(x, shape, "for these parameters, the input");
   auto p =
       llvm::map_to_vector(axisRange(1, 5), [&](size_t i) { return parameter(n, i, x, shape[1]); });
-  return asInput(n, n.create<BatchNormOp>(x.getType(), x, p[0], p[1], p[2], p[3], 1, epsilon(n)));
+  Results results{Value()};
+  if (n.getInt("training_mode")) {
+    Ints axes = axisRange(0, rankOf(x));
+    axes.erase(axes.begin() + 1);
+    Term mean(n, n.reduce(ReduceKind::Mean, x, axes)), centred = Term(n, x) - mean;
+    Term variance = (centred * centred).reduce(ReduceKind::Mean, axes);
+    double momentum = n.getFloat("momentum");
+    for (auto [i, current] : {std::pair(2, mean.flat()), std::pair(3, variance.flat())}) {
+      Term running = Term(n, std::exchange(p[i], current)) * momentum + current * (1 - momentum);
+      results.push_back(running.as(elementTypeOf(n.input(3))));
+    }
+  }
+  results[0] =
+      asInput(n, n.create<BatchNormOp>(x.getType(), x, p[0], p[1], p[2], p[3], 1, epsilon(n)));
+  return results;
 }
 
 Value layerNorm(Node &n, Value x, int64_t axis, Value scale, Value bias) {
@@ -127,7 +142,7 @@ Results importLpNorm(Node &n) {
 
 Operators normalizationOperators() {
   return {
-      {"BatchNormalization", 7, importBatchNorm, "no training mode"},
+      {"BatchNormalization", 7, importBatchNorm, "no training mode before opset 14"},
       {"GroupNormalization", 18, importGroupNorm},
       {"InstanceNormalization", 1, importInstanceNorm},
       {"LRN", 1, importLrn},

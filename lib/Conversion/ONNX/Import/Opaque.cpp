@@ -2,6 +2,7 @@
 #include "Opaque.h"
 
 #include "GraphImporter.h"
+#include "NarrowTypes.h"
 
 #include "onnx/shape_inference/implementation.h"
 
@@ -79,6 +80,11 @@ void inferTypesAfresh(Model &model) {
 
 Value GraphImporter::importWeight(onnx::TensorProto &tensor) {
   Location nowhere = builder.getUnknownLoc();
+  if (Type narrow = findNarrowType(tensor.data_type(), builder.getContext());
+      narrow && !staysExportable()) {
+    GraphBuilder graph(builder, nowhere);
+    return withElementType(graph, graph.constant(readNarrow(tensor, *this)), narrow);
+  }
   if (!options.keepUnknownOps || findElementType(tensor.data_type(), builder.getContext())) {
     ElementsAttr weight = model.weight(tensor, builder.getContext());
     return ConstantOp::create(builder, nowhere, weight.getType(), weight);

@@ -5,6 +5,15 @@
 
 namespace tinsmith::importer {
 
+/// What an importer can be given besides tensors of the dialect's types.
+enum class Takes {
+  Nothing,
+  /// Narrow tensors, whose bytes it moves without looking at them.
+  NarrowBytes,
+  /// Narrow tensors, sequences and optionals, as their stand-ins.
+  Anything
+};
+
 struct Operator {
   llvm::StringRef name;
   /// The entry holds from this opset until that of another with the same name.
@@ -13,6 +22,7 @@ struct Operator {
   /// What is refused, for the reference page.
   llvm::StringRef limits = "";
   llvm::StringRef domain = "";
+  Takes takes = Takes::Nothing;
 };
 
 /// Null where there is none.
@@ -22,6 +32,9 @@ const Operator *findOperator(llvm::StringRef domain, llvm::StringRef name, int64
 Results importFunctionBody(Node &node);
 
 Results importEinsum(Node &node);
+/// Imports the node's attributes as those of a standard operator, on other inputs.
+mlir::Value asStandard(Node &node, llvm::StringRef opType, llvm::ArrayRef<mlir::Value> inputs,
+                       int64_t opset = 19);
 
 template <typename Op>
 Results importUnary(Node &n) {
@@ -30,10 +43,16 @@ Results importUnary(Node &n) {
 
 using Operators = std::vector<Operator>;
 
+Operators taking(Takes takes, Operators operators, const Operators &others = {});
+Operators inMicrosoftDomain(Operators operators);
+
 Operators activationOperators();
+Operators attentionOperators();
 Operators controlOperators();
 Operators convolutionOperators();
+Operators detectionOperators();
 Operators elementwiseOperators();
+Operators fusedOperators();
 Operators gatherOperators();
 Operators generatorOperators();
 Operators matrixOperators();
@@ -41,9 +60,17 @@ Operators microsoftOperators();
 Operators normalizationOperators();
 Operators poolOperators();
 Operators quantizationOperators();
+Operators randomOperators();
+Operators recurrentOperators();
 Operators reductionOperators();
 Operators resizeOperators();
+Operators samplingOperators();
+Operators scatterOperators();
+Operators selectionOperators();
+Operators sequenceOperators();
 Operators shapeOperators();
+Operators signalOperators();
 Operators sliceOperators();
+Operators textOperators();
 
 } // namespace tinsmith::importer

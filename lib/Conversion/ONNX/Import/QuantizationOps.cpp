@@ -1,4 +1,5 @@
 // Conversions between floats and quantized integers.
+#include "NarrowTypes.h"
 #include "Operators.h"
 
 using namespace mlir;
@@ -25,7 +26,7 @@ Value spread(Node &n, Value parameter) {
 }
 
 Value zeroPoint(Node &n, Type type) {
-  return spread(n, n.hasInput(2) ? n.input(2) : n.scalar(0, type));
+  return spread(n, n.hasInput(2) ? n.cast(expandNarrow(n, n.input(2)), type) : n.scalar(0, type));
 }
 
 Results importQuantize(Node &n) {
@@ -33,28 +34,39 @@ Results importQuantize(Node &n) {
                             : n.getElementType("output_dtype", n.builder.getIntegerType(8, false));
   expect(n.getElementType("output_dtype", type) == type,
          "output_dtype is not the zero point's type");
-  Type scaleType = elementTypeOf(n.input(1));
+  Value scale = expandNarrow(n, n.input(1));
+  Type scaleType = elementTypeOf(scale);
   Type precision =
       n.getElementType("precision", scaleType.isInteger() ? n.builder.getF32Type() : scaleType);
-  Value x = n.cast(n.input(0), precision), scale = spread(n, n.cast(n.input(1), precision));
-  return n.create<QuantizeOp>(tensorType(shapeOf(x), type), x, scale, zeroPoint(n, type));
+  Term x(n, n.cast(n.input(0), precision));
+  scale = spread(n, n.cast(scale, precision));
+  if (isa<FloatType>(type))
+    return convert(n, n.hasInput(2) ? x / scale + zeroPoint(n, precision) : x / scale, type);
+  Type stored = storageType(type);
+  Term y(n, n.create<QuantizeOp>(tensorType(shapeOf(x), stored), x, scale, zeroPoint(n, stored)));
+  if (!isNarrow(type))
+    return Value(y);
+  int values = 1 << type.getIntOrFloatBitWidth(),
+      lowest = type.isUnsignedInteger() ? 0 : -values / 2;
+  return withElementType(n, y.max(lowest).min(lowest + values - 1), type);
 }
 
 Results importDequantize(Node &n) {
-  Value x = n.input(0);
-  Value scale = spread(n, widen(n, n.input(1)));
-  Value result = n.create<DequantizeOp>(scale.getType(), x, scale, zeroPoint(n, elementTypeOf(x)));
-  return n.cast(result, n.getElementType("output_dtype", elementTypeOf(n.input(1))));
+  Value x = expandNarrow(n, n.input(0)), given = expandNarrow(n, n.input(1));
+  Value scale = spread(n, widen(n, given)), zero = zeroPoint(n, elementTypeOf(x));
+  Value result = isa<FloatType>(elementTypeOf(x))
+                     ? Value((Term(n, x) - zero) * scale)
+                     : n.create<DequantizeOp>(scale.getType(), x, scale, zero);
+  return n.cast(result, n.getElementType("output_dtype", elementTypeOf(given)));
 }
 
 } // namespace
 
 Operators quantizationOperators() {
-  return {
-      {"DequantizeLinear", 10, importDequantize, "`int4` and `uint4` only as initializers"},
-      {"DynamicQuantizeLinear", 11, importFunctionBody},
-      {"QuantizeLinear", 10, importQuantize},
-  };
+  return taking(
+      Takes::Anything,
+      {{"DequantizeLinear", 10, importDequantize}, {"QuantizeLinear", 10, importQuantize}},
+      {{"DynamicQuantizeLinear", 11, importFunctionBody}});
 }
 
 } // namespace tinsmith::importer

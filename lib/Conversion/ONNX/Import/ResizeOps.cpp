@@ -1,5 +1,7 @@
 // Resampling. It is separable, so each axis in turn gathers its neighbours and weighs them.
+#include "Formula.h"
 #include "Operators.h"
+#include "RunTimeSizes.h"
 
 #include <cmath>
 
@@ -20,13 +22,15 @@ struct Stretch {
   /// The scale is `numerator / denominator`, kept apart so that ties between pixels are exact. It
   /// differs from `to / from` where a size was rounded.
   std::optional<double> numerator, denominator;
+  /// In their place, where only the run knows the scale.
+  Value lateNumerator, lateDenominator;
   /// For a crop, its two ends as shares of the input.
   Value start, end;
 
   std::optional<double> scale() const {
     if (numerator)
       return *numerator / *denominator;
-    if (from.isConstant() && to.isConstant())
+    if (!lateNumerator && from.isConstant() && to.isConstant())
       return double(*to.constant()) / *from.constant();
     return std::nullopt;
   }
@@ -92,7 +96,7 @@ private:
 
   bool isIdentity(const Stretch &s) const {
     bool isWhole = !s.start || (uniformValue(s.start) == 0 && uniformValue(s.end) == 1);
-    return s.from == s.to && s.scale().value_or(1) == 1 && isWhole;
+    return !s.lateNumerator && s.from == s.to && s.scale().value_or(1) == 1 && isWhole;
   }
 
   Value number(const Dim &dim) { return n.dimValue(dim, real); }
@@ -104,11 +108,23 @@ private:
     return n.reshape(vector, column);
   }
 
+  std::pair<Value, Value> fractionOf(const Stretch &s) {
+    if (s.lateNumerator)
+      return {s.lateNumerator, s.lateDenominator};
+    if (s.numerator)
+      return {n.scalar(*s.numerator, real), n.scalar(*s.denominator, real)};
+    return {number(s.to), number(s.from)};
+  }
+
+  Term scaleOf(const Stretch &s) {
+    auto [numerator, denominator] = fractionOf(s);
+    return Term(n, numerator) / denominator;
+  }
+
   /// Where each position of the result lies in the input.
   Value sourceCoordinates(const Stretch &s) {
     Value x = n.cast(n.iota(s.to, 0), real);
-    Value numerator = s.numerator ? n.scalar(*s.numerator, real) : number(s.to);
-    Value denominator = s.numerator ? n.scalar(*s.denominator, real) : number(s.from);
+    auto [numerator, denominator] = fractionOf(s);
     auto unscaled = [&](Value y) {
       return n.binary<DivOp>(n.binary<MulOp>(y, denominator), numerator);
     };
@@ -159,7 +175,7 @@ private:
 
   Rounding rounding(const Stretch &s) const {
     if (!n.attribute("nearest_mode"))
-      return s.scale() < 1 ? Rounding::Up : Rounding::Down;
+      return s.scale().value_or(1) < 1 ? Rounding::Up : Rounding::Down;
     return n.getChoice<Rounding>("nearest_mode", {{"round_prefer_floor", Rounding::HalfDown},
                                                   {"round_prefer_ceil", Rounding::HalfUp},
                                                   {"floor", Rounding::Down},
@@ -173,7 +189,7 @@ private:
                                                  : rounding(s) != Rounding::Up && isCentred;
     std::optional<int64_t> count = floorDiv(s.to, s.from).constant();
     bool isWhole = count && s.from * *count == s.to && s.scale().value_or(*count) == *count;
-    return repeats && isWhole ? count : std::nullopt;
+    return repeats && isWhole && !s.lateNumerator ? count : std::nullopt;
   }
 
   Value nearest(Value x, const Stretch &s, Value source) {
@@ -184,6 +200,8 @@ private:
       source = n.binary<AddOp>(source, mode == Rounding::HalfUp ? 0.5 : -0.5);
     bool floors = mode == Rounding::Down || mode == Rounding::HalfUp;
     Value position = floors ? n.unary<FloorOp>(source) : n.unary<CeilOp>(source);
+    if (!n.attribute("nearest_mode") && s.lateNumerator)
+      position = n.select(scaleOf(s) < 1, n.unary<CeilOp>(source), position);
     return n.gather(x, toIndices(position, s), s.axis);
   }
 
@@ -203,26 +221,27 @@ private:
     return n.select(n.binary<LessOp>(distance, 1.0), near, far);
   }
 
-  /// Antialiasing widens the filter by the inverse of this.
-  double filterScale(const Stretch &s) {
-    if (!n.getInt("antialias"))
-      return 1;
-    expect(s.scale().has_value(),
-           "antialiasing needs a fixed scale; fix the inputs' shapes with --shape");
-    return *s.scale() > 0 ? std::min(*s.scale(), 1.0) : 1;
+  /// The factor by which antialiasing shortens distances, and the taps on each side of a position.
+  std::pair<Term, Dim> filterExtent(const Stretch &s) {
+    double reach = filter == Filter::Cubic ? 2 : 1;
+    if (n.getInt("antialias") && !s.scale()) {
+      Term narrowing = scaleOf(s).min(1).where(scaleOf(s) > 0, 1);
+      return {narrowing, measure(n, (narrowing.like(reach) / narrowing).apply<CeilOp>()).front()};
+    }
+    double narrowing = n.getInt("antialias") && *s.scale() > 0 ? std::min(*s.scale(), 1.0) : 1;
+    expect(reach / narrowing < INT32_MAX, "the scale is too small");
+    return {{n, n.scalar(narrowing, real)}, int64_t(std::ceil(reach / narrowing))};
   }
 
   Value interpolate(Value x, const Stretch &s, Value source) {
-    double narrowing = filterScale(s), reach = (filter == Filter::Cubic ? 2 : 1) / narrowing;
-    expect(reach < INT32_MAX, "the scale is too small");
-    int64_t taps = 2 * int64_t(std::ceil(reach));
-    Value offsets = n.binary<SubOp>(n.cast(n.iota({taps, 1}, 0), real), double(taps) / 2 - 1);
+    auto [narrowing, reach] = filterExtent(s);
+    Value offsets = indicesAlong(n, 2 * reach, 0, 2).as(real) - (reach - 1);
     Value positions = n.binary<AddOp>(offsets, n.unary<FloorOp>(source));
     Value distances = n.unary<AbsOp>(n.binary<SubOp>(positions, source));
-    Value weights = filterAt(n.binary<MulOp>(distances, narrowing));
+    Value weights = filterAt(Term(n, distances) * narrowing);
     if (n.getInt("exclude_outside"))
       weights = n.select(beyondEdges(positions, s), n.splat(0, weights), weights);
-    if (n.getInt("exclude_outside") || narrowing < 1)
+    if (n.getInt("exclude_outside") || uniformValue(narrowing) != 1)
       weights = n.binary<DivOp>(weights, n.reduce(ReduceKind::Sum, weights, 0));
     return weightedSum(x, toIndices(positions, s), n.cast(weights, elementTypeOf(x)), s);
   }
@@ -234,7 +253,7 @@ private:
       Value neighbours = n.gather(x, where, s.axis);
       return n.binary<MulOp>(neighbours, along(weight, s));
     };
-    int64_t taps = *shapeOf(indices).front().constant();
+    int64_t taps = shapeOf(indices).front().constant().value_or(INT64_MAX);
     if (taps > kMostUnrolledTaps)
       return dropAxes(n, n.reduce(ReduceKind::Sum, weighed(indices, weights), s.axis), s.axis);
     Value sum;
@@ -263,7 +282,11 @@ SmallVector<Stretch> readAxes(Node &n, size_t count) {
 }
 
 /// `floor(extent * scale)`, with the product in f32 as ONNX's shape inference takes it.
-Dim scaledExtent(const Dim &extent, double scale) {
+Dim measureScaled(Node &n, const Dim &extent, Term scale) {
+  return measure(n, scale.as(n.builder.getF32Type()) * extent).front();
+}
+
+Dim scaledExtent(Node &n, const Dim &extent, double scale) {
   constexpr int64_t kFinestStep = 256;
   expect(scale > 0 && scale < 1e6, "the scale ", scale, " is out of range");
   if (scale == std::floor(scale))
@@ -271,15 +294,15 @@ Dim scaledExtent(const Dim &extent, double scale) {
   if (extent.isConstant())
     return int64_t(float(*extent.constant()) * float(scale));
   double steps = scale * kFinestStep;
-  expect(steps == std::floor(steps), "with the scale ", scale, ", the extent ", extent,
-         " must be fixed; fix the inputs' shapes with --shape");
+  if (steps != std::floor(steps))
+    return measureScaled(n, extent, {n, n.scalar(scale, n.builder.getF32Type())});
   return floorDiv(extent * int64_t(steps), kFinestStep);
 }
 
 SmallVector<Stretch> byScales(Node &n, ArrayRef<double> scales) {
   SmallVector<Stretch> stretches = readAxes(n, scales.size());
   for (auto [stretch, scale] : llvm::zip_equal(stretches, scales)) {
-    stretch.to = scaledExtent(stretch.from, scale);
+    stretch.to = scaledExtent(n, stretch.from, scale);
     stretch.numerator = scale;
     stretch.denominator = 1;
   }
@@ -287,10 +310,24 @@ SmallVector<Stretch> byScales(Node &n, ArrayRef<double> scales) {
 }
 
 /// Gives every axis the smallest or the largest of their scales.
-void keepAspectRatio(MutableArrayRef<Stretch> stretches, bool takesSmallest) {
+void keepAspectRatio(Node &n, MutableArrayRef<Stretch> stretches, bool takesSmallest) {
   for (const Stretch &stretch : stretches)
-    expect(stretch.scale() && stretch.from != 0,
-           "keeping the aspect ratio needs fixed extents; fix the inputs' shapes with --shape");
+    n.requireAtMost(1, stretch.from, "an axis that is resized must not be empty");
+  if (!llvm::all_of(stretches,
+                    [](const Stretch &stretch) { return stretch.scale().has_value(); })) {
+    auto number = [&](const Dim &dim) { return Term(n, n.dimValue(dim, n.builder.getF64Type())); };
+    Term to = number(stretches.front().to), from = number(stretches.front().from);
+    for (const Stretch &other : stretches.drop_front()) {
+      Term wins =
+          takesSmallest ? from * other.to < to * other.from : from * other.to > to * other.from;
+      std::tie(to, from) = std::pair(to.unless(wins, other.to), from.unless(wins, other.from));
+    }
+    for (Stretch &stretch : stretches) {
+      stretch.to = measure(n, to * stretch.from / from + 0.5).front();
+      std::tie(stretch.lateNumerator, stretch.lateDenominator) = std::pair(to, from);
+    }
+    return;
+  }
   Stretch chosen = *llvm::min_element(stretches, [&](const Stretch &a, const Stretch &b) {
     return takesSmallest ? a.scale() < b.scale() : a.scale() > b.scale();
   });
@@ -311,27 +348,38 @@ SmallVector<Stretch> bySizes(Node &n, ArrayRef<Dim> sizes) {
   int order = n.getChoice<int>("keep_aspect_ratio_policy",
                                {{"stretch", 0}, {"not_larger", -1}, {"not_smaller", 1}});
   if (order != 0)
-    keepAspectRatio(stretches, order < 0);
+    keepAspectRatio(n, stretches, order < 0);
   return stretches;
 }
 
-SmallVector<double> knownFloats(Node &n, size_t i) {
-  Array array = n.knownArray(i);
-  return llvm::map_to_vector(axisRange(0, array.size()),
-                             [&](int64_t position) { return array.getFloat(position); });
+SmallVector<Stretch> byScalesIn(Node &n, size_t i) {
+  if (std::optional<Array> array = n.findArray(n.input(i)))
+    return byScales(n, llvm::map_to_vector(axisRange(0, array->size()), [&](int64_t position) {
+                      return array->getFloat(position);
+                    }));
+  Term scales = Term(n, n.input(i)).flat().as(n.builder.getF64Type());
+  size_t count = n.getInts("axes").empty() ? rankOf(n.input(0)) : n.getInts("axes").size();
+  scales = {n, n.conform(scales, Dim(int64_t(count)), "the scales")};
+  checkAll(n, scales > 0, "the scales must be positive");
+  SmallVector<Stretch> stretches = readAxes(n, count);
+  for (auto [position, stretch] : llvm::enumerate(stretches)) {
+    Term scale = scales.slice(0, int64_t(position)).reshape({});
+    stretch.to = measureScaled(n, stretch.from, scale);
+    std::tie(stretch.lateNumerator, stretch.lateDenominator) = std::pair(scale, scale.like(1));
+  }
+  return stretches;
 }
 
 Results importUpsample(Node &n) {
   SmallVector<Stretch> stretches =
-      byScales(n, n.hasInput(1) ? knownFloats(n, 1) : n.getFloats("scales"));
+      n.hasInput(1) ? byScalesIn(n, 1) : byScales(n, n.getFloats("scales"));
   return Resampler(n).resize(stretches);
 }
 
 Results importResize(Node &n) {
   auto isGiven = [&](size_t i) { return n.hasInput(i) && product(shapeOf(n.input(i))) != 0; };
   expect(isGiven(2) != isGiven(3), "it needs either scales or sizes");
-  SmallVector<Stretch> stretches =
-      isGiven(2) ? byScales(n, knownFloats(n, 2)) : bySizes(n, n.knownDims(3));
+  SmallVector<Stretch> stretches = isGiven(2) ? byScalesIn(n, 2) : bySizes(n, sizesFrom(n, 3));
   return Resampler(n).resize(stretches);
 }
 

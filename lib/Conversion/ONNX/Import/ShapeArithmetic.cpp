@@ -1,6 +1,7 @@
 // Runs tin ops on small tensors of dimension expressions.
 #include "ShapeArithmetic.h"
 
+#include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -283,8 +284,14 @@ std::optional<SymbolicTensor> ShapeArithmetic::find(Value value) const {
   return array ? fromArray(*array) : std::nullopt;
 }
 
+void ShapeArithmetic::forget(Block &block) {
+  for (Operation &op : block)
+    for (Value result : op.getResults())
+      known.erase(result);
+}
+
 void ShapeArithmetic::evaluate(Operation *op) {
-  if (isa<ConstantOp, OpaqueOp>(op) || !isShapeLike(op->getResult(0)) ||
+  if (isa<ConstantOp, OpaqueOp>(op) || isControl(op) || !isShapeLike(op->getResult(0)) ||
       !llvm::all_of(op->getOperands(), isShapeLike))
     return;
   auto found = llvm::map_to_vector(op->getOperands(), [&](Value value) { return find(value); });

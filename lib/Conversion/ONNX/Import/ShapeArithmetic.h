@@ -29,6 +29,8 @@ public:
   /// To be called on each op after those that it uses.
   void evaluate(mlir::Operation *op);
   std::optional<SymbolicTensor> find(mlir::Value value) const;
+  /// Before ops are erased, whose addresses others may get.
+  void forget(mlir::Block &block);
 
 private:
   const Facts &facts;

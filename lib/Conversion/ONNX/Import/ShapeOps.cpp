@@ -1,6 +1,7 @@
 // Operators that read a shape, or rearrange all of a tensor's elements.
 #include "GraphImporter.h"
 #include "Operators.h"
+#include "RunTimeSizes.h"
 
 #include "tinsmith/Conversion/ONNX/Tensors.h"
 
@@ -34,8 +35,30 @@ void cancelCommon(Shape &a, Shape &b) {
   });
 }
 
+/// For a shape in which only the run shows where the zeros and the -1 are.
+Shape resolveInRun(Node &n, ArrayRef<Dim> from, ArrayRef<Dim> wanted) {
+  Shape isInferred, given;
+  Dim inferredCount = 0;
+  for (auto [axis, extent] : llvm::enumerate(wanted)) {
+    n.requireAtMost(-1, extent, "an extent must be at least -1");
+    inferredCount += isInferred.emplace_back(n.facts.isBelow(extent, 0));
+    Dim copied = axis < from.size() && !n.getInt("allowzero") ? from[axis] : 0;
+    given.push_back(n.facts.max(extent, 0) + isInferred.back() +
+                    copied * (n.facts.isBelow(extent, 1) - isInferred.back()));
+  }
+  n.requireAtMost(inferredCount, 1, "the shape must have at most one -1");
+  given = shortened(n, given);
+  Dim inferred = shortened(n, floorDiv(product(from), product(given))).front();
+  for (auto [extent, flag] : llvm::zip_equal(given, isInferred))
+    extent += flag * (inferred - 1);
+  return shortened(n, given);
+}
+
 Results importReshape(Node &n) {
-  Shape from = shapeOf(n.input(0)), shape = n.knownDims(1), given;
+  Shape from = shapeOf(n.input(0)), shape = offsetsFrom(n, 1), given;
+  if (llvm::any_of(
+          shape, [&](const Dim &x) { return n.facts.comesFromData(x) && !n.facts.nonNegative(x); }))
+    shape = resolveInRun(n, from, shape);
   std::string why = sentence("a tensor of shape ", from, " must have as many elements as ", shape);
   Dim *inferred = nullptr;
   for (auto [axis, extent] : llvm::enumerate(shape)) {
@@ -109,7 +132,7 @@ Results importTranspose(Node &n) {
 }
 
 Results importExpand(Node &n) {
-  Shape shape = n.knownDims(1);
+  Shape shape = sizesFrom(n, 1);
   for (const Dim &extent : shape)
     n.requireAtMost(0, extent, "an extent must not be negative");
   return n.broadcastTo(n.input(0), n.broadcastShape(shapeOf(n.input(0)), shape));
@@ -117,7 +140,7 @@ Results importExpand(Node &n) {
 
 Results importTile(Node &n) {
   Value x = n.input(0);
-  Shape repeats = n.knownDims(1);
+  Shape repeats = sizesFrom(n, 1);
   expect(repeats.size() == rankOf(x), "the repeats ", repeats, " do not fit rank ", rankOf(x));
   checkMagnitudes(repeats, "repeats");
   for (const Dim &count : repeats)
@@ -130,21 +153,9 @@ Results importTile(Node &n) {
 
 Results importConcat(Node &n) {
   int64_t axis = normalizeAxis(n.getInt("axis"), rankOf(n.input(0)));
-  // Exporters write empty constants of any shape, and runtimes skip them.
-  SmallVector<Value> parts;
-  for (size_t i = 0; i < n.inputs.size(); ++i) {
-    Value part = n.inputOfRank(i, rankOf(n.input(0)), rankOf(n.input(0)));
-    if (shapeOf(part)[axis] != 0)
-      parts.push_back(part);
-  }
-  if (parts.empty())
-    return n.input(0);
-  Shape shape = shapeOf(parts.front());
-  for (Value &part : parts) {
-    shape[axis] = shapeOf(part)[axis];
-    part = n.conform(part, shape, "each input");
-  }
-  return n.concat(parts, axis);
+  for (size_t i = 0; i < n.inputs.size(); ++i)
+    n.inputOfRank(i, rankOf(n.input(0)), rankOf(n.input(0)));
+  return concatChecked(n, n.inputs, axis);
 }
 
 int64_t blockSize(Node &n) {
@@ -177,14 +188,20 @@ Results importDepthToSpace(Node &n) {
 } // namespace
 
 Operators shapeOperators() {
-  return {
-      {"Concat", 4, importConcat},       {"DepthToSpace", 1, importDepthToSpace},
-      {"Expand", 8, importExpand},       {"Flatten", 1, importFlatten},
-      {"Reshape", 5, importReshape},     {"Shape", 1, importShape},
-      {"Size", 1, importSize},           {"SpaceToDepth", 1, importSpaceToDepth},
-      {"Squeeze", 1, importSqueeze},     {"Tile", 6, importTile},
-      {"Transpose", 1, importTranspose}, {"Unsqueeze", 1, importUnsqueeze},
-  };
+  return taking(Takes::NarrowBytes,
+                {
+                    {"Concat", 4, importConcat},
+                    {"DepthToSpace", 1, importDepthToSpace},
+                    {"Expand", 8, importExpand},
+                    {"Flatten", 1, importFlatten},
+                    {"Reshape", 5, importReshape},
+                    {"SpaceToDepth", 1, importSpaceToDepth},
+                    {"Squeeze", 1, importSqueeze},
+                    {"Tile", 6, importTile},
+                    {"Transpose", 1, importTranspose},
+                    {"Unsqueeze", 1, importUnsqueeze},
+                },
+                taking(Takes::Anything, {{"Shape", 1, importShape}, {"Size", 1, importSize}}));
 }
 
 } // namespace tinsmith::importer

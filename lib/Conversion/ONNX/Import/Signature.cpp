@@ -1,6 +1,8 @@
 // Works out the types of a model's inputs, and checks the shapes and values that fix them.
 #include "Signature.h"
 
+#include "NarrowTypes.h"
+
 #include "tinsmith/Conversion/Refusal.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -28,13 +30,12 @@ std::string declaredShape(const onnx::TypeProto &type) {
   return "[" + llvm::join(extents, ", ") + "]";
 }
 
-void checkSupported(const onnx::ValueInfoProto &input, Type type) {
-  expect(input.type().has_tensor_type(), "the input '", input.name(),
-         "' is not a tensor; sequences, maps and optionals are not supported");
-  expect(!isa<NoneType>(type), "the input '", input.name(), "' has the element type ",
-         onnxTypeName(input.type().tensor_type().elem_type()), ", which is not supported");
-  expect(tin::hasKnownShape(type), "the model does not state the rank of the input '", input.name(),
-         "'; give its shape, as in --shape ", input.name(), "=1,3,224,224");
+Form::Kind kindOf(const onnx::TypeProto &type, const onnx::TypeProto *&tensor) {
+  tensor = type.has_optional_type() ? &type.optional_type().elem_type() : &type;
+  if (!tensor->has_sequence_type())
+    return type.has_optional_type() ? Form::Kind::OptionalTensor : Form::Kind::Tensor;
+  tensor = &tensor->sequence_type().elem_type();
+  return type.has_optional_type() ? Form::Kind::OptionalSequence : Form::Kind::Sequence;
 }
 
 } // namespace
@@ -72,17 +73,44 @@ Signature::Signature(const onnx::GraphProto &graph, const ImportOptions &options
     fixShape(inputNamed(name), array.shape());
   }
 
-  for (auto [name, input] : declared) {
-    if (options.constants.contains(name.str()))
-      continue;
-    Type type = typeOf(input->type(), name);
-    if (auto sizes = options.shapes.find(name.str());
-        sizes != options.shapes.end() && isa<TensorType>(type))
-      type = RankedTensorType::get(sizes->second, cast<TensorType>(type).getElementType());
-    if (!options.keepUnknownOps)
-      checkSupported(*input, type);
-    inputs.push_back({name, type});
-  }
+  for (auto [name, input] : declared)
+    if (!options.constants.contains(name.str()))
+      inputs.push_back(describe(*input, options));
+}
+
+Signature::Input Signature::describe(const onnx::ValueInfoProto &input,
+                                     const ImportOptions &options) const {
+  const std::string &name = input.name();
+  auto sizes = options.shapes.find(name);
+  auto withSizes = [&](Type type) {
+    return sizes != options.shapes.end() && isa<TensorType>(type)
+               ? RankedTensorType::get(sizes->second, cast<TensorType>(type).getElementType())
+               : type;
+  };
+  const onnx::TypeProto *tensor = nullptr;
+  Form form{kindOf(input.type(), tensor)};
+  int32_t number = tensor->tensor_type().elem_type();
+  Type narrow = findNarrowType(number, context);
+  bool needsStandIn =
+      narrow || (form.kind != Form::Kind::Tensor && findElementType(number, context));
+  if (options.keepUnknownOps && (options.exportable || !needsStandIn))
+    return {name, withSizes(typeOf(input.type(), name))};
+
+  expect(tensor->has_tensor_type(), "the input '", name,
+         "' is not a tensor, a sequence of tensors or an optional of these");
+  onnx::TypeProto stored = *tensor;
+  if (narrow)
+    stored.mutable_tensor_type()->set_elem_type(onnx::TensorProto::UINT8);
+  Type type = withSizes(typeOf(stored, name));
+  expect(!isa<NoneType>(type), "the input '", name, "' has the element type ", onnxTypeName(number),
+         ", which is not supported");
+  form.element = narrow ? narrow : cast<TensorType>(type).getElementType();
+  form.rank = tin::hasKnownShape(type) ? cast<TensorType>(type).getRank() : Form::kAnyRank;
+  if (form.kind != Form::Kind::Tensor)
+    return {name, {}, form};
+  expect(tin::hasKnownShape(type), "the model does not state the rank of the input '", name,
+         "'; give its shape, as in --shape ", name, "=1,3,224,224");
+  return {name, type, form};
 }
 
 void Signature::fixShape(const onnx::ValueInfoProto &input, ArrayRef<int64_t> sizes) {
@@ -103,8 +131,7 @@ void Signature::fixShape(const onnx::ValueInfoProto &input, ArrayRef<int64_t> si
   }
 }
 
-Dim Signature::freshSymbol(StringRef tensorName, size_t axis) const {
-  std::string name = sentence(tensorName, "_dim", axis);
+Dim Signature::freshSymbol(std::string name) const {
   while (namedDims.contains(name))
     name += '_';
   return Dim::symbol(name);
@@ -118,9 +145,10 @@ Type Signature::typeOf(const onnx::TypeProto &type, StringRef tensorName) const 
     return UnrankedTensorType::get(element);
   Shape shape;
   for (auto [axis, dim] : llvm::enumerate(dimsOf(type)))
-    shape.push_back(isFixed(dim)                          ? Dim(dim.dim_value())
-                    : namedDims.contains(dim.dim_param()) ? namedDims.at(dim.dim_param())
-                                                          : freshSymbol(tensorName, axis));
+    shape.push_back(isFixed(dim) ? Dim(dim.dim_value())
+                    : namedDims.contains(dim.dim_param())
+                        ? namedDims.at(dim.dim_param())
+                        : freshSymbol(sentence(tensorName, "_dim", axis)));
   checkShape(shape, "the tensor '" + tensorName + "'");
   return tin::tensorType(shape, element);
 }

@@ -1,7 +1,7 @@
 // The types of a model's inputs, after the user has fixed shapes or values.
 #pragma once
 
-#include "Facts.h"
+#include "Containers.h"
 #include "Model.h"
 
 #include "tinsmith/Conversion/ONNX/Import.h"
@@ -14,7 +14,9 @@ class Signature {
 public:
   struct Input {
     llvm::StringRef name;
+    /// Null for a sequence or an optional.
     mlir::Type type;
+    Form form;
   };
 
   Signature(const onnx::GraphProto &graph, const ImportOptions &options,
@@ -24,12 +26,15 @@ public:
   /// dimensions are trusted by name; the others get a new one.
   mlir::Type typeOf(const onnx::TypeProto &type, llvm::StringRef tensorName) const;
 
+  /// A dimension that no input has.
+  Dim freshSymbol(std::string name) const;
+
   /// Without the weights and the inputs whose values are fixed.
   std::vector<Input> inputs;
 
 private:
   void fixShape(const onnx::ValueInfoProto &input, llvm::ArrayRef<int64_t> sizes);
-  Dim freshSymbol(llvm::StringRef tensorName, size_t axis) const;
+  Input describe(const onnx::ValueInfoProto &input, const ImportOptions &options) const;
 
   mlir::MLIRContext *context;
   llvm::StringMap<Dim> namedDims;

@@ -1,5 +1,7 @@
 // Operators that cut a tensor, or extend it.
+#include "Formula.h"
 #include "Operators.h"
+#include "RunTimeSizes.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -24,10 +26,23 @@ Dim resolveBound(Node &n, Dim bound, const Dim &extent, const Dim &low, const Di
   return n.facts.min(n.facts.max(bound, low), high);
 }
 
+/// A view's steps are constants, so any other step takes a gather.
+Value gatherByStep(Node &n, Value x, int64_t axis, const Dim &first, const Dim &end,
+                   const Dim &step) {
+  Dim extent = shapeOf(x)[axis], isBack = n.facts.isBelow(step, 0),
+      length = n.facts.max(step, -step);
+  n.requireAtMost(1, length, "a step must not be 0");
+  Dim start = resolveBound(n, first, extent, 0, extent - isBack);
+  Dim stop = resolveBound(n, end, extent, -isBack, extent - isBack);
+  Dim size = ceilDiv(n.facts.max((stop - start) * (1 - 2 * isBack), 0), length);
+  return n.gather(x, indicesAlong(n, shortened(n, size).front()) * step + start, axis);
+}
+
 Results importSlice(Node &n) {
   Value x = n.input(0);
-  Shape firsts = n.dimsFrom("starts", 1), ends = n.dimsFrom("ends", 2);
-  Ints axes = n.intsFrom("axes", 3), strides = n.intsFrom("steps", 4);
+  Shape firsts = offsetsFrom(n, "starts", 1), ends = offsetsFrom(n, "ends", 2);
+  Shape strides = offsetsFrom(n, "steps", 4);
+  Ints axes = n.intsFrom("axes", 3);
   axes = normalizeAxes(axes.empty() ? axisRange(0, firsts.size()) : axes, rankOf(x));
   if (strides.empty())
     strides.assign(firsts.size(), 1);
@@ -39,15 +54,24 @@ Results importSlice(Node &n) {
   Ints steps(sizes.size(), 1);
   for (auto [first, end, axis, stride] : llvm::zip_equal(firsts, ends, axes, strides)) {
     expect(stride != 0, "a step must not be 0");
+    if (!stride.isConstant()) {
+      x = gatherByStep(n, x, axis, first, end, stride);
+      sizes[axis] = shapeOf(x)[axis];
+      continue;
+    }
     Dim extent = sizes[axis];
     int64_t longest = std::max<int64_t>(extent.constant().value_or(INT32_MAX), 1);
-    int64_t step = std::clamp(stride, -longest, longest);
+    int64_t step = std::clamp(*stride.constant(), -longest, longest);
     Dim last = step > 0 ? extent : extent - 1;
     Dim start = resolveBound(n, first, extent, 0, last);
     Dim stop = resolveBound(n, end, extent, step > 0 ? 0 : -1, last);
     Dim distance = step > 0 ? stop - start : start - stop;
     sizes[axis] = ceilDiv(n.facts.max(distance, 0), std::abs(step));
     starts[axis] = sizes[axis] == 0 ? 0 : start;
+    if (n.facts.comesFromData(first) || n.facts.comesFromData(end)) {
+      Shape brief = shortened(n, {n.facts.max(starts[axis], 0), sizes[axis]});
+      std::tie(starts[axis], sizes[axis]) = std::pair(brief[0], brief[1]);
+    }
     steps[axis] = n.facts.atMost(sizes[axis], 1) ? 1 : step;
   }
   return n.slice(x, starts, sizes, steps);
@@ -57,7 +81,7 @@ Results importSplit(Node &n) {
   Value x = n.input(0);
   int64_t axis = normalizeAxis(n.getInt("axis"), rankOf(x)), count = n.outputCount();
   Dim extent = shapeOf(x)[axis];
-  Shape sizes = n.dimsFrom("split", 1);
+  Shape sizes = n.hasInput(1) ? sizesFrom(n, 1) : toShape(n.getInts("split"));
   if (sizes.empty()) {
     expect(n.getInt("num_outputs", count) == count, "num_outputs is ", n.getInt("num_outputs"),
            ", but the node has ", count);
@@ -66,21 +90,14 @@ Results importSplit(Node &n) {
     sizes.back() = extent - sizes.front() * (count - 1);
   }
   expect(sizes.size() == count, "the sizes ", sizes, " do not fit ", count, " outputs");
-  Results parts;
-  Dim start = 0;
-  for (const Dim &size : sizes) {
-    n.requireAtMost(0, size, "a part's size must not be negative");
-    parts.push_back(n.sliceAxis(x, axis, start, size));
-    start += size;
-  }
-  n.require(Relation::Equal, extent, start, "the parts must add up to the axis");
-  return parts;
+  SmallVector<Value> parts = splitAxis(n, x, axis, sizes);
+  return Results(parts.begin(), parts.end());
 }
 
 Results importPad(Node &n) {
   Value x = n.input(0);
   int64_t rank = rankOf(x);
-  Shape pads = n.dimsFrom("pads", 1);
+  Shape pads = offsetsFrom(n, "pads", 1);
   Ints axes = n.hasInput(3) ? normalizeAxes(n.knownInts(3), rank) : axisRange(0, rank);
   expect(pads.size() == 2 * axes.size(), "the pads ", pads, " do not fit ", axes.size(), " axes");
   checkMagnitudes(pads, "pads");
@@ -101,6 +118,8 @@ Results importPad(Node &n) {
     if (mode != PadMode::Constant && low[axis] + high[axis] != 0)
       n.requireAtMost(1, kept[axis], "an axis whose elements are repeated must not be empty");
   }
+  for (Shape *amounts : {&starts, &kept, &low, &high})
+    *amounts = shortened(n, *amounts);
   bool hasFill = n.hasInput(2) && product(shapeOf(n.input(2))) != 0;
   Value fill = hasFill ? n.scalarInput(2) : n.scalar(n.getFloat("value"), elementTypeOf(x));
   return n.pad(n.slice(x, starts, kept, Ints(rank, 1)), low, high, mode, fill);
@@ -111,7 +130,7 @@ Results importPad(Node &n) {
 Operators sliceOperators() {
   return {
       {"CenterCropPad", 18, importFunctionBody},
-      {"Pad", 2, importPad},
+      {.name = "Pad", .firstOpset = 2, .import = importPad, .takes = Takes::NarrowBytes},
       {"Slice", 1, importSlice},
       {"Split", 2, importSplit},
   };

@@ -91,6 +91,23 @@ Value GraphBuilder::gather(Value input, Value indices, int64_t axis) {
   return create<GatherOp>(withShape(input, shape), input, indices, axis);
 }
 
+Value GraphBuilder::scatter(Value input, Value indices, Value updates,
+                            std::optional<ReduceKind> kind) {
+  return create<ScatterOp>(input.getType(), input, indices, updates,
+                           kind ? ReduceKindAttr::get(builder.getContext(), *kind) : nullptr);
+}
+
+Value GraphBuilder::argSort(Value input, bool descending) {
+  return create<ArgSortOp>(tensorType(shapeOf(input), builder.getI64Type()), input, descending);
+}
+
+Value GraphBuilder::bitCast(Value input, Type elementType) {
+  if (elementTypeOf(input).isInteger() == elementType.isInteger() &&
+      (elementType.isInteger() || elementTypeOf(input) == elementType))
+    return cast(input, elementType);
+  return create<BitCastOp>(tensorType(shapeOf(input), elementType), input);
+}
+
 Value GraphBuilder::cast(Value input, Type elementType) {
   return create<CastOp>(tensorType(shapeOf(input), elementType), input);
 }

@@ -1,6 +1,8 @@
 // Kernels, and the roles that ops play in them.
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 
+#include "tinsmith/Dialect/Tin/IR/Control.h"
+
 #define GET_OP_CLASSES
 #include "tinsmith/Dialect/Tin/IR/KernelOps.cpp.inc"
 
@@ -17,8 +19,10 @@ void TinDialect::registerKernelOps() {
 
 bool isAnchor(Operation *op) {
   return isa<ConvOp, MatMulOp, PoolOp, ReduceOp, ArgReduceOp, ScanOp, SoftmaxOp, LayerNormOp,
-             RmsNormOp, AttentionOp>(op);
+             RmsNormOp, AttentionOp, ScatterOp, ArgSortOp>(op);
 }
+
+bool isBarrier(Operation *op) { return isControl(op) || isa_and_present<SubgraphOp>(op); }
 
 bool isView(Operation *op) { return isPermutingView(op) || isa<BroadcastOp, SliceOp>(op); }
 

@@ -81,6 +81,12 @@ BODY(CastOp, m.cast(x[0], elementTypeOf(getResult())))
 
 #undef BODY
 
+Value BitCastOp::buildScalarBody(ImplicitLocOpBuilder &b, ValueRange x) {
+  Type type = signless(elementTypeOf(getResult()));
+  auto vector = dyn_cast<VectorType>(x[0].getType());
+  return b.createOrFold<arith::BitcastOp>(vector ? vector.clone(type) : type, x[0]);
+}
+
 Value SignOp::buildScalarBody(ImplicitLocOpBuilder &b, ValueRange x) {
   ScalarMath m(b, elementTypeOf(getInput()));
   Value zero = m.number(0, x[0]);

@@ -218,6 +218,30 @@ LogicalResult GatherElementsOp::verify() {
   return expectResult(*this, shapeOf(getIndices()));
 }
 
+LogicalResult ScatterOp::verify() {
+  if (failed(expectCount(*this, "axes", rankOf(getInput()), 2)) ||
+      failed(expectCount(*this, "axes in the indices", rankOf(getIndices()), 1)) ||
+      (getKind() && failed(expectKind(
+                        *this, *getKind(),
+                        {ReduceKind::Sum, ReduceKind::Product, ReduceKind::Max, ReduceKind::Min}))))
+    return failure();
+  if (getKind() && elementTypeOf(*this).isInteger(1))
+    return emitOpError("cannot combine booleans");
+  return expectShape(*this, "updates", getUpdates(),
+                     {shapeOf(getIndices())[0], shapeOf(getInput())[1]});
+}
+
+LogicalResult ArgSortOp::verify() {
+  if (failed(expectRankAtLeast(*this, getInput(), 1)))
+    return failure();
+  return expectResult(*this, shapeOf(getInput()));
+}
+
+LogicalResult BitCastOp::verify() {
+  return expectCount(*this, "bytes in each element", elementBytes(elementTypeOf(*this)),
+                     elementBytes(elementTypeOf(getInput())));
+}
+
 LogicalResult ReduceOp::verify() {
   Shape expected = shapeOf(getInput());
   int64_t previous = -1;

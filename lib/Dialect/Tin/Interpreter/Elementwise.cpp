@@ -256,6 +256,8 @@ bool evaluateElementwise(Step &step) {
     return false;
   if (isa<CastOp>(step.op))
     evaluateCast(step);
+  else if (isa<BitCastOp>(step.op))
+    std::copy_n(step.operands[0].bytes(), step.result.byteSize(), step.result.mutableBytes());
   else if (isa<QuantizeOp>(step.op))
     evaluateQuantize(step);
   else if (isa<DequantizeOp>(step.op))

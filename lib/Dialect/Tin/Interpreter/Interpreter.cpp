@@ -1,6 +1,7 @@
 // Runs ops, constant subgraphs and whole functions.
 #include "Step.h"
 
+#include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 
 using namespace mlir;
@@ -36,6 +37,7 @@ void forEachIndex(ArrayRef<int64_t> shape, function_ref<void(ArrayRef<int64_t>)>
 
 namespace {
 
+using interpreter::runBlock;
 using interpreter::Sizes;
 using interpreter::Step;
 
@@ -80,7 +82,7 @@ void run(Step &step) {
   if (!step.result || step.result.size() == 0)
     return;
   if (!evaluateElementwise(step) && !evaluateMovement(step) && !evaluateReduction(step) &&
-      !evaluateComposite(step))
+      !evaluateComposite(step) && !evaluateOrdering(step))
     step.fail("cannot be interpreted");
 }
 
@@ -111,24 +113,6 @@ private:
   };
   DenseMap<Value, Slot> slots;
 };
-
-FailureOr<SmallVector<Array>> runBlock(Block &block, ArrayRef<Array> inputs,
-                                       const Bindings &bindings) {
-  Frame frame;
-  for (Operation &op : block)
-    frame.expectUses(&op);
-  for (auto [argument, input] : llvm::zip_equal(block.getArguments(), inputs))
-    frame.define(argument, input);
-  for (Operation &op : block.without_terminator()) {
-    if (isa<RequireOp>(op))
-      continue;
-    FailureOr<Array> result = evaluate(&op, frame.takeOperands(&op), bindings);
-    if (failed(result))
-      return failure();
-    frame.define(op.getResult(0), *result);
-  }
-  return frame.takeOperands(block.getTerminator());
-}
 
 LogicalResult check(RequireOp require, const Bindings &bindings) {
   Step step{require, {}, bindings};
@@ -199,7 +183,7 @@ std::optional<SmallVector<Operation *>> constantSubgraph(Value value) {
   SmallVector<std::pair<Operation *, unsigned>> path;
   auto enter = [&](Value next) {
     Operation *op = next.getDefiningOp();
-    if (!op || isa<OpaqueOp>(op))
+    if (!op || isa<OpaqueOp>(op) || isBarrier(op))
       return false;
     if (seen.insert(op).second)
       path.emplace_back(op, 0);
@@ -218,6 +202,46 @@ std::optional<SmallVector<Operation *>> constantSubgraph(Value value) {
 }
 
 } // namespace
+
+FailureOr<SmallVector<Array>> interpreter::runBlock(Block &block, ArrayRef<Array> inputs,
+                                                    Bindings bindings) {
+  SymbolNames undefined = definedSymbols(block);
+  std::vector<RequireOp> unchecked(block.op_begin<RequireOp>(), block.op_end<RequireOp>());
+  auto checkWhatIsKnown = [&] {
+    bool holds = true;
+    std::erase_if(unchecked, [&](RequireOp require) {
+      bool isKnown = !intersect(symbolsIn(require.getSides()), undefined);
+      holds = holds && (!isKnown || succeeded(check(require, bindings)));
+      return isKnown;
+    });
+    return holds;
+  };
+  if (!checkWhatIsKnown())
+    return failure();
+
+  Frame frame;
+  for (Operation &op : block)
+    frame.expectUses(&op);
+  for (auto [argument, input] : llvm::zip_equal(block.getArguments(), inputs))
+    frame.define(argument, input);
+  for (Operation &op : block.without_terminator()) {
+    if (isControl(&op)) {
+      FailureOr<SmallVector<Array>> results = runControl(&op, frame.takeOperands(&op), bindings);
+      for (const std::string &name : definedSymbols(&op))
+        undefined.erase(name);
+      if (failed(results) || !checkWhatIsKnown())
+        return failure();
+      for (auto [result, array] : llvm::zip_equal(op.getResults(), *results))
+        frame.define(result, array);
+    } else if (!isa<RequireOp>(op)) {
+      FailureOr<Array> result = evaluate(&op, frame.takeOperands(&op), bindings);
+      if (failed(result))
+        return failure();
+      frame.define(op.getResult(0), *result);
+    }
+  }
+  return frame.takeOperands(block.getTerminator());
+}
 
 FailureOr<Array> evaluate(Operation *op, ArrayRef<Array> operands, const Bindings &bindings) {
   if (auto kernel = dyn_cast<KernelOp>(op)) {
@@ -257,9 +281,6 @@ FailureOr<SmallVector<Array>> interpret(func::FuncOp function, ArrayRef<Array> i
     return emitError(function.getLoc()) << "only a function of one block can be interpreted";
   FailureOr<Bindings> bindings = bindSymbols(function, inputs);
   if (failed(bindings))
-    return failure();
-  if (function.walk([&](RequireOp require) { return WalkResult(check(require, *bindings)); })
-          .wasInterrupted())
     return failure();
   FailureOr<SmallVector<Array>> results = runBlock(function.front(), inputs, *bindings);
   if (failed(results))

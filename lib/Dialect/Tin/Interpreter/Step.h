@@ -30,6 +30,13 @@ bool evaluateElementwise(Step &step);
 bool evaluateMovement(Step &step);
 bool evaluateReduction(Step &step);
 bool evaluateComposite(Step &step);
+bool evaluateOrdering(Step &step);
+
+/// These fail after a diagnostic. A control op adds the dimensions that it defines.
+mlir::FailureOr<llvm::SmallVector<Array>> runBlock(mlir::Block &block, llvm::ArrayRef<Array> inputs,
+                                                   Bindings bindings);
+mlir::FailureOr<llvm::SmallVector<Array>>
+runControl(mlir::Operation *op, llvm::ArrayRef<Array> operands, Bindings &bindings);
 
 inline int64_t countOf(llvm::ArrayRef<int64_t> shape) { return llvm::product_of(shape); }
 

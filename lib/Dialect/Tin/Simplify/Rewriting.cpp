@@ -70,7 +70,7 @@ public:
 
   LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
     if (op->getNumResults() != 1 || !isa_and_present<TinDialect>(op->getDialect()) ||
-        isa<ConstantOp, OpaqueOp>(op) || op->getNumRegions() > 0)
+        isa<ConstantOp, OpaqueOp>(op) || isBarrier(op) || op->getNumRegions() > 0)
       return failure();
     return success(
         llvm::any_of(rules, [&](const Rule &rule) { return apply(rule, op, rewriter); }));

@@ -14,6 +14,7 @@ KernelCode generateKernel(tin::KernelOp kernel, const Target &target, StringRef 
   Operation *anchor = kernel.getAnchor();
   bool isTuned =
       anchor && (tryRowNormalization(builder, anchor) || tryScan(builder, anchor) ||
+                 trySort(builder, anchor) || tryScatter(builder, anchor) ||
                  (tuned && (tryWindow(builder, anchor) || tryContraction(builder, anchor) ||
                             tryRowReduction(builder, anchor))));
   if (!isTuned)

@@ -18,6 +18,8 @@ bool tryRowReduction(KernelBuilder &builder, mlir::Operation *anchor);
 /// Softmax, layer norm and RMS norm over trailing axes.
 bool tryRowNormalization(KernelBuilder &builder, mlir::Operation *anchor);
 bool tryScan(KernelBuilder &builder, mlir::Operation *anchor);
+bool trySort(KernelBuilder &builder, mlir::Operation *anchor);
+bool tryScatter(KernelBuilder &builder, mlir::Operation *anchor);
 /// Any other kernel: parallel, vectorised loops over its elements. `anchor` may be null.
 void emitGeneric(KernelBuilder &builder, mlir::Operation *anchor);
 

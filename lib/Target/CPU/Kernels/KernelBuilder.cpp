@@ -234,7 +234,7 @@ Value KernelBuilder::lookUp(ArrayRef<int8_t> table, Value indices) {
 }
 
 void KernelBuilder::store(Value value, const Dim &position, const Lanes &lanes) {
-  store(value, argument({Argument::Kind::Result}), position, lanes);
+  store(value, resultPointer(), position, lanes);
 }
 
 void KernelBuilder::reportIndexOutOfRange() {

@@ -49,6 +49,7 @@ public:
   /// The kernel's outermost loop, which threads share. `cost` is roughly the cycles of one unit.
   void parallelFor(const Dim &units, int64_t cost, llvm::function_ref<void(const Dim &)> body);
 
+  mlir::Value resultPointer() { return argument({Argument::Kind::Result}); }
   mlir::Value operandPointer(unsigned operand);
   /// How to pack a tensor that is a strided view of a constant. The three parts of `index`
   /// are its variables; absent if it is no such view.

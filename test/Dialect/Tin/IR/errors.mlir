@@ -254,3 +254,22 @@ func.func @main(%x: tensor<2x3xf32>) {
   }
   return
 }
+
+// -----
+
+func.func @measure(%x: tensor<2xi64>) {
+  // expected-error @+1 {{expects one name for each element}}
+  tin.measure %x defines <a> : tensor<2xi64>
+  return
+}
+
+// -----
+
+func.func private @earlier() {
+  return
+}
+func.func @no_recursion(%c: tensor<i1>) {
+  // expected-error @+1 {{expects to call private functions that come after its own}}
+  tin.if %c then @earlier else @earlier () defines <> : (tensor<i1>) -> ()
+  return
+}

@@ -120,6 +120,12 @@ def Tin_CastOp : Tin_ElementwiseOp<"cast", "Converts to another element type"> {
   let hasFolder = 1;
 }
 
+def Tin_BitCastOp : Tin_ElementwiseOp<"bit_cast", "The same bits, as another type of that width"> {
+  let arguments = (ins Tin_NumberTensor:$input);
+  let results = (outs Tin_NumberTensor:$result);
+  let hasVerifier = 1;
+}
+
 def Tin_QuantizeOp : Tin_ElementwiseOp<"quantize", "`saturate(round(input / scale) + zero_point)`",
     [AllTypesMatch<["input", "scale"]>, AllTypesMatch<["zero_point", "result"]>]> {
   let description = [{Rounds half to even. NaN gives the zero point.}];

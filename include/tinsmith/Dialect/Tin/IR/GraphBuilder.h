@@ -35,7 +35,11 @@ public:
   mlir::Value pad(mlir::Value input, llvm::ArrayRef<Dim> low, llvm::ArrayRef<Dim> high,
                   PadMode mode = PadMode::Constant, mlir::Value fill = {});
   mlir::Value gather(mlir::Value input, mlir::Value indices, int64_t axis);
+  /// Of the rows of a matrix.
+  mlir::Value scatter(mlir::Value input, mlir::Value indices, mlir::Value updates,
+                      std::optional<ReduceKind> kind = std::nullopt);
 
+  mlir::Value bitCast(mlir::Value input, mlir::Type elementType);
   mlir::Value cast(mlir::Value input, mlir::Type elementType);
   template <typename Op, typename... Attributes>
   mlir::Value unary(mlir::Value input, Attributes... attributes) {
@@ -57,6 +61,7 @@ public:
   mlir::Value select(mlir::Value condition, mlir::Value onTrue, mlir::Value onFalse);
 
   mlir::Value reduce(ReduceKind kind, mlir::Value input, llvm::ArrayRef<int64_t> axes);
+  mlir::Value argSort(mlir::Value input, bool descending);
   mlir::Value matmul(mlir::Value lhs, mlir::Value rhs);
   /// `bias` may be null.
   mlir::Value conv(mlir::Value input, mlir::Value weight, mlir::Value bias, const Window &window,

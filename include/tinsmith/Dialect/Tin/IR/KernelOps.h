@@ -10,6 +10,8 @@ namespace tinsmith::tin {
 
 /// An op that reads many elements for each that it writes. A kernel has at most one.
 bool isAnchor(mlir::Operation *op);
+/// An op that runs between kernels, and whose operands and results are dense tensors in memory.
+bool isBarrier(mlir::Operation *op);
 /// An op that only changes the index at which its one operand is read.
 bool isView(mlir::Operation *op);
 /// A view that reads each element exactly once, so that its index map can be inverted.

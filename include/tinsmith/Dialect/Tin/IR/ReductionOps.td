@@ -48,6 +48,20 @@ def Tin_ScanOp : Tin_TensorOp<"scan", [SameOperandsAndResultType]> {
   let assemblyFormat = "$kind $input `axis` $axis attr-dict `:` type($result)";
 }
 
+def Tin_ArgSortOp : Tin_TensorOp<"arg_sort"> {
+  let summary = "The indices that sort the last axis";
+  let description = [{
+    Equal elements keep their order, also when `descending`. NaN is larger than any number.
+
+    ```mlir
+    %1 = tin.arg_sort %0 : tensor<2x3xf32> -> tensor<2x3xi64>
+    ```
+  }];
+  let arguments = (ins Tin_NumberTensor:$input, UnitAttr:$descending);
+  let results = (outs Tin_TensorOf<[I64], "tensor of i64">:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
+}
+
 def Tin_MatMulOp : Tin_TensorOp<"matmul", [SameOperandsAndResultElementType]> {
   let summary = "`[..., M, K] x [..., K, N]`";
   let description = [{

@@ -51,7 +51,7 @@ def Tin_RequireOp : Tin_Op<"require", [MemoryEffects<[MemWrite]>]> {
   let summary = "A relation between two extents that is checked at run time";
   let description = [{
     Other ops take for granted what their verifiers cannot disprove; this is where it is checked,
-    before any kernel runs. In the message, `{0}` and `{1}` stand for the two values.
+    as soon as its dimensions have values. In the message, `{0}` and `{1}` stand for the two values.
 
     ```mlir
     tin.require <at_most> <length, 512> "the length is {0}, but at most {1} is possible"
@@ -174,6 +174,22 @@ def Tin_GatherElementsOp : Tin_GatherBase<"gather_elements"> {
     %2 = tin.gather_elements %0, %1 axis 1 : (tensor<2x9xf32>, tensor<2x3xi64>) -> tensor<2x3xf32>
     ```
   }];
+}
+
+def Tin_ScatterOp : Tin_TensorOp<"scatter", [AllTypesMatch<["input", "result"]>,
+                                             AllElementTypesMatch<["input", "updates"]>]> {
+  let summary = "A matrix with some of its rows replaced, or combined with others";
+  let description = [{
+    Row `i` of `updates` goes to row `indices[i]`, in order. An index below 0 or past the rows is
+    an error at run time.
+
+    ```mlir
+    %3 = tin.scatter %0, %1, %2 : (tensor<9x4xf32>, tensor<2xi64>, tensor<2x4xf32>) -> tensor<9x4xf32>
+    ```
+  }];
+  let arguments = (ins Tin_Tensor:$input, Tin_TensorOf<[I64], "tensor of i64">:$indices,
+                       Tin_Tensor:$updates, OptionalAttr<Tin_ReduceKindAttr>:$kind);
+  let assemblyFormat = !strconcat("($kind^)? operands ", Tin_Signature.format);
 }
 
 def Tin_OpaqueOp : Tin_Op<"opaque"> {

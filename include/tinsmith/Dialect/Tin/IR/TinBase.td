@@ -25,6 +25,8 @@ def Tin_Dialect : Dialect {
   let extraClassDeclaration = [{
     /// On the arguments and results of a function: their names in the model.
     static constexpr ::llvm::StringLiteral kNameAttr = "tin.name";
+    /// On those whose bytes each hold a narrower type: its number in ONNX.
+    static constexpr ::llvm::StringLiteral kNarrowTypeAttr = "tin.narrow_type";
     /// On a module: a dictionary of strings, the model's metadata.
     static constexpr ::llvm::StringLiteral kMetadataAttr = "tin.metadata";
 

@@ -4,6 +4,7 @@
 
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "tinsmith/Dialect/Tin/IR/CompositeOps.td"
+include "tinsmith/Dialect/Tin/IR/ControlOps.td"
 include "tinsmith/Dialect/Tin/IR/ElementwiseOps.td"
 include "tinsmith/Dialect/Tin/IR/ReductionOps.td"
 include "tinsmith/Dialect/Tin/IR/ShapeOps.td"

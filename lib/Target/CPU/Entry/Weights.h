@@ -1,7 +1,7 @@
 // The layout of an artifact's weights.
 #pragma once
 
-#include "Kernels/Packing.h"
+#include "../Kernels/Packing.h"
 
 #include "tinsmith/Conversion/Program.h"
 

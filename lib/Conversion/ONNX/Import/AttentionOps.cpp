@@ -1,0 +1,295 @@
+// The attention operators of com.microsoft. Heads are `[batch, head, position, size]` throughout.
+#include "Formula.h"
+#include "Operators.h"
+#include "RunTimeSizes.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::importer {
+namespace {
+
+struct Heads {
+  Term query, key, value;
+
+  Shape scoreShape() const {
+    Shape shape = query.shape();
+    shape.back() = key.shape()[2];
+    return shape;
+  }
+};
+
+Term floats(Node &n, size_t i, int64_t least, int64_t most) {
+  n.inputOfRank(i, least, most);
+  return {n, floatInput(n, i)};
+}
+
+int64_t headCount(Node &n, StringRef name = "num_heads") {
+  int64_t count = n.getInt(name);
+  expect(count > 0 && llvm::isInt<32>(count), name, " is ", count, ", but must be positive");
+  return count;
+}
+
+/// From `[batch, position, head * size]`.
+Term splitHeads(Node &n, Term x, const Dim &count) {
+  Shape shape = x.shape();
+  Dim size = floorDiv(shape[2], count);
+  n.require(Relation::Equal, shape[2], size * count, "the heads must divide the hidden size");
+  return x.reshape({shape[0], shape[1], count, size}).transpose({0, 2, 1, 3});
+}
+
+Value mergeHeads(Node &n, Term x) {
+  Shape s = x.shape();
+  return x.transpose({0, 2, 1, 3}).reshape({s[0], s[2], s[1] * s[3]}).as(elementTypeOf(n.input(0)));
+}
+
+/// Requires that `x` has the shape of `other`, apart from one axis.
+Term alike(Node &n, Term x, Term other, int64_t freeAxis, StringRef what) {
+  Shape shape = other.shape();
+  shape[freeAxis] = x.shape()[freeAxis];
+  return {n, n.conform(x.as(other.type()), shape, what)};
+}
+
+Term afterPast(Node &n, Term past, Term x) {
+  return {n, n.concat({alike(n, past, x, 2, "the past"), x}, 2)};
+}
+
+/// `bias` broadcasts to the scores.
+Value attend(Node &n, Heads heads, std::optional<Term> bias) {
+  Term query = heads.query, key = alike(n, heads.key, query, 2, "the keys");
+  Term value = alike(n, heads.value, key, 3, "the values");
+  Dim size = query.shape().back();
+  float scale = n.getFloat("scale");
+  if (scale == 0 && !size.isConstant())
+    query = query / query.like(size).apply<SqrtOp>();
+  if (scale == 0)
+    scale = 1 / std::sqrt(float(size.constant().value_or(1)));
+  if (float cap = n.getFloat("softcap"); cap > 0) {
+    Term scores =
+        (Term(n, n.matmul(query, swapLastAxes(n, key))) * (scale / cap)).apply<TanhOp>() * cap;
+    Value weights = n.unary<SoftmaxOp>(bias ? scores + *bias : scores, 3, /*log=*/false);
+    return mergeHeads(n, {n, n.matmul(weights, value)});
+  }
+  Shape result = query.shape();
+  result.back() = value.shape().back();
+  Value mask = bias ? Value(bias->broadcast(heads.scoreShape())) : Value();
+  return mergeHeads(n, {n, n.create<AttentionOp>(tensorType(result, query.type()), query, key,
+                                                 value, mask, APFloat(scale), /*zeroNans=*/false)});
+}
+
+/// Which keys the mask in input `i` lets through. It has ends, ends and starts, or a flag for each.
+Term readMask(Node &n, size_t i, ArrayRef<Dim> scores) {
+  Term mask(n, indexInput(n, i));
+  Dim batch = scores[0];
+  if (rankOf(n.inputOfRank(i, 1, 3)) > 1) {
+    Shape shape = mask.shape();
+    shape.insert(shape.begin() + 1, 4 - shape.size(), 1);
+    return Term(n, n.broadcastTo(mask.reshape(shape),
+                                 {batch, 1, shape[2] == 1 ? 1 : scores[2], scores[3]})) > 0;
+  }
+  Term key = indicesAlong(n, scores[3]);
+  auto bound = [&](const Dim &start) {
+    return mask.slice(0, start, batch).reshape({batch, 1, 1, 1});
+  };
+  if (mask.shape()[0] == 2 * batch)
+    return (key < bound(0)) & (key >= bound(batch));
+  mask = {n, n.conform(mask, batch, "the mask")};
+  return key < bound(0);
+}
+
+Value attendMasked(Node &n, const Heads &heads, size_t maskInput, size_t biasInput) {
+  Shape scores = heads.scoreShape();
+  Term bias = heads.query.like(0);
+  if (n.hasInput(maskInput))
+    bias = bias.where(readMask(n, maskInput, scores), n.getFloat("mask_filter_value", -10000));
+  if (n.hasInput(biasInput))
+    bias = bias + n.broadcastTo(floats(n, biasInput, 2, 4).as(bias.type()), scores);
+  if (n.getInt("unidirectional"))
+    bias = bias.where(indicesAlong(n, scores[3]) <=
+                          indicesAlong(n, scores[2], 0, 2) + (scores[3] - scores[2]),
+                      -INFINITY);
+  return attend(n, heads, rankOf(bias) > 0 ? std::optional(bias) : std::nullopt);
+}
+
+Value likeInput(Node &n, Value x) { return n.cast(x, elementTypeOf(n.input(0))); }
+
+Results importAttention(Node &n) {
+  expect(!n.getInt("do_rotary") && !n.getInt("past_present_share_buffer"),
+         "do_rotary and past_present_share_buffer are not supported");
+  Term x = floats(n, 0, 3, 3), weight = floats(n, 1, 2, 2).as(x.type());
+  Dim width = weight.shape()[1];
+  Shape sizes = toShape(n.getInts("qkv_hidden_sizes"));
+  if (sizes.empty())
+    sizes.assign(3, divideExactly(n, width, 3, "width of the weights"));
+  expect(sizes.size() == 3, "qkv_hidden_sizes must have three values");
+  Term all(n, asStandard(n, "MatMul", {x, weight}));
+  if (n.hasInput(2))
+    all = all + n.conform(floats(n, 2, 1, 1).as(x.type()), width, "the bias");
+  SmallVector<Value> parts = splitAxis(n, all, 2, sizes);
+  auto part = [&](int i) { return splitHeads(n, {n, parts[i]}, headCount(n)); };
+  Heads heads{part(0), part(1), part(2)};
+  if (n.hasInput(4)) {
+    Term past = floats(n, 4, 5, 5);
+    n.require(Relation::Equal, past.shape()[0], 2, "the past must hold keys and values");
+    heads.key = afterPast(n, {n, dropAxes(n, past.slice(0, 0), 0)}, heads.key);
+    heads.value = afterPast(n, {n, dropAxes(n, past.slice(0, 1), 0)}, heads.value);
+  }
+  Results results = attendMasked(n, heads, 3, 5);
+  if (n.hasOutput(1)) {
+    Shape shape = heads.key.shape();
+    shape.insert(shape.begin(), 2);
+    results.push_back(
+        likeInput(n, n.reshape(concatChecked(n, {heads.key, heads.value}, 0), shape)));
+  }
+  return results;
+}
+
+Results importMultiHeadAttention(Node &n) {
+  expect(!n.hasInput(8) && !n.hasInput(9), "a shared past and beam search are not supported");
+  // A packed input is `[batch, position, head, part, size]`.
+  auto unpack = [&](size_t i, int64_t part) {
+    Term all = floats(n, i, 5, 5);
+    n.require(Relation::Equal, all.shape()[3], 3 - int64_t(i),
+              "a packed input must have all its parts");
+    return Term(n, dropAxes(n, all.slice(3, part), 3)).transpose({0, 2, 1, 3});
+  };
+  Dim biasUsed = 0;
+  auto read = [&](size_t i) {
+    size_t source = rankOf(n.input(0)) == 5 ? 0 : i > 0 && rankOf(n.input(1)) == 5 ? 1 : i;
+    int64_t rank = rankOf(n.inputOfRank(source, 3, 5));
+    Term x = rank == 5   ? unpack(source, int64_t(i - source))
+             : rank == 4 ? floats(n, i, 4, 4)
+                         : splitHeads(n, floats(n, i, 3, 3), headCount(n));
+    Dim count = x.shape()[1], size = x.shape()[3],
+        start = std::exchange(biasUsed, biasUsed + count * size);
+    // Keys and values that come as heads have had their bias.
+    if (!n.hasInput(3) || rank == 4)
+      return x;
+    Term bias = floats(n, 3, 1, 1).as(x.type());
+    n.requireAtMost(biasUsed, bias.shape()[0], "the bias must cover the queries, keys and values");
+    return x + bias.slice(0, start, count * size).reshape({count, 1, size});
+  };
+  Heads heads{read(0), read(1), read(2)};
+  if (n.hasInput(6)) {
+    heads.key = afterPast(n, floats(n, 6, 4, 4), heads.key);
+    heads.value = afterPast(n, floats(n, 7, 4, 4), heads.value);
+  }
+  return {attendMasked(n, heads, 4, 5), likeInput(n, heads.key), likeInput(n, heads.value)};
+}
+
+/// Turns pairs of each head by the angles of `positions`, `[batch, position]`. Input `cosines` has
+/// a row for each position, and the sines follow it.
+Term rotate(Node &n, Term x, Value positions, size_t cosines, bool isInterleaved) {
+  Shape s = x.shape(), tableShape = floats(n, cosines, 2, 2).shape();
+  Dim pairs = tableShape[1];
+  n.requireAtMost(2 * pairs, s[3], "the rotated part must fit a head");
+  auto table = [&](size_t i) {
+    Term rows(n, n.conform(floats(n, i, 2, 2).as(x.type()), tableShape, "the sines"));
+    return rows.gather(n.broadcastTo(positions, {s[0], s[2]})).reshape({s[0], 1, s[2], pairs});
+  };
+  Term cosine = table(cosines), sine = table(cosines + 1);
+  auto half = [&](int64_t i) {
+    return Term(n, n.sliceAxis(x, 3, isInterleaved ? i : i * pairs, pairs, 1 + isInterleaved));
+  };
+  Shape halfShape{s[0], s[1], s[2], isInterleaved ? pairs : 1, isInterleaved ? 1 : pairs};
+  Term turned(n, n.concat({(half(0) * cosine - half(1) * sine).reshape(halfShape),
+                           (half(0) * sine + half(1) * cosine).reshape(halfShape)},
+                          4));
+  return {n, n.concat({turned.reshape({s[0], s[1], s[2], 2 * pairs}),
+                       x.slice(3, 2 * pairs, s[3] - 2 * pairs)},
+                      3)};
+}
+
+Results importRotaryEmbedding(Node &n) {
+  Term x = floats(n, 0, 3, 4);
+  bool isMerged = rankOf(x) == 3;
+  Dim rotated = 2 * floats(n, 2, 2, 2).shape()[1];
+  if (n.getInt("rotary_embedding_dim") > 0)
+    n.require(Relation::Equal, rotated, n.getInt("rotary_embedding_dim"),
+              "the tables must fit the rotated part");
+  if (isMerged)
+    x = splitHeads(n, x,
+                   n.getInt("num_heads") ? Dim(headCount(n)) : floorDiv(x.shape()[2], rotated));
+  Term positions(n, indexInput(n, 1));
+  if (rankOf(positions) < 2)
+    positions = indicesAlong(n, x.shape()[2]) + Term(n, n.scalarInput(1)).asIndex();
+  Term y = rotate(n, x, positions, 2, n.getInt("interleaved"));
+  return isMerged ? mergeHeads(n, y) : likeInput(n, y);
+}
+
+/// The cache in input `i`, grown to `length`, with the new rows after each item's `past`.
+Term updateCache(Node &n, size_t i, Term rows, Term past, const Dim &length) {
+  Shape shape = rows.shape();
+  Dim count = std::exchange(shape[2], length);
+  Term place = indicesAlong(n, length, 0, 2), kept = rows.like(0).broadcast(shape);
+  if (n.hasInput(i)) {
+    Term cache = alike(n, floats(n, i, 4, 4), rows, 2, "the past");
+    n.requireAtMost(cache.shape()[2], length, "the past keys and values must be as long");
+    kept = Term(n, n.pad(cache, Shape(4, 0), {0, 0, length - cache.shape()[2], 0}))
+               .where(place < past, 0);
+  }
+  Dim lines = shape[0] * shape[1];
+  Term line = indicesAlong(n, lines).reshape({shape[0], shape[1], 1, 1});
+  Term target = line * length + checkedIndices(n, past + indicesAlong(n, count), length);
+  return Term(n, n.scatter(kept.reshape({lines * length, shape[3]}), target.flat(),
+                           rows.reshape({lines * count, shape[3]})))
+      .reshape(shape);
+}
+
+Results importGroupQueryAttention(Node &n) {
+  int64_t queries = headCount(n), keys = headCount(n, "kv_num_heads");
+  expect(queries % keys == 0, "kv_num_heads must divide num_heads");
+  expect(n.getInt("smooth_softmax") <= 0 &&
+             llvm::none_of(llvm::seq(11, 16), [&](int i) { return n.hasInput(i); }),
+         "a smooth softmax, head sinks and quantized caches are not supported");
+  bool isPacked = !n.hasInput(1);
+  Term first = splitHeads(n, floats(n, 0, 3, 3), isPacked ? queries + 2 * keys : queries);
+  Term query = first.slice(1, 0, queries);
+  auto read = [&](size_t i) {
+    Term x = isPacked ? first.slice(1, queries + (int64_t(i) - 1) * keys, keys)
+                      : splitHeads(n, floats(n, i, 3, 3), keys);
+    return alike(n, x, query, 1, "the keys and values");
+  };
+  Heads heads{query, read(1), read(2)};
+  Dim batch = query.shape()[0], count = query.shape()[2];
+  Term lasts(n, n.conform(Term(n, indexInput(n, 5)).flat(), batch, "seqlens_k"));
+  lasts = lasts.reshape({batch, 1, 1, 1});
+  Term past = (lasts + 1 - count).max(0), position = past + indicesAlong(n, count, 0, 2);
+  if (n.getInt("do_rotary")) {
+    Value angles = n.hasInput(9) ? indexInput(n, 9) : Value(position.reshape({batch, count}));
+    for (Term *x : {&heads.query, &heads.key})
+      *x = rotate(n, *x, angles, 7, n.getInt("rotary_interleaved"));
+  }
+  indexInput(n, 6);
+  Dim total = sizeFrom(n, 6);
+  Dim length = n.hasInput(3) ? n.facts.max(total, floats(n, 3, 4, 4).shape()[2]) : total;
+  Term presentKey = updateCache(n, 3, heads.key, past, length),
+       presentValue = updateCache(n, 4, heads.value, past, length);
+
+  Term key = indicesAlong(n, total), isSeen = (key <= position) & (key <= lasts);
+  if (int64_t window = n.getInt("local_window_size", -1); window > 0)
+    isSeen = isSeen & (key > position.min(lasts) - Dim(window));
+  Term bias = query.like(0);
+  if (n.hasInput(10))
+    bias = {n, n.broadcastTo(floats(n, 10, 4, 4).as(query.type()), {batch, queries, count, total})};
+  auto shared = [&](Term x) {
+    return Term(n, repeatEach(n, x.slice(2, 0, total), 1, queries / keys));
+  };
+  return {attend(n, {heads.query, shared(presentKey), shared(presentValue)},
+                 bias.where(isSeen, -INFINITY)),
+          likeInput(n, presentKey), likeInput(n, presentValue)};
+}
+
+} // namespace
+
+Operators attentionOperators() {
+  return inMicrosoftDomain({
+      {"Attention", 1, importAttention, "no rotation or shared past"},
+      {"GroupQueryAttention", 1, importGroupQueryAttention,
+       "no smooth softmax, head sink or quantized cache"},
+      {"MultiHeadAttention", 1, importMultiHeadAttention, "no shared past"},
+      {"RotaryEmbedding", 1, importRotaryEmbedding},
+  });
+}
+
+} // namespace tinsmith::importer

@@ -1,0 +1,60 @@
+// Sequences and optionals. They exist only during the import, as stand-ins for their tensors.
+#pragma once
+
+#include "Formula.h"
+
+namespace tinsmith::importer {
+
+using Values = llvm::SmallVector<mlir::Value>;
+
+/// What a value of the model is, apart from its extents.
+struct Form {
+  enum class Kind { Tensor, Sequence, OptionalTensor, OptionalSequence };
+  /// For `rank`: there is no tensor, or they differ, or the model does not say.
+  static constexpr int64_t kNoRank = -2, kAnyRank = -1;
+
+  Kind kind = Kind::Tensor;
+  mlir::Type element;
+  /// Of the tensor, or of those inside.
+  int64_t rank = kAnyRank;
+
+  bool operator==(const Form &) const = default;
+  bool isOptional() const { return kind == Kind::OptionalTensor || kind == Kind::OptionalSequence; }
+  /// What the names of the parts of an input or output end in.
+  llvm::ArrayRef<llvm::StringLiteral> suffixes() const;
+};
+
+/// Two values that one name may stand for are tensors of different ranks.
+struct RanksDiffer : Refusal {
+  using Refusal::Refusal;
+};
+
+bool isStandIn(mlir::Value value);
+Form formOf(mlir::Value value);
+/// A form that both fit.
+Form join(const Form &a, const Form &b);
+/// The tensors that hold a value, as a branch, a loop or the model passes it on.
+Values partsOf(Node &n, mlir::Value value, const Form &form);
+mlir::Value fromParts(Node &n, mlir::ValueRange parts, const Form &form);
+
+/// A sequence of any length, in two tensors.
+struct Packed {
+  static constexpr int64_t kMostAxes = 8;
+  /// The elements of all of its tensors in a row.
+  Term data;
+  /// A row of `kMostAxes` for each tensor: its extents, and then -1.
+  Term shapes;
+
+  Dim count() const { return shapes.shape().front(); }
+  /// How many elements each tensor has.
+  Term sizes() const { return shapes.abs().reduce(tin::ReduceKind::Product, 1).flat(); }
+};
+
+/// These also take an optional, as the sequence of its one tensor or of those in its sequence.
+Packed packed(Node &n, mlir::Value sequence);
+/// Absent unless the length is known now.
+std::optional<Values> listed(mlir::Value sequence);
+mlir::Value makeList(Node &n, mlir::ValueRange tensors, mlir::Type element,
+                     Form::Kind kind = Form::Kind::Sequence);
+
+} // namespace tinsmith::importer

@@ -1,0 +1,276 @@
+// Operators on sequences and optionals. Where a length is known now, they cost nothing.
+#include "Containers.h"
+#include "Operators.h"
+#include "RunTimeSizes.h"
+
+#include "tinsmith/Conversion/ONNX/Tensors.h"
+
+#include "onnx/onnx_pb.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::importer {
+namespace {
+
+using Kind = Form::Kind;
+
+Dim lengthOf(Node &n, Value sequence) {
+  std::optional<Values> tensors = listed(sequence);
+  return tensors ? Dim(int64_t(tensors->size())) : packed(n, sequence).count();
+}
+
+/// Input `i`, counted from the start of input 0. Without it, the last of `places`.
+Dim positionFrom(Node &n, size_t i, const Dim &places) {
+  Dim position = n.hasInput(i) ? offsetFrom(n, i) : places - 1;
+  if (n.hasInput(i))
+    position += lengthOf(n, n.input(0)) * n.facts.isBelow(position, 0);
+  StringRef why = "the position must lie inside the sequence";
+  n.requireAtMost(0, position, why);
+  n.requireAtMost(position + 1, places, why);
+  return position;
+}
+
+Term sizeOfFirst(const Packed &sequence, const Dim &count) {
+  return sequence.sizes().slice(0, 0, count).sum(0);
+}
+
+int64_t rankInside(Value sequence) {
+  int64_t rank = formOf(sequence).rank;
+  expect(rank != Form::kNoRank, "the sequence is empty");
+  expect(rank != Form::kAnyRank && rank <= Packed::kMostAxes,
+         "the tensors of a sequence whose length depends on data must have one known rank");
+  return rank;
+}
+
+void requireInside(Node &n, const Packed &sequence, const Dim &end) {
+  n.requireAtMost(end, sequence.data.shape().front(), "the sequence's shapes must fit its data");
+}
+
+/// The extents in one row of the shapes.
+Shape extentsAt(Node &n, const Packed &sequence, const Dim &position, int64_t rank) {
+  Term row = sequence.shapes.slice(0, position).flat();
+  checkAll(n, (row < 0).equals(indicesAlong(n, Packed::kMostAxes) >= rank),
+           sentence("the tensors in the sequence must have rank ", rank));
+  return measure(n, row.slice(0, 0, rank));
+}
+
+Value elementAt(Node &n, Value sequence, const Dim &position) {
+  std::optional<Values> tensors = listed(sequence);
+  if (tensors && position.isConstant())
+    return (*tensors)[*position.constant()];
+  if (tensors && !tensors->empty() && llvm::all_equal(ValueRange(*tensors).getTypes())) {
+    Values rows = llvm::map_to_vector(*tensors, [&](Value x) { return Value(Term(n, x).flat()); });
+    Dim size = shapeOf(rows.front()).front();
+    return Term(n, n.concat(rows, 0))
+        .slice(0, position * size, size)
+        .reshape(shapeOf(tensors->front()));
+  }
+  Packed all = packed(n, sequence);
+  Shape shape = extentsAt(n, all, position, rankInside(sequence));
+  Dim start = position == 0 ? 0 : measure(n, sizeOfFirst(all, position)).front();
+  requireInside(n, all, start + product(shape));
+  return all.data.slice(0, start, product(shape)).reshape(shape);
+}
+
+/// Input 0 with `added` in place of `removed` tensors.
+Value splice(Node &n, const Dim &position, int64_t removed, ValueRange added) {
+  Form form = formOf(n.input(0));
+  Value insertion = makeList(n, added, form.element);
+  if (std::optional<Values> tensors = listed(n.input(0)); tensors && position.isConstant()) {
+    Value *place = tensors->begin() + *position.constant();
+    tensors->insert(tensors->erase(place, place + removed), added.begin(), added.end());
+    return makeList(n, *tensors, form.element);
+  }
+  Packed old = packed(n, n.input(0)), fresh = packed(n, insertion);
+  Dim total = old.data.shape().front();
+  auto startOf = [&](const Dim &count) {
+    Dim start = count == old.count() ? total : measure(n, sizeOfFirst(old, count)).front();
+    requireInside(n, old, start);
+    return start;
+  };
+  auto around = [&](Term whole, Value middle, const Dim &cut, const Dim &resumed) {
+    Dim rest = whole.shape().front() - resumed;
+    return n.concat({whole.slice(0, 0, cut), middle, whole.slice(0, resumed, rest)}, 0);
+  };
+  Dim start = startOf(position), end = removed ? startOf(position + removed) : start;
+  n.requireAtMost(start, end, "the sequence's shapes must fit its data");
+  return fromParts(n,
+                   {around(old.data, fresh.data, start, end),
+                    around(old.shapes, fresh.shapes, position, position + removed)},
+                   join(form, formOf(insertion)));
+}
+
+Results importConstruct(Node &n) { return makeList(n, n.inputs, elementTypeOf(n.input(0))); }
+
+Results importEmpty(Node &n) {
+  return makeList(n, {}, n.getElementType("dtype", n.builder.getF32Type()));
+}
+
+Results importLength(Node &n) { return n.extents(lengthOf(n, n.input(0)), {}); }
+
+Results importAt(Node &n) {
+  return elementAt(n, n.input(0), positionFrom(n, 1, lengthOf(n, n.input(0))));
+}
+
+Results importInsert(Node &n) {
+  return splice(n, positionFrom(n, 2, lengthOf(n, n.input(0)) + 1), 0, n.input(1));
+}
+
+Results importErase(Node &n) {
+  return splice(n, positionFrom(n, 1, lengthOf(n, n.input(0))), 1, {});
+}
+
+/// Pieces of `size` along an axis, of which there may be any number.
+Value splitPacked(Node &n, Term x, int64_t axis, const Dim &size, bool dropsAxis) {
+  Shape shape = x.shape();
+  Dim extent = shape[axis], count = ceilDiv(extent, size);
+  Dim outer = product(ArrayRef(shape).take_front(axis));
+  Dim inner = product(ArrayRef(shape).drop_front(axis + 1));
+  auto lengthOfPiece = [&](Term piece) { return (-piece * size + extent).min(size); };
+  Term position = indicesAlong(n, product(shape)), piece = position / (outer * size * inner);
+  Term inPiece = position - piece * (outer * size * inner), run = lengthOfPiece(piece) * inner;
+  Term source = inPiece / run * (extent * inner) + piece * (size * inner) + inPiece % run;
+
+  Value sample = x.slice(axis, 0, 0);
+  sample = dropsAxis
+               ? n.broadcast(n.scalar(0, x.type()), shapeOf(dropAxes(n, x.slice(axis, 0), axis)))
+               : sample;
+  Value one = makeList(n, sample, x.type());
+  Term shapes = packed(n, one).shapes.broadcast({count, Packed::kMostAxes});
+  if (!dropsAxis)
+    shapes = shapes.unless(indicesAlong(n, Packed::kMostAxes).equals(axis),
+                           lengthOfPiece(indicesAlong(n, count, 0, 2)));
+  return fromParts(n, {outer == 1 ? x.flat() : x.flat().gather(source), shapes}, formOf(one));
+}
+
+Results importSplit(Node &n) {
+  constexpr int64_t kLongestList = 1024;
+  Term x(n, n.input(0));
+  int64_t axis = normalizeAxis(n.getInt("axis"), rankOf(x));
+  Dim extent = x.shape()[axis];
+  bool dropsAxis = !n.hasInput(1) && !n.getInt("keepdims");
+  Shape sizes = n.hasInput(1) ? sizesFrom(n, 1) : Shape{1};
+  if (!n.hasInput(1) || rankOf(n.input(1)) == 0) {
+    Dim size = sizes.front();
+    n.requireAtMost(1, size, "the size of a piece must be positive");
+    std::optional<int64_t> count = ceilDiv(extent, size).constant();
+    if (!count || *count > kLongestList)
+      return splitPacked(n, x, axis, size, dropsAxis);
+    sizes.assign(*count, size);
+    if (*count > 0)
+      sizes.back() = extent - size * (*count - 1);
+  }
+  Values pieces = splitAxis(n, x, axis, sizes);
+  for (Value &piece : pieces)
+    piece = dropsAxis ? dropAxes(n, piece, axis) : piece;
+  return makeList(n, pieces, x.type());
+}
+
+Value concatPacked(Node &n, Value sequence, bool stacks) {
+  Packed all = packed(n, sequence);
+  n.requireAtMost(1, all.count(), "the sequence must not be empty");
+  Shape shape = extentsAt(n, all, 0, rankInside(sequence));
+  int64_t axis = normalizeAxis(n.getInt("axis"), int64_t(shape.size()) + stacks);
+  Term mayDiffer = indicesAlong(n, Packed::kMostAxes).equals(stacks ? -1 : axis);
+  checkAll(n, all.shapes.equals(all.shapes.slice(0, 0)) | mayDiffer,
+           "the tensors must have one shape, apart from the axis that is joined");
+  if (stacks) {
+    shape.insert(shape.begin(), all.count());
+    requireInside(n, all, product(shape));
+    Ints order = axisRange(0, int64_t(shape.size()));
+    std::rotate(order.begin(), order.begin() + 1, order.begin() + axis + 1);
+    return all.data.slice(0, 0, product(shape)).reshape(shape).transpose(order);
+  }
+  Term lengths = all.shapes.slice(1, axis).flat(), starts = lengths.sumBefore(0);
+  shape[axis] = measure(n, lengths.sum(0)).front();
+  requireInside(n, all, product(shape));
+  Dim outer = product(ArrayRef(shape).take_front(axis));
+  Dim inner = product(ArrayRef(shape).drop_front(axis + 1));
+  Term along = indicesAlong(n, shape[axis]);
+  Term owner = (starts <= along.reshape({shape[axis], 1})).asIndex().sum(1).flat() - 1;
+  Term row = starts.gather(owner) * (outer - 1) + along +
+             indicesAlong(n, outer, 0, 2) * lengths.gather(owner);
+  Term rows = all.data.slice(0, 0, product(shape)).reshape({outer * shape[axis], inner});
+  return (outer == 1 ? rows : rows.gather(row)).reshape(shape);
+}
+
+Results importConcat(Node &n) {
+  bool stacks = n.getInt("new_axis");
+  std::optional<Values> tensors = listed(n.input(0));
+  if (!tensors)
+    return concatPacked(n, n.input(0), stacks);
+  int64_t axis = normalizeAxis(n.getInt("axis"), rankInside(n.input(0)) + stacks);
+  for (Value &tensor : *tensors) {
+    Shape shape = shapeOf(tensor);
+    shape.insert(shape.begin() + axis, stacks, 1);
+    tensor = n.reshape(tensor, shape);
+  }
+  return concatChecked(n, *tensors, axis);
+}
+
+Results importOptional(Node &n) {
+  if (n.hasInput(0)) {
+    Form form = formOf(n.input(0));
+    if (form.kind == Kind::Tensor)
+      return makeList(n, n.input(0), form.element, Kind::OptionalTensor);
+    form.kind = Kind::OptionalSequence;
+    return fromParts(n, partsOf(n, n.input(0), form), form);
+  }
+  expect(n.attribute("type"), "without an input it needs a type");
+  const onnx::TypeProto &type = n.attribute("type")->tp();
+  const onnx::TypeProto &tensor =
+      type.has_sequence_type() ? type.sequence_type().elem_type() : type;
+  Type element = toElementType(tensor.tensor_type().elem_type(), n.builder.getContext());
+  Value nothing = makeList(n, {}, element, Kind::OptionalTensor);
+  if (!type.has_sequence_type())
+    return nothing;
+  Packed empty = packed(n, nothing);
+  return fromParts(n, {empty.data, empty.shapes, n.scalar(0, n.builder.getI1Type())},
+                   {Kind::OptionalSequence, element, Form::kNoRank});
+}
+
+Results importHasElement(Node &n) {
+  if (!n.hasInput(0) || !formOf(n.input(0)).isOptional())
+    return n.scalar(n.hasInput(0), n.builder.getI1Type());
+  Form form = formOf(n.input(0));
+  return form.kind == Kind::OptionalSequence
+             ? partsOf(n, n.input(0), form).back()
+             : n.dimValue(lengthOf(n, n.input(0)), n.builder.getI1Type());
+}
+
+Results importGetElement(Node &n) {
+  Form form = formOf(n.input(0));
+  StringRef why = "the optional must not be empty";
+  if (form.kind == Kind::OptionalTensor) {
+    n.requireAtMost(1, lengthOf(n, n.input(0)), why);
+    return elementAt(n, n.input(0), 0);
+  }
+  if (form.kind != Kind::OptionalSequence)
+    return n.input(0);
+  Values parts = partsOf(n, n.input(0), form);
+  checkAll(n, parts.pop_back_val(), why);
+  form.kind = Kind::Sequence;
+  return fromParts(n, parts, form);
+}
+
+} // namespace
+
+Operators sequenceOperators() {
+  return taking(Takes::Anything, {
+                                     {"ConcatFromSequence", 11, importConcat},
+                                     {"Optional", 15, importOptional},
+                                     {"OptionalGetElement", 15, importGetElement},
+                                     {"OptionalHasElement", 15, importHasElement},
+                                     {"SequenceAt", 11, importAt},
+                                     {"SequenceConstruct", 11, importConstruct},
+                                     {"SequenceEmpty", 11, importEmpty},
+                                     {"SequenceErase", 11, importErase},
+                                     {"SequenceInsert", 11, importInsert},
+                                     {"SequenceLength", 11, importLength},
+                                     {"SequenceMap", 17, importFunctionBody},
+                                     {"SplitToSequence", 11, importSplit},
+                                 });
+}
+
+} // namespace tinsmith::importer

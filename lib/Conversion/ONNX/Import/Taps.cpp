@@ -1,0 +1,47 @@
+// Reads images between their pixels.
+#include "Taps.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::importer {
+
+Tap tapOrZero(Term position, Term weight, const Dim &extent) {
+  Term isInside = (position >= 0) & (position < extent);
+  return {position.where(isInside, 0).asIndex(), weight.where(isInside, 0)};
+}
+
+Taps linearTaps(Term position, const Dim &extent) {
+  Term below = position.floor(), share = position - below;
+  return {tapOrZero(below, -share + 1, extent), tapOrZero(below + 1, share, extent)};
+}
+
+SmallVector<Term> weightedPixels(Term images, Term item, ArrayRef<Taps> axes) {
+  Shape shape = images.shape();
+  SmallVector<Tap> corners{{item, images.like(1)}};
+  for (auto [extent, taps] : llvm::zip(llvm::drop_begin(shape), axes)) {
+    SmallVector<Tap> more;
+    for (const Tap &corner : corners)
+      for (const Tap &tap : taps)
+        more.push_back(
+            {corner.index * extent + tap.index, corner.weight * tap.weight.as(images.type())});
+    corners = more;
+  }
+  Term pixels = images.reshape({product(ArrayRef(shape).drop_back()), shape.back()});
+  return llvm::map_to_vector(corners, [&](const Tap &corner) {
+    Shape column = corner.weight.shape();
+    column.push_back(1);
+    Term weight = corner.weight.reshape(column);
+    // An infinity that is not read must not give NaN.
+    return (pixels.gather(corner.index) * weight).unless(weight.equals(0), 0);
+  });
+}
+
+Term sumOf(ArrayRef<Term> terms) {
+  Term sum = terms.front();
+  for (const Term &term : terms.drop_front())
+    sum = sum + term;
+  return sum;
+}
+
+} // namespace tinsmith::importer

@@ -1,0 +1,181 @@
+// Branches, loops, and the dimensions that come from data. A function that is called keeps each of
+// its results in an arena of its own, where the caller reads it.
+#include "Frame.h"
+
+#include "tinsmith/Dialect/Tin/IR/Control.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+using arith::CmpIPredicate;
+
+namespace tinsmith::cpu {
+namespace {
+
+/// A tensor that differs with the path that was taken.
+class TensorVariable {
+public:
+  TensorVariable(Host &host, int64_t rank)
+      : host(host), rank(rank), record(host.variable(8 * (rank + 1))) {}
+
+  void set(const Tensor &tensor) const {
+    for (auto [axis, extent] : llvm::enumerate(tensor.extents))
+      host.setField(record, 8 * axis, extent);
+    host.setField(record, 8 * rank, tensor.data);
+  }
+
+  Tensor get() const {
+    Tensor tensor{host.field(record, 8 * rank, host.pointer)};
+    for (int64_t axis = 0; axis < rank; ++axis)
+      tensor.extents.push_back(host.field(record, 8 * axis, host.i64));
+    return tensor;
+  }
+
+private:
+  Host &host;
+  int64_t rank;
+  Value record;
+};
+
+SmallVector<TensorVariable> variablesFor(Host &host, ValueRange tensors) {
+  return llvm::map_to_vector(tensors, [&](Value x) { return TensorVariable(host, rankOf(x)); });
+}
+
+Tensors valuesOf(ArrayRef<TensorVariable> variables) {
+  return llvm::map_to_vector(variables, [](const TensorVariable &x) { return x.get(); });
+}
+
+Value isTrue(Host &host, Value flag) {
+  Value byte = host.field(flag, 0, host.b.getI8Type());
+  return arith::CmpIOp::create(host.b, CmpIPredicate::ne, byte,
+                               arith::ConstantIntOp::create(host.b, 0, 8));
+}
+
+void defineExtents(Frame &frame, ValueRange values, ArrayRef<Tensor> tensors, ArrayRef<Dim> names) {
+  for (auto [value, tensor] : llvm::zip(values, tensors))
+    for (auto [dim, extent] : llvm::zip_equal(shapeOf(value), tensor.extents))
+      if (llvm::is_contained(names, dim))
+        frame.define(dim, extent);
+}
+
+} // namespace
+
+void Frame::runControl(Operation *op) {
+  if (auto measureOp = dyn_cast<MeasureOp>(op))
+    return measure(measureOp);
+  if (auto draw = dyn_cast<DrawOp>(op)) {
+    define(draw.getDefines().front(),
+           host.invoke(offsetof(tin_abi_host, draw), host.i64, host.number(draw.getRepeatable())));
+    return;
+  }
+  Tensors results = isa<IfOp>(op) ? branch(cast<IfOp>(op)) : loop(cast<LoopOp>(op));
+  defineExtents(*this, op->getResults(), results, op->getAttrOfType<DimsAttr>("defines").getDims());
+  for (auto [result, tensor] : llvm::zip_equal(op->getResults(), results))
+    borrowed[result] = tensor.data;
+}
+
+void Frame::measure(MeasureOp op) {
+  Value data = addressOf(op.getInput()), limit = host.number(kLargestExtent);
+  for (auto [i, name] : llvm::enumerate(op.getDefines())) {
+    Value size = host.field(data, 8 * i, host.i64);
+    host.check(arith::CmpIOp::create(host.b, CmpIPredicate::ule, size, limit), size, limit,
+               messageFor(op, "a size or position is {0}, but must be from 0 to {1}"));
+    define(name, size);
+  }
+}
+
+Tensors Frame::branch(IfOp op) {
+  Values arguments = llvm::map_to_vector(op.getInputs(), [&](Value x) { return addressOf(x); });
+  SmallVector<TensorVariable> results = variablesFor(host, op.getResults());
+  int64_t firstArena = host.newArenas(op.getNumResults());
+  std::array sides{host.newBlock(), host.newBlock()};
+  Block *after = host.newBlock();
+  host.enter(sides[0], isTrue(host, addressOf(op.getCondition())), sides[1]);
+  for (auto [side, callee] : llvm::zip_equal(sides, calleesOf(op))) {
+    host.b.setInsertionPointToEnd(side);
+    Tensors tensors =
+        Frame(host, callee, this).run(arguments, [&](size_t number, ValueRange, Value bytes) {
+          return host.reserve(host.number(firstArena + int64_t(number)), bytes);
+        });
+    for (auto [result, tensor] : llvm::zip_equal(results, tensors))
+      result.set(tensor);
+    host.enter(after);
+  }
+  return valuesOf(results);
+}
+
+Tensors Frame::loop(LoopOp op) {
+  ImplicitLocOpBuilder &b = host.b;
+  size_t carried = op.getCarried();
+  Values arguments = llvm::map_to_vector(op.getInputs(), [&](Value x) { return addressOf(x); });
+  SmallVector<TensorVariable> results = variablesFor(host, op.getResults());
+  // Each result has two arenas. A carried one alternates between them, starting in the second; a
+  // stacked one is computed in the first and collected in the second.
+  int64_t firstArena = host.newArenas(2 * int64_t(op.getNumResults()));
+  auto arenaFor = [&](size_t number, Value second) {
+    return arith::AddIOp::create(b, host.number(firstArena + 2 * int64_t(number)), second);
+  };
+  auto append = [&](size_t number, Value offset, Value data, Value bytes) {
+    return host.request(offsetof(tin_abi_host, append),
+                        {arenaFor(number, host.number(1)), offset, data, bytes});
+  };
+  Value zero = host.number(0);
+  for (auto [number, result] : llvm::enumerate(results)) {
+    if (number >= carried) {
+      result.set(
+          {append(number, zero, host.weights, zero), Values(rankOf(op.getResult(number)), zero)});
+      continue;
+    }
+    Value input = op.getInputs()[number];
+    Tensor first = tensorOf(input);
+    result.set({append(number, zero, first.data, value(kernels::bytesOf(input))), first.extents});
+  }
+  Value counter = host.variable(), limit = value(op.getLimit().front());
+  host.setField(counter, 0, zero);
+
+  Block *test = host.newBlock(), *after = host.newBlock();
+  host.enter(test);
+  Value index = host.field(counter, 0, host.i64);
+  Tensors state = valuesOf(results);
+  Value proceeds = arith::CmpIOp::create(b, CmpIPredicate::slt, index, limit);
+  if (op.getConditional())
+    proceeds = arith::AndIOp::create(b, proceeds, isTrue(host, state.front().data));
+  host.enter(host.newBlock(), proceeds, after);
+
+  func::FuncOp callee = calleesOf(op).front();
+  Frame body(host, callee, this);
+  body.define(op.getLocals().front(), index);
+  defineExtents(body, callee.getArguments().take_front(carried), state, op.getLocals());
+  for (size_t number = 0; number < carried; ++number)
+    arguments[number] = state[number].data;
+  Value parity = arith::AndIOp::create(b, index, host.number(1));
+  Values sizes(results.size());
+  Tensors tensors = body.run(arguments, [&](size_t number, ValueRange, Value bytes) {
+    sizes[number] = bytes;
+    return host.reserve(arenaFor(number, number < carried ? parity : zero), bytes);
+  });
+
+  Value next = arith::AddIOp::create(b, index, host.number(1));
+  Value isFirst = arith::CmpIOp::create(b, CmpIPredicate::eq, index, zero);
+  for (auto [number, result, tensor] : llvm::enumerate(results, tensors)) {
+    if (number >= carried && tensor.data) {
+      for (auto [extent, earlier] :
+           llvm::zip_equal(tensor.extents, llvm::drop_begin(state[number].extents)))
+        host.check(Relation::Equal, extent, arith::SelectOp::create(b, isFirst, extent, earlier),
+                   messageFor(op, "the tensors that the loop stacks differ in shape: an extent is "
+                                  "{0} after it was {1}"));
+      tensor.data = append(number, arith::MulIOp::create(b, index, sizes[number]), tensor.data,
+                           sizes[number]);
+      tensor.extents.insert(tensor.extents.begin(), next);
+    }
+    if (tensor.data)
+      result.set(tensor);
+  }
+  host.setField(counter, 0, next);
+  LLVM::BrOp::create(b, test);
+  b.setInsertionPointToEnd(after);
+  return state;
+}
+
+} // namespace tinsmith::cpu

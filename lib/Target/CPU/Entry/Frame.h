@@ -1,0 +1,77 @@
+// One run of a fused function, emitted in line: its dimensions, its buffers and its launches.
+#pragma once
+
+#include "Host.h"
+
+namespace tinsmith::cpu {
+
+/// A dense tensor in the host's memory.
+struct Tensor {
+  mlir::Value data;
+  Values extents;
+};
+using Tensors = llvm::SmallVector<Tensor>;
+
+class Frame {
+public:
+  /// The function also sees the dimensions of its `caller`.
+  Frame(Host &host, mlir::func::FuncOp function, const Frame *caller = nullptr);
+
+  /// Gives the memory for an output.
+  using OutputSource =
+      llvm::function_ref<mlir::Value(size_t number, mlir::ValueRange extents, mlir::Value bytes)>;
+  Tensors run(mlir::ValueRange inputData, OutputSource source);
+
+  mlir::Value value(const Dim &dim) { return loops.value(dim); }
+  /// False, and without effect, where the dimension has a value already.
+  bool define(const Dim &symbol, mlir::Value value);
+
+private:
+  /// Does all that has become possible since more dimensions are known.
+  void beginStage(OutputSource source);
+  void checkSizes();
+  bool isKnown(llvm::ArrayRef<Dim> dims) const;
+  mlir::Value findSymbol(llvm::StringRef name) const;
+  mlir::Value addressOf(mlir::Value tensor, const std::optional<Packing> &packing = std::nullopt);
+  Tensor tensorOf(mlir::Value tensor);
+  static std::string messageFor(mlir::Operation *op, llvm::StringRef text);
+
+  // Launches.cpp
+  void launch(tin::KernelOp kernel);
+  void runSubgraph(tin::SubgraphOp subgraph);
+  void dispatch(tin::KernelOp kernel, const kernels::Dispatch &how);
+  int64_t addLaunch(LaunchDescription launch);
+  mlir::Value argumentValue(tin::KernelOp kernel, const Argument &argument);
+  const kernels::Dispatch *dispatchOf(mlir::Operation *op) const;
+  void reserveDeviceArena();
+  /// Bits that say which copies of a buffer are current.
+  static constexpr unsigned kOnHost = 1, kOnDevice = 2;
+  void moveBuffers(mlir::Operation *op, unsigned side);
+  void bring(mlir::Value buffer, unsigned side);
+  void synchronize();
+
+  // ControlFlow.cpp
+  void runControl(mlir::Operation *op);
+  void measure(tin::MeasureOp op);
+  Tensors branch(tin::IfOp op);
+  Tensors loop(tin::LoopOp op);
+
+  Host &host;
+  mlir::func::FuncOp function;
+  const Frame *caller;
+  kernels::LoopBuilder loops;
+  llvm::StringMap<mlir::Value> symbols;
+  Values inputs, arenas;
+  Tensors outputs;
+  /// The results of control ops, which stay where their functions put them.
+  llvm::DenseMap<mlir::Value, mlir::Value> borrowed;
+  std::vector<tin::RequireOp> unchecked;
+  /// Shapes of data-dependent sizes, whose element counts could overflow.
+  std::vector<std::pair<Shape, mlir::Operation *>> unmeasured;
+
+  std::optional<kernels::DeviceArena> deviceArena;
+  llvm::DenseMap<mlir::Value, unsigned> copies;
+  bool hasQueuedWork = false;
+};
+
+} // namespace tinsmith::cpu

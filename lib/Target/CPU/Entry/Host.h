@@ -1,0 +1,67 @@
+// An entry function under construction, and its calls to the runtime.
+#pragma once
+
+#include "EntryFunction.h"
+
+#include "tinsmith/abi.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "llvm/ADT/StringSet.h"
+
+namespace tinsmith::cpu {
+
+class Host {
+public:
+  Host(mlir::ModuleOp module, llvm::StringRef symbol, const EntryParts &parts,
+       EntryPoint &description);
+
+  mlir::Value number(int64_t value) { return constants.value(value); }
+  mlir::Value status(int32_t code);
+  mlir::Value advance(mlir::Value base, mlir::Value bytes);
+  mlir::Value field(mlir::Value record, size_t offset, mlir::Type type);
+  void setField(mlir::Value record, size_t offset, mlir::Value value);
+  /// Memory on the stack, which lasts for the whole call.
+  mlir::Value variable(size_t bytes = 8);
+  /// The values in a row, each in 64 bits, until the next call of this.
+  mlir::Value list(mlir::ValueRange values);
+  mlir::Value addressOfKernel(llvm::StringRef symbol);
+  /// The number of an arena that nothing else uses, and that `count - 1` more follow.
+  int64_t newArenas(int64_t count = 1) { return (arenaCount += count) - count; }
+
+  /// Calls the function at `offset` in `tin_abi_host`.
+  mlir::Value invoke(size_t offset, mlir::Type result, mlir::ValueRange arguments);
+  /// The same for one that returns a status, and for one that returns memory or null. Both end the
+  /// entry function where they fail.
+  void command(size_t offset, mlir::ValueRange arguments);
+  mlir::Value request(size_t offset, mlir::ValueRange arguments);
+  mlir::Value reserve(mlir::Value arena, mlir::Value bytes);
+  /// In the message, {0} and {1} stand for the two values.
+  void check(mlir::Value holds, mlir::Value left, mlir::Value right, std::string message);
+  void check(tin::Relation relation, mlir::Value left, mlir::Value right, std::string message);
+
+  mlir::Block *newBlock() { return function.addBlock(); }
+  /// Goes to `next` unless there is a false `condition`, and builds on there.
+  void enter(mlir::Block *next, mlir::Value condition = {}, mlir::Block *otherwise = nullptr);
+
+  const EntryParts &parts;
+  EntryPoint &description;
+  mlir::ImplicitLocOpBuilder b;
+  const mlir::Type pointer, i64;
+  mlir::Value call, table, weights, launchRecord, dispatchRecord;
+  /// A dimension that was used where it had no value.
+  std::optional<std::string> unboundSymbol;
+
+private:
+  void returnUnless(mlir::Value condition, llvm::function_ref<mlir::Value()> failureStatus);
+
+  mlir::ModuleOp module;
+  mlir::LLVM::LLVMFuncOp function;
+  kernels::LoopBuilder constants;
+  mlir::Value context;
+  mlir::LLVM::AllocaOp slots;
+  size_t slotCount = 1;
+  int64_t arenaCount = 0;
+  llvm::StringSet<> declared;
+};
+
+} // namespace tinsmith::cpu
