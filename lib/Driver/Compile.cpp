@@ -3,6 +3,7 @@
 
 #include "VulkanVariants.h"
 
+#include "tinsmith/Conversion/Kernels/Switches.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Driver/Npu.h"
@@ -19,12 +20,25 @@ namespace {
 /// Best first.
 llvm::Expected<std::vector<cpu::Target>> lookUpTargets(const CompileOptions &options) {
   std::vector<cpu::Target> targets;
+  StringRef wanted = options.target == "cpu" ? StringRef(options.gpu.precision) : "f32";
+  if (!llvm::is_contained({"f32", "f16", "bf16"}, wanted))
+    return llvm::createStringError("unknown precision '" + wanted +
+                                   "'; the CPU has f32, f16 and bf16");
+  auto precision = wanted == "f32"   ? cpu::Precision::F32
+                   : wanted == "f16" ? cpu::Precision::F16Weights
+                                     : cpu::Precision::BF16;
   for (StringRef name : llvm::split(options.cpu, ',')) {
-    llvm::Expected<cpu::Target> target = cpu::Target::lookUp(options.triple, name.trim());
+    llvm::Expected<cpu::Target> target =
+        cpu::Target::lookUp(options.triple, name.trim(), precision);
     if (!target)
       return target.takeError();
     targets.push_back(std::move(*target));
   }
+  if (llvm::none_of(targets, [&](const cpu::Target &x) { return x.precision == precision; }))
+    return llvm::createStringError("the precision " + wanted + " needs " +
+                                   (wanted == "f16" ? "F16C" : "AVX512-BF16") + ", which '" +
+                                   targets.front().cpu +
+                                   "' lacks; leave it out, or name another processor with --cpu");
   llvm::stable_sort(targets, [](const cpu::Target &a, const cpu::Target &b) {
     return std::pair(a.vectorBytes, a.features.size()) >
            std::pair(b.vectorBytes, b.features.size());
@@ -120,6 +134,11 @@ static llvm::Error runPhases(Module &module, const CompileOptions &options, Back
   if (llvm::Error error = checkRunnable(module))
     return error;
   module.op().walk(nameInputsAndOutputs);
+  std::vector<std::string> disabled = options.disabled;
+  if (!options.codegen.tuned)
+    disabled.insert(disabled.end(), {"attention", "chains"});
+  if (llvm::Error error = kernels::disable(module.op(), disabled))
+    return error;
 
   // The earlier phases do not look inside kernels.
   Phase done =
@@ -180,9 +199,8 @@ llvm::Expected<ArtifactBuffer> compile(Module module, const CompileOptions &opti
   if (!backend)
     return backend.takeError();
   bool isVulkan = *backend == Backend::Vulkan, hasNpu = npu::Target::isNamedBy(options.target);
-  if (!isVulkan && !hasNpu && (options.gpu.precision != "f32" || !options.gpu.keepF32.empty()))
-    return llvm::createStringError(
-        "the CPU target has only the precision f32; f16 is for the Vulkan target");
+  if (!isVulkan && !hasNpu && !options.gpu.keepF32.empty())
+    return llvm::createStringError("--keep-f32 is for the Vulkan target");
   if (!hasNpu && options.npu.interface != npu::Interface())
     return llvm::createStringError("the layouts and types of inputs and outputs are options of the "
                                    "NPU targets, such as tflite");

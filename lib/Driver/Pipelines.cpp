@@ -45,9 +45,9 @@ void buildFuse(OpPassManager &passes, Backend backend) {
 
 void buildPlanMemory(OpPassManager &passes, Backend backend) {
   if (backend == Backend::Vulkan)
-    vulkan::buildPlanMemoryPipeline(passes);
-  else
-    passes.addNestedPass<func::FuncOp>(kernels::createPlanMemoryPass());
+    return vulkan::buildPlanMemoryPipeline(passes);
+  cpu::buildChainPipeline(passes);
+  passes.addNestedPass<func::FuncOp>(kernels::createPlanMemoryPass());
 }
 
 constexpr PhaseDescription kPhases[] = {

@@ -271,7 +271,16 @@ void runPasses(Graph &graph, const std::string &pipeline) {
 void bindGraph(py::module_ &core) {
   py::class_<CompileOptions>(core, "CompileOptions")
       .def(py::init(&optionsFrom))
-      .def("set_npu", setNpuOptions);
+      .def("set_npu", setNpuOptions)
+      .def("set_disabled", [](CompileOptions &self,
+                              std::vector<std::string> names) { self.disabled = std::move(names); })
+      .def(
+          "set_tuning",
+          [](CompileOptions &self, cpu::Tuning &tuning) { self.codegen.tuning = &tuning; },
+          py::keep_alive<1, 2>());
+  py::class_<cpu::Tuning>(core, "Tuning")
+      .def(py::init<std::map<std::string, std::string>, std::optional<size_t>>())
+      .def_readonly("launches", &cpu::Tuning::launches);
   py::classh<Graph>(core, "Graph")
       .def_static("import_onnx", import)
       .def_static("parse", parse)

@@ -113,7 +113,17 @@ def compile_model(
     ] = "native",
     shape: Shapes = None,
     tuned: Annotated[bool, typer.Option(help="Use the tuned kernels, or the generic path.")] = True,
-    precision: Annotated[str, typer.Option(help="f32, or for vulkan and tflite f16.")] = "f32",
+    disable: Annotated[
+        str, typer.Option(metavar="NAME,...", help="Optimisations to do without, such as winograd.")
+    ] = "",
+    tune: Annotated[
+        bool, typer.Option("--tune", help="Time the kernels' candidates, and keep the best.")
+    ] = False,
+    tuning_file: Annotated[
+        Path | None,
+        typer.Option(help="The choices to take, or to add to.  [with --tune: OUTPUT.tuning.json]"),
+    ] = None,
+    precision: Annotated[str, typer.Option(help="f32, f16, or for cpu bf16.")] = "f32",
     keep_f32: Annotated[
         list[str] | None,
         typer.Option(metavar="NODE", help="A node that stays f32 under f16; may be repeated."),
@@ -158,7 +168,9 @@ def compile_model(
         check_outputs([], model, flags)
     else:
         output = output or Path(model.stem + suffix)
-        check_outputs([output, *filter(None, [c_array])], model, flags)
+        if tune:
+            tuning_file = tuning_file or output.with_suffix(".tuning.json")
+        check_outputs([output, *filter(None, [c_array, tuning_file])], model, flags)
 
     start = time.perf_counter()
     module = tinsmith.load(model, shapes=shapes)
@@ -182,6 +194,9 @@ def compile_model(
             target,
             triple=triple,
             cpu=cpu,
+            disable=[name for name in disable.split(",") if name],
+            tune=tune,
+            tuning_file=tuning_file,
             input_layout=input_layout,
             output_layout=output_layout,
             input_type=input_type,

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from numpy.typing import ArrayLike
 
-from tinsmith import _core, vela
+from tinsmith import _core, tuning, vela
 from tinsmith._npu import NpuFile
 from tinsmith.errors import Error
 from tinsmith.module import Module, Shapes, Source, load
@@ -31,6 +31,9 @@ def compile(
     passes: Pipeline = (),
     tuned: bool = True,
     tiles_for: str | None = None,
+    disable: Sequence[str] = (),
+    tuning_file: str | os.PathLike[str] | None = None,
+    tune: bool | Mapping[str, ArrayLike] = False,
     precision: str = "f32",
     keep_f32: Sequence[str] = (),
     cooperative_matrices: Sequence[str] = MATRICES,
@@ -47,6 +50,11 @@ def compile(
     best one that a machine can run is chosen at load. `passes` run before the built-in phases.
     Without `tuned`, every kernel takes the generic path. `tiles_for` names a processor whose tile
     sizes to use, so that they can be tested on a machine with narrower vectors.
+
+    The CPU also has the precisions "f16", which stores weights so, and "bf16". `disable` names
+    optimisations to do without, such as "winograd". With `tune`, the kernels' candidates are timed
+    here, on generated inputs or on those that it holds, and the best are added to `tuning_file`.
+    Without it, that file's choices are taken.
 
     The target "vulkan" also has the precision "f16", in which the nodes named in `keep_f32` stay
     f32, and each shape in `cooperative_matrices` gets a variant. Without `portable`, there are no
@@ -87,6 +95,11 @@ def compile(
         _listed(cooperative_matrices),
         portable,
     )
+    options.set_disabled(_listed(disable))
+    if tune or tuning_file:
+        if target != "cpu":
+            raise Error(f"tuning is for the target cpu, not for {target}")
+        options.set_tuning(_core.Tuning(_choices(module, options, tuning_file, tune), None))
     name = module.name
     reports: list[vela.VelaReport] = []
 
@@ -111,6 +124,24 @@ def compile(
     content, scales, leftovers = module._graph.compile_to_npu_file(options)
     file = NpuFile(content, os.fsencode(name), target, nodes, scales, leftovers)
     return Artifact._of(file, reports)
+
+
+def _choices(
+    module: Module,
+    options: _core.CompileOptions,
+    path: str | os.PathLike[str] | None,
+    tune: bool | Mapping[str, ArrayLike],
+) -> tuning.Choices:
+    def build(trial: _core.Tuning) -> Artifact:
+        options.set_tuning(trial)
+        return Artifact._of(module.clone()._graph.compile(options))
+
+    choices = tuning.read(path) if path and (not tune or os.path.exists(path)) else {}
+    if tune:
+        choices |= tuning.search(build, tune if isinstance(tune, Mapping) else None)
+        if path:
+            tuning.write(path, choices)
+    return choices
 
 
 def emit_spirv(

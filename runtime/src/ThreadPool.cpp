@@ -11,6 +11,7 @@
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <utility>
 
 namespace tinsmith::runtime {
 namespace {
@@ -130,10 +131,11 @@ TIN_CALLS_COMPILED_CODE int32_t ThreadPool::run(tin_abi_kernel kernel, const voi
                                                 int64_t taskCount) {
   if (taskCount <= 0)
     return TIN_ABI_OK;
+  ++epoch;
   if (taskCount == 1 || size() == 1)
-    return kernel(arguments, 0, taskCount, scratch.data());
+    return kernel(arguments, 0, taskCount, scratchFor(0, epoch));
 
-  Ticket ticket = {++epoch, uint32_t(std::min<uint64_t>(taskCount, unitsPerShare * size()))};
+  Ticket ticket = {epoch, uint32_t(std::min<uint64_t>(taskCount, unitsPerShare * size()))};
   launch.kernel = kernel;
   launch.arguments = arguments;
   launch.taskCount = taskCount;
@@ -142,6 +144,13 @@ TIN_CALLS_COMPILED_CODE int32_t ThreadPool::run(tin_abi_kernel kernel, const voi
   participate(0, ticket);
   awaitUnits(ticket);
   return launch.status.load(std::memory_order_relaxed);
+}
+
+void *ThreadPool::scratchFor(uint32_t self, uint64_t launchEpoch) {
+  auto *own = scratch.data() + self * scratchStride;
+  if (scratchStride != 0 && std::exchange(threads[self].scratchEpoch, launchEpoch) != launchEpoch)
+    memset(own, 0, sizeof(int64_t));
+  return own;
 }
 
 void ThreadPool::publish(Ticket ticket) {
@@ -222,20 +231,21 @@ void ThreadPool::drainShare(uint32_t self, uint32_t owner, Ticket ticket) {
     else
       left.back -= count;
     if (word.compare_exchange_weak(seen, left.pack(), std::memory_order_relaxed)) {
-      runUnits(self, begin, begin + count, ticket.units);
+      runUnits(self, begin, begin + count, ticket);
       seen = word.load(std::memory_order_relaxed);
     }
   }
 }
 
 TIN_CALLS_COMPILED_CODE void ThreadPool::runUnits(uint32_t self, uint32_t begin, uint32_t end,
-                                                  uint32_t units) {
+                                                  Ticket ticket) {
+  uint32_t units = ticket.units;
   // unit * taskCount / units, in a form that cannot overflow.
   uint64_t whole = launch.taskCount / units;
   uint32_t spare = launch.taskCount % units;
   auto firstTask = [&](uint32_t unit) -> int64_t { return unit * whole + unit * spare / units; };
   if (int32_t status = launch.kernel(launch.arguments, firstTask(begin), firstTask(end),
-                                     scratch.data() + self * scratchStride))
+                                     scratchFor(self, ticket.epoch)))
     launch.status.store(status, std::memory_order_relaxed);
 
   std::atomic<uint64_t> &finished = threads[self].finishedUnits;

@@ -54,6 +54,7 @@ private:
     /// The units that this thread has finished, over all launches. A counter each spares the
     /// threads from queueing for one cache line at the end of a launch.
     std::atomic<uint64_t> finishedUnits;
+    uint64_t scratchEpoch = 0;
     ThreadPool *pool;
     pthread_t handle;
     char padding[separation - 32];
@@ -79,7 +80,9 @@ private:
   Ticket awaitLaunchAfter(uint64_t seen);
   void participate(uint32_t self, Ticket ticket);
   void drainShare(uint32_t self, uint32_t owner, Ticket ticket);
-  void runUnits(uint32_t self, uint32_t begin, uint32_t end, uint32_t units);
+  void runUnits(uint32_t self, uint32_t begin, uint32_t end, Ticket ticket);
+  /// Clears its start at a thread's first call in a launch.
+  void *scratchFor(uint32_t self, uint64_t launchEpoch);
 
   // Workers read these, and they seldom change.
   Array<Thread> threads;

@@ -1,4 +1,5 @@
 // Runs passes on an ONNX model or on MLIR text, as mlir-opt does.
+#include "tinsmith/Conversion/Kernels/Switches.h"
 #include "tinsmith/Conversion/ONNX/DataFiles.h"
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
 #include "tinsmith/Driver/Compile.h"
@@ -57,7 +58,8 @@ struct Options {
   cl::opt<Backend> target{"target", cl::desc("The kind of device"), cl::init(Backend::Cpu),
                           cl::values(clEnumValN(Backend::Cpu, "cpu", "Native code (default)"),
                                      clEnumValN(Backend::Vulkan, "vulkan", "SPIR-V"))};
-  cl::opt<std::string> precision{"precision", cl::desc("f32, or for Vulkan f16"), cl::init("f32")};
+  cl::opt<std::string> precision{"precision", cl::desc("f32, f16, or for the CPU bf16"),
+                                 cl::init("f32")};
   cl::opt<bool> portable{"portable",
                          cl::desc("With =false, no variants for GPUs with fewer features"),
                          cl::init(true)};
@@ -66,6 +68,8 @@ struct Options {
                            cl::init("native")};
   cl::opt<bool> tuned{"tuned", cl::desc("With =false, every kernel takes the generic path"),
                       cl::init(true)};
+  cl::list<std::string> disabled{"disable", cl::desc("Optimisations to do without"),
+                                 cl::CommaSeparated};
   cl::opt<bool> splitInput{"split-input-file",
                            cl::desc("Treat the parts between `// -----` lines separately")};
   cl::opt<bool> verifyDiagnostics{"verify-diagnostics",
@@ -164,6 +168,8 @@ llvm::Error checkUsage(const Options &options, ImportOptions &import) {
 
 /// Runs the passes of the command line, and then the phases up to `last`.
 llvm::Error transform(Module &module, const Options &options, Phase last) {
+  if (llvm::Error error = kernels::disable(module.op(), options.disabled))
+    return error;
   std::unique_ptr<PassManager> passes = module.makePassManager();
   auto complain = [&](const Twine &message) -> LogicalResult {
     return emitError(UnknownLoc::get(&module.context()), message);

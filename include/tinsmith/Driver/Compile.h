@@ -31,7 +31,9 @@ struct CompileOptions {
   Phase resumeAfter = Phase::Import;
   /// For Vulkan too: the listing of MLIR then starts with the shaders.
   cpu::CodegenOptions codegen;
-  /// Its precision is also that of a TFLite file's weights.
+  /// The names of optimisations to do without.
+  std::vector<std::string> disabled;
+  /// Its precision is also that of the CPU's products, and of a TFLite file's weights.
   vulkan::Options gpu;
   NpuOptions npu;
 };

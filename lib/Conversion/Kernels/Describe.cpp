@@ -104,9 +104,16 @@ EntryPoint describe(func::FuncOp function) {
 }
 
 LaunchDescription describe(KernelOp kernel) {
-  SmallVector<std::string> steps = llvm::map_to_vector(namedOps(kernel), nameOf);
-  return {steps.empty() ? "copy" : llvm::join(steps, "+"), kernel.getDevice().str(),
-          nodesOf(kernel)};
+  SmallVector<std::string> names;
+  std::vector<std::string> nodes;
+  for (KernelOp stage : chainOf(kernel)) {
+    SmallVector<std::string> steps = llvm::map_to_vector(namedOps(stage), nameOf);
+    names.push_back(steps.empty() ? "copy" : llvm::join(steps, "+"));
+    for (const std::string &node : nodesOf(stage))
+      if (!llvm::is_contained(nodes, node))
+        nodes.push_back(node);
+  }
+  return {llvm::join(names, " > "), kernel.getDevice().str(), nodes};
 }
 
 LaunchDescription describe(SubgraphOp op) {
@@ -121,6 +128,9 @@ LaunchDescription describe(SubgraphOp op) {
 
 Dim operationCount(KernelOp kernel) {
   Dim total = 0;
+  for (Value input : kernel.getInputs())
+    if (isChained(input.getDefiningOp()))
+      total += operationCount(input.getDefiningOp<KernelOp>());
   for (Operation &op : kernel.getBody()->without_terminator()) {
     Dim elements = product(shapeOf(op.getResult(0)));
     if (auto conv = dyn_cast<ConvOp>(op))
@@ -167,6 +177,7 @@ std::string fingerprint(KernelOp kernel, std::vector<std::string> *symbols) {
        llvm::zip_equal(kernel.getInputs(), kernel.getBody()->getArguments())) {
     Storage storage = *storageOf(input);
     stream << (storage.buffer == Storage::Buffer::Constant ? "constant"
+               : isChained(input.getDefiningOp())          ? "ring"
                                                            : str(anonymous(storage.strides)));
     define(argument);
   }

@@ -62,9 +62,20 @@ Type carrierType(Type element) {
 
 ElementEmitter::ElementEmitter(KernelOp kernel, LoopBuilder &loops, Memory &memory)
     : loops(loops), kernel(kernel), memory(memory), b(loops.b),
-      resultStrides(storageOf(kernel)->strides) {
+      resultLayout{storageOf(kernel)->strides} {
   for (Value input : kernel.getInputs())
-    operandStrides.push_back(storageOf(input)->strides);
+    operandLayouts.push_back({storageOf(input)->strides});
+}
+
+Dim ElementEmitter::Layout::position(ArrayRef<Dim> index) const {
+  if (ringRows == 0)
+    return linearize(index, strides);
+  return mod(index[1], ringRows) * strides[1] +
+         linearize(index.drop_front(2), ArrayRef(strides).drop_front(2));
+}
+
+void ElementEmitter::keepRows(std::optional<unsigned> operand, int64_t count) {
+  (operand ? operandLayouts[*operand] : resultLayout).ringRows = count;
 }
 
 std::optional<ElementEmitter::Address> ElementEmitter::addressOf(Value tensor,
@@ -74,7 +85,7 @@ std::optional<ElementEmitter::Address> ElementEmitter::addressOf(Value tensor,
   if (!argument)
     return std::nullopt;
   unsigned operand = argument.getArgNumber();
-  return Address{operand, linearize(source.index, operandStrides[operand])};
+  return Address{operand, operandLayouts[operand].position(source.index)};
 }
 
 Value ElementEmitter::element(Value tensor, ArrayRef<Dim> index, const Lanes &lanes) {
@@ -292,7 +303,25 @@ Dim ElementEmitter::resultPosition(Value tensor, ArrayRef<Dim> index) const {
   for (Operation *op : opsAfter(tensor))
     if (isPermutingView(op))
       at = resultIndex(op, at);
-  return linearize(at, resultStrides);
+  return resultLayout.position(at);
+}
+
+SmallVector<ElementEmitter::Address> ElementEmitter::streamsAfter(Value tensor,
+                                                                  ArrayRef<Dim> index) const {
+  SmallVector<Address> streams;
+  Shape at(index);
+  for (Operation *op : opsAfter(tensor)) {
+    if (isPermutingView(op)) {
+      at = resultIndex(op, at);
+      continue;
+    }
+    for (Value operand : op->getOperands())
+      if (std::optional<Address> address = addressOf(operand, at);
+          address &&
+          product(shapeOf(kernel.getInputs()[address->operand])) == product(shapeOf(tensor)))
+        streams.push_back(*address);
+  }
+  return streams;
 }
 
 void ElementEmitter::finish(Value tensor, Value value, ArrayRef<Dim> index, const Lanes &lanes) {
@@ -306,7 +335,7 @@ void ElementEmitter::finish(Value tensor, Value value, ArrayRef<Dim> index, cons
       value = evaluate(op, at, lanes, known);
     known[op->getResult(0)] = {at, value};
   }
-  write(value, linearize(at, resultStrides), lanes);
+  write(value, resultLayout.position(at), lanes);
 }
 
 void ElementEmitter::forEachRead(Value tensor, ArrayRef<Dim> index,

@@ -112,6 +112,21 @@ bool fitsInKernel(Operation *op) {
              GatherElementsOp>(op);
 }
 
+/// The other readers of a tensor that is returned in another shape read it from the output, which
+/// saves a copy.
+void readFromOutputs(Block &graph) {
+  for (Value output : graph.getTerminator()->getOperands()) {
+    auto view = output.getDefiningOp<ReshapeOp>();
+    Operation *source = view ? view.getInput().getDefiningOp() : nullptr;
+    if (!source || source->hasOneUse() || !(isAnchor(source) || isa<ElementwiseOp, ConcatOp>(source)))
+      continue;
+    Value tensor = view.getInput();
+    view->moveAfter(source);
+    OpBuilder builder(view->getNextNode());
+    tensor.replaceAllUsesExcept(ReshapeOp::create(builder, view.getLoc(), tensor.getType(), output), view);
+  }
+}
+
 struct FusePass : impl::FusePassBase<FusePass> {
   using Base::Base;
 
@@ -127,6 +142,7 @@ struct FusePass : impl::FusePassBase<FusePass> {
         return signalPassFailure();
       }
     }
+    readFromOutputs(graph);
     if (failed(orderAfterDefinitions(graph)))
       return signalPassFailure();
     Outliner(graph, device).run();

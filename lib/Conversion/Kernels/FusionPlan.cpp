@@ -2,6 +2,7 @@
 #include "FusionPlan.h"
 
 #include "tinsmith/Conversion/Kernels/IndexMaps.h"
+#include "tinsmith/Conversion/Kernels/Switches.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -99,7 +100,8 @@ private:
     size_t length = 1;
     bool wasNarrow = false;
     // A scatter stores some elements twice.
-    while (!isa<ScatterOp>(anchor) && !waiting.empty() && chain.size() <= kLongestEpilogue) {
+    bool mayGrow = !isa<ScatterOp>(anchor) && !isDisabled(anchor, Switch::Epilogues);
+    while (mayGrow && !waiting.empty() && chain.size() <= kLongestEpilogue) {
       Operation *op = waiting.extract(waiting.begin()).value();
       bool isLastUser = waiting.empty(), isElementwise = isa<ElementwiseOp>(op);
       if (anchorOf.contains(op) || !(isElementwise || (isPermutingView(op) && isLastUser)))
@@ -152,7 +154,8 @@ private:
       return epilogueEnds.contains(op) && !demand.onlyPermuted;
     if (isa<IotaOp, ExtentsOp>(op) || isWidening(op) || unpacking.contains(op))
       return false;
-    if (demand.depth > kLongestChain || hasManyFreeParts(op))
+    if (demand.depth > kLongestChain || hasManyFreeParts(op) ||
+        (!isView(op) && isDisabled(op, Switch::Elementwise)))
       return true;
     return !isView(op) && (demand.repeats || (demand.besideAnchor && isa<ConcatOp, PadOp>(op)));
   }
@@ -227,7 +230,8 @@ private:
   /// Pays where at least one operand has a kernel anyway, which can write it in place for free.
   bool writeInPlace(Operation *concat) {
     auto isFree = [&](Value tensor) {
-      return isComputed(tensor) && !claimedByPlace.contains(tensor) && !isReshaped(tensor) &&
+      return !isDisabled(concat, Switch::Concats) && isComputed(tensor) &&
+             !claimedByPlace.contains(tensor) && !isReshaped(tensor) &&
              !isDefinedBetween(tensor.getDefiningOp(), concat);
     };
     if (!hasManyFreeParts(concat) && llvm::none_of(concat->getOperands(), [&](Value tensor) {

@@ -169,6 +169,8 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
 
     std::vector<Buffer> buffers = findBuffers(graph);
     auto dense = [](Value tensor) { return denseStrides(shapeOf(tensor)); };
+    for (KernelOp kernel : llvm::make_filter_range(graph.getOps<KernelOp>(), isChained))
+      assign(kernel, {Storage::Buffer::Arena, 0, 0, dense(kernel)});
     Shape sizes;
     for (std::vector<Buffer> &arena : splitByArena(graph, buffers)) {
       bool isFixed = llvm::all_of(arena, [](const Buffer &b) { return b.bytes.isConstant(); });
@@ -192,6 +194,10 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
         llvm::append_range(written, op.getResults());
     }
 
+    for (Operation &op : llvm::reverse(graph))
+      if (isChained(&op))
+        steps[&op] = steps[*op.user_begin()];
+
     DenseMap<Value, Lifetime> lives;
     std::vector<Buffer> buffers;
     for (Value tensor : written) {
@@ -203,7 +209,7 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
         for (Value part : op.getOperands())
           life = {std::min(life.first, lives[part].first), std::max(life.last, lives[part].last)};
       lives[tensor] = life;
-      if (llvm::any_of(tensor.getUsers(), isDestination))
+      if (isChained(&op) || llvm::any_of(tensor.getUsers(), isDestination))
         continue;
       Dim bytes = product(shapeOf(tensor)) * elementBytes(elementTypeOf(tensor));
       int64_t unit = llvm::alignTo(std::max<int64_t>(alignment, 1), TIN_ABI_ALIGNMENT);

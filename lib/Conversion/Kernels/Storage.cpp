@@ -10,7 +10,7 @@ namespace tinsmith::kernels {
 
 constexpr StringLiteral kOutput = "tin.output", kOffset = "tin.offset", kStrides = "tin.strides",
                         kArena = "tin.arena", kArenaBytes = "tin.arena_bytes",
-                        kPeakLiveBytes = "tin.peak_live_bytes";
+                        kPeakLiveBytes = "tin.peak_live_bytes", kChained = "tin.chained";
 
 static std::optional<Dim> singleDim(Operation *op, StringRef name) {
   auto attribute = op->getAttrOfType<DimsAttr>(name);
@@ -56,6 +56,21 @@ void setStorage(OpResult tensor, const Storage &storage) {
     op->setAttr(kArena, builder.getI64IntegerAttr(storage.number));
   if (storage.strides != denseStrides(shapeOf(tensor)))
     op->setAttr(kStrides, DimsAttr::get(op->getContext(), storage.strides));
+}
+
+bool isChained(Operation *kernel) { return kernel && kernel->hasAttr(kChained); }
+
+void setChained(Operation *kernel) {
+  kernel->setAttr(kChained, UnitAttr::get(kernel->getContext()));
+}
+
+SmallVector<KernelOp> chainOf(KernelOp last) {
+  SmallVector<KernelOp> chain;
+  for (Value input : last.getInputs())
+    if (isChained(input.getDefiningOp()))
+      chain = chainOf(input.getDefiningOp<KernelOp>());
+  chain.push_back(last);
+  return chain;
 }
 
 std::optional<ArenaSize> arenaOf(func::FuncOp function) {

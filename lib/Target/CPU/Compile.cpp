@@ -7,6 +7,7 @@
 
 #include "tinsmith/Conversion/Kernels/Describe.h"
 #include "tinsmith/Conversion/Kernels/Passes.h"
+#include "tinsmith/Conversion/Kernels/Storage.h"
 #include "tinsmith/abi.h"
 
 #include <deque>
@@ -20,17 +21,24 @@ namespace {
 /// Generates the code of each distinct kernel once.
 class KernelLibrary {
 public:
-  KernelLibrary(const Target &target, bool tuned) : target(target), tuned(tuned) {}
+  explicit KernelLibrary(const Settings &settings) : settings(settings) {}
 
   const KernelCode &codeOf(KernelOp kernel) {
     const KernelCode *&code = byKernel[kernel];
     if (code)
       return *code;
     Names names;
-    Original &first = byFingerprint[kernels::fingerprint(kernel, &names)];
+    SmallVector<KernelOp> chain = kernels::chainOf(kernel);
+    std::string key, symbol = "kernel" + std::to_string(all.size());
+    for (KernelOp stage : chain)
+      key += kernels::fingerprint(stage, &names);
+    // Whether 16 bits hold the weights depends on their values.
+    if (settings.target.precision != Precision::F32)
+      key += llvm::any_of(chain, hasHugeWeights) ? symbol : "";
+    Original &first = byFingerprint[key];
     if (!first.code)
-      first = {&all.emplace_back(
-                   generateKernel(kernel, target, "kernel" + std::to_string(all.size()), tuned)),
+      first = {&all.emplace_back(chain.size() > 1 ? generateChain(chain, settings, symbol)
+                                                  : generateKernel(kernel, settings, symbol)),
                names};
     code = first.names == names ? first.code : &aliases.emplace_back(renamed(first, names));
     return *code;
@@ -57,15 +65,16 @@ private:
                      code.arguments,
                      code.tasks.substitute(symbolFor),
                      code.scratchBytes.substitute(symbolFor),
-                     code.isTuned};
+                     code.isTuned,
+                     code.decisions,
+                     code.method};
     for (Argument &argument : alias.arguments)
       if (argument.kind == Argument::Kind::Symbol)
         argument.symbol = nameFor(argument.symbol);
     return alias;
   }
 
-  const Target &target;
-  bool tuned;
+  Settings settings;
   DenseMap<Operation *, const KernelCode *> byKernel;
   llvm::StringMap<Original> byFingerprint;
   std::deque<KernelCode> aliases;
@@ -108,6 +117,8 @@ LaunchDescription describe(KernelOp kernel, const kernels::Placement &placement,
   if (isa_and_present<ConvOp, MatMulOp, PoolOp, AttentionOp>(kernel.getAnchor()) &&
       !library.codeOf(kernel).isTuned)
     launch.name += " (generic)";
+  if (const std::string &method = library.codeOf(kernel).method; !method.empty())
+    launch.name += " (" + method + ")";
   return launch;
 }
 
@@ -127,7 +138,7 @@ FailureOr<std::vector<Program>> compile(ArrayRef<Offloaded> variants, const Targ
   bool offloads =
       llvm::any_of(variants, [](const Offloaded &x) { return !x.placement.dispatches.empty(); });
   WeightLayout weights(offloads ? TIN_ABI_DEVICE_ALIGNMENT : TIN_ABI_ALIGNMENT);
-  KernelLibrary library(target, options.tuned);
+  KernelLibrary library({target, options.tuned, options.tuning});
   auto codeOf = [&](KernelOp kernel) -> const KernelCode & { return library.codeOf(kernel); };
   std::vector<Program> programs;
   std::vector<OwningOpRef<ModuleOp>> entryModules;
@@ -137,7 +148,11 @@ FailureOr<std::vector<Program>> compile(ArrayRef<Offloaded> variants, const Targ
     for (func::FuncOp graph : graphs)
       if (failed(verifyReady(graph, target, variant.placement)))
         return failure();
-    auto describeKernel = [&](KernelOp op) { return describe(op, variant.placement, library); };
+    auto describeKernel = [&](KernelOp op) {
+      if (options.tuning)
+        options.tuning->launches.push_back(library.codeOf(op).decisions);
+      return describe(op, variant.placement, library);
+    };
     for (func::FuncOp graph : graphs) {
       if (graph.isPrivate())
         continue;
@@ -152,8 +167,11 @@ FailureOr<std::vector<Program>> compile(ArrayRef<Offloaded> variants, const Targ
     return module.emitError("the module has no function to compile");
 
   SmallVector<CodeUnit> units;
-  for (const KernelCode &code : library.all)
+  for (const KernelCode &code : library.all) {
     units.push_back({*code.module, /*isHot=*/true});
+    for (const OwningOpRef<ModuleOp> &stage : code.stages)
+      units.push_back({*stage, /*isHot=*/true});
+  }
   for (const OwningOpRef<ModuleOp> &entry : entryModules)
     units.push_back({*entry, /*isHot=*/false});
   if (options.mlirListing)

@@ -1,8 +1,13 @@
 // The passes that fit a graph to the CPU's kernels.
+#include "Kernels/Generators.h"
+#include "Passes.h"
+
 #include "tinsmith/Conversion/Integer/Passes.h"
 #include "tinsmith/Conversion/Kernels/Passes.h"
+#include "tinsmith/Conversion/Kernels/Switches.h"
 #include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+#include "tinsmith/Dialect/Tin/Simplify/Decompositions.h"
 #include "tinsmith/Dialect/Tin/Simplify/Passes.h"
 #include "tinsmith/Target/CPU/Compile.h"
 
@@ -13,8 +18,7 @@ using namespace tinsmith::tin;
 
 namespace tinsmith::cpu {
 
-#define GEN_PASS_DECL
-#include "tinsmith/Target/CPU/Passes.h.inc"
+#define GEN_PASS_DEF_SPLITATTENTIONPASS
 #define GEN_PASS_DEF_PADINPUTSPASS
 #define GEN_PASS_REGISTRATION
 #include "tinsmith/Target/CPU/Passes.h.inc"
@@ -86,13 +90,33 @@ struct PadInputsPass : impl::PadInputsPassBase<PadInputsPass> {
   }
 };
 
+bool isQuantized(Value tensor) {
+  Operation *op = tensor.getDefiningOp();
+  return op && (isa<DequantizeOp>(op) || (isView(op) && isQuantized(op->getOperand(0))));
+}
+
+struct SplitAttentionPass : impl::SplitAttentionPassBase<SplitAttentionPass> {
+  void runOnOperation() override {
+    for (AttentionOp op : llvm::make_early_inc_range(getOperation().getOps<AttentionOp>())) {
+      if (fitsAttentionKernel(op) && !isQuantized(op.getKey()) &&
+          !kernels::isDisabled(op, kernels::Switch::Attention))
+        continue;
+      OpBuilder builder(op);
+      GraphBuilder graph(builder, op.getLoc());
+      op.replaceAllUsesWith(decompose(graph, op));
+      op.erase();
+    }
+  }
+};
+
 } // namespace
 
 void buildLegalizePipeline(OpPassManager &passes) {
   OpPassManager &functions = passes.nest<func::FuncOp>();
   // Tiles and reorgs are left to the layout phase, which folds them into their neighbours.
-  functions.addPass(createDecomposePass(
-      {{"softmax", "layer_norm", "rms_norm", "tile", "space_to_depth", "depth_to_space"}}));
+  functions.addPass(createDecomposePass({{"softmax", "layer_norm", "rms_norm", "attention", "tile",
+                                          "space_to_depth", "depth_to_space"}}));
+  functions.addPass(createSplitAttentionPass());
   functions.addPass(kernels::createWidenHalvesPass());
   functions.addPass(createFoldConstantsPass());
 }
@@ -105,6 +129,10 @@ void buildPrepareKernelsPipeline(OpPassManager &passes) {
   functions.addPass(createFoldConstantsPass());
   functions.addPass(integer::createPackWeightsPass());
   functions.addPass(createCSEPass());
+}
+
+void buildChainPipeline(OpPassManager &passes) {
+  passes.addNestedPass<func::FuncOp>(createChainKernelsPass());
 }
 
 void registerPasses() { registerCpuPasses(); }

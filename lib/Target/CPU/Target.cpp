@@ -52,7 +52,7 @@ StringMap<bool> featuresOf(StringRef cpu) {
 
 } // namespace
 
-Expected<Target> Target::lookUp(StringRef tripleName, StringRef cpu) {
+Expected<Target> Target::lookUp(StringRef tripleName, StringRef cpu, Precision precision) {
   Triple triple(Triple::normalize(tripleName.empty() ? sys::getProcessTriple() : tripleName.str()));
   if (triple.getArch() != Triple::x86_64 || !triple.isOSLinux() || triple.isX32())
     return createStringError("cannot compile for the triple '" + triple.str() +
@@ -69,6 +69,10 @@ Expected<Target> Target::lookUp(StringRef tripleName, StringRef cpu) {
   for (StringRef feature : kUsefulFeatures)
     if (available.lookup(feature))
       target.features.push_back(feature.str());
+  if (precision == Precision::BF16 && available.lookup("avx512bf16"))
+    target.features.emplace_back("avx512bf16");
+  if (target.has(precision == Precision::BF16 ? "avx512bf16" : "f16c"))
+    target.precision = precision;
   for (const VectorUnit &unit : kVectorUnits)
     if (available.lookup(unit.feature)) {
       target.vectorBytes = unit.vectorBytes;
@@ -87,6 +91,8 @@ Target Target::withTilesOf(const Target &other) const {
   mixed.triple = triple;
   mixed.cpu = cpu;
   mixed.features = features;
+  mixed.precision =
+      precision == Precision::BF16 && other.vectorBytes != vectorBytes ? Precision::F32 : precision;
   return mixed;
 }
 

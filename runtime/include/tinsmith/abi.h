@@ -41,7 +41,8 @@ typedef struct tin_abi_buffer {
   int64_t capacity;
 } tin_abi_buffer;
 
-/* Does the tasks from `begin` up to `end`. `scratch` belongs to the calling thread. */
+/* Does the tasks from `begin` up to `end`. `scratch` belongs to the calling thread, and keeps its
+ * contents between the calls of one launch. From version 2, its first 8 bytes start as zeros. */
 typedef int32_t (*tin_abi_kernel)(const void *arguments, int64_t begin, int64_t end, void *scratch);
 
 typedef struct tin_abi_launch {

@@ -43,6 +43,10 @@ public:
   std::optional<Address> addressOf(mlir::Value tensor, llvm::ArrayRef<Dim> index) const;
   /// Where `finish` would store.
   Dim resultPosition(mlir::Value tensor, llvm::ArrayRef<Dim> index) const;
+  /// What `finish` would read from the operands that are as large as the tensor.
+  llvm::SmallVector<Address> streamsAfter(mlir::Value tensor, llvm::ArrayRef<Dim> index) const;
+  /// Makes an operand, or else the result, a ring that holds `count` rows of one image.
+  void keepRows(std::optional<unsigned> operand, int64_t count);
   /// Visits, without emitting code, what `element` would evaluate. Stops at anchors and gathers.
   void forEachRead(mlir::Value tensor, llvm::ArrayRef<Dim> index,
                    llvm::function_ref<void(const Element &)> visit) const;
@@ -53,6 +57,12 @@ public:
   LoopBuilder &loops;
 
 private:
+  struct Layout {
+    Shape strides;
+    int64_t ringRows = 0;
+
+    Dim position(llvm::ArrayRef<Dim> index) const;
+  };
   /// What has been evaluated in the current block, so that a value with two users is emitted once.
   using Known = llvm::DenseMap<mlir::Value, std::pair<Shape, mlir::Value>>;
 
@@ -76,8 +86,8 @@ private:
   mutable tin::KernelOp kernel;
   Memory &memory;
   mlir::ImplicitLocOpBuilder &b;
-  llvm::SmallVector<Shape> operandStrides;
-  Shape resultStrides;
+  llvm::SmallVector<Layout> operandLayouts;
+  Layout resultLayout;
 };
 
 /// An element of a reduce, arg_reduce, matmul, attention, conv or pool, by a plain loop over what

@@ -23,6 +23,12 @@ struct Storage {
 std::optional<Storage> storageOf(mlir::Value tensor);
 void setStorage(mlir::OpResult tensor, const Storage &storage);
 
+/// A chained kernel runs in the launch of its one user, and its result has no place in an arena.
+bool isChained(mlir::Operation *kernel);
+void setChained(mlir::Operation *kernel);
+/// The kernels of a launch, which is that of the last.
+llvm::SmallVector<tin::KernelOp> chainOf(tin::KernelOp last);
+
 struct ArenaSize {
   tin::Dim bytes;
   /// The most that is alive at once, which no plan can beat. Symbolic dimensions count as 1.

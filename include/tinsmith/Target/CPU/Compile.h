@@ -4,6 +4,7 @@
 #include "tinsmith/Conversion/Kernels/Offload.h"
 #include "tinsmith/Conversion/Program.h"
 #include "tinsmith/Target/CPU/Target.h"
+#include "tinsmith/Target/CPU/Tuning.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/PassManager.h"
@@ -14,6 +15,8 @@ namespace tinsmith::cpu {
 void buildLegalizePipeline(mlir::OpPassManager &passes);
 /// What the CPU adds between layout and fusion. It runs on a module.
 void buildPrepareKernelsPipeline(mlir::OpPassManager &passes);
+/// What the CPU adds after fusion. It runs on a module.
+void buildChainPipeline(mlir::OpPassManager &passes);
 void registerPasses();
 /// The dialects that generated code is written in.
 void registerDialects(mlir::DialectRegistry &registry);
@@ -24,6 +27,7 @@ struct CodegenOptions {
   /// Where set, these receive the generated code as text.
   llvm::raw_ostream *mlirListing = nullptr;
   llvm::raw_ostream *assemblyListing = nullptr;
+  Tuning *tuning = nullptr;
 };
 
 /// A fused module with a memory plan. Some of its kernels may run on a GPU.

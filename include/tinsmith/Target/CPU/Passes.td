@@ -16,4 +16,20 @@ def PadInputsPass : Pass<"cpu-pad-inputs", "::mlir::func::FuncOp"> {
   }];
 }
 
+def SplitAttentionPass : Pass<"cpu-split-attention", "::mlir::func::FuncOp"> {
+  let summary = "Decomposes the attention that the CPU's kernel does not take";
+  let description = [{
+    That is attention in f64, with heads of a free size, or on quantized operands, whose products
+    are better done in integers.
+  }];
+}
+
+def ChainKernelsPass : Pass<"cpu-chain-kernels", "::mlir::func::FuncOp"> {
+  let summary = "Gives a depthwise convolution or a pool, and the convolutions beside it, one launch";
+  let description = [{
+    It marks a kernel as `tin.chained` where its result is a large image that only the next kernel
+    reads. That image then exists only as a few rows in each thread's cache.
+  }];
+}
+
 #endif

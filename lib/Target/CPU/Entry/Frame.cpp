@@ -56,7 +56,7 @@ Tensors Frame::run(ValueRange inputData, OutputSource source) {
   if (llvm::any_of(function.getOps(), [&](Operation &op) { return dispatchOf(&op); }))
     reserveDeviceArena();
   for (Operation &op : function.getOps()) {
-    if (!isa<KernelOp>(op) && !isBarrier(&op))
+    if ((!isa<KernelOp>(op) && !isBarrier(&op)) || isChained(&op))
       continue;
     const Dispatch *onGpu = dispatchOf(&op);
     moveBuffers(&op, onGpu ? kOnDevice : kOnHost);

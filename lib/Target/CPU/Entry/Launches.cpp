@@ -34,7 +34,8 @@ void Frame::launch(KernelOp kernel) {
   auto set = [&](size_t offset, Value field) { host.setField(host.launchRecord, offset, field); };
   set(offsetof(tin_abi_launch, arguments),
       host.list(llvm::map_to_vector(code.arguments, [&](const Argument &argument) {
-        return argumentValue(kernel, argument);
+        return argumentValue(argument.stage < 0 ? kernel : chainOf(kernel)[argument.stage],
+                             argument);
       })));
   set(offsetof(tin_abi_launch, kernel), host.addressOfKernel(code.symbol));
   set(offsetof(tin_abi_launch, task_count), value(code.tasks));

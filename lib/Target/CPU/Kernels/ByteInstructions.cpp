@@ -1,4 +1,4 @@
-// The operations on narrow integers that need a processor's own instructions.
+// The operations on narrow numbers that need a processor's own instructions.
 #include "ByteInstructions.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -114,6 +114,17 @@ Value addByteProducts(ImplicitLocOpBuilder &b, const Target &target, Value sums,
     sums = addHalfProducts(b, target, sums, left, alternateBytes(b, signedBytes, odd, true));
   }
   return sums;
+}
+
+Value addBrainProducts(ImplicitLocOpBuilder &b, Value sums, Value x, Value y) {
+  auto pairs = VectorType::get({2 * lanesOf(sums)}, b.getBF16Type());
+  Value left = LLVM::BitcastOp::create(b, pairs, x), right = LLVM::BitcastOp::create(b, pairs, y);
+  return intrinsic(b, "avx512bf16.dpbf16ps.512", sums.getType(), {sums, left, right});
+}
+
+Value toBrainFloats(ImplicitLocOpBuilder &b, Value floats) {
+  auto type = VectorType::get({lanesOf(floats)}, b.getBF16Type());
+  return inElementsOf(b, 16, intrinsic(b, "avx512bf16.cvtneps2bf16.512", type, floats));
 }
 
 Value permuteBytes(ImplicitLocOpBuilder &b, ArrayRef<int8_t> table, Value indices) {

@@ -1,4 +1,4 @@
-// The operations on narrow integers that need a processor's own instructions.
+// The operations on narrow numbers that need a processor's own instructions.
 #pragma once
 
 #include "tinsmith/Target/CPU/Target.h"
@@ -14,6 +14,11 @@ mlir::Value addHalfProducts(mlir::ImplicitLocOpBuilder &b, const Target &target,
 /// saturates.
 mlir::Value addByteProducts(mlir::ImplicitLocOpBuilder &b, const Target &target, mlir::Value sums,
                             mlir::Value unsignedBytes, mlir::Value signedBytes);
+/// Adds to each of 16 floats the products of the two bfloat16 in the words of `x` and of `y`.
+mlir::Value addBrainProducts(mlir::ImplicitLocOpBuilder &b, mlir::Value sums, mlir::Value x,
+                             mlir::Value y);
+/// Rounds 16 floats to the bits of bfloat16.
+mlir::Value toBrainFloats(mlir::ImplicitLocOpBuilder &b, mlir::Value floats);
 /// Looks a vector of bytes up in a table of 256, with AVX-512 VBMI.
 mlir::Value permuteBytes(mlir::ImplicitLocOpBuilder &b, llvm::ArrayRef<int8_t> table,
                          mlir::Value indices);

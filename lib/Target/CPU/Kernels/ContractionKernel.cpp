@@ -5,12 +5,14 @@
 //
 // Bytes are multiplied as they are stored. With zero points a and b, and n terms:
 //   sum (x - a)(w - b) = sum xw - a sum w - b (sum x - n a)
-#include "ByteInstructions.h"
+#include "BrainRows.h"
 #include "Generators.h"
 #include "Panels.h"
+#include "RegisterTile.h"
 #include "Tiling.h"
 #include "WideRows.h"
 
+#include "tinsmith/Conversion/Kernels/Switches.h"
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -22,17 +24,17 @@ using namespace tinsmith::kernels;
 namespace tinsmith::cpu {
 namespace {
 
-constexpr int64_t kUnroll = 4;
 /// A sum this short is emitted without a loop.
 constexpr int64_t kLongestUnrolledSum = 24;
-constexpr int64_t kCacheLine = 64;
+/// With fewer channels, rounding to bfloat16 costs more than it gains.
+constexpr int64_t kFewestToRound = 16;
 /// With fewer tiles to a panel, the hardware's own prefetcher keeps up as well as any.
 constexpr int64_t kFewestTilesToPrefetch = 3;
 
 class ContractionKernel {
 public:
-  ContractionKernel(KernelBuilder &builder, const Contraction &problem)
-      : builder(builder), loops(builder.loops), emitter(builder.emitter), problem(problem),
+  ContractionKernel(KernelBuilder &builder, Contraction given)
+      : builder(builder), loops(builder.loops), emitter(builder.emitter), problem(std::move(given)),
         panels(builder, problem), lanes(panels.lanes), m(builder.b, panels.word),
         element(signless(elementTypeOf(problem.lhs))), lhsShape(shapeOf(problem.lhs)),
         paddedAxes(problem.paddedAxes()) {}
@@ -46,25 +48,74 @@ public:
     if (!stride)
       return false;
     lhsStride = *stride;
-    if (!paddedAxes.empty()) {
-      Dim length = problem.depth * lhsStride + 1;
-      if (!length.isConstant() || !provablyNonNegative(lhsStride))
-        return false;
+    Dim length = problem.depth * lhsStride + 1;
+    if (!paddedAxes.empty() && !(length.isConstant() && provablyNonNegative(lhsStride)))
+      return false;
+    choosePrecision();
+    if (tryWinograd())
+      return true;
+    if (!paddedAxes.empty())
       preparePadding(*length.constant());
-    }
     bool widensRows = problem.isInteger() && !builder.target.hasByteProducts() && lhsStride == 1 &&
                       panels.arePackedAhead() && !problem.needsRowSums();
-    tiling = chooseTiling(problem, builder.target, !panels.arePackedAhead(), widensRows);
+    rowCount = builder.stage ? shapeOf(problem.result)[2] : problem.rows;
+    Contraction sized = problem;
+    sized.rows = rowCount;
+    tiling =
+        choose(rankTilings(sized, builder.target, !panels.arePackedAhead(), widensRows), "tile");
     panels.setWidth(tiling.vectors);
     if (widensRows)
-      wide.emplace(builder, problem, tiling.rows * tiling.tilesPerBlock,
+      wide.emplace(builder, problem, tiling.blockRows(),
                    !taps.empty() && paddedAxes.empty() && mod(problem.depth, 4) == 0 &&
                        strideAlong(address->position, taps.back()) == problem.depth);
+    if (problem.roundsToBrainFloats)
+      brain.emplace(builder, problem, tiling.blockRows());
+    if (tiling.parts > 1)
+      partialSums =
+          builder.scratch(tiling.blockRows() * tiling.vectors * builder.target.vectorBytes);
     emitBlocks();
     return true;
   }
 
 private:
+  /// The plans come best first.
+  template <typename Plan>
+  Plan choose(const std::vector<Plan> &plans, StringRef subject) {
+    Shape sizes{problem.batch, builder.stage ? rowCount : problem.rows, problem.columns,
+                problem.depth};
+    std::string text =
+        llvm::formatv("{0} of {1}, taps {2}, {3} to a word, {4} lanes", subject, str(sizes),
+                      str(problem.taps), problem.elementsPerWord(), lanes.count);
+    return plans[builder.choose(text, llvm::map_to_vector(plans, std::mem_fn(&Plan::name)))];
+  }
+
+  void choosePrecision() {
+    Precision precision = builder.target.precision;
+    if (precision == Precision::F32 || problem.isInteger() || !panels.arePackedAhead() ||
+        hasHugeWeights(builder.kernel))
+      return;
+    problem.roundsToBrainFloats = precision == Precision::BF16 && lhsStride == 1 &&
+                                  provablyAtMost(kFewestToRound, problem.depth);
+    if (problem.roundsToBrainFloats)
+      builder.nameMethod("bf16");
+    if (problem.roundsToBrainFloats || precision == Precision::F16Weights)
+      panels.setFormat(problem.roundsToBrainFloats ? Packing::Format::BrainPairs
+                                                   : Packing::Format::ShortFloats);
+  }
+
+  bool tryWinograd() {
+    if (builder.stage || lhsStride != 1 || !panels.arePackedAhead() ||
+        panels.packedOperand().packing.format != Packing::Format::Floats ||
+        isDisabled(builder.kernel, Switch::Winograd))
+      return false;
+    WinogradPlan plan = choose(rankWinogradPlans(problem, builder.target), "method");
+    if (plan.tile == 0)
+      return false;
+    builder.nameMethod("winograd");
+    emitWinograd(builder, problem, plan, panels.packedOperand());
+    return true;
+  }
+
   /// Rows in the padding read a buffer of what stands for zero, with the same stride.
   void preparePadding(int64_t length) {
     if (!problem.isInteger()) {
@@ -81,16 +132,23 @@ private:
 
   /// A unit of work is one panel for one block of rows.
   void emitBlocks() {
-    int64_t width = tiling.vectors * lanes.count, blockRows = tiling.rows * tiling.tilesPerBlock;
-    Shape units{problem.batch, ceilDiv(problem.rows, blockRows), ceilDiv(problem.columns, width)};
-    int64_t cost = std::min(blockRows, estimate(problem.rows)) * tiling.vectors *
+    int64_t width = tiling.vectors * lanes.count, blockRows = tiling.blockRows();
+    Shape image = shapeOf(problem.result);
+    Shape units{builder.stage ? image[0] * image[1] : problem.batch, ceilDiv(rowCount, blockRows),
+                ceilDiv(problem.columns, width)};
+    int64_t cost = std::min(blockRows, estimate(rowCount)) * tiling.vectors *
                    (estimate(problem.steps()) / 2 + 2);
     builder.parallelFor(product(units), cost, [&](const Dim &unit) {
       Shape at = delinearize(unit, units);
+      if (builder.stage)
+        firstRow = std::exchange(at[0], 0) * rowCount;
+      Dim begin = firstRow + at[1] * blockRows,
+          end = firstRow + min((at[1] + 1) * blockRows, rowCount);
+      auto source = [&](const Dim &row, ArrayRef<Dim> tap) { return rowPointer(at[0], row, tap); };
       if (wide)
-        wide->fill(floorDiv(unit, units[2]), at[1] * blockRows,
-                   min((at[1] + 1) * blockRows, problem.rows),
-                   [&](const Dim &row, ArrayRef<Dim> tap) { return rowPointer(at[0], row, tap); });
+        wide->fill(floorDiv(unit, units[2]), begin, end, source);
+      if (brain)
+        brain->fill(floorDiv(unit, units[2]), begin, end, source);
       Dim whole = floorDiv(problem.columns, width), rest = problem.columns - whole * width;
       int64_t restVectors = llvm::divideCeil(rest.constant().value_or(width), lanes.count);
       auto lastPanel = [&] {
@@ -105,23 +163,32 @@ private:
 
   void emitBlock(Panel panel, const Dim &block) {
     panels.fetch(panel);
+    loops.loop(tiling.parts, [&](const Dim &number) {
+      part = number;
+      emitTiles(panel, block * tiling.tilesPerBlock);
+    });
+  }
+
+  void emitTiles(const Panel &panel, const Dim &first) {
     int64_t height = tiling.rows;
-    Dim wholeTiles = floorDiv(problem.rows, height), rest = problem.rows - wholeTiles * height;
-    Dim first = block * tiling.tilesPerBlock, end = first + tiling.tilesPerBlock;
+    Dim wholeTiles = floorDiv(rowCount, height), rest = rowCount - wholeTiles * height;
+    Dim end = first + tiling.tilesPerBlock;
+    blockStart = firstRow + first * height;
     loops.loop(first, min(end, wholeTiles), wholeTiles, [&](const Dim &tile) {
-      emitTile(panel, consecutive(tile * height, height), tile - first);
+      emitTile(panel, consecutive(firstRow + tile * height, height), tile - first);
     });
     if (rest == 0)
       return;
     loops.ifLess(wholeTiles, end, [&] {
       if (std::optional<int64_t> count = rest.constant())
-        return emitTile(panel, consecutive(wholeTiles * height, *count), wholeTiles - first);
+        return emitTile(panel, consecutive(firstRow + wholeTiles * height, *count),
+                        wholeTiles - first);
       // Any number of rows is covered by short tiles, in which the last row may repeat.
       int64_t shortHeight = llvm::divideCeil(height, 2);
       loops.loop(ceilDiv(rest, shortHeight), [&](const Dim &tile) {
         Shape rows = consecutive(wholeTiles * height + tile * shortHeight, shortHeight);
         for (Dim &row : rows)
-          row = loops.bind(loops.value(min(row, problem.rows - 1)), problem.rows);
+          row = firstRow + loops.bind(loops.value(min(row, rowCount - 1)), rowCount);
         emitTile(panel, rows, wholeTiles - first);
       });
     });
@@ -183,8 +250,51 @@ private:
   void emitTile(const Panel &panel, ArrayRef<Dim> rows, const Dim &placeInBlock) {
     bool startsFromBias = problem.bias && panel.columns.isConstant();
     Values sums = startSums(panel, rows, startsFromBias);
-    sums = wide ? addWideSteps(panel, rows, placeInBlock, sums)
-                : addTaps(panel, rows, placeInBlock, sums);
+    auto slot = [&](size_t i) {
+      return ((rows[i / panel.vectors] - blockStart) * panel.vectors + int64_t(i % panel.vectors)) *
+             lanes.count;
+    };
+    if (tiling.parts > 1)
+      sums = loops.branch(
+          loops.less(0, part), ValueRange(sums).getTypes(),
+          [&] {
+            return llvm::map_to_vector(llvm::seq(sums.size()), [&](size_t i) {
+              return builder.load(partialSums, slot(i), panels.word, lanes);
+            });
+          },
+          [&] { return sums; });
+    if (tiling.prefetchesResult)
+      prefetchEpilogue(panel, rows);
+    sums = wide    ? addWideSteps(panel, rows, placeInBlock, sums)
+           : brain ? addBrainSteps(panel, rows, placeInBlock, sums)
+                   : addTaps(panel, rows, placeInBlock, sums);
+    loops.ifLess(
+        part, tiling.parts - 1,
+        [&] {
+          for (auto [i, sum] : llvm::enumerate(sums))
+            builder.store(sum, partialSums, slot(i), lanes);
+        },
+        [&] { finishTile(panel, rows, sums, startsFromBias); });
+  }
+
+  /// A large tensor that the epilogue reads or writes would stall it.
+  void prefetchEpilogue(const Panel &panel, ArrayRef<Dim> rows) {
+    for (const Dim &row : rows)
+      for (int64_t column = 0; column < panel.vectors * lanes.count;
+           column += Target::kCacheLine / 4) {
+        Shape index = problem.resultIndex(panel.item, row, panel.firstColumn + column);
+        if (!builder.stage || !builder.stage->result)
+          builder.prefetch(builder.resultPointer(),
+                           emitter.resultPosition(problem.result, index) *
+                               elementBytes(elementTypeOf(builder.kernel)));
+        for (auto [operand, position] : emitter.streamsAfter(problem.result, index))
+          builder.prefetch(builder.operandPointer(operand),
+                           position *
+                               elementBytes(elementTypeOf(builder.kernel.getInputs()[operand])));
+      }
+  }
+
+  void finishTile(const Panel &panel, ArrayRef<Dim> rows, const Values &sums, bool hasBias) {
     for (auto [position, row] : llvm::enumerate(rows))
       panels.forEachVector(panel, [&](int64_t vector, const Dim &column, const Lanes &active) {
         ArrayRef<Value> mine =
@@ -192,7 +302,7 @@ private:
         Value sum = mine[vector];
         if (problem.needsRowSums())
           sum = m.sub(sum, m.mul(mine.back(), rhsZeroPoints(panel, column, active)));
-        if (problem.bias && !startsFromBias)
+        if (problem.bias && !hasBias)
           sum = m.add(sum, biasAt(panel, column, active));
         emitter.finish(problem.result, sum, problem.resultIndex(panel.item, row, column), active);
       });
@@ -222,12 +332,29 @@ private:
                       ValueRange sums) {
     Dim steps = problem.steps();
     return loops.loop(0, steps, steps, sums, [&](const Dim &step, ValueRange carried) {
-      prefetchNextPanel(panel, placeInBlock, step, 1);
-      Values weights;
-      for (int64_t vector = 0; vector < panel.vectors; ++vector)
-        weights.push_back(panels.load(panel, step, vector));
-      return wide->addStep(rows, step, weights, carried);
+      prefetch(panel, placeInBlock, step, 1);
+      return wide->addStep(rows, step, vectorsAt(panel, step), carried);
     });
+  }
+
+  Values addBrainSteps(const Panel &panel, ArrayRef<Dim> rows, const Dim &placeInBlock,
+                       ValueRange sums) {
+    RegisterTile tile{builder,
+                      int64_t(rows.size()),
+                      [&](int64_t row, const Dim &step) { return brain->word(rows[row], step); },
+                      [&](const Dim &step) { return vectorsAt(panel, step); },
+                      RegisterTile::Words::BrainFloats,
+                      [&](const Dim &step) { prefetch(panel, placeInBlock, step); }};
+    return tile.addSteps(problem.steps(), sums);
+  }
+
+  Values vectorsAt(const Panel &panel, const Dim &step) {
+    Values vectors;
+    for (int64_t vector = 0; vector < panel.vectors; ++vector)
+      vectors.push_back(panels.load(panel, step, vector));
+    if (problem.needsRowSums())
+      vectors.push_back(m.number(0x01010101, vectors.front()));
+    return vectors;
   }
 
   Value rowPointer(const Dim &item, const Dim &row, ArrayRef<Dim> tap) {
@@ -257,76 +384,44 @@ private:
   /// The sum over the channels of one tap.
   Values emitTap(const Panel &panel, ArrayRef<Dim> rows, ArrayRef<Dim> tap, const Dim &placeInBlock,
                  Values sums) {
+    Dim words = floorDiv(problem.depth, problem.elementsPerWord() * tiling.parts);
     Values pointers;
     for (const Dim &row : rows)
-      pointers.push_back(rowPointer(panel.item, row, tap));
+      pointers.push_back(
+          builder.advance(rowPointer(panel.item, row, tap), part * words * lhsStride, element));
     Dim firstStep = linearize(tap, denseStrides(problem.taps)) * problem.wordsPerTap();
-    Panel ofTap = panel;
-    ofTap.data = builder.advance(panel.data, firstStep * panel.vectors * lanes.count, panels.word);
+    Panel ofPart = panels.from(panel, part * words), ofTap = panels.from(ofPart, firstStep);
 
-    auto addStep = [&](const Dim &k, const Dim &count, Values totals) {
-      Values right;
-      for (int64_t vector = 0; vector < panel.vectors; ++vector)
-        right.push_back(panels.load(ofTap, k, vector));
-      if (problem.needsRowSums())
-        right.push_back(m.number(0x01010101, right.front()));
-      Value *total = totals.begin();
-      for (Value pointer : pointers) {
-        Value left = loops.splat(lhsWord(pointer, k, count), lanes);
-        for (Value vector : right) {
-          *total = problem.isInteger()
-                       ? addByteProducts(builder.b, builder.target, *total, left, vector)
-                       : builder.multiplyAdd(left, vector, *total);
-          ++total;
-        }
-      }
-      return totals;
-    };
-    auto addSteps = [&](const Dim &first, int64_t count, Values totals) {
-      for (const Dim &k : consecutive(first, count))
-        totals = addStep(k, problem.elementsPerWord(), totals);
-      return totals;
-    };
-
-    Dim words = floorDiv(problem.depth, problem.elementsPerWord());
-    Dim rounds = provablyAtMost(words, 2 * kUnroll - 1) ? 0 : floorDiv(words, kUnroll);
-    sums = loops.loop(0, rounds, rounds, sums, [&](const Dim &round, ValueRange totals) {
-      prefetchNextPanel(panel, placeInBlock, firstStep + round * kUnroll, kUnroll);
-      return addSteps(round * kUnroll, kUnroll, totals);
-    });
-    Dim done = rounds * kUnroll;
-    if (std::optional<int64_t> rest = (words - done).constant())
-      sums = addSteps(done, *rest, sums);
-    else
-      sums = loops.loop(done, words, words, sums,
-                        [&](const Dim &k, ValueRange totals) { return addSteps(k, 1, totals); });
+    Dim filled = problem.elementsPerWord();
+    RegisterTile tile{builder,
+                      int64_t(rows.size()),
+                      [&](int64_t row, const Dim &k) { return lhsWord(pointers[row], k, filled); },
+                      [&](const Dim &k) { return vectorsAt(ofTap, k); },
+                      problem.isInteger() ? RegisterTile::Words::Bytes
+                                          : RegisterTile::Words::Floats,
+                      [&](const Dim &k) { prefetch(ofPart, placeInBlock, firstStep + k); }};
+    sums = tile.addSteps(words, sums);
+    if (!problem.isInteger())
+      return sums;
     // At most one word is left, and it is not full.
+    filled = problem.depth - words * problem.elementsPerWord();
     return loops.loop(words, problem.wordsPerTap(), problem.wordsPerTap(), sums,
-                      [&](const Dim &, ValueRange totals) {
-                        return addStep(words, problem.depth - words * problem.elementsPerWord(),
-                                       totals);
-                      });
+                      [&](const Dim &, ValueRange totals) { return tile.addStep(words, totals); });
   }
 
-  /// Each tile of a block asks for its share of the next panel, a little with every round.
-  void prefetchNextPanel(const Panel &panel, const Dim &placeInBlock, const Dim &step,
-                         int64_t count) {
-    int64_t tiles = std::min<int64_t>(tiling.tilesPerBlock,
-                                      llvm::divideCeil(estimate(problem.rows), tiling.rows));
-    if (!tiling.prefetches || tiles < kFewestTilesToPrefetch)
-      return;
-    int64_t stepBytes = panel.vectors * builder.target.vectorBytes;
-    int64_t shareBytes = llvm::divideCeil(stepBytes, tiles);
-    Dim offset =
-        panels.wordsPerColumn() * (stepBytes + placeInBlock * shareBytes) + step * shareBytes;
-    for (int64_t line = 0; line < shareBytes * count; line += kCacheLine)
-      builder.prefetch(panel.data, offset + line);
+  void prefetch(const Panel &panel, const Dim &placeInBlock, const Dim &step,
+                int64_t count = RegisterTile::kUnroll) {
+    int64_t tiles =
+        std::min<int64_t>(tiling.tilesPerBlock, llvm::divideCeil(estimate(rowCount), tiling.rows));
+    if (tiling.prefetches && tiles >= kFewestTilesToPrefetch)
+      prefetchNextPanel(builder, panel.data, floorDiv(panels.wordsPerColumn(), tiling.parts),
+                        panels.stepBytes(panel), placeInBlock, tiles, step, count);
   }
 
   KernelBuilder &builder;
   LoopBuilder &loops;
   ElementEmitter &emitter;
-  const Contraction &problem;
+  Contraction problem;
   Panels panels;
   Lanes lanes;
   ScalarMath m;
@@ -338,6 +433,12 @@ private:
   Value padding;
   Tiling tiling;
   std::optional<WideRows> wide;
+  std::optional<BrainRows> brain;
+  /// The rows that are divided into blocks: all, or in a chain those of one row of the image.
+  Dim firstRow, rowCount, blockStart;
+  /// Of a sum that is done in parts: the current one, and the block's sums between them.
+  Dim part;
+  Value partialSums;
 };
 
 } // namespace

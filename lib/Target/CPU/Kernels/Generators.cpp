@@ -1,22 +1,37 @@
 // Picks the generator for a kernel.
 #include "Generators.h"
 
+#include "tinsmith/Dialect/Tin/IR/Array.h"
+
 using namespace mlir;
 
 namespace tinsmith::cpu {
 
-KernelCode generateKernel(tin::KernelOp kernel, const Target &target, StringRef symbol,
-                          bool tuned) {
-  KernelBuilder builder(kernel, target, symbol);
+bool hasHugeWeights(tin::KernelOp kernel) {
+  constexpr float kLargestHalf = 65504;
+  return llvm::any_of(kernel.getInputs(), [](Value input) {
+    auto constant = input.getDefiningOp<tin::ConstantOp>();
+    if (!constant || !tin::elementTypeOf(input).isF32())
+      return false;
+    tin::Array weights = tin::Array::fromAttribute(constant.getValue());
+    return !llvm::all_of(weights.values<float>(),
+                         [](float x) { return std::abs(x) <= kLargestHalf; });
+  });
+}
+
+KernelCode generateKernel(tin::KernelOp kernel, const Settings &settings, StringRef symbol,
+                          std::optional<Stage> stage) {
+  KernelBuilder builder(kernel, settings, symbol, std::move(stage));
   if (tin::product(tin::shapeOf(kernel)) == 0)
     return builder.finish(/*isTuned=*/false);
 
   Operation *anchor = kernel.getAnchor();
   bool isTuned =
-      anchor && (tryRowNormalization(builder, anchor) || tryScan(builder, anchor) ||
-                 trySort(builder, anchor) || tryScatter(builder, anchor) ||
-                 (tuned && (tryWindow(builder, anchor) || tryContraction(builder, anchor) ||
-                            tryRowReduction(builder, anchor))));
+      anchor &&
+      (tryRowNormalization(builder, anchor) || tryScan(builder, anchor) ||
+       trySort(builder, anchor) || tryScatter(builder, anchor) ||
+       (settings.tuned && (tryAttention(builder, anchor) || tryWindow(builder, anchor) ||
+                           tryContraction(builder, anchor) || tryRowReduction(builder, anchor))));
   if (!isTuned)
     emitGeneric(builder, anchor);
   return builder.finish(isTuned);

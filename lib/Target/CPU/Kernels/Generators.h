@@ -3,14 +3,26 @@
 
 #include "KernelBuilder.h"
 
+#include "tinsmith/Conversion/Kernels/Contraction.h"
+
 namespace tinsmith::cpu {
 
-/// Picks a generator. Without `tuned`, ops that have plain loops take them.
-KernelCode generateKernel(tin::KernelOp kernel, const Target &target, llvm::StringRef symbol,
-                          bool tuned);
+struct WinogradPlan;
 
+/// Picks a generator.
+KernelCode generateKernel(tin::KernelOp kernel, const Settings &settings, llvm::StringRef symbol,
+                          std::optional<Stage> stage = std::nullopt);
+KernelCode generateChain(llvm::ArrayRef<tin::KernelOp> chain, const Settings &settings,
+                         llvm::StringRef symbol);
+
+/// Whether a constant operand has a float that 16 bits cannot hold.
+bool hasHugeWeights(tin::KernelOp kernel);
 /// Matmul, and convolution that mixes channels, of f32 or of widened bytes.
 bool tryContraction(KernelBuilder &builder, mlir::Operation *anchor);
+void emitWinograd(KernelBuilder &builder, const kernels::Contraction &problem,
+                  const WinogradPlan &plan, const KernelBuilder::PackedOperand &weights);
+bool fitsAttentionKernel(tin::AttentionOp op);
+bool tryAttention(KernelBuilder &builder, mlir::Operation *anchor);
 /// Pooling, and depthwise convolution of f32 or of widened bytes.
 bool tryWindow(KernelBuilder &builder, mlir::Operation *anchor);
 /// Reductions along the innermost axis.

@@ -14,9 +14,6 @@ using namespace tinsmith::tin;
 namespace tinsmith::cpu {
 namespace {
 
-/// Less work than this is not worth handing to another thread.
-constexpr int64_t kCyclesPerTask = 4096;
-
 /// The parameters of `tin_abi_kernel`.
 enum Parameter { kArguments, kBegin, kEnd, kScratch };
 
@@ -26,13 +23,21 @@ Type inMemory(Type element) {
 
 } // namespace
 
-KernelBuilder::KernelBuilder(KernelOp kernel, const Target &target, StringRef symbol)
-    : kernel(kernel), target(target), b(UnknownLoc::get(kernel.getContext()), kernel.getContext()),
+int64_t oddLines(int64_t words) {
+  constexpr int64_t kLineWords = Target::kCacheLine / 4;
+  return (int64_t(llvm::divideCeil(words, kLineWords)) | 1) * kLineWords;
+}
+
+KernelBuilder::KernelBuilder(KernelOp kernel, const Settings &settings, StringRef symbol,
+                             std::optional<Stage> inChain)
+    : kernel(kernel), target(settings.target), stage(std::move(inChain)),
+      b(UnknownLoc::get(kernel.getContext()), kernel.getContext()),
       loops(b,
             [this](StringRef name) {
               return argument({.kind = Argument::Kind::Symbol, .symbol = name.str()});
             }),
-      emitter(kernel, loops, *this) {
+      emitter(kernel, loops, *this), tuning(settings.tuning),
+      trial(tuning ? tuning->trial.value_or(0) : 0) {
   code.symbol = symbol;
   code.module = ModuleOp::create(b.getLoc());
   b.setInsertionPointToEnd(code.module->getBody());
@@ -43,6 +48,17 @@ KernelBuilder::KernelBuilder(KernelOp kernel, const Target &target, StringRef sy
   status = LLVM::AllocaOp::create(b, pointer, b.getI32Type(), loops.value(1));
   LLVM::StoreOp::create(b, arith::ConstantIntOp::create(b, TIN_ABI_OK, 32), status);
   argument({Argument::Kind::Host});
+  latest = entry->getArgument(kScratch);
+  if (!stage)
+    return;
+  // The chain has the start of the scratch memory.
+  latest = LLVM::AllocaOp::create(b, pointer, index, loops.value(1));
+  store(loops.value(0), latest, 0, {});
+  code.scratchBytes = stage->firstScratchByte;
+  if (stage->input)
+    emitter.keepRows(stage->inputOperand, stage->input->rows);
+  if (stage->result)
+    emitter.keepRows(std::nullopt, stage->result->rows);
 }
 
 KernelCode KernelBuilder::finish(bool isTuned) {
@@ -53,6 +69,14 @@ KernelCode KernelBuilder::finish(bool isTuned) {
 
 void KernelBuilder::parallelFor(const Dim &units, int64_t cost,
                                 function_ref<void(const Dim &)> body) {
+  if (stage) {
+    Dim rows = shapeOf(kernel)[0] * shapeOf(kernel)[1], each = floorDiv(units, rows);
+    Dim begin = loops.bind(entry->getArgument(kBegin), rows + 1);
+    return loops.loop(begin, loops.bind(entry->getArgument(kEnd), rows + 1), rows,
+                      [&](const Dim &row) {
+                        loops.loop(each, [&](const Dim &unit) { body(row * each + unit); });
+                      });
+  }
   int64_t grain = llvm::divideCeil(kCyclesPerTask, std::max<int64_t>(cost, 1));
   code.tasks = ceilDiv(units, grain);
   if (code.tasks == 1)
@@ -60,6 +84,54 @@ void KernelBuilder::parallelFor(const Dim &units, int64_t cost,
   Dim begin = loops.bind(entry->getArgument(kBegin), code.tasks + 1);
   Dim end = loops.bind(entry->getArgument(kEnd), code.tasks + 1);
   loops.loop(begin * grain, min(end * grain, units), units, body);
+}
+
+Dim KernelBuilder::exchangeLatest(const Dim &number) {
+  reserveScratch(0);
+  Dim held = loops.bind(load(latest, 0, b.getI64Type(), {}), INT64_MAX);
+  store(loops.value(number + 1), latest, 0, {});
+  return held;
+}
+
+void KernelBuilder::once(const Dim &number, function_ref<void()> body) {
+  Value held = loops.value(exchangeLatest(number));
+  loops.branch(
+      arith::CmpIOp::create(b, arith::CmpIPredicate::ne, held, loops.value(number + 1)), {},
+      [&] {
+        body();
+        return Values();
+      },
+      [] { return Values(); });
+}
+
+void KernelBuilder::call(KernelCode callee, int number, Value begin, Value end) {
+  Value arguments =
+      advance(entry->getArgument(kArguments), int64_t(code.arguments.size()), b.getI64Type());
+  for (Argument argument : callee.arguments) {
+    argument.stage = number;
+    code.arguments.push_back(std::move(argument));
+    argumentValues.emplace_back();
+  }
+  auto builder = OpBuilder::atBlockBegin(code.module->getBody());
+  auto function =
+      LLVM::LLVMFuncOp::create(builder, b.getLoc(), callee.symbol,
+                               cast<LLVM::LLVMFuncOp>(entry->getParentOp()).getFunctionType());
+  Value result = LLVM::CallOp::create(
+                     b, function, ValueRange{arguments, begin, end, entry->getArgument(kScratch)})
+                     .getResult();
+  store(arith::MaxUIOp::create(b, result, load(status, 0, b.getI32Type(), {})), status, 0, {});
+  llvm::append_range(code.decisions, callee.decisions);
+  code.stages.push_back(std::move(callee.module));
+}
+
+size_t KernelBuilder::choose(const std::string &problem, ArrayRef<std::string> candidates) {
+  size_t position = std::exchange(trial, trial / candidates.size()) % candidates.size();
+  if (tuning && tuning->choices.contains(problem))
+    position = (llvm::find(candidates, tuning->choices.at(problem)) - candidates.begin()) %
+               candidates.size();
+  if (candidates.size() > 1)
+    code.decisions.emplace_back(problem, candidates[position]);
+  return position;
 }
 
 Value KernelBuilder::argument(const Argument &wanted) {
@@ -76,7 +148,14 @@ Value KernelBuilder::argument(const Argument &wanted) {
   return argumentValues.emplace_back(LLVM::LoadOp::create(b, type, address));
 }
 
+Value KernelBuilder::resultPointer() {
+  return stage && stage->result ? scratchAt(stage->result->firstByte)
+                                : argument({Argument::Kind::Result});
+}
+
 Value KernelBuilder::operandPointer(unsigned operand) {
+  if (stage && stage->input && operand == stage->inputOperand)
+    return scratchAt(stage->input->firstByte);
   return argument({Argument::Kind::Operand, operand});
 }
 
@@ -115,10 +194,17 @@ Value KernelBuilder::packedPointer(const PackedOperand &packed) {
 
 Value KernelBuilder::zeros(int64_t bytes) { return argument({Argument::Kind::Zeros, bytes}); }
 
-Value KernelBuilder::scratch(const Dim &bytes) {
-  Dim start = ceilDiv(code.scratchBytes, TIN_ABI_ALIGNMENT) * TIN_ABI_ALIGNMENT;
-  code.scratchBytes = start + bytes;
-  return advance(entry->getArgument(kScratch), start, b.getI8Type());
+Value KernelBuilder::scratch(const Dim &bytes) { return scratchAt(reserveScratch(bytes)); }
+
+Dim KernelBuilder::reserveScratch(const Dim &bytes) {
+  // The first line is for the latest number.
+  Dim start = code.scratchBytes == 0 ? TIN_ABI_ALIGNMENT : code.scratchBytes;
+  code.scratchBytes = start + ceilDiv(bytes, TIN_ABI_ALIGNMENT) * TIN_ABI_ALIGNMENT;
+  return start;
+}
+
+Value KernelBuilder::scratchAt(const Dim &offset) {
+  return advance(entry->getArgument(kScratch), offset, b.getI8Type());
 }
 
 Value KernelBuilder::advance(Value pointer, const Dim &elements, Type element) {

@@ -5,6 +5,7 @@
 
 #include "tinsmith/Conversion/Kernels/ElementEmitter.h"
 #include "tinsmith/Target/CPU/Target.h"
+#include "tinsmith/Target/CPU/Tuning.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -25,6 +26,8 @@ struct Argument {
   /// For a constant operand that is read in another order than it has.
   std::optional<Packing> packing;
   std::string symbol;
+  /// The position of its kernel in a chain, or -1 for the last.
+  int stage = -1;
 
   bool operator==(const Argument &) const = default;
 };
@@ -38,18 +41,60 @@ struct KernelCode {
   Dim tasks;
   Dim scratchBytes;
   bool isTuned = false;
+  std::vector<Tuning::Decision> decisions;
+  /// Such as "winograd", where the generator is not the usual one.
+  std::string method;
+  /// The functions that it calls.
+  std::vector<mlir::OwningOpRef<mlir::ModuleOp>> stages;
 };
+
+struct Settings {
+  const Target &target;
+  /// Without it, ops that have plain loops take them.
+  bool tuned = true;
+  const Tuning *tuning = nullptr;
+};
+
+/// A kernel in a chain. Its tasks are the rows of its images.
+struct Stage {
+  struct Ring {
+    /// In scratch memory.
+    Dim firstByte;
+    int64_t rows;
+  };
+  std::optional<Ring> input, result;
+  unsigned inputOperand = 0;
+  Dim firstScratchByte;
+};
+
+/// At least so many words, in an odd number of cache lines: rows that far apart share no set.
+int64_t oddLines(int64_t words);
 
 class KernelBuilder final : public kernels::Memory {
 public:
-  KernelBuilder(tin::KernelOp kernel, const Target &target, llvm::StringRef symbol);
+  /// Less work than this is not worth handing to another thread.
+  static constexpr int64_t kCyclesPerTask = 4096;
+
+  KernelBuilder(tin::KernelOp kernel, const Settings &settings, llvm::StringRef symbol,
+                std::optional<Stage> stage = std::nullopt);
   /// Ends the function.
   KernelCode finish(bool isTuned);
 
   /// The kernel's outermost loop, which threads share. `cost` is roughly the cycles of one unit.
+  /// In a chain, the units must go row by row.
   void parallelFor(const Dim &units, int64_t cost, llvm::function_ref<void(const Dim &)> body);
 
-  mlir::Value resultPointer() { return argument({Argument::Kind::Result}); }
+  /// Notes a number, and gives one more than the thread's latest in this launch, or 0.
+  Dim exchangeLatest(const Dim &number);
+  /// Runs `body` unless the thread's latest number was the same.
+  void once(const Dim &number, llvm::function_ref<void()> body);
+  /// Calls a chain's stage for some of its rows.
+  void call(KernelCode stage, int number, mlir::Value begin, mlir::Value end);
+  /// The position of the candidate to take. The first is the cost model's.
+  size_t choose(const std::string &problem, llvm::ArrayRef<std::string> candidates);
+  void nameMethod(llvm::StringRef name) { code.method = name; }
+
+  mlir::Value resultPointer();
   mlir::Value operandPointer(unsigned operand);
   /// How to pack a tensor that is a strided view of a constant. The three parts of `index`
   /// are its variables; absent if it is no such view.
@@ -65,6 +110,8 @@ public:
   mlir::Value zeros(int64_t bytes);
   /// A new buffer in the calling thread's own memory.
   mlir::Value scratch(const Dim &bytes);
+  /// The same, as an offset.
+  Dim reserveScratch(const Dim &bytes);
 
   mlir::Value advance(mlir::Value pointer, const Dim &elements, mlir::Type element);
   mlir::Value load(mlir::Value pointer, const Dim &position, mlir::Type element, const Lanes &lanes,
@@ -84,16 +131,21 @@ public:
 
   tin::KernelOp kernel;
   const Target &target;
+  const std::optional<Stage> stage;
   mlir::ImplicitLocOpBuilder b;
   kernels::LoopBuilder loops;
   kernels::ElementEmitter emitter;
 
 private:
   mlir::Value argument(const Argument &wanted);
+  mlir::Value scratchAt(const Dim &offset);
 
+  const Tuning *tuning;
+  /// What is left of the tuning's number, after the choices so far.
+  size_t trial = 0;
   KernelCode code;
   mlir::Block *entry;
-  mlir::Value status;
+  mlir::Value status, latest;
   Values argumentValues;
   std::map<const int8_t *, std::string> tables;
 };

@@ -1,8 +1,12 @@
 // Weights in the order in which a kernel reads them.
 #include "Packing.h"
 
+#include "Winograd.h"
+
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
+
+#include <cmath>
 
 namespace tinsmith::cpu {
 namespace {
@@ -20,6 +24,21 @@ std::vector<int64_t> stepOffsets(const Packing &packing) {
   return offsets;
 }
 
+/// To the nearest even. The float must not be too large.
+uint16_t toShortFloat(float x) {
+  constexpr int kDropped = 13, kRebias = (127 - 15) << 10;
+  uint32_t bits = llvm::bit_cast<uint32_t>(std::abs(x));
+  uint32_t size = std::abs(x) < 0x1p-14F
+                      ? uint32_t(std::nearbyint(std::abs(x) * 0x1p24F))
+                      : ((bits + 0xFFF + (bits >> kDropped & 1)) >> kDropped) - kRebias;
+  return size | uint32_t(std::signbit(x)) << 15;
+}
+
+uint32_t toBrainFloat(float x) {
+  auto bits = llvm::bit_cast<uint32_t>(x);
+  return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+
 struct PanelCopy {
   const std::vector<int64_t> &offsets;
   int64_t columns, stride, width;
@@ -31,6 +50,35 @@ struct PanelCopy {
         packed[column] = convert(source[offset + column * stride]);
       packed += width;
     }
+  }
+
+  void brainPairs(const float *source, uint32_t *packed, int64_t depth) const {
+    for (auto [step, offset] : llvm::enumerate(offsets)) {
+      int64_t k = int64_t(step) % depth;
+      uint32_t *row = packed + (step / depth * llvm::divideCeil(depth, 2) + k / 2) * width;
+      for (int64_t column = 0; column < columns; ++column)
+        row[column] |= toBrainFloat(source[offset + column * stride]) << (k % 2 * 16);
+    }
+  }
+
+  void points(const float *source, float *packed, int64_t depth, int64_t tile) const {
+    auto transform = winograd::weightTransform(tile);
+    auto side = int64_t(transform.size());
+    auto dot = [](const std::array<double, 3> &g, auto term) {
+      return g[0] * term(0) + g[1] * term(1) + g[2] * term(2);
+    };
+    for (int64_t k = 0; k < depth; ++k)
+      for (int64_t y = 0; y < side; ++y)
+        for (int64_t column = 0; column < columns; ++column) {
+          std::array<double, 3> row;
+          for (int64_t x = 0; x < 3; ++x)
+            row[x] = dot(transform[y], [&](int64_t i) {
+              return source[offsets[(3 * i + x) * depth + k] + column * stride];
+            });
+          for (int64_t x = 0; x < side; ++x)
+            packed[((y * side + x) * depth + k) * width + column] =
+                float(dot(transform[x], [&](int64_t i) { return row[i]; }));
+        }
   }
 
   void quads(const uint8_t *source, uint32_t *packed, int64_t depth, uint8_t flip) const {
@@ -53,10 +101,11 @@ struct PanelCopy {
 } // namespace
 
 int64_t Packing::wordsPerColumn() const {
-  int64_t count = 1;
+  if (winogradTile != 0)
+    return (winogradTile + 2) * (winogradTile + 2) * steps.back().extent;
+  int64_t count = 1, perWord = format == Format::Quads ? 4 : format == Format::BrainPairs ? 2 : 1;
   for (const Axis &axis : steps)
-    count *= format == Format::Quads && &axis == &steps.back() ? llvm::divideCeil(axis.extent, 4)
-                                                               : axis.extent;
+    count *= &axis == &steps.back() ? llvm::divideCeil(axis.extent, perWord) : axis.extent;
   return count + 2 * (format == Format::Quads);
 }
 
@@ -66,22 +115,28 @@ int64_t Packing::batchSize() const {
 
 void Packing::apply(const std::byte *source, std::byte *destination) const {
   std::vector<int64_t> offsets = stepOffsets(*this);
-  auto *packed = reinterpret_cast<uint32_t *>(destination);
   const auto *bytes = reinterpret_cast<const uint8_t *>(source);
   for (int64_t item = 0; item < batch.extent; ++item)
     for (int64_t first = 0; first < columns.extent; first += panelWidth) {
       int64_t count = std::min(panelWidth, columns.extent - first);
       int64_t origin = item * batch.stride + first * columns.stride;
       PanelCopy panel{offsets, count, columns.stride, int64_t(llvm::alignTo(count, lanes))};
-      if (format == Format::Floats)
-        panel.words(reinterpret_cast<const float *>(source) + origin,
-                    reinterpret_cast<float *>(packed), [](float x) { return x; });
+      auto *packed = reinterpret_cast<uint32_t *>(destination);
+      const float *floats = reinterpret_cast<const float *>(source) + origin;
+      if (winogradTile != 0)
+        panel.points(floats, reinterpret_cast<float *>(packed), steps.back().extent, winogradTile);
+      else if (format == Format::Floats)
+        panel.words(floats, reinterpret_cast<float *>(packed), [](float x) { return x; });
+      else if (format == Format::ShortFloats)
+        panel.words(floats, reinterpret_cast<uint16_t *>(packed), toShortFloat);
+      else if (format == Format::BrainPairs)
+        panel.brainPairs(floats, packed, steps.back().extent);
       else if (format == Format::Halves)
         panel.words(bytes + origin, packed,
                     [&](uint8_t x) { return uint16_t(isUnsigned ? x : int8_t(x)); });
       else
         panel.quads(bytes + origin, packed, steps.back().extent, isUnsigned ? 0x80 : 0);
-      packed += wordsPerColumn() * panel.width;
+      destination += wordsPerColumn() * panel.width * wordBytes();
     }
 }
 

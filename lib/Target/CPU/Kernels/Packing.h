@@ -13,6 +13,10 @@ namespace tinsmith::cpu {
 struct Packing {
   enum class Format {
     Floats,
+    /// In place of each word there is a float16.
+    ShortFloats,
+    /// A word holds two bfloat16 along the last step axis.
+    BrainPairs,
     /// Each byte, extended to 16 bits, is the lower half of a word.
     Halves,
     /// A word holds four signed bytes along the last step axis; unsigned ones are 128 lower. After
@@ -33,13 +37,16 @@ struct Packing {
   int64_t lanes = 1;
   Format format = Format::Floats;
   bool isUnsigned = false;
+  /// Unless it is 0, the 3x3 taps become the points of Winograd's transform for this tile.
+  int64_t winogradTile = 0;
 
   auto operator<=>(const Packing &) const = default;
 
   int64_t wordsPerColumn() const;
   /// The words of one batch's panels.
   int64_t batchSize() const;
-  int64_t byteSize() const { return batch.extent * batchSize() * int64_t(sizeof(int32_t)); }
+  int64_t wordBytes() const { return format == Format::ShortFloats ? 2 : 4; }
+  int64_t byteSize() const { return batch.extent * batchSize() * wordBytes(); }
   /// `packed` starts as zeros.
   void apply(const std::byte *source, std::byte *packed) const;
 };

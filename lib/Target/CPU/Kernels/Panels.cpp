@@ -24,6 +24,16 @@ Panels::Panels(KernelBuilder &builder, const Contraction &problem)
         problem.isInteger() ? Packing::Format::Quads : Packing::Format::Floats);
 }
 
+void Panels::setFormat(Packing::Format format) {
+  packed->packing.format = format;
+  stored = format == Packing::Format::ShortFloats ? builder.b.getF16Type() : word;
+}
+
+Panel Panels::from(Panel panel, const Dim &step) {
+  panel.data = builder.advance(panel.data, step * panel.vectors * lanes.count, stored);
+  return panel;
+}
+
 void Panels::setWidth(int64_t vectors) {
   if (packed)
     packed->packing.panelWidth = vectors * lanes.count;
@@ -34,7 +44,7 @@ void Panels::setWidth(int64_t vectors) {
 void Panels::fetch(Panel &panel) {
   if (packed) {
     Dim start = panel.item * packed->packing.batchSize() + panel.firstColumn * wordsPerColumn();
-    panel.data = builder.advance(builder.packedPointer(*packed), start, word);
+    panel.data = builder.advance(builder.packedPointer(*packed), start, stored);
     return;
   }
   panel.data = buffer;
@@ -53,7 +63,8 @@ void Panels::forEachVector(const Panel &panel,
 }
 
 Value Panels::load(const Panel &panel, const Dim &step, int64_t vector) {
-  return builder.load(panel.data, (step * panel.vectors + vector) * lanes.count, word, lanes);
+  Value x = builder.load(panel.data, (step * panel.vectors + vector) * lanes.count, stored, lanes);
+  return stored == word ? x : arith::ExtFOp::create(builder.b, lanes.typeOf(word), x);
 }
 
 void Panels::store(Value value, const Panel &panel, const Dim &step, int64_t vector) {

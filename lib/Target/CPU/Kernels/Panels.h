@@ -23,6 +23,14 @@ public:
 
   /// A constant is packed at compile time, and anything else for each block of rows.
   bool arePackedAhead() const { return packed.has_value(); }
+  const KernelBuilder::PackedOperand &packedOperand() const { return *packed; }
+  /// For weights that are packed ahead. It comes before `setWidth`.
+  void setFormat(Packing::Format format);
+  int64_t stepBytes(const Panel &panel) const {
+    return panel.vectors * lanes.count * tin::elementBytes(stored);
+  }
+  /// The same panel from a later step on.
+  Panel from(Panel panel, const Dim &step);
   /// Call it once, outside the kernel's loops.
   void setWidth(int64_t vectors);
   /// Gives a panel its data.
@@ -48,6 +56,7 @@ private:
   const Contraction &problem;
   std::optional<KernelBuilder::PackedOperand> packed;
   mlir::Value buffer;
+  mlir::Type stored = word;
 };
 
 /// Packs `count` bytes, from one to four, into words. The other bytes are zeros.

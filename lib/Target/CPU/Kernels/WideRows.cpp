@@ -17,21 +17,13 @@ WideRows::WideRows(KernelBuilder &builder, const kernels::Contraction &problem, 
   if (joinsTaps)
     length *= *std::exchange(taps.back(), 1).constant();
   words = builder.scratch(4 * startOf(mostRows));
-  latest = builder.scratch(8);
-  builder.store(builder.loops.value(-1), latest, 0, {});
 }
 
 void WideRows::fill(const Dim &block, const Dim &firstRow, const Dim &endRow, Source source) {
   first = firstRow;
-  Value number = builder.loops.value(block), held = builder.load(latest, 0, number.getType(), {});
-  builder.loops.branch(
-      arith::CmpIOp::create(builder.b, arith::CmpIPredicate::ne, held, number), {},
-      [&] {
-        builder.loops.loop(endRow - firstRow, [&](const Dim &i) { fillRow(first + i, source); });
-        builder.store(number, latest, 0, {});
-        return Values();
-      },
-      [] { return Values(); });
+  builder.once(block, [&] {
+    builder.loops.loop(endRow - firstRow, [&](const Dim &i) { fillRow(first + i, source); });
+  });
 }
 
 void WideRows::fillRow(const Dim &row, Source source) {

@@ -39,7 +39,7 @@ private:
   /// The contiguous bytes of a tap.
   int64_t length;
   Dim steps, first;
-  mlir::Value words, latest;
+  mlir::Value words;
 };
 
 } // namespace tinsmith::cpu
