@@ -30,3 +30,10 @@ def worst_error(actual: Sequence[Array], expected: Sequence[Array]) -> float:
     if len(actual) != len(expected):
         return math.inf
     return max(map(relative_error, actual, expected), default=0.0)
+
+
+def by_label_and_place(detections: Sequence[Array]) -> list[Array]:
+    """A detector orders its boxes by their scores, some of which differ only by rounding."""
+    boxes, _, labels = detections
+    order = np.lexsort([boxes @ [1, 3, 9, 27], labels])
+    return [part[order] for part in detections]

@@ -44,7 +44,8 @@ def draw(results: Sequence[Result], peers: Sequence[str]) -> str:
     title = f"Speed as a multiple of {ONNX_RUNTIME.name}'s; threads: {threads}"
     return "\n".join(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="11">',
+            f'<svg xmlns="http://www.w3.org/2000/svg" {size} '
+            'font-family="sans-serif" font-size="11">',
             f'<rect {size} fill="white"/>{_text(LEFT, 18, title)}',
             *_shapes(speeds, engines),
             "</svg>\n",

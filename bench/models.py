@@ -1,14 +1,15 @@
 """The benchmark sets: where each model comes from and the sizes at which it runs."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tinsmith import _samples
+from tinsmith._arrays import Array
 from tinsmith._samples import Feed, Signature, Sizes
 
-from bench import feeds
+from bench import accuracy, feeds
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Model:
     checked_at: tuple[Sizes, ...] = ()
     # Makes the inputs, from sizes with names of its own, where the signature is not enough.
     inputs: Callable[[Sizes], Feed] | None = None
+    # Puts outputs whose order depends on rounding into one that does not.
+    arrange: Callable[[Sequence[Array]], Sequence[Array]] = list
 
     def feed(self, signature: Signature, sizes: Sizes) -> Feed:
         return self.inputs(sizes) if self.inputs else _samples.generate(signature, sizes)
@@ -138,13 +141,16 @@ _SECOND_SET = (
         height=(480, 250),
         width=(640, 333),
     ),
-    _sized(
-        "ssdlite",
-        ExportedTask("ssdlite"),
-        feeds.photos,
-        batch=(1, 1),
-        height=(480, 250),
-        width=(640, 333),
+    replace(
+        _sized(
+            "ssdlite",
+            ExportedTask("ssdlite"),
+            feeds.photos,
+            batch=(1, 1),
+            height=(480, 250),
+            width=(640, 333),
+        ),
+        arrange=accuracy.by_label_and_place,
     ),
     _sized("piper", _PIPER, feeds.piper, phonemes=(62, 28)),
     _sized("silero", _silero(""), feeds.silero, batch=(1, 3), rate=(16000, 8000)),

@@ -87,6 +87,6 @@ def fault(name: str, path: Path, feed: Feed, expected: Sequence[Array], bound: f
             error = pool.submit(_error, name, path, feed, expected).result()
     except BrokenExecutor:
         return "it crashes"
-    except Exception as error:  # Each peer has its own.
-        return str(error).strip().rpartition("\n")[2]
+    except Exception as failure:  # Each peer has its own.
+        return str(failure).strip().rpartition("\n")[2]
     return None if error <= bound else f"its error is {error:.1e}"

@@ -63,9 +63,10 @@ def _check(
     checks = []
     for sizes in model.cases(signature):
         feed = model.feed(signature, sizes)
-        expected = oracle(feed)
+        expected = model.arrange(oracle(feed))
         for threads, runner in runners.items():
-            checks.append(Check(dict(sizes), threads, accuracy.worst_error(runner(feed), expected)))
+            error = accuracy.worst_error(model.arrange(runner(feed)), expected)
+            checks.append(Check(dict(sizes), threads, error))
     return checks
 
 

@@ -25,8 +25,7 @@ endforeach()
 
 configure_file(tinsmith.sh.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tinsmith @ONLY)
 
-if(SKBUILD)
-  install(TARGETS TinPython DESTINATION tinsmith COMPONENT wheel)
-  install(TARGETS convert-opt tin-run DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
-  set_target_properties(TinPython convert-opt PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-endif()
+# The prefix is the package's folder `native`.
+install(TARGETS TinPython DESTINATION .. COMPONENT wheel EXCLUDE_FROM_ALL)
+install(TARGETS convert-opt tin-run COMPONENT wheel)
+set_target_properties(TinPython convert-opt PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

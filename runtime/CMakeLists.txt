@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.25)
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build")
-  project(TinsmithRuntime LANGUAGES CXX)
+  project(TinsmithRuntime VERSION 0.1.0 LANGUAGES C CXX)
 endif()
 
 find_package(FlatBuffers CONFIG REQUIRED)
@@ -27,6 +27,8 @@ target_include_directories(tin_format INTERFACE format)
 target_include_directories(tin_format SYSTEM INTERFACE ${generated} ${XXHASH_INCLUDE_DIR} ${flatbuffers})
 
 add_library(tinrt_objects OBJECT
+  src/Conversions.cpp
+  src/CustomNode.cpp
   src/ElementType.cpp
   src/Execution.cpp
   src/Failure.cpp
@@ -34,9 +36,13 @@ add_library(tinrt_objects OBJECT
   src/Introspection.cpp
   src/Memory.cpp
   src/Model.cpp
+  src/OptionsHandle.cpp
+  src/OwnedTensors.cpp
+  src/Pool.cpp
   src/Processor.cpp
   src/Selection.cpp
   src/Session.cpp
+  src/State.cpp
   src/Subgraph.cpp
   src/Tensor.cpp
   src/ThreadPool.cpp
@@ -53,7 +59,7 @@ add_library(tinrt_objects OBJECT
 target_include_directories(tinrt_objects PRIVATE src)
 target_include_directories(tinrt_objects SYSTEM PRIVATE ${VULKAN_INCLUDE_DIR})
 target_link_libraries(tinrt_objects PRIVATE tin_abi tin_format)
-target_compile_options(tinrt_objects PRIVATE -fno-exceptions -fno-rtti)
+target_compile_options(tinrt_objects PRIVATE -fno-exceptions -fno-rtti $<$<CONFIG:Release>:-O2>)
 target_compile_definitions(tinrt_objects PRIVATE
   "TIN_API=__attribute__((visibility(\"default\")))")
 set_target_properties(tinrt_objects PROPERTIES
@@ -62,7 +68,7 @@ set_target_properties(tinrt_objects PROPERTIES
 add_library(tinrt SHARED $<TARGET_OBJECTS:tinrt_objects>)
 add_library(tinrt_static STATIC $<TARGET_OBJECTS:tinrt_objects>)
 foreach(library tinrt tinrt_static)
-  target_link_libraries(${library} PUBLIC tin_abi PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
+  target_link_libraries(${library} PUBLIC $<BUILD_INTERFACE:tin_abi> PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
   set_target_properties(${library} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib
     ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
@@ -71,3 +77,17 @@ endforeach()
 target_link_options(tinrt PRIVATE
   LINKER:--as-needed LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(tinrt PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+add_library(Tinsmith::runtime ALIAS tinrt)
+add_library(Tinsmith::runtime_static ALIAS tinrt_static)
+include(cmake/Install.cmake)
+
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  add_subdirectory(../tools/tin-run tin-run)
+  install(TARGETS tin-run)
+  option(TINSMITH_BUILD_TESTS "Build the runtime's tests" OFF)
+  if(TINSMITH_BUILD_TESTS)
+    enable_testing()
+    add_subdirectory(../test/runtime test)
+  endif()
+endif()

@@ -51,7 +51,8 @@ class HeaderBuilder {
 
   Offset<format::Tensor> add(const TensorDescription &tensor) {
     auto name = add(tensor.name);
-    return format::CreateTensor(builder, name, tensor.elementType, addAll(tensor.shape));
+    return format::CreateTensor(builder, name, tensor.elementType, addAll(tensor.shape),
+                                tensor.scale, tensor.zeroPoint);
   }
 
   Offset<format::Subgraph> add(const SubgraphDescription &subgraph) {
@@ -61,12 +62,36 @@ class HeaderBuilder {
                                   addAll(subgraph.outputs));
   }
 
+  Offset<format::Attribute> add(const CustomNodeDescription::Attribute &attribute) {
+    auto name = add(attribute.name);
+    if (const auto *integers = std::get_if<std::vector<int64_t>>(&attribute.value))
+      return format::CreateAttribute(builder, name, builder.CreateVector(*integers));
+    if (const auto *floats = std::get_if<std::vector<float>>(&attribute.value))
+      return format::CreateAttribute(builder, name, 0, builder.CreateVector(*floats));
+    return format::CreateAttribute(builder, name, 0, 0,
+                                   add(std::get<std::string>(attribute.value)));
+  }
+
+  Offset<format::CustomNode> add(const CustomNodeDescription &node) {
+    auto op = add(node.op);
+    auto inputs = addAll(node.inputs);
+    auto outputs = addAll(node.outputs);
+    return format::CreateCustomNode(builder, op, inputs, outputs, addAll(node.attributes),
+                                    node.isInPlace);
+  }
+
+  Offset<format::State> add(const StateDescription &state) {
+    return format::CreateState(builder, state.input, state.output, state.axis);
+  }
+
   Offset<format::Kernel> add(const LaunchDescription &launch) {
     auto name = add(launch.name);
     auto device = add(launch.device);
     auto reason = launch.reason.empty() ? 0 : add(launch.reason);
     auto subgraph = launch.subgraph ? add(*launch.subgraph) : 0;
-    return format::CreateKernel(builder, name, device, addAll(launch.nodes), reason, subgraph);
+    auto customNode = launch.customNode ? add(*launch.customNode) : 0;
+    return format::CreateKernel(builder, name, device, addAll(launch.nodes), reason, subgraph,
+                                customNode);
   }
 
   Offset<format::Entry> add(const EntryPoint &entry) {
@@ -75,8 +100,10 @@ class HeaderBuilder {
     auto outputs = addAll(entry.outputs);
     auto kernels = addAll(entry.launches);
     auto checks = addAll(entry.checks);
+    auto states = addAll(entry.states);
     return format::CreateEntry(builder, name, entry.codeOffset, inputs, outputs, kernels, checks,
-                               entry.arenaBytes, add(entry.arenaExpression), entry.peakLiveBytes);
+                               entry.arenaBytes, add(entry.arenaExpression), entry.peakLiveBytes,
+                               states);
   }
 
   Offset<format::Variant> add(const Program &program, const VariantSections &sections) {
@@ -135,7 +162,8 @@ public:
   }
 
   format::Section addCode(const Program &program) {
-    uint64_t offset = format::alignUp(end, codeAlignment(program.triple));
+    uint64_t offset = format::alignUp(end, program.code.empty() ? TIN_ABI_ALIGNMENT
+                                                                : codeAlignment(program.triple));
     std::copy(program.code.begin(), program.code.end(), file + offset);
     end = offset + program.code.size();
     return describe(offset, program.code.size());
@@ -243,6 +271,7 @@ std::optional<ArtifactBuffer> writeArtifact(const std::vector<Program> &variants
                                                              : writer.addWeights(variants[index]);
   writeHeader(file, writer.size(), HeaderBuilder().build(variants, sections, metadata));
   artifact.usedBytes = writer.size();
+  artifact.weightsOffset = sections.back().weights.offset();
   return artifact;
 }
 

@@ -1,6 +1,7 @@
 // From a module to an artifact.
 #include "tinsmith/Driver/Compile.h"
 
+#include "LibraryHeader.h"
 #include "VulkanVariants.h"
 
 #include "tinsmith/Conversion/Kernels/Switches.h"
@@ -10,7 +11,9 @@
 #include "tinsmith/Driver/Signature.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
+#include "llvm/TargetParser/Triple.h"
 
 using namespace mlir;
 
@@ -25,7 +28,7 @@ llvm::Expected<std::vector<cpu::Target>> lookUpTargets(const CompileOptions &opt
     return llvm::createStringError("unknown precision '" + wanted +
                                    "'; the CPU has f32, f16 and bf16");
   auto precision = wanted == "f32"   ? cpu::Precision::F32
-                   : wanted == "f16" ? cpu::Precision::F16Weights
+                   : wanted == "f16" ? cpu::Precision::F16
                                      : cpu::Precision::BF16;
   for (StringRef name : llvm::split(options.cpu, ',')) {
     llvm::Expected<cpu::Target> target =
@@ -34,9 +37,11 @@ llvm::Expected<std::vector<cpu::Target>> lookUpTargets(const CompileOptions &opt
       return target.takeError();
     targets.push_back(std::move(*target));
   }
-  if (llvm::none_of(targets, [&](const cpu::Target &x) { return x.precision == precision; }))
+  if (llvm::none_of(targets, [&](const cpu::Target &x) {
+        return (x.precision == cpu::Precision::F32) == (wanted == "f32");
+      }))
     return llvm::createStringError("the precision " + wanted + " needs " +
-                                   (wanted == "f16" ? "F16C" : "AVX512-BF16") + ", which '" +
+                                   (wanted == "f16" ? "F16C or Arm" : "AVX512-BF16") + ", which '" +
                                    targets.front().cpu +
                                    "' lacks; leave it out, or name another processor with --cpu");
   llvm::stable_sort(targets, [](const cpu::Target &a, const cpu::Target &b) {
@@ -134,6 +139,7 @@ static llvm::Error runPhases(Module &module, const CompileOptions &options, Back
   if (llvm::Error error = checkRunnable(module))
     return error;
   module.op().walk(nameInputsAndOutputs);
+  noteQuantization(module);
   std::vector<std::string> disabled = options.disabled;
   if (!options.codegen.tuned)
     disabled.insert(disabled.end(), {"attention", "chains"});
@@ -146,6 +152,10 @@ static llvm::Error runPhases(Module &module, const CompileOptions &options, Back
   if (npu::Target::isNamedBy(options.target))
     done = Phase::Simplify;
   std::unique_ptr<PassManager> passes = module.makePassManager();
+  if (done <= Phase::Legalize && options.target == "cpu") {
+    buildPhases(*passes, std::exchange(done, Phase::Legalize), Phase::Legalize, backend);
+    cpu::buildSplitBatchPipeline(*passes);
+  }
   buildPhases(*passes, done, Phase::PlanMemory, backend);
   return module.run(*passes);
 }
@@ -194,43 +204,147 @@ static void explain(Program &program, const llvm::StringMap<std::string> &reason
   }
 }
 
-llvm::Expected<ArtifactBuffer> compile(Module module, const CompileOptions &options) {
+namespace {
+
+/// The variants, and what their weights are read from.
+struct Compilation {
+  llvm::Error run(const CompileOptions &options);
+  llvm::Error addVariants(const cpu::Target &target, const CompileOptions &options);
+  llvm::Expected<ArtifactBuffer> write() const;
+
+  std::vector<Module> modules;
+  std::vector<cpu::Target> targets;
+  VulkanVariants shaders;
+  bool isVulkan = false;
+  std::vector<Program> variants;
+};
+
+llvm::Error Compilation::run(const CompileOptions &options) {
   llvm::Expected<Backend> backend = backendNamed(options.target);
   if (!backend)
     return backend.takeError();
-  bool isVulkan = *backend == Backend::Vulkan, hasNpu = npu::Target::isNamedBy(options.target);
+  isVulkan = *backend == Backend::Vulkan;
+  bool hasNpu = npu::Target::isNamedBy(options.target);
   if (!isVulkan && !hasNpu && !options.gpu.keepF32.empty())
     return llvm::createStringError("--keep-f32 is for the Vulkan target");
   if (!hasNpu && options.npu.interface != npu::Interface())
     return llvm::createStringError("the layouts and types of inputs and outputs are options of the "
                                    "NPU targets, such as tflite");
+  if (modules.size() > 1 && options.target != "cpu")
+    return llvm::createStringError("only the target cpu takes several models; compile each alone");
+  if (llvm::Error error = lookUpTargets(options).moveInto(targets))
+    return error;
+  if (!options.codegen.linked && !options.codegen.assemblyListing && !targets.front().hasRuntime())
+    return llvm::createStringError("the runtime, which loads .tin files, does not exist for '" +
+                                   targets.front().triple + "'; pass --emit static");
+
+  llvm::StringMap<std::string> reasons;
+  if (hasNpu)
+    if (llvm::Error error = partition(modules.front(), options).moveInto(reasons))
+      return error;
+  if (llvm::Error error = declareStates(modules, options.states))
+    return error;
+  for (Module &module : modules)
+    if (llvm::Error error =
+            isVulkan ? makeShaders(module, options, shaders) : runPhases(module, options, *backend))
+      return error;
+  for (const cpu::Target &target : targets)
+    if (llvm::Error error = addVariants(target, options))
+      return error;
+  for (Program &variant : variants) {
+    if (hasNpu)
+      explain(variant, reasons);
+    for (auto [entry, name] : llvm::zip(variant.entries, options.entryNames))
+      entry.name = name;
+  }
+  return llvm::Error::success();
+}
+
+llvm::Error Compilation::addVariants(const cpu::Target &target, const CompileOptions &options) {
+  if (modules.size() > 1) {
+    size_t culprit = 0;
+    FailureOr<Program> program = cpu::compileTogether(
+        llvm::map_to_vector(modules, std::mem_fn(&Module::op)), target, options.codegen, culprit);
+    if (failed(program))
+      return modules[culprit].takeError();
+    variants.push_back(std::move(*program));
+    return llvm::Error::success();
+  }
+  FailureOr<std::vector<Program>> programs =
+      isVulkan
+          ? shaders.withHostCode(target, options.codegen)
+          : cpu::compile({{modules.front().op(), kernels::Placement()}}, target, options.codegen);
+  if (failed(programs))
+    return modules.front().takeError();
+  llvm::move(*programs, std::back_inserter(variants));
+  return llvm::Error::success();
+}
+
+llvm::Expected<ArtifactBuffer> Compilation::write() const {
+  const Module &first = modules.front();
+  std::optional<ArtifactBuffer> artifact = writeArtifact(variants, metadataOf(first.op()));
+  if (!artifact)
+    return llvm::createStringError(first.name() + ": there is not enough memory for the artifact");
+  return std::move(*artifact);
+}
+
+} // namespace
+
+llvm::Expected<ArtifactBuffer> compile(Module module, const CompileOptions &options) {
+  std::vector<Module> modules;
+  modules.push_back(std::move(module));
+  return compile(std::move(modules), options);
+}
+
+llvm::Expected<ArtifactBuffer> compile(std::vector<Module> modules, const CompileOptions &options) {
+  Compilation compilation{std::move(modules)};
+  if (llvm::Error error = compilation.run(options))
+    return std::move(error);
+  return compilation.write();
+}
+
+llvm::Expected<Library> compileLibrary(std::vector<Module> modules, CompileOptions options,
+                                       StringRef name, bool isShared) {
+  // A larger array is beyond the reach of the code's own addressing.
+  constexpr size_t kMostBytes = size_t{2000} << 20;
+  if (name.empty() || !llvm::isAlpha(name.front()) ||
+      !llvm::all_of(name, [](char x) { return llvm::isAlnum(x) || x == '_'; }))
+    return llvm::createStringError("'" + name +
+                                   "' cannot start the names of C functions; pass --name");
   llvm::Expected<std::vector<cpu::Target>> targets = lookUpTargets(options);
   if (!targets)
     return targets.takeError();
-  llvm::StringMap<std::string> reasons;
-  if (llvm::Error error =
-          hasNpu ? partition(module, options).moveInto(reasons) : llvm::Error::success())
-    return std::move(error);
-  VulkanVariants shaders;
-  if (llvm::Error error =
-          isVulkan ? makeShaders(module, options, shaders) : runPhases(module, options, *backend))
+  const cpu::Target &target = targets->front();
+  if (isShared && !target.hasRuntime())
+    return llvm::createStringError("a shared library is only written for Linux and Android; for '" +
+                                   target.triple + "', pass --emit static");
+  cpu::LinkedCode code;
+  options.codegen.linked = &code;
+  Compilation compilation{std::move(modules)};
+  if (llvm::Error error = compilation.run(options))
     return std::move(error);
 
-  std::vector<Program> variants;
-  for (const cpu::Target &target : *targets) {
-    FailureOr<std::vector<Program>> programs =
-        isVulkan ? shaders.withHostCode(target, options.codegen)
-                 : cpu::compile({{module.op(), kernels::Placement()}}, target, options.codegen);
-    if (failed(programs))
-      return module.takeError();
-    if (hasNpu)
-      explain(programs->front(), reasons);
-    llvm::move(*programs, std::back_inserter(variants));
-  }
-  std::optional<ArtifactBuffer> artifact = writeArtifact(variants, metadataOf(module.op()));
+  const Program &modest = compilation.variants.back();
+  const std::string &file = compilation.modules.front().name();
+  LibraryInterface interface = describeLibrary(name, modest, code, target.hasRuntime());
+  if (!target.hasRuntime() && interface.exports.size() < modest.entries.size())
+    return llvm::createStringError(
+        file + ": the model needs the runtime, which does not exist for '" + target.triple +
+        "'; it must be for the CPU alone, with fixed shapes (--shape), and with no loop, random or "
+        "custom op");
+  llvm::Expected<ArtifactBuffer> artifact = compilation.write();
   if (!artifact)
-    return llvm::createStringError(module.name() + ": there is not enough memory for the artifact");
-  return std::move(*artifact);
+    return artifact.takeError();
+  if (artifact->size() > kMostBytes)
+    return llvm::createStringError(file +
+                                   ": a library holds at most 2000 MiB; compile to a .tin file");
+  std::string binary =
+      code.finish({reinterpret_cast<const char *>(artifact->data()), artifact->size()},
+                  artifact->lastWeightsOffset(), interface.modelName, interface.exports);
+  if (isShared)
+    if (llvm::Error error = code.toSharedLibrary(binary).moveInto(binary))
+      return std::move(error);
+  return Library{std::move(binary), std::move(interface.header), std::move(*artifact)};
 }
 
 StringRef version() { return TINSMITH_VERSION; }

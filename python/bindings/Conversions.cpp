@@ -204,7 +204,7 @@ py::array toNumpy(const tin::Array &array) {
 }
 
 void forEachFeed(const py::dict &feeds, const py::list &names,
-                 function_ref<void(size_t, py::handle)> take) {
+                 function_ref<void(size_t, py::handle)> take, ArrayRef<size_t> optional) {
   auto refuse = [&](const Twine &cause) {
     for (auto [name, value] : feeds)
       if (!names.contains(name))
@@ -212,16 +212,20 @@ void forEachFeed(const py::dict &feeds, const py::list &names,
               describe(names));
     raise(cause + "; the model's inputs are " + describe(names));
   };
+  size_t given = 0;
   for (size_t index = 0; index < names.size(); ++index) {
     auto value = py::reinterpret_borrow<py::object>(
         PyDict_GetItemWithError(feeds.ptr(), py::object(names[index]).ptr()));
     if (PyErr_Occurred())
       throw py::error_already_set();
+    if (!value && llvm::is_contained(optional, index))
+      continue;
     if (!value)
       refuse("input " + describe(names[index]) + " is missing");
     take(index, value);
+    ++given;
   }
-  if (feeds.size() > names.size())
+  if (feeds.size() > given)
     refuse("there are too many inputs");
 }
 

@@ -48,9 +48,11 @@ py::array toDenseArray(py::handle value, const llvm::Twine &what, tin_type wante
 tin::Array toArray(const py::array &dense, mlir::MLIRContext &context);
 py::array toNumpy(const tin::Array &array);
 
-/// Calls `take` with the position and the value of each input. Refuses missing and unknown names.
+/// Calls `take` with the position and the value of each input. Refuses unknown names, and
+/// missing ones unless their positions are `optional`.
 void forEachFeed(const py::dict &feeds, const py::list &names,
-                 llvm::function_ref<void(size_t, py::handle)> take);
+                 llvm::function_ref<void(size_t, py::handle)> take,
+                 llvm::ArrayRef<size_t> optional = {});
 
 /// Integers, and strings for symbolic extents.
 py::tuple toPython(llvm::ArrayRef<tin::Dim> dims);

@@ -32,11 +32,13 @@ auto withoutGil(Action action) {
 GraphPointer import(const std::string &name, const std::optional<py::bytes> &bytes, Shapes shapes,
                     const std::map<std::string, py::object> &constants,
                     std::vector<std::string> outputs, bool keepUnknownOps, bool exportable,
-                    bool forExport, std::optional<int64_t> opset) {
+                    bool forExport, std::optional<int64_t> opset,
+                    std::map<std::string, std::string> customOps) {
   Module module(name);
   std::set<std::string> inputsToPin;
   ImportOptions options{std::move(shapes), {},        &inputsToPin, std::move(outputs),
                         keepUnknownOps,    exportable};
+  options.customOps = std::move(customOps);
   if (forExport)
     check(prepareForExport(options, opset));
   for (const auto &[input, value] : constants)
@@ -223,7 +225,35 @@ Result consume(Graph &graph, const CompileOptions &options,
 }
 
 py::object compileGraph(Graph &graph, const CompileOptions &options) {
-  return toArtifact(consume(graph, options, compile));
+  return toArtifact(consume<ArtifactBuffer>(graph, options, compile));
+}
+
+/// Without a `name`, an artifact. With one, also a library and its header.
+py::object compileGraphs(const std::vector<GraphPointer> &graphs, const CompileOptions &options,
+                         const std::optional<std::string> &name, bool isShared) {
+  std::vector<Module> modules;
+  modules.reserve(graphs.size());
+  for (const GraphPointer &graph : graphs)
+    modules.push_back(graph->giveUp());
+  std::optional<py::gil_scoped_release> release;
+  if (llvm::none_of(modules, std::mem_fn(&Module::hasClones)))
+    release.emplace();
+  if (!name) {
+    llvm::Expected<ArtifactBuffer> artifact = compile(std::move(modules), options);
+    release.reset();
+    return toArtifact(check(std::move(artifact)));
+  }
+  llvm::Expected<Library> result = compileLibrary(std::move(modules), options, *name, isShared);
+  release.reset();
+  Library library = check(std::move(result));
+  return py::make_tuple(toArtifact(std::move(library.artifact), /*isLinked=*/true),
+                        py::bytes(library.binary), py::bytes(library.header));
+}
+
+void takeGraphsPixels(Graph &graph, const std::string &input, std::vector<double> mean,
+                      std::vector<double> deviation, double white, bool reversesChannels) {
+  PixelConversion conversion{std::move(mean), std::move(deviation), white, reversesChannels};
+  graph.change([&] { check(takePixels(graph.module(), input, conversion)); });
 }
 
 py::dict toSpirv(Graph &graph, const CompileOptions &options) {
@@ -272,6 +302,8 @@ void bindGraph(py::module_ &core) {
   py::class_<CompileOptions>(core, "CompileOptions")
       .def(py::init(&optionsFrom))
       .def("set_npu", setNpuOptions)
+      .def_readwrite("states", &CompileOptions::states)
+      .def_readwrite("entry_names", &CompileOptions::entryNames)
       .def("set_disabled", [](CompileOptions &self,
                               std::vector<std::string> names) { self.disabled = std::move(names); })
       .def(
@@ -320,6 +352,7 @@ void bindGraph(py::module_ &core) {
            })
       .def("add_input", addNamedInput)
       .def("add_output", addNamedOutput)
+      .def("take_pixels", takeGraphsPixels)
       .def("build", build)
       .def("interpret", interpret)
       .def("to_onnx", toOnnx)
@@ -330,6 +363,7 @@ void bindGraph(py::module_ &core) {
              return toPython(consume(self, options, compileToNpuFile));
            })
       .def("compile", compileGraph);
+  core.def("compile_graphs", compileGraphs);
 }
 
 } // namespace

@@ -1,6 +1,7 @@
 // Drivers that are written in Python, as the runtime's C API takes them.
 #include "Drivers.h"
 
+#include "Callbacks.h"
 #include "tinsmith/Conversion/Refusal.h"
 
 namespace tinsmith::python {
@@ -9,24 +10,6 @@ namespace {
 llvm::SmallVector<int64_t> shapeOf(const tin_tensor_info *tensor) {
   return llvm::map_to_vector(llvm::seq(tin_tensor_info_rank(tensor)),
                              [&](size_t axis) { return tin_tensor_info_extent(tensor, axis); });
-}
-
-/// No exception may pass through the runtime, so its text goes instead.
-template <typename Action>
-const char *withGil(Action action) {
-  thread_local std::string complaint;
-  py::gil_scoped_acquire gil;
-  try {
-    action();
-    return nullptr;
-  } catch (const py::error_already_set &error) {
-    complaint = py::str(error.value()).attr("encode")("utf-8", "replace").cast<std::string>();
-    if (complaint.empty())
-      complaint = py::str(error.type().attr("__name__"));
-  } catch (const std::exception &error) {
-    complaint = error.what();
-  }
-  return complaint.c_str();
 }
 
 } // namespace

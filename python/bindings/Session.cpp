@@ -1,13 +1,17 @@
 // Artifacts and the sessions that run them, over the runtime's C API.
 #include "Session.h"
 
+#include "CustomOps.h"
+#include "Descriptions.h"
 #include "Drivers.h"
 #include "tinsmith/Driver/Files.h"
+#include "tinsmith/abi.h"
 
 #include "llvm/Support/MemoryBuffer.h"
 
 #include <map>
 #include <mutex>
+#include <sys/mman.h>
 
 using namespace pybind11::literals;
 using llvm::SmallVector;
@@ -19,56 +23,6 @@ namespace {
 void checkStatus(tin_status status) {
   if (status != TIN_OK)
     raise(tin_last_error());
-}
-
-template <typename Describe>
-py::list listOf(size_t count, Describe describe) {
-  py::list list;
-  for (size_t index = 0; index < count; ++index)
-    list.append(describe(index));
-  return list;
-}
-
-template <typename Handle>
-py::list namesOf(const Handle *handle, size_t (*count)(const Handle *),
-                 const char *(*name)(const Handle *, size_t)) {
-  return listOf(count(handle), [&](size_t index) { return toText(name(handle, index)); });
-}
-
-py::dict describe(const tin_tensor_info *tensor) {
-  py::list shape = listOf(tin_tensor_info_rank(tensor), [&](size_t axis) -> py::object {
-    if (const char *expression = tin_tensor_info_expression(tensor, axis))
-      return toText(expression);
-    return py::int_(tin_tensor_info_extent(tensor, axis));
-  });
-  return py::dict("name"_a = toText(tin_tensor_info_name(tensor)),
-                  "dtype"_a = tin_type_name(tin_tensor_info_type(tensor)), "shape"_a = shape);
-}
-
-py::dict describe(const tin_kernel *kernel) {
-  py::dict description("name"_a = toText(tin_kernel_name(kernel)),
-                       "device"_a = toText(tin_kernel_device(kernel)),
-                       "nodes"_a = namesOf(kernel, tin_kernel_node_count, tin_kernel_node));
-  if (const char *reason = tin_kernel_reason(kernel))
-    description["reason"] = toText(reason);
-  return description;
-}
-
-py::dict describe(const tin_variant *variant, bool selected) {
-  return py::dict("triple"_a = toText(tin_variant_triple(variant)),
-                  "cpu"_a = toText(tin_variant_cpu(variant)),
-                  "features"_a = namesOf(variant, tin_variant_feature_count, tin_variant_feature),
-                  "shaders"_a = tin_variant_shader_count(variant),
-                  "device_features"_a = namesOf(variant, tin_variant_device_feature_count,
-                                                tin_variant_device_feature),
-                  "code_bytes"_a = tin_variant_code_bytes(variant),
-                  "weight_bytes"_a = tin_variant_weight_bytes(variant), "selected"_a = selected);
-}
-
-py::dict describe(const tin_device *device) {
-  return py::dict("name"_a = toText(tin_device_name(device)), "kind"_a = tin_device_kind(device),
-                  "memory_bytes"_a = tin_device_memory_bytes(device),
-                  "features"_a = namesOf(device, tin_device_feature_count, tin_device_feature));
 }
 
 py::list devices() {
@@ -94,7 +48,8 @@ struct Artifact {
     options.disabled_features = std::get<1>(choice).c_str();
     options.pipeline_cache = std::get<2>(choice).c_str();
     tin_model *loaded = nullptr;
-    checkStatus(tin_model_load_memory(bytes.data(), bytes.size(), &options, &loaded));
+    checkStatus(withoutCode ? tin_model_load_linked(withoutCode.get(), &options, &loaded)
+                            : tin_model_load_memory(bytes.data(), bytes.size(), &options, &loaded));
     return adopt(choice, loaded);
   }
 
@@ -105,6 +60,8 @@ struct Artifact {
   /// Keeps `bytes` alive.
   std::shared_ptr<const void> storage;
   StringRef bytes;
+  /// Of a library, which can be described but not run.
+  std::shared_ptr<tin_linked_model> withoutCode;
   std::map<DeviceOptions, std::shared_ptr<tin_model>> models;
 };
 
@@ -122,6 +79,15 @@ Artifact loadArtifact(const std::string &path) {
   return artifact;
 }
 
+py::dict describeEntry(Artifact &artifact, const std::optional<std::string> &name) {
+  const tin_model *model = artifact.model();
+  for (size_t i = 0; i < tin_model_entry_count(model); ++i)
+    if (!name || tin_entry_name(tin_model_entry(model, i)) == *name)
+      return describe(model, tin_model_entry(model, i));
+  raise("the model has no entry point named '" + *name + "'; it has " +
+        std::string(py::repr(describeEntry(artifact, std::nullopt)["entries"])));
+}
+
 void save(const Artifact &artifact, const std::string &path) {
   check(writeFile(path == "-" ? "./-" : path, [&](llvm::raw_ostream &stream) {
     stream << artifact.bytes;
@@ -129,56 +95,41 @@ void save(const Artifact &artifact, const std::string &path) {
   }));
 }
 
-py::dict describe(const tin_model *model) {
-  const tin_device *device = tin_model_device(model);
-  const tin_entry *entry = tin_model_entry(model, 0);
-  py::dict metadata;
-  for (size_t i = 0; i < tin_model_metadata_count(model); ++i)
-    metadata[toText(tin_model_metadata_key(model, i))] = toText(tin_model_metadata_value(model, i));
-  auto variant = [&](size_t i) {
-    const tin_variant *one = tin_model_variant(model, i);
-    return describe(one, one == tin_model_selected_variant(model));
-  };
-  return py::dict(
-      "inputs"_a = listOf(tin_entry_input_count(entry),
-                          [&](size_t i) { return describe(tin_entry_input(entry, i)); }),
-      "outputs"_a = listOf(tin_entry_output_count(entry),
-                           [&](size_t i) { return describe(tin_entry_output(entry, i)); }),
-      "arena_bytes"_a = tin_entry_arena_bytes(entry),
-      "arena_expression"_a = toText(tin_entry_arena_expression(entry)),
-      "peak_live_bytes"_a = tin_entry_peak_live_bytes(entry),
-      "kernels"_a = listOf(tin_entry_kernel_count(entry),
-                           [&](size_t i) { return describe(tin_entry_kernel(entry, i)); }),
-      "variants"_a = listOf(tin_model_variant_count(model), variant),
-      "device"_a = device ? py::object(describe(device)) : py::none(),
-      "file_bytes"_a = tin_model_file_bytes(model),
-      "format_version"_a = tin_model_format_version(model),
-      "producer"_a = toText(tin_model_producer(model)), "metadata"_a = metadata);
-}
-
 /// An output that is allocated without the GIL, and then handed to NumPy.
 struct Output {
   static void *allocate(void *outputs, size_t index, tin_type, size_t rank, const int64_t *shape,
                         size_t bytes) {
-    constexpr size_t kCacheLine = 64;
+    constexpr size_t kCacheLine = 64, kHugePage = 2 << 20;
     Output &output = static_cast<Output *>(outputs)[index];
     output.shape.assign(shape, shape + rank);
     output.memory.reset(std::malloc(bytes + kCacheLine));
     if (output.memory)
       output.data =
           reinterpret_cast<void *>(llvm::alignAddr(output.memory.get(), llvm::Align(kCacheLine)));
+    // A large block is new from the system each time, and its page faults can outlast the model.
+    if (output.memory && bytes >= 2 * kHugePage)
+      madvise(reinterpret_cast<void *>(llvm::alignAddr(output.data, llvm::Align(kHugePage))),
+              bytes - kHugePage, MADV_HUGEPAGE);
     return output.data;
   }
 
+  tin_status copy(const tin_tensor *state) {
+    tin_tensor *clone = nullptr;
+    if (tin_status status = tin_tensor_clone(nullptr, state, &clone))
+      return status;
+    memory = {clone, [](void *tensor) { tin_tensor_destroy(static_cast<tin_tensor *>(tensor)); }};
+    shape.assign(tin_tensor_shape(clone), tin_tensor_shape(clone) + tin_tensor_rank(clone));
+    data = tin_tensor_mutable_data(clone);
+    return TIN_OK;
+  }
+
   const py::object &toArray(const py::dtype &dtype) {
-    if (!array) {
-      py::capsule owner(memory.release(), [](void *start) { std::free(start); });
-      array = py::array(dtype, shape, data, owner);
-    }
+    if (!array)
+      array = py::array(dtype, shape, data, py::capsule(memory.release(), memory.get_deleter()));
     return array;
   }
 
-  std::unique_ptr<void, decltype(&std::free)> memory{nullptr, std::free};
+  std::unique_ptr<void, void (*)(void *)> memory{nullptr, std::free};
   void *data = nullptr;
   SmallVector<int64_t> shape;
   py::object array;
@@ -187,12 +138,19 @@ struct Output {
 class Session {
 public:
   Session(std::shared_ptr<Artifact> source, size_t threads, const DeviceOptions &choice,
-          const py::dict &byFormat)
-      : artifact(std::move(source)), model(artifact->model(choice)), drivers(byFormat) {
+          const py::dict &byFormat, const std::optional<std::string> &entryName,
+          const py::dict &byName, size_t stateCapacity)
+      : artifact(std::move(source)), model(artifact->model(choice)), drivers(byFormat),
+        customOps(byName) {
+    if (artifact->withoutCode)
+      raise("a library only runs once it is linked into a program; compile without `emit`");
     tin_session_options options;
     tin_session_options_init(&options);
     options.threads = threads;
+    options.entry = entryName ? entryName->c_str() : nullptr;
+    options.state_capacity = stateCapacity;
     drivers.addTo(options);
+    customOps.addTo(options);
     tin_session *created = nullptr;
     // Compiling shaders can take seconds.
     checkStatus(exclusively([&] { return tin_session_create(model, &options, &created); }));
@@ -205,26 +163,37 @@ public:
       outputNames.append(toText(tin_tensor_info_name(output)));
       outputTypes.push_back(toDtype(tin_tensor_info_type(output)));
     }
+    for (size_t i = 0; i < tin_entry_state_count(entry); ++i) {
+      stateInputs.push_back(tin_entry_state_input(entry, i));
+      stateOutputs.push_back(tin_entry_state_output(entry, i));
+    }
   }
 
   py::list run(py::handle wanted, const py::dict &feeds) {
     SmallVector<size_t> indices = findOutputs(wanted);
     SmallVector<Input, 4> inputs;
-    forEachFeed(feeds, inputNames, [&](size_t index, py::handle value) {
-      const tin_tensor_info *input = tin_entry_input(entry, index);
-      py::array array =
-          toDenseArray(value, llvm::Twine("input '") + tin_tensor_info_name(input) + "'",
-                       tin_tensor_info_type(input));
-      inputs.push_back({array, typeOf(array.dtype()), array.data(),
-                        SmallVector<int64_t>(array.shape(), array.shape() + array.ndim())});
-    });
+    forEachFeed(
+        feeds, inputNames,
+        [&](size_t index, py::handle value) {
+          const tin_tensor_info *input = tin_entry_input(entry, index);
+          py::array array =
+              toDenseArray(value, llvm::Twine("input '") + tin_tensor_info_name(input) + "'",
+                           tin_tensor_info_type(input));
+          inputs.push_back({index, array, typeOf(array.dtype()), array.data(),
+                            SmallVector<int64_t>(array.shape(), array.shape() + array.ndim())});
+        },
+        stateInputs);
     SmallVector<Output, 4> outputs(outputTypes.size());
-    checkStatus(exclusively([&] { return execute(inputs, outputs); }));
+    checkStatus(exclusively([&] { return execute(inputs, indices, outputs); }));
     return listOf(indices.size(),
                   [&](size_t i) { return outputs[indices[i]].toArray(outputTypes[indices[i]]); });
   }
 
-  py::dict info() const { return describe(model); }
+  py::dict info() const { return describe(model, entry); }
+
+  void resetState() {
+    exclusively([&] { tin_session_reset_state(session.get()); });
+  }
 
   size_t threads() const { return tin_session_thread_count(session.get()); }
 
@@ -251,6 +220,7 @@ public:
 
 private:
   struct Input {
+    size_t index;
     py::object owner;
     tin_type type;
     const void *data;
@@ -265,13 +235,22 @@ private:
     return action();
   }
 
-  tin_status execute(llvm::ArrayRef<Input> inputs, llvm::MutableArrayRef<Output> outputs) {
-    for (auto [index, input] : llvm::enumerate(inputs))
-      if (tin_status status = tin_session_set_input(
-              session.get(), index, input.type, input.shape.size(), input.shape.data(), input.data))
+  tin_status execute(llvm::ArrayRef<Input> inputs, llvm::ArrayRef<size_t> wanted,
+                     llvm::MutableArrayRef<Output> outputs) {
+    for (const Input &input : inputs)
+      if (tin_status status =
+              tin_session_set_input(session.get(), input.index, input.type, input.shape.size(),
+                                    input.shape.data(), input.data))
         return status;
     tin_session_set_output_callback(session.get(), Output::allocate, outputs.data());
-    return tin_session_run(session.get());
+    if (tin_status status = tin_session_run(session.get()))
+      return status;
+    for (size_t index : stateOutputs)
+      if (tin_status status = llvm::is_contained(wanted, index)
+                                  ? outputs[index].copy(tin_session_output(session.get(), index))
+                                  : TIN_OK)
+        return status;
+    return TIN_OK;
   }
 
   SmallVector<size_t> findOutputs(py::handle names) const {
@@ -280,7 +259,9 @@ private:
       raise("the outputs to return are a list of names or None, not " +
             std::string(py::repr(names)));
     if (names.is_none() || py::len(names) == 0)
-      return llvm::to_vector(llvm::seq(outputTypes.size()));
+      return llvm::filter_to_vector(llvm::seq(outputTypes.size()), [&](size_t index) {
+        return !llvm::is_contained(stateOutputs, index);
+      });
     for (py::handle name : names) {
       if (!outputNames.contains(name))
         raise("the model has no output named " + std::string(py::repr(name)) +
@@ -293,18 +274,23 @@ private:
   std::shared_ptr<Artifact> artifact;
   const tin_model *model;
   Drivers drivers;
+  CustomOps customOps;
   std::unique_ptr<tin_session, decltype(&tin_session_destroy)> session{nullptr,
                                                                        tin_session_destroy};
   const tin_entry *entry = nullptr;
   py::list inputNames, outputNames;
   std::vector<py::dtype> outputTypes;
+  SmallVector<size_t> stateInputs, stateOutputs;
   std::mutex mutex;
 };
 
 } // namespace
 
-py::object toArtifact(ArtifactBuffer buffer) {
+py::object toArtifact(ArtifactBuffer buffer, bool isLinked) {
   Artifact artifact;
+  if (isLinked)
+    artifact.withoutCode = std::make_shared<tin_linked_model>(buffer.data(), int64_t(buffer.size()),
+                                                              nullptr, INT64_MAX);
   artifact.bytes = {reinterpret_cast<const char *>(buffer.data()), buffer.size()};
   artifact.storage = std::make_shared<ArtifactBuffer>(std::move(buffer));
   return py::cast(std::move(artifact));
@@ -314,12 +300,14 @@ void bindSessions(py::module_ &core) {
   py::classh<Artifact>(core, "Artifact")
       .def(py::init(&loadArtifact))
       .def("save", save)
-      .def("info", [](Artifact &artifact) { return describe(artifact.model()); });
+      .def("info", describeEntry);
   core.def("devices", devices);
   py::classh<Session>(core, "Session")
-      .def(py::init<std::shared_ptr<Artifact>, size_t, DeviceOptions, py::dict>(),
+      .def(py::init<std::shared_ptr<Artifact>, size_t, DeviceOptions, py::dict,
+                    std::optional<std::string>, py::dict, size_t>(),
            py::arg("artifact").none(false), py::arg("threads"), py::arg("options"),
-           py::arg("drivers"))
+           py::arg("drivers"), py::arg("entry"), py::arg("custom_ops"), py::arg("state_capacity"))
+      .def("reset_state", &Session::resetState)
       .def("info", &Session::info)
       .def("run", &Session::run)
       .def("threads", &Session::threads)

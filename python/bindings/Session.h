@@ -7,7 +7,7 @@
 namespace tinsmith::python {
 
 /// A tinsmith._core.Artifact that owns these bytes.
-py::object toArtifact(ArtifactBuffer buffer);
+py::object toArtifact(ArtifactBuffer buffer, bool isLinked = false);
 
 void bindSessions(py::module_ &core);
 

@@ -6,6 +6,7 @@ outputs = tinsmith.Session(artifact).run(None, {"x": x})
 
 from tinsmith import _core, drivers
 from tinsmith._core import Op, Value
+from tinsmith._programs import runtime_prefix
 from tinsmith.builder import Builder
 from tinsmith.compiler import compile, emit_spirv
 from tinsmith.errors import ConstantsNeededError, ErasedError, Error
@@ -45,4 +46,5 @@ __all__ = [
     "optimize",
     "parse",
     "pattern",
+    "runtime_prefix",
 ]

@@ -1,10 +1,11 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, final
+from typing import Any, final, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tinsmith._npu import Finding
+from tinsmith.custom import Factory
 from tinsmith.drivers import Driver
 from tinsmith.runtime import ArtifactInfo, DeviceInfo, KernelProfile, TensorInfo
 
@@ -106,6 +107,7 @@ class Graph:
         exportable: bool,
         for_export: bool,
         opset: int | None,
+        custom_ops: dict[str, str],
         /,
     ) -> Graph: ...
     @staticmethod
@@ -129,6 +131,9 @@ class Graph:
         self, name: str, shape: Sequence[int | str], dtype: np.dtype[Any], /
     ) -> Value: ...
     def add_output(self, name: str, value: Value, /) -> None: ...
+    def take_pixels(
+        self, name: str, mean: list[float], std: list[float], white: float, reverses: bool, /
+    ) -> None: ...
     def build(
         self,
         name: str,
@@ -154,6 +159,8 @@ class Graph:
     def emit_spirv(self, options: CompileOptions, /) -> dict[str, bytes]: ...
 
 class CompileOptions:
+    states: list[tuple[str, str]]
+    entry_names: list[str]
     def __init__(
         self,
         target: str,
@@ -179,8 +186,16 @@ class Tuning:
 class Artifact:
     def __init__(self, path: bytes, /) -> None: ...
     def save(self, path: bytes, /) -> None: ...
-    def info(self) -> ArtifactInfo: ...
+    def info(self, entry: str | None, /) -> ArtifactInfo: ...
 
+@overload
+def compile_graphs(
+    graphs: list[Graph], options: CompileOptions, name: None, shared: bool, /
+) -> Artifact: ...
+@overload
+def compile_graphs(
+    graphs: list[Graph], options: CompileOptions, name: str, shared: bool, /
+) -> tuple[Artifact, bytes, bytes]: ...
 def devices() -> list[DeviceInfo]: ...
 
 class Session:
@@ -190,7 +205,11 @@ class Session:
         threads: int,
         options: tuple[bytes, bytes, bytes],
         drivers: dict[str, Driver],
+        entry: str | None,
+        custom_ops: dict[str, Factory],
+        state_capacity: int,
     ) -> None: ...
+    def reset_state(self) -> None: ...
     def info(self) -> ArtifactInfo: ...
     def run(
         self, outputs: Sequence[str] | None, feeds: dict[str, ArrayLike], /

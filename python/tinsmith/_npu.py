@@ -56,6 +56,9 @@ class NpuFile:
         return {
             "inputs": inputs,
             "outputs": outputs,
+            "entry": "main",
+            "entries": ["main"],
+            "states": [],
             "arena_bytes": arena,
             "arena_expression": "",
             "peak_live_bytes": arena,

@@ -11,7 +11,7 @@ import typer
 
 from tinsmith._calibration import Samples
 from tinsmith.module import Module
-from tinsmith.pictures import Pictures
+from tinsmith.pictures import SUFFIXES, Pictures
 from tinsmith.quantization import Quantization
 
 Number = TypeVar("Number", int, float)
@@ -71,40 +71,49 @@ class QuantizeFlags:
         Literal["rgb", "bgr"] | None, _option("Of the model's input.  [default: rgb]")
     ] = None
 
-    def given(self) -> list[str]:
-        """The flags that were given."""
+    def given(self, beside_pixels: bool = False) -> list[str]:
+        """The flags that were given, or `beside_pixels` those that --pixels does not take too."""
         return [
             "--" + one.name.replace("_", "-")
             for one in fields(self)
             if getattr(self, one.name) is not one.default
+            and not (beside_pixels and one.name in self.pixel_conversion())
         ]
 
     def outputs(self) -> list[Path]:
         return [path for path in (self.save_ranges, self.report) if path]
 
-    def _samples(self) -> Samples | None:
-        options = _without_none(
-            size=_numbers(self.size, int, "--size"),
-            resize=_numbers(self.resize, int, "--resize"),
+    def pixel_conversion(self) -> dict[str, Any]:
+        return _without_none(
             mean=_numbers(self.mean, float, "--mean"),
             std=_numbers(self.std, float, "--std"),
             white=self.white,
             channel_order=self.channel_order,
         )
+
+    def _samples(self, has_pixels: bool) -> Samples | None:
+        sizes = _without_none(
+            size=_numbers(self.size, int, "--size"), resize=_numbers(self.resize, int, "--resize")
+        )
+        options = sizes | self.pixel_conversion()
         if not options:
+            return self.calibration
+        if has_pixels and not sizes and not _has_pictures(self.calibration):
             return self.calibration
         if self.calibration is None:
             raise typer.BadParameter("the options for pictures need it", param_hint="--calibration")
         return Pictures(self.calibration, **options)
 
-    def apply(self, module: Module, scheme: str, target: str) -> Quantization:
+    def apply(
+        self, module: Module, scheme: str, target: str, has_pixels: bool = False
+    ) -> Quantization:
         options = _without_none(
             method=self.method or (None if self.percentile is None else "percentile"),
             percentile=self.percentile,
             block_size=self.block_size,
         )
         return module.quantize(
-            self._samples(),
+            self._samples(has_pixels),
             scheme,
             target=target,
             ranges=self.ranges,
@@ -141,6 +150,10 @@ def with_quantize_flags(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
     run.__annotations__ = {one.name: one.annotation for one in (*own, *shared.values())}
     return run
+
+
+def _has_pictures(folder: Path | None) -> bool:
+    return folder is not None and any(path.suffix.lower() in SUFFIXES for path in folder.rglob("*"))
 
 
 def _without_none(**options: object) -> dict[str, Any]:

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -19,7 +21,7 @@ _ALREADY_IMPORTED = "a module is already imported; give the options of the impor
 
 
 def compile(
-    source: Module | Source,
+    source: Module | Source | Mapping[str, Module | Source],
     target: str = "cpu",
     *,
     triple: str | None = None,
@@ -43,6 +45,11 @@ def compile(
     input_type: str = "auto",
     output_type: str = "auto",
     vela_options: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    custom_ops: Mapping[str, str] | None = None,
+    states: Mapping[str, str] | None = None,
+    emit: str = "artifact",
+    name: str = "model",
 ) -> Artifact:
     """Compiles a module, which stays as it is, or anything that `load` takes with its options.
 
@@ -62,27 +69,30 @@ def compile(
 
     For an NPU, such as "tflite", "tosa" or "ethos-u55-128,cpu", the layouts are "model" or "nhwc",
     and the types "auto", "float32", "int8", "uint8" or "int16". docs/npu.md explains them.
+
+    A dict of models gives an entry point for each, and they share their equal weights. `states`
+    maps inputs to the outputs that feed them in the next run, as in {"past.*": "present.*"}. With
+    `emit` as "static" or "shared", the artifact is a library whose symbols start with `name`.
     """
     is_ethos = _core.npu_format(target) == "ethos-u"
     if is_ethos:
         vela.require()
     elif vela_options:
         raise Error(f"Vela's options are for the Ethos-U targets, not for {target}")
-    if not isinstance(source, Module):
-        module = load(
-            source,
-            shapes=shapes,
-            constants=constants,
-            outputs=outputs,
-            keep_unknown_ops=keep_unknown_ops,
-            exportable=False,
-        )
-    elif shapes or constants or outputs or keep_unknown_ops:
-        raise Error(_ALREADY_IMPORTED)
-    else:
-        module = source._quantized_for(target)
-    if passes:
-        module.run_passes(passes)
+    if emit not in ("artifact", "static", "shared"):
+        raise Error(f"emit is artifact, static or shared, not {emit!r}")
+    sources = source if isinstance(source, Mapping) else {"": source}
+    if not sources:
+        raise Error("there is no model to compile")
+    import_options: dict[str, Any] = dict(
+        shapes=shapes,
+        constants=constants,
+        outputs=outputs,
+        keep_unknown_ops=keep_unknown_ops,
+        keep=keep,
+        custom_ops=custom_ops,
+    )
+    modules = [_prepared(one, target, import_options, passes) for one in sources.values()]
     processors = cpu if isinstance(cpu, str) else ",".join(cpu)
     options = _core.CompileOptions(
         target,
@@ -96,11 +106,13 @@ def compile(
         portable,
     )
     options.set_disabled(_listed(disable))
+    options.states = list((states or {}).items())
+    options.entry_names = list(source) if isinstance(source, Mapping) else []
     if tune or tuning_file:
         if target != "cpu":
             raise Error(f"tuning is for the target cpu, not for {target}")
-        options.set_tuning(_core.Tuning(_choices(module, options, tuning_file, tune), None))
-    name = module.name
+        options.set_tuning(_core.Tuning(_choices(modules, options, tuning_file, tune), None))
+    module, file_name = modules[0], modules[0].name
     reports: list[vela.VelaReport] = []
 
     def run_vela(program: bytes) -> bytes:
@@ -108,39 +120,65 @@ def compile(
         try:
             compiled, report = vela.run(program, accelerator.strip(), _listed(vela_options))
         except Error as error:
-            raise Error(f"{name}: {error}") from None
+            raise Error(f"{file_name}: {error}") from None
         if report["cpu_operators"] and not fallback:
             raise Error(
-                f"{name}: Vela leaves {', '.join(sorted(set(report['cpu_operators'])))} to the "
-                f"CPU; pass --target {target},tflite to accept that"
+                f"{file_name}: Vela leaves {', '.join(sorted(set(report['cpu_operators'])))} to "
+                f"the CPU; pass --target {target},tflite to accept that"
             )
         reports.append(report)
         return compiled
 
     options.set_npu((input_layout, output_layout, input_type, output_type), run_vela)
     if not _core.writes_npu_file(target):
-        return Artifact._of(module._graph.compile(options), reports)
+        graphs = [one._graph for one in modules]
+        if emit == "artifact":
+            return Artifact._of(_core.compile_graphs(graphs, options, None, False), reports)
+        described, binary, header = _core.compile_graphs(graphs, options, name, emit == "shared")
+        library = Artifact._of(described, reports)
+        library._library = binary, header
+        return library
+    if len(modules) > 1 or states or emit != "artifact":
+        raise Error(f"a file for {target} holds one model, without states, and is no library")
     nodes = list(dict.fromkeys(node for op in module.walk() for node in op.nodes))
     content, scales, leftovers = module._graph.compile_to_npu_file(options)
-    file = NpuFile(content, os.fsencode(name), target, nodes, scales, leftovers)
+    file = NpuFile(content, os.fsencode(file_name), target, nodes, scales, leftovers)
     return Artifact._of(file, reports)
 
 
+def _prepared(
+    source: Module | Source, target: str, import_options: Mapping[str, Any], passes: Pipeline
+) -> Module:
+    """A module that compiling may use up."""
+    if not isinstance(source, Module):
+        module = load(source, **import_options, exportable=False)
+    elif any(import_options.values()):
+        raise Error(_ALREADY_IMPORTED)
+    else:
+        module = source._quantized_for(target)
+    if passes:
+        module.run_passes(passes)
+    return module
+
+
 def _choices(
-    module: Module,
+    modules: Sequence[Module],
     options: _core.CompileOptions,
     path: str | os.PathLike[str] | None,
     tune: bool | Mapping[str, ArrayLike],
 ) -> tuning.Choices:
-    def build(trial: _core.Tuning) -> Artifact:
+    def build(module: Module, trial: _core.Tuning) -> Artifact:
         options.set_tuning(trial)
         return Artifact._of(module.clone()._graph.compile(options))
 
     choices = tuning.read(path) if path and (not tune or os.path.exists(path)) else {}
-    if tune:
-        choices |= tuning.search(build, tune if isinstance(tune, Mapping) else None)
-        if path:
-            tuning.write(path, choices)
+    states, options.states = options.states, []
+    for module in modules if tune else ():
+        feeds = tune if isinstance(tune, Mapping) else None
+        choices |= tuning.search(partial(build, module), feeds)
+    options.states = states
+    if tune and path:
+        tuning.write(path, choices)
     return choices
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeAlias, Unpack
 
+import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from tinsmith import _core, quantization
@@ -91,6 +92,24 @@ class Module:
     def add_output(self, name: str, value: Value) -> None:
         """Makes `value` a further output."""
         self._graph.add_output(name, value)
+
+    def take_pixels(
+        self,
+        name: str,
+        *,
+        mean: float | Sequence[float] = 0,
+        std: float | Sequence[float] = 1,
+        white: float = 1,
+        channel_order: str = "rgb",
+    ) -> None:
+        """Makes an input take uint8 RGB pixels, with the channels last.
+
+        The other arguments say what the model wants of them, as in `Pictures`.
+        """
+        if channel_order.lower() not in ("rgb", "bgr"):
+            raise Error(f"the channel order is rgb or bgr, not {channel_order!r}")
+        means, stds = (list(map(float, np.ravel(numbers))) for numbers in (mean, std))
+        self._graph.take_pixels(name, means, stds, white, channel_order.lower() == "bgr")
 
     def remove_dead_ops(self) -> None:
         """Erases the ops whose results reach no output."""
@@ -212,6 +231,8 @@ def load(
     outputs: Sequence[str] = (),
     keep_unknown_ops: bool = False,
     exportable: bool = True,
+    keep: Sequence[str] = (),
+    custom_ops: Mapping[str, str] | None = None,
 ) -> Module:
     """Imports an ONNX model from a path, from bytes or from a ModelProto.
 
@@ -219,8 +240,17 @@ def load(
     to return instead of the model's own; nodes that they do not need may be unsupported.
     `keep_unknown_ops` makes a `tin.opaque` of each unsupported node, for a pass to replace. While
     the module is to stay `exportable` to ONNX, so it does of loops, sorts and the like.
+
+    `keep` names inner tensors to return after the outputs. `custom_ops` declares, by operator, the
+    results of nodes that functions of your own will run, as in {"com.acme.Swish": "input0"}.
     """
-    return _import(source, shapes, constants, outputs, keep_unknown_ops, exportable)
+    module = _import(
+        source, shapes, constants, outputs, keep_unknown_ops, exportable, custom_ops=custom_ops
+    )
+    for name in _names(keep):
+        if name not in module.outputs:
+            module.add_output(name, module.tensor(name))
+    return module
 
 
 def _import(
@@ -232,7 +262,10 @@ def _import(
     exportable: bool = True,
     for_export: bool = False,
     opset: int | None = None,
+    custom_ops: Mapping[str, str] | None = None,
 ) -> Module:
+    if not all(isinstance(text, str) for text in (custom_ops or {}).values()):
+        raise Error('custom ops are declared by texts such as "input0"; functions go to `Session`')
     if isinstance(source, str | os.PathLike):
         name, data = os.fsencode(source), None
     elif isinstance(source, bytes | bytearray | memoryview):
@@ -253,6 +286,7 @@ def _import(
             exportable,
             for_export,
             _opset(opset),
+            dict(custom_ops or {}),
         )
     )
 

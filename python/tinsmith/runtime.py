@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
-from tinsmith import _core
+from tinsmith import _core, custom
 from tinsmith._arrays import Array, as_dtype
 from tinsmith._containers import Containers
 from tinsmith._npu import NpuFile, NpuInfo, as_c_array
@@ -26,7 +26,7 @@ class TensorInfo(TypedDict):
     name: str
     dtype: str
     shape: list[int | str]
-    #: In an NPU's file, an element stands for `(element - zero_point) * scale`.
+    #: Where it is quantized, an element stands for `(element - zero_point) * scale`.
     scale: NotRequired[float]
     zero_point: NotRequired[int]
 
@@ -62,9 +62,20 @@ class DeviceInfo(TypedDict):
     features: list[str]
 
 
+class StateInfo(TypedDict):
+    input: str
+    output: str
+    #: Along which it grows in place, if it does.
+    axis: int | None
+
+
 class ArtifactInfo(TypedDict):
     inputs: list[TensorInfo]
     outputs: list[TensorInfo]
+    #: The entry point that is described, and all of them.
+    entry: str
+    entries: list[str]
+    states: list[StateInfo]
     arena_bytes: int
     arena_expression: str
     peak_live_bytes: int
@@ -113,6 +124,8 @@ class Artifact:
 
     _file: NpuFile | None = None
     _vela: Sequence[VelaReport] = ()
+    #: An object file or a shared library, and its header.
+    _library: tuple[bytes, bytes] | None = None
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         if not isinstance(path, str | os.PathLike):
@@ -140,8 +153,16 @@ class Artifact:
         return _core.wrap_npu_file(self._file.content, self._file.name)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a .tin file, or an NPU's own. An earlier one is replaced only by a whole one."""
-        if self._file:
+        """Writes a .tin file, an NPU's own, or a library with its .h file beside it.
+
+        An earlier file is replaced only by a whole one.
+        """
+        if self._library:
+            if Path(path).suffix == ".h" or not Path(path).name:
+                raise Error(f"{path}: name the library, such as model.o; its header goes beside it")
+            _write(path, self._library[0])
+            _write(Path(path).with_suffix(".h"), self._library[1])
+        elif self._file:
             _write(path, self._file.content)
         else:
             self._artifact.save(os.fsencode(path))
@@ -156,9 +177,12 @@ class Artifact:
         stem = re.sub(r"\W|^(?=\d)", "_", Path(path).stem, flags=re.ASCII)
         _write(path, as_c_array(self._file.content, name or f"{stem}_data").encode())
 
-    def info(self) -> ArtifactInfo:
-        """The inputs, outputs, memory and kernels. Sizes take each symbolic dimension as 1."""
-        info = self._file.info(self._vela) if self._file else self._artifact.info()
+    def info(self, entry: str | None = None) -> ArtifactInfo:
+        """The inputs, outputs, memory and kernels of an entry point, by default the first.
+
+        Sizes take each symbolic dimension as 1.
+        """
+        info = self._file.info(self._vela) if self._file else self._artifact.info(entry)
         if self._vela:
             info["vela"] = list(self._vela)
         return info
@@ -214,6 +238,8 @@ class Session:
     compiled shaders for later processes.
 
     `drivers` run the parts that are for an NPU, by format; see `tinsmith.drivers`.
+    `custom_ops` are functions by the operators' full names; see `tinsmith.custom`. `entry` names
+    an entry point. States that grow get room for a length of `state_capacity` at once.
     """
 
     def __init__(
@@ -225,7 +251,12 @@ class Session:
         disabled_features: Iterable[str] = (),
         pipeline_cache: str | os.PathLike[str] | None = None,
         drivers: Mapping[str, Driver] | None = None,
+        entry: str | None = None,
+        custom_ops: Mapping[str, custom.CustomOp] | None = None,
+        state_capacity: int = 0,
     ) -> None:
+        if not (isinstance(state_capacity, int) and 0 <= state_capacity < 2**31):
+            raise Error(f"state_capacity must be a length, not {state_capacity!r}")
         if threads is not None and not (isinstance(threads, int) and 0 < threads < 2**31):
             raise Error(f"threads must be a positive number or None, not {threads!r}")
         self.artifact = artifact if isinstance(artifact, Artifact) else Artifact(artifact)
@@ -233,11 +264,20 @@ class Session:
         if not isinstance(drivers, Mapping | None):
             raise Error(f"drivers must be a dict such as {{'tflite': LiteRT()}}, not {drivers!r}")
         drivers = {**defaults(threads), **(drivers or {})}
-        self._session = _core.Session(self.artifact._artifact, threads or 0, options, drivers)
+        self._session = _core.Session(
+            self.artifact._artifact,
+            threads or 0,
+            options,
+            drivers,
+            entry,
+            custom.factories(custom_ops),
+            state_capacity,
+        )
         info = self._session.info()
         self._dtypes = {x["name"]: x["dtype"] for x in info["inputs"]}
         self._inputs = Containers(self._dtypes)
-        self._outputs = Containers(x["name"] for x in info["outputs"])
+        self._parts = [x["name"] for x in info["outputs"]]
+        self._outputs = Containers(self._parts)
 
     def info(self) -> ArtifactInfo:
         """As `Artifact.info`, for the variant and the device that this session runs on."""
@@ -252,7 +292,8 @@ class Session:
         """Returns the named outputs, or with None all, as new arrays.
 
         Other Python threads run meanwhile. Contiguous inputs are not copied. A sequence is a list
-        of arrays, and an empty optional is None.
+        of arrays, and an empty optional is None. A state is only returned if it is named, and only
+        needs an input to replace it.
         """
         if not isinstance(input_feed, dict):
             if not isinstance(input_feed, Mapping):
@@ -261,11 +302,16 @@ class Session:
         if self._inputs:
             input_feed = self._inputs.pack(input_feed, lambda name: as_dtype(self._dtypes[name]))
         if self._outputs:
-            return self._outputs.unpack(self._session.run(None, input_feed), output_names)
+            return self._outputs.unpack(self._run_on_parts(input_feed), output_names)
         return self._session.run(output_names, input_feed)
 
-    def _run_on_parts(self, feeds: dict[str, Array]) -> list[Array]:
-        return self._session.run(None, dict(feeds))
+    def reset_state(self) -> None:
+        """Makes every state zeros again, or empty where it grows."""
+        self._session.reset_state()
+
+    def _run_on_parts(self, feeds: Mapping[str, Any]) -> list[Array]:
+        """Every output, the states too."""
+        return self._session.run(self._parts, dict(feeds))
 
     def get_inputs(self) -> list[Argument]:
         return _arguments(self.info()["inputs"], self._inputs)

@@ -47,7 +47,7 @@ int32_t launch(void *context, const tin_abi_launch *launch) {
     session.failure = brokenContract("launched a kernel that it does not list");
     return TIN_ABI_HOST_ERROR;
   }
-  if (!session.pool.reserveScratch(session.allocator, launch->scratch_bytes)) {
+  if (!session.pool.reserveScratch(session.workspaceAllocator, launch->scratch_bytes)) {
     session.failure = TIN_ERROR_OUT_OF_MEMORY;
     return TIN_ABI_HOST_ERROR;
   }
@@ -69,6 +69,16 @@ int32_t runSubgraph(void *context, int64_t index, void *const *buffers, int64_t 
   return session.failure == TIN_OK ? TIN_ABI_OK : TIN_ABI_HOST_ERROR;
 }
 
+int32_t runCustomOp(void *context, int64_t index, const void *operands) {
+  tin_session &session = sessionOf(context);
+  bool isListed = static_cast<uint64_t>(index) < session.customNodes.size() &&
+                  session.customNodes[index].isPrepared();
+  session.failure =
+      isListed ? timed(session, index, 0, [&] { return session.customNodes[index].run(operands); })
+               : brokenContract("ran a custom op that it does not list");
+  return session.failure == TIN_OK ? TIN_ABI_OK : TIN_ABI_HOST_ERROR;
+}
+
 bool addArenas(tin_session &session, size_t count) {
   Array<Block> more;
   if (!more.create(session.allocator, count, "the list of arenas"))
@@ -85,7 +95,7 @@ void *reserveArena(void *context, int64_t arena, int64_t bytes) {
     return abandon(session, brokenContract("asked for an arena that cannot exist"));
   size_t index = arena;
   if ((index >= session.arenas.size() && !addArenas(session, 2 * index + 1)) ||
-      !session.arenas[index].reserve(session.allocator, bytes, "intermediate tensors"))
+      !session.arenas[index].reserve(session.workspaceAllocator, bytes, "intermediate tensors"))
     return abandon(session, TIN_ERROR_OUT_OF_MEMORY);
   return session.arenas[index].data();
 }
@@ -97,7 +107,7 @@ void *append(void *context, int64_t arena, int64_t offset, const void *data, int
   Block &block = session.arenas[arena];
   if (bytes < 0 || static_cast<uint64_t>(offset) > block.capacity())
     return abandon(session, brokenContract("appended past the end of an arena"));
-  if (!block.openGap(session.allocator, offset, offset, bytes, "the results of a loop"))
+  if (!block.openGap(session.workspaceAllocator, offset, offset, bytes, "the results of a loop"))
     return abandon(session, TIN_ERROR_OUT_OF_MEMORY);
   if (bytes > 0)
     memcpy(block.data() + offset, data, bytes);
@@ -136,11 +146,14 @@ const tin_abi_buffer *bindOutput(void *context, int64_t index, const int64_t *sh
   if (!output.reshape(shape))
     return abandon(session, refuseOutput(session, index, TIN_ERROR_RUN_FAILED)
                                 << "would have a negative or enormous size; check the inputs");
-  if (session.outputCallback) {
+  if (State *state = session.stateOf(output)) {
+    if (!state->bindOutput())
+      return abandon(session, TIN_ERROR_OUT_OF_MEMORY);
+  } else if (session.outputCallback) {
     if (tin_status status = bindToCallersMemory(session, index))
       return abandon(session, status);
   } else {
-    if (!output.storage.reserve(session.allocator, output.bytes, "an output"))
+    if (!output.storage.reserve(session.tensorAllocator, output.bytes, "an output"))
       return abandon(session, TIN_ERROR_OUT_OF_MEMORY);
     output.bind(output.storage.data(), output.storage.capacity());
   }
@@ -214,23 +227,26 @@ constexpr double (*binaryMath[])(double, double) = {TIN_ABI_BINARY_MATH(TIN_LIST
 
 constexpr tin_abi_host host = {launch,      reserveArena,       bindOutput, failCheck, unaryMath,
                                binaryMath,  reserveDeviceArena, upload,     download,  dispatch,
-                               synchronize, runSubgraph,        append,     draw};
+                               synchronize, runSubgraph,        append,     draw,      runCustomOp};
 
 TIN_CALLS_COMPILED_CODE int32_t callEntry(tin_session &session) {
   const tin_model &model = *session.model;
-  auto entry = reinterpret_cast<tin_abi_entry>(
-      reinterpret_cast<uintptr_t>(model.code.data() + session.entry->code_offset()));
   tin_abi_call call = {&host, &session, model.bytes + model.variant->weights()->offset(),
                        session.inputBuffers.begin()};
-  return entry(&call);
+  return model.codeOf(*session.entry)(&call);
 }
 
 tin_status execute(tin_session &session) {
   for (size_t index = 0; index < session.inputs.size(); ++index)
-    if (!session.inputs[index].isBound())
+    if (!session.inputs[index].isBound() && !session.stateOf(session.inputs[index]))
       return Failure(TIN_ERROR_INVALID_ARGUMENT)
              << "input '" << session.entry->inputs()->Get(index)->name()->c_str()
              << "' is missing; the model needs every input";
+  for (State &state : session.states)
+    if (tin_status status = state.startRun())
+      return status;
+  for (size_t index = 0; index < session.inputs.size(); ++index)
+    session.inputBuffers[index] = session.inputs[index].buffer;
   session.failure = TIN_OK;
   if (session.stream)
     session.stream->startRun();
@@ -244,6 +260,8 @@ tin_status execute(tin_session &session) {
   for (const tin_tensor &output : session.outputs)
     if (!output.isBound())
       return brokenContract("left an output unset");
+  for (State &state : session.states)
+    state.advance();
   return TIN_OK;
 }
 
@@ -259,5 +277,7 @@ tin_status tin_session_run(tin_session *session) {
   tin_status status = execute(*session);
   if (status != TIN_OK)
     forgetOutputs(*session);
+  for (State &state : session->states)
+    state.endRun();
   return status;
 }

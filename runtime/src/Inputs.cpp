@@ -63,32 +63,48 @@ tin_status checkData(const tin_session &session, const format::Tensor &declared,
   if (!input.isAligned(data))
     return refuse(declared) << "must be aligned to " << input.elementBytes() << " bytes";
   for (const tin_tensor &output : session.outputs)
-    if (output.storage.contains(data))
+    if (!session.stateOf(input) &&
+        (output.storage.contains(data) ||
+         (session.stateOf(output) && session.stateOf(output)->contains(data))))
       return refuse(declared) << "is an output of this session, which the next run overwrites; "
                                  "copy it first";
   return TIN_OK;
 }
 
-} // namespace
-
-tin_status tin_session_set_input(tin_session *session, size_t index, tin_type type, size_t rank,
-                                 const int64_t *shape, const void *data) {
-  if (index >= session->inputs.size())
+/// Without a `source`, the data is dense.
+tin_status setInput(tin_session &session, size_t index, tin_type type, size_t rank,
+                    const int64_t *shape, const void *data, const tin_tensor *source) {
+  if (index >= session.inputs.size())
     return Failure(TIN_ERROR_INVALID_ARGUMENT)
-           << "the model has no input at index " << index << "; it has " << session->inputs.size();
-  const format::Tensor &declared = *session->entry->inputs()->Get(index);
-  tin_tensor &input = session->inputs[index];
+           << "the model has no input at index " << index << "; it has " << session.inputs.size();
+  const format::Tensor &declared = *session.entry->inputs()->Get(index);
+  tin_tensor &input = session.inputs[index];
   input.unbind();
   if (type != input.type)
     return refuse(declared) << "has type " << tin_type_name(type) << ", but the model takes "
                             << tin_type_name(input.type) << "; convert it first";
   if (tin_status status = setShape(declared, input, rank, shape))
     return status;
-  if (tin_status status = checkData(*session, declared, input, data))
+  if (tin_status status = checkData(session, declared, input, data))
     return status;
+  State *state = session.stateOf(input);
+  if (source && !state && source->runBytes() != source->bytes)
+    return refuse(declared) << "is not dense; clone it first";
   input.bind(const_cast<void *>(data), input.bytes);
-  session->inputBuffers[index] = input.buffer;
-  return TIN_OK;
+  return !state || state->assign(source ? *source : input) ? TIN_OK : TIN_ERROR_OUT_OF_MEMORY;
+}
+
+} // namespace
+
+tin_status tin_session_set_input(tin_session *session, size_t index, tin_type type, size_t rank,
+                                 const int64_t *shape, const void *data) {
+  return setInput(*session, index, type, rank, shape, data, nullptr);
+}
+
+tin_status tin_session_set_input_tensor(tin_session *session, size_t index,
+                                        const tin_tensor *tensor) {
+  return setInput(*session, index, tensor->type, tensor->rank(), tensor->shape(), tensor->data(),
+                  tensor);
 }
 
 tin_status tin_session_set_input_by_name(tin_session *session, const char *name, tin_type type,

@@ -15,14 +15,28 @@ TIN_HANDLE(tin_entry, format::Entry)
 TIN_HANDLE(tin_tensor_info, format::Tensor)
 TIN_HANDLE(tin_kernel, format::Kernel)
 TIN_HANDLE(tin_subgraph, format::Subgraph)
+TIN_HANDLE(tin_custom_node, format::CustomNode)
 #undef TIN_HANDLE
 
 template <typename Table>
 const Table *at(const Tables<Table> *tables, size_t index) {
-  return index < tables->size() ? tables->Get(index) : nullptr;
+  return tables && index < tables->size() ? tables->Get(index) : nullptr;
 }
 
 const char *text(const flatbuffers::String *string) { return string ? string->c_str() : nullptr; }
+
+const format::Attribute *findAttribute(const tin_custom_node *node, const char *name) {
+  for (const format::Attribute *attribute : *table(node).attributes())
+    if (strcmp(attribute->name()->c_str(), name) == 0)
+      return attribute;
+  return nullptr;
+}
+
+template <typename Number>
+const Number *numbers(const flatbuffers::Vector<Number> *vector, size_t *count) {
+  *count = vector ? vector->size() : 0;
+  return vector ? vector->data() : nullptr;
+}
 
 } // namespace
 
@@ -40,6 +54,12 @@ const char *tin_model_metadata_value(const tin_model *model, size_t index) {
   const format::Property *property = at(model->header().metadata(), index);
   return property ? text(property->value()) : nullptr;
 }
+const char *tin_model_metadata(const tin_model *model, const char *key) {
+  for (const format::Property *property : *model->header().metadata())
+    if (strcmp(property->key()->c_str(), key) == 0)
+      return text(property->value());
+  return nullptr;
+}
 
 size_t tin_model_variant_count(const tin_model *model) {
   return model->header().variants()->size();
@@ -48,7 +68,7 @@ const tin_variant *tin_model_variant(const tin_model *model, size_t index) {
   return handle(at(model->header().variants(), index));
 }
 const tin_variant *tin_model_selected_variant(const tin_model *model) {
-  return model->canRun() ? handle(model->variant) : nullptr;
+  return model->canRun ? handle(model->variant) : nullptr;
 }
 const tin_device *tin_model_device(const tin_model *model) { return model->device; }
 const char *tin_variant_triple(const tin_variant *variant) { return text(table(variant).triple()); }
@@ -95,6 +115,21 @@ tin_status tin_entry_find_input(const tin_entry *entry, const char *name, size_t
 tin_status tin_entry_find_output(const tin_entry *entry, const char *name, size_t *index) {
   return findByName(*table(entry).outputs(), "output", name, *index);
 }
+size_t tin_entry_state_count(const tin_entry *entry) {
+  return table(entry).states() ? table(entry).states()->size() : 0;
+}
+size_t tin_entry_state_input(const tin_entry *entry, size_t index) {
+  const format::State *state = at(table(entry).states(), index);
+  return state ? state->input() : 0;
+}
+size_t tin_entry_state_output(const tin_entry *entry, size_t index) {
+  const format::State *state = at(table(entry).states(), index);
+  return state ? state->output() : 0;
+}
+int64_t tin_entry_state_axis(const tin_entry *entry, size_t index) {
+  const format::State *state = at(table(entry).states(), index);
+  return state ? state->axis() : 0;
+}
 size_t tin_entry_kernel_count(const tin_entry *entry) { return table(entry).kernels()->size(); }
 const tin_kernel *tin_entry_kernel(const tin_entry *entry, size_t index) {
   return handle(at(table(entry).kernels(), index));
@@ -115,6 +150,9 @@ int64_t tin_tensor_info_extent(const tin_tensor_info *info, size_t axis) {
 const char *tin_tensor_info_expression(const tin_tensor_info *info, size_t axis) {
   const format::Dimension *dimension = at(table(info).shape(), axis);
   return dimension ? text(dimension->expression()) : nullptr;
+}
+tin_quantization tin_tensor_info_quantization(const tin_tensor_info *info) {
+  return {table(info).scale(), table(info).zero_point()};
 }
 
 const char *tin_kernel_name(const tin_kernel *kernel) { return text(table(kernel).name()); }
@@ -142,4 +180,30 @@ size_t tin_subgraph_output_count(const tin_subgraph *subgraph) {
 }
 const tin_tensor_info *tin_subgraph_output(const tin_subgraph *subgraph, size_t index) {
   return handle(at(table(subgraph).outputs(), index));
+}
+
+const tin_custom_node *tin_kernel_custom_node(const tin_kernel *kernel) {
+  return handle(table(kernel).custom_node());
+}
+const char *tin_custom_node_op(const tin_custom_node *node) { return text(table(node).op()); }
+bool tin_custom_node_is_in_place(const tin_custom_node *node) { return table(node).in_place(); }
+size_t tin_custom_node_attribute_count(const tin_custom_node *node) {
+  return table(node).attributes()->size();
+}
+const char *tin_custom_node_attribute(const tin_custom_node *node, size_t index) {
+  const format::Attribute *attribute = at(table(node).attributes(), index);
+  return attribute ? text(attribute->name()) : nullptr;
+}
+const int64_t *tin_custom_node_integers(const tin_custom_node *node, const char *name,
+                                        size_t *count) {
+  const format::Attribute *attribute = findAttribute(node, name);
+  return numbers(attribute ? attribute->integers() : nullptr, count);
+}
+const float *tin_custom_node_floats(const tin_custom_node *node, const char *name, size_t *count) {
+  const format::Attribute *attribute = findAttribute(node, name);
+  return numbers(attribute ? attribute->floats() : nullptr, count);
+}
+const char *tin_custom_node_string(const tin_custom_node *node, const char *name) {
+  const format::Attribute *attribute = findAttribute(node, name);
+  return attribute ? text(attribute->text()) : nullptr;
 }

@@ -40,6 +40,12 @@ tin_status cannotRead(const char *path, const char *reason) {
 
 const tin_allocator defaultAllocator = {nullptr, allocateFromHeap, releaseToHeap};
 
+tin_status checkAllocator(const tin_allocator *allocator) {
+  if (allocator && !(allocator->allocate && allocator->release))
+    return Failure(TIN_ERROR_INVALID_ARGUMENT) << "an allocator needs both allocate and release";
+  return TIN_OK;
+}
+
 void *allocate(const tin_allocator &allocator, size_t bytes, const char *purpose) {
   void *data =
       bytes <= PTRDIFF_MAX ? allocator.allocate(allocator.user, bytes, TIN_ABI_ALIGNMENT) : nullptr;
@@ -69,6 +75,15 @@ bool Block::openGap(const tin_allocator &from, size_t used, size_t offset, size_
     swap(larger);
   }
   memmove(start + offset + gap, start + offset, used - offset);
+  return true;
+}
+
+bool Block::assign(const tin_allocator &from, const char *text, const char *purpose) {
+  Block copy;
+  if (!copy.reserve(from, strlen(text) + 1, purpose))
+    return false;
+  memcpy(copy.start, text, strlen(text) + 1);
+  swap(copy);
   return true;
 }
 

@@ -11,6 +11,9 @@ namespace tinsmith::runtime {
 /// The C library's heap, with huge pages for large blocks.
 extern const tin_allocator defaultAllocator;
 
+/// Refuses an allocator that lacks a function. Null is fine.
+tin_status checkAllocator(const tin_allocator *allocator);
+
 /// Aligned for any type of the runtime and for compiled code. A null result has set the message,
 /// in which `purpose` names what the memory was for.
 void *allocate(const tin_allocator &allocator, size_t bytes, const char *purpose);
@@ -29,6 +32,22 @@ void destroy(T *object) {
   tin_allocator allocator = object->allocator;
   object->~T();
   allocator.release(allocator.user, object, sizeof(T));
+}
+
+/// Gives the caller a new object, from its allocator or the default one, if `initialize` succeeds.
+template <typename T, typename Initialize>
+tin_status createHandle(const tin_allocator *allocator, const char *purpose, T **result,
+                        Initialize initialize) {
+  *result = nullptr;
+  if (tin_status status = checkAllocator(allocator))
+    return status;
+  T *object = create<T>(allocator ? *allocator : defaultAllocator, purpose);
+  tin_status status = object ? initialize(*object) : TIN_ERROR_OUT_OF_MEMORY;
+  if (status == TIN_OK)
+    *result = object;
+  else
+    destroy(object);
+  return status;
 }
 
 class Immovable {
@@ -65,6 +84,9 @@ public:
   /// Keeps the first `used` bytes, and moves those from `offset` on up by `gap`.
   [[nodiscard]] bool openGap(const tin_allocator &from, size_t used, size_t offset, size_t gap,
                              const char *purpose);
+  /// Holds a copy of the text, with its null character.
+  [[nodiscard]] bool assign(const tin_allocator &from, const char *text, const char *purpose);
+  const char *text() const { return reinterpret_cast<const char *>(start); }
   unsigned char *data() const { return start; }
   size_t capacity() const { return size; }
   bool contains(const void *address) const {

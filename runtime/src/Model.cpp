@@ -10,53 +10,29 @@ using namespace tinsmith::runtime;
 
 namespace {
 
-tin_status acquireBytes(tin_model &model, ArtifactBytes &source) {
-  if (source.path) {
-    if (tin_status status = model.file.mapFile(source.path))
-      return status;
-    source.data = model.file.data();
-    source.size = model.file.size();
-  } else if (reinterpret_cast<uintptr_t>(source.data) % TIN_ABI_ALIGNMENT != 0) {
-    if (!model.alignedCopy.reserve(model.allocator, source.size, "an aligned copy of the model"))
-      return TIN_ERROR_OUT_OF_MEMORY;
-    memcpy(model.alignedCopy.data(), source.data, source.size);
-    source.data = model.alignedCopy.data();
-  }
-  model.bytes = source.data;
-  return TIN_OK;
-}
-
-tin_status initialize(tin_model &model, ArtifactBytes source, const tin_model_options &options) {
-  if (tin_status status = acquireBytes(model, source))
-    return status;
-  if (tin_status status = verifyArtifact(source, options.check_weights))
-    return status;
-  if (options.pipeline_cache && *options.pipeline_cache) {
-    size_t bytes = strlen(options.pipeline_cache) + 1;
-    if (!model.pipelineCache.reserve(model.allocator, bytes, "the model"))
-      return TIN_ERROR_OUT_OF_MEMORY;
-    memcpy(model.pipelineCache.data(), options.pipeline_cache, bytes);
-  }
-  return model.select(options);
-}
-
-tin_status load(const ArtifactBytes &source, const tin_model_options *given, tin_model **result) {
+/// `acquire` says where the bytes are, once the model exists to own them.
+template <typename Acquire>
+tin_status load(bool hasSource, const tin_model_options *given, tin_model **result,
+                Acquire acquire) {
   *result = nullptr;
-  if (!source.path && !source.data)
+  if (!hasSource)
     return Failure(TIN_ERROR_INVALID_ARGUMENT) << "the model's path or data is null";
   tin_model_options options;
   if (tin_status status = readOptions(given, options))
     return status;
-  auto *model =
-      create<tin_model>(options.allocator ? *options.allocator : defaultAllocator, "the model");
-  if (!model)
-    return TIN_ERROR_OUT_OF_MEMORY;
-  if (tin_status status = initialize(*model, source, options)) {
-    destroy(model);
-    return status;
-  }
-  *result = model;
-  return TIN_OK;
+  return createHandle(options.allocator, "the model", result, [&](tin_model &model) {
+    ArtifactBytes bytes{};
+    if (tin_status status = acquire(model, bytes))
+      return status;
+    model.bytes = bytes.data;
+    model.linked = bytes.linked;
+    if (tin_status status = verifyArtifact(bytes, options.check_weights))
+      return status;
+    if (options.pipeline_cache && *options.pipeline_cache &&
+        !model.pipelineCache.assign(model.allocator, options.pipeline_cache, "the model"))
+      return TIN_ERROR_OUT_OF_MEMORY;
+    return model.select(options);
+  });
 }
 
 } // namespace
@@ -69,19 +45,54 @@ tin_status tin_model::openDevice() const {
       create<vulkan::Context>(allocator, "the model", devices->api, *device, bytes, *variant));
   if (!context)
     return TIN_ERROR_OUT_OF_MEMORY;
-  tin_status status = context->open(reinterpret_cast<const char *>(pipelineCache.data()));
+  tin_status status = context->open(pipelineCache.text());
   if (status != TIN_OK)
     context.reset();
   return status;
 }
 
-tin_status tin_model_load(const char *path, const tin_model_options *options, tin_model **model) {
-  return load({nullptr, 0, path}, options, model);
+tin_abi_entry tin_model::codeOf(const format::Entry &entry) const {
+  if (linked)
+    return linked->entries[entry.code_offset()];
+  return reinterpret_cast<tin_abi_entry>(
+      reinterpret_cast<uintptr_t>(code.data() + entry.code_offset()));
 }
 
-tin_status tin_model_load_memory(const void *data, size_t bytes, const tin_model_options *options,
-                                 tin_model **model) {
-  return load({static_cast<const unsigned char *>(data), bytes, nullptr}, options, model);
+tin_status tin_model_load(const char *path, const tin_model_options *options, tin_model **result) {
+  return load(path, options, result, [&](tin_model &model, ArtifactBytes &bytes) {
+    tin_status status = model.file.mapFile(path);
+    bytes = {model.file.data(), model.file.size(), path};
+    return status;
+  });
+}
+
+tin_status tin_model_load_memory(const void *data, size_t size, const tin_model_options *options,
+                                 tin_model **result) {
+  return load(data, options, result, [&](tin_model &model, ArtifactBytes &bytes) {
+    bytes = {static_cast<const unsigned char *>(data), size, nullptr};
+    if (reinterpret_cast<uintptr_t>(data) % TIN_ABI_ALIGNMENT == 0)
+      return TIN_OK;
+    if (!model.alignedCopy.reserve(model.allocator, size, "an aligned copy of the model"))
+      return TIN_ERROR_OUT_OF_MEMORY;
+    bytes.data = static_cast<unsigned char *>(memcpy(model.alignedCopy.data(), data, size));
+    return TIN_OK;
+  });
+}
+
+tin_status tin_model_load_stream(tin_read_callback read, void *user,
+                                 const tin_model_options *options, tin_model **result) {
+  return load(read, options, result, [&](tin_model &model, ArtifactBytes &bytes) {
+    return readArtifact(read, user, model.allocator, model.alignedCopy, bytes);
+  });
+}
+
+tin_status tin_model_load_linked(const tin_linked_model *linked, const tin_model_options *options,
+                                 tin_model **result) {
+  return load(linked, options, result, [&](tin_model &, ArtifactBytes &bytes) {
+    bytes = {static_cast<const unsigned char *>(linked->artifact), size_t(linked->bytes), nullptr,
+             linked};
+    return TIN_OK;
+  });
 }
 
 void tin_model_destroy(tin_model *model) { destroy(model); }

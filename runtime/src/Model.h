@@ -5,6 +5,7 @@
 #include "Failure.h"
 #include "Memory.h"
 #include "Vulkan/Context.h"
+#include "tinsmith/abi.h"
 
 struct tin_model {
   explicit tin_model(const tin_allocator &allocator) : allocator(allocator) {}
@@ -15,7 +16,7 @@ struct tin_model {
   const tinsmith::format::Header &header() const {
     return *tinsmith::format::GetHeader(&preamble() + 1);
   }
-  bool canRun() const { return code.data() != nullptr; }
+  tin_abi_entry codeOf(const tinsmith::format::Entry &entry) const;
   /// Picks the variant and the device. It is no failure if nothing can run.
   tin_status select(const tin_model_options &options);
   /// Says what this machine lacks.
@@ -32,7 +33,10 @@ struct tin_model {
   const tinsmith::format::Variant *variant = nullptr;
   /// Whether the caller named the variant, so that no other was considered.
   bool variantWasNamed = false;
+  bool canRun = false;
+  /// The code is in one of these two.
   tinsmith::runtime::Mapping code;
+  const tin_linked_model *linked = nullptr;
 
   /// Null unless a variant that suits the processor has shaders.
   tinsmith::runtime::Owner<tin_device_list> devices;
@@ -51,6 +55,10 @@ namespace tinsmith::runtime {
 
 template <typename Table>
 using Tables = flatbuffers::Vector<flatbuffers::Offset<Table>>;
+
+/// Gives the tensors from `first` on the types and ranks that are declared.
+tin_status createTensors(const tin_allocator &allocator, const Tables<format::Tensor> &declared,
+                         tin_tensor *first);
 
 /// Finds the first table whose `field` is `name`, or fails with a list of the names that exist.
 /// `kind` says what the tables are, such as "input".

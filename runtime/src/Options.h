@@ -21,8 +21,6 @@ tin_status readOptions(const Options *given, Options &options) {
              << "an option is set that this runtime does not have; update the runtime";
   memcpy(&options, given,
          given->struct_size < sizeof options ? given->struct_size : sizeof options);
-  if (options.allocator && !(options.allocator->allocate && options.allocator->release))
-    return Failure(TIN_ERROR_INVALID_ARGUMENT) << "an allocator needs both allocate and release";
   return TIN_OK;
 }
 

@@ -5,6 +5,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#else
+#include <sys/auxv.h>
 #endif
 
 namespace tinsmith::runtime {
@@ -69,6 +71,37 @@ uint64_t detectFeatures() {
   return present;
 }
 
+#else
+
+struct Feature {
+  char name[12];
+  /// In the system's AT_HWCAP.
+  uint64_t mask;
+};
+
+#if defined(__aarch64__)
+constexpr char architecture[] = "aarch64";
+constexpr Feature knownFeatures[] = {
+    {"neon", HWCAP_ASIMD}, {"dotprod", HWCAP_ASIMDDP}, {"fullfp16", HWCAP_FPHP | HWCAP_ASIMDHP}};
+#elif defined(__riscv) && __riscv_xlen == 64
+constexpr char architecture[] = "riscv64";
+constexpr Feature extension(char letter) { return {{letter}, uint64_t{1} << (letter - 'a')}; }
+constexpr Feature knownFeatures[] = {extension('m'), extension('f'), extension('d'), extension('c'),
+                                     extension('v')};
+#else
+#error "The runtime has no table of features for this architecture."
+#endif
+
+uint64_t detectFeatures() {
+  uint64_t present = 0;
+  for (const Feature &feature : knownFeatures)
+    if ((getauxval(AT_HWCAP) & feature.mask) == feature.mask)
+      present |= uint64_t{1} << (&feature - knownFeatures);
+  return present;
+}
+
+#endif
+
 /// 0 for an unknown name.
 uint64_t featureBit(const char *name) {
   for (const Feature &feature : knownFeatures)
@@ -76,10 +109,6 @@ uint64_t featureBit(const char *name) {
       return uint64_t{1} << (&feature - knownFeatures);
   return 0;
 }
-
-#else
-#error "The runtime has no table of features for this architecture."
-#endif
 
 /// The code imports nothing, so the vendor and the C library in a triple make no difference.
 bool isHostTriple(const char *triple) {

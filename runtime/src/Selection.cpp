@@ -91,7 +91,8 @@ tin_status tin_model::select(const tin_model_options &options) {
   if (!chosen)
     return TIN_OK;
   variant = chosen;
-  return code.mapCode(bytes + variant->code()->offset(), variant->code()->size());
+  canRun = true;
+  return linked ? TIN_OK : code.mapCode(bytes + variant->code()->offset(), variant->code()->size());
 }
 
 tin_status tin_model::refuseToRun() const {
@@ -111,5 +112,5 @@ tin_status tin_model::refuseToRun() const {
       explained = cpu;
     }
   }
-  return failure << "compile it on this machine, or for it with --cpu";
+  return failure << "compile it on this machine, or for it with --triple and --cpu";
 }

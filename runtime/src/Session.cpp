@@ -6,20 +6,58 @@
 using namespace tinsmith;
 using namespace tinsmith::runtime;
 
+tin_status runtime::createTensors(const tin_allocator &allocator,
+                                  const Tables<format::Tensor> &declared, tin_tensor *first) {
+  for (const format::Tensor *tensor : declared) {
+    if (tin_type_bits(tensor->element_type()) == 0)
+      return Failure(TIN_ERROR_UNSUPPORTED)
+             << "'" << tensor->name()->c_str() << "' has ONNX element type "
+             << tensor->element_type() << ", which this runtime does not know; update the runtime";
+    if (!first->create(allocator, tensor->element_type(), tensor->shape()->size()))
+      return TIN_ERROR_OUT_OF_MEMORY;
+    first++->quantization = {tensor->scale(), tensor->zero_point()};
+  }
+  return TIN_OK;
+}
+
 namespace {
 
-tin_status createTensors(const tin_allocator &allocator, const Tables<format::Tensor> &declared,
-                         Array<tin_tensor> &tensors) {
-  if (!tensors.create(allocator, declared.size(), "the session"))
+tin_status chooseAllocators(tin_session &session, const tin_session_options &options) {
+  for (auto [own, given] : {std::pair(&session.tensorAllocator, options.tensor_allocator),
+                            std::pair(&session.workspaceAllocator, options.workspace_allocator),
+                            std::pair(&session.stateAllocator, options.state_allocator)}) {
+    if (tin_status status = checkAllocator(given))
+      return status;
+    *own = given ? *given : session.allocator;
+  }
+  return TIN_OK;
+}
+
+tin_status createInterface(tin_session &session, size_t stateCapacity) {
+  const tin_allocator &allocator = session.allocator;
+  const format::Entry &entry = *session.entry;
+  if (!session.inputs.create(allocator, entry.inputs()->size(), "the session") ||
+      !session.inputBuffers.create(allocator, entry.inputs()->size(), "the session") ||
+      !session.outputs.create(allocator, entry.outputs()->size(), "the session") ||
+      !session.states.create(allocator, entry.states() ? entry.states()->size() : 0, "the session"))
     return TIN_ERROR_OUT_OF_MEMORY;
-  for (size_t index = 0; index < tensors.size(); ++index) {
-    const format::Tensor &tensor = *declared[index];
-    if (tin_type_bits(tensor.element_type()) == 0)
-      return Failure(TIN_ERROR_UNSUPPORTED)
-             << "'" << tensor.name()->c_str() << "' has ONNX element type " << tensor.element_type()
-             << ", which this runtime does not know; update the runtime";
-    if (!tensors[index].create(allocator, tensor.element_type(), tensor.shape()->size()))
+  for (size_t index = 0; index < session.states.size(); ++index)
+    session.states[index].attach(session, *entry.states()->Get(index), stateCapacity);
+  if (tin_status status = createTensors(allocator, *entry.inputs(), session.inputs.begin()))
+    return status;
+  return createTensors(allocator, *entry.outputs(), session.outputs.begin());
+}
+
+tin_status prepareCustomNodes(tin_session &session, const tin_session_options &options) {
+  const Tables<format::Kernel> &kernels = *session.entry->kernels();
+  for (size_t index = 0; index < kernels.size(); ++index) {
+    if (!kernels[index]->custom_node())
+      continue;
+    if (!session.customNodes.create(session.allocator, kernels.size(), "the session"))
       return TIN_ERROR_OUT_OF_MEMORY;
+    if (tin_status status =
+            session.customNodes[index].prepare(session.allocator, *kernels[index], options))
+      return status;
   }
   return TIN_OK;
 }
@@ -49,13 +87,14 @@ tin_status initialize(tin_session &session, const tin_model &model,
   session.entry = entries[index];
 
   const tin_allocator &allocator = session.allocator;
-  if (tin_status status = createTensors(allocator, *session.entry->inputs(), session.inputs))
+  if (tin_status status = chooseAllocators(session, options))
     return status;
-  if (tin_status status = createTensors(allocator, *session.entry->outputs(), session.outputs))
+  if (tin_status status = createInterface(session, options.state_capacity))
     return status;
-  if (!session.inputBuffers.create(allocator, session.inputs.size(), "the session") ||
-      !session.profile.create(allocator, session.entry->kernels()->size(), "the session"))
+  if (!session.profile.create(allocator, session.entry->kernels()->size(), "the session"))
     return TIN_ERROR_OUT_OF_MEMORY;
+  if (tin_status status = prepareCustomNodes(session, options))
+    return status;
   if (tin_status status = prepareSubgraphs(session, options))
     return status;
   if (model.device) {
@@ -66,7 +105,8 @@ tin_status initialize(tin_session &session, const tin_model &model,
     if (!session.stream)
       return TIN_ERROR_OUT_OF_MEMORY;
   }
-  return session.pool.start(allocator, options.threads);
+  return options.thread_pool ? session.pool.borrow(allocator, *options.thread_pool)
+                             : session.pool.start(allocator, options.threads);
 }
 
 } // namespace
@@ -77,18 +117,11 @@ tin_status tin_session_create(const tin_model *model, const tin_session_options 
   tin_session_options options;
   if (tin_status status = readOptions(given, options))
     return status;
-  if (!model->canRun())
+  if (!model->canRun)
     return model->refuseToRun();
-  auto *session =
-      create<tin_session>(options.allocator ? *options.allocator : model->allocator, "the session");
-  if (!session)
-    return TIN_ERROR_OUT_OF_MEMORY;
-  tin_status status = initialize(*session, *model, options);
-  if (status == TIN_OK)
-    *result = session;
-  else
-    destroy(session);
-  return status;
+  return createHandle(options.allocator ? options.allocator : &model->allocator, "the session",
+                      result,
+                      [&](tin_session &session) { return initialize(session, *model, options); });
 }
 
 void tin_session_destroy(tin_session *session) { destroy(session); }
@@ -104,6 +137,31 @@ void tin_session_set_output_callback(tin_session *session, tin_output_callback c
 const tin_tensor *tin_session_output(const tin_session *session, size_t index) {
   bool ready = index < session->outputs.size() && session->outputs[index].isBound();
   return ready ? &session->outputs[index] : nullptr;
+}
+
+tin_status tin_session_output_by_name(const tin_session *session, const char *name,
+                                      const tin_tensor **tensor) {
+  size_t index = 0;
+  *tensor = nullptr;
+  if (tin_status status = findByName(*session->entry->outputs(), "output", name, index))
+    return status;
+  *tensor = tin_session_output(session, index);
+  if (!*tensor)
+    return Failure(TIN_ERROR_INVALID_ARGUMENT)
+           << "output '" << name << "' has no value; run the session first";
+  return TIN_OK;
+}
+
+State *tin_session::stateOf(const tin_tensor &tensor) const {
+  for (State &state : states)
+    if (state.has(tensor))
+      return &state;
+  return nullptr;
+}
+
+void tin_session_reset_state(tin_session *session) {
+  for (State &state : session->states)
+    state.reset();
 }
 
 void tin_session_set_profiling(tin_session *session, bool enabled) { session->profiling = enabled; }

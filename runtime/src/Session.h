@@ -1,7 +1,9 @@
 // The threads and memory to run one entry point.
 #pragma once
 
+#include "CustomNode.h"
 #include "Model.h"
+#include "State.h"
 #include "Subgraph.h"
 #include "Tensor.h"
 #include "ThreadPool.h"
@@ -13,7 +15,10 @@ struct tin_session {
 
   explicit tin_session(const tin_allocator &allocator) : allocator(allocator) {}
 
-  tin_allocator allocator;
+  /// The state that has this input, or this output. Null if there is none.
+  tinsmith::runtime::State *stateOf(const tin_tensor &tensor) const;
+
+  tin_allocator allocator, tensorAllocator = {}, workspaceAllocator = {}, stateAllocator = {};
   const tin_model *model = nullptr;
   const tinsmith::format::Entry *entry = nullptr;
 
@@ -23,7 +28,10 @@ struct tin_session {
   Array<tin_tensor> outputs;
   tin_output_callback outputCallback = nullptr;
   void *outputUser = nullptr;
+  Array<tinsmith::runtime::State> states;
   Array<tinsmith::runtime::Block> arenas;
+  /// Empty, or one for each kernel, as are the subgraphs.
+  Array<tinsmith::runtime::CustomNode> customNodes;
   /// Empty, or one for each kernel. Only those that a driver runs are prepared.
   Array<tinsmith::runtime::Subgraph> subgraphs;
   /// Null unless the variant has shaders.

@@ -45,6 +45,8 @@ public:
     if (++polls % pollsPerClockRead != 0) {
 #if defined(__x86_64__)
       __builtin_ia32_pause();
+#elif defined(__aarch64__)
+      __asm__ volatile("yield");
 #endif
       return true;
     }
@@ -109,6 +111,15 @@ tin_status ThreadPool::start(const tin_allocator &allocator, size_t threadCount)
   return TIN_OK;
 }
 
+tin_status ThreadPool::borrow(const tin_allocator &allocator, const tin_thread_pool &pool) {
+  if (!pool.run || pool.threads == 0)
+    return Failure(TIN_ERROR_INVALID_ARGUMENT) << "a thread pool needs threads and run";
+  borrowed = pool;
+  return threads.create(allocator, std::min(pool.threads, maxThreads), "the threads")
+             ? TIN_OK
+             : TIN_ERROR_OUT_OF_MEMORY;
+}
+
 ThreadPool::~ThreadPool() {
   // The child of a fork has no workers: there, the caller has been taking every share itself.
   if (getpid() != process)
@@ -141,7 +152,15 @@ TIN_CALLS_COMPILED_CODE int32_t ThreadPool::run(tin_abi_kernel kernel, const voi
   launch.taskCount = taskCount;
   launch.status.store(TIN_ABI_OK, std::memory_order_relaxed);
   publish(ticket);
-  participate(0, ticket);
+  if (borrowed.run) {
+    auto work = [](void *data, size_t self) {
+      auto *pool = static_cast<ThreadPool *>(data);
+      pool->participate(self, Ticket::unpack(pool->launch.ticket.load()));
+    };
+    borrowed.run(borrowed.user, ticket.participants(size()), work, this);
+  } else {
+    participate(0, ticket);
+  }
   awaitUnits(ticket);
   return launch.status.load(std::memory_order_relaxed);
 }

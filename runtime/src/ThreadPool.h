@@ -33,6 +33,8 @@ public:
 
   /// 0 threads means as many as there are processors that the caller may run on.
   tin_status start(const tin_allocator &allocator, size_t threadCount);
+  /// Instead of `start`: the caller's threads take the shares.
+  tin_status borrow(const tin_allocator &allocator, const tin_thread_pool &pool);
   size_t size() const { return threads.size(); }
 
   /// Gives each thread at least `bytes` of its own.
@@ -57,7 +59,7 @@ private:
     uint64_t scratchEpoch = 0;
     ThreadPool *pool;
     pthread_t handle;
-    char padding[separation - 32];
+    char padding[separation - 40];
   };
 
   /// All that a worker needs, in the cache line that it watches. It may read the plain fields
@@ -92,6 +94,7 @@ private:
   Launch launch;
 
   // Only the caller uses these.
+  tin_thread_pool borrowed = {};
   uint64_t epoch = 0;
   uint64_t issuedUnits = 0;
   size_t startedThreads = 1;

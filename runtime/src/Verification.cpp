@@ -49,10 +49,12 @@ tin_status verifyPreamble(const ArtifactBytes &bytes, format::Preamble &preamble
            << " has format version " << preamble.version << ", and this runtime reads up to "
            << format::currentVersion
            << "; update the runtime, or compile the model with the matching Tinsmith";
-  if (bytes.size < preamble.fileBytes)
-    return refuse(bytes) << " is cut short: it has " << bytes.size << " of " << preamble.fileBytes
-                         << " bytes" << replaceIt;
   return TIN_OK;
+}
+
+tin_status cutShort(const ArtifactBytes &bytes, const format::Preamble &preamble) {
+  return refuse(bytes) << " is cut short: it has " << bytes.size << " of " << preamble.fileBytes
+                       << " bytes" << replaceIt;
 }
 
 tin_status verifyHeader(const ArtifactBytes &bytes, const format::Preamble &preamble) {
@@ -97,17 +99,42 @@ bool liesWithin(const format::Subgraph &subgraph, const format::Section &weights
          subgraph.offset() % TIN_ABI_ALIGNMENT == 0;
 }
 
+bool areAlike(const format::Tensor &a, const format::Tensor &b) {
+  return a.element_type() == b.element_type() && a.shape()->size() == b.shape()->size();
+}
+
+bool hasSoundStates(const format::Entry &entry) {
+  auto isSound = [&](const format::State *state) {
+    if (state->input() >= entry.inputs()->size() || state->output() >= entry.outputs()->size())
+      return false;
+    const format::Tensor &input = *entry.inputs()->Get(state->input());
+    return areAlike(input, *entry.outputs()->Get(state->output())) && state->axis() >= -1 &&
+           state->axis() < int64_t{input.shape()->size()};
+  };
+  return !entry.states() || std::all_of(entry.states()->begin(), entry.states()->end(), isSound);
+}
+
+bool hasSoundNode(const format::Kernel *kernel) {
+  const format::CustomNode *node = kernel->custom_node();
+  return !node || !node->in_place() ||
+         (node->inputs()->size() > 0 && node->outputs()->size() == 1 &&
+          areAlike(*node->inputs()->Get(0), *node->outputs()->Get(0)));
+}
+
 tin_status verifyVariant(const ArtifactBytes &bytes, const format::Variant &variant) {
   if (!isPlacedWell(*variant.code(), bytes) || !isPlacedWell(*variant.weights(), bytes))
     return damaged(bytes, "a section is out of place");
   if (variant.entries()->size() == 0)
     return damaged(bytes, "it has no entry point");
   for (const format::Entry *entry : *variant.entries()) {
-    if (entry->code_offset() >= variant.code()->size())
+    if (entry->code_offset() >= (bytes.linked ? bytes.linked->entry_count : variant.code()->size()))
       return damaged(bytes, "an entry point lies outside its code");
     for (const format::Kernel *kernel : *entry->kernels())
       if (kernel->subgraph() && !liesWithin(*kernel->subgraph(), *variant.weights()))
         return damaged(bytes, "a subgraph lies outside the weights");
+    if (!hasSoundStates(*entry) ||
+        !std::all_of(entry->kernels()->begin(), entry->kernels()->end(), hasSoundNode))
+      return damaged(bytes, "its header is malformed");
   }
   if (!isIntact(*variant.code(), bytes))
     return damaged(bytes, "its code fails its checksum");
@@ -119,10 +146,43 @@ tin_status verifyVariant(const ArtifactBytes &bytes, const format::Variant &vari
 
 } // namespace
 
+tin_status readArtifact(tin_read_callback read, void *user, const tin_allocator &allocator,
+                        Block &memory, ArtifactBytes &bytes) {
+  auto readUpTo = [&](uint64_t size) {
+    Block larger;
+    if (!larger.reserve(allocator, std::max<uint64_t>(size, bytes.size), "the model's data"))
+      return false;
+    bytes.data = std::copy_n(bytes.data, bytes.size, larger.data()) - bytes.size;
+    memory.swap(larger);
+    for (size_t count = 1; count > 0 && bytes.size < size; bytes.size += count)
+      count = std::min<size_t>(read(user, memory.data() + bytes.size, size - bytes.size),
+                               size - bytes.size);
+    return true;
+  };
+  // The file's size is not trusted with an allocation until the header's checksum vouches for it.
+  format::Preamble preamble{};
+  if (!readUpTo(sizeof preamble))
+    return TIN_ERROR_OUT_OF_MEMORY;
+  if (tin_status status = verifyPreamble(bytes, preamble))
+    return status;
+  uint64_t headerEnd = sizeof preamble + preamble.headerBytes;
+  if (headerEnd > preamble.fileBytes)
+    return damaged(bytes, "its header is too large");
+  if (!readUpTo(headerEnd))
+    return TIN_ERROR_OUT_OF_MEMORY;
+  if (bytes.size < headerEnd)
+    return cutShort(bytes, preamble);
+  if (tin_status status = verifyHeader(bytes, preamble))
+    return status;
+  return readUpTo(preamble.fileBytes) ? TIN_OK : TIN_ERROR_OUT_OF_MEMORY;
+}
+
 tin_status verifyArtifact(const ArtifactBytes &bytes, bool checkWeights) {
   format::Preamble preamble{};
   if (tin_status status = verifyPreamble(bytes, preamble))
     return status;
+  if (bytes.size < preamble.fileBytes)
+    return cutShort(bytes, preamble);
   if (tin_status status = verifyHeader(bytes, preamble))
     return status;
   const format::Section *checked = nullptr;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ArtifactFormat.h"
+#include "Memory.h"
 #include "tinsmith/runtime.h"
 
 namespace tinsmith::runtime {
@@ -12,10 +13,17 @@ struct ArtifactBytes {
   size_t size = 0;
   /// For messages. Null if the bytes came from memory.
   const char *path = nullptr;
+  /// Of a model whose code is not among the bytes.
+  const tin_linked_model *linked = nullptr;
 };
 
 /// After success the header can be read freely, every section lies inside the bytes, and there is
 /// at least one variant, each with at least one entry point.
 tin_status verifyArtifact(const ArtifactBytes &bytes, bool checkWeights);
+
+/// Reads as many bytes as the start of a stream calls for into `memory`, and points `bytes` at
+/// them.
+tin_status readArtifact(tin_read_callback read, void *user, const tin_allocator &allocator,
+                        Block &memory, ArtifactBytes &bytes);
 
 } // namespace tinsmith::runtime

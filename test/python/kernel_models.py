@@ -4,11 +4,13 @@ import numpy as np
 import onnx
 import onnxruntime
 import tinsmith
+from emulation import PROCESSORS, EmulatedSession, cross_compile
 from onnx import helper, numpy_helper
 
 # Every instruction set that a generator serves. One that this machine lacks runs with its own
 # tiles in the machine's instructions.
 LEVELS = ["x86-64-v2", "x86-64-v3", "x86-64-v4"]
+EMULATED = list(PROCESSORS)
 GPU_TARGETS = ["vulkan", "vulkan-plain", "vulkan-generic"]
 FAST_FEATURES = ["subgroups", "integer_dot_product", "large_groups", "float_controls"]
 CHANNELS = [1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 24, 33, 58, 64, 70, 130]
@@ -28,7 +30,12 @@ def compile_for(model, target):
 def session_for(model, target):
     """Checks that each kernel runs where the target says, and is tuned unless it says not."""
     disabled = FAST_FEATURES if target == "vulkan-plain" else []
-    session = tinsmith.Session(compile_for(model, target), threads=3, disabled_features=disabled)
+    if target in EMULATED:
+        session = EmulatedSession(cross_compile(model, target), target)
+    else:
+        session = tinsmith.Session(
+            compile_for(model, target), threads=3, disabled_features=disabled
+        )
     for kernel in session.info()["kernels"]:
         assert kernel["device"] == ("vulkan" if target in GPU_TARGETS else "cpu"), kernel
         assert target == "generic" or "generic" not in kernel["name"], kernel

@@ -159,9 +159,9 @@ def test_report_leaves_failures_out_of_the_mean():
     wrong = Result("[/wrong]", [Check({}, 1, math.inf)], failure="differs")
     results = [timed("a", 1.0), timed("b", 16.0), wrong]
     document = json.loads(report.to_json(results, ["peer"], {}))
-    assert document["geometric_means"] == dict.fromkeys(
-        ["peer", FASTEST], {"1": pytest.approx(2.0)}
-    )
+    assert document["geometric_means"] == {
+        name: {"1": pytest.approx(2.0)} for name in ("peer", FASTEST)
+    }
     assert document["models"][2]["checks"][0]["error"] is None
 
     console = Console(width=200, record=True)

@@ -4,9 +4,10 @@ import json
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 import tinsmith
-from kernel_models import LEVELS, Graph, in_onnxruntime, session_for
+from kernel_models import EMULATED, LEVELS, Graph, in_onnxruntime, session_for
 
 SEEDS = range(6)
 
@@ -18,7 +19,7 @@ def names(artifact):
 def check(graph, output, expected_in_name, tolerance=2e-6):
     model = graph.model(output)
     (want,) = in_onnxruntime(model, graph.feeds)
-    for level in LEVELS:
+    for level in [*LEVELS, graph.pick(EMULATED)]:
         session = session_for(model, level)
         assert expected_in_name in names(session), level
         # The second run finds the first one's rows in the scratch memory.
@@ -48,7 +49,9 @@ def attention(graph, queries, keys, mask=None, free=()):
     key = graph.op("Transpose", graph.input(graph.normal(2, 3, keys, 32), free), perm=[0, 1, 3, 2])
     scores = graph.op("MatMul", query, key)
     if mask is not None:
-        scores = graph.op("Add", scores, graph.input(mask.astype(np.float32)))
+        scores = graph.op(
+            "Add", scores, graph.input(mask.astype(np.float32), [0, 1] if free else [])
+        )
     value = graph.input(graph.normal(2, 3, keys, 40), free)
     return graph.op("MatMul", graph.op("Softmax", scores), value)
 
@@ -65,7 +68,9 @@ def test_winograd(seed):
 
 def test_winograd_on_a_free_image_of_any_size():
     graph = Graph(0)
-    model = graph.model(convolve(graph, graph.input(graph.normal(2, 64, 9, 8), [0, 2, 3]), 64, 64, 3))
+    model = graph.model(
+        convolve(graph, graph.input(graph.normal(2, 64, 9, 8), [0, 2, 3]), 64, 64, 3)
+    )
     session = session_for(model, LEVELS[-1])
     assert "(winograd)" in names(session)
     for shape in (1, 64, 1, 1), (3, 64, 2, 37), (0, 64, 5, 5), (1, 64, 50, 3):
@@ -90,7 +95,8 @@ def test_stem_and_pool(pool, ceil_mode):
     graph = Graph(ceil_mode)
     y = convolve(graph, graph.input(graph.normal(2, 3, 123, 120)), 3, 40, 3, strides=[2, 2])
     window = dict(kernel_shape=[3, 3], strides=[2, 2], pads=[1, 0, 0, 1], ceil_mode=ceil_mode)
-    check(graph, graph.op(pool, graph.op("Relu", y), **window), " > ")
+    y = graph.op(pool, graph.op("Relu", y), **window)
+    check(graph, convolve(graph, y, 40, 5, 3, strides=[2, 2]), " > ")
 
 
 def test_a_chain_of_bytes_gives_the_same_bytes():
@@ -101,7 +107,9 @@ def test_a_chain_of_bytes_gives_the_same_bytes():
     module.quantize([graph.feeds])
     chained, apart = tinsmith.compile(module), tinsmith.compile(module, disable=["chains"])
     assert " > " in names(chained)
-    results = [tinsmith.Session(artifact, 3).run(None, graph.feeds) for artifact in (chained, apart)]
+    results = [
+        tinsmith.Session(artifact, 3).run(None, graph.feeds) for artifact in (chained, apart)
+    ]
     np.testing.assert_array_equal(*results)
 
 
@@ -134,8 +142,10 @@ def mixed_model():
     y = inverted_residual(graph, graph.input(graph.normal(1, 16, 48, 48)), 16)
     y = graph.op("Relu", convolve(graph, convolve(graph, y, 16, 64, 1), 64, 64, 3))
     y = graph.op("Concat", y, convolve(graph, y, 64, 8, 1), axis=1)
-    y = graph.op("GlobalAveragePool", y)
-    return graph, graph.model(y, graph.op("Abs", graph.op("Neg", attention(graph, 9, 20))))
+    y = graph.op(
+        "Abs", graph.op("Sin", graph.op("Concat", *[graph.op("GlobalAveragePool", y)] * 2, axis=0))
+    )
+    return graph, graph.model(y, attention(graph, 9, 20))
 
 
 @pytest.mark.parametrize(
@@ -151,7 +161,7 @@ def test_each_switch_changes_the_kernels_and_not_the_results(name):
 
 
 def test_an_unknown_switch_lists_the_real_ones():
-    with pytest.raises(tinsmith.Error, match="cannot disable 'fusion'.*chains"):
+    with pytest.raises(tinsmith.Error, match=r"cannot disable 'fusion'.*chains"):
         tinsmith.compile(mixed_model()[1], disable=["fusion"])
 
 
@@ -192,7 +202,9 @@ def test_lower_precisions_halve_the_weights(precision):
 def test_weights_beyond_f16_stay_f32():
     graph = Graph(0)
     weight = graph.normal(64, 64) * np.float32(1e6)
-    model = graph.model(graph.op("MatMul", graph.input(np.eye(64, dtype="f4")), graph.constant(weight)))
+    model = graph.model(
+        graph.op("MatMul", graph.input(np.eye(64, dtype="f4")), graph.constant(weight))
+    )
     (result,) = tinsmith.Session(tinsmith.compile(model, precision="f16")).run(None, graph.feeds)
     np.testing.assert_array_equal(result, weight)
 
@@ -230,3 +242,59 @@ def test_a_foreign_tuning_file_is_refused_and_kept(tmp_path, content, message):
     with pytest.raises(tinsmith.Error, match=message):
         tinsmith.compile(mixed_model()[1], tune=True, tuning_file=path)
     assert path.read_text() == content
+
+
+ENDINGS = {
+    "classifier": (
+        True,
+        lambda g, y: g.op(
+            "Softmax",
+            g.op("MatMul", g.op("Flatten", g.op("GlobalMaxPool", y)), g.constant(g.normal(40, 7))),
+        ),
+    ),
+    "merged rows": (True, lambda g, y: g.op("Reshape", g.op("Abs", y), g.constant([-1, 4]))),
+    "products of items": (True, lambda g, y: g.op("MatMul", y, g.op("Cos", y))),
+    "softmax across": (False, lambda g, y: g.op("Softmax", y, axis=0)),
+    "mean across": (False, lambda g, y: g.op("Sub", y, g.op("ReduceMean", y, g.constant([0])))),
+    "reversed": (False, lambda g, y: g.op("Slice", y, *map(g.constant, ([-1], [-99], [0], [-1])))),
+    "stacked": (False, lambda g, y: g.op("Concat", y, y, axis=0)),
+    "shifted": (False, lambda g, y: g.op("Pad", y, g.constant([1, 0, 0, 0, -1, 0, 0, 0]))),
+    "transposed": (False, lambda g, y: g.op("Transpose", y, perm=[2, 1, 0, 3])),
+    "shared input": (False, lambda g, y: g.op("Add", y, g.input(g.normal(1, 40, 1, 1)))),
+}
+
+
+@pytest.mark.parametrize("free", [(), (0,), (0, 2, 3)])
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_batch_runs_by_items_unless_they_meet(ending, free):
+    graph, (is_split, end) = Graph(0), ENDINGS[ending]
+    y = convolve(graph, graph.input(graph.normal(4, 3, 64, 64), free), 3, 40, 3)
+    model = graph.model(end(graph, y))
+    session = tinsmith.Session(tinsmith.compile(model))
+    with session.profile() as kernels:
+        [result] = session.run(None, graph.feeds)
+    assert kernels[0]["calls"] == (4 if is_split else 1)
+    np.testing.assert_allclose(
+        result, in_onnxruntime(model, graph.feeds)[0], 1e-4, 1e-4, strict=True
+    )
+    whole = tinsmith.compile(model, disable=["items"]).info()
+    assert [session.info()[x] for x in ("inputs", "outputs")] == [whole["inputs"], whole["outputs"]]
+    if free and is_split:
+        assert session.run(None, {"x0": graph.feeds["x0"][:0]})[0].size == 0
+
+
+@pytest.mark.parametrize("scheme", ["int4-weights", "int8-weights"])
+@pytest.mark.parametrize(("depth", "columns"), [(96, 50), (64, 64), (70, 203), (33, 144)])
+def test_quantized_weights_for_one_row_and_for_many(scheme, depth, columns):
+    graph = Graph(0)
+    x, weight = graph.normal(30, depth), graph.constant(graph.normal(depth, columns))
+    module = tinsmith.load(graph.model(graph.op("MatMul", graph.input(x, [0]), weight)))
+    module.quantize(scheme=scheme)
+    model = onnx.load_from_string(module.to_onnx())
+    for level in [*LEVELS, graph.pick(EMULATED)]:
+        session = session_for(model, level)
+        for rows in (1, 2, 3, 30):
+            feeds = {"x0": x[:rows]}
+            np.testing.assert_allclose(
+                session.run(None, feeds), in_onnxruntime(model, feeds), atol=3e-5
+            )

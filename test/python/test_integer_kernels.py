@@ -5,10 +5,18 @@ import itertools
 import numpy as np
 import pytest
 import tinsmith
-from kernel_models import GPU_TARGETS, LEVELS, Graph, compile_for, in_onnxruntime, session_for
+from kernel_models import (
+    EMULATED,
+    GPU_TARGETS,
+    LEVELS,
+    Graph,
+    compile_for,
+    in_onnxruntime,
+    session_for,
+)
 
 # With AVX-VNNI, with AVX-512 VNNI, and with VBMI too.
-TARGETS = [*LEVELS, "alderlake", "cascadelake", "znver4", "generic", *GPU_TARGETS[:2]]
+TARGETS = [*LEVELS, "alderlake", "cascadelake", "znver4", *EMULATED, "generic", *GPU_TARGETS[:2]]
 SEEDS = range(6)
 pytestmark = pytest.mark.usefixtures("lavapipe")
 

@@ -2,7 +2,15 @@
 
 import numpy as np
 import pytest
-from kernel_models import CHANNELS, GPU_TARGETS, LEVELS, Graph, in_onnxruntime, session_for
+from kernel_models import (
+    CHANNELS,
+    EMULATED,
+    GPU_TARGETS,
+    LEVELS,
+    Graph,
+    in_onnxruntime,
+    session_for,
+)
 
 SEEDS = range(12)
 pytestmark = pytest.mark.usefixtures("lavapipe")
@@ -11,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("lavapipe")
 def check(graph, *outputs):
     model = graph.model(*outputs)
     expected = in_onnxruntime(model, graph.feeds)
-    for level in [*LEVELS, "generic", *GPU_TARGETS]:
+    for level in [*LEVELS, graph.pick(EMULATED), "generic", *GPU_TARGETS]:
         results = session_for(model, level).run(None, graph.feeds)
         for result, want in zip(results, expected, strict=True):
             tolerance = 2e-6 * np.abs(want[np.isfinite(want)]).max(initial=1)

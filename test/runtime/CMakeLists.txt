@@ -4,7 +4,7 @@ cmake_path(SET root NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 include(${root}/lib/Driver/ArtifactWriter.cmake)
 
 # Hand-written entry points, as flat images like those that the compiler makes.
-foreach(entry affine lookup math script subgraph)
+foreach(entry affine custom lookup math script state subgraph)
   add_custom_command(
     OUTPUT ${entry}.bin
     COMMAND ${CMAKE_CXX_COMPILER} -x c -O1 -fPIE -ffreestanding -fno-stack-protector
@@ -29,7 +29,8 @@ add_custom_command(
 
 # Only for clang-tidy, which checks what the build compiles.
 add_library(runtime-entries OBJECT
-  entries/affine.c entries/lookup.c entries/math.c entries/script.c entries/subgraph.c)
+  entries/affine.c entries/custom.c entries/lookup.c entries/math.c entries/script.c
+  entries/state.c entries/subgraph.c)
 target_link_libraries(runtime-entries PRIVATE tin_abi)
 
 # The manual's example, taken from the page itself.
@@ -42,14 +43,20 @@ target_link_libraries(runtime-example PRIVATE tinrt)
 set_target_properties(runtime-example PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 
 add_executable(runtime-tests
+  ConcurrencyTest.cpp
+  CustomOpTest.cpp
   DriverTest.cpp
   Fixtures.cpp
   FormatTest.cpp
   MemoryTest.cpp
   ModelTest.cpp
   NpyTest.cpp
+  OptionsTest.cpp
+  PoolTest.cpp
   ProgramsTest.cpp
   SessionTest.cpp
+  StateTest.cpp
+  TensorTest.cpp
   ThreadPoolTest.cpp
   VulkanDeviceTest.cpp
   VulkanFixtures.cpp

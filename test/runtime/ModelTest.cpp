@@ -107,7 +107,7 @@ TEST(Variants, AModelForOtherMachinesCanBeInspectedButNotRun) {
             failure(TIN_ERROR_UNSUPPORTED,
                     "this machine cannot run the model: its code for future needs avx9, amx9; "
                     "its code for cortex-a76 needs aarch64-linux-gnu, not x86_64-linux; "
-                    "compile it on this machine, or for it with --cpu"));
+                    "compile it on this machine, or for it with --triple and --cpu"));
 }
 
 TEST(Variants, FeaturesAgreeWithTheCompilersDetection) {

@@ -1,6 +1,8 @@
 // Summaries of outputs, times and profiles.
 #include "Report.h"
 
+#include "DenseOutput.h"
+
 #include <algorithm>
 #include <cinttypes>
 #include <cmath>
@@ -88,7 +90,8 @@ void printElements(const tin_tensor *tensor) {
 void printOutputs(const tin_session *session) {
   const tin_entry *entry = tin_session_entry(session);
   for (size_t index = 0; index < tin_entry_output_count(entry); ++index) {
-    const tin_tensor *tensor = tin_session_output(session, index);
+    DenseOutput dense(session, index);
+    const tin_tensor *tensor = dense.get();
     printf("%s: %s[", tin_tensor_info_name(tin_entry_output(entry, index)),
            tin_type_name(tin_tensor_type(tensor)));
     for (size_t axis = 0; axis < tin_tensor_rank(tensor); ++axis)

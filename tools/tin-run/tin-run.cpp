@@ -1,5 +1,6 @@
 // Runs a .tin file on .npy files, with the runtime alone.
 #include "CommandLine.h"
+#include "DenseOutput.h"
 #include "Files.h"
 #include "Npy.h"
 #include "Report.h"
@@ -78,7 +79,8 @@ size_t findOutput(const tin_session *session, const Binding &output) {
 void writeOutputs(const tin_session *session, const std::vector<Binding> &outputs) {
   StagedFiles files;
   for (const Binding &output : outputs) {
-    const tin_tensor *tensor = tin_session_output(session, findOutput(session, output));
+    DenseOutput dense(session, findOutput(session, output));
+    const tin_tensor *tensor = dense.get();
     const int64_t *shape = tin_tensor_shape(tensor);
     files.write(output.path,
                 {npy::header(tin_tensor_type(tensor), {shape, shape + tin_tensor_rank(tensor)}),

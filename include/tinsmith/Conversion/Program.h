@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 namespace tinsmith {
@@ -21,6 +22,9 @@ struct TensorDescription {
   /// A value of ONNX's TensorProto.DataType.
   int32_t elementType = 0;
   std::vector<Dimension> shape;
+  /// 0 unless the elements are quantized, all alike.
+  float scale = 0;
+  int32_t zeroPoint = 0;
 };
 
 /// A program that a driver runs.
@@ -33,6 +37,27 @@ struct SubgraphDescription {
   std::vector<TensorDescription> outputs;
 };
 
+/// A node that a function of the user's runs.
+struct CustomNodeDescription {
+  struct Attribute {
+    std::string name;
+    std::variant<std::vector<int64_t>, std::vector<float>, std::string> value;
+  };
+
+  std::string op;
+  std::vector<TensorDescription> inputs;
+  std::vector<TensorDescription> outputs;
+  std::vector<Attribute> attributes;
+  bool isInPlace = false;
+};
+
+/// An output that is an input of the next run.
+struct StateDescription {
+  uint32_t input = 0, output = 0;
+  /// Along which it grows in place, or -1.
+  int32_t axis = -1;
+};
+
 struct LaunchDescription {
   std::string name;
   std::string device;
@@ -41,6 +66,7 @@ struct LaunchDescription {
   /// Why the launch is not on the device that was asked for. Empty if it is.
   std::string reason;
   std::optional<SubgraphDescription> subgraph = std::nullopt;
+  std::optional<CustomNodeDescription> customNode = std::nullopt;
 };
 
 struct EntryPoint {
@@ -57,6 +83,7 @@ struct EntryPoint {
   std::string arenaExpression;
   /// The most bytes of arena tensors alive at once, at the same sizes as arenaBytes.
   int64_t peakLiveBytes = 0;
+  std::vector<StateDescription> states;
 };
 
 /// A piece of the weights. It is written straight into the artifact, so that no copy is kept.

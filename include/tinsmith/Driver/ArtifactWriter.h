@@ -21,6 +21,8 @@ class ArtifactBuffer {
 public:
   const std::byte *data() const { return pages.get(); }
   size_t size() const { return usedBytes; }
+  /// Where the last variant's weights start.
+  uint64_t lastWeightsOffset() const { return weightsOffset; }
 
 private:
   friend std::optional<ArtifactBuffer> writeArtifact(const std::vector<Program> &,
@@ -34,6 +36,7 @@ private:
 
   std::unique_ptr<std::byte, Unmap> pages;
   size_t usedBytes = 0;
+  uint64_t weightsOffset = 0;
 };
 
 /// Writes `variants`, one or more in order of preference. Those whose weights come out equal share

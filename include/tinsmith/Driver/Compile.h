@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tinsmith/Driver/ArtifactWriter.h"
-#include "tinsmith/Driver/Module.h"
+#include "tinsmith/Driver/Interface.h"
 #include "tinsmith/Driver/Pipelines.h"
 #include "tinsmith/Target/CPU/Compile.h"
 #include "tinsmith/Target/NPU/Interface.h"
@@ -36,11 +36,29 @@ struct CompileOptions {
   /// Its precision is also that of the CPU's products, and of a TFLite file's weights.
   vulkan::Options gpu;
   NpuOptions npu;
+  std::vector<StatePattern> states;
+  /// For several modules, or to call the one something other than its function.
+  std::vector<std::string> entryNames;
 };
 
 /// Runs the remaining phases and generates code. To keep a module, pass its clone; giving it up
 /// frees each weight as soon as it is rewritten.
 llvm::Expected<ArtifactBuffer> compile(Module module, const CompileOptions &options = {});
+/// Each module becomes an entry point.
+llvm::Expected<ArtifactBuffer> compile(std::vector<Module> modules, const CompileOptions &options);
+
+/// A model for a linker.
+struct Library {
+  /// An object file, or a shared library.
+  std::string binary;
+  std::string header;
+  /// What it holds besides its code.
+  ArtifactBuffer artifact;
+};
+
+/// Its symbols start with `name`.
+llvm::Expected<Library> compileLibrary(std::vector<Module> modules, CompileOptions options,
+                                       llvm::StringRef name, bool isShared);
 
 /// The files of a Vulkan compilation for another engine, by name. Every kernel must have a shader.
 llvm::Expected<std::map<std::string, std::string>> emitSpirv(Module module,

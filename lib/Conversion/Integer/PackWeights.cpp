@@ -41,11 +41,25 @@ Value stored(GraphBuilder &graph, const Array &bytes) {
   std::optional<Array> packed = asNibbles(bytes, bias);
   if (!packed)
     return graph.constant(bytes);
-  Array shifts({2, 1}, packed->elementType());
-  shifts.setInteger(1, 4);
-  Value halves = graph.binary<ShiftRightOp>(graph.constant(*packed), graph.constant(shifts));
+  // A kernel that knows the row knows this shift, which it would not if that were a constant's.
+  Value shifts = graph.binary<MulOp>(graph.cast(graph.iota({2, 1}, 0), packed->elementType()), 4);
+  Value halves = graph.binary<ShiftRightOp>(graph.constant(*packed), shifts);
   halves = graph.cast(graph.binary<AndOp>(halves, 15), bytes.elementType());
   return graph.reshape(bias ? graph.binary<SubOp>(halves, bias) : halves, toShape(bytes.shape()));
+}
+
+/// The same for a matrix, stored in strips of `width` columns, each of which is contiguous.
+Value storedInStrips(GraphBuilder &graph, const Array &bytes, int64_t width) {
+  int64_t rows = bytes.shape()[0], columns = bytes.shape()[1];
+  auto strips = int64_t(llvm::divideCeil(columns, width));
+  Array regrouped({strips, rows, width}, bytes.elementType());
+  for (int64_t row = 0; row < rows; ++row)
+    for (int64_t first = 0; first < columns; first += width)
+      std::copy_n(bytes.bytes() + row * columns + first, std::min(width, columns - first),
+                  regrouped.mutableBytes() + first * rows + row * width);
+  Value wide =
+      graph.reshape(graph.transpose(stored(graph, regrouped), {1, 0, 2}), {rows, strips * width});
+  return graph.sliceAxis(wide, 1, 0, columns);
 }
 
 /// The order of axes in which every user reads a weight best. Absent if one reads it as floats.
@@ -66,7 +80,7 @@ std::optional<SmallVector<int64_t>> orderFor(DequantizeOp weight) {
   return order;
 }
 
-void pack(DequantizeOp weight) {
+void pack(DequantizeOp weight, int64_t stripWidth) {
   OpBuilder builder(weight);
   GraphBuilder graph(builder, weight.getLoc());
   std::optional<SmallVector<int64_t>> order = orderFor(weight);
@@ -77,16 +91,23 @@ void pack(DequantizeOp weight) {
   }
   if (weight.getInput().getDefiningOp<BroadcastOp>())
     return;
-  if (std::optional<Array> bytes = evaluateConstant(graph.transpose(weight.getInput(), *order)))
-    weight.getInputMutable().assign(
-        graph.transpose(stored(graph, *bytes), invertPermutationVector(*order)));
+  std::optional<Array> bytes = evaluateConstant(graph.transpose(weight.getInput(), *order));
+  if (!bytes)
+    return;
+  bool takesStrips = stripWidth > 0 && rankOf(weight) == 2 && bytes->shape()[1] > stripWidth &&
+                     llvm::all_of(weight->getUsers(), llvm::IsaPred<MatMulOp>);
+  weight.getInputMutable().assign(
+      takesStrips ? storedInStrips(graph, *bytes, stripWidth)
+                  : graph.transpose(stored(graph, *bytes), invertPermutationVector(*order)));
 }
 
 struct PackWeightsPass : impl::PackWeightsPassBase<PackWeightsPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     for (DequantizeOp op : llvm::to_vector(getOperation().getOps<DequantizeOp>()))
       if (isWidening(op))
-        pack(op);
+        pack(op, stripWidth);
   }
 };
 

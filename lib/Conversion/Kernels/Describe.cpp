@@ -41,7 +41,18 @@ TensorDescription describeTensor(Type type, DictionaryAttr attributes, const Twi
     std::string expression = dim.asSymbol() ? dim.asSymbol()->str() : dim.str();
     tensor.shape.push_back({dim.constant(), dim.isConstant() ? "" : expression});
   }
+  if (auto scale = attributes.getAs<FloatAttr>(TinDialect::kScaleAttr))
+    tensor.scale = float(scale.getValueAsDouble());
+  if (auto zeroPoint = attributes.getAs<IntegerAttr>(TinDialect::kZeroPointAttr))
+    tensor.zeroPoint = int32_t(zeroPoint.getInt());
   return tensor;
+}
+
+std::vector<TensorDescription> describeAll(TypeRange types, StringRef stem) {
+  std::vector<TensorDescription> tensors;
+  for (auto [i, type] : llvm::enumerate(types))
+    tensors.push_back(describeTensor(type, {}, stem + Twine(i)));
+  return tensors;
 }
 
 std::vector<std::string> nodesOf(Operation *op) {
@@ -92,10 +103,17 @@ SmallVector<Operation *> namedOps(KernelOp kernel) {
 EntryPoint describe(func::FuncOp function) {
   EntryPoint entry{function.getName().str()};
   for (auto [i, type] : llvm::enumerate(function.getArgumentTypes()))
-    entry.inputs.push_back(describeTensor(type, function.getArgAttrDict(i), "input" + Twine(i)));
+    entry.inputs.push_back(describeTensor(typeOfAllItems(function, type),
+                                          function.getArgAttrDict(i), "input" + Twine(i)));
   for (auto [i, type] : llvm::enumerate(function.getResultTypes()))
-    entry.outputs.push_back(
-        describeTensor(type, function.getResultAttrDict(i), "output" + Twine(i)));
+    entry.outputs.push_back(describeTensor(typeOfAllItems(function, type),
+                                           function.getResultAttrDict(i), "output" + Twine(i)));
+  for (uint32_t input = 0; input < function.getNumArguments(); ++input)
+    if (auto output = function.getArgAttrOfType<IntegerAttr>(input, TinDialect::kStateAttr)) {
+      Operation *op = function.front().getTerminator()->getOperand(output.getInt()).getDefiningOp();
+      entry.states.push_back({input, uint32_t(output.getInt()),
+                              growsInPlace(op) ? int32_t(cast<ConcatOp>(op).getAxis()) : -1});
+    }
   ArenaSize arena = *arenaOf(function);
   entry.arenaBytes = atUnitSizes(arena.bytes);
   entry.arenaExpression = arena.bytes.isConstant() ? "" : arena.bytes.str();
@@ -117,13 +135,28 @@ LaunchDescription describe(KernelOp kernel) {
 }
 
 LaunchDescription describe(SubgraphOp op) {
-  SubgraphDescription subgraph{op.getFormat().str(), 0,
-                               uint64_t(op.getProgram().getType().getNumElements())};
-  for (auto [i, input] : llvm::enumerate(op.getInputs()))
-    subgraph.inputs.push_back(describeTensor(input.getType(), {}, "input" + Twine(i)));
-  for (auto [i, output] : llvm::enumerate(op.getOutputs()))
-    subgraph.outputs.push_back(describeTensor(output.getType(), {}, "output" + Twine(i)));
+  SubgraphDescription subgraph{
+      op.getFormat().str(), 0, uint64_t(op.getProgram().getType().getNumElements()),
+      describeAll(op.getInputs().getTypes(), "input"), describeAll(op.getResultTypes(), "output")};
   return {"subgraph", op.getDevice().str(), nodesOf(op), "", subgraph};
+}
+
+LaunchDescription describe(CustomOp op) {
+  CustomNodeDescription node{op.getCallee().str(),
+                             describeAll(op.getOperandTypes(), "input"),
+                             describeAll(op.getResultTypes(), "output"),
+                             {},
+                             op.getInPlace()};
+  for (NamedAttribute setting : op.getSettings()) {
+    auto &value = node.attributes.emplace_back(setting.getName().str()).value;
+    if (auto integers = dyn_cast<DenseI64ArrayAttr>(setting.getValue()))
+      value = integers.asArrayRef().vec();
+    else if (auto floats = dyn_cast<DenseF32ArrayAttr>(setting.getValue()))
+      value = floats.asArrayRef().vec();
+    else
+      value = cast<StringAttr>(setting.getValue()).str();
+  }
+  return {node.op, "custom", nodesOf(op), "", std::nullopt, node};
 }
 
 Dim operationCount(KernelOp kernel) {

@@ -2,6 +2,7 @@
 #include "FusionPlan.h"
 
 #include "tinsmith/Conversion/Kernels/Passes.h"
+#include "tinsmith/Conversion/Kernels/Storage.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -37,8 +38,8 @@ public:
         continue;
       }
       SmallVector<Value> parts = placeOperands(op);
-      inMemory.map(result, ConcatOp::create(builder, op->getLoc(), result.getType(), parts,
-                                            cast<ConcatOp>(op).getAxis()));
+      Operation *concat = builder.clone(*op, inMemory);
+      concat->setOperands(parts);
     }
     graph.getTerminator()->setOperands(placeOperands(graph.getTerminator()));
     for (Operation *op : llvm::reverse(original))
@@ -49,7 +50,7 @@ public:
 private:
   SmallVector<Value> placeOperands(Operation *op) {
     return llvm::map_to_vector(op->getOpOperands(), [&](OpOperand &operand) {
-      return plan.placed.contains(&operand) ? inMemory.lookup(operand.get())
+      return plan.placed.contains(&operand) ? inMemory.lookupOrDefault(operand.get())
                                             : makeKernel(operand.get());
     });
   }
@@ -118,12 +119,32 @@ void readFromOutputs(Block &graph) {
   for (Value output : graph.getTerminator()->getOperands()) {
     auto view = output.getDefiningOp<ReshapeOp>();
     Operation *source = view ? view.getInput().getDefiningOp() : nullptr;
-    if (!source || source->hasOneUse() || !(isAnchor(source) || isa<ElementwiseOp, ConcatOp>(source)))
+    if (!source || source->hasOneUse() ||
+        llvm::is_contained(source->getUsers(), graph.getTerminator()) ||
+        !(isAnchor(source) || isa<ElementwiseOp, ConcatOp>(source)))
       continue;
     Value tensor = view.getInput();
     view->moveAfter(source);
     OpBuilder builder(view->getNextNode());
-    tensor.replaceAllUsesExcept(ReshapeOp::create(builder, view.getLoc(), tensor.getType(), output), view);
+    tensor.replaceAllUsesExcept(ReshapeOp::create(builder, view.getLoc(), tensor.getType(), output),
+                                view);
+  }
+}
+
+/// Such a state is not dense, which all but barriers can take.
+void markStatesThatGrow(func::FuncOp function) {
+  Operation *end = function.front().getTerminator();
+  SymbolNames fromData = definedSymbols(function.front());
+  for (BlockArgument input : function.getArguments()) {
+    auto output =
+        function.getArgAttrOfType<IntegerAttr>(input.getArgNumber(), TinDialect::kStateAttr);
+    auto concat = output ? end->getOperand(output.getInt()).getDefiningOp<ConcatOp>() : nullptr;
+    if (concat && concat.getInputs().front() == input &&
+        !shapeOf(input)[concat.getAxis()].isConstant() &&
+        llvm::count(end->getOperands(), concat.getResult()) == 1 &&
+        !intersect(symbolsIn(shapeOf(concat)), fromData) &&
+        llvm::none_of(input.getUsers(), isBarrier) && llvm::none_of(concat->getUsers(), isBarrier))
+      setGrowsInPlace(concat);
   }
 }
 
@@ -143,6 +164,8 @@ struct FusePass : impl::FusePassBase<FusePass> {
       }
     }
     readFromOutputs(graph);
+    if (device == "cpu")
+      markStatesThatGrow(getOperation());
     if (failed(orderAfterDefinitions(graph)))
       return signalPassFailure();
     Outliner(graph, device).run();

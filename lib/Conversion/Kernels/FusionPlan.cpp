@@ -2,6 +2,7 @@
 #include "FusionPlan.h"
 
 #include "tinsmith/Conversion/Kernels/IndexMaps.h"
+#include "tinsmith/Conversion/Kernels/Storage.h"
 #include "tinsmith/Conversion/Kernels/Switches.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 
@@ -81,7 +82,7 @@ private:
   bool unpacksWeights(Operation *op) const {
     return (isView(op) || isa<ElementwiseOp>(op)) && holdsBytes(op->getResult(0)) &&
            llvm::all_of(op->getOperands(), [&](Value operand) {
-             return operand.getDefiningOp<ConstantOp>() ||
+             return isa_and_present<ConstantOp, IotaOp>(operand.getDefiningOp()) ||
                     unpacking.contains(operand.getDefiningOp());
            });
   }
@@ -234,13 +235,15 @@ private:
              !claimedByPlace.contains(tensor) && !isReshaped(tensor) &&
              !isDefinedBetween(tensor.getDefiningOp(), concat);
     };
-    if (!hasManyFreeParts(concat) && llvm::none_of(concat->getOperands(), [&](Value tensor) {
-          return isFree(tensor) && hasOwnArithmetic(tensor);
-        }))
+    if (!growsInPlace(concat) && !hasManyFreeParts(concat) &&
+        llvm::none_of(concat->getOperands(),
+                      [&](Value tensor) { return isFree(tensor) && hasOwnArithmetic(tensor); }))
       return false;
     plan.concatsInPlace.insert(concat);
     for (OpOperand &operand : concat->getOpOperands()) {
-      if (isFree(operand.get())) {
+      if (growsInPlace(concat) && operand.getOperandNumber() == 0) {
+        plan.placed.insert(&operand);
+      } else if (isFree(operand.get())) {
         claimedByPlace.insert(operand.get());
         place(operand);
       } else {

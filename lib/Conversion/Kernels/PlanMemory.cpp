@@ -29,6 +29,8 @@ struct Buffer {
   Dim bytes;
   int64_t typicalBytes;
   Dim offset;
+  /// The results of ops that change it in place.
+  SmallVector<Value, 0> heirs;
 };
 
 /// Places buffers in the given order, each in the tightest gap that those before it leave.
@@ -131,6 +133,8 @@ std::vector<std::vector<Buffer>> splitByArena(Block &graph, ArrayRef<Buffer> buf
 
 /// Records where a tensor is, and so where the parts of a concat are.
 void assign(Value tensor, Storage storage) {
+  if (auto input = dyn_cast<BlockArgument>(tensor))
+    return setStrides(input, storage.strides);
   setStorage(cast<OpResult>(tensor), storage);
   auto concat = tensor.getDefiningOp<ConcatOp>();
   if (!concat)
@@ -142,6 +146,16 @@ void assign(Value tensor, Storage storage) {
   }
 }
 
+Shape stridesOfOutput(Value output, int64_t number) {
+  Shape shape = shapeOf(output), strides = denseStrides(shape);
+  int64_t axis =
+      growsInPlace(output.getDefiningOp()) ? output.getDefiningOp<ConcatOp>().getAxis() : 0;
+  for (int64_t outer = axis - 1; outer >= 0; --outer)
+    strides[outer] =
+        outer + 1 == axis ? pitchOfOutput(number) : strides[outer + 1] * shape[outer + 1];
+  return strides;
+}
+
 bool isDestination(Operation *op) { return isa<ConcatOp, func::ReturnOp>(op); }
 
 /// Every tensor that the function computes must have at most one place to be written to.
@@ -151,8 +165,9 @@ LogicalResult verifyFused(Block &graph) {
            llvm::count_if(tensor.getUsers(), isDestination) == 1;
   };
   for (Operation &op : graph)
-    if (isDestination(&op) ? !llvm::all_of(op.getOperands(), isWritten)
-                           : !isa<KernelOp, ConstantOp, RequireOp>(op) && !isBarrier(&op))
+    if (isDestination(&op)
+            ? !llvm::all_of(op.getOperands().drop_front(growsInPlace(&op)), isWritten)
+            : !isa<KernelOp, ConstantOp, RequireOp>(op) && !isBarrier(&op))
       return op.emitOpError("is not what fuse leaves; run fuse before plan-memory");
   return success();
 }
@@ -176,13 +191,26 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
       bool isFixed = llvm::all_of(arena, [](const Buffer &b) { return b.bytes.isConstant(); });
       sizes.push_back(isFixed ? packFixed(arena) : packSymbolic(arena));
       for (const Buffer &buffer : arena)
-        assign(buffer.tensor, {Storage::Buffer::Arena, int64_t(sizes.size()) - 1, buffer.offset,
-                               dense(buffer.tensor)});
+        for (Value tensor : llvm::concat<const Value>(ArrayRef(buffer.tensor), buffer.heirs))
+          assign(tensor,
+                 {Storage::Buffer::Arena, int64_t(sizes.size()) - 1, buffer.offset, dense(tensor)});
     }
     setArena(getOperation(), {sizes.front(), peakLiveBytes(buffers, graph.getOperations().size()),
                               Shape(llvm::drop_begin(sizes))});
     for (auto [number, output] : llvm::enumerate(graph.getTerminator()->getOperands()))
-      assign(output, {Storage::Buffer::Output, int64_t(number), 0, dense(output)});
+      assign(output, {Storage::Buffer::Output, int64_t(number), 0,
+                      stridesOfOutput(output, int64_t(number))});
+  }
+
+  /// The buffer that an op may change in place, since nothing reads it later.
+  static Buffer *spentOperand(Operation &op, int64_t step, MutableArrayRef<Buffer> buffers) {
+    auto custom = dyn_cast<CustomOp>(op);
+    if (!custom || !custom.getInPlace() || llvm::count(op.getOperands(), op.getOperand(0)) > 1)
+      return nullptr;
+    auto *owner = llvm::find_if(buffers, [&](const Buffer &buffer) {
+      return (buffer.heirs.empty() ? buffer.tensor : buffer.heirs.back()) == op.getOperand(0);
+    });
+    return owner != buffers.end() && owner->life.last == step ? owner : nullptr;
   }
 
   std::vector<Buffer> findBuffers(Block &graph) const {
@@ -190,7 +218,7 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
     SmallVector<Value> written;
     for (auto [step, op] : llvm::enumerate(graph)) {
       steps[&op] = step;
-      if (isa<KernelOp, ConcatOp, SubgraphOp>(op))
+      if (isa<KernelOp, ConcatOp, SubgraphOp, CustomOp>(op))
         llvm::append_range(written, op.getResults());
     }
 
@@ -211,6 +239,11 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
       lives[tensor] = life;
       if (isChained(&op) || llvm::any_of(tensor.getUsers(), isDestination))
         continue;
+      if (Buffer *spent = spentOperand(op, life.first, buffers)) {
+        spent->life.last = life.last;
+        spent->heirs.push_back(tensor);
+        continue;
+      }
       Dim bytes = product(shapeOf(tensor)) * elementBytes(elementTypeOf(tensor));
       int64_t unit = llvm::alignTo(std::max<int64_t>(alignment, 1), TIN_ABI_ALIGNMENT);
       bytes = ceilDiv(bytes, unit) * unit;

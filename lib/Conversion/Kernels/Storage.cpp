@@ -10,7 +10,8 @@ namespace tinsmith::kernels {
 
 constexpr StringLiteral kOutput = "tin.output", kOffset = "tin.offset", kStrides = "tin.strides",
                         kArena = "tin.arena", kArenaBytes = "tin.arena_bytes",
-                        kPeakLiveBytes = "tin.peak_live_bytes", kChained = "tin.chained";
+                        kPeakLiveBytes = "tin.peak_live_bytes", kChained = "tin.chained",
+                        kGrows = "tin.grows", kItems = "tin.items";
 
 static std::optional<Dim> singleDim(Operation *op, StringRef name) {
   auto attribute = op->getAttrOfType<DimsAttr>(name);
@@ -19,7 +20,7 @@ static std::optional<Dim> singleDim(Operation *op, StringRef name) {
   return attribute.getDims().front();
 }
 
-/// Only a subgraph has more than one result, and those are dense and in the arena.
+/// Only a subgraph or a custom op has several results, which are dense and in the arena.
 static std::string offsetName(OpResult tensor) {
   unsigned number = tensor.getResultNumber();
   return kOffset.str() + (number > 0 ? std::to_string(number) : "");
@@ -27,8 +28,14 @@ static std::string offsetName(OpResult tensor) {
 
 std::optional<Storage> storageOf(Value tensor) {
   Shape strides = denseStrides(shapeOf(tensor));
-  if (auto argument = dyn_cast<BlockArgument>(tensor))
+  if (auto argument = dyn_cast<BlockArgument>(tensor)) {
+    auto function = dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp());
+    if (auto given = function
+                         ? function.getArgAttrOfType<DimsAttr>(argument.getArgNumber(), kStrides)
+                         : nullptr)
+      strides = Shape(given.getDims());
     return Storage{Storage::Buffer::Input, argument.getArgNumber(), 0, strides};
+  }
   Operation *op = tensor.getDefiningOp();
   if (isa<ConstantOp>(op))
     return Storage{Storage::Buffer::Constant, 0, 0, strides};
@@ -71,6 +78,33 @@ SmallVector<KernelOp> chainOf(KernelOp last) {
       chain = chainOf(input.getDefiningOp<KernelOp>());
   chain.push_back(last);
   return chain;
+}
+
+bool growsInPlace(Operation *concat) { return concat && concat->hasAttr(kGrows); }
+
+void setGrowsInPlace(Operation *concat) {
+  concat->setAttr(kGrows, UnitAttr::get(concat->getContext()));
+}
+
+Dim pitchOfOutput(int64_t number) { return Dim::symbol("tin.pitch" + std::to_string(number)); }
+
+void setStrides(BlockArgument input, ArrayRef<Dim> strides) {
+  cast<func::FuncOp>(input.getOwner()->getParentOp())
+      .setArgAttr(input.getArgNumber(), kStrides,
+                  DimsAttr::get(input.getContext(), Shape(strides)));
+}
+
+Dim itemsOf(func::FuncOp function) { return singleDim(function, kItems).value_or(1); }
+
+void setItems(func::FuncOp function, const Dim &items) {
+  function->setAttr(kItems, DimsAttr::get(function.getContext(), {items}));
+}
+
+Type typeOfAllItems(func::FuncOp function, Type type) {
+  Shape shape = shapeOf(type);
+  if (!shape.empty())
+    shape[0] *= itemsOf(function);
+  return tensorType(shape, cast<ShapedType>(type).getElementType());
 }
 
 std::optional<ArenaSize> arenaOf(func::FuncOp function) {

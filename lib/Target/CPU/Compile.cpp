@@ -21,7 +21,8 @@ namespace {
 /// Generates the code of each distinct kernel once.
 class KernelLibrary {
 public:
-  explicit KernelLibrary(const Settings &settings) : settings(settings) {}
+  KernelLibrary(const Settings &settings, std::string stem)
+      : settings(settings), stem(std::move(stem)) {}
 
   const KernelCode &codeOf(KernelOp kernel) {
     const KernelCode *&code = byKernel[kernel];
@@ -29,7 +30,7 @@ public:
       return *code;
     Names names;
     SmallVector<KernelOp> chain = kernels::chainOf(kernel);
-    std::string key, symbol = "kernel" + std::to_string(all.size());
+    std::string key, symbol = stem + std::to_string(all.size());
     for (KernelOp stage : chain)
       key += kernels::fingerprint(stage, &names);
     // Whether 16 bits hold the weights depends on their values.
@@ -75,6 +76,7 @@ private:
   }
 
   Settings settings;
+  std::string stem;
   DenseMap<Operation *, const KernelCode *> byKernel;
   llvm::StringMap<Original> byFingerprint;
   std::deque<KernelCode> aliases;
@@ -99,9 +101,11 @@ LogicalResult verifyReady(func::FuncOp graph, const Target &target,
     if (!kernels::isLegal(op))
       return op->emitOpError("has no kernel as it is; run the legalize and layout phases first");
     if (needsHalfConversion(op) && !placement.dispatches.contains(op->getParentOp()) &&
-        !target.has("f16c"))
-      return op->emitError("float16 needs F16C, which '")
-             << target.cpu << "' lacks; compile for x86-64-v3 or newer";
+        !target.convertsFloat16())
+      return target.family == Target::Family::X86
+                 ? op->emitError("float16 needs F16C, which '")
+                       << target.cpu << "' lacks; compile for x86-64-v3 or newer"
+                 : op->emitError("float16 is not supported on RISC-V; export the model in float32");
     return success();
   });
   return failure(result.wasInterrupted());
@@ -122,79 +126,173 @@ LaunchDescription describe(KernelOp kernel, const kernels::Placement &placement,
   return launch;
 }
 
-std::string entrySymbol(size_t number) { return "entry" + std::to_string(number); }
+/// Null unless the graph can run without the runtime.
+OwningOpRef<ModuleOp> emitStandalone(func::FuncOp graph, EntryParts parts,
+                                     const KernelLibrary &library, LinkedCode::Entry &entry) {
+  auto isFixed = [&](Type type) {
+    return constantShape(shapeOf(kernels::typeOfAllItems(graph, type))).has_value();
+  };
+  if (!llvm::all_of(graph.getArgumentTypes(), isFixed) ||
+      !llvm::all_of(graph.getResultTypes(), isFixed))
+    return nullptr;
+  Standalone standalone{LinkedCode::kWeightsSymbol.str()};
+  for (const KernelCode &code : library.all) {
+    standalone.isImpossible |= !code.scratchBytes.isConstant() || !code.tasks.isConstant();
+    standalone.workspaceBytes =
+        std::max(standalone.workspaceBytes, code.scratchBytes.constantTerm());
+  }
+  parts.standalone = &standalone;
+  EntryPoint description = kernels::describe(graph);
+  std::string symbol = entry.symbol + ".standalone";
+  OwningOpRef<ModuleOp> module = emitEntryFunction(graph, symbol, parts, description);
+  if (standalone.isImpossible)
+    return nullptr;
+  entry.standaloneSymbol = symbol;
+  entry.workspaceBytes = standalone.workspaceBytes;
+  return module;
+}
 
-} // namespace
+/// Compiles the code of some variants of one module.
+class ModuleCompiler {
+public:
+  ModuleCompiler(const Settings &settings, const CodegenOptions &options, WeightLayout &weights)
+      : target(settings.target), options(options), weights(weights),
+        stem(options.linked ? options.linked->newSymbol("tin.part") + "." : ""),
+        library(settings, stem + "kernel") {}
 
-FailureOr<std::vector<Program>> compile(ArrayRef<Offloaded> variants, const Target &target,
-                                        const CodegenOptions &options) {
-  ModuleOp module = variants.front().module;
-  DialectRegistry registry;
-  registerDialects(registry);
-  module.getContext()->appendDialectRegistry(registry);
-  for (StringRef dialect : registry.getDialectNames())
-    module.getContext()->getOrLoadDialect(dialect);
+  FailureOr<std::vector<Program>> run(ArrayRef<Offloaded> variants) {
+    ModuleOp module = variants.front().module;
+    DialectRegistry registry;
+    registerDialects(registry);
+    module.getContext()->appendDialectRegistry(registry);
+    for (StringRef dialect : registry.getDialectNames())
+      module.getContext()->getOrLoadDialect(dialect);
 
-  bool offloads =
-      llvm::any_of(variants, [](const Offloaded &x) { return !x.placement.dispatches.empty(); });
-  WeightLayout weights(offloads ? TIN_ABI_DEVICE_ALIGNMENT : TIN_ABI_ALIGNMENT);
-  KernelLibrary library({target, options.tuned, options.tuning});
-  auto codeOf = [&](KernelOp kernel) -> const KernelCode & { return library.codeOf(kernel); };
-  std::vector<Program> programs;
-  std::vector<OwningOpRef<ModuleOp>> entryModules;
-  for (const Offloaded &variant : variants) {
-    Program &program = programs.emplace_back(Program{target.triple, target.cpu, target.features});
+    std::vector<Program> programs;
+    for (const Offloaded &variant : variants)
+      if (failed(addEntries(
+              variant, programs.emplace_back(Program{target.triple, target.cpu, target.features}))))
+        return failure();
+    if (entryModules.empty())
+      return module.emitError("the module has no function to compile");
+    if (failed(options.linked ? options.linked->add(listUnits(), target) : addImage(programs)))
+      return failure();
+    for (Program &program : programs) {
+      program.repeatsWeights = &program != &programs.front();
+      program.weights = weights.chunks;
+      program.weightBytes = weights.totalBytes;
+    }
+    return programs;
+  }
+
+private:
+  std::string entrySymbol(size_t number) const { return stem + "entry" + std::to_string(number); }
+
+  LogicalResult addEntries(const Offloaded &variant, Program &program) {
     auto graphs = ModuleOp(variant.module).getOps<func::FuncOp>();
     for (func::FuncOp graph : graphs)
       if (failed(verifyReady(graph, target, variant.placement)))
         return failure();
-    auto describeKernel = [&](KernelOp op) {
-      if (options.tuning)
-        options.tuning->launches.push_back(library.codeOf(op).decisions);
-      return describe(op, variant.placement, library);
-    };
+    auto codeOf = [&](KernelOp kernel) -> const KernelCode & { return library.codeOf(kernel); };
+    auto describeKernel = [&](KernelOp op) { return describe(op, variant.placement, library); };
+    EntryParts parts{codeOf, describeKernel, variant.placement, weights};
     for (func::FuncOp graph : graphs) {
       if (graph.isPrivate())
         continue;
       EntryPoint &entry = program.entries.emplace_back(kernels::describe(graph));
       std::string symbol = entrySymbol(entryModules.size());
+      auto noteDecisions = [&](KernelOp op) {
+        if (options.tuning)
+          options.tuning->launches.push_back(library.codeOf(op).decisions);
+        return describeKernel(op);
+      };
       if (!entryModules.emplace_back(emitEntryFunction(
-              graph, symbol, {codeOf, describeKernel, variant.placement, weights}, entry)))
+              graph, symbol, {codeOf, noteDecisions, variant.placement, weights}, entry)))
         return failure();
+      if (!options.linked)
+        continue;
+      entry.codeOffset = options.linked->entries.size();
+      if (auto module =
+              emitStandalone(graph, parts, library, options.linked->entries.emplace_back(symbol)))
+        standaloneModules.push_back(std::move(module));
     }
+    return success();
   }
-  if (entryModules.empty())
-    return module.emitError("the module has no function to compile");
 
-  SmallVector<CodeUnit> units;
-  for (const KernelCode &code : library.all) {
-    units.push_back({*code.module, /*isHot=*/true});
-    for (const OwningOpRef<ModuleOp> &stage : code.stages)
-      units.push_back({*stage, /*isHot=*/true});
+  SmallVector<CodeUnit> listUnits() const {
+    SmallVector<CodeUnit> units;
+    for (const KernelCode &code : library.all) {
+      units.push_back({*code.module, /*isHot=*/true});
+      for (const OwningOpRef<ModuleOp> &stage : code.stages)
+        units.push_back({*stage, /*isHot=*/true});
+    }
+    for (const OwningOpRef<ModuleOp> &entry : entryModules)
+      units.push_back({*entry, /*isHot=*/false});
+    // In firmware, size counts.
+    for (const OwningOpRef<ModuleOp> &entry : standaloneModules)
+      units.push_back({*entry, /*isHot=*/true});
+    if (options.mlirListing)
+      for (const CodeUnit &unit : units)
+        *options.mlirListing << *unit.module << '\n';
+    return units;
   }
-  for (const OwningOpRef<ModuleOp> &entry : entryModules)
-    units.push_back({*entry, /*isHot=*/false});
-  if (options.mlirListing)
-    for (const CodeUnit &unit : units)
-      *options.mlirListing << *unit.module << '\n';
 
-  FailureOr<std::vector<std::string>> objects =
-      compileObjects(units, target, options.assemblyListing);
-  if (failed(objects))
-    return failure();
-  llvm::Expected<Image> image = linkImage(*objects);
-  if (!image)
-    return module.emitError(llvm::toString(image.takeError()));
-  size_t number = 0;
-  for (Program &program : programs) {
-    program.code = image->bytes;
-    program.repeatsWeights = &program != &programs.front();
-    program.weights = weights.chunks;
-    program.weightBytes = weights.totalBytes;
-    for (EntryPoint &entry : program.entries)
-      entry.codeOffset = image->symbols.at(entrySymbol(number++));
+  LogicalResult addImage(MutableArrayRef<Program> programs) const {
+    FailureOr<std::vector<std::string>> objects =
+        compileObjects(listUnits(), target, options.assemblyListing);
+    if (failed(objects))
+      return failure();
+    llvm::Expected<Image> image = linkImage(*objects);
+    if (!image)
+      return entryModules.front().get().emitError(llvm::toString(image.takeError()));
+    size_t number = 0;
+    for (Program &program : programs) {
+      program.code = image->bytes;
+      for (EntryPoint &entry : program.entries)
+        entry.codeOffset = image->symbols.at(entrySymbol(number++));
+    }
+    return success();
   }
-  return programs;
+
+  const Target &target;
+  const CodegenOptions &options;
+  WeightLayout &weights;
+  /// Keeps the symbols of linked code apart from those of other modules and targets.
+  std::string stem;
+  KernelLibrary library;
+  std::vector<OwningOpRef<ModuleOp>> entryModules, standaloneModules;
+};
+
+} // namespace
+
+FailureOr<std::vector<Program>> compile(ArrayRef<Offloaded> variants, const Target &target,
+                                        const CodegenOptions &options) {
+  bool offloads =
+      llvm::any_of(variants, [](const Offloaded &x) { return !x.placement.dispatches.empty(); });
+  WeightLayout weights(offloads ? TIN_ABI_DEVICE_ALIGNMENT : TIN_ABI_ALIGNMENT);
+  return ModuleCompiler({target, options.tuned, options.tuning}, options, weights).run(variants);
+}
+
+FailureOr<Program> compileTogether(ArrayRef<ModuleOp> modules, const Target &target,
+                                   const CodegenOptions &options, size_t &culprit) {
+  // AArch64 finds its constants by their page.
+  constexpr uint64_t kImageAlignment = 4096;
+  WeightLayout weights(TIN_ABI_ALIGNMENT, /*comparesContents=*/true);
+  Settings settings{target, options.tuned, options.tuning, /*sharesWeights=*/true};
+  Program whole{target.triple, target.cpu, target.features};
+  for (culprit = 0; culprit < modules.size(); ++culprit) {
+    auto parts =
+        ModuleCompiler(settings, options, weights).run({{modules[culprit], kernels::Placement()}});
+    if (failed(parts))
+      return failure();
+    whole.code.resize(llvm::alignTo(whole.code.size(), kImageAlignment));
+    for (EntryPoint &entry : parts->front().entries)
+      whole.entries.emplace_back(std::move(entry)).codeOffset += whole.code.size();
+    llvm::append_range(whole.code, parts->front().code);
+  }
+  whole.weights = weights.chunks;
+  whole.weightBytes = weights.totalBytes;
+  return whole;
 }
 
 } // namespace tinsmith::cpu

@@ -127,8 +127,12 @@ void buildPrepareKernelsPipeline(OpPassManager &passes) {
   functions.addPass(kernels::createMoveSoftmaxLastPass());
   functions.addPass(createPadInputsPass());
   functions.addPass(createFoldConstantsPass());
-  functions.addPass(integer::createPackWeightsPass());
+  functions.addPass(integer::createPackWeightsPass({kWeightStripWidth}));
   functions.addPass(createCSEPass());
+}
+
+void buildSplitBatchPipeline(OpPassManager &passes) {
+  passes.addNestedPass<func::FuncOp>(createSplitBatchPass());
 }
 
 void buildChainPipeline(OpPassManager &passes) {

@@ -96,7 +96,8 @@ typedef struct tin_abi_host {
    * Asking for an arena again loses what it holds. Those after arena 0 hold tensors whose size
    * depends on data, and those of branches and loops. */
   void *(*reserve_arena)(void *context, int64_t arena, int64_t bytes);
-  /* Gives an output its shape. Returns dense row-major storage for it, or null on failure. */
+  /* Gives an output its shape. Returns dense row-major storage for it, or null on failure. For a
+   * state that grows, the storage has strides, and holds the state's input at its start. */
   const tin_abi_buffer *(*bind_output)(void *context, int64_t output, const int64_t *shape);
   /* Reports that one of the entry point's checks failed, with the two values that it compared. */
   void (*fail)(void *context, int64_t check, int64_t left, int64_t right);
@@ -121,6 +122,9 @@ typedef struct tin_abi_host {
   /* A number below 2^31 that differs from the session's earlier ones. The series of those that are
    * `repeatable` is the same in every session. */
   int64_t (*draw)(void *context, int64_t repeatable);
+  /* Runs the custom op of the kernel at `index`. `operands` has the addresses of its inputs and its
+   * outputs, which are dense, and then the extents of each in turn. */
+  int32_t (*run_custom_op)(void *context, int64_t index, const void *operands);
 } tin_abi_host;
 
 typedef struct tin_abi_call {
@@ -133,5 +137,14 @@ typedef struct tin_abi_call {
 } tin_abi_call;
 
 typedef int32_t (*tin_abi_entry)(const tin_abi_call *call);
+
+/* A model whose code a linker has placed. In its artifact, the code sections are empty, and an
+ * entry point's offset is its position in `entries`. */
+struct tin_linked_model {
+  const void *artifact;
+  int64_t bytes;
+  const tin_abi_entry *entries;
+  int64_t entry_count;
+};
 
 #endif /* TINSMITH_ABI_H */

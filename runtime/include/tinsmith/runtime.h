@@ -2,11 +2,13 @@
  *
  * Errors: a function that can fail returns a tin_status, and tin_last_error() has the message.
  *
- * Ownership: the caller destroys models, sessions and lists of devices, each session before its
- * model. Every other handle and string is borrowed from the object that gave it out.
+ * Ownership: the caller destroys each handle that a function creates or loads for it: a session
+ * before its model, a view before its tensor, and a pool after all that uses it. A handle or string
+ * that is const is borrowed from the object that gave it out.
  *
  * Threads: a model never changes, so any number of threads may use it at once. A session serves
- * one thread at a time; sessions of one model run concurrently and share its weights.
+ * one thread at a time; sessions of one model run concurrently and share its weights. Tensors and
+ * options may be read by many threads, or changed by one. A pool serves any number at once.
  *
  * Arguments: handles must not be null, unless a function says so. An accessor given an index out
  * of range returns null or 0.
@@ -43,7 +45,7 @@ typedef enum tin_status {
   /* The model needs a newer runtime, another processor, or a GPU or driver that is missing. */
   TIN_ERROR_UNSUPPORTED = 5,
   /* The model refused its inputs while running: sizes that disagree, or an index out of range.
-   * Or a driver failed. */
+   * Or a driver or a custom op failed. */
   TIN_ERROR_RUN_FAILED = 6,
   /* The GPU stopped working. Destroy the model and its sessions, and load it again. */
   TIN_ERROR_DEVICE_LOST = 7
@@ -100,6 +102,96 @@ typedef struct tin_allocator {
   void (*release)(void *user, void *data, size_t bytes);
 } tin_allocator;
 
+/* An allocator that keeps what is released, for later requests. It aligns to at most 64 bytes. */
+typedef struct tin_pool tin_pool;
+
+/* Takes memory as needed from `source`, which is copied, and may be null. */
+TIN_API tin_status tin_pool_create(const tin_allocator *source, tin_pool **pool);
+/* Lives in the caller's own arena, and never takes any other memory. */
+TIN_API tin_status tin_pool_create_in(void *arena, size_t bytes, tin_pool **pool);
+/* Accepts null. */
+TIN_API void tin_pool_destroy(tin_pool *pool);
+TIN_API const tin_allocator *tin_pool_allocator(tin_pool *pool);
+/* Gives the blocks that are not in use back to the source. */
+TIN_API void tin_pool_trim(tin_pool *pool);
+/* The most that it has held. In an arena, the size that would have been enough. */
+TIN_API size_t tin_pool_peak_bytes(tin_pool *pool);
+
+/* ---- Tensors ---- */
+
+/* A row-major array. It is dense, except where it shows a state that has room to grow. */
+typedef struct tin_tensor tin_tensor;
+
+/* An element stands for (element - zero_point) * scale. A scale of 0 means no quantization. */
+typedef struct tin_quantization {
+  float scale;
+  int32_t zero_point;
+} tin_quantization;
+
+/* For these four, `allocator` is copied, and may be null. A new tensor holds zeros. */
+TIN_API tin_status tin_tensor_create(const tin_allocator *allocator, tin_type type, size_t rank,
+                                     const int64_t *shape, tin_tensor **tensor);
+/* Copies nothing. `data` must be aligned to its elements, and outlive the tensor. */
+TIN_API tin_status tin_tensor_wrap(const tin_allocator *allocator, tin_type type, size_t rank,
+                                   const int64_t *shape, void *data, tin_tensor **tensor);
+/* A dense copy. */
+TIN_API tin_status tin_tensor_clone(const tin_allocator *allocator, const tin_tensor *source,
+                                    tin_tensor **tensor);
+/* One item of a batch, in the source's own memory. Its first extent is 1. */
+TIN_API tin_status tin_tensor_view_item(const tin_allocator *allocator, const tin_tensor *source,
+                                        int64_t item, tin_tensor **tensor);
+/* Accepts null. */
+TIN_API void tin_tensor_destroy(tin_tensor *tensor);
+
+TIN_API tin_type tin_tensor_type(const tin_tensor *tensor);
+TIN_API size_t tin_tensor_rank(const tin_tensor *tensor);
+TIN_API const int64_t *tin_tensor_shape(const tin_tensor *tensor);
+/* In elements. */
+TIN_API const int64_t *tin_tensor_strides(const tin_tensor *tensor);
+TIN_API const void *tin_tensor_data(const tin_tensor *tensor);
+TIN_API void *tin_tensor_mutable_data(tin_tensor *tensor);
+/* Of the elements alone. */
+TIN_API size_t tin_tensor_bytes(const tin_tensor *tensor);
+TIN_API tin_quantization tin_tensor_quantization(const tin_tensor *tensor);
+TIN_API void tin_tensor_set_quantization(tin_tensor *tensor, tin_quantization quantization);
+
+/* Gives a dense tensor another shape with as many elements. One extent may be -1. */
+TIN_API tin_status tin_tensor_reshape(tin_tensor *tensor, size_t rank, const int64_t *shape);
+/* Sets each element to the nearest number that it can hold. Quantization plays no part. The types
+ * that are narrower than a byte, and the 8-bit floats, only take 0. */
+TIN_API tin_status tin_tensor_fill(tin_tensor *tensor, double value);
+
+typedef enum tin_pixel_format {
+  TIN_PIXELS_RGB = 0,
+  TIN_PIXELS_BGR = 1,
+  TIN_PIXELS_GRAY = 2,
+  TIN_PIXELS_RGBA = 3,
+  TIN_PIXELS_BGRA = 4
+} tin_pixel_format;
+
+/* A picture with a byte for each channel. To crop it, move `data` and keep `row_bytes`. */
+typedef struct tin_pixels {
+  const uint8_t *data;
+  tin_pixel_format format;
+  size_t width, height;
+  /* With 0, the rows have no gap. */
+  size_t row_bytes;
+} tin_pixels;
+
+/* What a model wants. Each channel becomes (byte - mean) * scale, in the order of `format`. */
+typedef struct tin_pixel_conversion {
+  tin_pixel_format format;
+  bool channels_last;
+  float mean[4];
+  /* 0 counts as 1. */
+  float scale[4];
+} tin_pixel_conversion;
+
+/* Resizes a picture, bilinearly, into a tensor of [1, channels, height, width] or its last three
+ * axes. It may be float32, uint8 or int8; bytes follow its quantization. Nothing is allocated. */
+TIN_API tin_status tin_tensor_set_pixels(tin_tensor *tensor, const tin_pixels *pixels,
+                                         const tin_pixel_conversion *conversion);
+
 /* ---- Devices ---- */
 
 /* The Vulkan devices of this machine, in order of preference: real GPUs come first. */
@@ -155,6 +247,15 @@ TIN_API tin_status tin_model_load(const char *path, const tin_model_options *opt
 /* `data` must outlive the model. It is used in place if aligned to 64 bytes, and else copied. */
 TIN_API tin_status tin_model_load_memory(const void *data, size_t bytes,
                                          const tin_model_options *options, tin_model **model);
+/* Stores up to `bytes` at `data`, and returns how many. 0 means the end, or an error. */
+typedef size_t (*tin_read_callback)(void *user, void *data, size_t bytes);
+/* Reads one model into memory from the allocator, and nothing after it. */
+TIN_API tin_status tin_model_load_stream(tin_read_callback read, void *user,
+                                         const tin_model_options *options, tin_model **model);
+/* What `--emit static` or `--emit shared` defines. No code is mapped or copied to run it. */
+typedef struct tin_linked_model tin_linked_model;
+TIN_API tin_status tin_model_load_linked(const tin_linked_model *linked,
+                                         const tin_model_options *options, tin_model **model);
 /* Accepts null. */
 TIN_API void tin_model_destroy(tin_model *model);
 
@@ -165,6 +266,8 @@ TIN_API const char *tin_model_producer(const tin_model *model);
 TIN_API size_t tin_model_metadata_count(const tin_model *model);
 TIN_API const char *tin_model_metadata_key(const tin_model *model, size_t index);
 TIN_API const char *tin_model_metadata_value(const tin_model *model, size_t index);
+/* The value of a key, or null. */
+TIN_API const char *tin_model_metadata(const tin_model *model, const char *key);
 
 /* The model as compiled for one kind of processor. Variants are in order of preference. */
 typedef struct tin_variant tin_variant;
@@ -206,6 +309,12 @@ TIN_API const tin_tensor_info *tin_entry_output(const tin_entry *entry, size_t i
 /* An unknown name fails with a message that lists the real ones. */
 TIN_API tin_status tin_entry_find_input(const tin_entry *entry, const char *name, size_t *index);
 TIN_API tin_status tin_entry_find_output(const tin_entry *entry, const char *name, size_t *index);
+/* A state is an output that is an input of the next run; see `--state`. These give positions. */
+TIN_API size_t tin_entry_state_count(const tin_entry *entry);
+TIN_API size_t tin_entry_state_input(const tin_entry *entry, size_t index);
+TIN_API size_t tin_entry_state_output(const tin_entry *entry, size_t index);
+/* The axis along which a state grows in place, or -1 if each run writes it anew. */
+TIN_API int64_t tin_entry_state_axis(const tin_entry *entry, size_t index);
 TIN_API size_t tin_entry_kernel_count(const tin_entry *entry);
 TIN_API const tin_kernel *tin_entry_kernel(const tin_entry *entry, size_t index);
 /* The memory for intermediate tensors, taking each symbolic dimension as 1. */
@@ -224,6 +333,7 @@ TIN_API size_t tin_tensor_info_rank(const tin_tensor_info *info);
 TIN_API int64_t tin_tensor_info_extent(const tin_tensor_info *info, size_t axis);
 /* A symbolic extent's expression, such as "batch" or "2*batch"; null for a fixed one. */
 TIN_API const char *tin_tensor_info_expression(const tin_tensor_info *info, size_t axis);
+TIN_API tin_quantization tin_tensor_info_quantization(const tin_tensor_info *info);
 
 TIN_API const char *tin_kernel_name(const tin_kernel *kernel);
 TIN_API const char *tin_kernel_device(const tin_kernel *kernel);
@@ -262,7 +372,53 @@ typedef struct tin_driver {
   void (*release)(void *state);
 } tin_driver;
 
+/* ---- Custom ops ---- */
+
+/* An ONNX node that was declared with `--custom-op`. */
+typedef struct tin_custom_node tin_custom_node;
+
+/* Null unless a custom op runs the kernel. */
+TIN_API const tin_custom_node *tin_kernel_custom_node(const tin_kernel *kernel);
+/* With its domain, as in "com.acme.Swish". */
+TIN_API const char *tin_custom_node_op(const tin_custom_node *node);
+TIN_API bool tin_custom_node_is_in_place(const tin_custom_node *node);
+TIN_API size_t tin_custom_node_attribute_count(const tin_custom_node *node);
+TIN_API const char *tin_custom_node_attribute(const tin_custom_node *node, size_t index);
+/* Null, with a count of 0, unless the attribute is of this kind. One number is a list of one. */
+TIN_API const int64_t *tin_custom_node_integers(const tin_custom_node *node, const char *attribute,
+                                                size_t *count);
+TIN_API const float *tin_custom_node_floats(const tin_custom_node *node, const char *attribute,
+                                            size_t *count);
+TIN_API const char *tin_custom_node_string(const tin_custom_node *node, const char *attribute);
+
+/* Its functions are called on the thread that creates, runs or destroys a session. They return
+ * null, or a message that is copied at once. The tensors are dense, and valid during the call. */
+typedef struct tin_custom_op {
+  const char *name;
+  void *user;
+  /* Called for each node when a session is created. If it is null, the state is `user`. */
+  const char *(*create)(void *user, const tin_custom_node *node, void **state);
+  /* The outputs have their shapes and memory already. */
+  const char *(*run)(void *state, const tin_tensor *const *inputs, size_t input_count,
+                     tin_tensor *const *outputs, size_t output_count);
+  /* Instead of `run`, for an op that was declared in place: it changes its first input. */
+  const char *(*run_in_place)(void *state, tin_tensor *tensor, const tin_tensor *const *others,
+                              size_t other_count);
+  /* Called once for each node whose `create` did not fail. May be null. */
+  void (*destroy)(void *state);
+} tin_custom_op;
+
 /* ---- Sessions ---- */
+
+/* The caller's own threads, in place of a session's. */
+typedef struct tin_thread_pool {
+  void *user;
+  /* Into how many parts to divide the work. */
+  size_t threads;
+  /* Calls `work` once for each index below `count`, in any order and on any threads, and returns
+   * when all calls have. The calls never wait for each other. */
+  void (*run)(void *user, size_t count, void (*work)(void *data, size_t index), void *data);
+} tin_thread_pool;
 
 /* The threads and memory to run one entry point. */
 typedef struct tin_session tin_session;
@@ -279,6 +435,18 @@ typedef struct tin_session_options {
   /* Copied. Each subgraph goes to the first that has its format. By default, none. */
   const tin_driver *drivers;
   size_t driver_count;
+  /* Copied. Each custom node goes to the first that has its name. */
+  const tin_custom_op *custom_ops;
+  size_t custom_op_count;
+  /* Copied. For the outputs, for intermediate tensors and scratch memory, and for states. By
+   * default, `allocator`. */
+  const tin_allocator *tensor_allocator;
+  const tin_allocator *workspace_allocator;
+  const tin_allocator *state_allocator;
+  /* Copied. The session then starts no thread, and ignores `threads`. */
+  const tin_thread_pool *thread_pool;
+  /* The length for which states that grow get room at once. Beyond it, their room doubles. */
+  size_t state_capacity;
 } tin_session_options;
 
 static inline void tin_session_options_init(tin_session_options *options) {
@@ -298,16 +466,24 @@ TIN_API size_t tin_session_thread_count(const tin_session *session);
 /* Makes the caller's memory an input of every later run, until it is set again. `shape` is copied
  * and `data` is not: it must be dense, row-major, aligned to its elements, and apart from the
  * session's outputs. It is never written, and may be null if there are no elements. A failure
- * leaves the input unset. */
+ * leaves the input unset.
+ *
+ * A state needs no input: it starts as zeros, or empty where it grows. If one is given, it is
+ * copied, and replaces the state. */
 TIN_API tin_status tin_session_set_input(tin_session *session, size_t index, tin_type type,
                                          size_t rank, const int64_t *shape, const void *data);
 TIN_API tin_status tin_session_set_input_by_name(tin_session *session, const char *name,
                                                  tin_type type, size_t rank, const int64_t *shape,
                                                  const void *data);
+/* The same for a tensor's memory. The handle itself may be destroyed. */
+TIN_API tin_status tin_session_set_input_tensor(tin_session *session, size_t index,
+                                                const tin_tensor *tensor);
+/* Starts all states afresh, and keeps their memory. */
+TIN_API void tin_session_reset_state(tin_session *session);
 
 /* Provides `bytes` for an output, aligned to its elements and apart from the inputs. It is called
- * once for each output, inside tin_session_run and on that thread, and the memory stays the
- * caller's. Returning null fails the run, unless `bytes` is 0. */
+ * once for each output but the states, inside tin_session_run and on that thread, and the memory
+ * stays the caller's. Returning null fails the run, unless `bytes` is 0. */
 typedef void *(*tin_output_callback)(void *user, size_t index, tin_type type, size_t rank,
                                      const int64_t *shape, size_t bytes);
 
@@ -316,19 +492,58 @@ TIN_API void tin_session_set_output_callback(tin_session *session, tin_output_ca
                                              void *user);
 
 /* Memory only grows, so a run at sizes that the session has seen allocates nothing. The session
- * stays usable after a failure. */
+ * stays usable after a failure, and its states are as they were. */
 TIN_API tin_status tin_session_run(tin_session *session);
-
-/* A dense row-major array. */
-typedef struct tin_tensor tin_tensor;
 
 /* Valid until the next run. Null unless the latest run succeeded. */
 TIN_API const tin_tensor *tin_session_output(const tin_session *session, size_t index);
-TIN_API tin_type tin_tensor_type(const tin_tensor *tensor);
-TIN_API size_t tin_tensor_rank(const tin_tensor *tensor);
-TIN_API const int64_t *tin_tensor_shape(const tin_tensor *tensor);
-TIN_API const void *tin_tensor_data(const tin_tensor *tensor);
-TIN_API size_t tin_tensor_bytes(const tin_tensor *tensor);
+TIN_API tin_status tin_session_output_by_name(const tin_session *session, const char *name,
+                                              const tin_tensor **tensor);
+
+/* ---- Options behind a handle ---- */
+
+/* Both structs of options, for callers that cannot lay out a struct. Setters copy their arguments,
+ * and null or 0 restores the default. */
+typedef struct tin_options tin_options;
+
+typedef enum tin_memory_use {
+  TIN_MEMORY_GENERAL = 0,
+  TIN_MEMORY_TENSORS = 1,
+  TIN_MEMORY_WORKSPACE = 2,
+  TIN_MEMORY_STATE = 3
+} tin_memory_use;
+
+/* `allocator` is for the handle alone, and may be null. */
+TIN_API tin_status tin_options_create(const tin_allocator *allocator, tin_options **options);
+/* Accepts null. */
+TIN_API void tin_options_destroy(tin_options *options);
+TIN_API const tin_model_options *tin_options_for_model(const tin_options *options);
+TIN_API const tin_session_options *tin_options_for_session(const tin_options *options);
+
+TIN_API size_t tin_options_threads(const tin_options *options);
+TIN_API void tin_options_set_threads(tin_options *options, size_t threads);
+TIN_API const tin_thread_pool *tin_options_thread_pool(const tin_options *options);
+TIN_API void tin_options_set_thread_pool(tin_options *options, const tin_thread_pool *pool);
+TIN_API const tin_allocator *tin_options_allocator(const tin_options *options, tin_memory_use use);
+TIN_API tin_status tin_options_set_allocator(tin_options *options, tin_memory_use use,
+                                             const tin_allocator *allocator);
+TIN_API size_t tin_options_state_capacity(const tin_options *options);
+TIN_API void tin_options_set_state_capacity(tin_options *options, size_t length);
+TIN_API bool tin_options_check_weights(const tin_options *options);
+TIN_API void tin_options_set_check_weights(tin_options *options, bool enabled);
+TIN_API const char *tin_options_entry(const tin_options *options);
+TIN_API tin_status tin_options_set_entry(tin_options *options, const char *name);
+TIN_API const char *tin_options_cpu(const tin_options *options);
+TIN_API tin_status tin_options_set_cpu(tin_options *options, const char *name);
+TIN_API const char *tin_options_device(const tin_options *options);
+TIN_API tin_status tin_options_set_device(tin_options *options, const char *device);
+TIN_API const char *tin_options_disabled_features(const tin_options *options);
+TIN_API tin_status tin_options_set_disabled_features(tin_options *options, const char *features);
+TIN_API const char *tin_options_pipeline_cache(const tin_options *options);
+TIN_API tin_status tin_options_set_pipeline_cache(tin_options *options, const char *folder);
+/* The strings inside these two are not copied, and must last until the session is created. */
+TIN_API tin_status tin_options_add_custom_op(tin_options *options, const tin_custom_op *op);
+TIN_API tin_status tin_options_add_driver(tin_options *options, const tin_driver *driver);
 
 /* ---- Profiling ---- */
 

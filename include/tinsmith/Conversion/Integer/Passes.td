@@ -28,6 +28,8 @@ def PackWeightsPass : Pass<"pack-quantized-weights", "::mlir::func::FuncOp"> {
     The outputs become the innermost axis, and values that all fit 4 bits are stored two to a byte.
     Weights that are small, or belong to a depthwise convolution, become floats.
   }];
+  let options = [Option<"stripWidth", "strip-width", "int64_t", "0",
+                        "Stores a matmul's weights in contiguous strips of so many columns">];
 }
 
 #endif

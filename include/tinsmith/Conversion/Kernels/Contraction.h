@@ -22,9 +22,9 @@ public:
   /// The axes of `lhs` along which an index may fall into padding.
   llvm::SmallVector<size_t> paddedAxes() const;
   bool isInteger() const { return bool(lhsZeroPoint); }
-  /// A step multiplies one 32-bit word of each operand, which is one float, two bfloat16 or four
+  /// A step multiplies one 32-bit word of each operand, which is one float, two of 16 bits or four
   /// bytes.
-  int64_t elementsPerWord() const { return isInteger() ? 4 : 1 + roundsToBrainFloats; }
+  int64_t elementsPerWord() const { return isInteger() ? 4 : 1 + roundsToShortFloats; }
   Dim wordsPerTap() const { return ceilDiv(depth, elementsPerWord()); }
   Dim steps() const { return tin::product(taps) * wordsPerTap(); }
   /// How many words of `lhs` one more row brings in.
@@ -37,7 +37,7 @@ public:
   mlir::Value lhs, rhs, bias, result, lhsZeroPoint, rhsZeroPoint;
   Dim batch, rows, columns, depth;
   Shape taps;
-  bool roundsToBrainFloats = false;
+  bool roundsToShortFloats = false;
 
 private:
   bool hasUniformZeroPoints() const;

@@ -14,6 +14,7 @@ EntryPoint describe(mlir::func::FuncOp function);
 LaunchDescription describe(tin::KernelOp kernel);
 /// Where its program lies in the weights is left to the target.
 LaunchDescription describe(tin::SubgraphOp subgraph);
+LaunchDescription describe(tin::CustomOp op);
 /// Counts a multiply-add as two.
 tin::Dim operationCount(tin::KernelOp kernel);
 /// Equal for kernels that can share their code.

@@ -29,6 +29,20 @@ void setChained(mlir::Operation *kernel);
 /// The kernels of a launch, which is that of the last.
 llvm::SmallVector<tin::KernelOp> chainOf(tin::KernelOp last);
 
+/// A concat that is a state, and whose first part is that state's input, which stays where it is.
+bool growsInPlace(mlir::Operation *concat);
+void setGrowsInPlace(mlir::Operation *concat);
+/// The stride of such a concat's axis before the one that grows. The runtime chooses it.
+tin::Dim pitchOfOutput(int64_t number);
+/// For the input of such a state.
+void setStrides(mlir::BlockArgument input, llvm::ArrayRef<tin::Dim> strides);
+
+/// A function runs so many times, each on the next rows of its inputs and outputs. Mostly 1.
+tin::Dim itemsOf(mlir::func::FuncOp function);
+void setItems(mlir::func::FuncOp function, const tin::Dim &items);
+/// The type of one of its inputs or outputs, with all items.
+mlir::Type typeOfAllItems(mlir::func::FuncOp function, mlir::Type type);
+
 struct ArenaSize {
   tin::Dim bytes;
   /// The most that is alive at once, which no plan can beat. Symbolic dimensions count as 1.

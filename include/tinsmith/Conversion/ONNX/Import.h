@@ -43,6 +43,9 @@ struct ImportOptions {
       keepsWhole;
   /// For `kOpsetAttr`, where it is not the model's own.
   std::optional<int64_t> exportOpset;
+  /// The operators that become a `tin.custom`, each with a declaration of its results. A name may
+  /// leave out the domain. docs/runtime.md has the syntax.
+  std::map<std::string, std::string> customOps;
 };
 
 /// On a module: the serialised ModelProto, without its graph's nodes, initializers and value_info.

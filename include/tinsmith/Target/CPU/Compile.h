@@ -3,7 +3,7 @@
 
 #include "tinsmith/Conversion/Kernels/Offload.h"
 #include "tinsmith/Conversion/Program.h"
-#include "tinsmith/Target/CPU/Target.h"
+#include "tinsmith/Target/CPU/LinkedCode.h"
 #include "tinsmith/Target/CPU/Tuning.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -13,6 +13,8 @@ namespace tinsmith::cpu {
 
 /// Rewrites a graph into the ops that the CPU's kernels take. It runs on a module, before layout.
 void buildLegalizePipeline(mlir::OpPassManager &passes);
+/// It runs on a module, before layout, and may change the types of its function.
+void buildSplitBatchPipeline(mlir::OpPassManager &passes);
 /// What the CPU adds between layout and fusion. It runs on a module.
 void buildPrepareKernelsPipeline(mlir::OpPassManager &passes);
 /// What the CPU adds after fusion. It runs on a module.
@@ -28,6 +30,8 @@ struct CodegenOptions {
   llvm::raw_ostream *mlirListing = nullptr;
   llvm::raw_ostream *assemblyListing = nullptr;
   Tuning *tuning = nullptr;
+  /// Where set, it receives the code, and the programs have none.
+  LinkedCode *linked = nullptr;
 };
 
 /// A fused module with a memory plan. Some of its kernels may run on a GPU.
@@ -41,5 +45,10 @@ struct Offloaded {
 mlir::FailureOr<std::vector<Program>> compile(llvm::ArrayRef<Offloaded> variants,
                                               const Target &target,
                                               const CodegenOptions &options = {});
+/// One program with the entry points of all the modules, which share the weights that are equal.
+/// On failure, `culprit` is the position of the module whose context has the diagnostics.
+mlir::FailureOr<Program> compileTogether(llvm::ArrayRef<mlir::ModuleOp> modules,
+                                         const Target &target, const CodegenOptions &options,
+                                         size_t &culprit);
 
 } // namespace tinsmith::cpu

@@ -24,6 +24,15 @@ def SplitAttentionPass : Pass<"cpu-split-attention", "::mlir::func::FuncOp"> {
   }];
 }
 
+def SplitBatchPass : Pass<"cpu-split-batch", "::mlir::func::FuncOp"> {
+  let summary = "Makes a function of a batch of large images into one that runs for each item";
+  let description = [{
+    Only where no op mixes the items. The tensors of one item stay in the caches, where those of a
+    batch would not. The function's types become those of an item, and its `tin.items` is their
+    number. So it is no part of a phase: only a compilation runs it, after `legalize`.
+  }];
+}
+
 def ChainKernelsPass : Pass<"cpu-chain-kernels", "::mlir::func::FuncOp"> {
   let summary = "Gives a depthwise convolution or a pool, and the convolutions beside it, one launch";
   let description = [{

@@ -178,7 +178,7 @@ struct Port {
 /// It borrows weights from the module that it was made from.
 struct Graph {
   Graph() = default;
-  Graph(Graph &&) = default;
+  Graph(Graph &&) = default; // NOLINT(performance-noexcept-move-constructor): a deque's allocates.
 
   void print(llvm::raw_ostream &stream) const;
 

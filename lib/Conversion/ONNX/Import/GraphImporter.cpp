@@ -195,7 +195,7 @@ Dim GraphImporter::newSymbol(StringRef stem) {
 void GraphImporter::importTopNode(const onnx::NodeProto &proto, Scope &scope) {
   location = NameLoc::get(builder.getStringAttr(nodeName(proto)));
   nodeTitle = sentence("node '", nodeName(proto), "' (", proto.op_type(), ")");
-  if (!options.keepUnknownOps)
+  if (!options.keepUnknownOps || findDeclaration(proto, options))
     return importNode(proto, scope);
   // A weight that cannot be read is the model's fault, which no opaque op should hide.
   for (StringRef name : proto.input())
@@ -218,6 +218,8 @@ Results GraphImporter::importNested(const Nodes &nodes, ArrayRef<StringRef> outp
 }
 
 void GraphImporter::importNode(const onnx::NodeProto &proto, Scope &scope) {
+  if (const std::string *declaration = findDeclaration(proto, options))
+    return importCustom(proto, *declaration, scope);
   StringRef domain = canonicalDomain(proto.domain());
   int64_t opset = scope.opsets.lookup(domain);
   const onnx::FunctionProto *function = model.findFunction(proto);

@@ -76,6 +76,7 @@ private:
                            bool areTop);
   void importTopNode(const onnx::NodeProto &proto, Scope &scope);
   void importNode(const onnx::NodeProto &proto, Scope &scope);
+  void importCustom(const onnx::NodeProto &proto, llvm::StringRef declaration, Scope &scope);
   void importOpaque(const onnx::NodeProto &proto, Scope &scope);
   tin::OpaqueOp makeOpaque(const onnx::NodeProto &proto, Scope &scope, mlir::TypeRange types);
   void defineOutputs(const onnx::NodeProto &proto, tin::OpaqueOp op, Scope &scope);
@@ -104,6 +105,8 @@ private:
 
 /// Null where ONNX does not define the operator.
 const onnx::OpSchema *findSchema(const onnx::NodeProto &node, const Opsets &opsets);
+/// Null unless the options declare the node's operator as a custom op.
+const std::string *findDeclaration(const onnx::NodeProto &node, const ImportOptions &options);
 Results importCall(Node &node, const onnx::FunctionProto &function);
 /// The location of an op whose result the model knows by `names`.
 mlir::Location withTensorNames(mlir::Location location, llvm::ArrayRef<mlir::Attribute> names);

@@ -21,8 +21,9 @@ using namespace importer;
 class MissingOperators {
 public:
   /// A branch that is never taken may hold anything, so subgraphs count only on request.
-  MissingOperators(const Model &model, ArrayRef<StringRef> outputs, bool inSubgraphs)
-      : model(model), inSubgraphs(inSubgraphs) {
+  MissingOperators(const Model &model, const ImportOptions &options, ArrayRef<StringRef> outputs,
+                   bool inSubgraphs)
+      : model(model), options(options), inSubgraphs(inSubgraphs) {
     visit(model.proto.graph().node(), outputs, model.opsets);
   }
 
@@ -36,7 +37,8 @@ public:
         list += sentence(" and ", nodes.size() - kNamesShown, " more");
     }
     expect(users.empty(), "the model has operators that are not supported:", list,
-           "\nExport it without them; docs/operators.md lists those that are.");
+           "\nExport it without them; docs/operators.md lists those that are. To run them with "
+           "functions of your own, declare them with --custom-op.");
   }
 
 private:
@@ -47,7 +49,8 @@ private:
         Opsets inner = readOpsets(function->opset_import(), opsets);
         if (visited.insert(function).second)
           visit(function->node(), llvm::to_vector_of<StringRef>(function->output()), inner);
-      } else if (!findOperator(domain, node->op_type(), opsets.lookup(domain))) {
+      } else if (!findDeclaration(*node, options) &&
+                 !findOperator(domain, node->op_type(), opsets.lookup(domain))) {
         users[sentence(node->op_type(), " (", domain.empty() ? "ai.onnx" : domain, ", opset ",
                        opsets.lookup(domain), ")")]
             .push_back(nodeName(*node));
@@ -59,6 +62,7 @@ private:
   }
 
   const Model &model;
+  const ImportOptions &options;
   bool inSubgraphs;
   DenseSet<const onnx::FunctionProto *> visited;
   std::map<std::string, std::vector<std::string>> users;
@@ -87,7 +91,7 @@ OwningOpRef<ModuleOp> importGraph(Model &model, const ImportOptions &options, Fa
     if (importer.nodeTitle.empty())
       throw;
     if (!options.keepUnknownOps)
-      MissingOperators(model, outputs, dynamic_cast<const UnsupportedOperator *>(&error))
+      MissingOperators(model, options, outputs, dynamic_cast<const UnsupportedOperator *>(&error))
           .refuseIfAny();
     if (const auto *operand = dynamic_cast<const RunTimeOperand *>(&error);
         operand && options.inputsToPin)

@@ -116,7 +116,7 @@ std::optional<Shape> Node::findSizes(Value list) {
       for (const Dim &signedValue : {value, -value})
         requireAtMost(signedValue, SymbolicTensor::kExactInFloat - 1,
                       "a shape is computed in floats, which must be exact");
-    return *values;
+    return values;
   }
   std::optional<Array> array = findArray(list);
   if (!array)

@@ -55,7 +55,7 @@ public:
   template <typename T>
   T getChoice(llvm::StringRef name,
               std::initializer_list<std::pair<llvm::StringRef, T>> choices) const {
-    for (auto [text, value] : choices)
+    for (const auto &[text, value] : choices)
       if (!attribute(name) || getString(name) == text)
         return value;
     refuse("the ", name, " '", getString(name), "' is not supported");

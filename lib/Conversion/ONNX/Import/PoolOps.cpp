@@ -46,7 +46,7 @@ Value placesOfMaxima(Node &n, Term maxima) {
   Ints tapAxes;
   // Each spatial axis becomes two: the window, and the tap in it.
   for (int64_t i = 0; i < size; ++i) {
-    Dim extent = input[2 + i];
+    const Dim &extent = input[2 + i];
     Term position = indicesAlong(n, result[2 + i], 0, 2) * window.strides[i] - window.padsLow[i] +
                     indicesAlong(n, window.kernel[i]) * window.dilations[i];
     windows = windows.gather(position.min(extent - 1).max(0), 2 + 2 * i);

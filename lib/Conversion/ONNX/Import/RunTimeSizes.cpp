@@ -17,7 +17,8 @@ bool isSame(Value a, Value b, int &budget) {
   if (a == b)
     return true;
   Operation *x = a.getDefiningOp(), *y = b.getDefiningOp();
-  return --budget > 0 && x && y && a.getType() == b.getType() && !isControl(x) &&
+  --budget;
+  return budget > 0 && x && y && a.getType() == b.getType() && !isControl(x) &&
          x->getName() == y->getName() &&
          x->getPropertiesAsAttribute() == y->getPropertiesAsAttribute() &&
          llvm::all_of_zip(x->getOperands(), y->getOperands(),

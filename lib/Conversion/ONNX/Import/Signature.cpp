@@ -137,6 +137,13 @@ Dim Signature::freshSymbol(std::string name) const {
   return Dim::symbol(name);
 }
 
+bool Signature::isComplete(const onnx::TypeProto &type) const {
+  return findElementType(type.tensor_type().elem_type(), context) &&
+         type.tensor_type().has_shape() && llvm::all_of(dimsOf(type), [&](const Dimension &dim) {
+           return isFixed(dim) || namedDims.contains(dim.dim_param());
+         });
+}
+
 Type Signature::typeOf(const onnx::TypeProto &type, StringRef tensorName) const {
   Type element = findElementType(type.tensor_type().elem_type(), context);
   if (!element)

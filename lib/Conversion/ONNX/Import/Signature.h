@@ -26,6 +26,9 @@ public:
   /// dimensions are trusted by name; the others get a new one.
   mlir::Type typeOf(const onnx::TypeProto &type, llvm::StringRef tensorName) const;
 
+  /// Whether `typeOf` knows the element type and every extent.
+  bool isComplete(const onnx::TypeProto &type) const;
+
   /// A dimension that no input has.
   Dim freshSymbol(std::string name) const;
 

@@ -22,7 +22,7 @@ bool isAnchor(Operation *op) {
              RmsNormOp, AttentionOp, ScatterOp, ArgSortOp>(op);
 }
 
-bool isBarrier(Operation *op) { return isControl(op) || isa_and_present<SubgraphOp>(op); }
+bool isBarrier(Operation *op) { return isControl(op) || isa_and_present<SubgraphOp, CustomOp>(op); }
 
 bool isView(Operation *op) { return isPermutingView(op) || isa<BroadcastOp, SliceOp>(op); }
 
@@ -58,6 +58,17 @@ LogicalResult SubgraphOp::verify() {
   for (Value tensor : llvm::concat<Value>(getInputs(), getOutputs()))
     if (!constantShape(shapeOf(tensor)))
       return emitOpError("expects fixed shapes, but has ") << tensor.getType();
+  return success();
+}
+
+LogicalResult CustomOp::verify() {
+  for (NamedAttribute setting : getSettings())
+    if (!isa<StringAttr, DenseI64ArrayAttr, DenseF32ArrayAttr>(setting.getValue()))
+      return emitOpError("expects the setting ")
+             << setting.getName() << " to be a string, or an array of i64 or f32";
+  if (getInPlace() && (getNumResults() != 1 || getNumOperands() == 0 ||
+                       getResult(0).getType() != getOperand(0).getType()))
+    return emitOpError("is in place, and so expects one result of its first operand's type");
   return success();
 }
 

@@ -3,6 +3,7 @@
 
 #include "Frame.h"
 
+#include "tinsmith/Conversion/Kernels/Storage.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 
 using namespace mlir;
@@ -25,7 +26,8 @@ static Values bindInputs(Host &host, Frame &frame, func::FuncOp graph) {
       return host.field(buffers, number * sizeof(tin_abi_buffer) + offset, host.pointer);
     };
     inputs.push_back(pointerAt(offsetof(tin_abi_buffer, data)));
-    for (auto [axis, dim] : llvm::enumerate(shapeOf(graph.getArgument(number)))) {
+    for (auto [axis, dim] : llvm::enumerate(
+             shapeOf(kernels::typeOfAllItems(graph, graph.getArgumentTypes()[number])))) {
       if (dim.isConstant())
         continue;
       Value value = host.field(pointerAt(offsetof(tin_abi_buffer, shape)), axis * 8, host.i64);
@@ -44,16 +46,61 @@ static Values bindInputs(Host &host, Frame &frame, func::FuncOp graph) {
   return inputs;
 }
 
+static Value bindOutput(Host &host, Frame &frame, size_t number, ValueRange extents) {
+  Value buffer = host.request(offsetof(tin_abi_host, bind_output),
+                              {host.number(int64_t(number)), host.list(extents)});
+  for (const StateDescription &state : host.description.states)
+    if (state.output == number && state.axis >= 0)
+      frame.placeState(state, buffer);
+  return host.field(buffer, offsetof(tin_abi_buffer, data), host.pointer);
+}
+
+/// `frame` only holds the dimensions.
+static void runEachItem(Host &host, Frame &frame, func::FuncOp graph, Values inputs,
+                        Frame::OutputSource source) {
+  Values outputs;
+  for (auto [number, type] : llvm::enumerate(graph.getResultTypes())) {
+    auto extents = llvm::map_to_vector(shapeOf(kernels::typeOfAllItems(graph, type)),
+                                       [&](const Dim &x) { return frame.value(x); });
+    outputs.push_back(source(number, extents, Value()));
+  }
+  Value counter = host.variable(), items = frame.value(kernels::itemsOf(graph));
+  host.setField(counter, 0, host.number(0));
+  Block *test = host.newBlock(), *after = host.newBlock();
+  host.enter(test);
+  Value item = host.field(counter, 0, host.i64);
+  host.enter(host.newBlock(), arith::CmpIOp::create(host.b, arith::CmpIPredicate::slt, item, items),
+             after);
+
+  Frame body(host, graph, &frame);
+  auto advance = [&](Value data, Value bytes) {
+    return host.advance(data, arith::MulIOp::create(host.b, item, bytes));
+  };
+  for (auto [data, input] : llvm::zip_equal(inputs, graph.getArguments()))
+    data = advance(data, body.value(kernels::bytesOf(input)));
+  body.run(inputs,
+           [&](size_t number, ValueRange, Value bytes) { return advance(outputs[number], bytes); });
+  host.setField(counter, 0, arith::AddIOp::create(host.b, item, host.number(1)));
+  LLVM::BrOp::create(host.b, test);
+  host.b.setInsertionPointToEnd(after);
+}
+
 OwningOpRef<ModuleOp> emitEntryFunction(func::FuncOp graph, StringRef symbol,
                                         const EntryParts &parts, EntryPoint &description) {
   OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(graph.getContext()));
   Host host(*module, symbol, parts, description);
   Frame frame(host, graph);
-  frame.run(bindInputs(host, frame, graph), [&](size_t number, ValueRange extents, Value) {
-    Value buffer = host.request(offsetof(tin_abi_host, bind_output),
-                                {host.number(int64_t(number)), host.list(extents)});
-    return host.field(buffer, offsetof(tin_abi_buffer, data), host.pointer);
-  });
+  size_t inputs = description.inputs.size();
+  auto parameter = [&](size_t number) { return host.parameter(number); };
+  Values data = parts.standalone ? Values(llvm::map_range(llvm::seq(inputs), parameter))
+                                 : bindInputs(host, frame, graph);
+  auto source = [&](size_t number, ValueRange extents, Value) {
+    return parts.standalone ? parameter(inputs + number) : bindOutput(host, frame, number, extents);
+  };
+  if (kernels::itemsOf(graph) == 1)
+    frame.run(data, source);
+  else
+    runEachItem(host, frame, graph, data, source);
   LLVM::ReturnOp::create(host.b, host.status(TIN_ABI_OK));
   if (!host.unboundSymbol)
     return module;

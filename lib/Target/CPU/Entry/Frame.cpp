@@ -66,6 +66,8 @@ Tensors Frame::run(ValueRange inputData, OutputSource source) {
       launch(kernel);
     else if (auto subgraph = dyn_cast<SubgraphOp>(op))
       runSubgraph(subgraph);
+    else if (auto custom = dyn_cast<CustomOp>(op))
+      runCustomOp(custom);
     else
       runControl(&op);
     if (!definedSymbols(&op).empty())
@@ -91,16 +93,6 @@ void Frame::beginStage(OutputSource source) {
   });
   checkSizes();
 
-  ArenaSize sizes = *arenaOf(function);
-  bool usesHost = llvm::any_of(function.getOps(), [&](Operation &op) {
-    return isBarrier(&op) || (isa<KernelOp>(op) && !dispatchOf(&op));
-  });
-  Dim bytes = !usesHost ? 0 : arenas.empty() ? sizes.bytes : sizes.later[arenas.size() - 1];
-  // Empty tensors need an address too, and any will do.
-  bool isNeeded = bytes != 0 || (arenas.empty() && !caller);
-  arenas.push_back(isNeeded ? host.reserve(host.number(host.newArenas()), value(bytes))
-                            : host.weights);
-
   for (auto [number, output, type] : llvm::enumerate(outputs, function.getResultTypes())) {
     Shape shape = shapeOf(type);
     if (output.data || !isKnown(shape))
@@ -109,6 +101,53 @@ void Frame::beginStage(OutputSource source) {
     Dim size = product(shape) * elementBytes(cast<ShapedType>(type).getElementType());
     output.data = source(number, output.extents, value(size));
   }
+  reserveArena();
+}
+
+void Frame::reserveArena() {
+  ArenaSize sizes = *arenaOf(function);
+  bool usesHost = llvm::any_of(function.getOps(), [&](Operation &op) {
+    return isBarrier(&op) || (isa<KernelOp>(op) && !dispatchOf(&op));
+  });
+  Dim bytes = !usesHost ? 0 : arenas.empty() ? sizes.bytes : sizes.later[arenas.size() - 1];
+  // Empty tensors need an address too, and any will do.
+  bool isNeeded = bytes != 0 || (arenas.empty() && !caller);
+  arenas.push_back(isNeeded ? host.reserve(host.number(host.newArenas()), value(withRoom(bytes)))
+                            : host.weights);
+}
+
+Dim Frame::withRoom(const Dim &bytes) const {
+  auto roomFor = [&](StringRef name) {
+    return rooms.contains(name) ? std::optional(rooms.at(name)) : std::nullopt;
+  };
+  return rooms.empty() ? bytes : max(bytes, bytes.substitute(roomFor));
+}
+
+void Frame::placeState(const StateDescription &state, Value buffer) {
+  inputs[state.input] = host.field(buffer, offsetof(tin_abi_buffer, data), host.pointer);
+  Value strides = host.field(buffer, offsetof(tin_abi_buffer, strides), host.pointer);
+  if (state.axis > 0)
+    define(pitchOfOutput(state.output), host.field(strides, 8 * (state.axis - 1), host.i64));
+
+  Value input = function.getArgument(state.input);
+  Shape step = shapeOf(input);
+  Dim length = std::exchange(step[state.axis], 1);
+  Dim capacity = Dim::symbol("tin.capacity" + std::to_string(state.output));
+  define(capacity, host.field(buffer, offsetof(tin_abi_buffer, capacity), host.i64));
+  Dim stepBytes = product(step) * elementBytes(elementTypeOf(input));
+  // Without any elements, it has room for every length, and needs none.
+  Dim room = floorDiv(capacity, stepBytes) * min(stepBytes, 1);
+  length.forEachSymbol([&](StringRef name) {
+    if (length.linearCoefficient(name) != Dim(1))
+      return;
+    rooms.try_emplace(name, room);
+    // A mask's length has a name of its own.
+    for (RequireOp require : function.getOps<RequireOp>())
+      for (size_t side : {0, 1})
+        if (std::optional<StringRef> other = require.getSides()[side].asSymbol();
+            other && require.getSides()[1 - side].dependsOn(name))
+          rooms.try_emplace(*other, room);
+  });
 }
 
 /// In floats, which cannot wrap as the arithmetic on offsets would.

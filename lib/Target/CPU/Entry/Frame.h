@@ -25,11 +25,16 @@ public:
   mlir::Value value(const Dim &dim) { return loops.value(dim); }
   /// False, and without effect, where the dimension has a value already.
   bool define(const Dim &symbol, mlir::Value value);
+  /// For a state that grows in place, once the runtime has given its output a `tin_abi_buffer`.
+  void placeState(const StateDescription &state, mlir::Value buffer);
 
 private:
   /// Does all that has become possible since more dimensions are known.
   void beginStage(OutputSource source);
   void checkSizes();
+  void reserveArena();
+  /// Enough until the states are full, so that memory does not grow again and again with them.
+  Dim withRoom(const Dim &bytes) const;
   bool isKnown(llvm::ArrayRef<Dim> dims) const;
   mlir::Value findSymbol(llvm::StringRef name) const;
   mlir::Value addressOf(mlir::Value tensor, const std::optional<Packing> &packing = std::nullopt);
@@ -39,6 +44,7 @@ private:
   // Launches.cpp
   void launch(tin::KernelOp kernel);
   void runSubgraph(tin::SubgraphOp subgraph);
+  void runCustomOp(tin::CustomOp op);
   void dispatch(tin::KernelOp kernel, const kernels::Dispatch &how);
   int64_t addLaunch(LaunchDescription launch);
   mlir::Value argumentValue(tin::KernelOp kernel, const Argument &argument);
@@ -62,6 +68,8 @@ private:
   kernels::LoopBuilder loops;
   llvm::StringMap<mlir::Value> symbols;
   Values inputs, arenas;
+  /// For the lengths of states, what they may come to before those have to move.
+  llvm::StringMap<Dim> rooms;
   Tensors outputs;
   /// The results of control ops, which stay where their functions put them.
   llvm::DenseMap<mlir::Value, mlir::Value> borrowed;

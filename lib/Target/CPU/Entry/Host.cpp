@@ -2,6 +2,7 @@
 #include "Host.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using arith::CmpIPredicate;
@@ -14,13 +15,24 @@ Host::Host(ModuleOp module, StringRef symbol, const EntryParts &parts, EntryPoin
       pointer(b.getType<LLVM::LLVMPointerType>()), i64(b.getI64Type()), module(module),
       constants(b, nullptr) {
   b.setInsertionPointToEnd(module.getBody());
-  function =
-      LLVM::LLVMFuncOp::create(b, symbol, LLVM::LLVMFunctionType::get(b.getI32Type(), {pointer}));
+  size_t parameters =
+      parts.standalone ? description.inputs.size() + description.outputs.size() + 1 : 1;
+  if (parts.standalone)
+    LLVM::GlobalOp::create(b, b.getI8Type(), /*isConstant=*/true, LLVM::Linkage::External,
+                           parts.standalone->weightsSymbol, Attribute());
+  function = LLVM::LLVMFuncOp::create(
+      b, symbol,
+      LLVM::LLVMFunctionType::get(b.getI32Type(), SmallVector<Type>(parameters, pointer)));
   b.setInsertionPointToEnd(function.addEntryBlock(b));
-  call = function.getArgument(0);
-  table = field(call, offsetof(tin_abi_call, host), pointer);
-  context = field(call, offsetof(tin_abi_call, context), pointer);
-  weights = field(call, offsetof(tin_abi_call, weights), pointer);
+  if (parts.standalone) {
+    table = context = LLVM::ZeroOp::create(b, pointer);
+    weights = LLVM::AddressOfOp::create(b, pointer, parts.standalone->weightsSymbol);
+  } else {
+    call = function.getArgument(0);
+    table = field(call, offsetof(tin_abi_call, host), pointer);
+    context = field(call, offsetof(tin_abi_call, context), pointer);
+    weights = field(call, offsetof(tin_abi_call, weights), pointer);
+  }
   slots = LLVM::AllocaOp::create(b, pointer, i64, number(1));
   launchRecord = variable(sizeof(tin_abi_launch));
   dispatchRecord = variable(sizeof(tin_abi_dispatch));
@@ -65,7 +77,20 @@ Value Host::addressOfKernel(StringRef symbol) {
   return LLVM::AddressOfOp::create(b, pointer, symbol);
 }
 
+void Host::callKernel(const KernelCode &code, Value arguments, Value tasks) {
+  if (code.tasks == 0)
+    return;
+  if (code.scratchBytes != 0)
+    setField(workspace(), 0, number(0));
+  addressOfKernel(code.symbol);
+  returnOnFailure(LLVM::CallOp::create(b, module.lookupSymbol<LLVM::LLVMFuncOp>(code.symbol),
+                                       ValueRange{arguments, number(0), tasks, workspace()})
+                      .getResult());
+}
+
 Value Host::invoke(size_t offset, Type result, ValueRange arguments) {
+  if (parts.standalone)
+    parts.standalone->isImpossible = true;
   Values all{field(table, offset, pointer), context};
   llvm::append_range(all, arguments);
   auto parameters = llvm::to_vector(ValueRange(all).drop_front().getTypes());
@@ -73,7 +98,10 @@ Value Host::invoke(size_t offset, Type result, ValueRange arguments) {
 }
 
 void Host::command(size_t offset, ValueRange arguments) {
-  Value result = invoke(offset, b.getI32Type(), arguments);
+  returnOnFailure(invoke(offset, b.getI32Type(), arguments));
+}
+
+void Host::returnOnFailure(Value result) {
   returnUnless(arith::CmpIOp::create(b, CmpIPredicate::eq, result, status(TIN_ABI_OK)),
                [&] { return result; });
 }
@@ -87,6 +115,14 @@ Value Host::request(size_t offset, ValueRange arguments) {
 }
 
 Value Host::reserve(Value arena, Value bytes) {
+  APInt size;
+  if (parts.standalone && matchPattern(arena, m_Constant()) &&
+      matchPattern(bytes, m_ConstantInt(&size))) {
+    int64_t &end = parts.standalone->workspaceBytes;
+    return advance(workspace(),
+                   number(std::exchange(
+                       end, end + int64_t(llvm::alignTo(size.getZExtValue(), TIN_ABI_ALIGNMENT)))));
+  }
   return request(offsetof(tin_abi_host, reserve_arena), {arena, bytes});
 }
 
@@ -94,7 +130,9 @@ void Host::check(Value holds, Value left, Value right, std::string message) {
   Value position = number(int64_t(description.checks.size()));
   description.checks.push_back(std::move(message));
   returnUnless(holds, [&] {
-    invoke(offsetof(tin_abi_host, fail), b.getType<LLVM::LLVMVoidType>(), {position, left, right});
+    if (!parts.standalone)
+      invoke(offsetof(tin_abi_host, fail), b.getType<LLVM::LLVMVoidType>(),
+             {position, left, right});
     return status(TIN_ABI_CHECK_FAILED);
   });
 }

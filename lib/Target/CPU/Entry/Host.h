@@ -25,6 +25,9 @@ public:
   /// The values in a row, each in 64 bits, until the next call of this.
   mlir::Value list(mlir::ValueRange values);
   mlir::Value addressOfKernel(llvm::StringRef symbol);
+  /// Of a standalone function.
+  mlir::Value parameter(size_t number) { return function.getArgument(number); }
+  void callKernel(const KernelCode &code, mlir::Value arguments, mlir::Value tasks);
   /// The number of an arena that nothing else uses, and that `count - 1` more follow.
   int64_t newArenas(int64_t count = 1) { return (arenaCount += count) - count; }
 
@@ -52,6 +55,8 @@ public:
   std::optional<std::string> unboundSymbol;
 
 private:
+  mlir::Value workspace() { return function.getArguments().back(); }
+  void returnOnFailure(mlir::Value result);
   void returnUnless(mlir::Value condition, llvm::function_ref<mlir::Value()> failureStatus);
 
   mlir::ModuleOp module;

@@ -1,4 +1,4 @@
-// Starts kernels, shaders and subgraphs, and moves their buffers to where they run.
+// Starts kernels, shaders, subgraphs and custom ops, and moves their buffers to where they run.
 #include "Frame.h"
 
 #include "tinsmith/Conversion/Kernels/Describe.h"
@@ -31,15 +31,16 @@ Value Frame::argumentValue(KernelOp kernel, const Argument &argument) {
 
 void Frame::launch(KernelOp kernel) {
   const KernelCode &code = host.parts.codeOf(kernel);
+  Value arguments = host.list(llvm::map_to_vector(code.arguments, [&](const Argument &argument) {
+    return argumentValue(argument.stage < 0 ? kernel : chainOf(kernel)[argument.stage], argument);
+  }));
+  if (host.parts.standalone)
+    return host.callKernel(code, arguments, value(code.tasks));
   auto set = [&](size_t offset, Value field) { host.setField(host.launchRecord, offset, field); };
-  set(offsetof(tin_abi_launch, arguments),
-      host.list(llvm::map_to_vector(code.arguments, [&](const Argument &argument) {
-        return argumentValue(argument.stage < 0 ? kernel : chainOf(kernel)[argument.stage],
-                             argument);
-      })));
+  set(offsetof(tin_abi_launch, arguments), arguments);
   set(offsetof(tin_abi_launch, kernel), host.addressOfKernel(code.symbol));
   set(offsetof(tin_abi_launch, task_count), value(code.tasks));
-  set(offsetof(tin_abi_launch, scratch_bytes), value(code.scratchBytes));
+  set(offsetof(tin_abi_launch, scratch_bytes), value(withRoom(code.scratchBytes)));
   set(offsetof(tin_abi_launch, operations), value(operationCount(kernel)));
   set(offsetof(tin_abi_launch, index), value(addLaunch(host.parts.describe(kernel))));
   host.command(offsetof(tin_abi_host, launch), {host.launchRecord});
@@ -54,6 +55,18 @@ void Frame::runSubgraph(SubgraphOp subgraph) {
     buffers.push_back(addressOf(tensor));
   host.command(offsetof(tin_abi_host, run_subgraph), {value(addLaunch(launch)), host.list(buffers),
                                                       value(int64_t(subgraph.getOperations()))});
+}
+
+void Frame::runCustomOp(CustomOp op) {
+  Values operands, extents;
+  for (Value operand : llvm::concat<Value>(op.getInputs(), op.getOutputs())) {
+    Tensor tensor = tensorOf(operand);
+    operands.push_back(tensor.data);
+    extents.append(tensor.extents);
+  }
+  operands.append(extents);
+  host.command(offsetof(tin_abi_host, run_custom_op),
+               {value(addLaunch(describe(op))), host.list(operands)});
 }
 
 const Dispatch *Frame::dispatchOf(Operation *op) const {

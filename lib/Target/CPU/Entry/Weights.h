@@ -4,6 +4,7 @@
 #include "../Kernels/Packing.h"
 
 #include "tinsmith/Conversion/Program.h"
+#include "tinsmith/Dialect/Tin/IR/Array.h"
 
 #include "mlir/IR/BuiltinAttributeInterfaces.h"
 
@@ -15,7 +16,9 @@ namespace tinsmith::cpu {
 /// each other in the order of their first use, which is the order in which they stream in.
 class WeightLayout {
 public:
-  explicit WeightLayout(uint64_t alignment) : alignment(alignment) {}
+  /// With `comparesContents`, equal constants of different modules share their place too.
+  explicit WeightLayout(uint64_t alignment, bool comparesContents = false)
+      : alignment(alignment), comparesContents(comparesContents) {}
 
   uint64_t offsetOf(mlir::ElementsAttr constant, const std::optional<Packing> &packing);
   uint64_t offsetOfZeros(uint64_t bytes);
@@ -26,7 +29,11 @@ public:
 private:
   uint64_t append(uint64_t bytes);
 
+  const void *firstEqualTo(const tin::Array &array, const void *identity);
+
   uint64_t alignment;
+  bool comparesContents;
+  std::multimap<uint64_t, std::pair<tin::Array, const void *>> byHash;
   std::map<std::pair<const void *, std::optional<Packing>>, uint64_t> offsets;
   uint64_t zerosOffset = 0, zerosBytes = 0;
 };

@@ -67,7 +67,7 @@ private:
   };
 
   int64_t vectorsBeside(int64_t rows) const {
-    return std::min<int64_t>((builder.target.vectorRegisters - 1) / (rows + 1), 4);
+    return std::clamp<int64_t>((builder.target.vectorRegisters - 1) / (rows + 1), 1, 4);
   }
 
   Value read(Value tensor, const Dim &row, const Dim &column, const Lanes &active = {}) {

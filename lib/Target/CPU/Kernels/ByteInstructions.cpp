@@ -1,9 +1,12 @@
 // The operations on narrow numbers that need a processor's own instructions.
 #include "ByteInstructions.h"
 
+#include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
@@ -23,7 +26,7 @@ Value inElementsOf(ImplicitLocOpBuilder &b, int64_t width, Value vector) {
 }
 
 Value intrinsic(ImplicitLocOpBuilder &b, const Twine &name, Type result, ValueRange arguments) {
-  return LLVM::CallIntrinsicOp::create(b, result, b.getStringAttr("llvm.x86." + name), arguments)
+  return LLVM::CallIntrinsicOp::create(b, result, b.getStringAttr("llvm." + name), arguments)
       .getResults();
 }
 
@@ -59,6 +62,17 @@ Value inPieces(ImplicitLocOpBuilder &b, ValueRange operands, int64_t fewest, int
   return vector::ShuffleOp::create(b, low, high, llvm::to_vector(llvm::seq(lanes)));
 }
 
+/// Applies an instruction on words to each lane.
+Value laneByLane(ImplicitLocOpBuilder &b, StringRef name, ValueRange vectors) {
+  Value result = vectors.back();
+  for (int64_t lane = 0; lane < lanesOf(result); ++lane) {
+    auto words = llvm::map_to_vector(
+        vectors, [&](Value x) -> Value { return vector::ExtractOp::create(b, x, lane); });
+    result = vector::InsertOp::create(b, intrinsic(b, name, b.getI32Type(), words), result, lane);
+  }
+  return result;
+}
+
 int64_t widestWords(const Target &target) {
   bool onlyNarrowProducts = target.has("avxvnni") && !target.has("avx512vnni");
   return target.has("avx512bw") && !onlyNarrowProducts ? 16 : target.has("avx2") ? 8 : 4;
@@ -67,7 +81,7 @@ int64_t widestWords(const Target &target) {
 /// A VNNI instruction, whose factors have `width` bits.
 Value dotProduct(ImplicitLocOpBuilder &b, StringRef name, int64_t width, ValueRange x) {
   Value left = inElementsOf(b, width, x[1]), right = inElementsOf(b, width, x[2]);
-  return intrinsic(b, "avx512." + name + "." + Twine(bitsOf(x[0])), x[0].getType(),
+  return intrinsic(b, "x86.avx512." + name + "." + Twine(bitsOf(x[0])), x[0].getType(),
                    {x[0], left, right});
 }
 
@@ -89,15 +103,44 @@ Value addHalves(ImplicitLocOpBuilder &b, Value x, Value y) {
   return inElementsOf(b, 32, arith::AddIOp::create(b, left, right));
 }
 
+Value addNeighbours(ImplicitLocOpBuilder &b, Value vector) {
+  auto every = [&](int64_t first) -> Value {
+    auto lanes = llvm::map_to_vector(llvm::seq(lanesOf(vector) / 2),
+                                     [&](int64_t i) { return 2 * i + first; });
+    return vector::ShuffleOp::create(b, vector, vector, lanes);
+  };
+  Value even = every(0);
+  return tin::ScalarMath(b, getElementTypeOrSelf(vector)).add(even, every(1));
+}
+
+Value addLowerHalfProducts(ImplicitLocOpBuilder &b, const Target &target, Value sums, Value x,
+                           Value y) {
+  if (target.family == Target::Family::X86)
+    return addHalfProducts(b, target, sums, x, y);
+  tin::ScalarMath m(b, b.getI32Type());
+  Value shift = m.number(16, y);
+  return m.add(sums,
+               m.mul(x, arith::ShRSIOp::create(b, arith::ShLIOp::create(b, y, shift), shift)));
+}
+
 Value addHalfProducts(ImplicitLocOpBuilder &b, const Target &target, Value sums, Value x, Value y) {
   return inPieces(
       b, {sums, x, y}, kNarrowestWords, widestWords(target), [&](ValueRange v) -> Value {
+        if (target.has("dsp") && !target.has("mve.fp"))
+          return laneByLane(b, "arm.smlad", {v[1], v[2], v[0]});
+        if (target.family != Target::Family::X86) {
+          auto wide = VectorType::get({2 * lanesOf(v[0])}, b.getI32Type());
+          Value left = arith::ExtSIOp::create(b, wide, inElementsOf(b, 16, v[1]));
+          Value right = arith::ExtSIOp::create(b, wide, inElementsOf(b, 16, v[2]));
+          return arith::AddIOp::create(b, v[0],
+                                       addNeighbours(b, arith::MulIOp::create(b, left, right)));
+        }
         if (target.hasByteProducts())
           return dotProduct(b, "vpdpwssd", 16, v);
         int64_t bits = bitsOf(v[0]);
-        StringRef name = bits == 512   ? "avx512.pmaddw.d.512"
-                         : bits == 256 ? "avx2.pmadd.wd"
-                                       : "sse2.pmadd.wd";
+        StringRef name = bits == 512   ? "x86.avx512.pmaddw.d.512"
+                         : bits == 256 ? "x86.avx2.pmadd.wd"
+                                       : "x86.sse2.pmadd.wd";
         Value left = inElementsOf(b, 16, v[1]), right = inElementsOf(b, 16, v[2]);
         return arith::AddIOp::create(b, v[0], intrinsic(b, name, v[0].getType(), {left, right}));
       });
@@ -105,6 +148,13 @@ Value addHalfProducts(ImplicitLocOpBuilder &b, const Target &target, Value sums,
 
 Value addByteProducts(ImplicitLocOpBuilder &b, const Target &target, Value sums,
                       Value unsignedBytes, Value signedBytes) {
+  // The last operand is the one that may be a lane of a register.
+  if (target.multipliesSignedBytes())
+    return inPieces(b, {sums, signedBytes, unsignedBytes}, kNarrowestWords, kNarrowestWords,
+                    [&](ValueRange x) {
+                      Value left = inElementsOf(b, 8, x[1]), right = inElementsOf(b, 8, x[2]);
+                      return intrinsic(b, "aarch64.neon.sdot", x[0].getType(), {x[0], left, right});
+                    });
   if (target.hasByteProducts())
     return inPieces(b, {sums, unsignedBytes, signedBytes}, kNarrowestWords, widestWords(target),
                     [&](ValueRange x) { return dotProduct(b, "vpdpbusd", 8, x); });
@@ -119,12 +169,16 @@ Value addByteProducts(ImplicitLocOpBuilder &b, const Target &target, Value sums,
 Value addBrainProducts(ImplicitLocOpBuilder &b, Value sums, Value x, Value y) {
   auto pairs = VectorType::get({2 * lanesOf(sums)}, b.getBF16Type());
   Value left = LLVM::BitcastOp::create(b, pairs, x), right = LLVM::BitcastOp::create(b, pairs, y);
-  return intrinsic(b, "avx512bf16.dpbf16ps.512", sums.getType(), {sums, left, right});
+  return intrinsic(b, "x86.avx512bf16.dpbf16ps.512", sums.getType(), {sums, left, right});
 }
 
-Value toBrainFloats(ImplicitLocOpBuilder &b, Value floats) {
+Value toShortFloats(ImplicitLocOpBuilder &b, const Target &target, Value floats) {
+  if (target.precision != Precision::BF16)
+    return inElementsOf(
+        b, 16,
+        arith::TruncFOp::create(b, VectorType::get({lanesOf(floats)}, b.getF16Type()), floats));
   auto type = VectorType::get({lanesOf(floats)}, b.getBF16Type());
-  return inElementsOf(b, 16, intrinsic(b, "avx512bf16.cvtneps2bf16.512", type, floats));
+  return inElementsOf(b, 16, intrinsic(b, "x86.avx512bf16.cvtneps2bf16.512", type, floats));
 }
 
 Value permuteBytes(ImplicitLocOpBuilder &b, ArrayRef<int8_t> table, Value indices) {
@@ -136,7 +190,7 @@ Value permuteBytes(ImplicitLocOpBuilder &b, ArrayRef<int8_t> table, Value indice
           b, DenseElementsAttr::get(type, table.slice(i * kLanes, kLanes)));
     };
     auto half = [&](int64_t i) {
-      return intrinsic(b, "avx512.vpermi2var.qi.512", type,
+      return intrinsic(b, "x86.avx512.vpermi2var.qi.512", type,
                        {quarter(2 * i), x[0], quarter(2 * i + 1)});
     };
     Value lower = half(0), upper = half(1),

@@ -5,10 +5,10 @@
 //
 // Bytes are multiplied as they are stored. With zero points a and b, and n terms:
 //   sum (x - a)(w - b) = sum xw - a sum w - b (sum x - n a)
-#include "BrainRows.h"
 #include "Generators.h"
 #include "Panels.h"
 #include "RegisterTile.h"
+#include "ShortRows.h"
 #include "Tiling.h"
 #include "WideRows.h"
 
@@ -26,8 +26,10 @@ namespace {
 
 /// A sum this short is emitted without a loop.
 constexpr int64_t kLongestUnrolledSum = 24;
-/// With fewer channels, rounding to bfloat16 costs more than it gains.
+/// With fewer channels, rounding to 16 bits costs more than it gains.
 constexpr int64_t kFewestToRound = 16;
+/// For so few rows, storing dequantized weights in a panel costs more than it saves.
+constexpr int64_t kMostRowsToStream = 2;
 /// With fewer tiles to a panel, the hardware's own prefetcher keeps up as well as any.
 constexpr int64_t kFewestTilesToPrefetch = 3;
 
@@ -59,17 +61,25 @@ public:
     bool widensRows = problem.isInteger() && !builder.target.hasByteProducts() && lhsStride == 1 &&
                       panels.arePackedAhead() && !problem.needsRowSums();
     rowCount = builder.stage ? shapeOf(problem.result)[2] : problem.rows;
-    Contraction sized = problem;
-    sized.rows = rowCount;
-    tiling =
-        choose(rankTilings(sized, builder.target, !panels.arePackedAhead(), widensRows), "tile");
+    auto tilingsFor = [&](const Dim &rows, int64_t width) {
+      Contraction sized = problem;
+      sized.rows = rows;
+      return rankTilings(sized, builder.target, !panels.arePackedAhead(), widensRows, width);
+    };
+    // Entry points can only share weights whose panels do not depend on the number of rows.
+    bool isShared = builder.sharesWeights && panels.arePackedAhead();
+    int64_t width = isShared ? tilingsFor(Dim::symbol("rows"), 0).front().vectors : 0;
+    // Panels of whole strips, and on wide vectors enough of them to hide the latency of a sum.
+    if (panels.areQuantizedWeights() && provablyAtMost(4 * kWeightStripWidth, problem.columns))
+      width = lanes.count == kWeightStripWidth ? 4 : kWeightStripWidth / lanes.count;
+    tiling = choose(tilingsFor(rowCount, width), "tile");
     panels.setWidth(tiling.vectors);
     if (widensRows)
       wide.emplace(builder, problem, tiling.blockRows(),
                    !taps.empty() && paddedAxes.empty() && mod(problem.depth, 4) == 0 &&
                        strideAlong(address->position, taps.back()) == problem.depth);
-    if (problem.roundsToBrainFloats)
-      brain.emplace(builder, problem, tiling.blockRows());
+    if (problem.roundsToShortFloats)
+      rounded.emplace(builder, problem, tiling.blockRows());
     if (tiling.parts > 1)
       partialSums =
           builder.scratch(tiling.blockRows() * tiling.vectors * builder.target.vectorBytes);
@@ -94,13 +104,15 @@ private:
     if (precision == Precision::F32 || problem.isInteger() || !panels.arePackedAhead() ||
         hasHugeWeights(builder.kernel))
       return;
-    problem.roundsToBrainFloats = precision == Precision::BF16 && lhsStride == 1 &&
+    bool isBrain = precision == Precision::BF16;
+    problem.roundsToShortFloats = precision != Precision::F16Weights && lhsStride == 1 &&
                                   provablyAtMost(kFewestToRound, problem.depth);
-    if (problem.roundsToBrainFloats)
-      builder.nameMethod("bf16");
-    if (problem.roundsToBrainFloats || precision == Precision::F16Weights)
-      panels.setFormat(problem.roundsToBrainFloats ? Packing::Format::BrainPairs
-                                                   : Packing::Format::ShortFloats);
+    if (problem.roundsToShortFloats) {
+      builder.nameMethod(isBrain ? "bf16" : "f16");
+      panels.setFormat(isBrain ? Packing::Format::BrainPairs : Packing::Format::ShortPairs);
+    } else if (!isBrain) {
+      panels.setFormat(Packing::Format::ShortFloats);
+    }
   }
 
   bool tryWinograd() {
@@ -147,8 +159,8 @@ private:
       auto source = [&](const Dim &row, ArrayRef<Dim> tap) { return rowPointer(at[0], row, tap); };
       if (wide)
         wide->fill(floorDiv(unit, units[2]), begin, end, source);
-      if (brain)
-        brain->fill(floorDiv(unit, units[2]), begin, end, source);
+      if (rounded)
+        rounded->fill(floorDiv(unit, units[2]), begin, end, source);
       Dim whole = floorDiv(problem.columns, width), rest = problem.columns - whole * width;
       int64_t restVectors = llvm::divideCeil(rest.constant().value_or(width), lanes.count);
       auto lastPanel = [&] {
@@ -161,12 +173,19 @@ private:
     });
   }
 
-  void emitBlock(Panel panel, const Dim &block) {
-    panels.fetch(panel);
-    loops.loop(tiling.parts, [&](const Dim &number) {
-      part = number;
-      emitTiles(panel, block * tiling.tilesPerBlock);
-    });
+  void emitBlock(const Panel &panel, const Dim &block) {
+    auto inTiles = [&] {
+      Panel fetched = panel;
+      panels.fetch(fetched);
+      loops.loop(tiling.parts, [&](const Dim &number) {
+        part = number;
+        emitTiles(fetched, block * tiling.tilesPerBlock);
+      });
+    };
+    if (!panels.areQuantizedWeights())
+      return inTiles();
+    loops.ifLess(kMostRowsToStream, rowCount, inTiles,
+                 [&] { loops.loop(rowCount, [&](const Dim &row) { emitTile(panel, row, 0); }); });
   }
 
   void emitTiles(const Panel &panel, const Dim &first) {
@@ -222,17 +241,24 @@ private:
       if (!problem.isInteger())
         continue;
       Value zeroPoint = loops.splat(lhsZeroPoint(panel, row), lanes);
+      // Signed products see each byte 128 lower, also those that only fill a word up.
+      int64_t shift = builder.target.multipliesSignedBytes() ? 128 : 0;
+      Value seenZeroPoint = shift ? m.sub(zeroPoint, m.number(128, zeroPoint)) : zeroPoint;
       for (int64_t vector = 0; vector < panel.vectors; ++vector) {
         Value &sum = mine[vector];
-        sum = m.sub(sum, m.mul(zeroPoint, panels.load(panel, problem.steps(), vector)));
+        sum = m.sub(sum, m.mul(seenZeroPoint, panels.load(panel, problem.steps(), vector)));
         if (wide)
           sum = m.sub(m.sub(sum, panels.load(panel, problem.steps() + 1, vector)),
                       wide->pairProducts(row));
       }
       if (problem.needsRowSums()) {
-        Value terms = arith::TruncIOp::create(builder.b, panels.word,
-                                              loops.value(-product(problem.taps) * problem.depth));
-        mine[panel.vectors] = m.mul(zeroPoint, loops.splat(terms, lanes));
+        auto number = [&](const Dim &x) {
+          return loops.splat(arith::TruncIOp::create(builder.b, panels.word, loops.value(x)),
+                             lanes);
+        };
+        mine[panel.vectors] =
+            m.sub(number(4 * shift * problem.steps()),
+                  m.mul(zeroPoint, number(product(problem.taps) * problem.depth)));
       }
     }
     return sums;
@@ -265,9 +291,9 @@ private:
           [&] { return sums; });
     if (tiling.prefetchesResult)
       prefetchEpilogue(panel, rows);
-    sums = wide    ? addWideSteps(panel, rows, placeInBlock, sums)
-           : brain ? addBrainSteps(panel, rows, placeInBlock, sums)
-                   : addTaps(panel, rows, placeInBlock, sums);
+    sums = wide      ? addWideSteps(panel, rows, placeInBlock, sums)
+           : rounded ? addShortSteps(panel, rows, placeInBlock, sums)
+                     : addTaps(panel, rows, placeInBlock, sums);
     loops.ifLess(
         part, tiling.parts - 1,
         [&] {
@@ -287,7 +313,7 @@ private:
           builder.prefetch(builder.resultPointer(),
                            emitter.resultPosition(problem.result, index) *
                                elementBytes(elementTypeOf(builder.kernel)));
-        for (auto [operand, position] : emitter.streamsAfter(problem.result, index))
+        for (const auto &[operand, position] : emitter.streamsAfter(problem.result, index))
           builder.prefetch(builder.operandPointer(operand),
                            position *
                                elementBytes(elementTypeOf(builder.kernel.getInputs()[operand])));
@@ -337,13 +363,15 @@ private:
     });
   }
 
-  Values addBrainSteps(const Panel &panel, ArrayRef<Dim> rows, const Dim &placeInBlock,
+  Values addShortSteps(const Panel &panel, ArrayRef<Dim> rows, const Dim &placeInBlock,
                        ValueRange sums) {
     RegisterTile tile{builder,
                       int64_t(rows.size()),
-                      [&](int64_t row, const Dim &step) { return brain->word(rows[row], step); },
+                      [&](int64_t row, const Dim &step) { return rounded->word(rows[row], step); },
                       [&](const Dim &step) { return vectorsAt(panel, step); },
-                      RegisterTile::Words::BrainFloats,
+                      builder.target.precision == Precision::BF16
+                          ? RegisterTile::Words::BrainFloats
+                          : RegisterTile::Words::ShortFloats,
                       [&](const Dim &step) { prefetch(panel, placeInBlock, step); }};
     return tile.addSteps(problem.steps(), sums);
   }
@@ -400,6 +428,14 @@ private:
                       problem.isInteger() ? RegisterTile::Words::Bytes
                                           : RegisterTile::Words::Floats,
                       [&](const Dim &k) { prefetch(ofPart, placeInBlock, firstStep + k); }};
+    if (lhsStride == 1)
+      tile.leftRun = [&](int64_t row, const Dim &k) -> Value {
+        int64_t perWord = problem.elementsPerWord();
+        Value run = builder.load(pointers[row], k * perWord, element,
+                                 Lanes::full(RegisterTile::kUnroll * perWord));
+        return LLVM::BitcastOp::create(builder.b,
+                                       Lanes::full(RegisterTile::kUnroll).typeOf(panels.word), run);
+      };
     sums = tile.addSteps(words, sums);
     if (!problem.isInteger())
       return sums;
@@ -433,7 +469,7 @@ private:
   Value padding;
   Tiling tiling;
   std::optional<WideRows> wide;
-  std::optional<BrainRows> brain;
+  std::optional<ShortRows> rounded;
   /// The rows that are divided into blocks: all, or in a chain those of one row of the image.
   Dim firstRow, rowCount, blockStart;
   /// Of a sum that is done in parts: the current one, and the block's sums between them.

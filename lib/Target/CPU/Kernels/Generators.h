@@ -7,6 +7,9 @@
 
 namespace tinsmith::cpu {
 
+/// The columns of quantized weights that lie together: whole vectors on every processor.
+constexpr int64_t kWeightStripWidth = 16;
+
 struct WinogradPlan;
 
 /// Picks a generator.

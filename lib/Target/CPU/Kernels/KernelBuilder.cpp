@@ -30,8 +30,8 @@ int64_t oddLines(int64_t words) {
 
 KernelBuilder::KernelBuilder(KernelOp kernel, const Settings &settings, StringRef symbol,
                              std::optional<Stage> inChain)
-    : kernel(kernel), target(settings.target), stage(std::move(inChain)),
-      b(UnknownLoc::get(kernel.getContext()), kernel.getContext()),
+    : kernel(kernel), target(settings.target), sharesWeights(settings.sharesWeights),
+      stage(std::move(inChain)), b(UnknownLoc::get(kernel.getContext()), kernel.getContext()),
       loops(b,
             [this](StringRef name) {
               return argument({.kind = Argument::Kind::Symbol, .symbol = name.str()});

@@ -53,6 +53,8 @@ struct Settings {
   /// Without it, ops that have plain loops take them.
   bool tuned = true;
   const Tuning *tuning = nullptr;
+  /// With other entry points.
+  bool sharesWeights = false;
 };
 
 /// A kernel in a chain. Its tasks are the rows of its images.
@@ -131,6 +133,7 @@ public:
 
   tin::KernelOp kernel;
   const Target &target;
+  const bool sharesWeights;
   const std::optional<Stage> stage;
   mlir::ImplicitLocOpBuilder b;
   kernels::LoopBuilder loops;

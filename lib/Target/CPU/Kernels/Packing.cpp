@@ -34,7 +34,7 @@ uint16_t toShortFloat(float x) {
   return size | uint32_t(std::signbit(x)) << 15;
 }
 
-uint32_t toBrainFloat(float x) {
+uint16_t toBrainFloat(float x) {
   auto bits = llvm::bit_cast<uint32_t>(x);
   return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
 }
@@ -52,12 +52,12 @@ struct PanelCopy {
     }
   }
 
-  void brainPairs(const float *source, uint32_t *packed, int64_t depth) const {
+  void pairs(const float *source, uint32_t *packed, int64_t depth, uint16_t (*round)(float)) const {
     for (auto [step, offset] : llvm::enumerate(offsets)) {
       int64_t k = int64_t(step) % depth;
       uint32_t *row = packed + (step / depth * llvm::divideCeil(depth, 2) + k / 2) * width;
       for (int64_t column = 0; column < columns; ++column)
-        row[column] |= toBrainFloat(source[offset + column * stride]) << (k % 2 * 16);
+        row[column] |= uint32_t(round(source[offset + column * stride])) << (k % 2 * 16);
     }
   }
 
@@ -103,7 +103,7 @@ struct PanelCopy {
 int64_t Packing::wordsPerColumn() const {
   if (winogradTile != 0)
     return (winogradTile + 2) * (winogradTile + 2) * steps.back().extent;
-  int64_t count = 1, perWord = format == Format::Quads ? 4 : format == Format::BrainPairs ? 2 : 1;
+  int64_t count = 1, perWord = format == Format::Quads ? 4 : 1 + holdsPairs();
   for (const Axis &axis : steps)
     count *= &axis == &steps.back() ? llvm::divideCeil(axis.extent, perWord) : axis.extent;
   return count + 2 * (format == Format::Quads);
@@ -129,8 +129,9 @@ void Packing::apply(const std::byte *source, std::byte *destination) const {
         panel.words(floats, reinterpret_cast<float *>(packed), [](float x) { return x; });
       else if (format == Format::ShortFloats)
         panel.words(floats, reinterpret_cast<uint16_t *>(packed), toShortFloat);
-      else if (format == Format::BrainPairs)
-        panel.brainPairs(floats, packed, steps.back().extent);
+      else if (holdsPairs())
+        panel.pairs(floats, packed, steps.back().extent,
+                    format == Format::BrainPairs ? toBrainFloat : toShortFloat);
       else if (format == Format::Halves)
         panel.words(bytes + origin, packed,
                     [&](uint8_t x) { return uint16_t(isUnsigned ? x : int8_t(x)); });

@@ -15,8 +15,9 @@ struct Packing {
     Floats,
     /// In place of each word there is a float16.
     ShortFloats,
-    /// A word holds two bfloat16 along the last step axis.
+    /// A word holds two bfloat16, or two float16, along the last step axis.
     BrainPairs,
+    ShortPairs,
     /// Each byte, extended to 16 bits, is the lower half of a word.
     Halves,
     /// A word holds four signed bytes along the last step axis; unsigned ones are 128 lower. After
@@ -42,6 +43,7 @@ struct Packing {
 
   auto operator<=>(const Packing &) const = default;
 
+  bool holdsPairs() const { return format == Format::BrainPairs || format == Format::ShortPairs; }
   int64_t wordsPerColumn() const;
   /// The words of one batch's panels.
   int64_t batchSize() const;

@@ -24,13 +24,20 @@ Panels::Panels(KernelBuilder &builder, const Contraction &problem)
         problem.isInteger() ? Packing::Format::Quads : Packing::Format::Floats);
 }
 
+bool Panels::areQuantizedWeights() const {
+  return isa<MatMulOp>(problem.result.getDefiningOp()) && rankOf(problem.rhs) == 2 &&
+         problem.columns.isConstant() && problem.rhs.getDefiningOp<DequantizeOp>();
+}
+
 void Panels::setFormat(Packing::Format format) {
   packed->packing.format = format;
   stored = format == Packing::Format::ShortFloats ? builder.b.getF16Type() : word;
 }
 
 Panel Panels::from(Panel panel, const Dim &step) {
-  panel.data = builder.advance(panel.data, step * panel.vectors * lanes.count, stored);
+  panel.firstStep += step;
+  if (panel.data)
+    panel.data = builder.advance(panel.data, step * panel.vectors * lanes.count, stored);
   return panel;
 }
 
@@ -63,6 +70,13 @@ void Panels::forEachVector(const Panel &panel,
 }
 
 Value Panels::load(const Panel &panel, const Dim &step, int64_t vector) {
+  if (!panel.data) {
+    Lanes active =
+        Lanes::partial(lanes.count, min(panel.columns - vector * lanes.count, lanes.count));
+    Dim column = panel.firstColumn + vector * lanes.count + active.variable;
+    return builder.emitter.element(
+        problem.rhs, problem.rhsIndex(panel.item, {}, panel.firstStep + step, column), active);
+  }
   Value x = builder.load(panel.data, (step * panel.vectors + vector) * lanes.count, stored, lanes);
   return stored == word ? x : arith::ExtFOp::create(builder.b, lanes.typeOf(word), x);
 }

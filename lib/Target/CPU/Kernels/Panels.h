@@ -14,7 +14,9 @@ struct Panel {
   int64_t vectors;
   /// How many of its columns exist.
   Dim columns;
+  /// Null where each weight is dequantized as it is used, from `firstStep` on.
   mlir::Value data;
+  Dim firstStep;
 };
 
 class Panels {
@@ -23,6 +25,8 @@ public:
 
   /// A constant is packed at compile time, and anything else for each block of rows.
   bool arePackedAhead() const { return packed.has_value(); }
+  /// Whether they are a matmul's weights that stay quantized in memory.
+  bool areQuantizedWeights() const;
   const KernelBuilder::PackedOperand &packedOperand() const { return *packed; }
   /// For weights that are packed ahead. It comes before `setWidth`.
   void setFormat(Packing::Format format);

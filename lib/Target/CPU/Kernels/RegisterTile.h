@@ -6,8 +6,8 @@
 namespace tinsmith::cpu {
 
 struct RegisterTile {
-  /// What a 32-bit word holds: one float, four bytes, or two bfloat16.
-  enum class Words { Floats, Bytes, BrainFloats };
+  /// What a 32-bit word holds: one float, four bytes, two bfloat16 or two float16.
+  enum class Words { Floats, Bytes, BrainFloats, ShortFloats };
   /// The steps in one round of the loop.
   static constexpr int64_t kUnroll = 4;
 
@@ -24,6 +24,8 @@ struct RegisterTile {
   Words words = Words::Floats;
   /// Is called with the first step of each round.
   std::function<void(const Dim &step)> prefetch;
+  /// A round's words of a row as one vector, if they lie together.
+  std::function<mlir::Value(int64_t row, const Dim &step)> leftRun;
 };
 
 /// Lets each of `tiles` ask for its share of the panel that follows `panel`, which has `steps`, a

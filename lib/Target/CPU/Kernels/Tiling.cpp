@@ -45,13 +45,18 @@ double totalCycles(int64_t rows, int64_t vectors, const Tiling &tile, bool widen
   return across * overRows(tile.vectors) + overRows(vectors % tile.vectors);
 }
 
-/// The sums, one step of the panel, and one word of a row. A single row loads as it adds.
+bool multipliesByLane(const Contraction &problem, const Target &target) {
+  return target.multipliesByLane() && !problem.roundsToShortFloats &&
+         (!problem.isInteger() || target.hasByteProducts());
+}
+
+/// The sums, one step of the panel, and words of the rows. A single row loads as it adds.
 int64_t registersFor(const Contraction &problem, const Target &target, int64_t rows,
                      int64_t vectors, bool widensRows) {
   if (widensRows)
     return (rows + 2) * vectors + (vectors > 1 ? 4 : 3);
   int64_t sums = rows * (vectors + problem.needsRowSums());
-  int64_t operands = (rows > 1 ? vectors : 0) + 1;
+  int64_t operands = (rows > 1 ? vectors : 0) + (multipliesByLane(problem, target) ? rows : 1);
   // Without byte products, each operand is split in two, and there are a mask and a product.
   bool splits = problem.isInteger() && !target.hasByteProducts();
   return sums + problem.needsRowSums() + (splits ? 2 * operands + 2 : operands);
@@ -81,7 +86,7 @@ int64_t partsFor(const Contraction &problem, const Target &target, int64_t vecto
 
 /// The best tile of each width.
 std::vector<Tiling> rankTiles(const Contraction &problem, const Target &target, bool packsPanels,
-                              bool widensRows) {
+                              bool widensRows, int64_t onlyWidth) {
   int64_t rows = std::max<int64_t>(estimate(problem.rows), 1);
   int64_t vectors =
       divideCeil(std::max<int64_t>(estimate(problem.columns), 1), target.floatLanes());
@@ -89,19 +94,21 @@ std::vector<Tiling> rankTiles(const Contraction &problem, const Target &target, 
   if (!problem.rows.isConstant() && rows >= 64)
     rows = 840;
   bool isPointwise =
-      (widensRows || problem.roundsToBrainFloats || tin::product(problem.taps) == 1) &&
+      (widensRows || problem.roundsToShortFloats || tin::product(problem.taps) == 1) &&
       problem.depth.isConstant();
   int64_t mostRows = std::min(rows, isPointwise ? kMostRows : kMostAddressedRows);
   if (!problem.rows.isConstant())
     mostRows = std::max<int64_t>(mostRows, 4);
   // Rows that are whole pages apart compete for one set of the first level, with the panel.
-  if (!widensRows && !problem.roundsToBrainFloats &&
+  if (!widensRows && !problem.roundsToShortFloats &&
       mod(problem.wordsPerTap() * kWordBytes, kPageBytes) == 0)
     mostRows = std::min(mostRows, kMostRowsInOneSet);
 
   std::vector<std::pair<double, Tiling>> priced;
   for (int64_t width = 1; width <= std::min(vectors, kMostVectors); ++width) {
-    std::pair<double, Tiling> best{INFINITY, {}};
+    if (onlyWidth != 0 && width != onlyWidth)
+      continue;
+    std::pair<double, Tiling> best{INFINITY, {.vectors = width}};
     for (int64_t height = problem.rows.isConstant() ? 1 : 3; height <= mostRows; ++height) {
       if (registersFor(problem, target, height, width, widensRows) > target.vectorRegisters)
         break;
@@ -116,7 +123,7 @@ std::vector<Tiling> rankTiles(const Contraction &problem, const Target &target, 
       if (cycles < best.first)
         best = {cycles, tile};
     }
-    if (width == 1 || std::isfinite(best.first))
+    if (width == std::max<int64_t>(onlyWidth, 1) || std::isfinite(best.first))
       priced.push_back(best);
   }
   return cheapestFirst(priced, kMostCandidates);
@@ -125,7 +132,7 @@ std::vector<Tiling> rankTiles(const Contraction &problem, const Target &target, 
 void chooseBlock(Tiling &tiling, const Contraction &problem, const Target &target, bool packsPanels,
                  bool widensRows) {
   int64_t rhsBytes = estimate(problem.steps() * problem.columns) * kWordBytes;
-  int64_t rowWords = widensRows || problem.roundsToBrainFloats
+  int64_t rowWords = widensRows || problem.roundsToShortFloats
                          ? (1 + widensRows) * estimate(problem.steps())
                          : problem.freshWordsPerRow() / tiling.parts;
   int64_t tileBytes = std::max<int64_t>(rowWords, 1) * tiling.rows * kWordBytes;
@@ -189,8 +196,8 @@ std::pair<double, WinogradPlan> priceWinograd(const Contraction &problem, const 
 } // namespace
 
 std::vector<Tiling> rankTilings(const Contraction &problem, const Target &target, bool packsPanels,
-                                bool widensRows) {
-  std::vector<Tiling> tilings = rankTiles(problem, target, packsPanels, widensRows);
+                                bool widensRows, int64_t width) {
+  std::vector<Tiling> tilings = rankTiles(problem, target, packsPanels, widensRows, width);
   for (Tiling &tiling : tilings)
     chooseBlock(tiling, problem, target, packsPanels, widensRows);
   return tilings;

@@ -36,9 +36,10 @@ struct WinogradPlan {
 };
 
 /// Best first. `packsPanels` says that the right operand is not a constant, and is packed for each
-/// block, and `widensRows` that the left one is read as `WideRows`.
+/// block, and `widensRows` that the left one is read as `WideRows`. Unless `width` is 0, they all
+/// have so many vectors.
 std::vector<Tiling> rankTilings(const Contraction &problem, const Target &target, bool packsPanels,
-                                bool widensRows);
+                                bool widensRows, int64_t width);
 /// Best first, for f32 with constant weights. The direct way is among them.
 std::vector<WinogradPlan> rankWinogradPlans(const Contraction &problem, const Target &target);
 /// Along the batch and the two axes.

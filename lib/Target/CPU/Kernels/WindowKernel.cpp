@@ -152,7 +152,7 @@ private:
   }
 
   Value multiplyAdd(Value x, Value weight, Value sum) {
-    return byteWeights ? addHalfProducts(builder.b, builder.target, sum, x, weight)
+    return byteWeights ? addLowerHalfProducts(builder.b, builder.target, sum, x, weight)
                        : builder.multiplyAdd(x, weight, sum);
   }
 

@@ -160,6 +160,9 @@ private:
                                                   lanes);
                             });
                           }};
+        tile.leftRun = [&](int64_t row, const Dim &k) {
+          return builder.load(rows, row * rowStride + k, real, Lanes::full(RegisterTile::kUnroll));
+        };
         if (plan.prefetches)
           tile.prefetch = [&](const Dim &k) {
             prefetchNextPanel(builder, panel, channels, 4 * stepWords, group, plan.groups, k);

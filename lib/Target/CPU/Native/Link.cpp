@@ -1,4 +1,4 @@
-// Links object files into a flat image, with lld in this process.
+// Links object files into a flat image or a shared library, with lld in this process.
 #include "NativeCode.h"
 
 #include "lld/Common/Driver.h"
@@ -17,8 +17,8 @@ namespace tinsmith::cpu {
 namespace {
 
 constexpr StringLiteral kScript = R"(SECTIONS {
-  .image 0 : { *(.text .text.*) *(.rodata .rodata.*) }
-  /DISCARD/ : { *(.comment .eh_frame .note.* .dynamic .dynstr .dynsym .gnu.hash .hash) }
+  .image 0 : { *(.text .text.*) *(.rodata .rodata.* .srodata .srodata.*) }
+  /DISCARD/ : { *(.comment .eh_frame .ARM.* .note.* .dynamic .dynstr .dynsym .gnu.hash .hash) }
 })";
 
 Error writeFile(StringRef path, StringRef contents) {
@@ -53,27 +53,56 @@ Expected<Image> readImage(StringRef path) {
   return image;
 }
 
-} // namespace
-
-Expected<Image> linkImage(ArrayRef<std::string> objects) {
+/// lld only reads and writes files.
+template <typename Result>
+Expected<Result> inTemporaryFolder(function_ref<Expected<Result>(const std::string &)> action) {
   SmallString<128> folder;
   if (std::error_code error = sys::fs::createUniqueDirectory("tinsmith", folder))
     return createStringError("cannot make a temporary folder (" + error.message() +
                              "); set TMPDIR to a writable one");
   scope_exit cleanUp([&] { std::ignore = sys::fs::remove_directories(folder); });
+  return action(std::string(folder));
+}
 
-  std::string script = (folder + "/image.ld").str(), output = (folder + "/image.so").str();
-  std::vector<std::string> arguments{
-      "ld.lld", "--shared", "--no-undefined", "--threads=1", "--script", script, "-o", output};
-  if (Error error = writeFile(script, kScript))
-    return error;
+Error link(ArrayRef<std::string> objects, const std::string &output,
+           std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), {"ld.lld", "--shared", "--threads=1", "-o", output});
   for (auto [number, object] : enumerate(objects))
     if (Error error =
-            writeFile(arguments.emplace_back((folder + "/" + Twine(number) + ".o").str()), object))
+            writeFile(arguments.emplace_back(output + std::to_string(number) + ".o"), object))
       return error;
-  if (Error error = runLinker(arguments))
-    return error;
-  return readImage(output);
+  return runLinker(arguments);
+}
+
+} // namespace
+
+Expected<Image> linkImage(ArrayRef<std::string> objects) {
+  return inTemporaryFolder<Image>([&](const std::string &folder) -> Expected<Image> {
+    std::string script = folder + "/image.ld", output = folder + "/image.so";
+    if (Error error = writeFile(script, kScript))
+      return error;
+    if (Error error = link(objects, output, {"--no-undefined", "--script", script}))
+      return error;
+    return readImage(output);
+  });
+}
+
+Expected<std::string> linkSharedLibrary(const std::string &object, const std::string &needed,
+                                        const std::string &emptyObject) {
+  return inTemporaryFolder<std::string>([&](const std::string &folder) -> Expected<std::string> {
+    std::string output = folder + "/model.so";
+    std::vector<std::string> arguments{"-z", "max-page-size=65536"};
+    if (!needed.empty())
+      if (Error error = link(emptyObject, arguments.emplace_back(folder + "/needed.so"),
+                             {"--soname", needed}))
+        return error;
+    if (Error error = link(object, output, arguments))
+      return error;
+    auto file = errorOrToExpected(MemoryBuffer::getFile(output));
+    if (!file)
+      return file.takeError();
+    return (*file)->getBuffer().str();
+  });
 }
 
 } // namespace tinsmith::cpu

@@ -5,8 +5,10 @@
 
 namespace tinsmith::cpu {
 
-/// In f32, the common functions become vector arithmetic that is right to a few units in the last
-/// place. The others call the host, a lane at a time. The module holds kernels.
-void expandMath(mlir::ModuleOp module);
+/// The commonest become vectorised fits. The others call the host's functions lane by lane, or in
+/// code that `isLinked`, the C library's.
+void expandMath(mlir::ModuleOp module, bool isLinked);
+/// Also those for which LLVM would call functions of C23, which firmware's libraries lack.
+void expandNewerMath(mlir::ModuleOp module);
 
 } // namespace tinsmith::cpu

@@ -1,18 +1,12 @@
 // From generated MLIR to an image that the runtime can map.
 #pragma once
 
-#include "tinsmith/Target/CPU/Target.h"
+#include "tinsmith/Target/CPU/LinkedCode.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/ADT/StringMap.h"
 
 namespace tinsmith::cpu {
-
-struct CodeUnit {
-  mlir::ModuleOp module;
-  /// Code that runs once a call is compiled quickly rather than well.
-  bool isHot;
-};
 
 /// Lowers the modules in place, and compiles them in parallel into one object file each.
 mlir::FailureOr<std::vector<std::string>> compileObjects(llvm::ArrayRef<CodeUnit> units,
@@ -26,5 +20,9 @@ struct Image {
 
 /// Links objects that import nothing and have no writable data.
 llvm::Expected<Image> linkImage(llvm::ArrayRef<std::string> objects);
+/// Unless it is empty, the library will load `needed`. Its place at link time is taken by
+/// `emptyObject`.
+llvm::Expected<std::string> linkSharedLibrary(const std::string &object, const std::string &needed,
+                                              const std::string &emptyObject);
 
 } // namespace tinsmith::cpu

@@ -159,6 +159,7 @@ public:
     std::vector signatures{
         fb::CreateSignatureDirect(file, &inputPorts, &outputPorts, "serving_default")};
     std::vector<Offset<fb::Code>> table;
+    table.reserve(codes.size());
     for (auto [op, version] : codes)
       table.push_back(fb::CreateCode(file, int8_t(std::min(int(op), INT8_MAX)), 0, version, op));
     fb::FinishModelBuffer(file,

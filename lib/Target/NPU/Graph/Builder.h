@@ -77,7 +77,7 @@ public:
   /// `x * factors + offsets`, with one number or one for each index of the last axis.
   Node *affine(Node *x, ArrayRef<double> factors, ArrayRef<double> offsets, Encoding out);
   Node *matmul(Node *lhs, Node *rhs, Encoding out);
-  Node *maxPool(Node *x, Geometry window, Ints size);
+  Node *maxPool(Node *x, Geometry window, const Ints &size);
   /// `countsPads` counts positions inside the window's own pads, as in `tin.pool`.
   Node *averagePool(Node *x, Geometry window, Ints size, bool countsPads, Encoding out);
   Node *sumPool(Node *x, const Geometry &window, Ints size, double factor, Encoding out);

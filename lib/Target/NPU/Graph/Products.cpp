@@ -137,6 +137,7 @@ Node *Builder::weighted(Node layer, Node *x, const Filter &filter) {
 
   Array sums({shape[0]}, plain(isWide ? 64 : 32).element);
   std::vector<float> units;
+  units.reserve(filter.scales.size());
   for (float scale : filter.scales)
     units.push_back(x->encoding.scale * scale);
   for (auto [o, real] : llvm::enumerate(filter.bias)) {

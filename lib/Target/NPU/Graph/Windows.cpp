@@ -91,7 +91,7 @@ Node *Builder::maxBySlices(Node *x, const Geometry &window, ArrayRef<int64_t> si
   return slice(x, Ints(4, 0), imageShape(x, size), {1, window.strides[0], window.strides[1], 1});
 }
 
-Node *Builder::maxPool(Node *x, Geometry window, Ints size) {
+Node *Builder::maxPool(Node *x, Geometry window, const Ints &size) {
   if (window.dilations != Ints{1, 1} || *llvm::max_element(window.kernel) > npu.poolKernel ||
       !has(Kind::MaxPool, x->encoding))
     return maxBySlices(x, tightened(x, window, size), size);

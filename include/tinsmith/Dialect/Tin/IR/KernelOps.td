@@ -1,4 +1,4 @@
-// The ops that partitioning and fusion add.
+// The ops that run as one launch each.
 #ifndef TIN_KERNEL_OPS
 #define TIN_KERNEL_OPS
 
@@ -48,6 +48,25 @@ def Tin_SubgraphOp : Tin_Op<"subgraph", [Pure]> {
   let results = (outs Variadic<Tin_Tensor>:$outputs);
   let assemblyFormat =
       !strconcat("$format `for` $device $program ` ` `(` $inputs `)` ", Tin_Signature.format);
+  let hasVerifier = 1;
+}
+
+def Tin_CustomOp : Tin_Op<"custom", [Pure]> {
+  let summary = "A node that a function of the user's runs";
+  let description = [{
+    The runtime binds the function by the name `callee`. `settings` holds the node's attributes, as
+    strings and as arrays of i64 or f32. With `in_place`, the one result may take the memory of the
+    first operand.
+
+    ```mlir
+    %1 = tin.custom "com.acme.Swish" (%0) {settings = {beta = array<f32: 1.5>}}
+        : (tensor<4xf32>) -> tensor<4xf32>
+    ```
+  }];
+  let arguments = (ins Variadic<Tin_Tensor>:$inputs, StrAttr:$callee, DictionaryAttr:$settings,
+                       UnitAttr:$in_place);
+  let results = (outs Variadic<Tin_Tensor>:$outputs);
+  let assemblyFormat = !strconcat("$callee ` ` `(` $inputs `)` ", Tin_Signature.format);
   let hasVerifier = 1;
 }
 

@@ -27,6 +27,11 @@ def Tin_Dialect : Dialect {
     static constexpr ::llvm::StringLiteral kNameAttr = "tin.name";
     /// On those whose bytes each hold a narrower type: its number in ONNX.
     static constexpr ::llvm::StringLiteral kNarrowTypeAttr = "tin.narrow_type";
+    /// On those whose elements are all quantized alike.
+    static constexpr ::llvm::StringLiteral kScaleAttr = "tin.scale";
+    static constexpr ::llvm::StringLiteral kZeroPointAttr = "tin.zero_point";
+    /// On an argument: the position of the result that takes its place in the next run.
+    static constexpr ::llvm::StringLiteral kStateAttr = "tin.state";
     /// On a module: a dictionary of strings, the model's metadata.
     static constexpr ::llvm::StringLiteral kMetadataAttr = "tin.metadata";
 

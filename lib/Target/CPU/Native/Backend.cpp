@@ -1,4 +1,6 @@
-// Lowers generated MLIR to LLVM, and compiles that to object files.
+// The steps from generated MLIR to machine code.
+#include "Backend.h"
+
 #include "Math.h"
 #include "NativeCode.h"
 
@@ -6,8 +8,6 @@
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
-#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
-#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
@@ -20,11 +20,9 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "llvm/IR/LegacyPassManager.h"
-#include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/ThreadPool.h"
-#include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 
 using namespace mlir;
@@ -37,65 +35,6 @@ namespace {
 constexpr StringLiteral kHotPipeline =
     "function(sroa,early-cse,instsimplify,simplifycfg,loop-mssa(loop-rotate,licm),"
     "instcombine<no-verify-fixpoint>,simplifycfg,adce)";
-
-/// Lowers one module after another with the same patterns.
-class Lowering {
-public:
-  explicit Lowering(MLIRContext *context) : types(context), legal(*context) {
-    legal.addLegalOp<ModuleOp>();
-    RewritePatternSet expansions(context), conversions(context);
-    arith::populateExpandBFloat16Patterns(expansions);
-    populateSCFToControlFlowConversionPatterns(conversions);
-    cf::populateControlFlowToLLVMConversionPatterns(types, conversions);
-    arith::populateArithToLLVMConversionPatterns(types, conversions);
-    populateMathToLLVMConversionPatterns(types, conversions);
-    populateVectorToLLVMConversionPatterns(types, conversions);
-    expand = std::move(expansions);
-    convert = std::move(conversions);
-  }
-
-  std::unique_ptr<llvm::Module> run(ModuleOp module, llvm::LLVMContext &context) {
-    if (failed(verify(module)))
-      return nullptr;
-    expandMath(module);
-    walkAndApplyPatterns(module, expand);
-    if (failed(applyFullConversion(module, legal, convert)))
-      return nullptr;
-    return translateModuleToLLVMIR(module, context, "tinsmith");
-  }
-
-private:
-  LLVMTypeConverter types;
-  LLVMConversionTarget legal;
-  FrozenRewritePatternSet expand, convert;
-};
-
-std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target, bool isHot) {
-  llvm::Triple triple(target.triple);
-  std::string unused;
-  std::string features = llvm::join(
-      llvm::map_range(target.features, [](const std::string &name) { return "+" + name; }), ",");
-  // Only the listed features may be used, so the processor's name guides nothing but tuning.
-  return std::unique_ptr<llvm::TargetMachine>(
-      llvm::TargetRegistry::lookupTarget(triple, unused)
-          ->createTargetMachine(
-              triple, "x86-64", features, {}, llvm::Reloc::PIC_, llvm::CodeModel::Small,
-              isHot ? llvm::CodeGenOptLevel::Default : llvm::CodeGenOptLevel::None));
-}
-
-void prepare(llvm::Module &module, llvm::TargetMachine &machine, const Target &target) {
-  module.setTargetTriple(machine.getTargetTriple());
-  module.setDataLayout(machine.createDataLayout());
-  for (llvm::Function &function : module) {
-    if (function.isIntrinsic())
-      continue;
-    function.setVisibility(llvm::GlobalValue::HiddenVisibility);
-    function.setDoesNotThrow();
-    function.addFnAttr("no-builtins");
-    function.addFnAttr("tune-cpu", target.cpu);
-    function.addFnAttr("prefer-vector-width", std::to_string(8 * target.vectorBytes));
-  }
-}
 
 void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   llvm::LoopAnalysisManager loops;
@@ -113,6 +52,77 @@ void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   passes.run(module, modules);
 }
 
+} // namespace
+
+Lowering::Lowering(MLIRContext *context, const Target &target, bool isLinked)
+    : target(target), isLinked(isLinked), types(context), legal(*context) {
+  legal.addLegalOp<ModuleOp>();
+  RewritePatternSet expansions(context), conversions(context);
+  arith::populateExpandBFloat16Patterns(expansions);
+  populateSCFToControlFlowConversionPatterns(conversions);
+  cf::populateControlFlowToLLVMConversionPatterns(types, conversions);
+  arith::populateArithToLLVMConversionPatterns(types, conversions);
+  populateMathToLLVMConversionPatterns(types, conversions);
+  populateVectorToLLVMConversionPatterns(types, conversions);
+  expand = std::move(expansions);
+  convert = std::move(conversions);
+}
+
+std::unique_ptr<llvm::Module> Lowering::run(ModuleOp module, llvm::LLVMContext &context) {
+  if (failed(verify(module)))
+    return nullptr;
+  expandMath(module, isLinked);
+  if (target.family == Target::Family::CortexM)
+    expandNewerMath(module);
+  walkAndApplyPatterns(module, expand);
+  if (failed(applyFullConversion(module, legal, convert)))
+    return nullptr;
+  return translateModuleToLLVMIR(module, context, "tinsmith");
+}
+
+std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target, bool isHot,
+                                                   bool isLinked) {
+  llvm::Triple triple(target.triple);
+  llvm::TargetOptions options;
+  // So that a program's linker can drop the form of the model that it does not use.
+  options.FunctionSections = options.DataSections = isLinked;
+  if (target.family == Target::Family::RiscV)
+    options.MCOptions.ABIName = "lp64d";
+  auto features =
+      llvm::map_to_vector(target.features, [](const std::string &name) { return "+" + name; });
+  bool isMicrocontroller = target.family == Target::Family::CortexM;
+  // A Cortex-M's unit for doubles is optional too, and no triple tells of it.
+  if (isMicrocontroller)
+    features.emplace_back(triple.isHardFloatABI() ? "-fp64" : "-fpregs");
+  std::string unused;
+  // Only the listed features may be used, so the processor's name guides nothing but tuning.
+  return std::unique_ptr<llvm::TargetMachine>(
+      llvm::TargetRegistry::lookupTarget(triple, unused)
+          ->createTargetMachine(
+              triple, target.baseCpu, llvm::join(features, ","), options,
+              isMicrocontroller && isLinked ? llvm::Reloc::Static : llvm::Reloc::PIC_,
+              llvm::CodeModel::Small,
+              isHot ? llvm::CodeGenOptLevel::Default : llvm::CodeGenOptLevel::None));
+}
+
+void prepare(llvm::Module &module, llvm::TargetMachine &machine, const Target &target, bool isHot) {
+  module.setTargetTriple(machine.getTargetTriple());
+  module.setDataLayout(machine.createDataLayout());
+  for (llvm::Function &function : module) {
+    if (function.isIntrinsic())
+      continue;
+    function.setVisibility(llvm::GlobalValue::HiddenVisibility);
+    function.setDoesNotThrow();
+    function.addFnAttr("no-builtins");
+    function.addFnAttr("target-cpu", machine.getTargetCPU());
+    function.addFnAttr("target-features", machine.getTargetFeatureString());
+    function.addFnAttr("tune-cpu", target.tuneCpu);
+    function.addFnAttr("prefer-vector-width", std::to_string(8 * target.vectorBytes));
+  }
+  if (isHot)
+    optimize(module, machine);
+}
+
 std::string emit(llvm::Module &module, llvm::TargetMachine &machine, llvm::CodeGenFileType type) {
   SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
@@ -121,8 +131,6 @@ std::string emit(llvm::Module &module, llvm::TargetMachine &machine, llvm::CodeG
   passes.run(module);
   return std::string(bytes);
 }
-
-} // namespace
 
 void registerDialects(DialectRegistry &registry) {
   registry.insert<arith::ArithDialect, cf::ControlFlowDialect, LLVM::LLVMDialect, math::MathDialect,
@@ -139,7 +147,7 @@ FailureOr<std::vector<std::string>> compileObjects(ArrayRef<CodeUnit> units, con
   };
   std::vector<std::string> objects(units.size()), listings(units.size());
   llvm::DefaultThreadPool pool;
-  Lowering lowering(units.front().module->getContext());
+  Lowering lowering(units.front().module->getContext(), target, /*isLinked=*/false);
   for (auto [position, unit] : llvm::enumerate(units)) {
     auto job = std::make_shared<Job>();
     job->context.setDiscardValueNames(true);
@@ -148,9 +156,7 @@ FailureOr<std::vector<std::string>> compileObjects(ArrayRef<CodeUnit> units, con
       return failure();
     pool.async([&, job, position = position, isHot = unit.isHot] {
       std::unique_ptr<llvm::TargetMachine> machine = createMachine(target, isHot);
-      prepare(*job->module, *machine, target);
-      if (isHot)
-        optimize(*job->module, *machine);
+      prepare(*job->module, *machine, target, isHot);
       if (assemblyListing)
         listings[position] =
             emit(*llvm::CloneModule(*job->module), *machine, llvm::CodeGenFileType::AssemblyFile);

@@ -1,4 +1,4 @@
-// The left operand of a product in bfloat16.
+// The left operand of a product in 16-bit floats.
 #pragma once
 
 #include "WideRows.h"
@@ -6,10 +6,10 @@
 namespace tinsmith::cpu {
 
 /// A block of a contraction's rows with all of their taps, rounded in a thread's scratch memory.
-class BrainRows {
+class ShortRows {
 public:
   /// It goes outside the kernel's loops.
-  BrainRows(KernelBuilder &builder, const kernels::Contraction &problem, int64_t mostRows);
+  ShortRows(KernelBuilder &builder, const kernels::Contraction &problem, int64_t mostRows);
 
   /// Does nothing if the thread's latest block has the same number.
   void fill(const Dim &block, const Dim &firstRow, const Dim &endRow, WideRows::Source source);

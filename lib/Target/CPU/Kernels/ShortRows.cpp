@@ -1,5 +1,5 @@
-// The left operand of a product in bfloat16.
-#include "BrainRows.h"
+// The left operand of a product in 16-bit floats.
+#include "ShortRows.h"
 
 #include "ByteInstructions.h"
 
@@ -8,12 +8,12 @@ using namespace tinsmith::tin;
 
 namespace tinsmith::cpu {
 
-BrainRows::BrainRows(KernelBuilder &builder, const kernels::Contraction &problem, int64_t mostRows)
+ShortRows::ShortRows(KernelBuilder &builder, const kernels::Contraction &problem, int64_t mostRows)
     : builder(builder), problem(problem),
       stride(oddLines(*problem.steps().constant() + builder.target.floatLanes() / 2)),
       words(builder.scratch(4 * stride * mostRows)) {}
 
-void BrainRows::fill(const Dim &block, const Dim &firstRow, const Dim &endRow,
+void ShortRows::fill(const Dim &block, const Dim &firstRow, const Dim &endRow,
                      WideRows::Source source) {
   first = firstRow;
   int64_t width = builder.target.floatLanes();
@@ -25,8 +25,8 @@ void BrainRows::fill(const Dim &block, const Dim &firstRow, const Dim &endRow,
     return builder.loops.vectorLoop(
         problem.depth, width, {}, [&](const Dim &k, const Lanes &lanes, ValueRange) {
           Value x = builder.load(floats, lanes.at(k, 0), builder.b.getF32Type(), lanes);
-          builder.store(toBrainFloats(builder.b, x), words, 2 * start + lanes.at(k, 0),
-                        Lanes::full(width));
+          builder.store(toShortFloats(builder.b, builder.target, x), words,
+                        2 * start + lanes.at(k, 0), Lanes::full(width));
           return Values();
         });
   };
@@ -38,7 +38,7 @@ void BrainRows::fill(const Dim &block, const Dim &firstRow, const Dim &endRow,
   });
 }
 
-Value BrainRows::word(const Dim &row, const Dim &step) {
+Value ShortRows::word(const Dim &row, const Dim &step) {
   return builder.load(words, (row - first) * stride + step, builder.b.getF32Type(), {});
 }
 

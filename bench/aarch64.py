@@ -1,0 +1,91 @@
+"""Checks a model's code for a Cortex-A76 under QEMU, and has llvm-mca estimate its inner loops."""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import tinsmith
+from tinsmith import _reports
+from tinsmith._arrays import Array
+from tinsmith._samples import Feed
+
+from bench import accuracy, cache
+from bench.models import parse_models
+from bench.peers import load_oracle
+
+TRIPLE, CPU = "aarch64-linux-gnu", "cortex-a76"
+BUILD = Path(tinsmith.__file__).parents[2]
+MCA = Path(os.environ.get("TINSMITH_LLVM_PREFIX", "/usr/lib/llvm-22"), "bin", "llvm-mca")
+ITERATIONS, FEWEST_PRODUCTS = 100, 32
+
+
+def _emulated(artifact: tinsmith.Artifact, feed: Feed, folder: Path) -> Array:
+    artifact.save(folder / "model.tin")
+    [(name, array)] = feed.items()
+    np.save(folder / "x.npy", array)
+    command = ["qemu-aarch64", "-cpu", CPU, str(BUILD / "aarch64/bin/tin-run"), "model.tin"]
+    output = artifact.info()["outputs"][0]["name"]
+    files = ["--input", f"{name}=x.npy", "--output", f"{output}=y.npy"]
+    subprocess.run([*command, *files], cwd=folder, check=True)
+    result: Array = np.load(folder / "y.npy")
+    return result
+
+
+def _inner_loops(model: Path, precision: str) -> Iterator[str]:
+    options = ["--emit=assembly", f"--triple={TRIPLE}", f"--cpu={CPU}", f"--precision={precision}"]
+    assembly = subprocess.check_output([BUILD / "bin/convert-opt", model, *options], text=True)
+    for label, body in re.findall(r"^(\.LBB\w+):\n((?:\t.*\n)+)", assembly, re.M):
+        if end := re.search(rf"^\t(b\.\w+|cbnz)\t.*{label}\n", body, re.M):
+            yield body[: end.start()]
+
+
+def _products_a_cycle(model: Path, precision: str) -> list[float]:
+    """Of each loop that is a register tile. The processor can do two."""
+    rates = []
+    for loop, count in Counter(_inner_loops(model, precision)).items():
+        if (products := len(re.findall(r"^\t(fmla|sdot)\t", loop, re.M))) >= FEWEST_PRODUCTS:
+            command = [str(MCA), f"-mtriple={TRIPLE}", f"-mcpu={CPU}", f"-iterations={ITERATIONS}"]
+            report = subprocess.check_output(command, input=loop, text=True)
+            [cycles] = re.findall(r"Total Cycles: +(\d+)", report)
+            rates += [products * ITERATIONS / int(cycles)] * count
+    return rates
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m bench.aarch64", description=__doc__)
+    parser.add_argument("--model", type=parse_models, default="resnet18")
+    [model] = parser.parse_args(argv).model
+    path = cache.model_path(model)
+    module = tinsmith.load(path)
+    feed = model.feed(tinsmith.compile(module).info()["inputs"], model.timed_at)
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for scheme in ("f32", "f16", "int8"):
+            if scheme == "int8":
+                module.quantize([feed])
+                module.save_onnx(path := Path(scratch, "int8.onnx"))
+            precision = "f16" if scheme == "f16" else "f32"
+            artifact = tinsmith.compile(path, triple=TRIPLE, cpu=CPU, precision=precision)
+            result = _emulated(artifact, feed, Path(scratch))
+            here = tinsmith.Session(tinsmith.compile(path)).run(None, feed)
+            errors = [
+                accuracy.relative_error(result, x[0]) for x in (load_oracle(path)(feed), here)
+            ]
+            rates = _products_a_cycle(path, precision)
+            estimates = [f"{x:.2f}" for x in np.percentile(rates, [0, 50, 100])]
+            rows.append([scheme, *(f"{x:.1e}" for x in errors), len(rates), *estimates])
+    _reports.show_table(
+        ["", ">error", ">to this machine", ">loops", ">least", ">median", ">most"], rows
+    )
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""The demo model in int8, on an emulated Cortex-M."""

@@ -1,0 +1,62 @@
+// Code for a linker to place, instead of an image for the runtime to map.
+#pragma once
+
+#include "tinsmith/Target/CPU/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace llvm {
+class LLVMContext;
+class Module;
+} // namespace llvm
+
+namespace tinsmith::cpu {
+
+struct CodeUnit {
+  mlir::ModuleOp module;
+  /// Code that runs once a call is compiled quickly rather than well.
+  bool isHot;
+};
+
+/// Collects the code of all variants and entry points, and makes one object file of it.
+class LinkedCode {
+public:
+  struct Entry {
+    std::string symbol;
+    /// Empty if it cannot run without the runtime.
+    std::string standaloneSymbol;
+    int64_t workspaceBytes = 0;
+  };
+  /// A standalone function to make visible.
+  struct Export {
+    size_t entry;
+    std::string name;
+  };
+
+  LinkedCode();
+  ~LinkedCode();
+
+  /// A name that no other function has.
+  std::string newSymbol(llvm::StringRef stem) { return stem.str() + std::to_string(symbols++); }
+  /// Lowers the modules in place. Errors go to their context's diagnostics.
+  mlir::LogicalResult add(llvm::ArrayRef<CodeUnit> units, const Target &target);
+
+  /// The object defines the exports and, unless `modelName` is empty, a `tin_linked_model`. Its
+  /// standalone functions take the weights of the variant that was added last.
+  std::string finish(llvm::StringRef artifact, uint64_t weightsOffset, llvm::StringRef modelName,
+                     llvm::ArrayRef<Export> exports);
+  /// Makes an ELF shared library of such an object.
+  llvm::Expected<std::string> toSharedLibrary(const std::string &object) const;
+
+  static constexpr llvm::StringLiteral kWeightsSymbol = "tin.weights";
+  /// An entry point's offset is its position here.
+  std::vector<Entry> entries;
+
+private:
+  std::unique_ptr<llvm::LLVMContext> context;
+  std::unique_ptr<llvm::Module> module;
+  Target latest;
+  size_t symbols = 0;
+};
+
+} // namespace tinsmith::cpu

@@ -1,0 +1,104 @@
+// Code for a linker to place, instead of an image for the runtime to map.
+#include "Backend.h"
+#include "NativeCode.h"
+
+#include "tinsmith/abi.h"
+
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/Linker/Linker.h"
+#include "llvm/Transforms/IPO/GlobalDCE.h"
+
+using namespace llvm;
+
+namespace tinsmith::cpu {
+
+LinkedCode::LinkedCode() : context(std::make_unique<LLVMContext>()) {
+  context->setDiscardValueNames(true);
+}
+
+LinkedCode::~LinkedCode() = default;
+
+mlir::LogicalResult LinkedCode::add(ArrayRef<CodeUnit> units, const Target &target) {
+  latest = target;
+  std::unique_ptr<TargetMachine> machine = createMachine(target, /*isHot=*/true, /*isLinked=*/true);
+  Lowering lowering(units.front().module->getContext(), target, /*isLinked=*/true);
+  for (const CodeUnit &unit : units) {
+    std::unique_ptr<Module> part = lowering.run(unit.module, *context);
+    if (!part)
+      return mlir::failure();
+    prepare(*part, *machine, target, unit.isHot);
+    for (Function &function : *part)
+      if (!unit.isHot && !function.isDeclaration()) {
+        function.addFnAttr(Attribute::OptimizeNone);
+        function.addFnAttr(Attribute::NoInline);
+      }
+    if (!module)
+      module = std::move(part);
+    else if (Linker::linkModules(*module, std::move(part)))
+      return unit.module->emitError("cannot link the generated code");
+  }
+  return mlir::success();
+}
+
+std::string LinkedCode::finish(StringRef artifact, uint64_t weightsOffset, StringRef modelName,
+                               ArrayRef<Export> exports) {
+  IRBuilder<> b(*context);
+  auto define = [&](Constant *value, StringRef name, GlobalValue::LinkageTypes linkage) {
+    return new GlobalVariable(*module, value->getType(), /*isConstant=*/true, linkage, value, name);
+  };
+  for (Function &function : *module) {
+    // What stays undefined is the C library's.
+    function.setVisibility(GlobalValue::DefaultVisibility);
+    function.setDSOLocal(false);
+    if (!function.isDeclaration())
+      function.setLinkage(GlobalValue::InternalLinkage);
+  }
+
+  GlobalVariable *bytes =
+      define(ConstantDataArray::getString(*context, artifact, /*AddNull=*/false), "tin.artifact",
+             GlobalValue::InternalLinkage);
+  bytes->setAlignment(Align(TIN_ABI_ALIGNMENT));
+  if (GlobalVariable *weights = module->getNamedGlobal(kWeightsSymbol)) {
+    weights->replaceAllUsesWith(
+        ConstantExpr::getGetElementPtr(b.getInt8Ty(), bytes, b.getInt64(weightsOffset)));
+    weights->eraseFromParent();
+  }
+
+  for (const Export &wanted : exports) {
+    Function *function = module->getFunction(entries[wanted.entry].standaloneSymbol);
+    function->setName(wanted.name);
+    function->setLinkage(GlobalValue::ExternalLinkage);
+  }
+  if (!modelName.empty()) {
+    auto functions = map_to_vector(entries, [&](const Entry &entry) -> Constant * {
+      return module->getFunction(entry.symbol);
+    });
+    Constant *table =
+        define(ConstantArray::get(ArrayType::get(b.getPtrTy(), functions.size()), functions),
+               "tin.entries", GlobalValue::InternalLinkage);
+    define(ConstantStruct::getAnon(
+               {bytes, b.getInt64(artifact.size()), table, b.getInt64(functions.size())}),
+           modelName, GlobalValue::ExternalLinkage);
+  }
+
+  ModuleAnalysisManager analyses;
+  GlobalDCEPass().run(*module, analyses);
+  return emit(*module, *createMachine(latest, /*isHot=*/true, /*isLinked=*/true),
+              CodeGenFileType::ObjectFile);
+}
+
+Expected<std::string> LinkedCode::toSharedLibrary(const std::string &object) const {
+  bool needsMath =
+      any_of(*module, [](const Function &x) { return x.isDeclaration() && !x.isIntrinsic(); });
+  if (!needsMath)
+    return linkSharedLibrary(object, "", "");
+  std::unique_ptr<TargetMachine> machine =
+      createMachine(latest, /*isHot=*/false, /*isLinked=*/true);
+  Module nothing("", *context);
+  prepare(nothing, *machine, latest, /*isHot=*/false);
+  const Triple &triple = machine->getTargetTriple();
+  return linkSharedLibrary(object, triple.isOSGlibc() && !triple.isMusl() ? "libm.so.6" : "libm.so",
+                           emit(nothing, *machine, CodeGenFileType::ObjectFile));
+}
+
+} // namespace tinsmith::cpu

@@ -1,0 +1,102 @@
+// Custom ops that are written in Python, as the runtime's C API takes them.
+#include "CustomOps.h"
+
+#include "Callbacks.h"
+#include "tinsmith/Conversion/Refusal.h"
+
+using llvm::ArrayRef;
+
+namespace tinsmith::python {
+namespace {
+
+struct Node {
+  py::object run, destroy;
+};
+
+ArrayRef<int64_t> shapeOf(const tin_tensor *tensor) {
+  return {tin_tensor_shape(tensor), tin_tensor_rank(tensor)};
+}
+
+/// Copies, since Python could keep an array for longer than the runtime's memory lasts.
+py::list toArrays(ArrayRef<const tin_tensor *> tensors) {
+  py::list arrays;
+  for (const tin_tensor *tensor : tensors)
+    arrays.append(
+        py::array(toDtype(tin_tensor_type(tensor)), shapeOf(tensor), tin_tensor_data(tensor)));
+  return arrays;
+}
+
+void store(py::handle value, size_t number, tin_tensor *output) {
+  py::array array = toDenseArray(value, "an output", tin_tensor_type(output));
+  ArrayRef<int64_t> shape(array.shape(), array.ndim());
+  expect(typeOf(array.dtype()) == tin_tensor_type(output) && shape == shapeOf(output),
+         "its output ", number, " is ", std::string(py::str(array.dtype())), " ", shape,
+         ", but was declared as ", tin_type_name(tin_tensor_type(output)), " ", shapeOf(output));
+  std::memcpy(tin_tensor_mutable_data(output), array.data(), array.nbytes());
+}
+
+template <typename Number>
+py::object toNumbers(const Number *numbers, size_t count) {
+  return count == 1 ? py::cast(*numbers) : py::cast(ArrayRef(numbers, count).vec());
+}
+
+py::dict attributesOf(const tin_custom_node *node) {
+  py::dict attributes;
+  for (size_t i = 0, count = 0; i < tin_custom_node_attribute_count(node); ++i) {
+    const char *name = tin_custom_node_attribute(node, i);
+    if (const int64_t *integers = tin_custom_node_integers(node, name, &count))
+      attributes[toText(name)] = toNumbers(integers, count);
+    else if (const float *floats = tin_custom_node_floats(node, name, &count))
+      attributes[toText(name)] = toNumbers(floats, count);
+    else if (const char *text = tin_custom_node_string(node, name))
+      attributes[toText(name)] = toText(text);
+  }
+  return attributes;
+}
+
+const char *create(void *factory, const tin_custom_node *node, void **state) {
+  return withGil([&] {
+    py::tuple functions = (*static_cast<py::object *>(factory))(attributesOf(node));
+    *state = new Node{functions[0], functions[1]};
+  });
+}
+
+const char *run(void *state, const tin_tensor *const *inputs, size_t inputCount,
+                tin_tensor *const *outputs, size_t outputCount) {
+  return withGil([&] {
+    py::object result = static_cast<Node *>(state)->run(*toArrays({inputs, inputCount}));
+    expect(!result.is_none(), "it returned None");
+    py::tuple results = outputCount == 1 && !py::isinstance<py::tuple>(result)
+                            ? py::tuple(py::make_tuple(result))
+                            : py::tuple(result);
+    expect(results.size() == outputCount, "it gave ", results.size(), " outputs instead of ",
+           outputCount);
+    for (size_t i = 0; i < outputCount; ++i)
+      store(results[i], i, outputs[i]);
+  });
+}
+
+const char *runInPlace(void *state, tin_tensor *tensor, const tin_tensor *const *others,
+                       size_t count) {
+  return withGil([&] {
+    py::object own = toArrays({tensor})[0];
+    py::object result = static_cast<Node *>(state)->run(own, *toArrays({others, count}));
+    store(result.is_none() ? own : result, 0, tensor);
+  });
+}
+
+void destroy(void *state) {
+  withGil([&] { std::unique_ptr<Node>(static_cast<Node *>(state))->destroy(); });
+}
+
+} // namespace
+
+CustomOps::CustomOps(const py::dict &byName) {
+  for (auto [name, factory] : byName) {
+    auto &[text, function] =
+        factories.emplace_back(py::str(name), py::reinterpret_borrow<py::object>(factory));
+    table.push_back({text.c_str(), &function, create, run, runInPlace, destroy});
+  }
+}
+
+} // namespace tinsmith::python

@@ -1,0 +1,168 @@
+// Writes numbers and pictures into tensors.
+#include "Failure.h"
+#include "Tensor.h"
+
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+#include <limits>
+
+using namespace tinsmith::runtime;
+
+namespace {
+
+template <typename Integer>
+Integer nearest(double value) {
+  using Limits = std::numeric_limits<Integer>;
+  value = std::isnan(value) ? 0 : std::nearbyint(value);
+  return value >= double(Limits::max())   ? Limits::max()
+         : value <= double(Limits::min()) ? Limits::min()
+                                          : Integer(value);
+}
+
+/// The bits of the nearest 16-bit float that has so many bits of fraction.
+uint16_t nearestShortFloat(double value, int fractionBits) {
+  int bias = (1 << (14 - fractionBits)) - 1, infinity = (2 * bias + 1) << fractionBits;
+  if (std::isnan(value))
+    return infinity | 1 << (fractionBits - 1);
+  int exponent = std::clamp(std::ilogb(value), 1 - bias, bias + 1);
+  double units = std::nearbyint(std::ldexp(std::fabs(value), fractionBits - exponent));
+  double bits = std::min<double>(((exponent + bias - 1) << fractionBits) + units, infinity);
+  return uint16_t(bits) | uint16_t(std::signbit(value)) << 15;
+}
+
+template <typename Element>
+tin_status fill(tin_tensor &tensor, Element value) {
+  for (size_t position = 0, run = tensor.runBytes(); position < tensor.bytes; position += run)
+    std::fill_n(reinterpret_cast<Element *>(tensor.locate(position)), run / sizeof value, value);
+  return TIN_OK;
+}
+
+/// A format's channels, and where its colours are. Alpha is the fourth.
+struct Channels {
+  int count, red, green, blue;
+};
+constexpr Channels formats[] = {
+    {3, 0, 1, 2}, {3, 2, 1, 0}, {1, 0, 0, 0}, {4, 0, 1, 2}, {4, 2, 1, 0}};
+
+/// The two pixels around the centre of one in the result, and the share of the second.
+struct Neighbours {
+  Neighbours(size_t position, double ratio, size_t extent) {
+    double centre = std::clamp((double(position) + 0.5) * ratio - 0.5, 0.0, double(extent - 1));
+    first = size_t(centre);
+    second = std::min(first + 1, extent - 1);
+    share = float(centre - double(first));
+  }
+  size_t first, second;
+  float share;
+};
+
+float between(float a, float b, float share) { return a + (b - a) * share; }
+
+/// `axes` are those of the tensor's channels, rows and columns.
+template <typename Store>
+void convert(const tin_tensor &tensor, const size_t (&axes)[3], const tin_pixels &pixels,
+             const tin_pixel_conversion &conversion, Store store) {
+  const Channels from = formats[pixels.format], to = formats[conversion.format];
+  size_t rowBytes = pixels.row_bytes ? pixels.row_bytes : pixels.width * from.count;
+  size_t height = tensor.shape()[axes[1]], width = tensor.shape()[axes[2]];
+  const int64_t *strides = tensor.strides();
+  for (size_t y = 0; y < height; ++y) {
+    Neighbours rows(y, double(pixels.height) / double(height), pixels.height);
+    const uint8_t *upper = pixels.data + rows.first * rowBytes;
+    const uint8_t *lower = pixels.data + rows.second * rowBytes;
+    for (size_t x = 0; x < width; ++x) {
+      Neighbours columns(x, double(pixels.width) / double(width), pixels.width);
+      auto sample = [&](int channel) {
+        size_t left = columns.first * from.count + channel;
+        size_t right = columns.second * from.count + channel;
+        return between(between(upper[left], upper[right], columns.share),
+                       between(lower[left], lower[right], columns.share), rows.share);
+      };
+      float red = sample(from.red), green = sample(from.green), blue = sample(from.blue);
+      float values[4] = {0, 0, 0, to.count == 4 && from.count == 4 ? sample(3) : 255};
+      values[to.red] = red;
+      values[to.green] = green;
+      values[to.blue] = blue;
+      // The weights of ITU-R BT.601.
+      if (to.count == 1 && from.count > 1)
+        values[0] = 0.299F * red + 0.587F * green + 0.114F * blue;
+      for (int channel = 0; channel < to.count; ++channel) {
+        float scale = conversion.scale[channel] != 0 ? conversion.scale[channel] : 1;
+        store(channel * strides[axes[0]] + y * strides[axes[1]] + x * strides[axes[2]],
+              (values[channel] - conversion.mean[channel]) * scale);
+      }
+    }
+  }
+}
+
+} // namespace
+
+tin_status tin_tensor_fill(tin_tensor *tensor, double value) {
+  switch (tensor->type) {
+  case TIN_TYPE_FLOAT32:
+    return fill(*tensor, float(value));
+  case TIN_TYPE_FLOAT64:
+    return fill(*tensor, value);
+  case TIN_TYPE_FLOAT16:
+  case TIN_TYPE_BFLOAT16:
+    return fill(*tensor, nearestShortFloat(value, tensor->type == TIN_TYPE_FLOAT16 ? 10 : 7));
+  case TIN_TYPE_BOOL:
+    return fill<uint8_t>(*tensor, value != 0);
+  case TIN_TYPE_INT8:
+    return fill<uint8_t>(*tensor, nearest<int8_t>(value));
+  case TIN_TYPE_UINT8:
+    return fill(*tensor, nearest<uint8_t>(value));
+  case TIN_TYPE_INT16:
+    return fill<uint16_t>(*tensor, nearest<int16_t>(value));
+  case TIN_TYPE_UINT16:
+    return fill(*tensor, nearest<uint16_t>(value));
+  case TIN_TYPE_INT32:
+    return fill<uint32_t>(*tensor, nearest<int32_t>(value));
+  case TIN_TYPE_UINT32:
+    return fill(*tensor, nearest<uint32_t>(value));
+  case TIN_TYPE_INT64:
+    return fill<uint64_t>(*tensor, nearest<int64_t>(value));
+  case TIN_TYPE_UINT64:
+    return fill(*tensor, nearest<uint64_t>(value));
+  default:
+    if (value == 0)
+      return fill<uint8_t>(*tensor, 0);
+    return Failure(TIN_ERROR_UNSUPPORTED) << "a tensor of " << tin_type_name(tensor->type)
+                                          << " can only be filled with 0; write its bytes yourself";
+  }
+}
+
+tin_status tin_tensor_set_pixels(tin_tensor *tensor, const tin_pixels *pixels,
+                                 const tin_pixel_conversion *conversion) {
+  auto refuse = [] { return Failure(TIN_ERROR_INVALID_ARGUMENT); };
+  if (size_t(pixels->format) >= std::size(formats) ||
+      size_t(conversion->format) >= std::size(formats))
+    return refuse() << "the pixels' format is unknown";
+  if (!pixels->data || pixels->width == 0 || pixels->height == 0 ||
+      (pixels->row_bytes && pixels->row_bytes / formats[pixels->format].count < pixels->width))
+    return refuse() << "the picture is null or empty, or its rows overlap";
+  size_t rank = tensor->rank(), first = rank - 3;
+  bool isLast = conversion->channels_last;
+  const size_t axes[] = {isLast ? first + 2 : first, first + !isLast, first + 1 + !isLast};
+  int channels = formats[conversion->format].count;
+  if ((rank != 3 && (rank != 4 || tensor->shape()[0] != 1)) || tensor->shape()[axes[0]] != channels)
+    return refuse() << "the picture needs a tensor of [1, " << (isLast ? "height, width, " : "")
+                    << channels << (isLast ? "]" : ", height, width]");
+
+  if (tensor->type == TIN_TYPE_FLOAT32) {
+    auto *floats = reinterpret_cast<float *>(tensor->data());
+    convert(*tensor, axes, *pixels, *conversion, [&](size_t at, float x) { floats[at] = x; });
+    return TIN_OK;
+  }
+  if (tensor->type != TIN_TYPE_UINT8 && tensor->type != TIN_TYPE_INT8)
+    return refuse() << "the picture needs a tensor of float32, uint8 or int8, not "
+                    << tin_type_name(tensor->type);
+  tin_quantization by = tensor->quantization;
+  convert(*tensor, axes, *pixels, *conversion, [&](size_t at, float x) {
+    double units = by.scale != 0 ? std::nearbyint(x / by.scale) + by.zero_point : x;
+    tensor->data()[at] =
+        tensor->type == TIN_TYPE_INT8 ? nearest<int8_t>(units) : nearest<uint8_t>(units);
+  });
+  return TIN_OK;
+}
