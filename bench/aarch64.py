@@ -13,29 +13,15 @@ from pathlib import Path
 import numpy as np
 import tinsmith
 from tinsmith import _reports
-from tinsmith._arrays import Array
-from tinsmith._samples import Feed
 
 from bench import accuracy, cache
+from bench.emulation import BUILD, EmulatedSession
 from bench.models import parse_models
 from bench.peers import load_oracle
 
 TRIPLE, CPU = "aarch64-linux-gnu", "cortex-a76"
-BUILD = Path(tinsmith.__file__).parents[2]
 MCA = Path(os.environ.get("TINSMITH_LLVM_PREFIX", "/usr/lib/llvm-22"), "bin", "llvm-mca")
 ITERATIONS, FEWEST_PRODUCTS = 100, 32
-
-
-def _emulated(artifact: tinsmith.Artifact, feed: Feed, folder: Path) -> Array:
-    artifact.save(folder / "model.tin")
-    [(name, array)] = feed.items()
-    np.save(folder / "x.npy", array)
-    command = ["qemu-aarch64", "-cpu", CPU, str(BUILD / "aarch64/bin/tin-run"), "model.tin"]
-    output = artifact.info()["outputs"][0]["name"]
-    files = ["--input", f"{name}=x.npy", "--output", f"{output}=y.npy"]
-    subprocess.run([*command, *files], cwd=folder, check=True)
-    result: Array = np.load(folder / "y.npy")
-    return result
 
 
 def _inner_loops(model: Path, precision: str) -> Iterator[str]:
@@ -73,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 module.save_onnx(path := Path(scratch, "int8.onnx"))
             precision = "f16" if scheme == "f16" else "f32"
             artifact = tinsmith.compile(path, triple=TRIPLE, cpu=CPU, precision=precision)
-            result = _emulated(artifact, feed, Path(scratch))
+            result = EmulatedSession(artifact, CPU).run(None, feed)[0]
             here = tinsmith.Session(tinsmith.compile(path)).run(None, feed)
             errors = [
                 accuracy.relative_error(result, x[0]) for x in (load_oracle(path)(feed), here)

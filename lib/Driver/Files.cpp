@@ -49,6 +49,12 @@ llvm::Error writeFile(llvm::StringRef path, Writer write) {
   llvm::raw_fd_ostream stream(descriptor, /*shouldClose=*/true);
   if (llvm::Error error = writeStream(path, stream, write))
     return error;
+  // A network's file system may only now say that it is full.
+  stream.close();
+  if (std::error_code code = stream.error()) {
+    stream.clear_error();
+    return cannotWrite(path, code);
+  }
   return cannotWrite(path, fs::rename(temporary, path));
 }
 

@@ -1,6 +1,7 @@
 // A model under compilation, with the context that it lives in.
 #include "tinsmith/Driver/Module.h"
 
+#include "tinsmith/Dialect/Tin/IR/Interruption.h"
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
 #include "tinsmith/Driver/Pipelines.h"
 
@@ -28,10 +29,14 @@ std::string describePlace(Location location, StringRef moduleName) {
   return (moduleName + ": ").str();
 }
 
-struct AfterEachPass : PassInstrumentation {
-  explicit AfterEachPass(std::function<void()> action) : action(std::move(action)) {}
-  void runAfterPass(Pass *, Operation *) override { action(); }
-  std::function<void()> action;
+struct AroundEachPass : PassInstrumentation {
+  explicit AroundEachPass(std::function<void(Pass &)> after) : after(std::move(after)) {}
+  void runAfterPass(Pass *pass, Operation *) override { after(*pass); }
+  void runBeforePass(Pass *pass, Operation *op) override {
+    if (failed(checkInterruption(op->getLoc())))
+      signalPassFailure(pass);
+  }
+  std::function<void(Pass &)> after;
 };
 
 /// Says so where weights are missing, which the verifier would only report as a wrong size.
@@ -111,6 +116,7 @@ struct Module::Shared {
   std::string name;
   std::vector<ModuleOp> modules;
   std::vector<std::string> errors, remarks;
+  std::vector<Snapshot> *trace = nullptr;
 };
 
 Module::Module(std::string name) : shared(std::make_shared<Shared>(std::move(name))) {
@@ -175,8 +181,14 @@ llvm::Error Module::verify() const {
 std::unique_ptr<PassManager> Module::makePassManager() const {
   auto passes = std::make_unique<PassManager>(&context(), ModuleOp::getOperationName(),
                                               PassManager::Nesting::Implicit);
-  passes->addInstrumentation(
-      std::make_unique<AfterEachPass>([owner = shared.get()] { owner->releaseUnusedWeights(); }));
+  auto after = [weak = std::weak_ptr(shared), module = op()](Pass &pass) {
+    std::shared_ptr<Shared> owner = weak.lock();
+    // A pass without a name only holds others.
+    if (owner->trace && !pass.getArgument().empty())
+      owner->trace->emplace_back(pass.getArgument(), Module(owner, ModuleOp(module).clone()));
+    owner->releaseUnusedWeights();
+  };
+  passes->addInstrumentation(std::make_unique<AroundEachPass>(after));
   return passes;
 }
 
@@ -191,6 +203,8 @@ llvm::Error Module::runPasses(StringRef pipeline) {
       return error;
   return run(*passes);
 }
+
+void Module::traceInto(std::vector<Snapshot> *snapshots) { shared->trace = snapshots; }
 
 void Module::releaseUnusedWeights() const { shared->releaseUnusedWeights(); }
 

@@ -136,6 +136,9 @@ py::str toText(StringRef text) {
 }
 
 void raise(const Twine &message, const char *kind, const py::tuple &details) {
+  // Such as the KeyboardInterrupt that made the work fail.
+  if (PyErr_Occurred())
+    throw py::error_already_set();
   py::object type = py::module_::import("tinsmith.errors").attr(kind);
   py::set_error(type, type(toText(message.str()), *details));
   throw py::error_already_set();

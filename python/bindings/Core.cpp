@@ -1,5 +1,6 @@
 // The extension's entry point, and what Python does with a module as a whole.
 #include "Graph.h"
+#include "Handlers.h"
 #include "Npu.h"
 #include "Quantize.h"
 #include "Session.h"
@@ -11,6 +12,7 @@
 #include "tinsmith/Driver/Signature.h"
 
 #include "mlir/Pass/PassRegistry.h"
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 using namespace mlir;
@@ -298,6 +300,19 @@ void runPasses(Graph &graph, const std::string &pipeline) {
   graph.change([&] { check(module.runPasses(pipeline)); });
 }
 
+/// Gives each pass that `action` runs on the graph or on a clone, with the graph that it left.
+py::list trace(Graph &graph, const py::function &action) {
+  std::vector<Module::Snapshot> snapshots;
+  Module keeper = graph.module().clone();
+  keeper.traceInto(&snapshots);
+  llvm::scope_exit stop([&] { keeper.traceInto(nullptr); });
+  action();
+  py::list steps;
+  for (auto &[pass, module] : snapshots)
+    steps.append(py::make_tuple(pass, std::make_shared<Graph>(std::move(module))));
+  return steps;
+}
+
 void bindGraph(py::module_ &core) {
   py::class_<CompileOptions>(core, "CompileOptions")
       .def(py::init(&optionsFrom))
@@ -329,6 +344,7 @@ void bindGraph(py::module_ &core) {
       .def("run_passes", runPasses)
       .def("transact",
            [](Graph &self, const py::function &action) { self.transact([&] { action(); }); })
+      .def("trace", trace)
       .def("take_remarks", [](Graph &self) { return toTexts(self.module().takeRemarks()); })
       .def("remove_dead_ops",
            [](Graph &self) {
@@ -371,8 +387,7 @@ void bindGraph(py::module_ &core) {
 
 PYBIND11_MODULE(_core, core) {
   using namespace tinsmith::python;
-  // LLVM would end the process, where Python can raise MemoryError.
-  llvm::install_bad_alloc_error_handler([](void *, const char *, bool) { throw std::bad_alloc(); });
+  installHandlers();
   tinsmith::registerPasses();
   core.attr("version") = toText(tinsmith::version());
   core.def("has_pass", [](const std::string &name) {

@@ -18,6 +18,7 @@ from tinsmith.pictures import Pictures
 from tinsmith.quantization import Quantization, QuantizedLayer
 from tinsmith.runtime import Artifact, Session, devices
 from tinsmith.support import check_support
+from tinsmith.verification import Verification, verify
 
 __version__ = _core.version
 
@@ -36,6 +37,7 @@ __all__ = [
     "SavedOnnx",
     "Session",
     "Value",
+    "Verification",
     "check_support",
     "compile",
     "devices",
@@ -47,4 +49,5 @@ __all__ = [
     "parse",
     "pattern",
     "runtime_prefix",
+    "verify",
 ]

@@ -25,27 +25,6 @@ Inputs = Annotated[
     list[str] | None,
     typer.Option("--input", metavar="NAME=FILE.npy", help="An input's data; may be repeated."),
 ]
-Threads = Annotated[
-    int | None, typer.Option(min=1, max=256, help="Threads to run on.  [default: every processor]")
-]
-Device = Annotated[
-    str | None,
-    typer.Option(metavar="NUMBER|NAME", help="A Vulkan device.  [default: the first that suits]"),
-]
-DisabledFeatures = Annotated[
-    list[str] | None,
-    typer.Option("--disable-feature", metavar="NAME", help="A feature of the device not to use."),
-]
-PipelineCache = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="A folder that keeps compiled shaders.")
-]
-Delegate = Annotated[
-    Path | None, typer.Option(metavar="FILE.so", help="An external delegate for LiteRT's driver.")
-]
-DelegateOptions = Annotated[
-    list[str] | None,
-    typer.Option("--delegate-option", metavar="KEY=VALUE", help="For it; may be repeated."),
-]
 Layout = Literal["model", "nhwc"]
 PortType = Literal["auto", "float32", "int8", "uint8", "int16"]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]

@@ -52,7 +52,7 @@ def measure(
     session = open_session(compiled or model)
     opened = time.perf_counter()
     info = session.info()
-    feeds = _complete(info["inputs"], given, shapes)
+    feeds = _samples.complete(info["inputs"], given, shapes)
 
     def run() -> object:
         return session.run(None, feeds)
@@ -81,28 +81,6 @@ def measure(
             _time(run, len(times))
         result["kernels"] = _per_run(kernels, len(times))
     return result
-
-
-def _complete(
-    signature: Sequence[TensorInfo], given: Mapping[str, Array], shapes: Shapes
-) -> dict[str, Array]:
-    """The given inputs, and generated ones whose named dimensions agree with them."""
-    declared = {entry["name"]: entry["shape"] for entry in signature}
-    sizes: dict[str, int] = {}
-    for name, shape in ({name: array.shape for name, array in given.items()} | {**shapes}).items():
-        if name not in declared:
-            raise tinsmith.Error(f"the model has no input named {name!r}; it has {list(declared)}")
-        pairs = list(zip(declared[name], shape, strict=False))
-        sizes |= {dim: size for dim, size in pairs if isinstance(dim, str) and dim not in sizes}
-        if [sizes.get(d, d) if isinstance(d, str) else d for d in declared[name]] != list(shape):
-            raise tinsmith.Error(
-                f"input {name!r} has shape {list(shape)}, but the model takes {declared[name]}"
-                + (f" with {sizes}" if sizes else "")
-            )
-    try:
-        return _samples.generate(signature, sizes) | {**given}
-    except ValueError:
-        raise tinsmith.Error(f"the inputs {list(declared)} are too large with {sizes}") from None
 
 
 def _time(run: Callable[[], object], count: int | None) -> list[float]:

@@ -3,6 +3,7 @@
 import os
 import re
 import zipfile
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -36,6 +37,19 @@ def load_array(path: Path) -> Array:
         raise Error(f"{path}: cannot read the file: {error.strerror}") from None
     except (ValueError, SyntaxError, TokenError) as error:
         raise Error(f"{path}: not an array as numpy.save writes it: {error}") from None
+
+
+def load_arrays(path: Path) -> dict[str, Array]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return {
+                name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name))
+                for name in archive.namelist()
+            }
+    except OSError as error:
+        raise Error(f"{path}: cannot read the file: {error.strerror}") from None
+    except (ValueError, SyntaxError, TokenError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise Error(f"{path}: not arrays as numpy.savez writes them: {error}") from None
 
 
 def save_arrays(path: Path, arrays: Mapping[str, Array]) -> None:

@@ -1,18 +1,15 @@
-"""The options that `tinsmith quantize` and `tinsmith compile --quantize` share."""
+"""The options that the commands which quantize share."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, cast
 
 import typer
 
 from tinsmith._calibration import Samples
 from tinsmith.module import Module
 from tinsmith.pictures import SUFFIXES, Pictures
-from tinsmith.quantization import Quantization
+from tinsmith.quantization import Quantization, QuantizeOptions
 
 Number = TypeVar("Number", int, float)
 Scheme = Literal["int8", "int8-static", "int8-dynamic", "int8-weights", "int4-weights", "int16"]
@@ -42,9 +39,9 @@ class QuantizeFlags:
     ] = None
     ranges: Annotated[Path | None, _option("A saved table, instead of calibrating.", "FILE")] = None
     save_ranges: Annotated[Path | None, _option("Write the range table.", "FILE.json")] = None
-    report: Annotated[Path | None, _option("Plot each layer's error and range.", "FILE.html")] = (
-        None
-    )
+    report: Annotated[
+        Path | None, _option("Write a page that plots each layer's error.", "FILE.html")
+    ] = None
     per_tensor: Annotated[bool, _option("One scale for each tensor.", None, "--per-tensor")] = False
     signed_activations: Annotated[
         bool, _option("int8 activations instead of uint8.", None, "--signed-activations")
@@ -91,7 +88,7 @@ class QuantizeFlags:
             channel_order=self.channel_order,
         )
 
-    def _samples(self, has_pixels: bool) -> Samples | None:
+    def samples(self, has_pixels: bool) -> Samples | None:
         sizes = _without_none(
             size=_numbers(self.size, int, "--size"), resize=_numbers(self.resize, int, "--resize")
         )
@@ -104,18 +101,13 @@ class QuantizeFlags:
             raise typer.BadParameter("the options for pictures need it", param_hint="--calibration")
         return Pictures(self.calibration, **options)
 
-    def apply(
-        self, module: Module, scheme: str, target: str, has_pixels: bool = False
-    ) -> Quantization:
-        options = _without_none(
+    def options(self) -> QuantizeOptions:
+        chosen = _without_none(
             method=self.method or (None if self.percentile is None else "percentile"),
             percentile=self.percentile,
             block_size=self.block_size,
         )
-        return module.quantize(
-            self._samples(has_pixels),
-            scheme,
-            target=target,
+        return cast(QuantizeOptions, chosen) | QuantizeOptions(
             ranges=self.ranges,
             exclude=self.exclude or (),
             max_error=self.max_error,
@@ -127,29 +119,19 @@ class QuantizeFlags:
             correct_bias=not self.no_correct_bias,
             measure_layers=self.report is not None,
             progress=True,
-            **options,
         )
+
+    def apply(
+        self, module: Module, scheme: str, target: str, has_pixels: bool = False
+    ) -> Quantization:
+        options = self.options() | QuantizeOptions(target=target)
+        return module.quantize(self.samples(has_pixels), scheme, **options)
 
     def save(self, quantization: Quantization) -> None:
         if self.save_ranges:
             quantization.save_ranges(self.save_ranges)
         if self.report:
             quantization.save_report(self.report)
-
-
-def with_quantize_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows Typer the fields of `QuantizeFlags` in place of a command's last parameter, `flags`."""
-    shared = inspect.signature(QuantizeFlags).parameters
-
-    @functools.wraps(command)
-    def run(**arguments: Any) -> None:
-        flags = QuantizeFlags(**{name: arguments.pop(name) for name in shared})
-        command(**arguments, flags=flags)
-
-    own = list(inspect.signature(command).parameters.values())[:-1]
-    run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
-    run.__annotations__ = {one.name: one.annotation for one in (*own, *shared.values())}
-    return run
 
 
 def _has_pictures(folder: Path | None) -> bool:

@@ -1,8 +1,10 @@
 """What commands print."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TypedDict
 
@@ -16,6 +18,7 @@ from tinsmith._core import Value
 from tinsmith.errors import Error
 from tinsmith.module import Module, SavedOnnx
 from tinsmith.runtime import ArtifactInfo, DeviceInfo, TensorInfo
+from tinsmith.verification import Verification
 
 # Names come from the model, so nothing in them is markup. Only a terminal needs lines to be folded.
 _console = Console(markup=False, emoji=False, highlight=False)
@@ -54,6 +57,19 @@ def _describe(name: str, value: Value) -> TensorInfo:
 
 def show_json(data: object) -> None:
     print(json.dumps(data, indent=2))
+
+
+def show_verification(found: Verification, as_json: bool) -> None:
+    if not as_json:
+        print(found)
+        return
+    outputs = [
+        {key: None if value == math.inf else value for key, value in asdict(output).items()}
+        for output in found.outputs
+    ]
+    facts = {key: getattr(found, key) for key in ("ran_on", "reference", "data", "tolerance")}
+    cause = found.cause and asdict(found.cause)
+    show_json({"matches": bool(found), **facts, "outputs": outputs, "cause": cause})
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tinsmith._arrays import Array, as_dtype
+from tinsmith.errors import Error
 
 Feed = dict[str, Array]
 # Values for symbolic dimensions, by name.
@@ -38,6 +39,28 @@ def generate(signature: Signature, given: Sizes) -> Feed:
         dtype = as_dtype(entry["dtype"])
         feed[entry["name"]] = np.array(_values(entry["name"].lower(), shape, dtype, rng), dtype)
     return feed
+
+
+def complete(
+    signature: Signature, given: Mapping[str, Array], shapes: Mapping[str, Sequence[int]]
+) -> dict[str, Array]:
+    """The given inputs, and generated ones whose named dimensions agree with them."""
+    declared = {entry["name"]: entry["shape"] for entry in signature}
+    sizes: dict[str, int] = {}
+    for name, shape in ({name: array.shape for name, array in given.items()} | {**shapes}).items():
+        if name not in declared:
+            raise Error(f"the model has no input named {name!r}; it has {list(declared)}")
+        pairs = list(zip(declared[name], shape, strict=False))
+        sizes |= {dim: size for dim, size in pairs if isinstance(dim, str) and dim not in sizes}
+        if [sizes.get(d, d) if isinstance(d, str) else d for d in declared[name]] != list(shape):
+            raise Error(
+                f"input {name!r} has shape {list(shape)}, but the model takes {declared[name]}"
+                + (f" with {sizes}" if sizes else "")
+            )
+    try:
+        return generate(signature, sizes) | {**given}
+    except ValueError:
+        raise Error(f"the inputs {list(declared)} are too large with {sizes}") from None
 
 
 def _usual_size(name: str, axis: int, rank: int) -> int:

@@ -3,8 +3,6 @@
 import os
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -15,24 +13,21 @@ import tinsmith
 from tinsmith import _benchmark, _core, _files, _npu_reports, _reports
 from tinsmith._arguments import (
     AnyModel,
-    Delegate,
-    DelegateOptions,
-    Device,
-    DisabledFeatures,
     Entry,
     Inputs,
     Json,
     OnnxModel,
-    PipelineCache,
     Shapes,
-    Threads,
     check_output,
     check_outputs,
     read_inputs,
     read_shapes,
 )
 from tinsmith._compile_command import compile_model
-from tinsmith._quantize_options import QuantizeFlags, Scheme, with_quantize_flags
+from tinsmith._flags import with_flags
+from tinsmith._quantize_options import QuantizeFlags, Scheme
+from tinsmith._session_options import SessionFlags, output_to_errors
+from tinsmith._verify_command import verify_model
 
 app = typer.Typer(
     help="Compiles ONNX models ahead of time to native code, and runs them.",
@@ -60,10 +55,11 @@ def _options(
 
 
 app.command("compile")(compile_model)
+app.command("verify")(verify_model)
 
 
 @app.command("quantize")
-@with_quantize_flags
+@with_flags
 def quantize_model(
     model: OnnxModel,
     output: Annotated[Path, typer.Option("--output", "-o", help="The .onnx file to write.")],
@@ -106,6 +102,7 @@ def optimize(
 
 
 @app.command()
+@with_flags
 def run(
     model: AnyModel,
     inputs: Inputs = None,
@@ -114,12 +111,8 @@ def run(
         typer.Option("--output", "-o", metavar="FILE.npz", help="Where to save the outputs."),
     ] = None,
     entry: Entry = None,
-    threads: Threads = None,
-    device: Device = None,
-    disabled: DisabledFeatures = None,
-    pipeline_cache: PipelineCache = None,
-    delegate: Delegate = None,
-    delegate_options: DelegateOptions = None,
+    *,
+    where: SessionFlags,
 ) -> None:
     """Run a model once, and summarise or save its outputs."""
     paths = read_inputs(inputs)
@@ -127,11 +120,8 @@ def run(
         check_output(output, [model, *paths.values()])
     feeds = {name: _files.load_array(path) for name, path in paths.items()}
     artifact = tinsmith.compile(model) if _files.is_onnx(model) else tinsmith.Artifact(model)
-    opener = _session_opener(
-        entry, threads, device, disabled, pipeline_cache, delegate, delegate_options
-    )
-    with _output_to_errors():
-        session = opener(artifact)
+    with output_to_errors():
+        session = tinsmith.Session(artifact, entry=entry, **where.options())
         # A file holds no list, so a sequence stays in its parts.
         names = [tensor["name"] for tensor in session.info()["outputs"]]
         results = dict(zip(names, session._run_on_parts(feeds), strict=True))
@@ -141,30 +131,25 @@ def run(
 
 
 @app.command()
+@with_flags
 def bench(
     model: AnyModel,
     inputs: Inputs = None,
     shape: Shapes = None,
     entry: Entry = None,
-    threads: Threads = None,
-    device: Device = None,
-    disabled: DisabledFeatures = None,
-    pipeline_cache: PipelineCache = None,
-    delegate: Delegate = None,
-    delegate_options: DelegateOptions = None,
     runs: Annotated[
         int | None, typer.Option(min=1, help="Timed runs.  [default: as many as take a second]")
     ] = None,
     profile: Annotated[bool, typer.Option("--profile", help="Also time each kernel.")] = False,
     as_json: Json = False,
+    *,
+    where: SessionFlags,
 ) -> None:
     """Time a model. Inputs that are not given are generated."""
     shapes = read_shapes(shape)
     feeds = {name: _files.load_array(path) for name, path in read_inputs(inputs).items()}
-    opener = _session_opener(
-        entry, threads, device, disabled, pipeline_cache, delegate, delegate_options
-    )
-    with _output_to_errors():
+    opener = partial(tinsmith.Session, entry=entry, **where.options())
+    with output_to_errors():
         result = _benchmark.measure(model, feeds, shapes, opener, runs, profile)
     (_reports.show_json if as_json else _reports.show_benchmark)(result)
 
@@ -211,44 +196,6 @@ def devices(as_json: Json = False) -> None:
 def prefix() -> None:
     """Print the folder that holds the runtime's headers, libraries and CMake package."""
     print(tinsmith.runtime_prefix())
-
-
-@contextmanager
-def _output_to_errors() -> Iterator[None]:
-    """Drivers' libraries print remarks, which would spoil a command's own output."""
-    output = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        os.dup2(output, 1)
-        os.close(output)
-
-
-def _session_opener(
-    entry: str | None,
-    threads: int | None,
-    device: str | None,
-    disabled: list[str] | None,
-    cache: Path | None,
-    delegate: Path | None,
-    delegate_options: list[str] | None,
-) -> _benchmark.Opener:
-    if delegate_options and not (delegate and all("=" in text for text in delegate_options)):
-        raise typer.BadParameter(
-            "it takes KEY=VALUE, and needs --delegate", param_hint="--delegate-option"
-        )
-    options = dict(text.split("=", 1) for text in delegate_options or ())
-    litert = tinsmith.drivers.LiteRT(delegate, options, threads=threads)
-    return partial(
-        tinsmith.Session,
-        entry=entry,
-        threads=threads,
-        device=device,
-        disabled_features=disabled or (),
-        pipeline_cache=cache,
-        drivers={"tflite": litert, "ethos-u": litert},
-    )
 
 
 def main() -> None:

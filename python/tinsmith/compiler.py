@@ -45,6 +45,7 @@ def compile(
     input_type: str = "auto",
     output_type: str = "auto",
     vela_options: Sequence[str] = (),
+    run_vela: bool = True,
     keep: Sequence[str] = (),
     custom_ops: Mapping[str, str] | None = None,
     states: Mapping[str, str] | None = None,
@@ -69,15 +70,16 @@ def compile(
 
     For an NPU, such as "tflite", "tosa" or "ethos-u55-128,cpu", the layouts are "model" or "nhwc",
     and the types "auto", "float32", "int8", "uint8" or "int16". docs/npu.md explains them.
+    Without `run_vela`, an Ethos-U target gives what Vela would be given, which LiteRT can run.
 
     A dict of models gives an entry point for each, and they share their equal weights. `states`
     maps inputs to the outputs that feed them in the next run, as in {"past.*": "present.*"}. With
     `emit` as "static" or "shared", the artifact is a library whose symbols start with `name`.
     """
     is_ethos = _core.npu_format(target) == "ethos-u"
-    if is_ethos:
+    if is_ethos and run_vela:
         vela.require()
-    elif vela_options:
+    elif vela_options and not is_ethos:
         raise Error(f"Vela's options are for the Ethos-U targets, not for {target}")
     if emit not in ("artifact", "static", "shared"):
         raise Error(f"emit is artifact, static or shared, not {emit!r}")
@@ -115,7 +117,9 @@ def compile(
     module, file_name = modules[0], modules[0].name
     reports: list[vela.VelaReport] = []
 
-    def run_vela(program: bytes) -> bytes:
+    def finish(program: bytes) -> bytes:
+        if not run_vela:
+            return program
         accelerator, _, fallback = target.partition(",")
         try:
             compiled, report = vela.run(program, accelerator.strip(), _listed(vela_options))
@@ -129,7 +133,7 @@ def compile(
         reports.append(report)
         return compiled
 
-    options.set_npu((input_layout, output_layout, input_type, output_type), run_vela)
+    options.set_npu((input_layout, output_layout, input_type, output_type), finish)
     if not _core.writes_npu_file(target):
         graphs = [one._graph for one in modules]
         if emit == "artifact":

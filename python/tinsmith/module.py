@@ -32,7 +32,7 @@ Shapes: TypeAlias = Mapping[str, Sequence[int]]
 Shape: TypeAlias = Sequence[int | str]
 
 # Protobuf, and so any reader of ONNX, takes no larger message.
-_LARGEST_ONNX_FILE = 2**31 - 1
+LARGEST_ONNX_FILE = 2**31 - 1
 
 
 class SavedOnnx(NamedTuple):
@@ -196,13 +196,13 @@ class Module:
         path: str | os.PathLike[str],
         *,
         opset: int | None = None,
-        external_data_above: int = _LARGEST_ONNX_FILE,
+        external_data_above: int = LARGEST_ONNX_FILE,
     ) -> SavedOnnx:
         """Writes the module as an ONNX model, whole or not at all.
 
         A model of more bytes than `external_data_above` keeps its weights in `path` + ".data".
         """
-        limit = min(max(external_data_above, 0), _LARGEST_ONNX_FILE)
+        limit = min(max(external_data_above, 0), LARGEST_ONNX_FILE)
         written, nodes, is_split = self._graph.save_onnx(os.fsencode(path), _opset(opset), limit)
         return SavedOnnx(written, nodes, Path(f"{os.fspath(path)}.data") if is_split else None)
 

@@ -4,8 +4,9 @@ import numpy as np
 import onnx
 import onnxruntime
 import tinsmith
-from emulation import PROCESSORS, EmulatedSession, cross_compile
 from onnx import helper, numpy_helper
+
+from bench.emulation import PROCESSORS, EmulatedSession, cross_compile
 
 # Every instruction set that a generator serves. One that this machine lacks runs with its own
 # tiles in the machine's instructions.

@@ -5,10 +5,10 @@ import onnx
 import pytest
 import tinsmith
 from decoders import decoder
-from emulation import PROCESSORS, EmulatedSession, cross_compile
 from kernel_models import Graph, in_onnxruntime
 from numpy.testing import assert_allclose
 
+from bench.emulation import PROCESSORS, EmulatedSession, cross_compile
 from examples.digits import drawings
 from examples.generate import STATES, step_inputs
 

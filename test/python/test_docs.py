@@ -1,5 +1,6 @@
 """The manual and the stubs agree with the code."""
 
+import os
 import re
 import subprocess
 import sys
@@ -31,12 +32,31 @@ def test_the_table_of_npu_ops_is_current():
     assert (DOCS / "npu-ops.md").read_text() == page, "npu-ops.md is out of date; run ./dev docs"
 
 
-@pytest.mark.parametrize("page", ["python.md", "npu.md"])
+@pytest.mark.parametrize("page", ["python.md", "npu.md", "verify.md"])
 def test_the_manuals_examples_run(page, tmp_path):
     (tmp_path / "digits.onnx").symlink_to(drawings.MODEL)
     blocks = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.S)
     assert blocks
     subprocess.run([sys.executable, "-c", "\n".join(blocks)], cwd=tmp_path, check=True)
+
+
+def test_the_first_commands_run(tmp_path):
+    (tmp_path / "digits.onnx").symlink_to(drawings.MODEL)
+    blocks = re.findall(r"```sh\n(.*?)```", (DOCS / "getting-started.md").read_text(), re.S)
+    path = os.pathsep.join([str(CONVERT_OPT.parent), sys.prefix + "/bin", os.environ["PATH"]])
+    command = ["sh", "-e", "-c", "".join(blocks)]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
+    assert (tmp_path / "int8.tin").exists()
+
+
+def test_every_link_leads_somewhere():
+    for page in [reference.ROOT / "README.md", *DOCS.glob("*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name} links to {file}"
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else [""]
+            anchors = [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in titles]
+            assert anchor in anchors, f"{page.name} links to {file}#{anchor}"
 
 
 @pytest.mark.parametrize("owner", [tinsmith, tinsmith.Module, tinsmith.Op, tinsmith.Value])

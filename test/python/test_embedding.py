@@ -10,12 +10,12 @@ import onnx
 import pytest
 import tinsmith
 from decoders import decoder, greedy_in_onnxruntime
-from emulation import BUILD
 from kernel_models import Graph, in_onnxruntime
 from numpy.testing import assert_allclose
 from PIL import Image
 from test_commands import succeed
 
+from bench.emulation import BUILD
 from examples.digits import drawings
 from examples.firmware import __main__ as firmware
 from examples.generate import STATES

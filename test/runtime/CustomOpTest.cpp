@@ -96,6 +96,14 @@ TEST_F(CustomOpTest, NamesTheNodeThatHasNoFunction) {
   EXPECT_EQ(live, 0);
 }
 
+TEST_F(CustomOpTest, EachAllocationMayFail) {
+  failEachAllocation([&](const tin_allocator *failing) {
+    api::Session session(model, allocatingFrom(failing).customOp(second).customOp(first));
+    EXPECT_THAT(run(session), testing::ElementsAre(4, 14, 24));
+  });
+  EXPECT_EQ(live, 0);
+}
+
 TEST_F(CustomOpTest, PassesOnComplaints) {
   api::Session session = open();
   complaint = "too hot";

@@ -1,5 +1,5 @@
 // Subgraphs, and the drivers that the C API hands them to.
-#include "Fixtures.h"
+#include "Wrapped.h"
 
 namespace tinsmith::test {
 namespace {
@@ -85,6 +85,18 @@ protected:
   Model model = load({partitionedProgram()});
   Session session{nullptr, tin_session_destroy};
 };
+
+TEST_F(DriverTest, EachAllocationMayFail) {
+  api::Model wrapped = loadWrapped(partitionedProgram());
+  failEachAllocation([&](const tin_allocator *failing) {
+    api::Session own(wrapped, allocatingFrom(failing).driver(driver));
+    const float x[] = {1, 5};
+    own.setInput("x", x, {2});
+    own.run();
+    EXPECT_THAT(elementsOf(own.output(0)), ElementsAre(20, -15));
+  });
+  EXPECT_EQ(live, 0);
+}
 
 TEST_F(DriverTest, RunsEachSubgraphAndReleasesIt) {
   require(open({{"other", nullptr, prepare, multiply, nullptr}, driver}));

@@ -1,5 +1,5 @@
 // What the runtime allocates, and what it does when it cannot.
-#include "Fixtures.h"
+#include "Wrapped.h"
 
 namespace tinsmith::test {
 namespace {
@@ -46,6 +46,41 @@ TEST(Memory, LargeBlocksStartOnAHugePage) {
   require(AffineCase(200'000).run(session));
   const void *data = tin_tensor_data(tin_session_output(session.get(), 0));
   EXPECT_EQ(reinterpret_cast<uintptr_t>(data) % (2 << 20), 0u);
+}
+
+TEST(Memory, EachAllocationOfTensorsAndPoolsMayFail) {
+  failEachAllocation([](const tin_allocator *failing) {
+    api::Tensor batch(TIN_TYPE_FLOAT32, {2, 3, 4}, failing);
+    batch.reshape({2, 1, 1, 1, 1, 1, 1, 1, 1, 3, 4});
+    api::Tensor::clone(batch, failing);
+    tin_tensor *view = nullptr;
+    api::check(tin_tensor_view_item(failing, batch.handle(), 1, &view));
+    tin_tensor_destroy(view);
+    const int64_t count = 24;
+    api::check(
+        tin_tensor_wrap(failing, TIN_TYPE_FLOAT32, 1, &count, batch.mutableData<float>(), &view));
+    tin_tensor_destroy(view);
+    api::Pool pool(failing);
+    api::Tensor pooled(TIN_TYPE_INT8, {100'000}, pool.allocator());
+  });
+}
+
+TEST(Memory, EachAllocationOfOptionsMayFail) {
+  failEachAllocation([](const tin_allocator *failing) {
+    tin_options *options = nullptr;
+    api::check(tin_options_create(failing, &options));
+    std::unique_ptr<tin_options, decltype(&tin_options_destroy)> owner(options,
+                                                                       tin_options_destroy);
+    for (auto set : {tin_options_set_entry, tin_options_set_cpu, tin_options_set_device,
+                     tin_options_set_disabled_features, tin_options_set_pipeline_cache})
+      api::check(set(options, "float16"));
+    const tin_custom_op op{"op"};
+    const tin_driver driver{"format"};
+    for (int i = 0; i < 20; ++i) {
+      api::check(tin_options_add_custom_op(options, &op));
+      api::check(tin_options_add_driver(options, &driver));
+    }
+  });
 }
 
 TEST(Memory, EachAllocationMayFailAndBeRetried) {

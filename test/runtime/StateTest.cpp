@@ -86,6 +86,19 @@ TEST_F(StateTest, CanBeReplacedEvenByAPartOfItself) {
   EXPECT_THAT(totals(), ElementsAre(30));
 }
 
+TEST_F(StateTest, EachAllocationMayFail) {
+  failEachAllocation([&](const tin_allocator *failing) {
+    api::Model own = loadWrapped(statefulProgram(), allocatingFrom(failing));
+    api::Session growing(own, allocatingFrom(failing).threads(3));
+    for (int64_t length : {1, 100, 1000}) {
+      std::vector<float> x(2 * length, 1);
+      growing.setInput("x", x.data(), {2, length});
+      growing.run();
+    }
+    growing.setInput("past", api::Tensor(TIN_TYPE_FLOAT32, {2, 5000}));
+  });
+}
+
 TEST_F(StateTest, IsDescribedAndVerified) {
   EXPECT_EQ(tin_entry_state_count(session.entry()), 2U);
   EXPECT_EQ(tin_entry_state_input(session.entry(), 1), 2U);

@@ -46,6 +46,10 @@ public:
   llvm::Error run(mlir::PassManager &passes);
   /// Runs passes and phases by name, such as "remove-reshapes,cse".
   llvm::Error runPasses(llvm::StringRef pipeline);
+  /// The name of a pass, and a module as that pass left it.
+  using Snapshot = std::pair<std::string, Module>;
+  /// While it is set, `snapshots` grows with each pass that runs on this module or on a clone.
+  void traceInto(std::vector<Snapshot> *snapshots);
   /// Frees the weights that neither this module nor a clone uses.
   void releaseUnusedWeights() const;
 

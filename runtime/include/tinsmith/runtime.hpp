@@ -44,7 +44,7 @@ constexpr tin_type typeOf() {
 template <typename T, void (*destroy)(T *)>
 class Handle {
 public:
-  T *get() const { return handle.get(); }
+  T *get() const { return owned.get(); }
 
 protected:
   /// Calls a function whose last parameter receives the handle.
@@ -52,14 +52,14 @@ protected:
   void create(Create function, Arguments... arguments) {
     T *created = nullptr;
     check(function(arguments..., &created));
-    handle.reset(created);
+    owned.reset(created);
   }
 
 private:
   struct Destroy {
     void operator()(T *object) const { destroy(object); }
   };
-  std::unique_ptr<T, Destroy> handle;
+  std::unique_ptr<T, Destroy> owned;
 };
 
 class Pool : public Handle<tin_pool, tin_pool_destroy> {

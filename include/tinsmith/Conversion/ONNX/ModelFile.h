@@ -22,8 +22,8 @@ public:
     std::shared_ptr<const void> owner;
   };
 
-  /// A model in memory has no folder.
-  explicit ExternalData(std::optional<std::string> folder) : folder(std::move(folder)) {}
+  /// A model in memory has no path.
+  explicit ExternalData(std::optional<std::string> modelPath) : modelPath(std::move(modelPath)) {}
 
   /// Where the tensor states no length, it has `defaultLength` bytes, or else the file's rest.
   Bytes bytesOf(const onnx::TensorProto &tensor, std::optional<uint64_t> defaultLength);
@@ -34,7 +34,7 @@ public:
 private:
   std::shared_ptr<llvm::MemoryBuffer> open(llvm::StringRef location);
 
-  std::optional<std::string> folder;
+  std::optional<std::string> modelPath;
   llvm::StringMap<std::shared_ptr<llvm::MemoryBuffer>> files;
 };
 

@@ -16,6 +16,8 @@ using tin::Array;
 
 /// Leaves room for byte offsets and for the products in proofs about indices.
 constexpr uint64_t kMostElements = uint64_t(1) << 44;
+/// Proofs about indices take time that grows fast with the rank.
+constexpr size_t kMostAxes = 32;
 
 struct Layout {
   SmallVector<int64_t> shape;
@@ -132,13 +134,15 @@ onnx::TypeProto toTypeProto(RankedTensorType type) {
 }
 
 void checkShape(ArrayRef<tin::Dim> shape, const Twine &what) {
+  expect(shape.size() <= kMostAxes, what, " has ", shape.size(), " axes, but the limit is ",
+         kMostAxes);
   uint64_t count = 1;
   for (const tin::Dim &extent : shape) {
     int64_t size = extent.constant().value_or(1);
     expect(size >= 0, what, " has a negative extent: ", shape);
     count = llvm::SaturatingMultiply<uint64_t>(count, std::max<int64_t>(size, 1));
   }
-  expect(count <= kMostElements, what, " is too large: ", shape);
+  expect(count <= kMostElements, what, " is too large: ", shape, "; the limit is 2^44 elements");
 }
 
 Array toArray(const TensorProto &tensor, ExternalData &external, MLIRContext *context) {
@@ -177,7 +181,8 @@ Array toArray(const onnx::SparseTensorProto &tensor, ExternalData &external, MLI
   SmallVector<int64_t> shape(tensor.dims().begin(), tensor.dims().end());
   std::string what = "the sparse tensor '" + tensor.values().name() + "'";
   checkShape(tin::toShape(shape), what);
-  expect(ShapedType::getNumElements(shape) <= kMostFilled, what, " is too large: ", shape);
+  expect(ShapedType::getNumElements(shape) <= kMostFilled, what, " is too large: ", shape,
+         "; the limit is 2^30 elements");
   Array values = toArray(tensor.values(), external, context), dense(shape, values.elementType());
   Array indices = toArray(tensor.indices(), external, context);
   // Each index is a position, or has a coordinate for each axis.

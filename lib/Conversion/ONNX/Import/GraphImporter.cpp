@@ -6,6 +6,7 @@
 #include "Operators.h"
 
 #include "tinsmith/Dialect/Tin/IR/Control.h"
+#include "tinsmith/Dialect/Tin/IR/Interruption.h"
 
 #include "mlir/IR/Verifier.h"
 #include "onnx/defs/schema.h"
@@ -17,9 +18,6 @@ using namespace tinsmith::tin;
 
 namespace tinsmith::importer {
 namespace {
-
-/// Deeper than this, functions surely call each other without end.
-constexpr int kDeepestNesting = 64;
 
 void checkElementTypes(const onnx::OpSchema &schema, ArrayRef<Value> inputs) {
   llvm::StringMap<std::string> bound;
@@ -134,6 +132,7 @@ OwningOpRef<ModuleOp> GraphImporter::importModel(ArrayRef<StringRef> outputs) {
 Results GraphImporter::importNodes(NodeList nodes, ArrayRef<StringRef> outputs, Scope &scope,
                                    bool areTop) {
   for (auto [position, node] : llvm::enumerate(nodes)) {
+    expect(succeeded(checkInterruption(location)), "it was not imported");
     try {
       areTop ? importTopNode(*node, scope) : importNode(*node, scope);
     } catch (const RanksDiffer &) {
@@ -213,7 +212,7 @@ void GraphImporter::importTopNode(const onnx::NodeProto &proto, Scope &scope) {
 
 Results GraphImporter::importNested(const Nodes &nodes, ArrayRef<StringRef> outputs, Scope &scope) {
   llvm::scope_exit leave([&] { --depth; });
-  expect(++depth <= kDeepestNesting, "the model's functions call each other without end");
+  expect(++depth <= kDeepestNesting, kNestingComplaint);
   return importNodes(liveNodes(nodes, outputs), outputs, scope, /*areTop=*/false);
 }
 

@@ -8,7 +8,6 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/Path.h"
 
 using namespace mlir;
 
@@ -125,14 +124,14 @@ OwningOpRef<ModuleOp> importModel(Model &model, const ImportOptions &options, Lo
 }
 
 OwningOpRef<ModuleOp> readAndImport(function_ref<onnx::ModelProto()> read,
-                                    std::optional<std::string> folder, MLIRContext &context,
+                                    std::optional<std::string> path, MLIRContext &context,
                                     const ImportOptions &options) {
   context.loadDialect<tin::TinDialect, func::FuncDialect>();
   Location location = UnknownLoc::get(&context);
   size_t olderWeights = tin::weightCount(&context);
   OwningOpRef<ModuleOp> module;
   try {
-    Model model(read(), std::move(folder));
+    Model model(read(), std::move(path));
     module = importModel(model, options, location);
   } catch (const std::exception &error) {
     emitError(location) << StringRef(error.what()).str();
@@ -146,8 +145,7 @@ OwningOpRef<ModuleOp> readAndImport(function_ref<onnx::ModelProto()> read,
 
 OwningOpRef<ModuleOp> importOnnxFile(StringRef path, MLIRContext &context,
                                      const ImportOptions &options) {
-  return readAndImport([&] { return readModel(path); }, llvm::sys::path::parent_path(path).str(),
-                       context, options);
+  return readAndImport([&] { return readModel(path); }, path.str(), context, options);
 }
 
 OwningOpRef<ModuleOp> importOnnxBytes(StringRef bytes, StringRef name, MLIRContext &context,

@@ -12,9 +12,8 @@ using namespace mlir;
 
 namespace tinsmith::importer {
 
-Model::Model(onnx::ModelProto model, std::optional<std::string> folder)
-    : proto(std::move(model)), external(std::move(folder)),
-      opsets(readOpsets(proto.opset_import())) {
+Model::Model(onnx::ModelProto model, std::optional<std::string> path)
+    : proto(std::move(model)), external(std::move(path)), opsets(readOpsets(proto.opset_import())) {
   expect(!opsets.empty(), "the model names no opset, so it may be cut off; export it again");
   int newest = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
   expect(opsets.lookup("") <= newest, "the model has opset ", opsets.lookup(""),
@@ -22,6 +21,7 @@ Model::Model(onnx::ModelProto model, std::optional<std::string> folder)
   for (const onnx::FunctionProto &function : proto.functions())
     functions[{canonicalDomain(function.domain()), function.name(), function.overload()}] =
         &function;
+  checkExpansion(*this);
 }
 
 const onnx::FunctionProto *Model::findFunction(const onnx::NodeProto &node) const {

@@ -12,9 +12,14 @@ namespace tinsmith::importer {
 using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
 using Opsets = llvm::StringMap<int64_t>;
 
+constexpr int kDeepestNesting = 64;
+constexpr llvm::StringLiteral kNestingComplaint =
+    "functions and subgraphs nest more than 64 deep, which is the limit; check that no function "
+    "calls itself";
+
 class Model {
 public:
-  Model(onnx::ModelProto proto, std::optional<std::string> folder);
+  Model(onnx::ModelProto proto, std::optional<std::string> path);
 
   const onnx::FunctionProto *findFunction(const onnx::NodeProto &node) const;
   /// The value of an initializer of the main graph, which gives up its bytes.
@@ -28,6 +33,9 @@ private:
   std::map<std::array<llvm::StringRef, 3>, const onnx::FunctionProto *> functions;
   llvm::DenseMap<const onnx::TensorProto *, mlir::ElementsAttr> weights;
 };
+
+/// Refuses a model that is past the limits on nesting and on nodes.
+void checkExpansion(const Model &model);
 
 /// The default domain has two spellings. This gives the empty one.
 llvm::StringRef canonicalDomain(llvm::StringRef domain);

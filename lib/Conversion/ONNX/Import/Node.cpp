@@ -101,7 +101,7 @@ bool Node::isWholeNumbers(Value value) const {
   return tensor && tensor->integers();
 }
 
-std::optional<Array> Node::findArray(Value value) const { return evaluateConstant(value); }
+std::optional<Array> Node::findArray(Value value) const { return evaluateCheaply(value); }
 
 Array Node::knownArray(size_t i) {
   if (std::optional<Array> array = findArray(input(i)))

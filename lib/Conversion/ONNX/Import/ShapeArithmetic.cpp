@@ -301,7 +301,7 @@ void ShapeArithmetic::evaluate(Operation *op) {
   SmallVector<SymbolicTensor> operands;
   for (auto [value, tensor] : llvm::zip_equal(op->getOperands(), found)) {
     // Only beside a symbol is it worth running the interpreter on a computed constant.
-    if (std::optional<Array> array = !tensor && hasSymbols ? evaluateConstant(value) : std::nullopt)
+    if (std::optional<Array> array = !tensor && hasSymbols ? evaluateCheaply(value) : std::nullopt)
       tensor = fromArray(*array);
     if (!tensor)
       return;

@@ -2,7 +2,9 @@
 #include "Step.h"
 
 #include "tinsmith/Dialect/Tin/IR/Control.h"
+#include "tinsmith/Dialect/Tin/IR/Interruption.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+#include "tinsmith/Dialect/Tin/Interpreter/Cost.h"
 
 using namespace mlir;
 
@@ -225,6 +227,8 @@ FailureOr<SmallVector<Array>> interpreter::runBlock(Block &block, ArrayRef<Array
   for (auto [argument, input] : llvm::zip_equal(block.getArguments(), inputs))
     frame.define(argument, input);
   for (Operation &op : block.without_terminator()) {
+    if (failed(checkInterruption(op.getLoc())))
+      return failure();
     if (isControl(&op)) {
       FailureOr<SmallVector<Array>> results = runControl(&op, frame.takeOperands(&op), bindings);
       for (const std::string &name : definedSymbols(&op))
@@ -274,6 +278,20 @@ std::optional<Array> evaluateConstant(Value value) {
     frame.define(op->getResult(0), last);
   }
   return last;
+}
+
+std::optional<Array> evaluateCheaply(Value value) {
+  auto isCheap = [](Operation *op) {
+    double most = kMostExpandedElements;
+    if (op->getNumResults() != 1 || !hasKnownShape(op->getResult(0).getType()))
+      return false;
+    for (Value operand : op->getOperands())
+      most = std::max(most, sizeOf(operand));
+    return isa<ConstantOp>(op) ||
+           (sizeOf(op->getResult(0)) <= most && productsOf(op) <= std::max(most, kMostProducts));
+  };
+  std::optional<SmallVector<Operation *>> ops = constantSubgraph(value);
+  return ops && llvm::all_of(*ops, isCheap) ? evaluateConstant(value) : std::nullopt;
 }
 
 FailureOr<SmallVector<Array>> interpret(func::FuncOp function, ArrayRef<Array> inputs) {

@@ -4,6 +4,7 @@
 #include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+#include "tinsmith/Dialect/Tin/Interpreter/Cost.h"
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 
 using namespace mlir;
@@ -14,21 +15,6 @@ namespace tinsmith::tin {
 #include "tinsmith/Dialect/Tin/Simplify/Passes.h.inc"
 
 namespace {
-
-/// The limits on the elements that one fold expands to, and on its multiplications. They keep it to
-/// about a second; the compiled model does more than that faster.
-constexpr double kMostExpandedElements = 1 << 24, kMostProducts = 1 << 30;
-
-/// Infinite for a symbolic shape.
-double sizeOf(Value value) {
-  auto type = cast<ShapedType>(value.getType());
-  if (!type.hasStaticShape())
-    return HUGE_VAL;
-  double size = 1;
-  for (int64_t extent : type.getShape())
-    size *= double(extent);
-  return size;
-}
 
 bool onlyMoves(Operation *op) { return isView(op) || isa<TileOp>(op); }
 
@@ -57,19 +43,6 @@ std::optional<Known> traceKnown(Value value) {
   return std::nullopt;
 }
 
-/// How many terms each element of the result has.
-double termsOf(Operation *op) {
-  if (auto matmul = dyn_cast<MatMulOp>(op))
-    return double(matmul.getLhs().getType().getShape().back());
-  if (auto conv = dyn_cast<ConvOp>(op))
-    return double(llvm::product_of(conv.getWeight().getType().getShape().drop_front()));
-  if (auto pool = dyn_cast<PoolOp>(op))
-    return double(llvm::product_of(pool.getKernel()));
-  if (auto attention = dyn_cast<AttentionOp>(op))
-    return double(attention.getKey().getType().getShape().take_back(2)[0]);
-  return 1;
-}
-
 Value fold(GraphBuilder &graph, Operation *op) {
   Value result = op->getResult(0);
   if (isa<DequantizeOp, WidenOp>(op))
@@ -85,7 +58,7 @@ Value fold(GraphBuilder &graph, Operation *op) {
       return {};
     freed += known->freed;
   }
-  if (size > std::max<double>(kSmallConstant, freed) || size * termsOf(op) > kMostProducts)
+  if (size > std::max<double>(kSmallConstant, freed) || productsOf(op) > kMostProducts)
     return {};
   std::optional<Array> array = evaluateConstant(result);
   return array ? graph.constant(*array) : Value();

@@ -4,6 +4,7 @@
 #include "Math.h"
 #include "NativeCode.h"
 
+#include "tinsmith/Dialect/Tin/IR/Interruption.h"
 #include "tinsmith/Target/CPU/Compile.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -19,6 +20,7 @@
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -146,24 +148,38 @@ FailureOr<std::vector<std::string>> compileObjects(ArrayRef<CodeUnit> units, con
     std::unique_ptr<llvm::Module> module;
   };
   std::vector<std::string> objects(units.size()), listings(units.size());
+  Location location = units.front().module->getLoc();
+  Lowering lowering(location.getContext(), target, /*isLinked=*/false);
+  std::vector<std::shared_future<void>> results;
+  std::atomic<bool> isOver = false;
   llvm::DefaultThreadPool pool;
-  Lowering lowering(units.front().module->getContext(), target, /*isLinked=*/false);
+  // The pool waits for its jobs, which after a failure need not start.
+  llvm::scope_exit abandon([&] { isOver = true; });
   for (auto [position, unit] : llvm::enumerate(units)) {
     auto job = std::make_shared<Job>();
     job->context.setDiscardValueNames(true);
     job->module = lowering.run(unit.module, job->context);
-    if (!job->module)
+    if (!job->module || failed(checkInterruption(location)))
       return failure();
-    pool.async([&, job, position = position, isHot = unit.isHot] {
+    results.push_back(pool.async([&, job, position = position, isHot = unit.isHot]() mutable {
+      // The future outlives the work, and would keep the job's memory.
+      std::shared_ptr<Job> own = std::move(job);
+      if (isOver)
+        return;
       std::unique_ptr<llvm::TargetMachine> machine = createMachine(target, isHot);
-      prepare(*job->module, *machine, target, isHot);
+      prepare(*own->module, *machine, target, isHot);
       if (assemblyListing)
         listings[position] =
-            emit(*llvm::CloneModule(*job->module), *machine, llvm::CodeGenFileType::AssemblyFile);
-      objects[position] = emit(*job->module, *machine, llvm::CodeGenFileType::ObjectFile);
-    });
+            emit(*llvm::CloneModule(*own->module), *machine, llvm::CodeGenFileType::AssemblyFile);
+      objects[position] = emit(*own->module, *machine, llvm::CodeGenFileType::ObjectFile);
+    }));
   }
-  pool.wait();
+  for (const std::shared_future<void> &result : results) {
+    if (failed(checkInterruption(location)))
+      return failure();
+    // Passes on what a handler of LLVM's fatal errors threw.
+    result.get();
+  }
   if (assemblyListing)
     llvm::interleave(listings, *assemblyListing, "");
   return objects;

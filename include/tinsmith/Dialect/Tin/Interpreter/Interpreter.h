@@ -19,6 +19,8 @@ mlir::FailureOr<Array> evaluate(mlir::Operation *op, llvm::ArrayRef<Array> opera
 /// Computes a value that depends only on constants and fixed shapes, and reports nothing if it
 /// cannot. Like `Array::ofConstant`, the result may share the bytes of a weight.
 std::optional<Array> evaluateConstant(mlir::Value value);
+/// The same, unless an op on the way is past the limits in Cost.h.
+std::optional<Array> evaluateCheaply(mlir::Value value);
 
 /// Runs a function, whose named dimensions take their values from the inputs. The results own
 /// their bytes. Fails after a diagnostic.

@@ -3,9 +3,14 @@
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tinsmith
+from tinsmith._arrays import Array
+from tinsmith._samples import Feed
+from tinsmith.module import Source
+from tinsmith.runtime import ArtifactInfo
 
 BUILD = Path(tinsmith.__file__).parents[2]
 # By Tinsmith's name for the processor: its architecture, and QEMU's name.
@@ -16,21 +21,21 @@ PROCESSORS = {
 }
 
 
-def cross_compile(model, cpu, **options):
+def cross_compile(model: Source | tinsmith.Module, cpu: str, **options: Any) -> tinsmith.Artifact:
     return tinsmith.compile(model, triple=f"{PROCESSORS[cpu][0]}-linux-gnu", cpu=cpu, **options)
 
 
 class EmulatedSession:
-    def __init__(self, artifact, cpu, entry=None):
+    def __init__(self, artifact: tinsmith.Artifact, cpu: str, entry: str | None = None) -> None:
         self.artifact, self.cpu, self.entry = artifact, cpu, entry
 
-    def info(self):
+    def info(self) -> ArtifactInfo:
         return self.artifact.info(self.entry)
 
-    def run(self, output_names, feeds):
+    def run(self, output_names: list[str] | None, feeds: Feed) -> list[Array]:
         architecture, processor = PROCESSORS[self.cpu]
         names = output_names or [output["name"] for output in self.info()["outputs"]]
-        command = [f"qemu-{architecture}", "-cpu", processor, BUILD / architecture / "bin/tin-run"]
+        command = [f"qemu-{architecture}", "-cpu", processor, f"{BUILD}/{architecture}/bin/tin-run"]
         command += ["model.tin", "--threads=2", "--entry", self.info()["entry"]]
         with tempfile.TemporaryDirectory() as folder:
             self.artifact.save(Path(folder, "model.tin"))

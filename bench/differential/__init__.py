@@ -1,0 +1,1 @@
+"""Differential testing: seeded random graphs, on each path, beside the oracles."""

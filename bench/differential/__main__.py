@@ -1,0 +1,89 @@
+"""Compares seeded random graphs, on one path or several, with the oracles."""
+
+import argparse
+import multiprocessing
+import os
+import signal
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+
+import onnx
+import tinsmith
+from tinsmith import _files, _reports
+
+from bench.differential import paths
+from bench.differential.paths import MATCH, MISMATCH, ORACLES_DIFFER, PATHS, REFUSED, Verdict
+
+CRASH, NO_GRAPH = "crash", "oracle crashed"
+KINDS = (MATCH, REFUSED, ORACLES_DIFFER, NO_GRAPH, MISMATCH, CRASH)
+_MOST_SECONDS = 120
+Job = tuple[str, int]
+
+
+def _work(path: str, seed: int, keep: Path | None, pipe: Connection) -> None:
+    """Sends what is to be said if the process dies next, and at last the verdict."""
+    signal.alarm(_MOST_SECONDS)
+    pipe.send(Verdict(NO_GRAPH))
+    graph = paths.graph_for(path, seed)
+    pipe.send(Verdict(CRASH, f"it died, or took more than {_MOST_SECONDS} s"))
+    verdict = paths.judge(path, graph)
+    if keep and verdict.kind != MATCH:
+        onnx.save(graph.model(), keep / f"{path}-{seed}.onnx")
+        for size, (feed, _) in enumerate(graph.runs()):
+            _files.save_arrays(keep / f"{path}-{seed}-{size}.npz", feed)
+    pipe.send(verdict)
+
+
+def _verdicts(
+    jobs: Iterable[Job], workers: int, keep: Path | None
+) -> Iterator[tuple[Job, Verdict]]:
+    """Each graph has a process of its own, so a crash is a verdict like any other."""
+    context, waiting = multiprocessing.get_context("fork"), iter(jobs)
+    running: dict[Connection, tuple[Job, Verdict]] = {}
+    while True:
+        for job in islice(waiting, workers - len(running)):
+            reader, writer = context.Pipe(duplex=False)
+            context.Process(target=_work, args=(*job, keep, writer)).start()
+            writer.close()
+            running[reader] = job, Verdict(CRASH)
+        if not running:
+            return
+        for pipe in wait(list(running)):
+            assert isinstance(pipe, Connection)
+            try:
+                running[pipe] = running[pipe][0], pipe.recv()
+            except EOFError:
+                yield running.pop(pipe)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m bench.differential", description=__doc__)
+    add = parser.add_argument
+    add("--paths", nargs="+", choices=PATHS, default=["cpu"], metavar="PATH", help=", ".join(PATHS))
+    add("--count", type=int, default=1000, help="graphs on each path")
+    add("--first", type=int, default=0, help="the first seed")
+    add("--jobs", type=int, default=os.cpu_count(), help="processes")
+    add("--keep", type=Path, metavar="DIR", help="save the graphs that do not match, with inputs")
+    args = parser.parse_args(argv)
+    if args.keep:
+        args.keep.mkdir(parents=True, exist_ok=True)
+    # So that no child has to set up ONNX's schemas.
+    tinsmith.load(paths.graph_for("cpu", 0).model())
+
+    counts = {path: Counter[str]() for path in args.paths}
+    jobs = ((path, args.first + i) for i in range(args.count) for path in args.paths)
+    for (path, seed), verdict in _verdicts(jobs, args.jobs, args.keep):
+        counts[path][verdict.kind] += 1
+        if verdict.kind != MATCH:
+            print(f"{path} {seed}: {verdict.kind}: {' '.join(verdict.detail.split())}", flush=True)
+    rows = [[path, *(found[kind] for kind in KINDS)] for path, found in counts.items()]
+    _reports.show_table(["path", *(f">{kind}" for kind in KINDS)], rows)
+    return int(any(found[MISMATCH] or found[CRASH] for found in counts.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

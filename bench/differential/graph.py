@@ -1,0 +1,254 @@
+"""Builds a graph by running each node in the oracle, so that it is valid and well conditioned."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import onnx
+from numpy.typing import DTypeLike
+from onnx import helper, numpy_helper
+from tinsmith._arrays import Array
+from tinsmith._difference import compare
+from tinsmith._samples import Feed
+
+from bench.errors import BenchError
+from bench.peers import load_oracle
+
+T = TypeVar("T")
+MOST_ELEMENTS, LARGEST = 40_000, 1e4
+# Each size also runs with this noise added after every op that rounds, and with it taken away. It
+# is some ten times that of rounding. A node whose result then moves further than DRIFT is dropped.
+NOISE, DRIFT = 3e-6, 2e-4
+# Before an op that jumps, no value that was rounded may be this near to the edge.
+MARGIN = 3e-5
+_EXACT = {
+    *("Abs", "Cast", "Ceil", "Clip", "Compress", "Concat", "ConstantOfShape", "DepthToSpace"),
+    *("Expand", "Flatten", "Floor", "Gather", "GatherElements", "GatherND", "GlobalMaxPool"),
+    *("Identity", "Max", "MaxPool", "Min", "Neg", "Pad", "ReduceMax", "ReduceMin", "Relu"),
+    *("Reshape", "Round", "ScatterElements", "Sign", "Slice", "SpaceToDepth", "Split", "Squeeze"),
+    *("Tile", "TopK", "Transpose", "Trilu", "Unsqueeze", "Where"),
+}
+_JUMPS = {
+    *("ArgMax", "ArgMin", "Cast", "Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual", "Hardmax"),
+    *("Less", "LessOrEqual", "NonZero", "QuantizeLinear", "Round", "Sign", "ThresholdedRelu"),
+}
+
+
+class Rejected(Exception):
+    """The step does not apply here."""
+
+
+def need(condition: object) -> None:
+    if not condition:
+        raise Rejected
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    name: str
+    #: Three for each size: the plain value, and the two with noise.
+    runs: list[Array]
+    is_rounded: bool = False
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        """None where the extent varies."""
+        extents = zip(*(run.shape for run in self.runs), strict=True)
+        return tuple(all_[0] if len(set(all_)) == 1 else None for all_ in extents)
+
+    @property
+    def rank(self) -> int:
+        return self.runs[0].ndim
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.runs[0].dtype
+
+    def extent(self, axis: int) -> int:
+        """For a step that needs it fixed, and not 0."""
+        need(-self.rank <= axis < self.rank and self.shape[axis])
+        return int(self.runs[0].shape[axis])
+
+
+# A number becomes a constant of the first operand's type, and a list one of int64.
+Operand = Tensor | Array | float | Sequence[int] | None
+
+
+class Graph:
+    """`is_static` leaves out what no NPU has: free extents, empty tensors and control flow."""
+
+    def __init__(self, seed: int, is_static: bool) -> None:
+        self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
+        self.is_static = is_static
+        self.opset = self.pick(17, 18, 20, 21)
+        self.size_count = 1 if is_static or self.chance(0.6) else 2
+        self.nodes: list[onnx.NodeProto] = []
+        self.inputs: list[tuple[Tensor, list[int | str]]] = []
+        self.weights: dict[str, Tensor] = {}
+        self.tensors: list[Tensor] = []
+        self.outputs: list[Tensor] = []
+        #: Integers that were rounded from inexact numbers, and so may be off by one.
+        self.loose: set[str] = set()
+        self._sizes: dict[str, list[int]] = {}
+        self._count = 0
+
+    def pick(self, *choices: T) -> T:
+        return self.random.choice(choices)
+
+    def chance(self, probability: float) -> bool:
+        return self.random.random() < probability
+
+    def axis(self, x: Tensor) -> int:
+        need(x.rank)
+        return self.random.randrange(-x.rank, x.rank)
+
+    def near(self, usual: T, *others: T) -> T:
+        """Mostly what a rewrite matches, and at times what it must not."""
+        return self.pick(*others) if self.chance(0.12) else usual
+
+    def fresh(self, stem: str) -> str:
+        self._count += 1
+        return f"{stem}{self._count}"
+
+    def normal(self, *shape: int, scale: float = 1) -> Array:
+        return np.asarray(self.numbers.standard_normal(shape) * scale, np.float32)
+
+    def integers(self, low: int, high: int, *shape: int, dtype: DTypeLike = np.int64) -> Array:
+        return np.asarray(self.numbers.integers(low, high, shape), dtype)
+
+    def free(self, usual: int, least: int = 1) -> int | str:
+        """A named dimension, if the graph has such."""
+        if self.size_count == 1:
+            return usual
+        name = self.fresh("n")
+        self._sizes[name] = [usual, self.pick(*{least, usual + 1, usual + 3, 2 * usual} - {usual})]
+        return name
+
+    def input(self, shape: Sequence[int | str]) -> Tensor:
+        # Quarters give ties and zeros.
+        is_coarse, runs = self.chance(0.3), []
+        for size in range(self.size_count):
+            value = self.normal(*(self._sizes[x][size] if isinstance(x, str) else x for x in shape))
+            runs += [np.asarray(np.round(4 * value) / 4) if is_coarse else value] * 3
+        self.inputs.append((Tensor(self.fresh("x"), runs), list(shape)))
+        return self.inputs[-1][0]
+
+    def constant(self, array: Array) -> Tensor:
+        tensor = Tensor(self.fresh("w"), [np.asarray(array)] * 3 * self.size_count)
+        self.weights[tensor.name] = tensor
+        return tensor
+
+    def weight(self, *shape: int, scale: float = 1) -> Tensor:
+        """Mostly a new constant, and at times a shared one or an input."""
+        twins = [x for x in self.weights.values() if x.shape == shape and x.dtype == np.float32]
+        if twins and self.chance(0.4):
+            return self.pick(*twins)
+        if self.chance(0.06):
+            return self.input(shape)
+        return self.constant(self.normal(*shape, scale=scale))
+
+    def op(self, kind: str, *operands: Operand, **attributes: Any) -> Tensor:
+        return self.ops(kind, 1, *operands, **attributes)[0]
+
+    def ops(
+        self,
+        kind: str,
+        count: int,
+        *operands: Operand,
+        captures: Sequence[Tensor] = (),
+        is_loose: bool = False,
+        **attributes: Any,
+    ) -> list[Tensor]:
+        first = next((x.dtype for x in operands if isinstance(x, Tensor)), np.float32)
+        inputs = [self._tensor(operand, first) for operand in operands]
+        names = [self.fresh("t") for _ in range(count)]
+        node = helper.make_node(kind, [x.name if x else "" for x in inputs], names, **attributes)
+        read = list(dict.fromkeys(filter(None, [*inputs, *captures])))
+        jumps = kind in _JUMPS or kind == "TopK"
+        results = self._evaluate(node, read, MARGIN if jumps and not is_loose else 0)
+        tensors = [
+            self._checked(kind, name, list(runs), any(x.is_rounded for x in read), is_loose)
+            for name, runs in zip(names, zip(*results, strict=True), strict=True)
+        ]
+        self.nodes.append(node)
+        self.loose.update(names if is_loose else ())
+        self.tensors += [] if is_loose else tensors
+        return tensors
+
+    def _tensor(self, operand: Operand, dtype: DTypeLike) -> Tensor | None:
+        if operand is None or isinstance(operand, Tensor):
+            return operand
+        if isinstance(operand, np.ndarray):
+            return self.constant(operand)
+        return self.constant(np.array(operand, dtype if np.isscalar(operand) else np.int64))
+
+    def _evaluate(
+        self, node: onnx.NodeProto, read: Sequence[Tensor], margin: float
+    ) -> list[Sequence[Array]]:
+        varying = [x for x in read if x.name not in self.weights]
+        model = self._model(
+            [node],
+            [_described(x, [None] * x.rank) for x in varying],
+            [helper.make_empty_tensor_value_info(name) for name in node.output],
+        )
+        runs = {x.name: self._noisy(x.runs, margin * x.is_rounded) for x in varying}
+        try:
+            oracle = load_oracle(model.SerializeToString())
+            return [oracle({x: runs[x][i] for x in runs}) for i in range(3 * self.size_count)]
+        except BenchError:
+            raise Rejected from None
+
+    def _noisy(self, runs: list[Array], amount: float) -> list[Array]:
+        runs = list(runs)
+        for i in range(0, len(runs) if amount and runs[0].dtype.kind == "f" else 0, 3):
+            size = np.abs(runs[i]) + np.abs(runs[i]).sum() / max(runs[i].size, 1)
+            noise = amount * size * self.numbers.choice([-1, 1], runs[i].shape)
+            runs[i + 1] = np.asarray(runs[i + 1] + noise, runs[i].dtype)
+            runs[i + 2] = np.asarray(runs[i + 2] - noise, runs[i].dtype)
+        return runs
+
+    def _checked(
+        self, kind: str, name: str, runs: list[Array], reads_rounded: bool, is_loose: bool
+    ) -> Tensor:
+        is_real = runs[0].dtype.kind == "f"
+        for i, run in enumerate(runs):
+            plain = runs[i - i % 3]
+            need(run.size <= MOST_ELEMENTS and run.ndim <= (5 if self.is_static else 7))
+            need(run.ndim == runs[0].ndim and (run.size or not self.is_static))
+            need(np.all(np.abs(run.astype(np.float64)) <= LARGEST))
+            if is_real and kind not in _JUMPS:
+                need(compare(name, run, plain, DRIFT).matches and (plain.any() or not run.any()))
+            else:
+                need(is_loose or np.array_equal(run, plain))
+        rounds = is_real and kind not in _EXACT
+        is_rounded = rounds or (is_real and reads_rounded and kind not in _JUMPS)
+        return Tensor(name, self._noisy(runs, NOISE * rounds), is_rounded)
+
+    def _model(
+        self,
+        nodes: Sequence[onnx.NodeProto],
+        inputs: Sequence[onnx.ValueInfoProto],
+        outputs: Sequence[onnx.ValueInfoProto],
+    ) -> onnx.ModelProto:
+        read = dict.fromkeys(name for node in nodes for name in node.input if name in self.weights)
+        weights = [numpy_helper.from_array(self.weights[name].runs[0], name) for name in read]
+        graph = helper.make_graph(nodes, "random", inputs, outputs, weights)
+        opsets = [helper.make_opsetid("", self.opset)]
+        return helper.make_model(graph, ir_version=10, opset_imports=opsets)
+
+    def model(self) -> onnx.ModelProto:
+        inputs = [_described(x, shape) for x, shape in self.inputs]
+        return self._model(self.nodes, inputs, [_described(x, x.shape) for x in self.outputs])
+
+    def runs(self) -> list[tuple[Feed, list[Array]]]:
+        """For each size, the inputs and the oracle's outputs."""
+        return [
+            ({x.name: x.runs[i] for x, _ in self.inputs}, [x.runs[i] for x in self.outputs])
+            for i in range(0, 3 * self.size_count, 3)
+        ]
+
+
+def _described(x: Tensor, shape: Sequence[int | str | None]) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(x.name, helper.np_dtype_to_tensor_dtype(x.dtype), shape)

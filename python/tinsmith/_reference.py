@@ -1,0 +1,52 @@
+"""The engines that say what a model should give. Neither shares code with Tinsmith."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx.reference import ReferenceEvaluator
+
+from tinsmith._onnx_pieces import OnnxGraph
+from tinsmith.errors import Error
+
+ONNX_RUNTIME = f"ONNX Runtime {onnxruntime.__version__}"
+EVALUATOR = f"ONNX {onnx.__version__}'s reference evaluator"
+
+
+def run_in(engine: str, model: onnx.ModelProto | str, feeds: Mapping[str, Any]) -> list[Any]:
+    try:
+        return (_in_onnxruntime if engine == ONNX_RUNTIME else _in_evaluator)(model, feeds)
+    # Their exceptions share no other base.
+    except Exception as error:
+        raise Error(f"{engine} cannot run it: {str(error).strip()[:500]}") from None
+
+
+def run_whole(graph: OnnxGraph, feeds: Mapping[str, Any]) -> tuple[str, list[Any]]:
+    """The first engine that can run the model, and its outputs."""
+    complaints = []
+    for engine in (ONNX_RUNTIME, EVALUATOR):
+        try:
+            return engine, run_in(engine, graph.whole(), feeds)
+        except Error as error:
+            complaints.append(f"\n  {error}")
+    raise Error(f"{graph.name}: there is no reference to compare with{''.join(complaints)}")
+
+
+def _in_onnxruntime(model: onnx.ModelProto | str, feeds: Mapping[str, Any]) -> list[Any]:
+    options = onnxruntime.SessionOptions()
+    # Some of its rewrites change results.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    # Without VNNI, its integer products would saturate.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    source = model if isinstance(model, str) else model.SerializeToString()
+    session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
+    return list(session.run(None, dict(feeds)))
+
+
+def _in_evaluator(model: onnx.ModelProto | str, feeds: Mapping[str, Any]) -> list[Any]:
+    with np.errstate(all="ignore"):
+        results = ReferenceEvaluator(model).run(None, dict(feeds))
+    return [np.asarray(x) if isinstance(x, np.generic) else x for x in results]

@@ -1,0 +1,44 @@
+"""A quick run of bench.differential, and the graphs in which longer ones found a fault."""
+
+import os
+
+import pytest
+import tinsmith
+
+from bench.differential import paths
+from bench.differential.__main__ import main
+
+# By path, how many graphs. Each path gets other ones.
+COUNTS = {"cpu": 30, "x86-64-v2": 6, "x86-64-v3": 10, "x86-64-v4": 6, "generic": 6}
+COUNTS |= {"cortex-a76": 4, "rv64gc": 2, "vulkan": 12, "onnx": 30, "tflite": 20}
+
+
+@pytest.mark.parametrize("path", COUNTS)
+def test_random_graphs_match_the_oracles(path, lavapipe):
+    seeds = [1000 * list(COUNTS).index(path) + i for i in range(COUNTS[path])]
+    verdicts = {seed: paths.judge(path, paths.graph_for(path, seed)) for seed in seeds}
+    failures = {seed: x for seed, x in verdicts.items() if x.kind != paths.MATCH}
+    assert paths.MISMATCH not in {x.kind for x in failures.values()}, failures
+    assert len(failures) <= len(seeds) // 10, failures
+
+
+def test_a_seed_gives_one_graph_and_a_graph_the_same_bytes(tmp_path):
+    for seed in range(4):
+        for name in ("first", "second"):
+            tinsmith.compile(paths.graph_for("cpu", seed).model()).save(tmp_path / name)
+        assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_wrong_results_and_crashes_are_counted(monkeypatch, capsys, tmp_path):
+    def off_by_one(model):
+        return lambda feed: [
+            x + x.dtype.type(1) for x in paths.load_oracle(model.SerializeToString())(feed)
+        ]
+
+    monkeypatch.setitem(paths.PATHS, "cpu", off_by_one)
+    monkeypatch.setitem(paths.PATHS, "onnx", lambda model: os._exit(1))
+    assert main(["--paths", "cpu", "onnx", "--count", "1", "--keep", str(tmp_path)]) == 1
+    printed = capsys.readouterr().out
+    assert "cpu 0: mismatch" in printed and "onnx 0: crash" in printed
+    assert (tmp_path / "cpu-0.onnx").exists()
