@@ -4,7 +4,6 @@ import importlib.util
 from collections import Counter
 
 import numpy as np
-import onnx
 import pytest
 import tinsmith
 from ai_edge_litert.interpreter import Interpreter
@@ -12,11 +11,9 @@ from kernel_models import in_onnxruntime
 from layout_graphs import RandomGraph
 from npu_models import REFERENCE, Layer, content, rounded, run_file, run_in_session
 from numpy.testing import assert_allclose, assert_array_equal
-from onnxruntime import quantization
-from onnxruntime.quantization import QuantFormat, QuantType
 from quantization_models import Network, convolutional, distance, images, initializers, transformer
 from small_models import dense_layer, model_of, unsupported
-from test_quantized_models import Reader, network_of_every_operator
+from test_quantized_models import quantized_by_peer
 from tinsmith import vela
 
 SHAPES = {"x0": (1, 3, 12, 12)}
@@ -144,17 +141,7 @@ def test_a_transformer_matches(target):
     ],
 )
 def test_a_quantized_model_keeps_its_scales(form, dtype, per_channel, target, tmp_path):
-    original, feeds = network_of_every_operator()
-    quantization.quantize_static(
-        original,
-        tmp_path / "m.onnx",
-        Reader([feeds]),
-        quant_format=QuantFormat[form],
-        activation_type=QuantType[dtype],
-        weight_type=QuantType[dtype],
-        per_channel=per_channel,
-    )
-    model = onnx.load(tmp_path / "m.onnx")
+    model, feeds = quantized_by_peer(form, dtype, dtype, per_channel, tmp_path)
     artifact = tinsmith.compile(model, target, output_type="int8")
     assert artifact.info()["npu"]["leftovers"] == []
     scales = {

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 import tinsmith
+from kernel_models import Graph
 from npu_models import FLOAT_LAYERS, LAYERS, run_file
 from onnx_engines import in_onnxruntime
 from test_cases import PATHS, Case
@@ -50,6 +51,17 @@ def test_floats(name, target):
     narrows = target == "tosa" and expected.dtype == np.int64
     assert (actual.dtype, actual.shape) == ("int32" if narrows else expected.dtype, expected.shape)
     np.testing.assert_allclose(actual, expected, 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize(("groups", "outputs"), [(1, 5), (2, 4), (6, 6), (6, 12)])
+def test_a_float_convolution_may_have_weights_that_are_inputs(groups, outputs):
+    g = Graph(0)
+    shapes = [(2, 6, 7, 8), (outputs, 6 // groups, 3, 2), (outputs,)]
+    operands = [g.input(g.normal(*shape)) for shape in shapes]
+    model = g.model(g.op("Conv", *operands, group=groups, strides=[2, 1], pads=[2, 0, 1, 1]))
+    assert tinsmith.verify(model, "tflite", inputs=g.feeds)
+    with pytest.raises(tinsmith.Error, match="computed at run time"):
+        tinsmith.compile(model, "tosa")
 
 
 @pytest.mark.parametrize("profile", PROFILES)

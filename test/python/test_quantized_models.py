@@ -34,6 +34,20 @@ def network_of_every_operator():
     return g.model(logits, g.op("Softmax", logits)), g.feeds
 
 
+def quantized_by_peer(form, activations, weights, per_channel, folder):
+    original, feeds = network_of_every_operator()
+    quantization.quantize_static(
+        original,
+        folder / "m.onnx",
+        Reader([feeds]),
+        quant_format=QuantFormat[form],
+        activation_type=QuantType[activations],
+        weight_type=QuantType[weights],
+        per_channel=per_channel,
+    )
+    return onnx.load(folder / "m.onnx"), feeds
+
+
 def integer_nodes(model):
     kernels = tinsmith.compile(model).info()["kernels"]
     return " ".join(name for k in kernels if k["name"].startswith("int8_") for name in k["nodes"])
@@ -50,17 +64,7 @@ def integer_nodes(model):
     ],
 )
 def test_a_static_model_matches_to_one_level(form, activations, weights, per_channel, tmp_path):
-    original, feeds = network_of_every_operator()
-    quantization.quantize_static(
-        original,
-        tmp_path / "m.onnx",
-        Reader([feeds]),
-        quant_format=QuantFormat[form],
-        activation_type=QuantType[activations],
-        weight_type=QuantType[weights],
-        per_channel=per_channel,
-    )
-    model = onnx.load(tmp_path / "m.onnx")
+    model, feeds = quantized_by_peer(form, activations, weights, per_channel, tmp_path)
     if form == "QOperator":
         assert len({node.op_type for node in model.graph.node if node.domain}) == 9
     steps = {

@@ -144,9 +144,19 @@ Node *Lowering::product(Operation *op, ArrayRef<double> offsets, Encoding out) {
   if (auto conv = dyn_cast<ConvOp>(op)) {
     Geometry window = geometryOf(conv.getWindow(), b.npu);
     Ints image = asImage(shape);
-    return b.reshape(b.conv(b.reshape(x, asImage(x->shape)), filterOf(op, offsets), window,
-                            {image[1], image[2]}, int64_t(conv.getGroups()), out),
-                     shape);
+    Ints size{image[1], image[2]};
+    auto groups = int64_t(conv.getGroups());
+    x = b.reshape(x, asImage(x->shape));
+    // Only an interpreter takes weights that are computed.
+    if (isInIntegers || b.npu.family != Family::Tflite || !offsets.empty() ||
+        llvm::all_of(op->getOperands().drop_front(), isConstant))
+      return b.reshape(b.conv(x, filterOf(op, offsets), window, size, groups, out), shape);
+    Node *weights = operand(conv.getWeight(), out);
+    weights = b.reshape(weights, {image[3], weights->shape[1], window.kernel[0], window.kernel[1]});
+    Node *sums = b.conv(x, weights, window, size, groups);
+    if (Value bias = conv.getBias())
+      sums = b.binary(Kind::Add, sums, b.reshape(operand(bias, out), {1, 1, 1, image[3]}), out);
+    return b.reshape(sums, shape);
   }
   Value rhs = op->getOperand(1);
   if (isConstant(rhs) && rankOf(rhs) == 2)

@@ -73,6 +73,8 @@ public:
 
   /// The window's high pads are worked out from `size`, the result's height and width.
   Node *conv(Node *x, Filter filter, Geometry window, Ints size, int64_t groups, Encoding out);
+  /// In floats, by weights `[outputs, inputs / groups, height, width]` that are no constant.
+  Node *conv(Node *x, Node *weights, Geometry window, const Ints &size, int64_t groups);
   Node *fullyConnected(Node *x, const Filter &filter, Encoding out);
   /// `x * factors + offsets`, with one number or one for each index of the last axis.
   Node *affine(Node *x, ArrayRef<double> factors, ArrayRef<double> offsets, Encoding out);

@@ -198,6 +198,19 @@ Node *Builder::conv(Node *x, Filter filter, Geometry window, Ints size, int64_t 
                   x, filter);
 }
 
+Node *Builder::conv(Node *x, Node *weights, Geometry window, const Ints &size, int64_t groups) {
+  int64_t outputs = weights->shape[0];
+  bool isDepthwise = groups > 1 && weights->shape[1] == 1;
+  x = fitWindow(x, window, size, 0);
+  weights = transpose(weights, isDepthwise ? Ints{1, 2, 3, 0} : Ints{0, 2, 3, 1});
+  Array zeros = floatArray(location.getContext(), outputs, std::vector<double>(outputs));
+  return make({.kind = isDepthwise ? Kind::Depthwise : Kind::Conv,
+               .inputs = {x, weights, constant(zeros, floats())},
+               .shape = {x->shape[0], size[0], size[1], outputs},
+               .encoding = floats(),
+               .window = window});
+}
+
 Node *Builder::fullyConnected(Node *x, const Filter &filter, Encoding out) {
   int64_t rows = x->size() / filter.inputs();
   Node *result = weighted({Kind::FullyConnected, {}, {rows, filter.outputs()}, out},
