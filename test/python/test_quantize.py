@@ -130,6 +130,14 @@ def test_int4_is_written_as_nibbles_in_blocks():
     assert_allclose(run(model, {"x0": np.eye(81, dtype=np.float32)}), restored, atol=1e-6)
 
 
+def test_int4_leaves_the_head_in_bytes():
+    layers = [(ROWS.reshape(-1)[: 64 * n].reshape(64, n), np.zeros(n)) for n in (64, 64, 100)]
+    model = exported(quantized(chain(*layers), None, "int4-weights")[0])
+    types = {one.name: one.data_type for one in model.graph.initializer}
+    stored = [types[n.input[0]] for n in model.graph.node if n.op_type == "DequantizeLinear"]
+    assert stored == [TensorProto.INT4, TensorProto.INT4, TensorProto.INT8]
+
+
 def range_of(rows, **options):
     _, found = quantized(chain((WEIGHT, BIAS)), np.split(np.float32(rows), 4), **PLAIN, **options)
     return found.layers[0].range

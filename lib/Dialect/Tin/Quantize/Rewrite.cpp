@@ -121,10 +121,19 @@ private:
     return graph.create<DequantizeOp>(layer.result().getType(), rows, scale, zero);
   }
 
+  static bool isOutput(Value value) {
+    return llvm::any_of(value.getUsers(), [](Operation *user) {
+      return isa<func::ReturnOp>(user) ||
+             (isa<ReshapeOp, TransposeOp>(user) && isOutput(user->getResult(0)));
+    });
+  }
+
   WeightFormat formatOf(const Layer &layer) const {
     int64_t outputAxis = layer.isConv() ? 0 : 1, summedAxis = 1 - outputAxis;
+    // No later layer averages out the error of a head: in four bits, a language model's is useless.
+    bool isHead = &layer != &plan.layers.front() && isOutput(layer.result());
     // A weight with less than one block to sum is too small to save anything.
-    if (scheme.weightBits < 8 && layer.weight.shape()[summedAxis] >= scheme.blockSize)
+    if (scheme.weightBits < 8 && !isHead && layer.weight.shape()[summedAxis] >= scheme.blockSize)
       return {scheme.weightBits, scheme.unsignedWeights, summedAxis, scheme.blockSize};
     return {8, scheme.unsignedWeights, scheme.perTensor ? std::nullopt : std::optional(outputAxis)};
   }
