@@ -21,6 +21,8 @@ from bench.peers import load_oracle
 
 TRIPLE, CPU = "aarch64-linux-gnu", "cortex-a76"
 MCA = Path(os.environ.get("TINSMITH_LLVM_PREFIX", "/usr/lib/llvm-22"), "bin", "llvm-mca")
+# LLVM models the A76 as an older core. The N1 has the A76's pipelines, and a model of its own.
+MODELS = (CPU, "neoverse-n1")
 ITERATIONS, FEWEST_PRODUCTS = 100, 32
 
 
@@ -32,12 +34,12 @@ def _inner_loops(model: Path, precision: str) -> Iterator[str]:
             yield body[: end.start()]
 
 
-def _products_a_cycle(model: Path, precision: str) -> list[float]:
+def _products_a_cycle(loops: Counter[str], cpu: str) -> list[float]:
     """Of each loop that is a register tile. The processor can do two."""
     rates = []
-    for loop, count in Counter(_inner_loops(model, precision)).items():
+    for loop, count in loops.items():
         if (products := len(re.findall(r"^\t(fmla|sdot)\t", loop, re.M))) >= FEWEST_PRODUCTS:
-            command = [str(MCA), f"-mtriple={TRIPLE}", f"-mcpu={CPU}", f"-iterations={ITERATIONS}"]
+            command = [str(MCA), f"-mtriple={TRIPLE}", f"-mcpu={cpu}", f"-iterations={ITERATIONS}"]
             report = subprocess.check_output(command, input=loop, text=True)
             [cycles] = re.findall(r"Total Cycles: +(\d+)", report)
             rates += [products * ITERATIONS / int(cycles)] * count
@@ -64,12 +66,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             errors = [
                 accuracy.relative_error(result, x[0]) for x in (load_oracle(path)(feed), here)
             ]
-            rates = _products_a_cycle(path, precision)
-            estimates = [f"{x:.2f}" for x in np.percentile(rates, [0, 50, 100])]
-            rows.append([scheme, *(f"{x:.1e}" for x in errors), len(rates), *estimates])
-    _reports.show_table(
-        ["", ">error", ">to this machine", ">loops", ">least", ">median", ">most"], rows
-    )
+            loops = Counter(_inner_loops(path, precision))
+            rates = [_products_a_cycle(loops, cpu) for cpu in MODELS]
+            spans = [f"{np.median(x):.2f} ({min(x):.2f} to {max(x):.2f})" for x in rates]
+            rows.append([scheme, *(f"{x:.1e}" for x in errors), len(rates[0]), *spans])
+    _reports.show_table(["", ">error", ">to this machine", ">loops", *MODELS], rows)
     return 0
 
 

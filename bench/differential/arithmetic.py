@@ -134,6 +134,7 @@ def ordering(g: Graph, x: Tensor) -> Tensor:
         last = 0 if g.is_static else g.pick(0, 1)
         kind = g.pick("ArgMax", "ArgMin")
         return g.op(kind, x, axis=axis, keepdims=g.pick(0, 1), select_last_index=last)
+    need(all(run.size for run in x.runs))  # Else ONNX Runtime divides by zero.
     values, places = g.ops("TopK", 2, x, [count], axis=axis, largest=g.pick(0, 1))
     return g.op("Add", values, g.op("GatherElements", partner(g, x), places, axis=axis))
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import onnx
 from numpy.typing import DTypeLike
-from onnx import helper, numpy_helper
+from onnx import helper, numpy_helper, shape_inference
 from tinsmith._arrays import Array
 from tinsmith._difference import compare
 from tinsmith._samples import Feed
@@ -168,6 +168,9 @@ class Graph:
         read = list(dict.fromkeys(filter(None, [*inputs, *captures])))
         jumps = kind in _JUMPS or kind == "TopK"
         results = self._evaluate(node, read, MARGIN if jumps and not is_loose else 0)
+        for run in range(0, len(results), 3):
+            if not all(x.runs[run].size for x in read):
+                need(self._has_inferred_shapes(node, read, run, results[run]))
         tensors = [
             self._checked(kind, name, list(runs), any(x.is_rounded for x in read), is_loose)
             for name, runs in zip(names, zip(*results, strict=True), strict=True)
@@ -199,6 +202,24 @@ class Graph:
             return [oracle({x: runs[x][i] for x in runs}) for i in range(3 * self.size_count)]
         except BenchError:
             raise Rejected from None
+
+    def _has_inferred_shapes(
+        self, node: onnx.NodeProto, read: Sequence[Tensor], run: int, results: Sequence[Array]
+    ) -> bool:
+        """With an empty operand, the oracle accepts invalid nodes, and at times errs in a shape."""
+        model = self._model(
+            [node],
+            [_described(x, x.runs[run].shape) for x in read if x.name not in self.weights],
+            [
+                _described(Tensor(name, [x]), x.shape)
+                for name, x in zip(node.output, results, strict=True)
+            ],
+        )
+        try:
+            shape_inference.infer_shapes(model, strict_mode=True)
+        except shape_inference.InferenceError:
+            return False
+        return True
 
     def _noisy(self, runs: list[Array], amount: float) -> list[Array]:
         runs = list(runs)

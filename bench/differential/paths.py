@@ -88,11 +88,8 @@ def judge(path: str, graph: Graph) -> Verdict:
         except (tinsmith.Error, BenchError) as error:
             return Verdict(MISMATCH, f"the run failed: {error}")
         if complaint := _complaint(graph, results, expected):
-            try:
-                second = _reference.run_in(_reference.EVALUATOR, model, feed)
-            except tinsmith.Error:
-                return Verdict(MISMATCH, complaint)
-            if _complaint(graph, results, second):
+            opinions = _reference.second_opinions(model, feed)
+            if all(_complaint(graph, results, opinion) for opinion in opinions):
                 return Verdict(MISMATCH, complaint)
             verdict = Verdict(ORACLES_DIFFER, complaint)
     return verdict

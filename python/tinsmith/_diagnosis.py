@@ -235,9 +235,9 @@ class Search:
 
     def _second_opinion_agrees(self, piece: Piece) -> bool:
         with suppress(Error):
-            theirs = _reference.run_in(_reference.EVALUATOR, piece.model, piece.feeds)
             ours = piece.conversion.results(piece.model, piece.feeds)
-            return compare("", ours[0], theirs[0], self.tolerance).matches
+            opinions = _reference.second_opinions(piece.model, piece.feeds)
+            return any(compare("", ours[0], x[0], self.tolerance).matches for x in opinions)
         return False
 
     def _detour(self, piece: Piece) -> str:

@@ -1,11 +1,13 @@
 """The engines that say what a model should give. Neither shares code with Tinsmith."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
+from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from tinsmith._onnx_pieces import OnnxGraph
@@ -32,6 +34,25 @@ def run_whole(graph: OnnxGraph, feeds: Mapping[str, Any]) -> tuple[str, list[Any
         except Error as error:
             complaints.append(f"\n  {error}")
     raise Error(f"{graph.name}: there is no reference to compare with{''.join(complaints)}")
+
+
+def second_opinions(model: onnx.ModelProto, feeds: Mapping[str, Any]) -> Iterator[list[Any]]:
+    """The evaluator's outputs, and then those in f64, since both engines lose digits in f32."""
+    with suppress(Error):
+        yield run_in(EVALUATOR, model, feeds)
+    wide = onnx.ModelProto()
+    wide.CopyFrom(model)
+    for weight in wide.graph.initializer:
+        if weight.data_type == onnx.TensorProto.FLOAT:
+            values = numpy_helper.to_array(weight).astype(np.float64)
+            weight.CopyFrom(numpy_helper.from_array(values, weight.name))
+    with suppress(Error):
+        wide_feeds = {name: _recast(x, np.float32, np.float64) for name, x in feeds.items()}
+        yield [_recast(x, np.float64, np.float32) for x in run_in(EVALUATOR, wide, wide_feeds)]
+
+
+def _recast(x: Any, old: type, new: type) -> Any:
+    return x.astype(new) if isinstance(x, np.ndarray) and x.dtype == old else x
 
 
 def _in_onnxruntime(model: onnx.ModelProto | str, feeds: Mapping[str, Any]) -> list[Any]:

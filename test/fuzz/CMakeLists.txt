@@ -10,7 +10,7 @@ function(tinsmith_fuzzer name source)
   target_link_libraries(fuzz-${name} PRIVATE ${ARGN})
 endfunction()
 
-tinsmith_fuzzer(importer ImporterFuzzer.cpp TinOnnxImport)
+tinsmith_fuzzer(importer "ImporterFuzzer.cpp;ModelMutator.cpp" TinOnnxImport TinOnnx)
 tinsmith_fuzzer(loader LoaderFuzzer.cpp tin_format tinrt_static)
 tinsmith_fuzzer(npy NpyFuzzer.cpp TinNpy)
 add_dependencies(fuzz-importer TinGenerated)

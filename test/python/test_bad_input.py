@@ -94,6 +94,35 @@ def test_a_model_at_a_limit_runs(make):
     assert_array_equal(session.run(None, feeds)[0], -feeds["x"], strict=True)
 
 
+@pytest.mark.parametrize(
+    "graph",
+    [
+        "g (float[2, 3] x, int64[2, -9] i) => (y) { y = GatherND(x, i) }",
+        "g (float[1, 4] x, int64[2147483647] sizes) => (y) { y = Resize(x, , , sizes) }",
+        """g (float[3, 2] x) => (y) {
+            y = Scan<num_scan_inputs=2147483647, body=b (a) => (c) { c = Neg(a) }>(x) }""",
+    ],
+)
+def test_a_node_that_would_crash_onnxs_inference_is_refused(graph):
+    with pytest.raises(tinsmith.Error, match=r"GatherND|Resize|Scan"):
+        tinsmith.compile(tinsmith.load(model_of(graph)))
+
+
+@pytest.mark.parametrize("operator", ["SequenceConstruct", "Concat<axis=0>", "Max", "Sum"])
+def test_no_input_of_a_list_may_be_left_out(operator):
+    model = model_of(f"g (float[2] x) => (y) {{ y = {operator}(x, x) }}")
+    model.graph.node[0].input[1] = ""
+    with pytest.raises(tinsmith.Error, match="input 1 has no name"):
+        tinsmith.compile(model)
+
+
+def test_a_size_that_would_wrap_is_refused():
+    model = model_of("""g (float[n] x) => (y) <int64 size = {9223372036854775807}> {
+        pieces = SplitToSequence(x, size)  y = SequenceLength(pieces) }""")
+    with pytest.raises(tinsmith.Error, match=r"sizes .* are too large"):
+        tinsmith.compile(model)
+
+
 def test_a_large_constant_is_computed_when_the_model_runs():
     model = model_of("""g (float[1] x) => (float[1] y) <int64[2] s = {8192, 4096}> {
         zeros = ConstantOfShape(s)  ones = Exp(zeros)  top = ReduceMax<keepdims=0>(ones)

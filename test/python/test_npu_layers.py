@@ -1,5 +1,6 @@
 """Each layer, in each NPU's file, against ONNX Runtime: floats to 1e-4, integers to one unit."""
 
+import math
 import re
 
 import numpy as np
@@ -110,3 +111,12 @@ def test_cases(path, target):
         assert actual.dtype == expected.dtype
         # TFLite's arithmetic gives the largest float for an infinity.
         np.testing.assert_allclose(*map(np.nan_to_num, (actual, expected)), 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e-3, 0.03, 1, 1e30])
+def test_erf_keeps_its_digits_at_every_scale(scale):
+    graph = Graph(0)
+    feeds = {"x0": np.float32(scale) * graph.normal(200)}
+    model = graph.model(graph.op("Erf", graph.input(feeds["x0"])))
+    [actual] = tinsmith.Session(tinsmith.compile(model, "tflite")).run(None, feeds)
+    np.testing.assert_allclose(actual, list(map(math.erf, feeds["x0"])), rtol=1e-5)

@@ -139,6 +139,12 @@ def test_says_where_the_references_disagree():
     assert tinsmith.verify(model).cause.kind == "reference"
 
 
+def test_does_not_blame_a_result_for_being_more_exact_than_both_references():
+    model = model_of("g (float[8] x) => (float[8] y) { y = Selu(x) }")
+    inputs = {"x": np.linspace(-3e-5, -1e-6, 8, dtype=np.float32)}
+    assert tinsmith.verify(model, inputs=inputs).cause.kind == "reference"
+
+
 def test_the_command_reports_reduces_and_fails():
     options = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
     onnx.save(network(), "modèle.onnx", **options)

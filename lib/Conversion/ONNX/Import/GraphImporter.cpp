@@ -22,9 +22,13 @@ namespace {
 void checkElementTypes(const onnx::OpSchema &schema, ArrayRef<Value> inputs) {
   llvm::StringMap<std::string> bound;
   for (auto [i, input] : llvm::enumerate(inputs)) {
-    if (!input || schema.inputs().empty())
+    if (schema.inputs().empty())
       continue;
     const auto &parameter = schema.inputs()[std::min(i, schema.inputs().size() - 1)];
+    expect(input || parameter.GetOption() != onnx::OpSchema::Variadic, "input ", i,
+           " has no name, but cannot be left out");
+    if (!input)
+      continue;
     Form form = formOf(input);
     std::string type = onnxTypeName(onnxTypeOf(form.element)), whole = "tensor(" + type + ")";
     if (form.kind == Form::Kind::Sequence || form.kind == Form::Kind::OptionalSequence)

@@ -153,6 +153,7 @@ Results importSplit(Node &n) {
   Shape sizes = n.hasInput(1) ? sizesFrom(n, 1) : Shape{1};
   if (!n.hasInput(1) || rankOf(n.input(1)) == 0) {
     Dim size = sizes.front();
+    checkMagnitudes(size, "sizes");
     n.requireAtMost(1, size, "the size of a piece must be positive");
     std::optional<int64_t> count = ceilDiv(extent, size).constant();
     if (!count || *count > kLongestList)

@@ -48,6 +48,9 @@ Array Array::fromAttribute(ElementsAttr attribute) {
 
   auto dense = cast<DenseElementsAttr>(attribute);
   Array array(type.getShape(), type.getElementType());
+  // An empty attribute that was made from one value still holds it.
+  if (array.count == 0)
+    return array;
   int64_t width = elementBytes(type.getElementType());
   if (type.getElementType().isInteger(1))
     llvm::copy(dense.getValues<bool>(), array.mutableValues<bool>().begin());

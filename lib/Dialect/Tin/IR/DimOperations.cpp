@@ -189,7 +189,11 @@ Dim floorDiv(const Dim &a, const Dim &b) {
   return Dim::fromAtom(Atom::operation(Kind::FloorDiv, {a, b}));
 }
 
-Dim ceilDiv(const Dim &a, const Dim &b) { return floorDiv(a + b - 1, b); }
+Dim ceilDiv(const Dim &a, const Dim &b) {
+  if (a.isConstant() && b.isConstant() && *b.constant() > 1)
+    return divideCeilSigned(*a.constant(), *b.constant());
+  return floorDiv(a + b - 1, b);
+}
 
 Dim mod(const Dim &a, const Dim &b) { return a - floorDiv(a, b) * b; }
 

@@ -116,13 +116,18 @@ Node *Builder::expandUnary(Kind kind, Node *x, Encoding out, double alpha) {
     return op(Kind::Div, number(1, x), x);
   case Kind::Erf: {
     // Abramowitz and Stegun's 7.1.26, which is within 1.5e-7.
-    Node *t = f(Kind::Reciprocal, by(Kind::Add, by(Kind::Mul, f(Kind::Abs, x), 0.3275911), 1));
+    Node *distance = f(Kind::Abs, x), *square = op(Kind::Mul, x, x);
+    Node *t = f(Kind::Reciprocal, by(Kind::Add, by(Kind::Mul, distance, 0.3275911), 1));
     Node *sum = by(Kind::Mul, t, 1.061405429);
     for (double coefficient : {-1.453152027, 1.421413741, -0.284496736, 0.254829592})
       sum = op(Kind::Mul, by(Kind::Add, sum, coefficient), t);
-    Node *tail = op(Kind::Mul, sum, f(Kind::Exp, f(Kind::Neg, op(Kind::Mul, x, x))));
+    Node *tail = op(Kind::Mul, sum, f(Kind::Exp, f(Kind::Neg, square)));
     Node *size = op(Kind::Sub, number(1, x), tail);
-    return op(Kind::Mul, size, f(Kind::Sign, x));
+    Node *far = op(Kind::Mul, size, f(Kind::Sign, x));
+    // Near 0 that leaves few digits, and two terms of the series leave six.
+    Node *near = op(Kind::Mul, by(Kind::Mul, x, 2 * std::numbers::inv_sqrtpi),
+                    by(Kind::Add, by(Kind::Mul, square, -1.0 / 3), 1));
+    return select(binary(Kind::Less, distance, number(0.06, x), plain(1)), near, far);
   }
   case Kind::Tan: {
     Node *sine = f(Kind::Sin, x);
