@@ -99,12 +99,13 @@ def test_a_model_at_a_limit_runs(make):
     [
         "g (float[2, 3] x, int64[2, -9] i) => (y) { y = GatherND(x, i) }",
         "g (float[1, 4] x, int64[2147483647] sizes) => (y) { y = Resize(x, , , sizes) }",
+        "g (float[4] x, float[2147483647] shape) => (y) { y = Reshape(x, shape) }",
         """g (float[3, 2] x) => (y) {
             y = Scan<num_scan_inputs=2147483647, body=b (a) => (c) { c = Neg(a) }>(x) }""",
     ],
 )
 def test_a_node_that_would_crash_onnxs_inference_is_refused(graph):
-    with pytest.raises(tinsmith.Error, match=r"GatherND|Resize|Scan"):
+    with pytest.raises(tinsmith.Error, match=r"GatherND|Resize|Reshape|Scan"):
         tinsmith.compile(tinsmith.load(model_of(graph)))
 
 

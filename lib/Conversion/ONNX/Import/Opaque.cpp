@@ -34,14 +34,13 @@ bool isUnchecked(const onnx::NodeProto &node, const onnx::AttributeProto &attrib
   return attribute.name() != "value_int" && isTooLargeToInfer(attribute.i());
 }
 
-void checkSafeToInfer(int elementType, int64_t extent) {
-  expect(extent >= 0 && !(elementType == onnx::TensorProto::INT64 && isTooLargeToInfer(extent)),
-         "an extent may be out of range");
+void checkSafeToInfer(int64_t extent) {
+  expect(extent >= 0 && !isTooLargeToInfer(extent), "an extent may be out of range");
 }
 
 void checkSafeToInfer(const onnx::TensorProto &tensor) {
   for (int64_t extent : tensor.dims())
-    checkSafeToInfer(tensor.data_type(), extent);
+    checkSafeToInfer(extent);
 }
 
 void prepareToInfer(onnx::GraphProto &graph, const Opsets &opsets);
@@ -70,7 +69,7 @@ void prepareToInfer(onnx::GraphProto &graph, const Opsets &opsets) {
       for (onnx::TensorShapeProto::Dimension &dim : *type.mutable_shape()->mutable_dim()) {
         if (dim.dim_value() < 0)
           dim.clear_dim_value();
-        checkSafeToInfer(type.elem_type(), dim.dim_value());
+        checkSafeToInfer(dim.dim_value());
       }
     }
   for (const onnx::TensorProto &tensor : graph.initializer())

@@ -3,6 +3,7 @@
 
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
 
+#include "llvm/ADT/APSInt.h"
 #include "llvm/Support/MemAlloc.h"
 
 #include <cstring>
@@ -111,8 +112,13 @@ double Array::getFloat(int64_t position) const {
 
 int64_t Array::getInteger(int64_t position) const {
   Type element = elementType();
-  if (isa<FloatType>(element))
-    return int64_t(getFloat(position));
+  if (isa<FloatType>(element)) {
+    // Unlike a cast, this is defined out of range: it saturates, and NaN gives 0.
+    APSInt whole(64, /*isUnsigned=*/false);
+    bool isExact = false;
+    APFloat(getFloat(position)).convertToInteger(whole, APFloat::rmTowardZero, &isExact);
+    return whole.getExtValue();
+  }
   int64_t width = elementBytes(element);
   uint64_t bits = loadBits(data, position, width);
   return element.isUnsignedInteger() ? int64_t(bits) : llvm::SignExtend64(bits, 8 * width);
