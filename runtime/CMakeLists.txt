@@ -87,6 +87,7 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   install(TARGETS tin-run)
   option(TINSMITH_BUILD_TESTS "Build the runtime's tests" OFF)
   if(TINSMITH_BUILD_TESTS)
+    set(CMAKE_CXX_STANDARD 20) # The tests use the compiler's writer of artifacts.
     enable_testing()
     add_subdirectory(../test/runtime test)
   endif()
