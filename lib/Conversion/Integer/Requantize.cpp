@@ -11,6 +11,9 @@ namespace {
 
 /// With factors under this, no sum of a few products with 32-bit integers overflows.
 constexpr float kLargestFactor = 1e25;
+/// A byte's product with such a factor is rounded by under a tenth of a unit. A larger one, as a
+/// mask's, would leave its error where it cancels the zero point's.
+constexpr float kLargestByteFactor = 0x1p12;
 constexpr size_t kMostTerms = 8;
 constexpr int kDeepestSearch = 8;
 
@@ -27,9 +30,9 @@ bool comesFromIntegers(Value value, int depth = kDeepestSearch) {
          llvm::any_of(op->getOperands(), [&](Value x) { return comesFromIntegers(x, depth - 1); });
 }
 
-bool isModerate(Value constant) {
+bool isBelow(Value constant, float bound) {
   Array array = *Array::ofConstant(constant);
-  return llvm::all_of(array.values<float>(), [](float x) { return std::abs(x) < kLargestFactor; });
+  return llvm::all_of(array.values<float>(), [&](float x) { return std::abs(x) < bound; });
 }
 
 /// A sum of integer tensors times constants, plus a constant. The constants have no repeats.
@@ -68,9 +71,11 @@ public:
     return true;
   }
 
-  bool staysFinite() const {
-    return isModerate(offset) &&
-           llvm::all_of(terms, [](const Term &term) { return isModerate(term.factor); });
+  bool isModerate() const {
+    return isBelow(offset, kLargestFactor) && llvm::all_of(terms, [](const Term &term) {
+             return isBelow(term.factor,
+                            holdsBytes(term.integers) ? kLargestByteFactor : kLargestFactor);
+           });
   }
 
   SmallVector<Term> terms;
@@ -143,7 +148,7 @@ Value requantize(GraphBuilder &graph, QuantizeOp op) {
                                       bounds.high);
   };
   Sum sum(graph);
-  if (!sum.add(value, inverse) || sum.terms.empty() || !sum.staysFinite())
+  if (!sum.add(value, inverse) || sum.terms.empty() || !sum.isModerate())
     return finish(value, inverse, graph.scalar(-0.0, f32));
 
   // The sums of a product go first, so that the rest can be ready before them.

@@ -138,7 +138,11 @@ void Array::setFloat(int64_t position, double value) {
   } else if (element.isInteger(1)) {
     setInteger(position, value != 0);
   } else {
-    setInteger(position, value < 0 ? int64_t(value) : int64_t(uint64_t(value)));
+    // Unlike a cast, this is defined out of range.
+    APSInt whole(64, /*isUnsigned=*/value >= 0 && element.isUnsignedInteger());
+    bool isExact = false;
+    APFloat(value).convertToInteger(whole, APFloat::rmTowardZero, &isExact);
+    setInteger(position, int64_t(whole.getZExtValue()));
   }
 }
 

@@ -16,8 +16,11 @@ static Value hardSigmoid(ScalarMath &m, Value x, double alpha, double beta) {
   return m.min(m.max(line, m.number(0, x)), m.number(1, x));
 }
 
-static Value onePlusExpOfNegative(ScalarMath &m, Value x) {
-  return m.add(m.number(1, x), math::ExpOp::create(m.b, arith::NegFOp::create(m.b, x)));
+/// `numerator / (1 + exp(-x))`. No result of it is exact, so a target may take its fastest ways.
+static Value timesSigmoid(ScalarMath &m, Value numerator, Value x) {
+  constexpr auto approximate = arith::FastMathFlags::afn;
+  Value power = math::ExpOp::create(m.b, arith::NegFOp::create(m.b, x), approximate);
+  return arith::DivFOp::create(m.b, numerator, m.add(m.number(1, x), power), approximate);
 }
 
 /// Defines an op's body as an expression of the operands `x`, where `m` computes in the first
@@ -52,8 +55,8 @@ BODY(TanhOp, math::TanhOp::create(b, x[0]))
 BODY(AsinhOp, math::AsinhOp::create(b, x[0]))
 BODY(AcoshOp, math::AcoshOp::create(b, x[0]))
 BODY(AtanhOp, math::AtanhOp::create(b, x[0]))
-BODY(SigmoidOp, m.div(m.number(1, x[0]), onePlusExpOfNegative(m, x[0])))
-BODY(SiluOp, m.div(x[0], onePlusExpOfNegative(m, x[0])))
+BODY(SigmoidOp, timesSigmoid(m, m.number(1, x[0]), x[0]))
+BODY(SiluOp, timesSigmoid(m, x[0], x[0]))
 BODY(HardSwishOp, m.mul(x[0], hardSigmoid(m, x[0], 1.0 / 6, 0.5)))
 BODY(HardSigmoidOp, hardSigmoid(m, x[0], getAlpha().convertToDouble(), getBeta().convertToDouble()))
 BODY(LeakyReluOp, m.select(m.less(x[0], m.number(0, x[0])),
@@ -114,7 +117,7 @@ Value GeluOp::buildScalarBody(ImplicitLocOpBuilder &b, ValueRange x) {
     // (1 + tanh(u)) / 2 is sigmoid(2u).
     double scale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
     Value slope = m.add(m.mul(m.mul(x[0], x[0]), number(0.044715 * scale)), number(scale));
-    return m.div(x[0], onePlusExpOfNegative(m, m.mul(x[0], slope)));
+    return timesSigmoid(m, x[0], m.mul(x[0], slope));
   }
   Value erf = math::ErfOp::create(b, m.mul(x[0], number(1 / std::numbers::sqrt2)));
   return m.mul(m.mul(x[0], number(0.5)), m.add(erf, number(1)));

@@ -2,6 +2,9 @@
 #include "Formulas.h"
 #include "Rules.h"
 
+#include "tinsmith/Dialect/Tin/IR/Sensitivity.h"
+#include "tinsmith/Dialect/Tin/Simplify/Precision.h"
+
 #include <numbers>
 
 using namespace mlir;
@@ -76,7 +79,7 @@ Value recognizeGated(GraphBuilder &graph, Operation *op) {
     Gated gated{product.coefficient, x, gate, exponent};
     if (isSilu(gated))
       return graph.unary<SiluOp>(x);
-    if (isHardSwish(gated))
+    if (isHardSwish(gated) && !decisionReads(root))
       return graph.unary<HardSwishOp>(x);
     if (bool byTanh = isTanhGelu(gated); byTanh || isGelu(gated))
       return graph.unary<GeluOp>(x, byTanh);
@@ -96,6 +99,9 @@ Value recognizeHardSigmoid(GraphBuilder &graph, Operation *op) {
     return {};
   std::optional<Line> line = unitClampOf(product.coefficient, clamped);
   if (!line || line->offset == 0 || line->base.getType() != root.getType())
+    return {};
+  // The op scales first, so its two terms cancel where the spelt-out form is exact.
+  if (!canCancel(line->offset, elementTypeOf(root)) || decisionReads(root) || poleReads(root))
     return {};
   std::optional<APFloat> alpha = asAttribute(line->slope, root);
   std::optional<APFloat> beta = asAttribute(line->offset, root);

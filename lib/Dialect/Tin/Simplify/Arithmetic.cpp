@@ -1,9 +1,10 @@
 // Removes identities, and merges chains of casts, clamps and constants.
 #include "Formulas.h"
 #include "Rules.h"
-#include "Sensitivity.h"
 
+#include "tinsmith/Dialect/Tin/IR/Sensitivity.h"
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
+#include "tinsmith/Dialect/Tin/Simplify/Precision.h"
 
 using namespace mlir;
 
@@ -126,11 +127,13 @@ Value multiplyByReciprocal(GraphBuilder &graph, DivOp op) {
   return graph.binary<MulOp>(op.getLhs(), graph.broadcast(graph.constant(reciprocal), shapeOf(op)));
 }
 
-/// Whether neither step undoes the other, which would hide an overflow or a loss of digits.
+/// Whether neither step undoes the other, which would hide an overflow or a loss of digits, and the
+/// second is no epsilon that the first would swallow.
 template <typename Op>
 bool canRegroup(double a, double b, double merged, Type type) {
   if (std::is_same_v<Op, AddOp>)
-    return std::isfinite(merged) && ((a >= 0 && b >= 0) || (a <= 0 && b <= 0));
+    return std::isfinite(merged) && ((a >= 0 && b >= 0) || (a <= 0 && b <= 0)) &&
+           keepsAddend(b, a, merged, type);
   return isNormal(merged, type) && (std::abs(a) - 1) * (std::abs(b) - 1) >= 0;
 }
 

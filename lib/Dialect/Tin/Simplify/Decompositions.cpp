@@ -4,6 +4,7 @@
 #include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
+#include "tinsmith/Dialect/Tin/Simplify/Precision.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -22,6 +23,13 @@ Value divideByRootMeanSquare(GraphBuilder &graph, Value x, int64_t axis, const A
   Value square = graph.reduce(ReduceKind::Mean, graph.binary<MulOp>(x, x), axesFrom(axis, x));
   Value root = graph.unary<SqrtOp>(graph.binary<AddOp>(square, epsilon.convertToDouble()));
   return graph.binary<MulOp>(x, graph.unary<ReciprocalOp>(root));
+}
+
+/// Whether a constant mean, in deviations, is so small that it can be taken away after the scale.
+bool isNearZero(Value mean) {
+  Array means = *evaluateConstant(mean);
+  return llvm::all_of(llvm::seq(means.size()),
+                      [&](int64_t i) { return canCancel(means.getFloat(i), means.elementType()); });
 }
 
 /// An image as `[n, c, row, y, column, x]`, where `(y, x)` is a pixel of a block.
@@ -76,13 +84,12 @@ Value decompose(GraphBuilder &graph, BatchNormOp op) {
   Value shift = graph.binary<SubOp>(bias, graph.binary<MulOp>(mean, factor));
   if (std::optional<Array> constant = evaluateConstant(factor))
     factor = graph.constant(*constant);
-  if (std::optional<Array> constant = evaluateConstant(shift)) {
-    if (isFinite(*constant)) {
-      shift = graph.constant(*constant);
-    } else {
-      x = graph.binary<SubOp>(x, along(mean));
-      shift = bias;
-    }
+  std::optional<Array> constant = evaluateConstant(shift);
+  if (constant && isFinite(*constant) && isNearZero(graph.binary<DivOp>(mean, deviation))) {
+    shift = graph.constant(*constant);
+  } else {
+    x = graph.binary<SubOp>(x, along(mean));
+    shift = bias;
   }
   x = graph.binary<MulOp>(x, along(factor));
   return graph.cast(graph.binary<AddOp>(x, along(shift)), elementTypeOf(op));

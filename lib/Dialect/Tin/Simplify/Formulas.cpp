@@ -175,10 +175,6 @@ std::optional<APFloat> asAttribute(double constant, Value like) {
   return isNear(single, constant, like) ? std::optional(APFloat(single)) : std::nullopt;
 }
 
-double smallestNormal(Type type) {
-  return std::ldexp(1.0, APFloat::semanticsMinExponent(semanticsOf(type)));
-}
-
 Line multipleOf(Value value) {
   Line line{value};
   takeScalings(line);

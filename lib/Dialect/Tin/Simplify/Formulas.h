@@ -24,8 +24,6 @@ inline std::array<std::pair<mlir::Value, mlir::Value>, 2> bothOrders(mlir::Opera
 bool isNear(double constant, double exact, mlir::Value like);
 /// A constant as an op's attribute, unless that is coarser than the elements of `like`.
 std::optional<llvm::APFloat> asAttribute(double constant, mlir::Value like);
-/// The smallest positive normal number of a float type.
-double smallestNormal(mlir::Type type);
 
 /// `slope * base + offset`.
 struct Line {

@@ -3,11 +3,17 @@
 #include "Rules.h"
 
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+#include "tinsmith/Dialect/Tin/IR/Sensitivity.h"
+#include "tinsmith/Dialect/Tin/Simplify/Precision.h"
 
 using namespace mlir;
 
 namespace tinsmith::tin {
 namespace {
+
+/// A scale beyond this brings its input into a range for which f16 is fit. Without it, a target
+/// that rounds a product's input to f16 would overflow or lose digits.
+constexpr double kLargestInputScale = 256;
 
 /// A constant with one value, or one for each index along an axis.
 struct Channels {
@@ -40,6 +46,8 @@ std::optional<Channels> channelsOf(Value value) {
 struct Affine {
   Value input;
   Channels scale{{1}}, shift{{0}};
+  /// The value that a fold replaces.
+  Value result;
 };
 
 std::optional<Affine> affineOf(BatchNormOp op) {
@@ -125,17 +133,17 @@ struct Views {
 };
 
 /// Scales an array along `axis`, whose indices count on from one group of its first axis to the
-/// next. Gives nothing if all the numbers of a channel lose precision.
+/// next. Gives nothing if that costs more than rounding.
 std::optional<Array> scaleArray(const Array &old, const Channels &scale, int64_t axis,
-                                int64_t groups) {
+                                int64_t groups, function_ref<bool()> isReadAlone) {
   Array scaled(old.shape(), old.elementType());
   int64_t extent = old.shape()[axis], run = llvm::product_of(old.shape().drop_front(axis + 1));
   int64_t lines = llvm::product_of(old.shape().take_front(axis)), next = 0;
-  std::vector<double> largest(groups * extent, 0);
+  std::vector<ScaledChannel> channels(groups * extent);
   bool isSingle = old.elementType().isF32();
   for (int64_t line = 0; line < lines; ++line)
     for (int64_t first = line / (lines / groups) * extent, c = first; c < first + extent; ++c) {
-      double factor = scale[c], most = largest[c];
+      double factor = scale[c], most = channels[c].before;
       for (int64_t end = next + run; next < end; ++next) {
         double weight = isSingle ? old.values<float>()[next] : old.getFloat(next);
         most = std::max(most, std::abs(weight));
@@ -144,24 +152,35 @@ std::optional<Array> scaleArray(const Array &old, const Channels &scale, int64_t
         else
           scaled.setFloat(next, weight * factor);
       }
-      largest[c] = most;
+      channels[c] = {most, most * std::abs(factor)};
     }
-  double least = smallestNormal(old.elementType());
-  for (auto [c, most] : llvm::enumerate(largest))
-    if (most > 0 && scale[c] != 0 && std::abs(scale[c]) < 1 && most * std::abs(scale[c]) < least)
-      return std::nullopt;
+  if (!canScaleWeights(channels, old.elementType(), isReadAlone))
+    return std::nullopt;
   return scaled;
 }
 
 Value scaleWeight(GraphBuilder &graph, Value weight, const Channels &scale, int64_t axis,
-                  int64_t groups = 1) {
+                  int64_t groups, function_ref<bool()> isReadAlone) {
   if (scale.isAll(1))
     return weight;
   std::optional<Array> old = Array::ofConstant(weight);
   if (!old || old->size() == 0 || (old->size() > kSmallConstant && !weight.hasOneUse()))
     return {};
-  std::optional<Array> scaled = scaleArray(*old, scale, axis, groups);
+  std::optional<Array> scaled = scaleArray(*old, scale, axis, groups, isReadAlone);
   return scaled && isFinite(*scaled) ? graph.constant(*scaled) : Value();
+}
+
+/// Whether a product may be exact, as a box filter over a mask is, and what follows relies on that.
+bool mustStayExact(Value weight, Value result) {
+  return holdsRoundNumbers(weight) && lastBitMatters(result);
+}
+
+/// `axis` is that of the result's channels.
+Value scaleOutputs(GraphBuilder &graph, Value weight, const Affine &affine, int64_t axis) {
+  if (mustStayExact(weight, affine.result))
+    return {};
+  return scaleWeight(graph, weight, affine.scale, axis, 1,
+                     [&] { return channelsAreReadAlone(affine.result); });
 }
 
 /// `bias * scale + shift`, as a vector along `axis` of `like`.
@@ -171,9 +190,13 @@ Value foldBias(GraphBuilder &graph, const Channels &bias, const Affine &affine, 
   if (!count)
     return {};
   Array folded({*count}, elementTypeOf(like));
-  for (int64_t c = 0; c < *count; ++c)
-    folded.setFloat(c, bias[c] * affine.scale[c] + affine.shift[c]);
-  return isFinite(folded) ? graph.constant(folded) : Value();
+  std::vector<MergedBias> channels;
+  for (int64_t c = 0; c < *count; ++c) {
+    double scaled = bias[c] * affine.scale[c];
+    folded.setFloat(c, scaled + affine.shift[c]);
+    channels.push_back({scaled, affine.shift[c], folded.getFloat(c)});
+  }
+  return canMergeBiases(channels, affine.result) ? graph.constant(folded) : Value();
 }
 
 Value foldIntoConv(GraphBuilder &graph, ConvOp conv, const Affine &affine) {
@@ -182,7 +205,7 @@ Value foldIntoConv(GraphBuilder &graph, ConvOp conv, const Affine &affine) {
   if (!old || !affine.scale.runsAlong(window.channelAxis()))
     return {};
   Value bias = foldBias(graph, *old, affine, conv, window.channelAxis());
-  Value weight = bias ? scaleWeight(graph, conv.getWeight(), affine.scale, 0) : Value();
+  Value weight = bias ? scaleOutputs(graph, conv.getWeight(), affine, 0) : Value();
   if (!weight)
     return {};
   return graph.conv(conv.getInput(), weight, uniformValue(bias) == 0 ? Value() : bias, window,
@@ -202,14 +225,15 @@ Value foldIntoMatMul(GraphBuilder &graph, Operation *op, const Affine &affine) {
   if (!affine.scale.runsAlong(axis) || !biased.scale.runsAlong(axis))
     return {};
   Value bias = foldBias(graph, biased.shift, affine, matmul, axis), weight = matmul.getRhs();
-  weight = bias ? scaleWeight(graph, weight, affine.scale, rankOf(weight) - 1) : Value();
+  weight = bias ? scaleOutputs(graph, weight, affine, rankOf(weight) - 1) : Value();
   if (!weight)
     return {};
   Value result = graph.matmul(matmul.getLhs(), weight);
   return uniformValue(bias) == 0 ? result : graph.binary<AddOp>(result, bias);
 }
 
-Value foldIntoProducer(GraphBuilder &graph, Affine affine) {
+Value foldIntoProducer(GraphBuilder &graph, Affine affine, Value result) {
+  affine.result = result;
   Views views(affine.input, affine.scale.axis);
   Operation *op = views.producer();
   if (!isa_and_present<ConvOp, MatMulOp, AddOp, SubOp>(op))
@@ -221,7 +245,7 @@ Value foldIntoProducer(GraphBuilder &graph, Affine affine) {
 
 Value foldAffine(GraphBuilder &graph, Operation *op) {
   std::optional<Affine> affine = affineOf(op);
-  return affine ? foldIntoProducer(graph, *affine) : Value();
+  return affine ? foldIntoProducer(graph, *affine, op->getResult(0)) : Value();
 }
 
 Value foldInputScale(GraphBuilder &graph, Operation *op) {
@@ -235,8 +259,15 @@ Value foldInputScale(GraphBuilder &graph, Operation *op) {
   std::optional<Affine> affine = affineOf(views.producer());
   if (!affine || !affine->shift.isAll(0) || !affine->scale.runsAlong(*axis))
     return {};
-  weight = conv ? scaleWeight(graph, weight, affine->scale, 1, conv.getGroups())
-                : scaleWeight(graph, weight, affine->scale, rankOf(weight) - 2);
+  auto isModerate = [](double scale) {
+    return scale == 0 || std::abs(std::log(std::abs(scale))) <= std::log(kLargestInputScale);
+  };
+  if (!llvm::all_of(affine->scale.values, isModerate) || mustStayExact(weight, op->getResult(0)))
+    return {};
+  // Where the scales differ, the inputs of the tiny weights are the large ones.
+  weight =
+      scaleWeight(graph, weight, affine->scale, conv ? 1 : rankOf(weight) - 2,
+                  conv ? conv.getGroups() : 1, [&] { return affine->scale.values.size() > 1; });
   if (!weight)
     return {};
   Value input = views.applyTo(graph, affine->input);
@@ -250,7 +281,8 @@ Value foldAttentionScale(GraphBuilder &graph, AttentionOp op) {
   if (scale == 1)
     return {};
   for (unsigned queryOrKey : {0, 1})
-    if (Value scaled = foldIntoProducer(graph, {op->getOperand(queryOrKey), {{scale}}})) {
+    if (Value scaled = foldIntoProducer(graph, {op->getOperand(queryOrKey), {{scale}}},
+                                        op->getOperand(queryOrKey))) {
       auto copy = cast<AttentionOp>(graph.builder.clone(*op));
       copy->setOperand(queryOrKey, scaled);
       copy.setScale(APFloat(1.0F));
