@@ -3,6 +3,7 @@
 
 #include "tinsmith/Dialect/Tin/IR/Interruption.h"
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
+#include "tinsmith/Dialect/Tin/Quantize/Passes.h"
 #include "tinsmith/Driver/Pipelines.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -29,11 +30,21 @@ std::string describePlace(Location location, StringRef moduleName) {
   return (moduleName + ": ").str();
 }
 
+/// Any pass may run upstream's folder, which takes `dcast(qcast(x))` for `x`.
+LogicalResult lowerQuantTypesIn(Operation *root) {
+  if (auto function = dyn_cast<func::FuncOp>(root))
+    return quantization::lowerQuantTypes(function);
+  auto module = dyn_cast<ModuleOp>(root);
+  return success(!module || llvm::all_of(module.getOps<func::FuncOp>(), [](func::FuncOp function) {
+    return succeeded(quantization::lowerQuantTypes(function));
+  }));
+}
+
 struct AroundEachPass : PassInstrumentation {
   explicit AroundEachPass(std::function<void(Pass &)> after) : after(std::move(after)) {}
   void runAfterPass(Pass *pass, Operation *) override { after(*pass); }
   void runBeforePass(Pass *pass, Operation *op) override {
-    if (failed(checkInterruption(op->getLoc())))
+    if (failed(checkInterruption(op->getLoc())) || failed(lowerQuantTypesIn(op)))
       signalPassFailure(pass);
   }
   std::function<void(Pass &)> after;

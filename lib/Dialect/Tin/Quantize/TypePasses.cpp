@@ -39,51 +39,23 @@ Value reinterpret(GraphBuilder &graph, Value x, Type element) {
   return graph.cast(x, element);
 }
 
+Value lower(Operation *op, quant::QuantizedType operandType) {
+  OpBuilder builder(op);
+  GraphBuilder graph(builder, op->getLoc());
+  Value x = op->getOperand(0);
+  quant::QuantizedType resultType = quantizedTypeOf(op->getResult(0));
+  if (isa<quant::QuantizeCastOp>(op))
+    return quantize(graph, x, resultType);
+  if (isa<quant::DequantizeCastOp>(op))
+    return dequantize(graph, x, operandType);
+  return reinterpret(graph, x,
+                     resultType ? storageOf(resultType) : elementTypeOf(op->getResult(0)));
+}
+
 struct LowerQuantTypesPass : impl::LowerQuantTypesPassBase<LowerQuantTypesPass> {
   void runOnOperation() override {
-    func::FuncOp function = getOperation();
-    if (!function.getBody().hasOneBlock())
-      return;
-    Block &body = function.front();
-    // A value loses its type when it is replaced, and its users still need it.
-    SmallVector<std::pair<Operation *, quant::QuantizedType>> casts;
-    for (Operation &op : body) {
-      if (!isa<quant::QuantDialect>(op.getDialect()))
-        continue;
-      if (!canBeLowered(op.getOperand(0)) || !canBeLowered(op.getResult(0))) {
-        op.emitError("only tensors with a known shape and a !quant.uniform type can be lowered");
-        return signalPassFailure();
-      }
-      casts.emplace_back(&op, quantizedTypeOf(op.getOperand(0)));
-    }
-    bool changes = !casts.empty();
-    for (BlockArgument input : body.getArguments())
-      if (quantizedTypeOf(input) && canBeLowered(input)) {
-        input.setType(tensorType(shapeOf(input), storageOf(quantizedTypeOf(input))));
-        changes = true;
-      }
-    if (!changes)
-      return;
-    for (auto [op, operandType] : casts) {
-      op->getResult(0).replaceAllUsesWith(lower(op, operandType));
-      op->erase();
-    }
-    eraseUnusedOps(function);
-    function.setType(FunctionType::get(&getContext(), body.getArgumentTypes(),
-                                       body.getTerminator()->getOperandTypes()));
-  }
-
-  static Value lower(Operation *op, quant::QuantizedType operandType) {
-    OpBuilder builder(op);
-    GraphBuilder graph(builder, op->getLoc());
-    Value x = op->getOperand(0);
-    quant::QuantizedType resultType = quantizedTypeOf(op->getResult(0));
-    if (isa<quant::QuantizeCastOp>(op))
-      return quantize(graph, x, resultType);
-    if (isa<quant::DequantizeCastOp>(op))
-      return dequantize(graph, x, operandType);
-    return reinterpret(graph, x,
-                       resultType ? storageOf(resultType) : elementTypeOf(op->getResult(0)));
+    if (failed(lowerQuantTypes(getOperation())))
+      signalPassFailure();
   }
 };
 
@@ -165,6 +137,38 @@ struct RaiseQuantTypesPass : impl::RaiseQuantTypesPassBase<RaiseQuantTypesPass> 
 };
 
 } // namespace
+
+LogicalResult lowerQuantTypes(func::FuncOp function) {
+  if (!function.getBody().hasOneBlock())
+    return success();
+  Block &body = function.front();
+  // A value loses its type when it is replaced, and its users still need it.
+  SmallVector<std::pair<Operation *, quant::QuantizedType>> casts;
+  for (Operation &op : body) {
+    if (!isa_and_present<quant::QuantDialect>(op.getDialect()))
+      continue;
+    if (!canBeLowered(op.getOperand(0)) || !canBeLowered(op.getResult(0)))
+      return op.emitError(
+          "only tensors with a known shape and a !quant.uniform type can be lowered");
+    casts.emplace_back(&op, quantizedTypeOf(op.getOperand(0)));
+  }
+  bool changes = !casts.empty();
+  for (BlockArgument input : body.getArguments())
+    if (quantizedTypeOf(input) && canBeLowered(input)) {
+      input.setType(tensorType(shapeOf(input), storageOf(quantizedTypeOf(input))));
+      changes = true;
+    }
+  if (!changes)
+    return success();
+  for (auto [op, operandType] : casts) {
+    op->getResult(0).replaceAllUsesWith(lower(op, operandType));
+    op->erase();
+  }
+  eraseUnusedOps(function);
+  function.setType(FunctionType::get(function.getContext(), body.getArgumentTypes(),
+                                     body.getTerminator()->getOperandTypes()));
+  return success();
+}
 
 void registerDialects(DialectRegistry &registry) { registry.insert<quant::QuantDialect>(); }
 

@@ -11,6 +11,9 @@ namespace tinsmith::quantization {
 #define GEN_PASS_REGISTRATION
 #include "tinsmith/Dialect/Tin/Quantize/Passes.h.inc"
 
+/// What the pass `lower-quant-types` does.
+mlir::LogicalResult lowerQuantTypes(mlir::func::FuncOp function);
+
 /// Upstream's dialect of quantized types.
 void registerDialects(mlir::DialectRegistry &registry);
 
