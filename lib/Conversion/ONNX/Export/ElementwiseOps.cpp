@@ -1,5 +1,8 @@
 // Arithmetic, logic, casts and activations. Their operands broadcast implicitly.
+#include "Runtimes.h"
 #include "Writer.h"
+
+#include "tinsmith/Dialect/Tin/IR/Sensitivity.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -27,8 +30,7 @@ StringRef plainOperator(Operation *op) {
       {"min", "Min"},      {"mod", "Mod"},
       {"mul", "Mul"},      {"neg", "Neg"},
       {"pow", "Pow"},      {"reciprocal", "Reciprocal"},
-      {"relu", "Relu"},    {"round", "Round"},
-      {"select", "Where"}, {"sigmoid", "Sigmoid"},
+      {"round", "Round"},  {"sigmoid", "Sigmoid"},
       {"sign", "Sign"},    {"sin", "Sin"},
       {"sinh", "Sinh"},    {"softplus", "Softplus"},
       {"sqrt", "Sqrt"},    {"sub", "Sub"},
@@ -42,7 +44,9 @@ Tensor logic(Graph &g, StringRef opType, ArrayRef<Tensor> x) {
 
 Tensor shift(Graph &g, StringRef direction, ArrayRef<Tensor> x) {
   Type bits = g.types.getIntegerType(x[0].element().getIntOrFloatBitWidth(), /*isSigned=*/false);
-  Tensors operands{g.cast(x[0], bits), g.cast(x[1], bits)};
+  // Runtimes shift no 16-bit integers.
+  Type wide = bits.isInteger(16) ? g.types.getIntegerType(32, /*isSigned=*/false) : bits;
+  Tensors operands{g.cast(g.cast(x[0], bits), wide), g.cast(g.cast(x[1], bits), wide)};
   return g.cast(g.elementwise("BitShift", operands, {{"direction", direction}}), x[0].element());
 }
 
@@ -70,24 +74,53 @@ Tensor clamp(Graph &g, const Tensor &x, const Tensor &low, const Tensor &high) {
   return g.elementwise("Clip", x, {{"min", number(low)}, {"max", number(high)}});
 }
 
-Tensor hardSigmoid(Graph &g, const Tensor &x, const APFloat &alpha, const APFloat &beta) {
-  return g.elementwise("HardSigmoid", x, {{"alpha", alpha}, {"beta", beta}});
+Tensor relu(Graph &g, const Tensor &x) {
+  Type element = x.element();
+  if (element.isUnsignedInteger())
+    return x;
+  if (element.isInteger() && g.opset >= 12 && (g.opset < 14 || runtimesLack("Relu", element)))
+    return g.withScalar("Max", x, 0);
+  return g.elementwise("Relu", x);
+}
+
+/// Runtimes select no booleans, and no integers of 64 bits without a sign.
+Tensor select(Graph &g, ArrayRef<Tensor> x) {
+  Type element = x[1].element(), carrier = element;
+  if (element.isInteger(1))
+    carrier = g.types.getIntegerType(8, /*isSigned=*/false);
+  else if (element.isUnsignedInteger(64))
+    carrier = g.types.getI64Type();
+  return g.cast(g.elementwise("Where", {x[0], g.cast(x[1], carrier), g.cast(x[2], carrier)}),
+                element);
+}
+
+/// Runtimes have no activations of doubles, but they do run the long forms.
+Tensor hardSigmoid(Graph &g, const Tensor &x, double alpha, double beta) {
+  if (x.element().isF64())
+    return clamp(g, g.withScalar("Add", g.withScalar("Mul", x, alpha), beta),
+                 g.scalar(0, x.element()), g.scalar(1, x.element()));
+  return g.elementwise("HardSigmoid", x,
+                       {{"alpha", APFloat(float(alpha))}, {"beta", APFloat(float(beta))}});
 }
 
 Tensor hardSwish(Graph &g, const Tensor &x) {
-  if (g.opset >= 14)
+  if (g.opset >= 14 && !x.element().isF64())
     return g.elementwise("HardSwish", x);
-  return g.elementwise("Mul", {x, hardSigmoid(g, x, APFloat(1.0F / 6), APFloat(0.5F))});
+  return g.elementwise("Mul", {x, hardSigmoid(g, x, 1.0 / 6, 0.5)});
 }
 
 Tensor silu(Graph &g, const Tensor &x) {
+  // ONNX Runtime's optimiser would make of the product an operator that it has for no doubles.
+  if (x.element().isF64())
+    return g.elementwise(
+        "Div", {x, g.withScalar("Add", g.elementwise("Exp", g.elementwise("Neg", x)), 1)});
   return g.opset >= 24 ? g.elementwise("Swish", x)
                        : g.elementwise("Mul", {x, g.elementwise("Sigmoid", x)});
 }
 
 /// The long forms are those that runtimes find and fuse again.
 Tensor gelu(Graph &g, const Tensor &x, bool usesTanh) {
-  if (g.opset >= 20)
+  if (g.opset >= 20 && !x.element().isF64())
     return g.elementwise("Gelu", x, {{"approximate", usesTanh ? "tanh" : "none"}});
   Tensor step;
   if (usesTanh) {
@@ -104,8 +137,9 @@ Tensor gelu(Graph &g, const Tensor &x, bool usesTanh) {
 Tensor fuseIntoCube(Writer &w, Value product, Value x) {
   auto square = soleProducer<MulOp>(product);
   bool isCube = square && square.getLhs() == x && square.getRhs() == x;
-  return isCube && isa<FloatType>(elementTypeOf(x)) ? w.withScalar("Pow", w.compact(x), 3)
-                                                    : Tensor();
+  return isCube && isa<FloatType>(elementTypeOf(x)) && !decisionReads(product)
+             ? w.withScalar("Pow", w.compact(x), 3)
+             : Tensor();
 }
 
 /// For an add or a mul.
@@ -130,7 +164,8 @@ Tensor writeSpecial(Writer &w, Operation *op, ArrayRef<Tensor> x) {
       .Case([&](NegOp) {
         return isUnsigned ? w.elementwise("Sub", {w.scalar(0, x[0].element()), x[0]}) : Tensor();
       })
-      .Case([&](ReluOp) { return isUnsigned ? x[0] : Tensor(); })
+      .Case([&](ReluOp) { return relu(w, x[0]); })
+      .Case([&](SelectOp) { return select(w, x); })
       .Case([&](RemOp) { return w.elementwise("Mod", x, {{"fmod", 1}}); })
       .Case([&](NotOp) { return logic(w, "Not", x); })
       .Case([&](AndOp) { return logic(w, "And", x); })
@@ -144,7 +179,10 @@ Tensor writeSpecial(Writer &w, Operation *op, ArrayRef<Tensor> x) {
       .Case([&](EluOp op) { return w.elementwise("Elu", x, {{"alpha", op.getAlpha()}}); })
       .Case(
           [&](LeakyReluOp op) { return w.elementwise("LeakyRelu", x, {{"alpha", op.getAlpha()}}); })
-      .Case([&](HardSigmoidOp op) { return hardSigmoid(w, x[0], op.getAlpha(), op.getBeta()); })
+      .Case([&](HardSigmoidOp op) {
+        return hardSigmoid(w, x[0], op.getAlpha().convertToDouble(),
+                           op.getBeta().convertToDouble());
+      })
       .Case([&](HardSwishOp) { return hardSwish(w, x[0]); })
       .Case([&](SiluOp) { return silu(w, x[0]); })
       .Case([&](GeluOp op) { return gelu(w, x[0], op.getTanh()); })

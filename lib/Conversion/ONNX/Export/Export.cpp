@@ -61,6 +61,10 @@ OnnxModel exportFunction(func::FuncOp function, std::optional<int64_t> wanted, L
     writer.define(argument, tensor);
     writer.offerDimensions(tensor);
   }
+  for (tin::RequireOp require : function.getOps<tin::RequireOp>())
+    if (require.getRelation() == tin::Relation::AtMost &&
+        tin::provablyBelow(0, require.getSides()[0]))
+      writer.assumeNonZero(require.getSides()[1]);
   for (Operation &op : function.front().without_terminator()) {
     location = op.getLoc();
     expect(!tin::isControl(&op) && !isa<tin::ScatterOp, tin::ArgSortOp, tin::BitCastOp>(op),

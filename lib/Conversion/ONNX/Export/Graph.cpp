@@ -1,6 +1,8 @@
 // Adds nodes and constants to a graph, and checks each node against its opset.
 #include "Graph.h"
 
+#include "Runtimes.h"
+
 #include "tinsmith/Conversion/ONNX/Tensors.h"
 
 #include "llvm/Support/xxhash.h"
@@ -141,14 +143,17 @@ Tensors Graph::addWithResults(StringRef opType, ArrayRef<Tensor> inputs, ArrayRe
   for (const NodeAttribute &attribute : attributes)
     *node.proto.add_attribute() = attribute.proto;
   SmallVector<Type> given = elementsOf(inputs);
-  if (!findMisfit(node.proto, given, opset))
+  auto runs = [&](ArrayRef<Type> elements) {
+    return !findMisfit(node.proto, elements, opset) && !runtimesLack(opType, elements);
+  };
+  if (runs(given))
     return insert(std::move(node), results);
 
   for (Type narrow : opType == "Cast" ? ArrayRef<Type>() : given)
     for (Type wide : narrow ? widerTypes(narrow, types) : SmallVector<Type>()) {
       SmallVector<Type> widened = given;
       std::ranges::replace(widened, narrow, wide);
-      if (findMisfit(node.proto, widened, opset))
+      if (!runs(widened))
         continue;
       for (auto [input, element] : llvm::zip_equal(node.inputs, widened))
         input = input ? cast(input, element) : input;
@@ -161,11 +166,14 @@ Tensors Graph::addWithResults(StringRef opType, ArrayRef<Tensor> inputs, ArrayRe
       return outputs;
     }
 
-  std::string what = *findMisfit(node.proto, given, opset);
+  // No type is wider, so it is left to the runtimes that have this one.
+  std::optional<std::string> what = findMisfit(node.proto, given, opset);
+  if (!what)
+    return insert(std::move(node), results);
   for (int64_t later = opset + 1; later <= newestOpset(); ++later)
     if (!findMisfit(node.proto, given, later))
-      refuseBefore(later, opset, what);
-  refuse("ONNX has no ", what, "; give the model another element type");
+      refuseBefore(later, opset, *what);
+  refuse("ONNX has no ", *what, "; give the model another element type");
 }
 
 Tensors Graph::insert(Node node, ArrayRef<Type> results) {
@@ -244,6 +252,17 @@ bool Graph::equal(const Dim &a, const Dim &b) const {
     return dim;
   };
   return a == b || plain(a) == plain(b);
+}
+
+bool Graph::isNeverZero(const Dim &dim) const {
+  auto divides = [&](const Dim &known) { return tin::floorDiv(known, dim) * dim == known; };
+  if (tin::provablyBelow(0, dim) ||
+      llvm::any_of(nonZeros, [&](const Dim &known) { return equal(known, dim) || divides(known); }))
+    return true;
+  if (dim.asAtom() || dim.terms().size() != 1 || dim.constantTerm() != 0)
+    return false;
+  return llvm::all_of(dim.terms().front().factors,
+                      [&](const Dim::AtomRef &atom) { return isNeverZero(Dim::fromAtom(atom)); });
 }
 
 bool isWorthStoring(ArrayRef<Dim> shape) {

@@ -81,7 +81,8 @@ public:
   Tensor integer(int64_t value);
   Tensor integers(llvm::ArrayRef<int64_t> values);
 
-  /// A standard operator. It computes in a wider type if it does not take that of its inputs.
+  /// A standard operator. It computes in a wider type if it, or its usual kernel, does not take
+  /// that of its inputs.
   Tensor add(llvm::StringRef opType, llvm::ArrayRef<Tensor> inputs, llvm::ArrayRef<Dim> shape,
              mlir::Type element, const NodeAttributes &attributes = {});
   /// The same, with the element type of the first input.
@@ -106,7 +107,9 @@ public:
   void offerDimensions(const Tensor &x);
   /// Notes what the model takes for granted.
   void assumeEqual(const Dim &a, const Dim &b) { equalities.emplace_back(a, b); }
+  void assumeNonZero(const Dim &dim) { nonZeros.push_back(dim); }
   bool equal(const Dim &a, const Dim &b) const;
+  bool isNeverZero(const Dim &dim) const;
 
   const int64_t opset;
   mlir::Builder types;
@@ -122,6 +125,7 @@ private:
   llvm::DenseMap<std::pair<mlir::Type, uint64_t>, llvm::SmallVector<Edge *, 1>> constantsByHash;
   llvm::DenseSet<mlir::Type> offeredShapes;
   std::vector<std::pair<Dim, Dim>> equalities;
+  std::vector<Dim> nonZeros;
 };
 
 /// Up to this many elements, a constant is stored where a node could make it from a smaller one.

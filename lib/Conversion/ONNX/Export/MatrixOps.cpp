@@ -59,8 +59,12 @@ Tensor writeAttention(Writer &w, AttentionOp op) {
          mask = op.getMask() ? w.compact(op.getMask()) : Tensor();
   if (suitsAttentionOperator(w, op))
     return w.add("Attention", {query, key, value, mask}, shapeOf(op), {{"scale", op.getScale()}});
+  float scale = op.getScale().convertToFloat();
+  // Scores soon leave the range of f16 before they are scaled.
+  if (query.element().isF16() && std::abs(scale) < 1)
+    query = w.withScalar("Mul", query, std::exchange(scale, 1));
   Tensor scores = matmul(w, query, transpose(w, key, swappingLastAxes(key.rank())));
-  if (float scale = op.getScale().convertToFloat(); scale != 1)
+  if (scale != 1)
     scores = w.withScalar("Mul", scores, scale);
   if (mask) {
     Shape matrix(ArrayRef(scores.shape).take_back(2));

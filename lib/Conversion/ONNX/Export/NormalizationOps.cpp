@@ -1,6 +1,8 @@
 // Softmax and the norms: one node where the opset has it, and else the usual long form.
 #include "Writer.h"
 
+#include "tinsmith/Dialect/Tin/Simplify/Precision.h"
+
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -20,12 +22,18 @@ Tensor apply(Writer &w, StringRef opType, const Tensor &x, Value operand, double
   return uniformValue(operand) == neutral ? x : w.add(opType, {x, w.compact(operand)}, x.shape);
 }
 
+/// Squares overflow in f16, and a usual epsilon is zero there.
+Tensor forStatistics(Graph &g, const Tensor &x) {
+  return x.element().isF16() ? g.cast(x, g.types.getF32Type()) : x;
+}
+
 template <typename Op>
 Tensor longRmsNorm(Writer &w, Op op, const Tensor &x) {
   Tensor variance = meanFrom(w, w.withScalar("Pow", x, 2), op.getAxis());
   Tensor deviation =
       w.elementwise("Sqrt", w.withScalar("Add", variance, op.getEpsilon().convertToFloat()));
-  return apply(w, "Mul", w.elementwise("Div", {x, deviation}), op.getScale(), 1);
+  return apply(w, "Mul", w.cast(w.elementwise("Div", {x, deviation}), elementTypeOf(op)),
+               op.getScale(), 1);
 }
 
 template <typename Op>
@@ -41,6 +49,7 @@ Tensor writeLayerNorm(Writer &w, LayerNormOp op) {
     return w.add("LayerNormalization", {x, w.full(op.getScale()), bias}, x.shape,
                  normAttributes(op));
   }
+  x = forStatistics(w, x);
   Tensor centred = w.elementwise("Sub", {x, meanFrom(w, x, op.getAxis())});
   return apply(w, "Add", longRmsNorm(w, op, centred), op.getBias(), 0);
 }
@@ -49,10 +58,11 @@ Tensor writeRmsNorm(Writer &w, RmsNormOp op) {
   Tensor x = w.full(op.getInput());
   if (w.opset >= 23 && !x.element().isF64())
     return w.add("RMSNormalization", {x, w.full(op.getScale())}, x.shape, normAttributes(op));
-  return longRmsNorm(w, op, x);
+  return longRmsNorm(w, op, forStatistics(w, x));
 }
 
-/// `x * factor + offset`, where both are finite constants and that takes fewer nodes.
+/// `x * factor + offset`, where both are constants that keep the digits, and that takes fewer
+/// nodes.
 Tensor writeAffine(Writer &w, BatchNormOp op, ArrayRef<Tensor> inputs) {
   if (!llvm::all_of(inputs.drop_front(), [](const Tensor &x) { return bool(x.constant()); }))
     return {};
@@ -61,9 +71,13 @@ Tensor writeAffine(Writer &w, BatchNormOp op, ArrayRef<Tensor> inputs) {
   Array factor(column, elementTypeOf(op)), offset(column, elementTypeOf(op));
   for (int64_t i = 0; i < factor.size(); ++i) {
     auto parameter = [&](size_t input) { return inputs[input].constant().getFloat(i); };
-    factor.setFloat(i, parameter(1) / std::sqrt(parameter(4) + op.getEpsilon().convertToFloat()));
+    double deviation = std::sqrt(parameter(4) + op.getEpsilon().convertToFloat());
+    factor.setFloat(i, parameter(1) / deviation);
     offset.setFloat(i, parameter(2) - parameter(3) * factor.getFloat(i));
-    if (!std::isfinite(factor.getFloat(i)) || !std::isfinite(offset.getFloat(i)))
+    bool underflows =
+        parameter(1) != 0 && std::abs(factor.getFloat(i)) < smallestNormal(elementTypeOf(op));
+    if (!std::isfinite(factor.getFloat(i)) || !std::isfinite(offset.getFloat(i)) || underflows ||
+        !canCancel(parameter(3) / deviation, elementTypeOf(op)))
       return {};
   }
   if (op.getAxis() == 1)

@@ -151,10 +151,17 @@ Tensor writeQuantize(Writer &w, QuantizeOp op) {
   return w.cast(w.withScalar("Min", w.withScalar("Max", steps, lowest), highest), quantized);
 }
 
+/// ONNX Runtime's optimiser makes one integer product of a MatMul and the two DequantizeLinears
+/// before it. That kernel fails if the left one has a scale for each row.
+bool hasComputedScales(Writer &w, DequantizeOp op) {
+  Tensor scale = w.compact(op.getScale());
+  return !scale.constant() && !varyingShape(scale).empty();
+}
+
 Tensor writeDequantize(Writer &w, DequantizeOp op) {
   Type real = elementTypeOf(op), quantized = elementTypeOf(op.getInput());
   bool isBias = quantized.isSignlessInteger(32) && uniformValue(op.getZeroPoint()) == 0;
-  if (hasOperator(w, real, isBias ? w.types.getI8Type() : quantized))
+  if (hasOperator(w, real, isBias ? w.types.getI8Type() : quantized) && !hasComputedScales(w, op))
     if (Tensor result = writeLinear(w, "DequantizeLinear", op))
       return result;
   if (Tensor result = hasOperator(w, real, quantized) ? writeBlocks(w, op) : Tensor())

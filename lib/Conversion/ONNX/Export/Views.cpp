@@ -10,13 +10,20 @@ using namespace mlir;
 namespace tinsmith::exporter {
 namespace {
 
-constexpr int64_t kAxesAreInputSince = 13;
+constexpr int64_t kAxesAreInputSince = 13, kAllowsZeroSince = 14;
 
-/// Where only one extent is spelt differently, the number of elements says that it is the same.
+/// Where only one extent is spelt differently, the number of elements says that it is the same,
+/// unless there are none.
 bool isSameShape(const Graph &graph, ArrayRef<Dim> a, ArrayRef<Dim> b) {
-  return a.size() == b.size() && llvm::count_if(llvm::zip_equal(a, b), [&](auto pair) {
-                                   return !graph.equal(std::get<0>(pair), std::get<1>(pair));
-                                 }) <= 1;
+  if (a.size() != b.size())
+    return false;
+  int64_t differing = 0;
+  for (auto [left, right] : llvm::zip_equal(a, b)) {
+    if (tin::provablyDifferent(left, right))
+      return false;
+    differing += !graph.equal(left, right);
+  }
+  return differing <= (llvm::is_contained(a, 0) ? 0 : 1);
 }
 
 /// The transpose that is this reshape, because it only moves axes of extent 1.
@@ -34,18 +41,24 @@ std::optional<Ints> asPermutation(const Graph &graph, ArrayRef<Dim> from, ArrayR
 }
 
 /// Reshape's second input: 0 copies an extent, and -1 stands for the one that is hardest to get.
+/// Beside an extent of 0 it could be any number, so it needs all the others to be more.
 Shape reshapeTarget(const Graph &graph, ArrayRef<Dim> from, ArrayRef<Dim> to) {
   Shape target(to);
   Dim *hardest = nullptr;
   auto difficulty = [&](const Dim &dim) {
     return std::pair(!canBeRead(graph, dim), dim.str().size());
   };
+  auto isInferable = [&](size_t axis) {
+    return llvm::all_of(llvm::seq(to.size()), [&](size_t other) {
+      return other == axis || graph.isNeverZero(to[other]);
+    });
+  };
   for (auto [axis, extent] : llvm::enumerate(target)) {
     if (extent.isConstant())
       continue;
     if (axis < from.size() && graph.equal(from[axis], extent))
       extent = 0;
-    else if (!hardest || difficulty(extent) >= difficulty(*hardest))
+    else if (isInferable(axis) && (!hardest || difficulty(extent) >= difficulty(*hardest)))
       hardest = &extent;
   }
   if (hardest)
@@ -62,7 +75,7 @@ Tensor plainReshape(Graph &graph, const Tensor &x, ArrayRef<Dim> shape) {
   if (std::optional<Ints> axes = droppedAxes(graph, shape, x.shape))
     return graph.withAxes("Unsqueeze", x, *axes, kAxesAreInputSince, shape);
   std::optional<Ints> target = tin::constantShape(reshapeTarget(graph, x.shape, shape));
-  if (shape.size() == 2 && graph.opset >= 9)
+  if (shape.size() == 2 && graph.opset >= 9 && !llvm::is_contained(shape, 0))
     for (int64_t axis = 1; axis < x.rank(); ++axis)
       if (graph.equal(tin::product(ArrayRef(x.shape).take_front(axis)), shape[0]))
         return graph.add("Flatten", x, shape, {{"axis", axis}});
@@ -134,12 +147,15 @@ Tensor reshape(Graph &graph, Tensor x, ArrayRef<Dim> shape) {
 
   x = source ? source : x;
   graph.offerDimensions(x);
-  if (llvm::is_contained(shape, 0))
+  Shape target = reshapeTarget(graph, x.shape, shape);
+  // Without `allowzero`, a computed extent of 0 would copy the input's.
+  bool mayBeZero = llvm::any_of(target, [&](const Dim &extent) {
+    return !extent.isConstant() && !graph.isNeverZero(extent);
+  });
+  Tensor whole = findExtents(graph, shape);
+  if (llvm::is_contained(shape, 0) || ((whole || mayBeZero) && graph.opset >= kAllowsZeroSince))
     return graph.add("Reshape", {x, extents(graph, shape)}, shape, {{"allowzero", 1}});
-  Tensor target = findExtents(graph, shape);
-  return graph.add("Reshape",
-                   {x, target ? target : extents(graph, reshapeTarget(graph, x.shape, shape))},
-                   shape);
+  return graph.add("Reshape", {x, whole ? whole : extents(graph, target)}, shape);
 }
 
 Tensor transpose(Graph &graph, Tensor x, ArrayRef<int64_t> permutation) {

@@ -74,6 +74,9 @@ bool wouldGrow(const onnx::NodeProto &node, ArrayRef<Operation *> ops) {
   // The nodes of the branch that is taken were each asked about.
   if (isStandard(node) && node.op_type() == "If")
     return false;
+  // Its op is written as one node only in some types and shapes.
+  if (isStandard(node) && node.op_type() == "Attention")
+    return true;
   // Runtimes find their integer kernels by where these nodes stand, so nothing may move past them.
   if (llvm::any_of(ops, llvm::IsaPred<QuantizeOp, DequantizeOp>))
     return true;
@@ -94,6 +97,29 @@ bool canBeWritten(OpaqueOp whole, const onnx::NodeProto &node, int64_t from, int
   }
 }
 
+/// Empty unless it is known.
+Shape targetOf(OpaqueOp reshape) {
+  Value target = reshape.getInputs().back();
+  if (auto extents = target.getDefiningOp<ExtentsOp>())
+    return Shape(extents.getValues());
+  std::optional<Array> array = Array::ofConstant(target);
+  return array && array->elementType().isInteger(64) ? toShape(array->values<int64_t>()) : Shape();
+}
+
+/// A Reshape with -1 fails where another extent is 0. Knowing that none is, the exporter may write
+/// -1 beside them too.
+void requireNonZeroExtents(OpaqueOp reshape) {
+  Value result = reshape.getResult(0);
+  Shape given = targetOf(reshape);
+  if (!hasKnownShape(result.getType()) || !llvm::is_contained(given, -1))
+    return;
+  OpBuilder builder(reshape);
+  for (auto [spelt, extent] : llvm::zip(given, shapeOf(result)))
+    if (spelt != -1 && !extent.isConstant())
+      RequireOp::create(builder, reshape.getLoc(), Relation::AtMost, Shape{1, extent},
+                        "an extent beside -1 must be at least {0}, but it is {1}");
+}
+
 } // namespace
 
 llvm::Error prepareForExport(ImportOptions &options, std::optional<int64_t> opset) {
@@ -103,6 +129,8 @@ llvm::Error prepareForExport(ImportOptions &options, std::optional<int64_t> opse
   options.keepUnknownOps = true;
   options.keepsWhole = [opset](OpaqueOp whole, ArrayRef<Operation *> ops, int64_t own) {
     onnx::NodeProto node = parseNode(whole);
+    if (isStandard(node) && node.op_type() == "Reshape")
+      requireNonZeroExtents(whole);
     int64_t target = std::max(opset.value_or(own), kOldestOpset);
     return wouldGrow(node, ops) && canBeWritten(whole, node, own, target);
   };

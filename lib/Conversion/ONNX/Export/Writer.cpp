@@ -17,6 +17,8 @@ void Writer::write(Operation *op) {
       assumeEqual(require.getSides()[0], require.getSides()[1]);
     return;
   }
+  expect(op->getName().getDialectNamespace() != "quant", op->getName(),
+         " has no counterpart in ONNX; run the pass lower-quant-types first");
   if (auto opaque = dyn_cast<OpaqueOp>(op))
     return writeOpaque(*this, opaque);
   expect(isa<TinDialect>(op->getDialect()) && op->getNumResults() == 1 && op->getNumRegions() == 0,
@@ -50,8 +52,11 @@ Tensor Writer::fold(Operation *op) {
   if (std::optional<Array> array = Array::ofConstant(result))
     return constant(*array);
   Shape shape = shapeOf(result);
-  if (std::optional<Ints> sizes = constantShape(shape); sizes && product(shape) == 0)
-    return constant(Array(*sizes, elementTypeOf(result)));
+  // Runtimes differ on the shapes of empty results. A free extent is left to broadcasting.
+  if (llvm::is_contained(shape, 0)) {
+    auto sizes = llvm::map_to_vector(shape, [](const Dim &x) { return x.constant().value_or(1); });
+    return constant(Array(sizes, elementTypeOf(result)));
+  }
   auto isSmallConstant = [&](Value operand) {
     return isWorthStoring(shapeOf(operand)) && tensors.contains(operand) &&
            tensors[operand].constant();

@@ -6,6 +6,19 @@
 !from = tensor<?x?x8xf32, #tin.dims<n, h, 8>>
 !to = tensor<?x?x4xf32, #tin.dims<n, 2*h, 4>>
 func.func @main(%x: !from) -> !to {
+  tin.require <at_most> <1, n> "the batch is empty"
+  %0 = tin.reshape %x : !from -> !to
+  return %0 : !to
+}
+
+// -----
+
+// Beside an extent that may be 0, -1 could be any number.
+// CHECK: [[SHAPE:[^ ]+]] = Concat
+// CHECK-NEXT: output0 = Reshape <allowzero: int = 1> (input0, [[SHAPE]])
+!from = tensor<?x?x8xf32, #tin.dims<n, h, 8>>
+!to = tensor<?x?x4xf32, #tin.dims<n, 2*h, 4>>
+func.func @main(%x: !from) -> !to {
   %0 = tin.reshape %x : !from -> !to
   return %0 : !to
 }
@@ -26,11 +39,11 @@ func.func @main(%x: !from) -> (!squeezed, !moved) {
 
 // -----
 
-// Of two free extents, one is read from an input, once for all its users.
-// CHECK: Shape <start: int = 0, end: int = 1> (input0)
+// Free extents are read from an input, once for all their users.
+// CHECK: Shape (input0)
 // CHECK-NEXT: [[SHAPE:[^ ]+]] = Concat
-// CHECK-NEXT: output0 = Reshape (input1, [[SHAPE]])
-// CHECK-NEXT: output1 = Reshape (input2, [[SHAPE]])
+// CHECK-NEXT: output0 = Reshape <allowzero: int = 1> (input1, [[SHAPE]])
+// CHECK-NEXT: output1 = Reshape <allowzero: int = 1> (input2, [[SHAPE]])
 !rows = tensor<?x4xf32, #tin.dims<n*h, 4>>
 !to = tensor<?x?x4xf32, #tin.dims<n, h, 4>>
 func.func @main(%like: tensor<?x?xf32, #tin.dims<n, h>>, %a: !rows, %b: !rows) -> (!to, !to) {
