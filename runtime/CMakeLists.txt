@@ -28,10 +28,12 @@ target_include_directories(tin_format SYSTEM INTERFACE ${generated} ${XXHASH_INC
 
 add_library(tinrt_objects OBJECT
   src/Conversions.cpp
+  src/CpuQuota.cpp
   src/CustomNode.cpp
   src/ElementType.cpp
   src/Execution.cpp
   src/Failure.cpp
+  src/File.cpp
   src/Inputs.cpp
   src/Introspection.cpp
   src/Memory.cpp

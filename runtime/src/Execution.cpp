@@ -16,6 +16,14 @@ std::nullptr_t abandon(tin_session &session, tin_status status) {
   return nullptr;
 }
 
+/// If so, the run has failed.
+bool isInterrupted(tin_session &session) {
+  if (!session.interruptCallback || !session.interruptCallback(session.interruptUser))
+    return false;
+  session.failure = Failure(TIN_ERROR_INTERRUPTED) << "the run was interrupted";
+  return true;
+}
+
 tin_status describeStatus(int32_t status, const format::Kernel *kernel) {
   Failure failure(TIN_ERROR_RUN_FAILED);
   if (status == TIN_ABI_INDEX_OUT_OF_RANGE)
@@ -43,6 +51,8 @@ auto timed(tin_session &session, int64_t index, int64_t operations, Work work) {
 
 int32_t launch(void *context, const tin_abi_launch *launch) {
   tin_session &session = sessionOf(context);
+  if (isInterrupted(session))
+    return TIN_ABI_HOST_ERROR;
   if (static_cast<uint64_t>(launch->index) >= session.profile.size()) {
     session.failure = brokenContract("launched a kernel that it does not list");
     return TIN_ABI_HOST_ERROR;
@@ -61,6 +71,8 @@ int32_t launch(void *context, const tin_abi_launch *launch) {
 
 int32_t runSubgraph(void *context, int64_t index, void *const *buffers, int64_t operations) {
   tin_session &session = sessionOf(context);
+  if (isInterrupted(session))
+    return TIN_ABI_HOST_ERROR;
   bool isListed = static_cast<uint64_t>(index) < session.subgraphs.size() &&
                   session.subgraphs[index].isPrepared();
   session.failure = isListed ? timed(session, index, operations,
@@ -71,6 +83,8 @@ int32_t runSubgraph(void *context, int64_t index, void *const *buffers, int64_t 
 
 int32_t runCustomOp(void *context, int64_t index, const void *operands) {
   tin_session &session = sessionOf(context);
+  if (isInterrupted(session))
+    return TIN_ABI_HOST_ERROR;
   bool isListed = static_cast<uint64_t>(index) < session.customNodes.size() &&
                   session.customNodes[index].isPrepared();
   session.failure =
@@ -91,6 +105,9 @@ bool addArenas(tin_session &session, size_t count) {
 
 void *reserveArena(void *context, int64_t arena, int64_t bytes) {
   tin_session &session = sessionOf(context);
+  // A loop's body may launch nothing, but it asks for the memory of its results.
+  if (isInterrupted(session))
+    return nullptr;
   if (arena < 0)
     return abandon(session, brokenContract("asked for an arena that cannot exist"));
   size_t index = arena;
@@ -182,6 +199,8 @@ void failCheck(void *context, int64_t check, int64_t left, int64_t right) {
 template <typename Action>
 int32_t onDevice(void *context, Action action) {
   tin_session &session = sessionOf(context);
+  if (isInterrupted(session))
+    return TIN_ABI_HOST_ERROR;
   tin_status status =
       session.stream ? action(*session.stream) : brokenContract("used a GPU but has no shaders");
   if (status == TIN_OK)
@@ -237,6 +256,8 @@ TIN_CALLS_COMPILED_CODE int32_t callEntry(tin_session &session) {
 }
 
 tin_status execute(tin_session &session) {
+  if (tin_status status = session.stream ? session.model->devices->checkProcess() : TIN_OK)
+    return status;
   for (size_t index = 0; index < session.inputs.size(); ++index)
     if (!session.inputs[index].isBound() && !session.stateOf(session.inputs[index]))
       return Failure(TIN_ERROR_INVALID_ARGUMENT)
@@ -273,11 +294,16 @@ void forgetOutputs(tin_session &session) {
 } // namespace
 
 tin_status tin_session_run(tin_session *session) {
+  if (std::exchange(session->isRunning, true))
+    return Failure(TIN_ERROR_INVALID_ARGUMENT)
+           << "the session is in the middle of a run, or was when this process was forked; "
+              "create another";
   forgetOutputs(*session);
   tin_status status = execute(*session);
   if (status != TIN_OK)
     forgetOutputs(*session);
   for (State &state : session->states)
     state.endRun();
+  session->isRunning = false;
   return status;
 }

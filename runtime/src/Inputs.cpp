@@ -55,7 +55,7 @@ tin_status setShape(const format::Tensor &declared, tin_tensor &input, size_t ra
 }
 
 tin_status checkData(const tin_session &session, const format::Tensor &declared,
-                     const tin_tensor &input, const void *data) {
+                     const tin_tensor &input, const void *data, bool isCopied) {
   if (input.bytes == 0)
     return TIN_OK;
   if (!data)
@@ -63,9 +63,8 @@ tin_status checkData(const tin_session &session, const format::Tensor &declared,
   if (!input.isAligned(data))
     return refuse(declared) << "must be aligned to " << input.elementBytes() << " bytes";
   for (const tin_tensor &output : session.outputs)
-    if (!session.stateOf(input) &&
-        (output.storage.contains(data) ||
-         (session.stateOf(output) && session.stateOf(output)->contains(data))))
+    if (!isCopied && (output.storage.contains(data) ||
+                      (session.stateOf(output) && session.stateOf(output)->contains(data))))
       return refuse(declared) << "is an output of this session, which the next run overwrites; "
                                  "copy it first";
   return TIN_OK;
@@ -78,16 +77,16 @@ tin_status setInput(tin_session &session, size_t index, tin_type type, size_t ra
     return Failure(TIN_ERROR_INVALID_ARGUMENT)
            << "the model has no input at index " << index << "; it has " << session.inputs.size();
   const format::Tensor &declared = *session.entry->inputs()->Get(index);
-  tin_tensor &input = session.inputs[index];
+  State *state = session.stateOf(session.inputs[index]);
+  tin_tensor &input = state ? state->offer : session.inputs[index];
   input.unbind();
   if (type != input.type)
     return refuse(declared) << "has type " << tin_type_name(type) << ", but the model takes "
                             << tin_type_name(input.type) << "; convert it first";
   if (tin_status status = setShape(declared, input, rank, shape))
     return status;
-  if (tin_status status = checkData(session, declared, input, data))
+  if (tin_status status = checkData(session, declared, input, data, state))
     return status;
-  State *state = session.stateOf(input);
   if (source && !state && source->runBytes() != source->bytes)
     return refuse(declared) << "is not dense; clone it first";
   input.bind(const_cast<void *>(data), input.bytes);

@@ -3,14 +3,13 @@
 
 #include "ArtifactFormat.h"
 #include "Failure.h"
+#include "File.h"
 #include "tinsmith/abi.h"
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 namespace tinsmith::runtime {
@@ -31,10 +30,6 @@ void *allocateFromHeap(void *, size_t bytes, size_t alignment) {
 }
 
 void releaseToHeap(void *, void *data, size_t) { free(data); }
-
-tin_status cannotRead(const char *path, const char *reason) {
-  return Failure(TIN_ERROR_SYSTEM) << "cannot read '" << path << "': " << reason;
-}
 
 } // namespace
 
@@ -112,20 +107,32 @@ bool Mapping::map(size_t bytes, int protection, int flags, int file) {
   return true;
 }
 
-tin_status Mapping::mapFile(const char *path) {
-  // Without O_NONBLOCK, opening a pipe would wait for its writer.
-  int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (file < 0)
-    return cannotRead(path, strerror(errno));
-  tin_status status = TIN_OK;
-  struct stat facts;
-  if (fstat(file, &facts) != 0 || !S_ISREG(facts.st_mode))
-    status = cannotRead(path, "it is not a regular file");
-  else if (facts.st_size > 0 && !map(facts.st_size, PROT_READ, MAP_PRIVATE, file))
-    status = cannotRead(path, strerror(errno));
-  close(file);
-  return status;
+tin_status Mapping::mapFile(const File &file) {
+  bool isMapped = file.size() == 0 || map(file.size(), PROT_READ, MAP_PRIVATE, file.descriptor);
+  return isMapped ? TIN_OK : file.refuse();
 }
+
+tin_status Mapping::reserveFor(const File &file) {
+  if (file.size() == 0)
+    return TIN_OK;
+  size_t bytes = format::alignUp(file.size(), getpagesize());
+  if (!map(bytes + hugePageBytes, PROT_READ | PROT_WRITE,
+           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1))
+    return Failure(TIN_ERROR_OUT_OF_MEMORY)
+           << "out of memory: cannot allocate " << file.size() << " bytes to read a file into";
+  // With small pages, the faults would take longer than the copy.
+  auto address = reinterpret_cast<uintptr_t>(start);
+  size_t skipped = format::alignUp(address, hugePageBytes) - address;
+  if (skipped > 0)
+    munmap(start, skipped);
+  munmap(data() + skipped + bytes, hugePageBytes - skipped);
+  start = data() + skipped;
+  length = file.size();
+  madvise(start, bytes, MADV_HUGEPAGE);
+  return TIN_OK;
+}
+
+void Mapping::seal() { mprotect(start, length, PROT_READ); }
 
 tin_status Mapping::mapCode(const unsigned char *code, size_t bytes) {
   if (map(bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1)) {

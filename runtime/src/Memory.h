@@ -64,6 +64,8 @@ public:
   ~Owner() { destroy(object); }
 
   void reset(T *next = nullptr) { destroy(std::exchange(object, next)); }
+  /// Leaks an object that cannot be destroyed safely.
+  void abandon() { object = nullptr; }
   explicit operator bool() const { return object != nullptr; }
   T *operator->() const { return object; }
   T &operator*() const { return *object; }
@@ -168,17 +170,23 @@ private:
   size_t count = 0;
 };
 
+class File;
+
 /// Pages from the operating system.
 class Mapping : Immovable {
 public:
   ~Mapping();
 
   /// Maps a whole file, read-only.
-  tin_status mapFile(const char *path);
+  tin_status mapFile(const File &file);
+  /// Gives zeros to read a file into. Those that are never touched take no memory.
+  tin_status reserveFor(const File &file);
+  /// Makes the pages read-only.
+  void seal();
   /// Copies code to pages that can be executed, and are never writable at the same time.
   tin_status mapCode(const unsigned char *code, size_t bytes);
 
-  const unsigned char *data() const { return static_cast<const unsigned char *>(start); }
+  unsigned char *data() const { return static_cast<unsigned char *>(start); }
   size_t size() const { return length; }
 
 private:

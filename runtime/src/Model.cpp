@@ -10,6 +10,29 @@ using namespace tinsmith::runtime;
 
 namespace {
 
+bool shareWeights(const format::Variant &a, const format::Variant &b) {
+  return memcmp(a.weights(), b.weights(), sizeof(format::Section)) == 0;
+}
+
+/// Reads and verifies those that the options call for. The variant has been selected.
+tin_status loadWeights(tin_model &model, const ArtifactBytes &bytes,
+                       const tin_model_options &options) {
+  const format::Variant *previous = nullptr;
+  for (const format::Variant *variant : *model.header().variants()) {
+    bool isUsed = model.canRun && shareWeights(*variant, *model.variant);
+    if (!options.check_weights && (options.map_weights || !isUsed)) {
+      model.isWhole &= !bytes.unread;
+    } else if (!previous || !shareWeights(*variant, *previous)) {
+      if (tin_status status = verifyWeights(bytes, *variant))
+        return status;
+      previous = variant;
+    }
+  }
+  if (bytes.unread)
+    model.file.seal();
+  return TIN_OK;
+}
+
 /// `acquire` says where the bytes are, once the model exists to own them.
 template <typename Acquire>
 tin_status load(bool hasSource, const tin_model_options *given, tin_model **result,
@@ -22,22 +45,26 @@ tin_status load(bool hasSource, const tin_model_options *given, tin_model **resu
     return status;
   return createHandle(options.allocator, "the model", result, [&](tin_model &model) {
     ArtifactBytes bytes{};
-    if (tin_status status = acquire(model, bytes))
+    if (tin_status status = acquire(model, options, bytes))
       return status;
     model.bytes = bytes.data;
     model.linked = bytes.linked;
-    if (tin_status status = verifyArtifact(bytes, options.check_weights))
+    if (tin_status status = verifyArtifact(bytes))
       return status;
     if (options.pipeline_cache && *options.pipeline_cache &&
         !model.pipelineCache.assign(model.allocator, options.pipeline_cache, "the model"))
       return TIN_ERROR_OUT_OF_MEMORY;
-    return model.select(options);
+    if (tin_status status = model.select(options))
+      return status;
+    return loadWeights(model, bytes, options);
   });
 }
 
 } // namespace
 
 tin_status tin_model::openDevice() const {
+  if (tin_status status = devices->checkProcess())
+    return status;
   Lock lock(contextMutex);
   if (context)
     return context->device.checkAlive();
@@ -59,40 +86,58 @@ tin_abi_entry tin_model::codeOf(const format::Entry &entry) const {
 }
 
 tin_status tin_model_load(const char *path, const tin_model_options *options, tin_model **result) {
-  return load(path, options, result, [&](tin_model &model, ArtifactBytes &bytes) {
-    tin_status status = model.file.mapFile(path);
-    bytes = {model.file.data(), model.file.size(), path};
-    return status;
-  });
+  File file;
+  return load(path, options, result,
+              [&](tin_model &model, const tin_model_options &chosen, ArtifactBytes &bytes) {
+                if (tin_status status = file.open(path))
+                  return status;
+                tin_status status =
+                    chosen.map_weights ? model.file.mapFile(file) : model.file.reserveFor(file);
+                bytes = {model.file.data(), model.file.size(), path, nullptr,
+                         chosen.map_weights ? nullptr : &file};
+                return status;
+              });
 }
 
 tin_status tin_model_load_memory(const void *data, size_t size, const tin_model_options *options,
                                  tin_model **result) {
-  return load(data, options, result, [&](tin_model &model, ArtifactBytes &bytes) {
-    bytes = {static_cast<const unsigned char *>(data), size, nullptr};
-    if (reinterpret_cast<uintptr_t>(data) % TIN_ABI_ALIGNMENT == 0)
-      return TIN_OK;
-    if (!model.alignedCopy.reserve(model.allocator, size, "an aligned copy of the model"))
-      return TIN_ERROR_OUT_OF_MEMORY;
-    bytes.data = static_cast<unsigned char *>(memcpy(model.alignedCopy.data(), data, size));
-    return TIN_OK;
-  });
+  return load(
+      data, options, result,
+      [&](tin_model &model, const tin_model_options &, ArtifactBytes &bytes) {
+        bytes = {static_cast<const unsigned char *>(data), size, nullptr};
+        if (reinterpret_cast<uintptr_t>(data) % TIN_ABI_ALIGNMENT == 0)
+          return TIN_OK;
+        if (!model.alignedCopy.reserve(model.allocator, size, "an aligned copy of the model"))
+          return TIN_ERROR_OUT_OF_MEMORY;
+        bytes.data = static_cast<unsigned char *>(memcpy(model.alignedCopy.data(), data, size));
+        return TIN_OK;
+      });
 }
 
 tin_status tin_model_load_stream(tin_read_callback read, void *user,
                                  const tin_model_options *options, tin_model **result) {
-  return load(read, options, result, [&](tin_model &model, ArtifactBytes &bytes) {
-    return readArtifact(read, user, model.allocator, model.alignedCopy, bytes);
-  });
+  return load(read, options, result,
+              [&](tin_model &model, const tin_model_options &, ArtifactBytes &bytes) {
+                return readArtifact(read, user, model.allocator, model.alignedCopy, bytes);
+              });
 }
 
 tin_status tin_model_load_linked(const tin_linked_model *linked, const tin_model_options *options,
                                  tin_model **result) {
-  return load(linked, options, result, [&](tin_model &, ArtifactBytes &bytes) {
-    bytes = {static_cast<const unsigned char *>(linked->artifact), size_t(linked->bytes), nullptr,
-             linked};
-    return TIN_OK;
-  });
+  return load(linked, options, result,
+              [&](tin_model &, const tin_model_options &, ArtifactBytes &bytes) {
+                bytes = {static_cast<const unsigned char *>(linked->artifact),
+                         size_t(linked->bytes), nullptr, linked};
+                return TIN_OK;
+              });
 }
 
-void tin_model_destroy(tin_model *model) { destroy(model); }
+void tin_model_destroy(tin_model *model) {
+  if (model && model->devices && model->devices->isInherited())
+    model->context.abandon();
+  destroy(model);
+}
+
+const void *tin_model_file_data(const tin_model *model) {
+  return model->isWhole ? model->bytes : nullptr;
+}

@@ -27,6 +27,8 @@ struct tin_model {
   tin_allocator allocator;
   /// The whole file: in `file`, in `alignedCopy` or in the caller's memory.
   const unsigned char *bytes = nullptr;
+  /// If not, `file` has zeros for the weights that no session can use.
+  bool isWhole = true;
   tinsmith::runtime::Mapping file;
   tinsmith::runtime::Block alignedCopy;
   /// The variant that runs. If none can, the one that describes the model.

@@ -93,6 +93,11 @@ void tin_options_set_check_weights(tin_options *options, bool enabled) {
   options->model.check_weights = enabled;
 }
 
+bool tin_options_map_weights(const tin_options *options) { return options->model.map_weights; }
+void tin_options_set_map_weights(tin_options *options, bool enabled) {
+  options->model.map_weights = enabled;
+}
+
 const char *tin_options_entry(const tin_options *options) { return options->session.entry; }
 tin_status tin_options_set_entry(tin_options *options, const char *name) {
   return options->setText(options->session.entry, options->entry, name);

@@ -42,7 +42,8 @@ tin_status createInterface(tin_session &session, size_t stateCapacity) {
       !session.states.create(allocator, entry.states() ? entry.states()->size() : 0, "the session"))
     return TIN_ERROR_OUT_OF_MEMORY;
   for (size_t index = 0; index < session.states.size(); ++index)
-    session.states[index].attach(session, *entry.states()->Get(index), stateCapacity);
+    if (!session.states[index].attach(session, *entry.states()->Get(index), stateCapacity))
+      return TIN_ERROR_OUT_OF_MEMORY;
   if (tin_status status = createTensors(allocator, *entry.inputs(), session.inputs.begin()))
     return status;
   return createTensors(allocator, *entry.outputs(), session.outputs.begin());
@@ -124,7 +125,14 @@ tin_status tin_session_create(const tin_model *model, const tin_session_options 
                       [&](tin_session &session) { return initialize(session, *model, options); });
 }
 
-void tin_session_destroy(tin_session *session) { destroy(session); }
+void tin_session_destroy(tin_session *session) {
+  // A fork may have caught it between releasing a block and noting the next.
+  if (!session || session->isRunning)
+    return;
+  if (session->stream && session->model->devices->isInherited())
+    session->stream.abandon();
+  destroy(session);
+}
 
 size_t tin_session_thread_count(const tin_session *session) { return session->pool.size(); }
 
@@ -132,6 +140,12 @@ void tin_session_set_output_callback(tin_session *session, tin_output_callback c
                                      void *user) {
   session->outputCallback = callback;
   session->outputUser = user;
+}
+
+void tin_session_set_interrupt_callback(tin_session *session, tin_interrupt_callback callback,
+                                        void *user) {
+  session->interruptCallback = callback;
+  session->interruptUser = user;
 }
 
 const tin_tensor *tin_session_output(const tin_session *session, size_t index) {
@@ -157,6 +171,10 @@ State *tin_session::stateOf(const tin_tensor &tensor) const {
     if (state.has(tensor))
       return &state;
   return nullptr;
+}
+
+const tin_tensor *tin_session_state(const tin_session *session, size_t index) {
+  return index < session->states.size() ? session->states[index].value() : nullptr;
 }
 
 void tin_session_reset_state(tin_session *session) {

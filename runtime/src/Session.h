@@ -28,6 +28,8 @@ struct tin_session {
   Array<tin_tensor> outputs;
   tin_output_callback outputCallback = nullptr;
   void *outputUser = nullptr;
+  tin_interrupt_callback interruptCallback = nullptr;
+  void *interruptUser = nullptr;
   Array<tinsmith::runtime::State> states;
   Array<tinsmith::runtime::Block> arenas;
   /// Empty, or one for each kernel, as are the subgraphs.
@@ -39,6 +41,8 @@ struct tin_session {
 
   /// Why the current run fails, once a call from compiled code has set the message.
   tin_status failure = TIN_OK;
+  /// Stays set in the child of a fork that another thread made during a run.
+  bool isRunning = false;
   uint32_t draws = 0;
   bool profiling = false;
   Array<tin_kernel_profile> profile;

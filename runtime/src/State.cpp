@@ -1,16 +1,20 @@
 // An output that is an input of the next run, without a copy.
 #include "Session.h"
 
+#include <algorithm>
+
 namespace tinsmith::runtime {
 
 constexpr const char *purpose = "a state";
 
-void State::attach(tin_session &owner, const format::State &description, size_t capacityHint) {
+bool State::attach(tin_session &owner, const format::State &description, size_t capacityHint) {
   session = &owner;
   input = &owner.inputs[description.input()];
   output = &owner.outputs[description.output()];
   axis = description.axis();
   hint = capacityHint;
+  const format::Tensor &declared = *owner.entry->inputs()->Get(description.input());
+  return offer.create(owner.allocator, declared.element_type(), declared.shape()->size());
 }
 
 void State::reset() {
@@ -20,17 +24,19 @@ void State::reset() {
 
 bool State::assign(const tin_tensor &source) {
   Block fresh;
-  Block &target = contains(source.data()) ? fresh : storage;
-  bool fits = target.reserve(session->stateAllocator, source.bytes, purpose);
-  if (fits) {
-    source.copyTo(target.data());
-    storage.swap(target);
-    capacity = axis < 0 ? 0 : input->shape()[axis];
-  }
+  Block &target = contains(source.data()) || source.bytes > storage.capacity() ? fresh : storage;
+  // Growing states are often fed their own output, which is a little longer each time.
+  size_t room = source.bytes > storage.capacity() ? storage.capacity() + storage.capacity() / 4 : 0;
+  if (!target.reserve(session->stateAllocator, std::max(source.bytes, room), purpose))
+    return false;
+  source.copyTo(target.data());
+  storage.swap(target);
   reset();
-  if (fits)
-    input->bind(storage.data(), storage.capacity());
-  return fits;
+  // The source's own size shows that this cannot overflow.
+  static_cast<void>(input->reshape(source.shape()));
+  capacity = axis < 0 ? 0 : input->shape()[axis];
+  input->bind(storage.data(), storage.capacity());
+  return true;
 }
 
 /// A free extent is that of another input with the same name for it, or else 0.

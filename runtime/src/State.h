@@ -10,12 +10,16 @@ namespace tinsmith::runtime {
 /// blocks, which change places after each run.
 class State : Immovable {
 public:
-  void attach(tin_session &owner, const format::State &description, size_t capacityHint);
+  [[nodiscard]] bool attach(tin_session &owner, const format::State &description,
+                            size_t capacityHint);
   bool has(const tin_tensor &tensor) const { return &tensor == input || &tensor == output; }
   bool contains(const void *address) const { return storage.contains(address); }
 
   void reset();
-  /// Copies a tensor that has the shape which the input was just given.
+  /// Null if the next run starts afresh.
+  const tin_tensor *value() const { return input->isBound() ? input : nullptr; }
+  /// Copies a tensor that suits the input, and may be a part of the state. A failure changes
+  /// nothing.
   [[nodiscard]] bool assign(const tin_tensor &source);
 
   /// Makes the first value, if there is none. The other inputs must be set.
@@ -26,6 +30,9 @@ public:
   void advance();
   /// After any run.
   void endRun();
+
+  /// Describes the caller's input until it has been accepted.
+  tin_tensor offer;
 
 private:
   int64_t firstExtent(size_t position) const;

@@ -2,6 +2,7 @@
 #include "ThreadPool.h"
 
 #include "ArtifactFormat.h"
+#include "CpuQuota.h"
 #include "Failure.h"
 
 #include <algorithm>
@@ -73,7 +74,7 @@ size_t availableProcessors() {
   cpu_set_t allowed[8192 / CPU_SETSIZE];
   if (sched_getaffinity(0, sizeof allowed, allowed) != 0)
     return 1;
-  return CPU_COUNT_S(sizeof allowed, allowed);
+  return std::min<size_t>(CPU_COUNT_S(sizeof allowed, allowed), cpuQuota());
 }
 
 } // namespace

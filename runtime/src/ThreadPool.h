@@ -31,7 +31,7 @@ public:
 
   ~ThreadPool();
 
-  /// 0 threads means as many as there are processors that the caller may run on.
+  /// 0 threads means as many as there are processors that the caller may run on, within its quota.
   tin_status start(const tin_allocator &allocator, size_t threadCount);
   /// Instead of `start`: the caller's threads take the shares.
   tin_status borrow(const tin_allocator &allocator, const tin_thread_pool &pool);

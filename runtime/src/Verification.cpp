@@ -22,6 +22,13 @@ tin_status damaged(const ArtifactBytes &bytes, const char *cause) {
   return refuse(bytes) << " is damaged: " << cause << replaceIt;
 }
 
+/// Makes sure that a range within the bytes is there.
+tin_status fetch(const ArtifactBytes &bytes, size_t offset, size_t size) {
+  return bytes.unread
+             ? bytes.unread->read(const_cast<unsigned char *>(bytes.data) + offset, offset, size)
+             : TIN_OK;
+}
+
 bool startsWith(const ArtifactBytes &bytes, std::string_view prefix) {
   return bytes.size >= prefix.size() && memcmp(bytes.data, prefix.data(), prefix.size()) == 0;
 }
@@ -39,6 +46,8 @@ tin_status refuseForeignFile(const ArtifactBytes &bytes) {
 tin_status verifyPreamble(const ArtifactBytes &bytes, format::Preamble &preamble) {
   if (bytes.size == 0)
     return refuse(bytes) << " is empty" << replaceIt;
+  if (tin_status status = fetch(bytes, 0, std::min(bytes.size, sizeof preamble)))
+    return status;
   if (memcmp(bytes.data, format::magic, std::min(bytes.size, sizeof format::magic)) != 0)
     return refuseForeignFile(bytes);
   if (bytes.size < sizeof preamble)
@@ -59,8 +68,10 @@ tin_status cutShort(const ArtifactBytes &bytes, const format::Preamble &preamble
 
 tin_status verifyHeader(const ArtifactBytes &bytes, const format::Preamble &preamble) {
   const unsigned char *header = bytes.data + sizeof preamble;
-  if (preamble.headerBytes > bytes.size - sizeof preamble ||
-      format::headerChecksum(preamble, header) != preamble.headerChecksum)
+  bool fits = preamble.headerBytes <= bytes.size - sizeof preamble;
+  if (tin_status status = fits ? fetch(bytes, sizeof preamble, preamble.headerBytes) : TIN_OK)
+    return status;
+  if (!fits || format::headerChecksum(preamble, header) != preamble.headerChecksum)
     return damaged(bytes, "its header fails its checksum");
   if (preamble.headerBytes >= FLATBUFFERS_MAX_BUFFER_SIZE)
     return damaged(bytes, "its header is too large");
@@ -77,8 +88,19 @@ bool isPlacedWell(const format::Section &section, const ArtifactBytes &bytes) {
          section.offset() % TIN_ABI_ALIGNMENT == 0;
 }
 
-bool isIntact(const format::Section &section, const ArtifactBytes &bytes) {
-  return format::checksum(bytes.data + section.offset(), section.size()) == section.checksum();
+tin_status verifySection(const ArtifactBytes &bytes, const format::Section &section,
+                         const char *complaint) {
+  // A piece is hashed while the second-level cache still holds it from the read.
+  constexpr uint64_t pieceBytes = 128 << 10;
+  XXH64_state_t checksum;
+  XXH64_reset(&checksum, 0);
+  for (uint64_t done = 0; done < section.size(); done += pieceBytes) {
+    uint64_t offset = section.offset() + done, size = std::min(pieceBytes, section.size() - done);
+    if (tin_status status = fetch(bytes, offset, size))
+      return status;
+    XXH64_update(&checksum, bytes.data + offset, size);
+  }
+  return XXH64_digest(&checksum) == section.checksum() ? TIN_OK : damaged(bytes, complaint);
 }
 
 tin_status verifyShader(const ArtifactBytes &bytes, const format::Shader &shader) {
@@ -88,9 +110,7 @@ tin_status verifyShader(const ArtifactBytes &bytes, const format::Shader &shader
   if (shader.region_count() == 0 || shader.region_count() > format::mostRegions ||
       shader.symbol_count() > format::mostSymbols)
     return damaged(bytes, "a shader has too many arguments, or none");
-  if (!isIntact(code, bytes))
-    return damaged(bytes, "a shader fails its checksum");
-  return TIN_OK;
+  return verifySection(bytes, code, "a shader fails its checksum");
 }
 
 bool liesWithin(const format::Subgraph &subgraph, const format::Section &weights) {
@@ -136,8 +156,8 @@ tin_status verifyVariant(const ArtifactBytes &bytes, const format::Variant &vari
         !std::all_of(entry->kernels()->begin(), entry->kernels()->end(), hasSoundNode))
       return damaged(bytes, "its header is malformed");
   }
-  if (!isIntact(*variant.code(), bytes))
-    return damaged(bytes, "its code fails its checksum");
+  if (tin_status status = verifySection(bytes, *variant.code(), "its code fails its checksum"))
+    return status;
   for (const format::Shader *shader : *variant.shaders())
     if (tin_status status = verifyShader(bytes, *shader))
       return status;
@@ -177,7 +197,7 @@ tin_status readArtifact(tin_read_callback read, void *user, const tin_allocator 
   return readUpTo(preamble.fileBytes) ? TIN_OK : TIN_ERROR_OUT_OF_MEMORY;
 }
 
-tin_status verifyArtifact(const ArtifactBytes &bytes, bool checkWeights) {
+tin_status verifyArtifact(const ArtifactBytes &bytes) {
   format::Preamble preamble{};
   if (tin_status status = verifyPreamble(bytes, preamble))
     return status;
@@ -185,17 +205,15 @@ tin_status verifyArtifact(const ArtifactBytes &bytes, bool checkWeights) {
     return cutShort(bytes, preamble);
   if (tin_status status = verifyHeader(bytes, preamble))
     return status;
-  const format::Section *checked = nullptr;
   for (const format::Variant *variant :
-       *format::GetHeader(bytes.data + sizeof preamble)->variants()) {
+       *format::GetHeader(bytes.data + sizeof preamble)->variants())
     if (tin_status status = verifyVariant(bytes, *variant))
       return status;
-    bool shared = checked && memcmp(checked, variant->weights(), sizeof *checked) == 0;
-    if (checkWeights && !shared && !isIntact(*variant->weights(), bytes))
-      return damaged(bytes, "its weights fail their checksum");
-    checked = variant->weights();
-  }
   return TIN_OK;
+}
+
+tin_status verifyWeights(const ArtifactBytes &bytes, const format::Variant &variant) {
+  return verifySection(bytes, *variant.weights(), "its weights fail their checksum");
 }
 
 } // namespace tinsmith::runtime

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ArtifactFormat.h"
-#include "Memory.h"
+#include "File.h"
 #include "tinsmith/runtime.h"
 
 namespace tinsmith::runtime {
@@ -15,11 +15,15 @@ struct ArtifactBytes {
   const char *path = nullptr;
   /// Of a model whose code is not among the bytes.
   const tin_linked_model *linked = nullptr;
+  /// If set, `data` starts as writable zeros, and each part is read from here as it is verified.
+  const File *unread = nullptr;
 };
 
 /// After success the header can be read freely, every section lies inside the bytes, and there is
-/// at least one variant, each with at least one entry point.
-tin_status verifyArtifact(const ArtifactBytes &bytes, bool checkWeights);
+/// at least one variant, each with at least one entry point. The weights are left alone.
+tin_status verifyArtifact(const ArtifactBytes &bytes);
+/// Of a variant of an artifact that has been verified.
+tin_status verifyWeights(const ArtifactBytes &bytes, const format::Variant &variant);
 
 /// Reads as many bytes as the start of a stream calls for into `memory`, and points `bytes` at
 /// them.

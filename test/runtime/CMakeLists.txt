@@ -44,10 +44,12 @@ set_target_properties(runtime-example PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 
 add_executable(runtime-tests
   ConcurrencyTest.cpp
+  CpuQuotaTest.cpp
   CustomOpTest.cpp
   DriverTest.cpp
   Fixtures.cpp
   FormatTest.cpp
+  LoadingTest.cpp
   MemoryTest.cpp
   ModelTest.cpp
   NpyTest.cpp

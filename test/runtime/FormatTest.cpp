@@ -88,15 +88,6 @@ TEST(Loader, RefusesAFlippedBitAnywhereButInPadding) {
   }
 }
 
-TEST(Loader, ChecksWeightsOnlyOnRequest) {
-  std::string bytes = bytesOf({sampleProgram()});
-  bytes.back() ^= 1;
-  EXPECT_THAT(outcomeOfLoading(bytes), HasSubstr("its weights fail their checksum"));
-  tin_model *model = nullptr;
-  EXPECT_EQ(outcome(tin_model_load_memory(bytes.data(), bytes.size(), nullptr, &model)), "ok");
-  tin_model_destroy(model);
-}
-
 TEST(Loader, VerifiesAHeaderThatPassesItsChecksum) {
   std::string bytes = bytesOf({sampleProgram()});
   size_t headerBytes = reinterpret_cast<format::Preamble *>(bytes.data())->headerBytes;

@@ -188,6 +188,30 @@ TEST_F(SessionTest, EightSessionsShareOneModel) {
     user.join();
 }
 
+TEST_F(SessionTest, CanBeInterruptedAtEachPollAndThenRunsAgain) {
+  auto countDown = [](void *left) { return (*static_cast<int *>(left))-- == 0; };
+  int polls = 0;
+  for (tin_status status = TIN_ERROR_INTERRUPTED; status != TIN_OK; ++polls) {
+    int left = polls;
+    tin_session_set_interrupt_callback(session.get(), countDown, &left);
+    status = sample.run(session);
+    ASSERT_EQ(status, left < 0 ? TIN_ERROR_INTERRUPTED : TIN_OK);
+  }
+  EXPECT_GT(polls, 2);
+  EXPECT_EQ(outputOf<float>(session), sample.expected);
+}
+
+TEST_F(SessionTest, RefusesToStartARunInTheMiddleOfOne) {
+  auto runAgain = [](void *running) {
+    EXPECT_THAT(outcome(tin_session_run(static_cast<tin_session *>(running))),
+                testing::HasSubstr("in the middle of a run"));
+    return false;
+  };
+  tin_session_set_interrupt_callback(session.get(), runAgain, session.get());
+  require(sample.run(session));
+  EXPECT_EQ(outputOf<float>(session), sample.expected);
+}
+
 TEST_F(SessionTest, WorksInTheChildOfAFork) {
   auto worksInChild = [&] {
     pid_t child = fork();

@@ -76,6 +76,22 @@ TEST_F(StateTest, SurvivesAFailedRun) {
   EXPECT_THAT(totals(), ElementsAre(3, 30));
 }
 
+TEST_F(StateTest, SurvivesARefusedInput) {
+  EXPECT_EQ(tin_session_state(session.get(), 0), nullptr);
+  step({1, 2, 10, 20});
+  api::Tensor doubles(TIN_TYPE_FLOAT64, {2, 1}), flat(TIN_TYPE_FLOAT32, {2}),
+      large(TIN_TYPE_FLOAT32, {2, 5000});
+  EXPECT_THAT([&] { session.setInput("past", doubles); }, throwsWith("float64"));
+  EXPECT_THAT([&] { session.setInput("past", flat); }, throwsWith("has shape [2]"));
+  EXPECT_THAT([&] { session.setInput<float>("past", nullptr, {7, 7}); }, throwsWith("null data"));
+  allocator.failingCall = allocator.calls;
+  EXPECT_THAT([&] { session.setInput("past", large); }, throwsWith("out of memory"));
+  EXPECT_THAT(elementsOf(tin_session_state(session.get(), 0)), ElementsAre(1, 2, 10, 20));
+  session.setInput("past", tin_session_state(session.get(), 0));
+  step({3, 30});
+  EXPECT_THAT(history(), ElementsAre(1, 2, 3, 10, 20, 30));
+}
+
 TEST_F(StateTest, CanBeReplacedEvenByAPartOfItself) {
   step({1, 2, 10, 20});
   EXPECT_THAT([&] { session.setInput("x", session.output(0)); }, throwsWith("copy it first"));

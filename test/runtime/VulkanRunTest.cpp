@@ -2,6 +2,7 @@
 #include "VulkanFixtures.h"
 
 #include <random>
+#include <sys/wait.h>
 #include <thread>
 
 namespace tinsmith::test {
@@ -14,6 +15,25 @@ class VulkanRun : public VulkanTest {
 protected:
   Model model = load({scriptProgram()});
 };
+
+TEST_F(VulkanRun, IsRefusedInTheChildOfAFork) {
+  Session session = createSession(model, nullptr, 1);
+  Script::simple().check(session);
+  pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    tin_session *another = nullptr;
+    bool isRefused = Script::simple().run(session) == TIN_ERROR_DEVICE_LOST &&
+                     tin_session_create(model.get(), nullptr, &another) == TIN_ERROR_DEVICE_LOST;
+    session.reset();
+    model.reset();
+    _exit(isRefused ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  Script::simple().check(session);
+}
 
 /// Steps on overlapping regions, in several segments.
 Script randomScript(std::mt19937 &random) {

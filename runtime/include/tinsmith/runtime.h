@@ -47,8 +47,11 @@ typedef enum tin_status {
   /* The model refused its inputs while running: sizes that disagree, or an index out of range.
    * Or a driver or a custom op failed. */
   TIN_ERROR_RUN_FAILED = 6,
-  /* The GPU stopped working. Destroy the model and its sessions, and load it again. */
-  TIN_ERROR_DEVICE_LOST = 7
+  /* The GPU stopped working, or belongs to the parent of this forked process. Destroy the model and
+   * its sessions, and load it again. */
+  TIN_ERROR_DEVICE_LOST = 7,
+  /* The session's interrupt callback stopped the run. */
+  TIN_ERROR_INTERRUPTED = 8
 } tin_status;
 
 /* The message of this thread's latest failure, valid until its next. Never null. */
@@ -223,7 +226,8 @@ typedef struct tin_model_options {
   const tin_allocator *allocator;
   /* Considers only the variant compiled for this CPU, such as "x86-64-v3". */
   const char *cpu;
-  /* Verifies the checksum of the weights, which reads them all. The rest is always verified. */
+  /* Reads and verifies the weights of every variant, even with `map_weights`. By default, only
+   * those of the variant that runs. The rest of a model is always verified. */
   bool check_weights;
   /* The position of a device in the list, in digits, or part of its name. By default, the first
    * that can run the model. A model without shaders ignores it, and never loads Vulkan. */
@@ -232,6 +236,9 @@ typedef struct tin_model_options {
   const char *disabled_features;
   /* Copied. A folder in which compiled shaders are kept for later processes. By default, none. */
   const char *pipeline_cache;
+  /* Neither reads nor verifies the weights at load. A file is mapped, so processes share its pages,
+   * and it must not be rewritten while the model lives. It may be renamed over, or removed. */
+  bool map_weights;
 } tin_model_options;
 
 static inline void tin_model_options_init(tin_model_options *options) {
@@ -239,9 +246,9 @@ static inline void tin_model_options_init(tin_model_options *options) {
   options->struct_size = sizeof *options;
 }
 
-/* Maps a file. While the model lives, the file may be replaced or removed but not rewritten.
- * `options` may be null. A model for another processor or a missing GPU loads, and can be
- * inspected; it is tin_session_create that refuses it. */
+/* Reads a file, after which nothing that happens to it affects the model. `options` may be null.
+ * A model for another processor or a missing GPU loads, and can be inspected; it is
+ * tin_session_create that refuses it. */
 TIN_API tin_status tin_model_load(const char *path, const tin_model_options *options,
                                   tin_model **model);
 /* `data` must outlive the model. It is used in place if aligned to 64 bytes, and else copied. */
@@ -261,6 +268,8 @@ TIN_API void tin_model_destroy(tin_model *model);
 
 TIN_API uint32_t tin_model_format_version(const tin_model *model);
 TIN_API uint64_t tin_model_file_bytes(const tin_model *model);
+/* Those bytes. Null if some weights were left in the file, which `check_weights` prevents. */
+TIN_API const void *tin_model_file_data(const tin_model *model);
 /* The name and version of the compiler. */
 TIN_API const char *tin_model_producer(const tin_model *model);
 TIN_API size_t tin_model_metadata_count(const tin_model *model);
@@ -429,8 +438,8 @@ typedef struct tin_session_options {
   const tin_allocator *allocator;
   /* The name of the entry point. By default, the first. */
   const char *entry;
-  /* Counts the calling thread. By default, the processors that it may run on. At most 256 are
-   * used. */
+  /* Counts the calling thread. By default, the processors that it may run on, or fewer under a
+   * cgroup's CPU quota. At most 256 are used. */
   size_t threads;
   /* Copied. Each subgraph goes to the first that has its format. By default, none. */
   const tin_driver *drivers;
@@ -469,7 +478,7 @@ TIN_API size_t tin_session_thread_count(const tin_session *session);
  * leaves the input unset.
  *
  * A state needs no input: it starts as zeros, or empty where it grows. If one is given, it is
- * copied, and replaces the state. */
+ * copied, and replaces the state. A failure leaves the state as it was. */
 TIN_API tin_status tin_session_set_input(tin_session *session, size_t index, tin_type type,
                                          size_t rank, const int64_t *shape, const void *data);
 TIN_API tin_status tin_session_set_input_by_name(tin_session *session, const char *name,
@@ -478,6 +487,9 @@ TIN_API tin_status tin_session_set_input_by_name(tin_session *session, const cha
 /* The same for a tensor's memory. The handle itself may be destroyed. */
 TIN_API tin_status tin_session_set_input_tensor(tin_session *session, size_t index,
                                                 const tin_tensor *tensor);
+/* The value that a state would have in the next run, valid until it is set, reset or run. Null if
+ * it would start afresh. `index` is as for tin_entry_state_input. */
+TIN_API const tin_tensor *tin_session_state(const tin_session *session, size_t index);
 /* Starts all states afresh, and keeps their memory. */
 TIN_API void tin_session_reset_state(tin_session *session);
 
@@ -490,6 +502,14 @@ typedef void *(*tin_output_callback)(void *user, size_t index, tin_type type, si
 /* With a null callback, which is the default, outputs are in the session's own memory. */
 TIN_API void tin_session_set_output_callback(tin_session *session, tin_output_callback callback,
                                              void *user);
+
+/* Called between kernels and in each turn of a loop, on the thread that runs the session, so it
+ * should be quick. Returning true fails the run with TIN_ERROR_INTERRUPTED. */
+typedef bool (*tin_interrupt_callback)(void *user);
+
+/* By default, or with a null callback, nothing stops a run. */
+TIN_API void tin_session_set_interrupt_callback(tin_session *session,
+                                                tin_interrupt_callback callback, void *user);
 
 /* Memory only grows, so a run at sizes that the session has seen allocates nothing. The session
  * stays usable after a failure, and its states are as they were. */
@@ -531,6 +551,8 @@ TIN_API size_t tin_options_state_capacity(const tin_options *options);
 TIN_API void tin_options_set_state_capacity(tin_options *options, size_t length);
 TIN_API bool tin_options_check_weights(const tin_options *options);
 TIN_API void tin_options_set_check_weights(tin_options *options, bool enabled);
+TIN_API bool tin_options_map_weights(const tin_options *options);
+TIN_API void tin_options_set_map_weights(tin_options *options, bool enabled);
 TIN_API const char *tin_options_entry(const tin_options *options);
 TIN_API tin_status tin_options_set_entry(tin_options *options, const char *name);
 TIN_API const char *tin_options_cpu(const tin_options *options);

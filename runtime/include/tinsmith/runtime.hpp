@@ -154,6 +154,7 @@ public:
   }
   Options &stateCapacity(size_t length) { return set(tin_options_set_state_capacity, length); }
   Options &checkWeights(bool enabled) { return set(tin_options_set_check_weights, enabled); }
+  Options &mapWeights(bool enabled) { return set(tin_options_set_map_weights, enabled); }
   Options &entry(const char *name) { return set(tin_options_set_entry, name); }
   Options &cpu(const char *name) { return set(tin_options_set_cpu, name); }
   Options &device(const char *name) { return set(tin_options_set_device, name); }
@@ -229,6 +230,9 @@ public:
   }
 
   void run() { check(tin_session_run(get())); }
+  void setInterruptCallback(tin_interrupt_callback callback, void *user = nullptr) {
+    tin_session_set_interrupt_callback(get(), callback, user);
+  }
   void resetState() { tin_session_reset_state(get()); }
 
   /// Valid until the next run.

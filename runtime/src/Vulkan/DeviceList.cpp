@@ -96,8 +96,16 @@ void tin_device::explain(const format::Variant &variant, FeatureSet disabled,
 }
 
 tin_device_list::~tin_device_list() {
-  if (instance)
+  if (instance && !isInherited())
     api.DestroyInstance(instance, nullptr);
+}
+
+tin_status tin_device_list::checkProcess() const {
+  if (!isInherited())
+    return TIN_OK;
+  return Failure(TIN_ERROR_DEVICE_LOST)
+         << "the model was loaded before this process was forked, and a Vulkan device does not "
+            "survive that; load the model again";
 }
 
 tin_status tin_device_list::open() {

@@ -4,6 +4,8 @@
 #include "ArtifactFormat.h"
 #include "Vulkan/Features.h"
 
+#include <unistd.h>
+
 struct tin_device {
   /// Whether it has Vulkan 1.1 and a queue for compute work. If not, it has no features.
   bool isUsable() const { return queueFamily != VK_QUEUE_FAMILY_IGNORED; }
@@ -31,6 +33,10 @@ struct tin_device_list {
   tin_status open();
   /// Says why the list is empty.
   tin_status refuseEmpty() const;
+  /// The child of a fork has none of the driver's threads, so any call to it could wait for ever.
+  bool isInherited() const { return getpid() != process; }
+  /// Fails if it is.
+  tin_status checkProcess() const;
   /// `wanted` is a position in the list, or part of a name.
   tin_status find(const char *wanted, const tin_device *&device) const;
 
@@ -38,6 +44,7 @@ struct tin_device_list {
   tinsmith::runtime::vulkan::Api api = {};
   VkInstance instance = VK_NULL_HANDLE;
   VkResult opened = VK_SUCCESS;
+  pid_t process = getpid();
   /// In order of preference.
   tinsmith::runtime::Array<tin_device> devices;
 };

@@ -1,6 +1,8 @@
 // A cache file is a Stamp, and then the driver's own data.
 #include "Vulkan/PipelineCache.h"
 
+#include "File.h"
+
 #include <cerrno>
 #include <cinttypes>
 #include <cstdio>
@@ -34,8 +36,11 @@ uint64_t keyOf(const VkPhysicalDeviceProperties &device, const format::Variant &
   return key;
 }
 
-bool isIntact(const Mapping &file) {
-  if (file.size() <= sizeof(Stamp))
+/// False unless the file is there and intact.
+bool readInto(Mapping &file, const char *path) {
+  File source;
+  if (access(path, R_OK) != 0 || source.open(path) || source.size() <= sizeof(Stamp) ||
+      file.reserveFor(source) || source.read(file.data(), 0, file.size()))
     return false;
   Stamp stamp(file.data() + sizeof(Stamp), file.size() - sizeof(Stamp));
   return memcmp(file.data(), &stamp, sizeof stamp) == 0;
@@ -77,7 +82,7 @@ tin_status PipelineCache::open(const char *where, const format::Variant &variant
   if (static_cast<size_t>(length) >= sizeof path)
     return cannotWrite(folder, ENAMETOOLONG);
   Mapping file;
-  wasRead = access(path, R_OK) == 0 && file.mapFile(path) == TIN_OK && isIntact(file);
+  wasRead = readInto(file, path);
   VkPipelineCacheCreateInfo info{VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO};
   if (wasRead) {
     info.initialDataSize = file.size() - sizeof(Stamp);

@@ -1,0 +1,56 @@
+// Where a processor reports each feature that a variant can need, by LLVM's name for it. The
+// runtime reads these bits, and so does the code in front of a standalone function.
+#pragma once
+
+#include <cstdint>
+
+namespace tinsmith::format {
+namespace x86 {
+
+/// The registers of CPUID's answers that hold features.
+enum Word : uint8_t { Leaf1Ecx, Leaf7Ebx, Leaf7Ecx, Leaf7Sub1Eax, Extended1Ecx, WordCount };
+/// The bits of XCR0 that say that the operating system saves these registers.
+enum SavedState : uint8_t { Always = 0, Ymm = 0x06, Zmm = 0xe6 };
+/// In Leaf1Ecx: XCR0 can be read.
+inline constexpr uint32_t osxsave = 1U << 27;
+
+struct Feature {
+  char name[12];
+  Word word;
+  SavedState state;
+  uint32_t mask;
+};
+
+inline constexpr Feature features[] = {
+    {"sse3", Leaf1Ecx, Always, 1U << 0},      {"ssse3", Leaf1Ecx, Always, 1U << 9},
+    {"sse4.1", Leaf1Ecx, Always, 1U << 19},   {"sse4.2", Leaf1Ecx, Always, 1U << 20},
+    {"popcnt", Leaf1Ecx, Always, 1U << 23},   {"movbe", Leaf1Ecx, Always, 1U << 22},
+    {"lzcnt", Extended1Ecx, Always, 1U << 5}, {"bmi", Leaf7Ebx, Always, 1U << 3},
+    {"bmi2", Leaf7Ebx, Always, 1U << 8},      {"avx", Leaf1Ecx, Ymm, 1U << 28},
+    {"fma", Leaf1Ecx, Ymm, 1U << 12},         {"f16c", Leaf1Ecx, Ymm, 1U << 29},
+    {"avx2", Leaf7Ebx, Ymm, 1U << 5},         {"avxvnni", Leaf7Sub1Eax, Ymm, 1U << 4},
+    {"avx512f", Leaf7Ebx, Zmm, 1U << 16},     {"avx512vl", Leaf7Ebx, Zmm, 1U << 31},
+    {"avx512bw", Leaf7Ebx, Zmm, 1U << 30},    {"avx512dq", Leaf7Ebx, Zmm, 1U << 17},
+    {"avx512cd", Leaf7Ebx, Zmm, 1U << 28},    {"avx512vbmi", Leaf7Ecx, Zmm, 1U << 1},
+    {"avx512vnni", Leaf7Ecx, Zmm, 1U << 11},  {"avx512bf16", Leaf7Sub1Eax, Zmm, 1U << 5},
+};
+
+} // namespace x86
+
+/// On other architectures, Linux reports them in AT_HWCAP.
+struct Capability {
+  char name[12];
+  uint64_t mask;
+};
+
+inline constexpr Capability aarch64Features[] = {
+    {"neon", 1 << 1}, {"dotprod", 1 << 20}, {"fullfp16", 1 << 9 | 1 << 10}};
+
+constexpr Capability riscvExtension(char letter) {
+  return {{letter}, uint64_t{1} << (letter - 'a')};
+}
+inline constexpr Capability riscvFeatures[] = {riscvExtension('m'), riscvExtension('f'),
+                                               riscvExtension('d'), riscvExtension('c'),
+                                               riscvExtension('v')};
+
+} // namespace tinsmith::format
