@@ -12,6 +12,8 @@ tinsmith_library(TinKernels Conversion/Kernels TinIR)
 tinsmith_library(TinInteger Conversion/Integer TinKernels TinSimplify)
 tinsmith_library(TinCpuKernels Target/CPU/Kernels TinKernels)
 tinsmith_library(TinCpuNative Target/CPU/Native TinKernels lldELF)
+set_source_files_properties(Target/CPU/Native/ProcessorCheck.cpp PROPERTIES
+                            INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/runtime/format)
 tinsmith_library(TinCpuEntry Target/CPU/Entry TinCpuKernels)
 tinsmith_library(TinCpu Target/CPU TinCpuEntry TinCpuNative TinInteger)
 tinsmith_library(TinShaders Target/Vulkan/Shaders TinKernels)

@@ -87,12 +87,14 @@ std::string declareStandalone(llvm::raw_ostream &out, const std::string &stem,
 
 /* Runs on the calling thread, with no heap and no runtime. The arrays are dense, and must not
  * overlap. The workspace is aligned to 8 bytes, or for speed to 64, and holds nothing between calls.
- * Returns 0, or another number if the model refuses its inputs, such as an index out of range. */
+ * Returns 0, or {4} if the processor lacks the code's instructions, or another number if the model
+ * refuses its inputs, such as an index out of range. */
 int32_t {2}_run({3}
     void *workspace);
 
 )",
-                 upper, std::max<int64_t>(workspaceBytes, 8), stem, parameters);
+                 upper, std::max<int64_t>(workspaceBytes, 8), stem, parameters,
+                 int(TIN_ERROR_UNSUPPORTED));
   return stem + "_run";
 }
 
@@ -126,7 +128,7 @@ extern "C" {{
     if (linked.standaloneSymbol.empty())
       continue;
     if (interface.exports.empty())
-      out << "/* The code below is for " << variant.cpu << ", and does not check that. */\n\n";
+      out << "/* The code below is for " << variant.cpu << ". */\n\n";
     std::string stem =
         variant.entries.size() > 1 ? identifiers.of(name.str() + "_", entry.name) : name.str();
     interface.exports.push_back(

@@ -63,6 +63,8 @@ void initializeBackEnds() {
     INITIALIZE(RISCV)
     INITIALIZE(ARM)
 #undef INITIALIZE
+    // For the CPUID in front of a standalone function.
+    LLVMInitializeX86AsmParser();
   });
 }
 

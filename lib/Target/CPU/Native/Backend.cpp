@@ -96,6 +96,10 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target, bool is
   // A Cortex-M's unit for doubles is optional too, and no triple tells of it.
   if (isMicrocontroller)
     features.emplace_back(triple.isHardFloatABI() ? "-fp64" : "-fpregs");
+  // Whatever processor it names, code without these features may be run on a Cortex-A53.
+  if (target.family == Target::Family::AArch64 && !target.has("dotprod") &&
+      !target.has("fullfp16") && !triple.isOSDarwin())
+    features.emplace_back("+fix-cortex-a53-835769");
   std::string unused;
   // Only the listed features may be used, so the processor's name guides nothing but tuning.
   return std::unique_ptr<llvm::TargetMachine>(

@@ -6,7 +6,9 @@
 #include "llvm/Object/ObjectFile.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Signals.h"
 
+#include <csignal>
 #include <mutex>
 
 LLD_HAS_DRIVER(elf)
@@ -21,16 +23,38 @@ constexpr StringLiteral kScript = R"(SECTIONS {
   /DISCARD/ : { *(.comment .eh_frame .ARM.* .note.* .dynamic .dynstr .dynsym .gnu.hash .hash) }
 })";
 
+/// writeToOutput would install LLVM's signal handlers, for good.
 Error writeFile(StringRef path, StringRef contents) {
-  return writeToOutput(path, [&](raw_ostream &stream) {
+  std::error_code code;
+  raw_fd_ostream stream(path, code);
+  if (!code) {
     stream << contents;
-    return Error::success();
-  });
+    stream.close();
+    code = stream.error();
+    stream.clear_error();
+  }
+  return code ? createFileError(path, code) : Error::success();
+}
+
+bool isForAArch64(StringRef object) {
+  return cantFail(object::ObjectFile::createObjectFile(MemoryBufferRef(object, "")))->getArch() ==
+         Triple::aarch64;
+}
+
+sighandler_t handlerOf(int number) {
+  struct sigaction action;
+  sigaction(number, nullptr, &action);
+  return action.sa_handler;
 }
 
 Error runLinker(ArrayRef<std::string> arguments) {
   static std::mutex globalState;
   std::scoped_lock lock(globalState);
+  // For the sake of its temporary file, lld gives all of the process's signals to LLVM's handlers.
+  scope_exit giveBack([earlier = handlerOf(SIGSEGV)] {
+    if (handlerOf(SIGSEGV) != earlier)
+      sys::unregisterHandlers();
+  });
   auto pointers = map_to_vector(arguments, [](const std::string &text) { return text.c_str(); });
   std::string messages;
   raw_string_ostream stream(messages);
@@ -67,6 +91,9 @@ Expected<Result> inTemporaryFolder(function_ref<Expected<Result>(const std::stri
 Error link(ArrayRef<std::string> objects, const std::string &output,
            std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), {"ld.lld", "--shared", "--threads=1", "-o", output});
+  // This erratum depends on addresses, so only the linker can avoid it.
+  if (isForAArch64(objects.front()))
+    arguments.emplace_back("--fix-cortex-a53-843419");
   for (auto [number, object] : enumerate(objects))
     if (Error error =
             writeFile(arguments.emplace_back(output + std::to_string(number) + ".o"), object))

@@ -65,7 +65,8 @@ std::string LinkedCode::finish(StringRef artifact, uint64_t weightsOffset, Strin
   }
 
   for (const Export &wanted : exports) {
-    Function *function = module->getFunction(entries[wanted.entry].standaloneSymbol);
+    Function *function =
+        addProcessorCheck(module->getFunction(entries[wanted.entry].standaloneSymbol), latest);
     function->setName(wanted.name);
     function->setLinkage(GlobalValue::ExternalLinkage);
   }
@@ -88,8 +89,9 @@ std::string LinkedCode::finish(StringRef artifact, uint64_t weightsOffset, Strin
 }
 
 Expected<std::string> LinkedCode::toSharedLibrary(const std::string &object) const {
-  bool needsMath =
-      any_of(*module, [](const Function &x) { return x.isDeclaration() && !x.isIntrinsic(); });
+  bool needsMath = any_of(*module, [](const Function &x) {
+    return x.isDeclaration() && !x.isIntrinsic() && !x.hasExternalWeakLinkage();
+  });
   if (!needsMath)
     return linkSharedLibrary(object, "", "");
   std::unique_ptr<TargetMachine> machine =

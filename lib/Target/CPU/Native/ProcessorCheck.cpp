@@ -1,0 +1,152 @@
+// Keeps a standalone function from running on a processor that lacks its instructions.
+#include "Backend.h"
+
+#include "ProcessorFeatures.h"
+#include "tinsmith/runtime.h"
+
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
+
+using namespace llvm;
+
+namespace tinsmith::cpu {
+namespace {
+
+/// Builds a row of tests, each of which leaves for `refusal` if it fails.
+class FeatureTests {
+public:
+  FeatureTests(IRBuilder<> &b, BasicBlock *refusal) : b(b), refusal(refusal) {}
+
+  void askCpuid(const Target &target) {
+    using namespace format::x86;
+    uint32_t masks[WordCount] = {}, states = Always;
+    for (const Feature &feature : features)
+      if (target.has(feature.name)) {
+        masks[feature.word] |= feature.mask;
+        states |= feature.state;
+      }
+    requireBits(cpuid(1, 0, Ecx), masks[Leaf1Ecx] | (states == Always ? 0 : osxsave));
+    if (masks[Extended1Ecx])
+      requireBits(cpuid(0x80000001, 0, Ecx), masks[Extended1Ecx]);
+    // A leaf past the last gives another's answer.
+    if (masks[Leaf7Ebx] | masks[Leaf7Ecx] | masks[Leaf7Sub1Eax]) {
+      require(b.CreateICmpUGE(cpuid(0, 0, Eax), b.getInt32(7)));
+      requireBits(cpuid(7, 0, Ebx), masks[Leaf7Ebx]);
+    }
+    if (masks[Leaf7Ecx])
+      requireBits(cpuid(7, 0, Ecx), masks[Leaf7Ecx]);
+    if (masks[Leaf7Sub1Eax]) {
+      require(b.CreateIsNotNull(cpuid(7, 0, Eax)));
+      requireBits(cpuid(7, 1, Eax), masks[Leaf7Sub1Eax]);
+    }
+    // macOS only starts to save AVX-512's registers once a thread has used them.
+    if (Triple(target.triple).isOSDarwin())
+      states &= Ymm;
+    if (states != Always)
+      requireBits(assembly("xgetbv", "={ax},={dx},{cx}", 2, {b.getInt32(0)}, Eax), states);
+  }
+
+  /// The C library's function is weak, so that a program without one still links.
+  void askLinux(uint64_t mask, BasicBlock *unknown) {
+    constexpr uint64_t kHardwareCapabilities = 16; // AT_HWCAP
+    FunctionCallee ask = b.GetInsertBlock()->getModule()->getOrInsertFunction(
+        "getauxval", b.getInt64Ty(), b.getInt64Ty());
+    cast<Function>(ask.getCallee())->setLinkage(GlobalValue::ExternalWeakLinkage);
+    require(b.CreateIsNotNull(ask.getCallee()), unknown);
+    requireBits(b.CreateCall(ask, b.getInt64(kHardwareCapabilities)), mask);
+  }
+
+private:
+  enum Register { Eax, Ebx, Ecx };
+
+  Value *assembly(StringRef text, StringRef constraints, size_t results, ArrayRef<Value *> operands,
+                  Register wanted) {
+    Type *word = b.getInt32Ty();
+    auto *type =
+        FunctionType::get(StructType::get(b.getContext(), SmallVector<Type *>(results, word)),
+                          SmallVector<Type *>(operands.size(), word), /*isVarArg=*/false);
+    return b.CreateExtractValue(
+        b.CreateCall(InlineAsm::get(type, text, constraints, /*hasSideEffects=*/true), operands),
+        wanted);
+  }
+
+  Value *cpuid(uint32_t leaf, uint32_t subleaf, Register wanted) {
+    return assembly("cpuid", "={ax},={bx},={cx},={dx},{ax},{cx}", 4,
+                    {b.getInt32(leaf), b.getInt32(subleaf)}, wanted);
+  }
+
+  void require(Value *condition, BasicBlock *otherwise = nullptr) {
+    BasicBlock *next = BasicBlock::Create(b.getContext(), "", refusal->getParent());
+    b.CreateCondBr(condition, next, otherwise ? otherwise : refusal);
+    b.SetInsertPoint(next);
+  }
+
+  void requireBits(Value *word, uint64_t mask) {
+    require(b.CreateIsNull(b.CreateAnd(b.CreateNot(word), mask)));
+  }
+
+  IRBuilder<> &b;
+  BasicBlock *refusal;
+};
+
+/// The target with only those features that its calling convention needs anyway.
+Target baselineOf(Target target) {
+  erase_if(target.features,
+           [](StringRef name) { return !is_contained({"neon", "m", "f", "d"}, name); });
+  return target;
+}
+
+/// The bits of AT_HWCAP for the other features, where the system is Linux.
+uint64_t capabilitiesOf(const Target &target, const Target &baseline) {
+  uint64_t mask = 0;
+  if (target.hasRuntime() && target.family != Target::Family::X86)
+    for (const format::Capability &feature : target.family == Target::Family::AArch64
+                                                 ? ArrayRef(format::aarch64Features)
+                                                 : ArrayRef(format::riscvFeatures))
+      if (target.has(feature.name) && !baseline.has(feature.name))
+        mask |= feature.mask;
+  return mask;
+}
+
+} // namespace
+
+Function *addProcessorCheck(Function *function, const Target &target) {
+  Target baseline = baselineOf(target);
+  uint64_t capabilities = capabilitiesOf(target, baseline);
+  if (target.family != Target::Family::X86 && capabilities == 0)
+    return function;
+
+  Module &module = *function->getParent();
+  Function *checked =
+      Function::Create(function->getFunctionType(), GlobalValue::InternalLinkage, "", module);
+  checked->copyAttributesFrom(function);
+  checked->addFnAttr("target-features",
+                     createMachine(baseline, /*isHot=*/false)->getTargetFeatureString());
+  IRBuilder<> b(module.getContext());
+  auto newBlock = [&] { return BasicBlock::Create(module.getContext(), "", checked); };
+  BasicBlock *start = newBlock(), *tests = newBlock(), *run = newBlock(), *refusal = newBlock();
+
+  // Under a hypervisor, asking takes longer than a small model does.
+  auto *hasPassed = new GlobalVariable(module, b.getInt8Ty(), /*isConstant=*/false,
+                                       GlobalValue::InternalLinkage, b.getInt8(0), "tin.checked");
+  b.SetInsertPoint(start);
+  // Threads that race here store the same byte. An atomic would be a library call on RISC-V.
+  Value *earlier = b.CreateLoad(b.getInt8Ty(), hasPassed, /*isVolatile=*/true);
+  b.CreateCondBr(b.CreateIsNull(earlier), tests, run);
+
+  b.SetInsertPoint(tests);
+  if (target.family == Target::Family::X86)
+    FeatureTests(b, refusal).askCpuid(target);
+  else
+    FeatureTests(b, refusal).askLinux(capabilities, run);
+  b.CreateStore(b.getInt8(1), hasPassed, /*isVolatile=*/true);
+  b.CreateBr(run);
+
+  b.SetInsertPoint(run);
+  b.CreateRet(b.CreateCall(function, SmallVector<Value *>(make_pointer_range(checked->args()))));
+  b.SetInsertPoint(refusal);
+  b.CreateRet(b.getInt32(TIN_ERROR_UNSUPPORTED));
+  return checked;
+}
+
+} // namespace tinsmith::cpu
