@@ -12,6 +12,9 @@ target_link_libraries(TinPython PRIVATE TinDriverQuantize pybind11::headers)
 # The onnx and onnxruntime packages have their own copies of ONNX's symbols, so ours stay hidden.
 target_link_options(TinPython PRIVATE
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/bindings/exports.map)
+# See bindings/Gil.cpp.
+target_link_options(TinPython PRIVATE
+                    LINKER:--wrap=PyObject_Vectorcall,--wrap=PyIter_Next,--wrap=_Py_Dealloc)
 set_target_properties(TinPython PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 
 file(GLOB linked ${package}/*.py ${package}/*.pyi)

@@ -2,25 +2,44 @@
 #pragma once
 
 #include "Conversions.h"
+#include "Gil.h"
 
 namespace tinsmith::python {
 
-/// No exception may pass through the runtime, so its text goes instead.
+/// No exception may pass through the runtime, so its text goes instead. One that is no error,
+/// such as KeyboardInterrupt, also stays set, for `raise` to pass on.
 template <typename Action>
 const char *withGil(Action action) {
   thread_local std::string complaint;
-  py::gil_scoped_acquire gil;
+  WithGil gil;
   try {
     action();
     return nullptr;
-  } catch (const py::error_already_set &error) {
+  } catch (py::error_already_set &error) {
     complaint = py::str(error.value()).attr("encode")("utf-8", "replace").cast<std::string>();
     if (complaint.empty())
       complaint = py::str(error.type().attr("__name__"));
+    if (!error.matches(PyExc_Exception))
+      error.restore();
   } catch (const std::exception &error) {
     complaint = error.what();
   }
   return complaint.c_str();
+}
+
+/// For a callback that cannot fail, and may come while an exception is set.
+template <typename Action>
+void cleanUpWithGil(Action action) {
+  WithGil gil;
+  py::error_scope earlier;
+  withGil(action);
+}
+
+/// NumPy's own copy would release the GIL, out of reach of what Gil.h does about an exit.
+inline py::array copyToArray(tin_type type, llvm::ArrayRef<int64_t> shape, const void *data) {
+  py::array array(toDtype(type), shape);
+  std::memcpy(array.mutable_data(), data, array.nbytes());
+  return array;
 }
 
 } // namespace tinsmith::python

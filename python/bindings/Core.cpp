@@ -1,15 +1,19 @@
 // The extension's entry point, and what Python does with a module as a whole.
+#include "Files.h"
+#include "Gil.h"
 #include "Graph.h"
 #include "Handlers.h"
 #include "Npu.h"
 #include "Quantize.h"
 #include "Session.h"
 #include "tinsmith/Conversion/ONNX/DataFiles.h"
+#include "tinsmith/Conversion/ONNX/SourceFile.h"
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 #include "tinsmith/Driver/BuildOp.h"
 #include "tinsmith/Driver/Compile.h"
 #include "tinsmith/Driver/Export.h"
 #include "tinsmith/Driver/Signature.h"
+#include "tinsmith/Driver/StagedFile.h"
 
 #include "mlir/Pass/PassRegistry.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -23,30 +27,25 @@ namespace {
 using GraphPointer = std::shared_ptr<Graph>;
 using Shapes = std::map<std::string, std::vector<int64_t>>;
 
-/// A module that Python has not seen yet needs no GIL.
-template <typename Action>
-auto withoutGil(Action action) {
-  py::gil_scoped_release release;
-  return action();
-}
-
 /// `bytes` are the model, or else `name` is its path.
 GraphPointer import(const std::string &name, const std::optional<py::bytes> &bytes, Shapes shapes,
                     const std::map<std::string, py::object> &constants,
                     std::vector<std::string> outputs, bool keepUnknownOps, bool exportable,
                     bool forExport, std::optional<int64_t> opset,
-                    std::map<std::string, std::string> customOps) {
+                    std::map<std::string, std::string> customOps, bool mapsWeights) {
   Module module(name);
   std::set<std::string> inputsToPin;
   ImportOptions options{std::move(shapes), {},        &inputsToPin, std::move(outputs),
                         keepUnknownOps,    exportable};
   options.customOps = std::move(customOps);
+  options.mapsWeights = mapsWeights;
   if (forExport)
     check(prepareForExport(options, opset));
   for (const auto &[input, value] : constants)
     options.constants[input] =
         toArray(toDenseArray(value, "input '" + input + "'"), module.context());
   std::string_view data = bytes ? std::string_view(*bytes) : "";
+  // A module that Python has not seen yet needs no GIL.
   llvm::Error error = withoutGil(
       [&] { return bytes ? module.importBytes(data, options) : module.importFile(name, options); });
   if (error && !inputsToPin.empty())
@@ -210,7 +209,7 @@ void setNpuOptions(CompileOptions &options, const std::array<std::string, 4> &in
                    const py::function &runVela) {
   options.npu.interface = {interface[0], interface[1], interface[2], interface[3]};
   options.npu.runVela = [runVela](StringRef file) {
-    py::gil_scoped_acquire gil;
+    WithGil gil;
     return runVela(py::bytes(file.data(), file.size())).cast<std::string>();
   };
 }
@@ -237,7 +236,7 @@ py::object compileGraphs(const std::vector<GraphPointer> &graphs, const CompileO
   modules.reserve(graphs.size());
   for (const GraphPointer &graph : graphs)
     modules.push_back(graph->giveUp());
-  std::optional<py::gil_scoped_release> release;
+  std::optional<WithoutGil> release;
   if (llvm::none_of(modules, std::mem_fn(&Module::hasClones)))
     release.emplace();
   if (!name) {
@@ -286,6 +285,12 @@ py::dict toDict(const NodeCounts &counts) {
 py::tuple saveAsOnnx(Graph &graph, const std::string &path, std::optional<int64_t> opset,
                      uint64_t largestFile) {
   OnnxModel model = check(exportOnnx(graph.module(), opset));
+  check(checkSparesSources(path, /*replaced=*/path));
+  if (model.byteSize() > largestFile) {
+    if (isStandardOutput(path))
+      raise(path + ": a model with external data needs a regular file");
+    check(checkSparesSources(onnxDataPath(path), /*replaced=*/path));
+  }
   bool isSplit = check(saveOnnx(model, path, largestFile));
   return py::make_tuple(model.opset(), toDict(model.nodeCounts()), isSplit);
 }
@@ -317,6 +322,10 @@ void bindGraph(py::module_ &core) {
   py::class_<CompileOptions>(core, "CompileOptions")
       .def(py::init(&optionsFrom))
       .def("set_npu", setNpuOptions)
+      .def_property(
+          "narrow_int64",
+          [](const CompileOptions &self) { return self.npu.interface.narrowsInt64; },
+          [](CompileOptions &self, bool value) { self.npu.interface.narrowsInt64 = value; })
       .def_readwrite("states", &CompileOptions::states)
       .def_readwrite("entry_names", &CompileOptions::entryNames)
       .def("set_disabled", [](CompileOptions &self,
@@ -329,7 +338,9 @@ void bindGraph(py::module_ &core) {
       .def(py::init<std::map<std::string, std::string>, std::optional<size_t>>())
       .def_readonly("launches", &cpu::Tuning::launches);
   py::classh<Graph>(core, "Graph")
-      .def_static("import_onnx", import)
+      .def_static("import_onnx", import, py::arg(), py::arg(), py::arg(), py::arg(), py::arg(),
+                  py::arg(), py::arg(), py::arg(), py::arg(), py::arg(),
+                  py::arg("map_weights") = false)
       .def_static("parse", parse)
       .def_static("empty", empty)
       .def("name", [](Graph &self) { return toText(self.module().name()); })
@@ -399,6 +410,7 @@ PYBIND11_MODULE(_core, core) {
     return tinsmith::isDataFileOf(file, model);
   });
   core.def("survey_onnx", survey);
+  bindFiles(core);
   bindOps(core);
   bindGraph(core);
   bindQuantization(core);

@@ -21,8 +21,7 @@ ArrayRef<int64_t> shapeOf(const tin_tensor *tensor) {
 py::list toArrays(ArrayRef<const tin_tensor *> tensors) {
   py::list arrays;
   for (const tin_tensor *tensor : tensors)
-    arrays.append(
-        py::array(toDtype(tin_tensor_type(tensor)), shapeOf(tensor), tin_tensor_data(tensor)));
+    arrays.append(copyToArray(tin_tensor_type(tensor), shapeOf(tensor), tin_tensor_data(tensor)));
   return arrays;
 }
 
@@ -86,7 +85,7 @@ const char *runInPlace(void *state, tin_tensor *tensor, const tin_tensor *const 
 }
 
 void destroy(void *state) {
-  withGil([&] { std::unique_ptr<Node>(static_cast<Node *>(state))->destroy(); });
+  cleanUpWithGil([&] { std::unique_ptr<Node>(static_cast<Node *>(state))->destroy(); });
 }
 
 } // namespace

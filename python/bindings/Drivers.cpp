@@ -19,7 +19,7 @@ struct Drivers::Program {
     py::list arguments;
     for (size_t i = 0; i < tin_subgraph_input_count(subgraph); ++i) {
       const tin_tensor_info *input = tin_subgraph_input(subgraph, i);
-      arguments.append(py::array(toDtype(tin_tensor_info_type(input)), shapeOf(input), inputs[i]));
+      arguments.append(copyToArray(tin_tensor_info_type(input), shapeOf(input), inputs[i]));
     }
     py::list results(function(arguments));
     expect(results.size() == tin_subgraph_output_count(subgraph), "it gave ", results.size(),
@@ -53,7 +53,7 @@ struct Drivers::Driver {
   }
 
   static void release(void *state) {
-    withGil([&] { delete static_cast<Program *>(state); });
+    cleanUpWithGil([&] { delete static_cast<Program *>(state); });
   }
 
   std::string format;

@@ -2,9 +2,8 @@
 #include "Handlers.h"
 
 #include "Conversions.h"
+#include "Gil.h"
 #include "tinsmith/Dialect/Tin/IR/Interruption.h"
-
-#include <chrono>
 
 namespace tinsmith::python {
 namespace {
@@ -13,24 +12,10 @@ struct FatalError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Runs Python's signal handlers. What they raise stays set, for `raise` to pass on.
-bool isInterrupted() {
-  using Clock = std::chrono::steady_clock;
-  // Waiting for the GIL can take milliseconds.
-  constexpr std::chrono::milliseconds kInterval(50);
-  thread_local Clock::time_point next;
-  if (Clock::now() < next)
-    return false;
-  py::gil_scoped_acquire gil;
-  if (PyErr_Occurred() || PyErr_CheckSignals() != 0)
-    return true;
-  next = Clock::now() + kInterval;
-  return false;
-}
-
 } // namespace
 
 void installHandlers() {
+  watchForksAndExit();
   setInterruptionTest(isInterrupted);
   llvm::install_bad_alloc_error_handler([](void *, const char *, bool) { throw std::bad_alloc(); });
   llvm::install_fatal_error_handler([](void *, const char *cause, bool) {

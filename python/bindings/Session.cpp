@@ -4,10 +4,11 @@
 #include "CustomOps.h"
 #include "Descriptions.h"
 #include "Drivers.h"
-#include "tinsmith/Driver/Files.h"
+#include "Files.h"
+#include "Gil.h"
 #include "tinsmith/abi.h"
 
-#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/ADT/ScopeExit.h"
 
 #include <map>
 #include <mutex>
@@ -37,50 +38,74 @@ py::list devices() {
 /// The device, the disabled features and the pipeline cache. Each is empty by default.
 using DeviceOptions = std::tuple<std::string, std::string, std::string>;
 
+using Model = std::shared_ptr<tin_model>;
+
+/// It borrows the strings of `choice`.
+tin_model_options modelOptions(const DeviceOptions &choice) {
+  tin_model_options options;
+  tin_model_options_init(&options);
+  options.device = std::get<0>(choice).c_str();
+  options.disabled_features = std::get<1>(choice).c_str();
+  options.pipeline_cache = std::get<2>(choice).c_str();
+  return options;
+}
+
 struct Artifact {
-  /// Loads the model when it is first needed, since that may start Vulkan.
-  const tin_model *model(const DeviceOptions &choice = {}) {
+  /// Loads the model when it is first needed, since that may start Vulkan. The child of a fork
+  /// needs a device of its own.
+  Model model(const DeviceOptions &choice = {}) {
     if (auto found = models.find(choice); found != models.end())
-      return found->second.get();
-    tin_model_options options;
-    tin_model_options_init(&options);
-    options.device = std::get<0>(choice).c_str();
-    options.disabled_features = std::get<1>(choice).c_str();
-    options.pipeline_cache = std::get<2>(choice).c_str();
+      if (auto &[loaded, forks] = found->second;
+          forks == forkCount() || !tin_model_device(loaded.get()))
+        return loaded;
+    tin_model_options options = modelOptions(choice);
+    // The bytes come from the compiler, or were checked as far as was wanted.
+    options.map_weights = true;
+    StringRef whole = wholeFile();
     tin_model *loaded = nullptr;
     checkStatus(withoutCode ? tin_model_load_linked(withoutCode.get(), &options, &loaded)
-                            : tin_model_load_memory(bytes.data(), bytes.size(), &options, &loaded));
+                            : tin_model_load_memory(whole.data(), whole.size(), &options, &loaded));
     return adopt(choice, loaded);
   }
 
-  const tin_model *adopt(const DeviceOptions &choice, tin_model *loaded) {
-    return models.try_emplace(choice, loaded, tin_model_destroy).first->second.get();
+  Model adopt(const DeviceOptions &choice, tin_model *loaded) {
+    return (models[choice] = {Model(loaded, tin_model_destroy), forkCount()}).first;
+  }
+
+  StringRef wholeFile() const {
+    if (bytes.empty())
+      raise("a session that is given a path reads only the variant that it runs; give it "
+            "Artifact(path) to keep the whole file");
+    return bytes;
   }
 
   /// Keeps `bytes` alive.
   std::shared_ptr<const void> storage;
+  /// Empty if the weights of some variants were left in the file.
   StringRef bytes;
   /// Of a library, which can be described but not run.
   std::shared_ptr<tin_linked_model> withoutCode;
-  std::map<DeviceOptions, std::shared_ptr<tin_model>> models;
+  /// Each with the `forkCount` at its load.
+  std::map<DeviceOptions, std::pair<Model, unsigned>> models;
 };
 
-Artifact loadArtifact(const std::string &path) {
-  Artifact artifact;
+Artifact loadArtifact(const std::string &path, bool mapWeights, bool checkWeights,
+                      const DeviceOptions &choice) {
+  tin_model_options options = modelOptions(choice);
+  options.map_weights = mapWeights;
+  options.check_weights = checkWeights;
   tin_model *model = nullptr;
-  checkStatus(tin_model_load(path.c_str(), nullptr, &model));
-  artifact.adopt({}, model);
-  // Mapped now and read later, when the file itself may be gone.
-  auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
-  if (!file)
-    raise(path + ": cannot read the file: " + file.getError().message());
-  artifact.bytes = (*file)->getBuffer();
-  artifact.storage = std::move(*file);
+  checkStatus(withoutGil([&] { return tin_model_load(path.c_str(), &options, &model); }));
+  Artifact artifact;
+  artifact.storage = artifact.adopt(choice, model);
+  if (const void *data = tin_model_file_data(model))
+    artifact.bytes = {static_cast<const char *>(data), tin_model_file_bytes(model)};
   return artifact;
 }
 
 py::dict describeEntry(Artifact &artifact, const std::optional<std::string> &name) {
-  const tin_model *model = artifact.model();
+  const tin_model *model =
+      (artifact.bytes.empty() ? artifact.models.begin()->second.first : artifact.model()).get();
   for (size_t i = 0; i < tin_model_entry_count(model); ++i)
     if (!name || tin_entry_name(tin_model_entry(model, i)) == *name)
       return describe(model, tin_model_entry(model, i));
@@ -89,10 +114,7 @@ py::dict describeEntry(Artifact &artifact, const std::optional<std::string> &nam
 }
 
 void save(const Artifact &artifact, const std::string &path) {
-  check(writeFile(path == "-" ? "./-" : path, [&](llvm::raw_ostream &stream) {
-    stream << artifact.bytes;
-    return llvm::Error::success();
-  }));
+  saveBytes(path == "-" ? "./-" : path, artifact.wholeFile());
 }
 
 /// An output that is allocated without the GIL, and then handed to NumPy.
@@ -137,25 +159,22 @@ struct Output {
 
 class Session {
 public:
-  Session(std::shared_ptr<Artifact> source, size_t threads, const DeviceOptions &choice,
-          const py::dict &byFormat, const std::optional<std::string> &entryName,
-          const py::dict &byName, size_t stateCapacity)
-      : artifact(std::move(source)), model(artifact->model(choice)), drivers(byFormat),
-        customOps(byName) {
+  Session(std::shared_ptr<Artifact> source, size_t threads, DeviceOptions device,
+          const py::dict &byFormat, std::optional<std::string> wantedEntry, const py::dict &byName,
+          size_t stateCapacity)
+      : artifact(std::move(source)), choice(std::move(device)), entryName(std::move(wantedEntry)),
+        model(artifact->model(choice)), drivers(byFormat), customOps(byName) {
     if (artifact->withoutCode)
       raise("a library only runs once it is linked into a program; compile without `emit`");
-    tin_session_options options;
     tin_session_options_init(&options);
     options.threads = threads;
     options.entry = entryName ? entryName->c_str() : nullptr;
     options.state_capacity = stateCapacity;
     drivers.addTo(options);
     customOps.addTo(options);
-    tin_session *created = nullptr;
     // Compiling shaders can take seconds.
-    checkStatus(exclusively([&] { return tin_session_create(model, &options, &created); }));
-    session.reset(created);
-    entry = tin_session_entry(created);
+    checkStatus(withoutGil([&] { return start(); }));
+    options.threads = tin_session_thread_count(session.get());
     for (size_t i = 0; i < tin_entry_input_count(entry); ++i)
       inputNames.append(toText(tin_tensor_info_name(tin_entry_input(entry, i))));
     for (size_t i = 0; i < tin_entry_output_count(entry); ++i) {
@@ -167,6 +186,11 @@ public:
       stateInputs.push_back(tin_entry_state_input(entry, i));
       stateOutputs.push_back(tin_entry_state_output(entry, i));
     }
+  }
+
+  ~Session() {
+    if (forks != forkCount() && needsOtherThreads())
+      std::ignore = session.release();
   }
 
   py::list run(py::handle wanted, const py::dict &feeds) {
@@ -184,24 +208,33 @@ public:
         },
         stateInputs);
     SmallVector<Output, 4> outputs(outputTypes.size());
-    checkStatus(exclusively([&] { return execute(inputs, indices, outputs); }));
+    followFork();
+    if (hasLostStates)
+      raise("another thread was running the session when this process was forked, so its states "
+            "are unknown; call reset_state() first");
+    exclusively([&] { return executeOrRestore(inputs, indices, outputs); });
     return listOf(indices.size(),
                   [&](size_t i) { return outputs[indices[i]].toArray(outputTypes[indices[i]]); });
   }
 
-  py::dict info() const { return describe(model, entry); }
+  py::dict info() const { return describe(model.get(), entry); }
 
   void resetState() {
-    exclusively([&] { tin_session_reset_state(session.get()); });
+    exclusively([&] {
+      tin_session_reset_state(session.get());
+      return TIN_OK;
+    });
+    hasLostStates = false;
   }
 
-  size_t threads() const { return tin_session_thread_count(session.get()); }
+  size_t threads() const { return options.threads; }
 
   void setProfiling(bool enabled) {
     exclusively([&] {
       tin_session_set_profiling(session.get(), enabled);
       if (enabled)
         tin_session_reset_profile(session.get());
+      return TIN_OK;
     });
   }
 
@@ -210,6 +243,7 @@ public:
     exclusively([&] {
       for (size_t i = 0; i < tin_entry_kernel_count(entry); ++i)
         totals.push_back(*tin_session_profile(session.get(), i));
+      return TIN_OK;
     });
     return listOf(totals.size(), [&](size_t i) {
       return py::dict(**describe(tin_entry_kernel(entry, i)), "calls"_a = totals[i].calls,
@@ -227,12 +261,101 @@ private:
     SmallVector<int64_t> shape;
   };
 
+  tin_status start() {
+    tin_session *created = nullptr;
+    if (tin_status status = tin_session_create(model.get(), &options, &created))
+      return status;
+    Handle fresh(created, tin_session_destroy);
+    entry = tin_session_entry(created);
+    tin_session_set_interrupt_callback(created, [](void *) { return isInterrupted(); }, nullptr);
+    for (auto [state, input] : llvm::enumerate(stateInputs))
+      if (const tin_tensor *value = inherited ? tin_session_state(inherited, state) : nullptr)
+        if (tin_status status = tin_session_set_input_tensor(created, input, value))
+          return status;
+    session = std::move(fresh);
+    return TIN_OK;
+  }
+
+  /// A GPU's driver has threads of its own, and an NPU's may.
+  bool needsOtherThreads() const {
+    return tin_model_device(model.get()) ||
+           llvm::any_of(llvm::seq(tin_entry_kernel_count(entry)), [&](size_t index) {
+             return tin_kernel_subgraph(tin_entry_kernel(entry, index));
+           });
+  }
+
+  /// In the child of a fork, gives up what belongs to the parent's other threads. That cannot be
+  /// destroyed either, and `start` makes it anew.
+  void followFork() {
+    if (forks == forkCount() || llvm::is_contained(heldByThisThread, this))
+      return;
+    Model own = artifact->model(choice);
+    if (isBusy || needsOtherThreads()) {
+      if (tin_session *former = session.release(); former || isBusy)
+        inherited = isBusy ? nullptr : former;
+      hasLostStates |= isBusy && !stateInputs.empty();
+    }
+    model = std::move(own);
+    new (&mutex) std::timed_mutex;
+    isBusy = false;
+    forks = forkCount();
+  }
+
   /// The GIL goes first, so that a thread that waits for the session never holds it.
-  template <typename Action>
-  std::invoke_result_t<Action> exclusively(Action action) {
-    py::gil_scoped_release release;
-    std::lock_guard lock(mutex);
-    return action();
+  void exclusively(llvm::function_ref<tin_status()> action) {
+    if (llvm::is_contained(heldByThisThread, this))
+      raise("a custom op, a driver or a signal handler cannot use the session that is running it");
+    followFork();
+    std::optional<tin_status> status = withoutGil(
+        [&]() -> std::optional<tin_status> {
+          std::unique_lock lock(mutex, std::try_to_lock);
+          // At Python's exit, the thread that has the session may have been parked.
+          while (!lock && !lock.try_lock_for(std::chrono::milliseconds(50)))
+            if (isInterrupted() || !Py_IsInitialized())
+              return std::nullopt;
+          heldByThisThread.push_back(this);
+          isBusy = true;
+          llvm::scope_exit leave([&] {
+            isBusy = false;
+            heldByThisThread.pop_back();
+          });
+          tin_status started = session ? TIN_OK : start();
+          return started == TIN_OK ? action() : started;
+        },
+        Fork::GoesAhead);
+    if (!status)
+      raise("the wait for another thread's run was interrupted");
+    checkStatus(*status);
+  }
+
+  /// The runtime replaces a state as soon as it is set, but here the feeds are a part of the run.
+  tin_status executeOrRestore(llvm::ArrayRef<Input> inputs, llvm::ArrayRef<size_t> wanted,
+                              llvm::MutableArrayRef<Output> outputs) {
+    using Tensor = std::unique_ptr<tin_tensor, decltype(&tin_tensor_destroy)>;
+    SmallVector<std::pair<size_t, Tensor>> earlier;
+    bool startsAfresh = false;
+    for (auto [state, index] : llvm::enumerate(stateInputs)) {
+      if (!llvm::is_contained(llvm::map_range(inputs, std::mem_fn(&Input::index)), index))
+        continue;
+      const tin_tensor *value = tin_session_state(session.get(), state);
+      tin_tensor *copy = nullptr;
+      if (!value)
+        startsAfresh = true;
+      else if (tin_status status = tin_tensor_clone(nullptr, value, &copy))
+        return status;
+      else
+        earlier.emplace_back(index, Tensor(copy, tin_tensor_destroy));
+    }
+    tin_status status = execute(inputs, wanted, outputs);
+    if (status == TIN_OK)
+      return status;
+    // Only a run gives a state its first value, and then all of them.
+    if (startsAfresh)
+      tin_session_reset_state(session.get());
+    for (const auto &[index, value] : earlier)
+      if (tin_status restored = tin_session_set_input_tensor(session.get(), index, value.get()))
+        return restored;
+    return status;
   }
 
   tin_status execute(llvm::ArrayRef<Input> inputs, llvm::ArrayRef<size_t> wanted,
@@ -271,17 +394,28 @@ private:
     return indices;
   }
 
+  using Handle = std::unique_ptr<tin_session, decltype(&tin_session_destroy)>;
+
   std::shared_ptr<Artifact> artifact;
-  const tin_model *model;
+  DeviceOptions choice;
+  std::optional<std::string> entryName;
+  Model model;
   Drivers drivers;
   CustomOps customOps;
-  std::unique_ptr<tin_session, decltype(&tin_session_destroy)> session{nullptr,
-                                                                       tin_session_destroy};
+  tin_session_options options;
+  Handle session{nullptr, tin_session_destroy};
   const tin_entry *entry = nullptr;
   py::list inputNames, outputNames;
   std::vector<py::dtype> outputTypes;
   SmallVector<size_t> stateInputs, stateOutputs;
-  std::mutex mutex;
+
+  std::timed_mutex mutex;
+  std::atomic<bool> isBusy = false;
+  static inline thread_local SmallVector<const Session *> heldByThisThread;
+  unsigned forks = forkCount();
+  /// The session that was given up after a fork, if it was idle. It has the states.
+  const tin_session *inherited = nullptr;
+  bool hasLostStates = false;
 };
 
 } // namespace

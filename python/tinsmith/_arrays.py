@@ -1,6 +1,7 @@
 """Arrays as the extension takes them."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,23 @@ def dense(value: object, what: str, wanted: np.dtype[Any] | None) -> Array:
     except (ValueError, OverflowError) as error:
         raise Error(f"{what} cannot be made an array: {error}") from None
     return np.array(array, array.dtype.newbyteorder("="), order="C")
+
+
+def as_stored(array: Array) -> Array:
+    """For a .npy file, which holds the types that NumPy lacks as opaque bytes."""
+    is_foreign = _NOT_IN_NUMPY.fullmatch(array.dtype.name)
+    return array.view(f"V{array.itemsize}") if is_foreign else array
+
+
+def from_stored(arrays: Mapping[str, Array], dtypes: Mapping[str, str]) -> dict[str, Array]:
+    """Gives arrays of opaque bytes the types that are wanted under their names."""
+    typed = dict(arrays)
+    for name, array in arrays.items():
+        if _NOT_IN_NUMPY.fullmatch(dtypes.get(name, "")):
+            dtype = as_dtype(dtypes[name])
+            if array.dtype.name == f"void{8 * dtype.itemsize}":
+                typed[name] = array.view(dtype)
+    return typed
 
 
 def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:

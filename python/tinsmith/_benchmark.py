@@ -8,7 +8,7 @@ from typing import NotRequired, TypedDict
 
 import tinsmith
 from tinsmith import _files, _samples
-from tinsmith._arrays import Array
+from tinsmith._arrays import Array, from_stored
 from tinsmith.module import Shapes
 from tinsmith.runtime import Artifact, KernelInfo, KernelProfile, Session, TensorInfo
 
@@ -52,6 +52,7 @@ def measure(
     session = open_session(compiled or model)
     opened = time.perf_counter()
     info = session.info()
+    given = from_stored(given, {x["name"]: x["dtype"] for x in info["inputs"]})
     feeds = _samples.complete(info["inputs"], given, shapes)
 
     def run() -> object:

@@ -2,9 +2,14 @@
 
 import os
 import re
+import shutil
+import signal
+import threading
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from tokenize import TokenError
@@ -12,8 +17,12 @@ from tokenize import TokenError
 import numpy as np
 
 from tinsmith import _core
-from tinsmith._arrays import Array
+from tinsmith._arrays import Array, as_stored
 from tinsmith.errors import Error
+from tinsmith.pictures import SUFFIXES as _PICTURES
+
+_ARRAYS = (".npy", ".npz")
+_COMPILED = (".tin", ".tflite", ".tosa")
 
 
 def is_onnx(path: Path) -> bool:
@@ -21,12 +30,31 @@ def is_onnx(path: Path) -> bool:
 
 
 def is_part_of(file: Path, source: Path) -> bool:
-    """Whether `file` is `source` itself, or holds that model's external data."""
-    if not file.exists() or not source.exists():
+    """Whether `file` is `source` itself, that model's external data, or a sample in that folder."""
+    if not file.is_file() or not source.exists():
         return False
+    if source.is_dir():
+        return any(sample.exists() and file.samefile(sample) for sample in _samples_in(source))
+    # An ONNX model may have any other suffix.
     return file.samefile(source) or (
-        is_onnx(source) and _core.is_data_file_of(os.fsencode(file), os.fsencode(source))
+        source.suffix not in (*_ARRAYS, *_COMPILED)
+        and _core.is_data_file_of(os.fsencode(file), os.fsencode(source))
     )
+
+
+def _samples_in(folder: Path) -> Iterator[Path]:
+    seen = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+        seen.add(real)
+        paths = (Path(parent, name) for name in names)
+        yield from (path for path in paths if path.suffix.lower() in (*_ARRAYS, *_PICTURES))
+
+
+def data_file(model: Path, location: str) -> Path:
+    """A model spells the names of its data files in UTF-8, whatever the locale."""
+    return model.parent / os.fsdecode(location.encode())
 
 
 def load_array(path: Path) -> Array:
@@ -55,21 +83,47 @@ def load_arrays(path: Path) -> dict[str, Array]:
 def save_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
     """Writes an .npz file whole or not at all. `numpy.savez` would refuse names such as "file"."""
     try:
-        if path.exists() and not path.is_file():
-            _write_archive(path, arrays)
-            return
-        with TemporaryDirectory(dir=path.parent) as folder:
-            _write_archive(Path(folder, path.name), arrays)
-            os.replace(Path(folder, path.name), path)
+        _core.write_through(os.fsencode(path), partial(_write_archive, arrays))
     except OSError as error:
         raise Error(f"{path}: cannot write the file: {error.strerror}") from None
 
 
-def _write_archive(path: Path, arrays: Mapping[str, Array]) -> None:
-    with zipfile.ZipFile(path, "w") as archive:
+def _write_archive(arrays: Mapping[str, Array], descriptor: int) -> None:
+    with open(descriptor, "wb", closefd=False) as stream, zipfile.ZipFile(stream, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-                np.lib.format.write_array(file, array)
+                np.lib.format.write_array(file, as_stored(array))
+
+
+class _Signalled(BaseException):
+    pass
+
+
+@contextmanager
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """A temporary folder, which is removed even where Ctrl-C would end the process at once."""
+
+    def unwind(number: int, frame: object) -> None:
+        raise _Signalled(number)
+
+    fatal = [
+        number
+        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
+        if signal.getsignal(number) is signal.SIG_DFL
+        and threading.current_thread() is threading.main_thread()
+    ]
+    try:
+        try:
+            for number in fatal:
+                signal.signal(number, unwind)
+            with TemporaryDirectory(prefix="tinsmith-", dir=parent) as folder:
+                yield Path(folder)
+        finally:
+            for number in fatal:
+                signal.signal(number, signal.SIG_DFL)
+    except _Signalled as signalled:
+        signal.raise_signal(signalled.args[0])
+        raise
 
 
 def check_folder(path: Path, replaceable: str) -> None:
@@ -84,14 +138,24 @@ def check_folder(path: Path, replaceable: str) -> None:
 def save_folder(path: Path, files: Mapping[str, bytes], replaceable: str) -> None:
     """Replaces an earlier folder only once the new one is whole."""
     check_folder(path, replaceable)
+    for file in path.glob("*"):
+        _core.check_spares_sources(os.fsencode(file))
     target = path.resolve()
     try:
-        with TemporaryDirectory(dir=target.parent) as scratch:
-            (new := Path(scratch, "new")).mkdir()
+        with scratch_folder(target.parent) as scratch:
+            new, old = scratch / "new", scratch / "old"
+            new.mkdir()
             for name, contents in files.items():
                 (new / name).write_bytes(contents)
-            if target.exists():
-                target.rename(Path(scratch, "old"))
-            new.rename(target)
+            for name in (*files, "."):
+                if (target / name).exists():
+                    shutil.copymode(target / name, new / name)
+            try:
+                if target.exists():
+                    target.rename(old)
+                new.rename(target)
+            finally:
+                if old.exists() and not target.exists():
+                    old.rename(target)
     except OSError as error:
         raise Error(f"{path}: cannot write the folder: {error.strerror}") from None

@@ -10,6 +10,7 @@ import onnx.parser
 from onnx import helper, numpy_helper
 
 from tinsmith._arrays import Array
+from tinsmith._files import data_file
 from tinsmith.errors import Error
 from tinsmith.module import LARGEST_ONNX_FILE, Source
 
@@ -125,7 +126,7 @@ class OnnxGraph:
         for tensor in tensors:
             assert self._path
             place = {entry.key: entry.value for entry in tensor.external_data}
-            with (self._path.parent / place["location"]).open("rb") as file:
+            with data_file(self._path, place["location"]).open("rb") as file:
                 file.seek(int(place.get("offset", 0)))
                 tensor.raw_data = data = file.read(min(int(place.get("length", room)), room))
             if (room := room - len(data)) <= 0:

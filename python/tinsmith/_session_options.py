@@ -10,13 +10,16 @@ from typing import Annotated, Any
 import typer
 
 from tinsmith.drivers import LiteRT
+from tinsmith.runtime import Artifact, Session
 
 
 @dataclass(frozen=True)
 class SessionFlags:
     threads: Annotated[
         int | None,
-        typer.Option(min=1, max=256, help="Threads to run on.  [default: every processor]"),
+        typer.Option(
+            min=1, max=256, help="Threads to run on.  [default: usable processors]"
+        ),
     ] = None
     device: Annotated[
         str | None,
@@ -53,6 +56,10 @@ class SessionFlags:
             pipeline_cache=self.pipeline_cache,
             drivers={"tflite": litert, "ethos-u": litert},
         )
+
+    def open(self, model: Artifact | Path, entry: str | None, map_weights: bool) -> Session:
+        maps = map_weights and isinstance(model, Path)
+        return Session(model, entry=entry, map_weights=maps, **self.options())
 
 
 @contextmanager

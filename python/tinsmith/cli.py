@@ -1,5 +1,6 @@
 """The `tinsmith` command."""
 
+import io
 import os
 import signal
 import sys
@@ -16,13 +17,16 @@ from tinsmith._arguments import (
     Entry,
     Inputs,
     Json,
+    MapWeights,
     OnnxModel,
     Shapes,
     check_output,
     check_outputs,
     read_inputs,
     read_shapes,
+    with_outputs,
 )
+from tinsmith._arrays import from_stored
 from tinsmith._compile_command import compile_model
 from tinsmith._flags import with_flags
 from tinsmith._quantize_options import QuantizeFlags, Scheme
@@ -54,11 +58,12 @@ def _options(
     """Holds the options that come before a command."""
 
 
-app.command("compile")(compile_model)
-app.command("verify")(verify_model)
+app.command("compile")(with_outputs(compile_model))
+app.command("verify")(with_outputs(verify_model))
 
 
 @app.command("quantize")
+@with_outputs
 @with_flags
 def quantize_model(
     model: OnnxModel,
@@ -79,10 +84,13 @@ def quantize_model(
     flags.save(quantization)
     print(quantization, end="\n\n")
     data_names = _core.survey_onnx(os.fsencode(model))[2]
-    _reports.show_quantized([model, *(model.parent / name for name in data_names)], output, saved)
+    _reports.show_quantized(
+        [model, *(_files.data_file(model, name) for name in data_names)], output, saved
+    )
 
 
 @app.command()
+@with_outputs
 def optimize(
     model: OnnxModel,
     output: Annotated[Path, typer.Option("--output", "-o", help="The .onnx file to write.")],
@@ -96,12 +104,13 @@ def optimize(
     for path in (output, Path(f"{output}.data")):
         check_output(path, [model])
     own_opset, nodes, data_names = _core.survey_onnx(os.fsencode(model))
-    files = [model, *(model.parent / name for name in data_names)]
+    files = [model, *(_files.data_file(model, name) for name in data_names)]
     saved = tinsmith.optimize(model, opset=opset, shapes=shapes).save_onnx(output)
     _reports.show_optimized(own_opset, nodes, files, output, saved)
 
 
 @app.command()
+@with_outputs
 @with_flags
 def run(
     model: AnyModel,
@@ -111,6 +120,7 @@ def run(
         typer.Option("--output", "-o", metavar="FILE.npz", help="Where to save the outputs."),
     ] = None,
     entry: Entry = None,
+    map_weights: MapWeights = False,
     *,
     where: SessionFlags,
 ) -> None:
@@ -119,10 +129,11 @@ def run(
     if output:
         check_output(output, [model, *paths.values()])
     feeds = {name: _files.load_array(path) for name, path in paths.items()}
-    artifact = tinsmith.compile(model) if _files.is_onnx(model) else tinsmith.Artifact(model)
+    compiled = tinsmith.compile(model) if _files.is_onnx(model) else None
     with output_to_errors():
-        session = tinsmith.Session(artifact, entry=entry, **where.options())
+        session = where.open(compiled or model, entry, map_weights)
         info = session.info()
+        feeds = from_stored(feeds, {x["name"]: x["dtype"] for x in info["inputs"]})
         states = {state["input"] for state in info["states"]}
         wanted = [x["name"] for x in info["inputs"] if x["name"] not in states]
         if wanted and not paths:
@@ -150,13 +161,14 @@ def bench(
     ] = None,
     profile: Annotated[bool, typer.Option("--profile", help="Also time each kernel.")] = False,
     as_json: Json = False,
+    map_weights: MapWeights = False,
     *,
     where: SessionFlags,
 ) -> None:
     """Time a model. Inputs that are not given are generated."""
     shapes = read_shapes(shape)
     feeds = {name: _files.load_array(path) for name, path in read_inputs(inputs).items()}
-    opener = partial(tinsmith.Session, entry=entry, **where.options())
+    opener = partial(where.open, entry=entry, map_weights=map_weights)
     with output_to_errors():
         result = _benchmark.measure(model, feeds, shapes, opener, runs, profile)
     (_reports.show_json if as_json else _reports.show_benchmark)(result)
@@ -206,7 +218,17 @@ def prefix() -> None:
     print(tinsmith.runtime_prefix())
 
 
+def _take_any_text() -> None:
+    """Models name things in UTF-8, whatever the locale."""
+    if sys.getfilesystemencoding() == "ascii":
+        # Nothing else makes Python decode its arguments and encode its paths in another way.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 def main() -> None:
+    _take_any_text()
     # Python would only notice Ctrl-C, or a closed pipe, once the compiler had finished.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)

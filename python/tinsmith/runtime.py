@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
-from tinsmith import _core, custom
+from tinsmith import _core, _files, custom
 from tinsmith._arrays import Array, as_dtype
 from tinsmith._containers import Containers
 from tinsmith._npu import NpuFile, NpuInfo, as_c_array
@@ -20,6 +20,7 @@ from tinsmith.vela import VelaReport
 
 # Enough of a file's start to hold its identifier.
 _HEADER_BYTES = 8
+_DEFAULT_DEVICE = (b"", b"", b"")
 
 
 class TensorInfo(TypedDict):
@@ -120,21 +121,45 @@ class Artifact:
     """A compiled model: what `compile` returns, or `Artifact(path)` for a saved one.
 
     A .tin file holds machine code, so trust it as you would a shared library.
+
+    The file is read and checked whole, and what then happens to it changes nothing. With
+    `map_weights` it is mapped instead: processes share its pages, it must not be rewritten while it
+    is in use, and its weights are only checked with `check_weights`.
     """
 
     _file: NpuFile | None = None
+    #: Where `_file` was read from.
+    _source: Path | None = None
     _vela: Sequence[VelaReport] = ()
     #: An object file or a shared library, and its header.
     _library: tuple[bytes, bytes] | None = None
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        map_weights: bool = False,
+        check_weights: bool = False,
+    ) -> None:
+        self._load(path, map_weights, check_weights or not map_weights, _DEFAULT_DEVICE)
+
+    def _load(
+        self,
+        path: str | os.PathLike[str],
+        map_weights: bool,
+        every_variant: bool,
+        device: tuple[bytes, bytes, bytes],
+    ) -> Artifact:
         if not isinstance(path, str | os.PathLike):
             raise Error(f"expected an artifact or its path, not {type(path).__name__}; compile it")
         if _is_npu_file(path):
             self._file = NpuFile(Path(path).read_bytes(), os.fsencode(path))
+            self._source = Path(path).absolute()
             self.info()
         else:
-            self._artifact = _core.Artifact(os.fsencode(path))
+            name = os.fsencode(path)
+            self._artifact = _core.Artifact(name, bool(map_weights), bool(every_variant), device)
+        return self
 
     @classmethod
     def _of(cls, compiled: _core.Artifact | NpuFile, vela: Sequence[VelaReport] = ()) -> Artifact:
@@ -155,13 +180,16 @@ class Artifact:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a .tin file, an NPU's own, or a library with its .h file beside it.
 
-        An earlier file is replaced only by a whole one.
+        An earlier file is replaced only by a whole one, and never if it is an ONNX model that has
+        been loaded, or that model's external data.
         """
         if self._library:
             if Path(path).suffix == ".h" or not Path(path).name:
                 raise Error(f"{path}: name the library, such as model.o; its header goes beside it")
+            header = Path(path).with_suffix(".h")
+            _core.check_spares_sources(os.fsencode(header))
             _write(path, self._library[0])
-            _write(Path(path).with_suffix(".h"), self._library[1])
+            _write(header, self._library[1])
         elif self._file:
             _write(path, self._file.content)
         else:
@@ -174,6 +202,8 @@ class Artifact:
         """
         if not self._file:
             raise Error("only the file of an NPU target, without ',cpu', can be a C array")
+        if self._source and _files.is_part_of(Path(path), self._source):
+            raise Error(f"{path}: it is the model itself; name another file")
         stem = re.sub(r"\W|^(?=\d)", "_", Path(path).stem, flags=re.ASCII)
         _write(path, as_c_array(self._file.content, name or f"{stem}_data").encode())
 
@@ -182,7 +212,7 @@ class Artifact:
 
         Sizes take each symbolic dimension as 1.
         """
-        info = self._file.info(self._vela) if self._file else self._artifact.info(entry)
+        info = self._file.info() if self._file else self._artifact.info(entry)
         if self._vela:
             info["vela"] = list(self._vela)
         return info
@@ -240,6 +270,9 @@ class Session:
     `drivers` run the parts that are for an NPU, by format; see `tinsmith.drivers`.
     `custom_ops` are functions by the operators' full names; see `tinsmith.custom`. `entry` names
     an entry point. States that grow get room for a length of `state_capacity` at once.
+
+    Of a path, only the weights of the variant that runs are read and checked. With `map_weights`
+    they are mapped instead, as by `Artifact`.
     """
 
     def __init__(
@@ -254,13 +287,18 @@ class Session:
         entry: str | None = None,
         custom_ops: Mapping[str, custom.CustomOp] | None = None,
         state_capacity: int = 0,
+        map_weights: bool = False,
     ) -> None:
         if not (isinstance(state_capacity, int) and 0 <= state_capacity < 2**31):
             raise Error(f"state_capacity must be a length, not {state_capacity!r}")
         if threads is not None and not (isinstance(threads, int) and 0 < threads < 2**31):
             raise Error(f"threads must be a positive number or None, not {threads!r}")
-        self.artifact = artifact if isinstance(artifact, Artifact) else Artifact(artifact)
         options = _device_options(device, disabled_features, pipeline_cache)
+        if not isinstance(artifact, Artifact):
+            artifact = Artifact.__new__(Artifact)._load(artifact, map_weights, False, options)
+        elif map_weights:
+            raise Error("the artifact is loaded already; give map_weights to `Artifact`")
+        self.artifact = artifact
         if not isinstance(drivers, Mapping | None):
             raise Error(f"drivers must be a dict such as {{'tflite': LiteRT()}}, not {drivers!r}")
         drivers = {**defaults(threads), **(drivers or {})}
@@ -293,7 +331,7 @@ class Session:
 
         Other Python threads run meanwhile. Contiguous inputs are not copied. A sequence is a list
         of arrays, and an empty optional is None. A state is only returned if it is named, and only
-        needs an input to replace it.
+        needs an input to replace it. A run that fails leaves the states as they were.
         """
         if not isinstance(input_feed, dict):
             if not isinstance(input_feed, Mapping):

@@ -15,6 +15,8 @@
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 
+#include <csignal>
+
 using namespace mlir;
 using namespace tinsmith;
 namespace cl = llvm::cl;
@@ -40,6 +42,7 @@ struct Options {
                                cl::value_desc("name=1,3,224,224")};
   cl::opt<bool> keepUnknownOps{"keep-unknown-ops",
                                cl::desc("Import the nodes that are not supported as tin.opaque")};
+  cl::opt<bool> mapWeights{"map-weights", cl::desc("Map external data instead of reading it")};
   cl::opt<bool> remarks{"remarks", cl::desc("Say why each reshape and transpose stayed")};
   PhaseOption stopAfter{"stop-after", "After the passes, run the phases up to this one"};
   PhaseOption resumeAfter{"resume-after", "After the passes, run the phases that follow this one"};
@@ -135,6 +138,7 @@ llvm::Error checkUsage(const Options &options, ImportOptions &import) {
     if (llvm::Error error = readShape(shape, import))
       return error;
   import.keepUnknownOps = options.keepUnknownOps;
+  import.mapsWeights = options.mapWeights;
   if (options.writesOnnx())
     if (llvm::Error error = prepareForExport(import, options.wantedOpset()))
       return error;
@@ -142,7 +146,9 @@ llvm::Error checkUsage(const Options &options, ImportOptions &import) {
       {options.wantedOpset() && !options.writesOnnx(), "--opset only goes with --emit=onnx"},
       {options.emit == Emit::Onnx && (options.output == "-" || options.splitInput),
        "--emit=onnx needs -o FILE, and a single module"},
-      {options.emit == Emit::Onnx && isDataFileOf(onnxDataPath(options.output), options.input),
+      {options.emit == Emit::Onnx &&
+           (isDataFileOf(onnxDataPath(options.output), options.input) ||
+            llvm::sys::fs::equivalent(onnxDataPath(options.output), options.input)),
        "the weights of -o would replace a data file of the input"},
       {!options.readsOnnx() && (!options.shapes.empty() || options.keepUnknownOps),
        "--shape and --keep-unknown-ops need an .onnx or .onnxtxt file"},
@@ -259,7 +265,11 @@ LogicalResult processChunk(std::unique_ptr<llvm::MemoryBuffer> chunk, const Opti
 }
 
 llvm::Error processText(const Options &options, raw_ostream &stream) {
-  auto file = llvm::MemoryBuffer::getFileOrSTDIN(options.input);
+  // A volatile file is read and not mapped.
+  auto file = options.input == "-" ? llvm::MemoryBuffer::getSTDIN()
+                                   : llvm::MemoryBuffer::getFile(options.input, /*IsText=*/false,
+                                                                 /*RequiresNullTerminator=*/true,
+                                                                 /*IsVolatile=*/true);
   if (!file)
     return llvm::createStringError(options.input +
                                    ": cannot read the file: " + file.getError().message());
@@ -279,7 +289,13 @@ llvm::Error processText(const Options &options, raw_ostream &stream) {
 } // namespace
 
 int main(int argc, char **argv) {
+  // These go back to what they were, so that `writeFile` can remove its temporary file on them.
+  std::map<int, struct sigaction> interruptions{{SIGHUP, {}}, {SIGINT, {}}, {SIGTERM, {}}};
+  for (auto &[number, action] : interruptions)
+    sigaction(number, nullptr, &action);
   llvm::InitLLVM init(argc, argv);
+  for (auto &[number, action] : interruptions)
+    sigaction(number, &action, nullptr);
   // LLVM's library brings thousands of options, one of which is also named stop-after.
   unregisterOptions();
   registerPasses();

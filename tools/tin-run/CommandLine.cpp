@@ -1,6 +1,8 @@
 // Parses `--flag`, `--option VALUE` and `--option=VALUE`.
 #include "CommandLine.h"
 
+#include "Files.h"
+
 #include <charconv>
 
 namespace tinsmith::run {
@@ -10,12 +12,13 @@ const char *const helpText = R"(usage: tin-run MODEL.tin [options]
 Runs a compiled model. Without --output, prints a summary of each output.
 
   --input NAME=FILE.npy   read an input; give one for each
-  --output NAME=FILE.npy  write an output; give any number
+  --output NAME=FILE.npy  write an output, with - to the standard output; give any number
   --entry NAME            the entry point (default: the first)
-  --threads N             threads to use (default: one for each processor)
+  --threads N             threads to use (default: one for each available processor)
   --repeat N              warm up, run N times and print the times of set-up and run
   --profile               print the time and speed of each kernel
-  --check-weights         verify the checksum of the weights
+  --map-weights           map the file, instead of reading and verifying its weights
+  --check-weights         verify the weights of every variant, even if they are mapped
   --devices               list the Vulkan devices, and run nothing
   --device NUMBER|NAME    the Vulkan device (default: the first that can run the model)
   --disable-feature NAME  do not use this feature of the device; give any number
@@ -50,6 +53,21 @@ void requireDistinct(const std::vector<Binding> &bindings, std::string Binding::
         throw UsageError(kind + " '" + bindings[later].*field + "' is given twice");
 }
 
+/// Refuses an output that would replace the model, an input or another output.
+void checkOutputs(const CommandLine &command) {
+  std::vector<std::string> taken{command.model};
+  for (const Binding &input : command.inputs)
+    taken.push_back(input.path);
+  size_t inputCount = taken.size();
+  for (const Binding &output : command.outputs) {
+    for (size_t index = 0; index < taken.size(); ++index)
+      if (isSameFile(output.path, taken[index]))
+        throw UsageError("output file '" + output.path + "' is also " +
+                         (index < inputCount ? "an input" : "another output's"));
+    taken.push_back(output.path);
+  }
+}
+
 } // namespace
 
 CommandLine parseCommandLine(const std::vector<std::string> &arguments) {
@@ -71,6 +89,8 @@ CommandLine parseCommandLine(const std::vector<std::string> &arguments) {
       command.profile = true;
     else if (argument == "--check-weights")
       command.checkWeights = true;
+    else if (argument == "--map-weights")
+      command.mapWeights = true;
     else if (argument == "--devices")
       command.listDevices = true;
     else if (option == "--device")
@@ -99,7 +119,12 @@ CommandLine parseCommandLine(const std::vector<std::string> &arguments) {
   if (command.model.empty() && !command.help && !command.listDevices)
     throw UsageError("name a .tin file to run");
   requireDistinct(command.inputs, &Binding::name, "input");
+  for (Binding &output : command.outputs)
+    if (output.path == "-")
+      output.path = "/dev/stdout";
   requireDistinct(command.outputs, &Binding::path, "output file");
+  if (!command.model.empty())
+    checkOutputs(command);
   return command;
 }
 

@@ -33,6 +33,7 @@ struct CommandLine {
   bool listDevices = false;
   bool profile = false;
   bool checkWeights = false;
+  bool mapWeights = false;
   bool help = false;
 };
 

@@ -15,10 +15,14 @@ namespace fs = std::filesystem;
 
 using Stream = std::unique_ptr<FILE, int (*)(FILE *)>;
 
-[[noreturn]] void fail(const char *action, const std::string &path) {
-  int error = errno;
+[[noreturn]] void fail(const char *action, const std::string &path, int error = errno) {
   throw std::system_error(error, std::generic_category(),
                           std::string("cannot ") + action + " '" + path + "'");
+}
+
+void checkWriting(const std::string &path, std::error_code error) {
+  if (error)
+    fail("write", path, error.value());
 }
 
 } // namespace
@@ -36,38 +40,32 @@ std::string readFile(const std::string &path) {
   return contents;
 }
 
-StagedFiles::~StagedFiles() {
-  for (const File &file : files)
-    unlink(file.temporary.c_str());
+bool isSameFile(const std::string &first, const std::string &second) {
+  std::error_code error; // Opening a file reports the same problems.
+  if (fs::exists(first, error))
+    return fs::is_regular_file(first, error) && fs::equivalent(first, second, error);
+  fs::path place = fs::weakly_canonical(fs::absolute(first), error);
+  return !error && place == fs::weakly_canonical(fs::absolute(second), error);
 }
 
 void StagedFiles::write(const std::string &path, std::initializer_list<std::string_view> pieces) {
-  std::error_code ignored; // Opening the file reports the same problems.
-  fs::file_status existing = fs::status(path, ignored);
-  bool replaceable = !fs::exists(existing) || fs::is_regular_file(existing);
-  // Through a symbolic link, it is the target that is replaced.
-  fs::path destination = fs::is_regular_file(existing) ? fs::canonical(path) : fs::path(path);
-  fs::path temporary = destination.parent_path() / (".tin-run-" + std::to_string(getpid()) + "-" +
-                                                    std::to_string(files.size()));
-
-  Stream stream(replaceable ? fopen(temporary.c_str(), "wbx") : fopen(path.c_str(), "wb"), fclose);
-  if (!stream)
-    fail("write", path);
-  if (replaceable)
-    files.push_back({temporary, destination});
-  if (fs::is_regular_file(existing))
-    fs::permissions(temporary, existing.permissions(), ignored);
-  for (std::string_view piece : pieces)
-    if (fwrite(piece.data(), 1, piece.size(), stream.get()) != piece.size())
-      fail("write", path);
-  if (fclose(stream.release()) != 0)
-    fail("write", path);
+  File &file = files.emplace_back();
+  file.path = path;
+  checkWriting(path, file.staged.open(path));
+  for (std::string_view rest : pieces) {
+    while (!rest.empty()) {
+      ssize_t bytes = ::write(file.staged.descriptor(), rest.data(), rest.size());
+      if (bytes < 0)
+        fail("write", path);
+      rest.remove_prefix(bytes);
+    }
+  }
+  checkWriting(path, file.staged.close());
 }
 
 void StagedFiles::commit() {
-  for (; !files.empty(); files.pop_back())
-    if (rename(files.back().temporary.c_str(), files.back().destination.c_str()) != 0)
-      fail("write", files.back().destination);
+  for (File &file : files)
+    checkWriting(file.path, file.staged.commit());
 }
 
 } // namespace tinsmith::run

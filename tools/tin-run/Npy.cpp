@@ -154,7 +154,8 @@ std::string_view takeHeader(std::string_view &file) {
 
 tin_type elementType(std::string_view descriptor, tin_type wanted) {
   std::string_view code = descriptor.substr(descriptor.find_first_of("<>|=") == 0 ? 1 : 0);
-  if (wanted != 0 && code == codeOf(wanted))
+  // numpy.save gives ml_dtypes' float8_e5m2 a code of its own.
+  if (wanted != 0 && (code == codeOf(wanted) || (code == "f1" && wanted == TIN_TYPE_FLOAT8_E5M2)))
     return wanted;
   for (auto [known, type] : typeCodes)
     if (code == known)

@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cstdio>
 #include <memory>
+#include <unistd.h>
 
 using namespace tinsmith;
 using namespace tinsmith::run;
@@ -27,6 +28,7 @@ Model loadModel(const CommandLine &command) {
   tin_model_options options;
   tin_model_options_init(&options);
   options.check_weights = command.checkWeights;
+  options.map_weights = command.mapWeights;
   options.device = command.device.c_str();
   options.disabled_features = command.disabledFeatures.c_str();
   options.pipeline_cache = command.pipelineCache.c_str();
@@ -120,13 +122,17 @@ void execute(const CommandLine &command) {
     findOutput(session.get(), output);
   std::vector<npy::Array> inputs = setInputs(session.get(), command.inputs);
 
-  // The first run allocates memory and reads the weights from disk, so it is timed apart.
+  // The first run allocates memory and fills the caches, so it is timed apart.
   double firstRun = timeRuns(session.get(), 1).front();
   tin_session_set_profiling(session.get(), command.profile);
   std::vector<double> milliseconds =
       timeRuns(session.get(), command.repeat.value_or(command.profile ? 1 : 0));
 
   writeOutputs(session.get(), command.outputs);
+  // The report must not end up inside an array.
+  for (const Binding &output : command.outputs)
+    if (isStandardOutput(output.path))
+      dup2(STDERR_FILENO, STDOUT_FILENO);
   if (command.outputs.empty())
     printOutputs(session.get());
   if (command.profile)
