@@ -117,7 +117,9 @@ def test_an_empty_tensor_keeps_its_shape(graph, sizes):
 
 
 def test_a_reshape_with_minus_one_needs_no_shape_arithmetic():
-    graph = (
-        "g (float[n,3,h,w] x) => (float[n,3,?] y) <int64[3] s = {0, 3, -1}> { y = Reshape(x, s) }"
+    model = parse_model(
+        """g (float[n,3,h,w] x) => (float[n,3,?] y) <int64[3] s = {0, 3, -1}> {
+             r = Reshape(x, s) y = Relu(r)
+           }"""
     )
-    assert operators(optimized(parse_model(graph))) == {"Reshape": 1}
+    assert operators(optimized(model)) == {"Reshape": 1, "Relu": 1}

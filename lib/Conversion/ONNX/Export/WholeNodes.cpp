@@ -113,7 +113,8 @@ void requireNonZeroExtents(OpaqueOp reshape) {
   Shape given = targetOf(reshape);
   if (!hasKnownShape(result.getType()) || !llvm::is_contained(given, -1))
     return;
-  OpBuilder builder(reshape);
+  // The importer takes the ops at the block's end for those of its next node.
+  OpBuilder builder = OpBuilder::atBlockBegin(reshape->getBlock());
   for (auto [spelt, extent] : llvm::zip(given, shapeOf(result)))
     if (spelt != -1 && !extent.isConstant())
       RequireOp::create(builder, reshape.getLoc(), Relation::AtMost, Shape{1, extent},
