@@ -1,6 +1,7 @@
 """Checks a model's code for a Cortex-A76 under QEMU, and has llvm-mca estimate its inner loops."""
 
 import argparse
+import math
 import os
 import re
 import subprocess
@@ -57,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         for scheme in ("f32", "f16", "int8"):
             if scheme == "int8":
-                module.quantize([feed])
+                module.quantize([feed], max_error=math.inf)
                 module.save_onnx(path := Path(scratch, "int8.onnx"))
             precision = "f16" if scheme == "f16" else "f32"
             artifact = tinsmith.compile(path, triple=TRIPLE, cpu=CPU, precision=precision)

@@ -167,8 +167,18 @@ _SECOND_SET = (
     ),
     _rapidocr("ocr-read", "PP-OCRv6_rec_small", batch=(1, 3), height=(48, 48), width=(320, 530)),
 )
+# With their trained weights, which are hard to quantize.
+MOBILE_SET = tuple(
+    Model(name, Exported("timm", f"timm/{name}"))
+    for name in (
+        "mobilenetv2_100.ra_in1k",
+        "mobilenetv3_small_100.lamb_in1k",
+        "mobilenetv3_large_100.ra_in1k",
+        "efficientnet_b0.ra_in1k",
+    )
+)
 _NAMED = {
-    **{model.name: (model,) for model in (*_SET, *_SECOND_SET)},
+    **{model.name: (model,) for model in (*_SET, *_SECOND_SET, *MOBILE_SET)},
     "first": _SET,
     "second": _SECOND_SET,
 }

@@ -1,6 +1,7 @@
 """Checks the files for NPUs with the tools that take them: LiteRT, TOSA's reference and Vela."""
 
 import argparse
+import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -18,7 +19,7 @@ from bench.accuracy import ERROR_BOUND, worst_error
 from bench.errors import BenchError
 from bench.models import MODELS, Model, parse_models
 from bench.peers import ONNX_RUNTIME, load_oracle
-from bench.quantization import IMAGENET, PHOTO_SIDE, SIDE, Photos, Score
+from bench.quantization import Photos, Score
 from bench.quantizers import is_transformer
 from examples.digits import drawings
 
@@ -73,7 +74,7 @@ def placement(models: Sequence[Model], failures: list[str]) -> Rows:
 
     def compiled(module: tinsmith.Module, feed: Feed, target: str) -> tinsmith.Artifact:
         quantized = module.clone()
-        quantized.quantize([feed], target=target)
+        quantized.quantize([feed], target=target, max_error=math.inf)
         types = {"input_type": "int8", "output_type": "int8", "input_layout": "nhwc"}
         return tinsmith.compile(quantized, target, **types)  # type: ignore[arg-type]
 
@@ -123,17 +124,11 @@ def _accuracy(
 
 
 def photos(folder: Path, failures: list[str]) -> Rows:
-    model, (mean, std) = MODELS["resnet18"], IMAGENET
+    model = MODELS["resnet18"]
     name = next(iter(tinsmith.load(cache.model_path(model)).inputs))
-    calibration, evaluation = (
-        Photos(
-            tinsmith.Pictures(folder / part, size=SIDE, resize=PHOTO_SIDE, mean=mean, std=std), name
-        )
-        for part in ("calibration", "evaluation")
-    )
-    labels = np.array([int(file.stem) for file in evaluation.files])
+    calibration, evaluation = Photos.both(folder, name)
     samples, feeds = list(calibration.feeds()), list(evaluation.feeds())
-    return _accuracy(model, samples, feeds, labels, PHOTO_PROFILES, failures)
+    return _accuracy(model, samples, feeds, evaluation.labels, PHOTO_PROFILES, failures)
 
 
 def digits(failures: list[str]) -> Rows:

@@ -39,6 +39,21 @@ class Photos:
     pictures: tinsmith.Pictures
     input: str
 
+    @classmethod
+    def both(
+        cls, folder: Path, input: str, normalization: tuple[Sequence[float], ...] = IMAGENET
+    ) -> list["Photos"]:
+        """Those to calibrate on, and those to evaluate on."""
+        mean, std = normalization
+        return [
+            cls(tinsmith.Pictures(path, size=SIDE, resize=PHOTO_SIDE, mean=mean, std=std), input)
+            for path in (folder / "calibration", folder / "evaluation")
+        ]
+
+    @property
+    def labels(self) -> Array:
+        return np.array([int(file.stem) for file in self.files])
+
     @property
     def files(self) -> list[Path]:
         return sorted(Path(self.pictures.folder).glob("*.jpg"))
@@ -85,24 +100,17 @@ def _remembered(path: Path, compute: Callable[[], Array]) -> Array:
 
 
 def _describe(found: tinsmith.Quantization, max_error: float | None) -> str:
-    if max_error is None:
-        return f"Tinsmith {found.scheme}"
-    kept = sum(layer.precision == "float" for layer in found.layers)
-    return f"Tinsmith --max-error {max_error:g}: {kept} of {len(found.layers)} layers in float"
+    how = found.scheme if max_error is None else f"--max-error {max_error:g}"
+    raised = sum(bool(layer.reason) for layer in found.layers)
+    return f"Tinsmith {how}" + f": {raised} of {len(found.layers)} layers raised" * bool(raised)
 
 
 def classify(model: Model, args: argparse.Namespace, failures: list[str]) -> Iterator[list[str]]:
     path = cache.model_path(model)
     module = tinsmith.load(path)
     mean, std = CENTRED if args.centred or model.name == "vit-b16" else IMAGENET
-    calibration, evaluation = (
-        Photos(
-            tinsmith.Pictures(args.photos / part, size=SIDE, resize=PHOTO_SIDE, mean=mean, std=std),
-            next(iter(module.inputs)),
-        )
-        for part in ("calibration", "evaluation")
-    )
-    labels = np.array([int(file.stem) for file in evaluation.files])
+    calibration, evaluation = Photos.both(args.photos, next(iter(module.inputs)), (mean, std))
+    labels = evaluation.labels
 
     def place(name: str) -> Path:
         return quantizers.cached(path, f"{mean[0]}-{name}", calibration.files + evaluation.files)
@@ -199,6 +207,13 @@ def embed(model: Model, source: Published, failures: list[str]) -> Iterator[list
             failures.append(f"{model.name} keeps a mean cosine below {LEAST_COSINE}")
 
 
+def check_photos(parser: argparse.ArgumentParser, folder: Path) -> None:
+    for part in ("calibration", "evaluation"):
+        names = [path.stem for path in (folder / part).glob("*.jpg")]
+        if not names or not all(map(str.isdecimal, names)):
+            parser.error(f"{folder / part} must hold photos named by class, such as 281.jpg")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m bench.quantization", description=__doc__)
     add = parser.add_argument
@@ -218,10 +233,7 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     args = parser.parse_args(argv)
-    for part in ("calibration", "evaluation"):
-        names = [path.stem for path in (args.photos / part).glob("*.jpg")]
-        if not names or not all(map(str.isdecimal, names)):
-            parser.error(f"{args.photos / part} must hold photos named by class, such as 281.jpg")
+    check_photos(parser, args.photos)
     failures: list[str] = []
     for model in args.models:
         if isinstance(model.source, Published):

@@ -8,6 +8,7 @@
 #include "tinsmith/Target/NPU/Calibration.h"
 #include "tinsmith/Target/NPU/Partition.h"
 #include "tinsmith/Target/NPU/Passes.h"
+#include "tinsmith/Target/NPU/Replay.h"
 
 using namespace mlir;
 
@@ -130,6 +131,7 @@ llvm::Error simplifyForNpu(Module &module, const Target &target, bool quantizes)
 llvm::Expected<NpuFile> compileToNpuFile(Module module, const CompileOptions &options) {
   return refusing(module, [&] {
     Target target = must(Target::lookUp(options.target));
+    target.narrowsInt64 = options.npu.interface.narrowsInt64;
     npu::Layers layers(prepare(module, target, options), target);
     npu::Graph graph = layers.link();
     NpuFile file{.leftovers = layers.findings()};
@@ -177,6 +179,19 @@ llvm::Expected<Unsupported> findUnsupported(Module module, StringRef name, bool 
       npu::findIslands(layers);
     return Unsupported{needsQuantization, layers.findings()};
   });
+}
+
+void replayOnCpu(Module &module, const Target &target) {
+  llvm::Expected<Module> replayed = refusing(module, [&] {
+    Module copy = module.clone();
+    npu::expectFixedShapes(must(mainFunction(copy)), target.npu);
+    must(simplifyForNpu(copy, target, /*quantizes=*/false));
+    layOut(copy, target, {.inputType = "float32", .outputType = "float32"});
+    npu::replayLayers(must(mainFunction(copy)), target);
+    return copy;
+  });
+  // Compiling reports it, with the options that it is given.
+  llvm::consumeError(std::move(replayed).moveInto(module));
 }
 
 llvm::Expected<npu::FileDescription> describeNpuFile(StringRef bytes, const Module &owner) {

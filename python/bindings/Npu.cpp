@@ -62,6 +62,10 @@ void bindNpus(py::module_ &core) {
   core.def("is_npu_file",
            [](std::string_view start) { return npu::isTflite(start) || npu::isTosa(start); });
   core.def("describe_npu_file", describeFile);
+  core.def("npu_arena_bytes", [](const py::bytes &bytes, const std::string &name) {
+    Module owner(name);
+    return check(describeNpuFile(std::string_view(bytes), owner)).arenaBytes;
+  });
   core.def("wrap_npu_file", [](const py::bytes &bytes, const std::string &name) {
     return toArtifact(check(wrapNpuFile(std::string_view(bytes), name)));
   });

@@ -2,7 +2,6 @@
 #include "Quantize.h"
 
 #include "Graph.h"
-#include "tinsmith/Driver/Files.h"
 #include "tinsmith/Driver/Quantize.h"
 
 using namespace pybind11::literals;
@@ -48,15 +47,48 @@ py::object toPair(const std::optional<TensorRange> &range, Range TensorRange::*w
   return range ? py::object(py::make_tuple((*range.*which).min, (*range.*which).max)) : py::none();
 }
 
-py::dict describe(const LayerReport &layer) {
+const char *nameOf(Plan::Choice choice, const Scheme &scheme) {
   constexpr const char *kPrecisions[] = {"float", "weights", "dynamic", "static"};
+  return !choice.isWider         ? kPrecisions[int(choice.precision)]
+         : scheme.weightBits < 8 ? "int8"
+                                 : "int16";
+}
+
+py::list describe(const Verdict &verdict) {
+  py::list parts;
+  for (const PartError &part : verdict.parts)
+    parts.append(py::dict("output"_a = toText(part.output), "part"_a = toText(part.part),
+                          "error"_a = part.error, "changed"_a = part.changed,
+                          "slack"_a = part.slack));
+  return parts;
+}
+
+py::dict describe(const LayerReport &layer, const Scheme &scheme) {
   return py::dict("name"_a = toText(layer.name), "kind"_a = toText(layer.kind),
-                  "precision"_a = kPrecisions[int(layer.choice.precision)],
+                  "precision"_a = nameOf(layer.choice, scheme),
                   "reason"_a = toText(layer.choice.reason), "weights"_a = layer.weightCount,
                   "multiplications"_a = layer.multiplications,
                   "range"_a = toPair(layer.range, &TensorRange::chosen),
                   "seen"_a = toPair(layer.range, &TensorRange::seen), "error"_a = layer.ownError,
                   "output_error"_a = layer.outputError);
+}
+
+/// None gives a null array.
+llvm::SmallVector<tin::Array> toArrays(const py::list &arrays, StringRef what,
+                                       const Module &module) {
+  llvm::SmallVector<tin::Array> all;
+  for (py::handle array : arrays)
+    all.push_back(array.is_none() ? tin::Array()
+                                  : toArray(toDenseArray(array, what), module.context()));
+  return all;
+}
+
+py::list judge(Graph &graph, const py::list &inputs, const py::list &actual,
+               const py::list &expected) {
+  const Module &module = graph.module();
+  return describe(check(judgeOutputs(module, {module.name(), toArrays(inputs, "an input", module)},
+                                     toArrays(actual, "an output", module),
+                                     toArrays(expected, "an output", module))));
 }
 
 /// `iterate(activity)` gives pairs of a sample's name and its arrays, in the order of the inputs.
@@ -69,10 +101,7 @@ py::dict quantizeGraph(Graph &graph, const py::dict &given,
                         llvm::function_ref<llvm::Error(const Sample &)> visit) -> llvm::Error {
     for (py::handle item : (*iterate)(toText(activity))) {
       auto [name, arrays] = item.cast<std::pair<std::string, py::list>>();
-      Sample sample{name};
-      for (py::handle array : arrays)
-        sample.inputs.push_back(toArray(toDenseArray(array, name), module.context()));
-      if (llvm::Error error = visit(sample))
+      if (llvm::Error error = visit({name, toArrays(arrays, name, module)}))
         return error;
     }
     return llvm::Error::success();
@@ -84,24 +113,20 @@ py::dict quantizeGraph(Graph &graph, const py::dict &given,
   graph.change([&] { graph.module() = std::move(module); });
   py::list layers;
   for (const LayerReport &layer : report.layers)
-    layers.append(describe(layer));
+    layers.append(describe(layer, report.scheme));
   return py::dict("scheme"_a = toText(report.scheme.name()), "method"_a = report.method,
-                  "layers"_a = layers, "samples"_a = report.sampleCount, "error"_a = report.error,
-                  "equalized"_a = report.table.factors.size(), "ranges"_a = report.table.str());
-}
-
-void writeText(const std::string &path, const std::string &text) {
-  check(writeFile(path, [&](llvm::raw_ostream &stream) {
-    stream << text;
-    return llvm::Error::success();
-  }));
+                  "layers"_a = layers, "samples"_a = report.sampleCount,
+                  "parts"_a = describe(report.verdict.value_or(Verdict())),
+                  "budget"_a = report.budget, "equalized"_a = report.table.factors.size(),
+                  "ranges"_a = report.table.str());
 }
 
 } // namespace
 
 void bindQuantization(py::module_ &core) {
   core.def("quantize", quantizeGraph);
-  core.def("write_file", writeText);
+  core.def("judge", judge);
+  core.attr("DECISIONS_PER_ERROR") = kDecisionsPerError;
 }
 
 } // namespace tinsmith::python

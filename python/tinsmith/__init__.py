@@ -15,7 +15,7 @@ from tinsmith.optimizer import optimize
 from tinsmith.passes import Pass, module_pass
 from tinsmith.patterns import pattern
 from tinsmith.pictures import Pictures
-from tinsmith.quantization import Quantization, QuantizedLayer
+from tinsmith.quantization import PartError, Quantization, QuantizedLayer
 from tinsmith.runtime import Artifact, Session, devices
 from tinsmith.support import check_support
 from tinsmith.verification import Verification, verify
@@ -30,6 +30,7 @@ __all__ = [
     "Error",
     "Module",
     "Op",
+    "PartError",
     "Pass",
     "Pictures",
     "Quantization",

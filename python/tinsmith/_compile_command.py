@@ -11,7 +11,7 @@ import typer
 
 import tinsmith
 from tinsmith import _core, _files, _npu_reports, _reports, vela
-from tinsmith._arguments import check_outputs
+from tinsmith._arguments import MapWeights, check_outputs
 from tinsmith._compile_options import CompileFlags, repeated
 from tinsmith._flags import with_flags
 from tinsmith._quantize_options import QuantizeFlags
@@ -74,6 +74,7 @@ def compile_model(
     c_array: Annotated[
         Path | None, typer.Option(metavar="FILE.c", help="Also write an NPU's file as C source.")
     ] = None,
+    map_weights: MapWeights = False,
     *,
     how: CompileFlags,
     flags: QuantizeFlags,
@@ -120,6 +121,7 @@ def compile_model(
             shapes={short: shapes[full] for short, full in own(shapes).items()},
             keep=list(own(keep or ())),
             custom_ops=declarations,
+            map_weights=map_weights,
         )
         if npu_format:
             _core.check_fixed_shapes(module._graph, target)

@@ -67,6 +67,12 @@ class CompileFlags:
     output_layout: Annotated[Layout, typer.Option(help="For an NPU.")] = "model"
     input_type: Annotated[PortType, typer.Option(help="For an NPU; of float inputs.")] = "auto"
     output_type: Annotated[PortType, typer.Option(help="For an NPU; of float outputs.")] = "auto"
+    narrow_int64: Annotated[
+        bool,
+        typer.Option(
+            "--narrow-int64", help="For an NPU: int64 becomes int32, even if it may not fit."
+        ),
+    ] = False
     vela_option: Annotated[
         list[str] | None,
         typer.Option(metavar="--NAME=VALUE", help="An argument for Vela; may be repeated."),
@@ -116,6 +122,7 @@ class CompileFlags:
             output_layout=self.output_layout,
             input_type=self.input_type,
             output_type=self.output_type,
+            narrow_int64=self.narrow_int64,
             vela_options=self.vela_option or (),
             passes=self.passes,
         )

@@ -92,16 +92,24 @@ class Conversion:
         # Only an Ethos-U runs what Vela makes.
         return compiler.compile(module, self.target, **self.options, run_vela=False)
 
-    def run(self, module: Module, artifact: Artifact, feeds: Feeds) -> list[Any]:
-        """Takes and gives tensors as the module does, whatever an NPU's ports made of them."""
+    def runner(self, module: Module, artifact: Artifact) -> Callable[[Feeds], list[Any]]:
+        """It takes and gives tensors as the module does, whatever an NPU's ports made of them."""
         session = Session(artifact, **self.session_options)
         if not _core.npu_format(self.target):
-            return session.run([x.name for x in session.get_outputs()], feeds)
+            return partial(session.run, [x.name for x in session.get_outputs()])
         info = artifact.info()
         is_last = [self.options.get(f"{side}_layout") == "nhwc" for side in ("input", "output")]
-        given = {x["name"]: _for_port(feeds[x["name"]], x, is_last[0]) for x in info["inputs"]}
-        ports = zip(session.run(None, given), info["outputs"], module.outputs.values(), strict=True)
-        return [_from_port(*port, is_last[1]) for port in ports]
+
+        def run(feeds: Feeds) -> list[Any]:
+            given = {x["name"]: _for_port(feeds[x["name"]], x, is_last[0]) for x in info["inputs"]}
+            results = session.run(None, given)
+            ports = zip(results, info["outputs"], module.outputs.values(), strict=True)
+            return [_from_port(*port, is_last[1]) for port in ports]
+
+        return run
+
+    def run(self, module: Module, artifact: Artifact, feeds: Feeds) -> list[Any]:
+        return self.runner(module, artifact)(feeds)
 
     def results(self, source: Source, feeds: Feeds) -> list[Any]:
         module = self.module(source)

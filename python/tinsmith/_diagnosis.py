@@ -1,5 +1,6 @@
 """From a wrong output to the first wrong layer, the smallest model that shows it, and the cause."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,9 +12,10 @@ import onnx
 from tinsmith import _core, _reference
 from tinsmith._arrays import Array
 from tinsmith._conversion import IMPORT, QUANTIZATION, Conversion, Feeds
-from tinsmith._difference import Difference, compare
+from tinsmith._difference import Difference, compare, compare_outputs
 from tinsmith._onnx_pieces import OnnxGraph, described
 from tinsmith.errors import Error
+from tinsmith.module import load
 
 _SWITCHES = ("winograd", "chains", "attention", "items", "concats", "epilogues", "elementwise")
 # Each costs a compilation of a small model.
@@ -82,9 +84,8 @@ class Search:
     def judge(self, piece: Piece, run: Callable[[], Sequence[Any]]) -> Difference | None:
         """None if it cannot run."""
         try:
-            return compare(
-                piece.model.graph.output[0].name, run()[0], piece.expected[0], self.tolerance
-            )
+            graph = load(piece.model)._graph
+            return compare_outputs(graph, piece.feeds, run(), piece.expected, self.tolerance)[0]
         # A user's pass may not expect a piece's inputs.
         except Exception:
             return None
@@ -180,7 +181,7 @@ class Search:
     def _blame(self, piece: Piece, node: str) -> tuple[str, str, str]:
         step = self._first_wrong_step(piece)
         if step == QUANTIZATION:
-            return step, "", "keep the layer in float with --exclude, or set --max-error"
+            return step, "", "pass --calibration and a lower --max-error, or --exclude the layer"
         precision = piece.conversion.options.get("precision", "f32")
         if precision != "f32" and self._is_right(piece, precision="f32", keep_f32=()):
             remedy = "--keep-f32" if piece.conversion.target == "vulkan" else "--precision f32"
@@ -212,7 +213,9 @@ class Search:
             middle = len(steps) // 2
             name, module = steps[middle]
             found = self.judge(piece, lambda module=module: module.interpret(piece.feeds))  # type: ignore[misc]
-            if found is None or (found.remark and _core.npu_format(piece.conversion.target)):
+            if found is None or (
+                math.isinf(found.error) and _core.npu_format(piece.conversion.target)
+            ):
                 del steps[middle]
             elif found.matches:
                 steps = steps[middle + 1 :]

@@ -1,12 +1,15 @@
 """How far a tensor is from the reference's."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from tinsmith import _core
 from tinsmith._arrays import Array
+from tinsmith._containers import Containers
 
 # What rounding alone stays within. Up to it, integers must be equal.
 ROUNDING = 1e-4
@@ -15,16 +18,72 @@ _ELEMENT_SLACK = 10
 
 
 @dataclass(frozen=True)
+class PartError:
+    """The error of an output, or of one of the tensors that were concatenated into it."""
+
+    output: str
+    #: The node that computes the part, or "" for a whole output.
+    part: str
+    #: The relative L2 error; for labels, the share that differs of those that are not 0 in both.
+    error: float
+    #: The share of its argmax or threshold decisions that change; None if it has none.
+    changed: float | None
+    #: How many times the budget its error may be.
+    slack: float
+
+    def __str__(self) -> str:
+        return f"the part of {self.output!r} from {self.part!r}" if self.part else repr(self.output)
+
+
+@dataclass(frozen=True)
 class Difference:
-    """How a tensor compares with the reference's. Errors are infinite where `remark` says why."""
+    """How a tensor compares with the reference's. `remark` says what the errors do not."""
 
     name: str
-    #: The relative L2 error; for integers and booleans, the share of elements that differ.
+    #: The relative L2 error of its worst part; for integers and booleans, the share that differs.
     error: float
     #: The largest error of an element, relative to the reference's largest element.
     largest: float
     matches: bool
     remark: str = ""
+
+
+def compare_outputs(
+    graph: _core.Graph,
+    feeds: Mapping[str, Any],
+    actual: Sequence[Any],
+    expected: Sequence[Any],
+    tolerance: float,
+) -> list[Difference]:
+    """Also judges each part of a concatenated output, and the decisions that are taken from it."""
+    inputs, tensors = dict(graph.inputs()), [name for name, _ in graph.outputs()]
+    names = Containers(tensors).names
+    found = {x[0]: compare(*x, tolerance) for x in zip(names, actual, expected, strict=True)}
+
+    def reals(results: Sequence[Any]) -> list[Array | None]:
+        by_name = {
+            name: x
+            for name, x in zip(names, results, strict=True)
+            if isinstance(x, np.ndarray) and x.dtype.kind == "f" and not found[name].remark
+        }
+        return [by_name.get(name) for name in tensors]
+
+    packed = Containers(inputs).pack(feeds, lambda name: inputs[name].dtype)
+    parts = _core.judge(graph, [packed[name] for name in inputs], reals(actual), reals(expected))
+    for part in (PartError(**one) for one in parts if one["output"] in found):
+        found[part.output] = _with_part(found[part.output], part, tolerance)
+    return [found[name] for name in names]
+
+
+def _with_part(whole: Difference, part: PartError, tolerance: float) -> Difference:
+    # A part that should be all zeros has no size to measure against.
+    if part.part and whole.error < part.error < math.inf:
+        whole = replace(whole, error=part.error)
+        if part.error > tolerance:
+            return replace(whole, matches=False, remark=f"in the part from {part.part!r}")
+    if tolerance > ROUNDING and (part.changed or 0) > tolerance * _core.DECISIONS_PER_ERROR:
+        return replace(whole, matches=False, remark=f"{part.changed:.0%} of its decisions change")
+    return whole
 
 
 def compare(name: str, actual: Any, expected: Any, tolerance: float) -> Difference:

@@ -18,7 +18,7 @@ def render(model: str, facts: Mapping[str, str], layers: Sequence[QuantizedLayer
 
 
 def _style(layer: QuantizedLayer) -> str:
-    return "marked" if layer.precision == "float" else ""
+    return "marked" if layer.precision in ("float", "int16", "int8") else ""
 
 
 def _largest(values: Sequence[float | None]) -> float:
@@ -41,7 +41,7 @@ def _overview(layers: Sequence[QuantizedLayer]) -> str:
     )
     return (
         "<h2>Error by layer</h2>\n<p>The relative L2 error of each layer's result when it alone is "
-        "quantized, from the first layer to the last. Orange layers stay in float. "
+        "quantized, from the first layer to the last. Orange layers are raised or float. "
         f'A column leads to its row.</p>\n<small>{largest:.4f}</small><div class="columns">'
         f"{columns}</div><small>0</small>"
     )

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar, cast
 import typer
 
 from tinsmith._calibration import Samples
+from tinsmith._sample_files import list_files
 from tinsmith.module import Module
 from tinsmith.pictures import SUFFIXES, Pictures
 from tinsmith.quantization import Quantization, QuantizeOptions
@@ -32,7 +33,7 @@ class QuantizeFlags:
         float | None, _option("For the method of that name, which it implies.  [default: 99.999]")
     ] = None
     max_error: Annotated[
-        float | None, _option("Keep the fewest layers in float for this relative error.")
+        float | None, _option("The error budget; inf for none.  [default: 0.1; 0.3 for int4]")
     ] = None
     exclude: Annotated[
         list[str] | None, _option("Keep layers in float; takes *, and may be repeated.", "NODE")
@@ -64,6 +65,9 @@ class QuantizeFlags:
     mean: Annotated[str | None, _option("Taken from pictures.  [default: 0]", "R,G,B")] = None
     std: Annotated[str | None, _option("Divides pictures.  [default: 1]", "R,G,B")] = None
     white: Annotated[float | None, _option("The value of white in pictures.  [default: 1]")] = None
+    full_scale: Annotated[
+        float | None, _option("The stored white of pictures with more than 8 bits.")
+    ] = None
     channel_order: Annotated[
         Literal["rgb", "bgr"] | None, _option("Of the model's input.  [default: rgb]")
     ] = None
@@ -90,7 +94,9 @@ class QuantizeFlags:
 
     def samples(self, has_pixels: bool) -> Samples | None:
         sizes = _without_none(
-            size=_numbers(self.size, int, "--size"), resize=_numbers(self.resize, int, "--resize")
+            size=_numbers(self.size, int, "--size"),
+            resize=_numbers(self.resize, int, "--resize"),
+            full_scale=self.full_scale,
         )
         options = sizes | self.pixel_conversion()
         if not options:
@@ -135,7 +141,9 @@ class QuantizeFlags:
 
 
 def _has_pictures(folder: Path | None) -> bool:
-    return folder is not None and any(path.suffix.lower() in SUFFIXES for path in folder.rglob("*"))
+    return folder is not None and any(
+        path.suffix.lower() in SUFFIXES for path in list_files(folder)
+    )
 
 
 def _without_none(**options: object) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from tinsmith._onnx_pieces import OnnxGraph
+from tinsmith._unsigned_products import has_products, with_unsigned_products
 from tinsmith.errors import Error
 
 ONNX_RUNTIME = f"ONNX Runtime {onnxruntime.__version__}"
@@ -60,9 +62,16 @@ def _in_onnxruntime(model: onnx.ModelProto | str, feeds: Mapping[str, Any]) -> l
     # Some of its rewrites change results.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
-    # Without VNNI, its integer products would saturate.
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    source = model if isinstance(model, str) else model.SerializeToString()
+    source: str | bytes
+    proto = onnx.load(model, load_external_data=False) if isinstance(model, str) else model
+    if has_products(proto.graph):
+        source = with_unsigned_products(proto).SerializeToString()
+        if isinstance(model, str):
+            options.add_session_config_entry(
+                "session.model_external_initializers_file_folder_path", str(Path(model).parent)
+            )
+    else:
+        source = model if isinstance(model, str) else model.SerializeToString()
     session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
     return list(session.run(None, dict(feeds)))
 

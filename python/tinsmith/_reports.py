@@ -162,7 +162,10 @@ def show_quantized(files: Sequence[Path], output: Path, saved: SavedOnnx) -> Non
 
 
 def _size_of(files: Sequence[Path]) -> str:
-    return decimal(sum(path.stat().st_size for path in files if path.exists()))
+    present = [path for path in files if path.exists()]
+    if not all(path.is_file() for path in present):
+        return "an unknown size"
+    return decimal(sum(path.stat().st_size for path in present))
 
 
 def show_arrays(arrays: Mapping[str, Array]) -> None:

@@ -66,8 +66,8 @@ def verify_model(
             session_options=session.options(),
             **how.options(),
         )
-        if flags.report:
-            found.save_report(flags.report)
+    if flags.report:
+        found.save_report(flags.report)
     _reports.show_verification(found, as_json)
     if not found:
         if reduce:

@@ -44,6 +44,7 @@ def compile(
     output_layout: str = "model",
     input_type: str = "auto",
     output_type: str = "auto",
+    narrow_int64: bool = False,
     vela_options: Sequence[str] = (),
     run_vela: bool = True,
     keep: Sequence[str] = (),
@@ -70,6 +71,7 @@ def compile(
 
     For an NPU, such as "tflite", "tosa" or "ethos-u55-128,cpu", the layouts are "model" or "nhwc",
     and the types "auto", "float32", "int8", "uint8" or "int16". docs/npu.md explains them.
+    With `narrow_int64`, every int64 tensor becomes int32, also where it is not known to fit.
     Without `run_vela`, an Ethos-U target gives what Vela would be given, which LiteRT can run.
 
     A dict of models gives an entry point for each, and they share their equal weights. `states`
@@ -134,6 +136,7 @@ def compile(
         return compiled
 
     options.set_npu((input_layout, output_layout, input_type, output_type), finish)
+    options.narrow_int64 = narrow_int64
     if not _core.writes_npu_file(target):
         graphs = [one._graph for one in modules]
         if emit == "artifact":

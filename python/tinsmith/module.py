@@ -168,7 +168,8 @@ class Module:
         `samples` are an iterable of {input name: array}, a folder, or `Pictures`. After a failure
         the module is as it was before.
 
-        An NPU needs its own scales. Name it as `target`, or else compiling for it calibrates again.
+        With samples, the result meets an error budget, which `max_error` sets. An NPU needs its own
+        scales: name it as `target`, or else compiling for it quantizes again, with a warning.
         """
         found, self._recipe = quantization.quantize(self._graph, samples, scheme, options)
         return found
@@ -233,6 +234,7 @@ def load(
     exportable: bool = True,
     keep: Sequence[str] = (),
     custom_ops: Mapping[str, str] | None = None,
+    map_weights: bool = False,
 ) -> Module:
     """Imports an ONNX model from a path, from bytes or from a ModelProto.
 
@@ -243,9 +245,19 @@ def load(
 
     `keep` names inner tensors to return after the outputs. `custom_ops` declares, by operator, the
     results of nodes that functions of your own will run, as in {"com.acme.Swish": "input0"}.
+
+    External data is read. With `map_weights` it is mapped instead, for a model that is larger than
+    memory, and its files must then stay as they are while the module lives.
     """
     module = _import(
-        source, shapes, constants, outputs, keep_unknown_ops, exportable, custom_ops=custom_ops
+        source,
+        shapes,
+        constants,
+        outputs,
+        keep_unknown_ops,
+        exportable,
+        custom_ops=custom_ops,
+        map_weights=map_weights,
     )
     for name in _names(keep):
         if name not in module.outputs:
@@ -263,6 +275,7 @@ def _import(
     for_export: bool = False,
     opset: int | None = None,
     custom_ops: Mapping[str, str] | None = None,
+    map_weights: bool = False,
 ) -> Module:
     if not all(isinstance(text, str) for text in (custom_ops or {}).values()):
         raise Error('custom ops are declared by texts such as "input0"; functions go to `Session`')
@@ -287,6 +300,7 @@ def _import(
             for_export,
             _opset(opset),
             dict(custom_ops or {}),
+            bool(map_weights),
         )
     )
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import warnings
 import weakref
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -15,10 +17,13 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from tinsmith import _calibration, _core, _quantization_page
 from tinsmith._calibration import Data, Feed, Samples
+from tinsmith._difference import PartError as PartError
 from tinsmith.errors import Error
 
-# How many float layers a summary names.
+# How many raised or excluded layers a summary names.
 _MOST_LISTED = 12
+# How many frames above `Recipe.follow` the user's code is, counted as warnings do.
+_CALLER_OF_COMPILE = 6
 
 
 class QuantizeOptions(TypedDict, total=False):
@@ -46,9 +51,9 @@ class QuantizedLayer:
     """Errors are relative L2 errors when this layer alone is quantized, or None if unmeasured."""
 
     name: str
-    #: "conv", "depthwise", "matmul" or "table".
+    #: "conv", "depthwise", "matmul" or "table"; "input" or "output" for a raised end of the model.
     kind: str
-    #: "static", "dynamic", "weights" or "float".
+    #: "static", "dynamic", "weights" or "float"; "int16" or "int8" where it was raised to that.
     precision: str
     #: Why the precision is not the scheme's, or "".
     reason: str
@@ -76,8 +81,11 @@ class Quantization:
     data: str
     #: How many tensors had their channels rescaled.
     equalized: int
-    #: Of the worst output against the float model, on the samples; None if unmeasured.
+    #: Of the worst output or part of one, against the float model on the samples; None if
+    #: unmeasured.
     error: float | None
+    budget: float
+    parts: list[PartError] = field(repr=False)
     layers: list[QuantizedLayer] = field(repr=False)
     #: The range table as JSON.
     ranges: str = field(repr=False)
@@ -97,7 +105,7 @@ class Quantization:
         integer = sum(
             layer.multiplications
             for layer in self.layers
-            if layer.precision in ("static", "dynamic")
+            if layer.precision in ("static", "dynamic", "int16")
         )
         facts = {
             "Scheme": self.scheme + (f", {self.method} ranges" if self.method else ""),
@@ -109,7 +117,14 @@ class Quantization:
         if self.equalized:
             facts["Equalised"] = f"the channels of {self.equalized} tensors"
         if self.error is not None:
-            facts["Error"] = f"{self.error:.4f} of the worst output, against float on the samples"
+            worst = max(self.parts, key=lambda part: part.error)
+            facts["Error"] = (
+                f"{self.error:.4f} in {worst}, against float on the samples; "
+                f"the budget is {self.budget * worst.slack:g}"
+            )
+            if deciding := [part for part in self.parts if part.changed is not None]:
+                worst = max(deciding, key=lambda part: part.changed or 0)
+                facts["Decisions"] = f"{worst.changed:.1%} change in {worst}, near ties aside"
         elif self.samples:
             facts["Error"] = "not measured, as an unknown op comes before every output"
         else:
@@ -171,6 +186,8 @@ class Recipe:
 
     original: _core.Graph
     data: Data
+    #: Of the samples as they were then.
+    checksum: int
     scheme: str
     options: QuantizeOptions
     #: The quantized graph as text, which names its weights.
@@ -181,8 +198,27 @@ class Recipe:
 
     def follow(self, target: str) -> _core.Graph:
         graph = self.original.clone()
-        _quantize(graph, self.data, self.scheme, {**self.options, "target": target})
+        remedy = f"pass target={target!r} to Module.quantize"
+        if _checksum(self.data.feeds()) != self.checksum:
+            raise Error(
+                f"{graph.name()}: {target} needs its own scales, but the samples have changed "
+                f"since the module was quantized; {remedy}"
+            )
+        found = _quantize(graph, self.data, self.scheme, {**self.options, "target": target})
+        warnings.warn(
+            f"{graph.name()} was quantized again, as {target} needs its own scales. To do it once, "
+            f"{remedy}. The file has:\n{found}",
+            stacklevel=_CALLER_OF_COMPILE,
+        )
         return graph
+
+
+def _checksum(feeds: Iterator[Feed]) -> int:
+    checksum = 0
+    for _, arrays in feeds:
+        for array in arrays:
+            checksum = zlib.crc32(array.tobytes(), checksum)
+    return checksum
 
 
 def quantize(
@@ -197,7 +233,8 @@ def quantize(
             return _quantize(graph, data, scheme, options), None
         original = graph.clone()
         found = _quantize(graph, data, scheme, options)
-        recipe = Recipe(original, data, scheme, options, graph.print(False))
+        checksum = _checksum(data.feeds())
+        recipe = Recipe(original, data, checksum, scheme, options, graph.print(False))
         weakref.finalize(recipe, cleanup.pop_all().close)
         return found, recipe
 
@@ -215,6 +252,8 @@ def _quantize(
     if found["scheme"] not in ("int8-static", "int16") or options.get("ranges"):
         found["method"] = None
     found["layers"] = [QuantizedLayer(**layer) for layer in found["layers"]]
+    found["parts"] = [PartError(**part) for part in found["parts"]]
+    found["error"] = max((part.error for part in found["parts"]), default=None)
     return Quantization(model=graph.name(), data=data.description if data else "", **found)
 
 

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tinsmith import _calibration, _core, _files, _samples, _verification_page, compiler
-from tinsmith._arrays import dense
+from tinsmith._arrays import dense, from_stored
 from tinsmith._calibration import Samples
 from tinsmith._containers import Containers
 from tinsmith._conversion import Conversion, Feeds
-from tinsmith._difference import ROUNDING, Difference, compare
+from tinsmith._difference import ROUNDING, Difference, compare_outputs
 from tinsmith.errors import Error
 from tinsmith.module import Module, Shapes, Source, load
 from tinsmith.passes import Pipeline
@@ -162,7 +162,7 @@ def verify(
         tolerance = _usual_tolerance(graph, conversion)
     if len(results) != len(expected):
         raise Error(f"{graph.name}: a pass changed the outputs, so they cannot be compared")
-    outputs = [compare(*x, tolerance) for x in zip(graph.outputs, results, expected, strict=True)]
+    outputs = compare_outputs(plain._graph, feeds, results, expected, tolerance)
 
     search = _diagnosis.Search(graph, feeds, conversion, engine, tolerance)
     piece = cause = None
@@ -194,6 +194,9 @@ def _complete(module: Module, given: Feeds) -> dict[str, Any]:
         for name, value in given.items()
         if name not in whole
     }
+    arrays = from_stored(
+        arrays, {name: x.dtype.name for name, x in module.inputs.items() if name in arrays}
+    )
     return _samples.complete(signature, arrays, {}) | whole
 
 

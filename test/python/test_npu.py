@@ -70,7 +70,8 @@ def test_a_network_is_quantized_for_its_target(target, scheme, port, bound):
 def test_a_module_that_was_quantized_for_the_cpu_is_calibrated_again():
     module = tinsmith.load(convolutional(), shapes=SHAPES)
     module.quantize(iter(SAMPLES))
-    artifacts = [tinsmith.compile(x, "tflite") for x in (module, quantized_for("tflite"))]
+    with pytest.warns(UserWarning, match="quantized again"):
+        artifacts = [tinsmith.compile(x, "tflite") for x in (module, quantized_for("tflite"))]
     assert content(artifacts[0]) == content(artifacts[1])
 
 

@@ -236,8 +236,9 @@ def test_a_bound_that_no_layer_meets_leaves_all_in_float():
 
 
 def test_a_layers_own_error_is_that_of_its_result():
-    module, found = quantized(chain((WEIGHT, BIAS)), [ROWS], measure_layers=True)
-    error = distance(run(module, {"x0": ROWS}), ROWS @ WEIGHT + BIAS)
+    rows = ROWS[:100]
+    module, found = quantized(chain((WEIGHT, BIAS)), [rows], measure_layers=True)
+    error = distance(run(module, {"x0": rows}), rows @ WEIGHT + BIAS)
     assert found.layers[0].error == pytest.approx(error, rel=0.01)
 
 

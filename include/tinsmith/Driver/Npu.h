@@ -40,6 +40,10 @@ llvm::Expected<Unsupported> findUnsupported(Module module, llvm::StringRef targe
 /// The passes that come before quantization for an NPU.
 llvm::Error simplifyForNpu(Module &module, const npu::Target &target, bool quantizes);
 
+/// Makes a quantized module compute on the CPU what the target's file will. One that the target
+/// refuses, as it does free shapes, stays as it is.
+void replayOnCpu(Module &module, const npu::Target &target);
+
 /// Of a .tflite or .tosa file. Its types live in the module's context.
 llvm::Expected<npu::FileDescription> describeNpuFile(llvm::StringRef bytes, const Module &owner);
 /// An artifact whose one subgraph is such a file, so that a session can run it.

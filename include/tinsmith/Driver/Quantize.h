@@ -2,16 +2,9 @@
 #pragma once
 
 #include "tinsmith/Dialect/Tin/Quantize/Plan.h"
-#include "tinsmith/Driver/Module.h"
+#include "tinsmith/Driver/Verdict.h"
 
 namespace tinsmith::quantization {
-
-struct Sample {
-  /// What messages call it, such as the path of its file.
-  std::string name;
-  /// In the order of the model's inputs.
-  llvm::SmallVector<tin::Array> inputs;
-};
 
 /// Hands out each sample in turn, and stops at the first error. It is called once for each pass
 /// over the data, and `activity` says what the pass is for.
@@ -34,13 +27,15 @@ struct Options {
   /// Stands in for calibration. Samples then only measure.
   std::optional<RangeTable> table;
   std::vector<std::string> exclusions;
-  /// A bound on `Report::error`, for which the fewest layers stay in float.
+  /// The budget for `Verdict::cost`, which may be infinite. The default depends on the scheme.
   std::optional<double> maxError;
   bool measuresLayers = false;
 };
 
+/// Of a stage.
 struct LayerReport {
   std::string name;
+  /// That of the layer, or "input" or "output".
   llvm::StringRef kind;
   Plan::Choice choice;
   int64_t weightCount = 0;
@@ -55,14 +50,16 @@ struct Report {
   Scheme scheme;
   std::string method;
   RangeTable table;
+  /// Inputs and outputs are only listed where they were raised.
   std::vector<LayerReport> layers;
   int64_t sampleCount = 0;
-  /// Against the float model over all samples, for the worst output: the relative L2 error, or for
-  /// integers the share of elements that differ. Outputs behind unknown ops do not count.
-  std::optional<double> error;
+  /// Against the float model over all samples. For an NPU, it is that of the ops in its file.
+  std::optional<Verdict> verdict;
+  double budget = 0;
 };
 
-/// Simplifies and quantizes the module, or leaves it as it is. `samples` may be null.
+/// Simplifies and quantizes the module, or leaves it as it is. `samples` may be null. With them,
+/// the result meets the budget, or else there is none.
 llvm::Expected<Report> quantize(Module &module, const Options &options, const Samples &samples,
                                 const Progress &progress);
 

@@ -1,4 +1,5 @@
 // The steps of post-training quantization, in order.
+#include "Budget.h"
 #include "Calibration.h"
 #include "Sensitivity.h"
 
@@ -14,9 +15,6 @@ using namespace tinsmith::tin;
 
 namespace tinsmith::quantization {
 namespace {
-
-/// The first opsets whose DequantizeLinear has an axis, and has blocks, four and sixteen bits.
-constexpr int64_t kOpsetOfChannels = 13, kOpsetOfBlocks = 21;
 
 /// Whether matmuls do most of the work, as in a transformer.
 bool isMostlyMatMuls(ArrayRef<Layer> layers) {
@@ -67,16 +65,16 @@ public:
                       &Quantizer::chooseLayers})
       if (llvm::Error error = (this->*step)())
         return std::move(error);
-    llvm::Expected<Module> quantized = rewriteAndMeasure({});
-    if (!quantized)
+    Trials trials(work, report.scheme, report.table, target, samples, progress);
+    llvm::Expected<Module> quantized = trials.quantize(
+        llvm::map_to_vector(report.layers, [](const LayerReport &one) { return one.choice; }));
+    if (!quantized || !samples || judgedTensors(function).empty())
       return quantized;
-    bool missesBound = options.maxError && *report.error > *options.maxError;
-    if (!missesBound && !(options.measuresLayers && samples))
+    if (llvm::Error error = measure(trials, *quantized))
+      return std::move(error);
+    if (report.verdict->cost() <= report.budget)
       return quantized;
-    auto simulator = Simulator::make(work, report, options.measuresLayers, samples, progress);
-    if (!simulator)
-      return simulator.takeError();
-    return missesBound ? meetBound(*simulator) : std::move(quantized);
+    return meetBudget(trials, report, /*isDefaultBudget=*/!options.maxError);
   }
 
   Report report;
@@ -89,6 +87,8 @@ private:
   llvm::Error refuse(llvm::Error error) const {
     return error ? refuse(llvm::toString(std::move(error))) : llvm::Error::success();
   }
+
+  bool hasBound() const { return options.maxError && std::isfinite(*options.maxError); }
 
   llvm::Error checkOptions() {
     report.scheme = options.scheme;
@@ -103,7 +103,8 @@ private:
       return llvm::createStringError("the block size must be from 2 to 1048576");
     if (options.maxError && !(*options.maxError > 0))
       return llvm::createStringError("the bound on the error must be positive, such as 0.02");
-    if (options.maxError && !samples)
+    report.budget = options.maxError.value_or(defaultBudget(report.scheme));
+    if (hasBound() && !samples)
       return llvm::createStringError("a bound on the error needs samples; pass --calibration");
     if (options.scheme.everyOp && report.scheme.precision != Precision::Static)
       return llvm::createStringError("only int8-static can quantize every op");
@@ -133,7 +134,7 @@ private:
     if (llvm::Error error =
             target ? simplifyForNpu(work, *target, /*quantizes=*/true) : work.runPasses("simplify"))
       return error;
-    if (options.maxError && computableOutputs(function).empty())
+    if (hasBound() && judgedTensors(function).empty())
       return refuse("an unknown op comes before every output, so no error can be measured; leave "
                     "out --max-error");
     for (auto [name, input] : llvm::zip(inputNames(function), function.getArguments()))
@@ -207,86 +208,31 @@ private:
     auto choices = plan.choose(report.table, options.exclusions);
     if (!choices)
       return refuse(choices.takeError());
-    for (auto [i, layer, choice] : llvm::enumerate(plan.layers, *choices)) {
+    if (report.scheme.hasInt16)
+      npu::fitWideRanges(plan, report.table);
+    for (auto [i, layer] : llvm::enumerate(plan.layers)) {
+      Plan::Choice choice = (*choices)[i];
       const Site *site = layer.isTable() ? nullptr : plan.inputSite(i);
       report.layers.push_back(
           {layer.name, layer.kind(), choice, layer.weight.size(),
            layer.isTable() ? 0 : layer.multiplications(),
            site ? report.table.ranges.lookup(plan.groups[site->group]) : std::nullopt});
     }
+    for (auto [name, choice] :
+         llvm::drop_begin(llvm::zip_equal(plan.stages, *choices), plan.layers.size()))
+      report.layers.push_back({name, name.starts_with("input") ? "input" : "output", choice});
     return llvm::Error::success();
   }
 
-  llvm::Expected<Module> rewriteAndMeasure(const llvm::BitVector &inFloat) {
-    progress("Quantizing", 0, 0);
-    Module quantized = work.clone();
-    auto choices = llvm::map_to_vector(report.layers, [](LayerReport &one) { return one.choice; });
-    for (unsigned layer : inFloat.set_bits())
-      choices[layer].precision = Precision::Float;
-    Plan plan(functionOf(quantized), report.scheme);
-    applyPlan(plan, report.table, choices);
-    int64_t opset = report.scheme.weightBits < 8 || report.scheme.activationBits > 8
-                        ? kOpsetOfBlocks
-                        : kOpsetOfChannels;
-    auto own = quantized.op()->getAttrOfType<IntegerAttr>(kOpsetAttr);
-    if (own ? own.getInt() < opset : opset == kOpsetOfBlocks)
-      quantized.op()->setAttr(kOpsetAttr, Builder(&work.context()).getI64IntegerAttr(opset));
-    if (llvm::Error error = quantized.verify())
-      return std::move(error);
-    if (samples && !computableOutputs(function).empty())
-      if (llvm::Error error = measure(quantized))
-        return std::move(error);
-    return quantized;
-  }
-
-  llvm::Error measure(const Module &quantized) {
-    progress("Compiling both models", 0, 0);
-    if (!reference)
-      if (llvm::Error error = Runner::compileCopy(work).moveInto(reference))
-        return error;
-    llvm::Expected<Runner> runner = Runner::compileCopy(quantized);
-    if (!runner)
-      return runner.takeError();
-    ErrorMeter meter;
-    llvm::Error error = samples("Measuring the error", [&](const Sample &sample) -> llvm::Error {
-      llvm::Expected<SmallVector<Array>> expected = reference->run(sample);
-      if (!expected)
-        return expected.takeError();
-      llvm::Expected<SmallVector<Array>> actual = runner->run(sample);
-      if (actual)
-        meter.add(*actual, *expected);
-      return actual.takeError();
-    });
-    report.error = meter.worst();
-    return error;
-  }
-
-  /// The search sees some of the samples, and the model that it finds is checked on all. How far
-  /// the two errors were apart the last time corrects the search's aim.
-  llvm::Expected<Module> meetBound(Simulator &simulator) {
-    if (llvm::Error error = simulator.rankLayers())
-      return std::move(error);
-    llvm::BitVector inFloat(report.layers.size());
-    for (;;) {
-      llvm::Expected<double> simulated = simulator.errorWith(inFloat);
-      if (!simulated)
-        return simulated.takeError();
-      double ratio = *simulated / *report.error;
-      size_t before = inFloat.count();
-      if (llvm::Error error =
-              simulator.search(*options.maxError * (std::isnormal(ratio) ? ratio : 1), before + 1)
-                  .moveInto(inFloat))
-        return std::move(error);
-      if (inFloat.count() == before)
-        return refuse(
-            llvm::formatv("even in float the error is {0:e1}; raise --max-error", *report.error));
-      llvm::Expected<Module> quantized = rewriteAndMeasure(inFloat);
-      if (quantized && *report.error > *options.maxError)
-        continue;
-      for (unsigned layer : inFloat.set_bits())
-        report.layers[layer].choice = {Precision::Float, "to meet the bound on the error"};
-      return quantized;
-    }
+  llvm::Error measure(Trials &trials, const Module &quantized) {
+    // A user's bound holds as it is given.
+    if (llvm::Error error = trials.prepareToMeasure(options.maxError ? 0 : report.sampleCount))
+      return error;
+    if (llvm::Error error = trials.measure(quantized).moveInto(report.verdict))
+      return error;
+    if (!options.measuresLayers)
+      return llvm::Error::success();
+    return Simulator::make(trials, report, Raise::Float, /*measuresLayers=*/true).takeError();
   }
 
   /// The float model, simplified and then equalised.
@@ -297,7 +243,6 @@ private:
   const Progress &progress;
   Method method = Method::MinMax;
   std::optional<npu::Target> target;
-  std::optional<Runner> reference;
 };
 
 } // namespace
@@ -309,6 +254,9 @@ llvm::Expected<Report> quantize(Module &module, const Options &options, const Sa
   if (!quantized)
     return quantized.takeError();
   module = std::move(*quantized);
+  llvm::erase_if(quantizer.report.layers, [](const LayerReport &stage) {
+    return (stage.kind == "input" || stage.kind == "output") && stage.choice.reason.empty();
+  });
   return std::move(quantizer.report);
 }
 

@@ -1,10 +1,9 @@
-// Compiles variants of a graph, runs them on samples, and compares what they give.
+// Compiles variants of a graph, and runs them on samples.
 #include "Runner.h"
 
+#include "tinsmith/Dialect/Tin/IR/Interruption.h"
 #include "tinsmith/Driver/Compile.h"
 #include "tinsmith/Driver/Signature.h"
-
-#include <cmath>
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -16,7 +15,22 @@ llvm::Error runtimeError(const Twine &place) {
   return llvm::createStringError(place + ": " + tin_last_error());
 }
 
-/// Leaves one entry point, with these outputs and without unknown ops.
+bool isInterrupted(void *context) {
+  return failed(checkInterruption(UnknownLoc::get(static_cast<MLIRContext *>(context))));
+}
+
+void fixSeeds(const Module &module) {
+  int64_t seed = 0;
+  module.op().walk([&](DrawOp draw) {
+    OpBuilder builder(draw);
+    Value number = GraphBuilder(builder, draw.getLoc()).extents(Dim(++seed), {1});
+    MeasureOp::create(builder, draw.getLoc(), number, draw.getDefines());
+    draw.erase();
+  });
+}
+
+} // namespace
+
 void cutOff(Module &module, ArrayRef<Value> outputs) {
   func::FuncOp function = functionOf(module);
   for (func::FuncOp other : llvm::make_early_inc_range(module.op().getOps<func::FuncOp>()))
@@ -27,6 +41,7 @@ void cutOff(Module &module, ArrayRef<Value> outputs) {
   for (auto [i, output] : llvm::enumerate(outputs))
     addOutput(function, "output" + std::to_string(i), output);
   removeDeadOps(function);
+  fixSeeds(module);
   std::set<std::string> lost = unboundDimensions(function);
   function.walk([&](RequireOp check) {
     if (llvm::any_of(lost, [&](StringRef name) {
@@ -36,18 +51,17 @@ void cutOff(Module &module, ArrayRef<Value> outputs) {
   });
 }
 
-} // namespace
-
 func::FuncOp functionOf(const Module &module) { return llvm::cantFail(mainFunction(module)); }
 
-SmallVector<Value> computableOutputs(func::FuncOp function) {
-  DenseSet<Value> unreachable = behindUnknownOps(function);
-  return llvm::filter_to_vector(function.front().getTerminator()->getOperands(),
-                                [&](Value output) { return !unreachable.contains(output); });
+Array copyOf(const Array &array) {
+  Array copy(array.shape(), array.elementType());
+  std::copy_n(array.bytes(), array.byteSize(), copy.mutableBytes());
+  return copy;
 }
 
 llvm::Expected<Runner> Runner::compile(Module module, ArrayRef<Value> outputs) {
   std::string name = module.name();
+  MLIRContext *context = &module.context();
   SmallVector<Type> types = llvm::map_to_vector(outputs, elementTypeOf);
   cutOff(module, outputs);
   llvm::Expected<ArtifactBuffer> artifact = tinsmith::compile(std::move(module));
@@ -55,21 +69,20 @@ llvm::Expected<Runner> Runner::compile(Module module, ArrayRef<Value> outputs) {
     return artifact.takeError();
   Runner runner(std::move(*artifact));
   runner.outputTypes = std::move(types);
+  tin_model_options options;
+  tin_model_options_init(&options);
+  // They were compiled just now, so there is nothing to check.
+  options.map_weights = true;
   tin_model *model = nullptr;
-  if (tin_model_load_memory(runner.artifact.data(), runner.artifact.size(), nullptr, &model))
+  if (tin_model_load_memory(runner.artifact.data(), runner.artifact.size(), &options, &model))
     return runtimeError(name);
   runner.model.reset(model);
   tin_session *session = nullptr;
   if (tin_session_create(model, nullptr, &session))
     return runtimeError(name);
   runner.session.reset(session);
+  tin_session_set_interrupt_callback(session, isInterrupted, context);
   return runner;
-}
-
-llvm::Expected<Runner> Runner::compileCopy(const Module &module) {
-  Module copy = module.clone();
-  SmallVector<Value> outputs = computableOutputs(functionOf(copy));
-  return compile(std::move(copy), outputs);
 }
 
 llvm::Expected<SmallVector<Array>> Runner::run(const Sample &sample, ArrayRef<bool> switches) {
@@ -91,43 +104,6 @@ llvm::Expected<SmallVector<Array>> Runner::run(const Sample &sample, ArrayRef<bo
                          tin_tensor_data(tensor), nullptr);
   }
   return results;
-}
-
-void ErrorMeter::add(ArrayRef<Array> actual, ArrayRef<Array> expected) {
-  outputs.resize(expected.size());
-  for (auto [sums, ours, theirs] : llvm::zip(outputs, actual, expected)) {
-    sums.isExact = !isa<FloatType>(theirs.elementType());
-    bool isSingle = theirs.elementType().isF32();
-    // Sizes that depend on data may differ, and then nothing can be compared.
-    if (ours.shape() != theirs.shape()) {
-      sums.distance = sums.size += double(std::max(ours.size(), theirs.size()));
-      continue;
-    }
-    for (int64_t i = 0; i < theirs.size(); ++i) {
-      double x = isSingle ? ours.values<float>()[i] : ours.getFloat(i);
-      double y = isSingle ? theirs.values<float>()[i] : theirs.getFloat(i);
-      if (sums.isExact) {
-        sums.distance += x != y;
-        sums.size += 1;
-      } else if (std::isfinite(x) && std::isfinite(y)) {
-        sums.distance += (x - y) * (x - y);
-        sums.size += y * y;
-      } else if (x != y && !(std::isnan(x) && std::isnan(y))) {
-        sums.distance = HUGE_VAL;
-      }
-    }
-  }
-}
-
-double ErrorMeter::worst() const {
-  double worst = 0;
-  for (const Sums &sums : outputs)
-    worst = std::max(worst, std::pow(relativeError(sums.distance, sums.size), 1 + sums.isExact));
-  return worst;
-}
-
-double relativeError(double distance, double size) {
-  return distance == 0 ? 0 : std::sqrt(distance / size);
 }
 
 } // namespace tinsmith::quantization

@@ -1,4 +1,4 @@
-// Compiles variants of a graph, runs them on samples, and compares what they give.
+// Compiles variants of a graph, and runs them on samples.
 #pragma once
 
 #include "tinsmith/Driver/ArtifactWriter.h"
@@ -9,15 +9,17 @@ namespace tinsmith::quantization {
 
 /// The main function of a module that is known to have one.
 mlir::func::FuncOp functionOf(const Module &module);
-/// The outputs that no unknown op comes before.
-llvm::SmallVector<mlir::Value> computableOutputs(mlir::func::FuncOp function);
+/// Leaves one entry point, with these outputs and without unknown ops. Its random tensors are the
+/// same in every run, so that two variants can be compared.
+void cutOff(Module &module, llvm::ArrayRef<mlir::Value> outputs);
+/// For a result that is to outlast the next run.
+tin::Array copyOf(const tin::Array &array);
 
 class Runner {
 public:
-  /// Compiles the part of `module` that computes `outputs`.
+  /// Compiles the part of `module` that computes `outputs`. A clone of the module must outlive
+  /// the runner.
   static llvm::Expected<Runner> compile(Module module, llvm::ArrayRef<mlir::Value> outputs);
-  /// For the computable outputs of a module, which stays as it is.
-  static llvm::Expected<Runner> compileCopy(const Module &module);
 
   /// `switches` are the inputs after the sample's. The results last until the next run.
   llvm::Expected<llvm::SmallVector<tin::Array>> run(const Sample &sample,
@@ -32,22 +34,5 @@ private:
                                                                        tin_session_destroy};
   llvm::SmallVector<mlir::Type> outputTypes;
 };
-
-/// Adds up `Report::error` over samples.
-class ErrorMeter {
-public:
-  void add(llvm::ArrayRef<tin::Array> actual, llvm::ArrayRef<tin::Array> expected);
-  double worst() const;
-
-private:
-  struct Sums {
-    double distance = 0, size = 0;
-    bool isExact = false;
-  };
-  std::vector<Sums> outputs;
-};
-
-/// `sqrt(distance / size)` for two sums of squares, and 0 if there is no distance.
-double relativeError(double distance, double size);
 
 } // namespace tinsmith::quantization

@@ -1,4 +1,4 @@
-// What each layer's quantization costs, and the search for the fewest layers to keep in float.
+// What each stage's quantization costs, and the search for the fewest stages to raise.
 #include "Sensitivity.h"
 
 #include <cmath>
@@ -9,11 +9,14 @@ using namespace tinsmith::tin;
 namespace tinsmith::quantization {
 namespace {
 
-constexpr int64_t kMostKeptSamples = 16;
-/// Ranking runs the model once for each layer and sample, so a large model gets fewer samples.
-constexpr double kMultiplicationsToRank = 2e11;
-constexpr double kFewestRankingSamples = 3;
-/// Errors of layers add roughly as squares. A set that this puts further out is not tried.
+/// A search runs the model some twenty times on each kept sample, and ranking once for each stage.
+/// So a large model gets fewer samples.
+constexpr double kMultiplicationsOfATrial = 3e10, kMultiplicationsToRank = 2e11;
+constexpr double kFewestKeptSamples = 16, kMostKeptSamples = 128;
+constexpr double kFewestRankingSamples = 3, kMostRankingSamples = 16;
+/// Of the samples and their results, beyond the fewest.
+constexpr double kMostKeptBytes = 0x1p27;
+/// Errors of stages add roughly as squares. A set that this puts further out is not tried.
 constexpr double kPredictionSlack = 1.05;
 
 Value sumOfSquares(GraphBuilder &graph, Value x) {
@@ -21,152 +24,188 @@ Value sumOfSquares(GraphBuilder &graph, Value x) {
                       llvm::to_vector(llvm::seq(rankOf(x))));
 }
 
-Array copyOf(const Array &array) {
-  Array copy(array.shape(), array.elementType());
-  std::copy_n(array.bytes(), array.byteSize(), copy.mutableBytes());
-  return copy;
+/// Unlike the count of changed decisions, this is smooth on few samples, and adds up over stages.
+double costOfErrors(const Verdict &verdict) {
+  double cost = 0;
+  for (const PartError &part : verdict.parts)
+    cost = std::max(cost, part.error / part.slack);
+  return cost;
+}
+
+double multiplicationsOf(const Report &report) {
+  return llvm::sum_of(llvm::map_range(report.layers, std::mem_fn(&LayerReport::multiplications)),
+                      1.0);
 }
 
 } // namespace
 
-llvm::Expected<Simulator> Simulator::make(const Module &module, Report &report, bool measuresLayers,
-                                          const Samples &samples, const Progress &progress) {
-  progress("Compiling each layer both ways", 0, 0);
-  Module copy = module.clone();
+llvm::Expected<Simulator> Simulator::make(Trials &trials, Report &report, Raise raise,
+                                          bool measuresLayers) {
+  trials.progress("Compiling each layer both ways", 0, 0);
+  Module copy = trials.model.clone();
   Plan plan(functionOf(copy), report.scheme);
-  llvm::BitVector isReachable;
-  for (const Layer &layer : plan.layers)
-    isReachable.push_back(!plan.unreachable.contains(layer.result()));
-  auto choices =
-      llvm::map_to_vector(report.layers, [](LayerReport &layer) { return layer.choice; });
-  Simulation simulation = simulatePlan(plan, report.table, choices);
+  Choices choices;
+  llvm::BitVector isCandidate(report.layers.size());
+  for (const LayerReport &stage : report.layers)
+    choices.push_back(stage.choice);
+  llvm::BitVector isUnreachable(choices.size());
+  for (auto [i, layer] : llvm::enumerate(plan.layers))
+    isUnreachable[i] = plan.unreachable.contains(layer.result());
+  Simulation simulation = simulatePlan(plan, report.table, choices, raise);
+  for (ArrayRef<size_t> stages : simulation.switches)
+    for (size_t i : stages)
+      isCandidate[i] = !isUnreachable[i] && !(choices[i].isWider && raise == Raise::Wider);
+  std::vector<size_t> candidates(isCandidate.set_bits_begin(), isCandidate.set_bits_end());
 
-  SmallVector<Value> outputs = computableOutputs(plan.function);
-  size_t outputCount = outputs.size();
-  std::vector<size_t> candidates;
+  SmallVector<Value> outputs = judgedValues(plan.function);
   OpBuilder builder(plan.function.front().getTerminator());
-  for (auto [i, results] : llvm::enumerate(simulation.results)) {
-    auto [exact, rounded] = results;
-    if (!exact || !isReachable[i])
-      continue;
-    candidates.push_back(i);
-    GraphBuilder graph(builder, exact.getLoc());
-    if (measuresLayers)
+  for (size_t i : candidates)
+    if (measuresLayers && i < simulation.results.size()) {
+      auto [exact, rounded] = simulation.results[i];
+      GraphBuilder graph(builder, exact.getLoc());
       outputs.append(
           {sumOfSquares(graph, graph.binary<SubOp>(rounded, exact)), sumOfSquares(graph, exact)});
-  }
+    }
   llvm::Expected<Runner> runner = Runner::compile(std::move(copy), outputs);
   if (!runner)
     return runner.takeError();
-  Simulator simulator(std::move(*runner), std::move(simulation), report, progress);
+  Simulator simulator(std::move(*runner), std::move(simulation), trials, report);
   simulator.candidates = std::move(candidates);
-  if (llvm::Error error = simulator.keepSamples(samples, outputCount))
+  if (llvm::Error error = simulator.keepSamples())
+    return std::move(error);
+  if (llvm::Error error = measuresLayers ? simulator.measureLayers() : llvm::Error::success())
     return std::move(error);
   return simulator;
 }
 
-SmallVector<bool> Simulator::switchesFor(const llvm::BitVector &inFloat) const {
+SmallVector<bool> Simulator::switchesFor(const llvm::BitVector &raised) const {
   return llvm::map_to_vector(simulation.switches, [&](ArrayRef<size_t> owners) {
-    return llvm::any_of(owners, [&](size_t layer) { return !inFloat[layer]; });
+    return llvm::any_of(owners, [&](size_t stage) { return !raised[stage]; });
   });
 }
 
-/// Takes samples from all over the data, and with all layers in float measures each one's own
-/// error.
-llvm::Error Simulator::keepSamples(const Samples &samples, size_t outputCount) {
-  SmallVector<bool> allOff(simulation.switches.size(), false);
-  std::vector<double> sums;
-  int64_t seen = 0, wanted = std::min(report->sampleCount, kMostKeptSamples);
-  llvm::Error error = samples("Measuring layers", [&](const Sample &sample) -> llvm::Error {
-    if (seen++ * wanted < int64_t(kept.size()) * report->sampleCount)
+llvm::BitVector Simulator::allCandidates() const {
+  llvm::BitVector all(report->layers.size());
+  for (size_t stage : candidates)
+    all.set(stage);
+  return all;
+}
+
+/// Takes samples from all over the data.
+llvm::Error Simulator::keepSamples() {
+  double seen = 0,
+         wanted = std::min(kMultiplicationsOfATrial / multiplicationsOf(*report), kMostKeptSamples);
+  auto keep = [&](const Sample &sample) -> llvm::Error {
+    if (seen++ * std::max(wanted, kFewestKeptSamples) < double(kept.size() * report->sampleCount))
       return llvm::Error::success();
-    llvm::Expected<SmallVector<Array>> results = runner.run(sample, allOff);
+    llvm::Expected<Trials::Expectation> expected = trials->expectationFor(sample);
+    if (!expected)
+      return expected.takeError();
+    kept.push_back({sample,
+                    {llvm::map_to_vector(expected->values, copyOf),
+                     llvm::map_to_vector(expected->partMaps, copyOf)}});
+    double bytes = 1;
+    for (const Array &array :
+         llvm::concat<const Array>(sample.inputs, expected->values, expected->partMaps))
+      bytes += double(array.byteSize());
+    wanted = std::min(wanted, kMostKeptBytes / bytes);
+    return llvm::Error::success();
+  };
+  return trials->samples("Measuring layers", keep);
+}
+
+/// With all stages raised, so that each layer's error is its own.
+llvm::Error Simulator::measureLayers() {
+  SmallVector<bool> allRaised(simulation.switches.size(), false);
+  std::vector<double> sums;
+  for (const Kept &one : kept) {
+    llvm::Expected<SmallVector<Array>> results = runner.run(one.sample, allRaised);
     if (!results)
       return results.takeError();
-    kept.push_back(
-        {sample, llvm::map_to_vector(ArrayRef(*results).take_front(outputCount), copyOf)});
-    sums.resize(results->size() - outputCount);
-    for (auto [sum, result] : llvm::zip(sums, llvm::drop_begin(*results, outputCount)))
+    ArrayRef<Array> own = ArrayRef(*results).drop_front(one.expected.values.size());
+    sums.resize(own.size());
+    for (auto [sum, result] : llvm::zip_equal(sums, own))
       sum += result.getFloat(0);
-    return llvm::Error::success();
-  });
+  }
   for (size_t i = 0; i < sums.size() / 2; ++i)
     report->layers[candidates[i]].ownError = relativeError(sums[2 * i], sums[2 * i + 1]);
-  return error;
-}
-
-llvm::Expected<double> Simulator::errorWith(const llvm::BitVector &inFloat, size_t sampleCount) {
-  SmallVector<bool> switches = switchesFor(inFloat);
-  ErrorMeter meter;
-  for (const Kept &one : ArrayRef(kept).take_front(sampleCount)) {
-    llvm::Expected<SmallVector<Array>> results = runner.run(one.sample, switches);
-    if (!results)
-      return results.takeError();
-    meter.add(*results, one.expected);
-  }
-  return meter.worst();
-}
-
-llvm::Error Simulator::rankLayers() {
-  double work = 1;
-  for (const LayerReport &layer : report->layers)
-    work += layer.multiplications * double(candidates.size());
-  auto sampleCount = size_t(std::max(kMultiplicationsToRank / work, kFewestRankingSamples));
-  for (auto [done, layer] : llvm::enumerate(candidates)) {
-    progress("Ranking layers", int64_t(done), int64_t(candidates.size()));
-    llvm::BitVector inFloat(report->layers.size(), true);
-    llvm::Expected<double> error = errorWith(inFloat.reset(layer), sampleCount);
-    if (!error)
-      return error.takeError();
-    report->layers[layer].outputError = *error;
-  }
-  llvm::sort(candidates, [&](size_t a, size_t b) {
-    return std::pair(*report->layers[b].outputError, a) <
-           std::pair(*report->layers[a].outputError, b);
-  });
   return llvm::Error::success();
 }
 
-llvm::Expected<llvm::BitVector> Simulator::search(double bound, size_t least) {
-  auto mostSensitive = [&](size_t count) {
-    llvm::BitVector inFloat(report->layers.size());
-    for (size_t layer : ArrayRef(candidates).take_front(count))
-      inFloat.set(layer);
-    return inFloat;
+llvm::Expected<Verdict> Simulator::verdictWith(const llvm::BitVector &raised, size_t sampleCount) {
+  SmallVector<bool> switches = switchesFor(raised);
+  ErrorMeter meter = trials->meter();
+  sampleCount = std::min(sampleCount, kept.size());
+  for (size_t i = 0; i < sampleCount; ++i) {
+    const Kept &one = kept[i * kept.size() / sampleCount];
+    llvm::Expected<SmallVector<Array>> results = runner.run(one.sample, switches);
+    if (!results)
+      return results.takeError();
+    meter.add(*results, one.expected.values, one.expected.partMaps);
+  }
+  return meter.verdict();
+}
+
+llvm::Error Simulator::rankStages() {
+  double work = multiplicationsOf(*report) * double(candidates.size());
+  auto sampleCount =
+      size_t(std::clamp(kMultiplicationsToRank / work, kFewestRankingSamples, kMostRankingSamples));
+  costs.assign(report->layers.size(), 0);
+  for (auto [done, stage] : llvm::enumerate(candidates)) {
+    trials->progress("Ranking layers", int64_t(done), int64_t(candidates.size()));
+    llvm::BitVector raised(report->layers.size(), true);
+    llvm::Expected<Verdict> alone = verdictWith(raised.reset(stage), sampleCount);
+    if (!alone)
+      return alone.takeError();
+    report->layers[stage].outputError = alone->error();
+    costs[stage] = costOfErrors(*alone);
+  }
+  llvm::sort(candidates,
+             [&](size_t a, size_t b) { return std::pair(costs[b], a) < std::pair(costs[a], b); });
+  return llvm::Error::success();
+}
+
+llvm::Expected<llvm::BitVector> Simulator::search(double bound, const llvm::BitVector &start) {
+  auto others = llvm::filter_to_vector(candidates, [&](size_t stage) { return !start[stage]; });
+  auto withMostSensitive = [&](size_t count) {
+    llvm::BitVector raised = start;
+    for (size_t stage : ArrayRef(others).take_front(count))
+      raised.set(stage);
+    return raised;
   };
-  auto attempt = [&](const llvm::BitVector &inFloat) {
-    progress("Choosing layers to keep in float", 0, 0);
-    return errorWith(inFloat);
-  };
-  size_t enough = candidates.size();
   double reached = 0;
-  for (size_t low = least; low < enough;) {
+  auto meetsBound = [&](const llvm::BitVector &raised) -> llvm::Expected<bool> {
+    trials->progress("Choosing layers to raise", 0, 0);
+    llvm::Expected<Verdict> verdict = verdictWith(raised);
+    if (!verdict)
+      return verdict.takeError();
+    if (verdict->cost() <= bound)
+      reached = costOfErrors(*verdict);
+    return verdict->cost() <= bound;
+  };
+  size_t enough = others.size();
+  for (size_t low = 1; low < enough;) {
     size_t middle = (low + enough) / 2;
-    llvm::Expected<double> error = attempt(mostSensitive(middle));
-    if (!error)
-      return error.takeError();
-    if (*error <= bound)
-      std::tie(enough, reached) = std::pair(middle, *error);
+    llvm::Expected<bool> meets = meetsBound(withMostSensitive(middle));
+    if (!meets)
+      return meets.takeError();
+    if (*meets)
+      enough = middle;
     else
       low = middle + 1;
   }
 
-  // A layer that ranks high may still be one that can be done without.
-  llvm::BitVector inFloat = mostSensitive(enough);
-  for (size_t layer :
-       llvm::reverse(ArrayRef(candidates).take_front(enough).drop_back(enough > 0))) {
-    if (inFloat.count() <= least ||
-        std::hypot(reached, *report->layers[layer].outputError) > bound * kPredictionSlack)
+  // A stage that ranks high may still be one that can be done without.
+  llvm::BitVector raised = withMostSensitive(enough);
+  for (size_t stage : llvm::reverse(ArrayRef(others).take_front(enough).drop_back(enough > 0))) {
+    if (std::hypot(reached, costs[stage]) > bound * kPredictionSlack)
       break;
-    llvm::Expected<double> error = attempt(inFloat.reset(layer));
-    if (!error)
-      return error.takeError();
-    if (*error <= bound)
-      reached = *error;
-    else
-      inFloat.set(layer);
+    llvm::Expected<bool> meets = meetsBound(raised.reset(stage));
+    if (!meets)
+      return meets.takeError();
+    raised[stage] = !*meets;
   }
-  return inFloat;
+  return raised;
 }
 
 } // namespace tinsmith::quantization

@@ -1,46 +1,52 @@
-// What each layer's quantization costs, and the search for the fewest layers to keep in float.
+// What each stage's quantization costs, and the search for the fewest stages to raise.
 #pragma once
 
-#include "Runner.h"
+#include "Trials.h"
 
 namespace tinsmith::quantization {
 
-/// One compiled model holds each layer both in float and quantized, and inputs choose between
-/// them, so trying a set of layers takes no compilation. It keeps a bounded number of samples.
+/// One compiled model holds each stage both as it is chosen and raised, and inputs choose between
+/// them, so trying a set of stages takes no compilation. It keeps a bounded number of samples.
 class Simulator {
 public:
-  /// `report` has the table and each layer's choice, and must outlive this.
-  static llvm::Expected<Simulator> make(const Module &module, Report &report, bool measuresLayers,
-                                        const Samples &samples, const Progress &progress);
+  /// `report` has each stage's choice, and must outlive this. `measuresLayers` fills in
+  /// `LayerReport::ownError`.
+  static llvm::Expected<Simulator> make(Trials &trials, Report &report, Raise raise,
+                                        bool measuresLayers);
 
   /// Fills in `LayerReport::outputError`.
-  llvm::Error rankLayers();
-  /// After ranking: few layers, and at least `least`, with which in float the kept samples meet the
-  /// bound. All of them, if nothing less does.
-  llvm::Expected<llvm::BitVector> search(double bound, size_t least);
+  llvm::Error rankStages();
+  /// After ranking: the stages of `start` and few others, but at least one, with which raised the
+  /// kept samples meet the bound. All of them, if nothing less does.
+  llvm::Expected<llvm::BitVector> search(double bound, const llvm::BitVector &start);
   /// On the first `sampleCount` of the kept samples.
-  llvm::Expected<double> errorWith(const llvm::BitVector &inFloat, size_t sampleCount = SIZE_MAX);
+  llvm::Expected<Verdict> verdictWith(const llvm::BitVector &raised, size_t sampleCount = SIZE_MAX);
+  llvm::BitVector allCandidates() const;
+
+  /// The stages that can be raised, the most sensitive first once they are ranked.
+  std::vector<size_t> candidates;
 
 private:
-  Simulator(Runner runner, Simulation simulation, Report &report, Progress progress)
-      : runner(std::move(runner)), simulation(std::move(simulation)), report(&report),
-        progress(std::move(progress)) {}
+  Simulator(Runner runner, Simulation simulation, Trials &trials, Report &report)
+      : runner(std::move(runner)), simulation(std::move(simulation)), trials(&trials),
+        report(&report) {}
 
-  llvm::SmallVector<bool> switchesFor(const llvm::BitVector &inFloat) const;
-  llvm::Error keepSamples(const Samples &samples, size_t outputCount);
+  llvm::SmallVector<bool> switchesFor(const llvm::BitVector &raised) const;
+  llvm::Error keepSamples();
+  llvm::Error measureLayers();
 
   struct Kept {
     Sample sample;
-    llvm::SmallVector<tin::Array> expected;
+    Trials::Expectation expected;
   };
 
   Runner runner;
   Simulation simulation;
+  Trials *trials;
   Report *report;
-  Progress progress;
   std::vector<Kept> kept;
-  /// The layers that can be quantized, the most sensitive first once they are ranked.
-  std::vector<size_t> candidates;
+  /// By stage, when it alone is not raised.
+  std::vector<double> costs;
 };
 
 } // namespace tinsmith::quantization

@@ -5,6 +5,8 @@
 
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <cfloat>
+
 using namespace mlir;
 using namespace tinsmith::tin;
 using namespace tinsmith::quantization;
@@ -15,6 +17,8 @@ namespace {
 using quantization::Range;
 
 constexpr Range kEverything{-HUGE_VALF, HUGE_VALF};
+/// Sixteen bits can spare some levels for data beyond the samples.
+constexpr float kHeadroom = 1.25F;
 
 /// Beyond it an op's result is constant: exactly, or as far as eight bits can tell.
 Range domainOf(Operation *op, bool isByte) {
@@ -63,11 +67,13 @@ llvm::Error fitScheme(Scheme &scheme, const Capabilities &npu) {
   scheme.unsignedWeights = isUnsigned;
   scheme.perTensor |= !npu.hasChannelScales;
   scheme.isInsideLayer = isInsideLayer;
+  scheme.hasInt16 = npu.types.contains('s');
   return llvm::Error::success();
 }
 
-void fitRanges(const Plan &plan, RangeTable &table) {
-  int bits = plan.scheme.activationBits;
+/// Sets the member `fitted` of each range to what `wanted` gives, as far as the ops allow.
+static void fit(const Plan &plan, RangeTable &table, int bits, Range TensorRange::*fitted,
+                function_ref<Range(const TensorRange &, bool isOutput)> wanted) {
   struct Group {
     SmallVector<Operation *> writers;
     Range read{0, 0};
@@ -95,18 +101,30 @@ void fitRanges(const Plan &plan, RangeTable &table) {
     std::optional<TensorRange> &range = table.ranges[name];
     if (!range)
       continue;
-    // The largest output is often the very answer.
-    Range chosen = group.isOutput ? range->seen : range->chosen;
-    range->chosen = {std::clamp(chosen.min, group.read.min, group.read.max),
-                     std::clamp(chosen.max, group.read.min, group.read.max)};
+    Range &result = *range.*fitted, all = wanted(*range, group.isOutput);
+    result = {std::clamp(all.min, group.read.min, group.read.max),
+              std::clamp(all.max, group.read.min, group.read.max)};
     Operation *writer = group.writers.size() == 1 ? group.writers.front() : nullptr;
-    range->chosen = prescribedRange(writer, bits).value_or(range->chosen);
+    result = prescribedRange(writer, bits).value_or(result);
     // An NPU's average pool keeps its input's scale.
     auto pool = dyn_cast_if_present<PoolOp>(writer);
     if (const Site *input =
             pool && pool.getKind() == ReduceKind::Mean ? plan.siteOf(pool.getInput()) : nullptr)
-      range->chosen = table.ranges.lookup(plan.groups[input->group]).value_or(*range).chosen;
+      result = table.ranges.lookup(plan.groups[input->group]).value_or(*range).*fitted;
   }
+}
+
+void fitRanges(const Plan &plan, RangeTable &table) {
+  // The largest output is often the very answer.
+  fit(plan, table, plan.scheme.activationBits, &TensorRange::chosen,
+      [](const TensorRange &range, bool isOutput) { return isOutput ? range.seen : range.chosen; });
+}
+
+void fitWideRanges(const Plan &plan, RangeTable &table) {
+  fit(plan, table, 16, &TensorRange::wide, [](const TensorRange &range, bool) {
+    return Range{std::max(range.seen.min * kHeadroom, -FLT_MAX),
+                 std::min(range.seen.max * kHeadroom, FLT_MAX)};
+  });
 }
 
 llvm::Error quantizeWithoutData(func::FuncOp function, const Capabilities &npu) {

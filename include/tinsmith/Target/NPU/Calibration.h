@@ -14,6 +14,8 @@ llvm::Error fitScheme(quantization::Scheme &scheme, const Capabilities &npu);
 
 /// Spends no level on what the next op ignores, and meets the scales that NPUs prescribe.
 void fitRanges(const quantization::Plan &plan, quantization::RangeTable &table);
+/// The same for the stages that are raised to int16.
+void fitWideRanges(const quantization::Plan &plan, quantization::RangeTable &table);
 
 /// Quantizes with ranges that are made up, which is enough to tell what will run.
 llvm::Error quantizeWithoutData(mlir::func::FuncOp function, const Capabilities &npu);

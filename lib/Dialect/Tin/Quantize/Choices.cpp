@@ -93,7 +93,22 @@ llvm::Error Plan::checkTable(const RangeTable &table) const {
       return llvm::createStringError("the model has no layer '" + name + "' with " +
                                      Twine(means.size()) + " inputs for the table's means" +
                                      kRemedy);
+  for (const auto &[name, raise] : table.raised) {
+    if (!llvm::is_contained(stages, name))
+      return llvm::createStringError("the range table raises '" + name +
+                                     "', which the model lacks" + kRemedy);
+    if (raise == Raise::Wider && !scheme.canWiden())
+      return llvm::createStringError("the range table widens '" + name +
+                                     "', which this scheme and target cannot" + kRemedy);
+  }
   return llvm::Error::success();
+}
+
+Plan::Choice Plan::Choice::raised(Raise raise) const {
+  if (precision == Precision::Float)
+    return *this;
+  return {raise == Raise::Float ? Precision::Float : precision, "to meet the bound on the error",
+          raise == Raise::Wider};
 }
 
 llvm::Expected<std::vector<Plan::Choice>> Plan::choose(const RangeTable &table,
@@ -118,9 +133,27 @@ llvm::Expected<std::vector<Plan::Choice>> Plan::choose(const RangeTable &table,
     return {Precision::Static, ""};
   };
   std::vector<Choice> choices;
-  choices.reserve(layers.size());
+  choices.reserve(stages.size());
   for (size_t i = 0; i < layers.size(); ++i)
     choices.push_back(choiceFor(i));
+
+  // An end of the graph stays in float if all of the layers beside it do.
+  choices.resize(stages.size(), {Precision::Static, ""});
+  std::vector<SmallVector<size_t>> neighbours(stages.size());
+  for (const Site &site : scheme.everyOp ? ArrayRef(sites) : ArrayRef<Site>())
+    for (OpOperand &use : site.value.getUses()) {
+      auto [layer, end] = std::minmax({site.owners.front(), stageOf(use)});
+      if (layer < layers.size() && end >= layers.size())
+        neighbours[end].push_back(layer);
+    }
+  for (auto [choice, beside] : llvm::zip_equal(choices, neighbours))
+    if (!beside.empty() &&
+        llvm::all_of(beside, [&](size_t i) { return choices[i].precision == Precision::Float; }))
+      choice.precision = Precision::Float;
+
+  for (auto [name, choice] : llvm::zip_equal(stages, choices))
+    if (auto raise = table.raised.find(name); raise != table.raised.end())
+      choice = choice.raised(raise->second);
   return choices;
 }
 

@@ -5,6 +5,7 @@
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 #include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/JSON.h"
 
@@ -21,7 +22,7 @@ constexpr int64_t kSmallestTable = 1 << 16;
 class Names {
 public:
   std::string claim(StringRef wanted) {
-    std::string stem = llvm::json::isUTF8(wanted) ? wanted.str() : llvm::json::fixUTF8(wanted);
+    std::string stem = asText(wanted);
     std::string name = stem;
     while (!taken.insert(name).second)
       name = stem + "#" + std::to_string(++repeats[stem]);
@@ -93,6 +94,10 @@ DenseSet<Value> varyingValues(func::FuncOp function) {
 }
 
 } // namespace
+
+std::string asText(StringRef name) {
+  return llvm::json::isUTF8(name) ? name.str() : llvm::json::fixUTF8(name);
+}
 
 StringRef Layer::kind() const {
   if (!isConv())
@@ -166,6 +171,28 @@ DenseMap<Value, std::string> nameTensors(func::FuncOp function) {
 
 DenseSet<Value> behindUnknownOps(func::FuncOp function) {
   return downstream(function, {}, llvm::IsaPred<OpaqueOp>);
+}
+
+std::optional<int64_t> axisAcross(Operation *op, int64_t axis, bool forwards) {
+  if (auto transpose = dyn_cast<TransposeOp>(op))
+    return forwards ? invertPermutationVector(transpose.getPermutation())[axis]
+                    : transpose.getPermutation()[axis];
+  if (isa<ReshapeOp>(op)) {
+    Shape from = shapeOf(op->getOperand(0)), to = shapeOf(op->getResult(0));
+    if (!forwards)
+      std::swap(from, to);
+    for (size_t i = 0; i < to.size(); ++i)
+      if (to[i] == from[axis] &&
+          product(ArrayRef<Dim>(to).take_front(i)) == product(ArrayRef<Dim>(from).take_front(axis)))
+        return i;
+    return std::nullopt;
+  }
+  auto reduce = dyn_cast<ReduceOp>(op);
+  auto pool = dyn_cast<PoolOp>(op);
+  if ((reduce && llvm::is_contained(reduce.getAxes(), axis)) ||
+      (pool && int64_t(pool.getWindow().channelAxis()) != axis))
+    return std::nullopt;
+  return axis;
 }
 
 void eraseUnusedOps(func::FuncOp function) {

@@ -122,30 +122,52 @@ private:
         markWhereWorthwhile(use.getOwner()->getResult(0), owner);
   }
 
-  /// Each tensor belongs to the latest layer before it.
   void markEveryResult() {
-    size_t owner = 0;
+    findStages();
     DenseSet<Operation *> biasOps;
+    for (const Layer &layer : plan.layers)
+      biasOps.insert(layer.biasOp);
     for (Value input : plan.function.getArguments())
-      markUnlessAbsorbed(input, owner, biasOps);
-    for (Operation &op : plan.function.front()) {
-      if (owner + 1 < plan.layers.size() && plan.layers[owner + 1].op == &op)
-        ++owner;
-      biasOps.insert(plan.layers.empty() ? nullptr : plan.layers[owner].biasOp);
+      markUnlessAbsorbed(input, biasOps);
+    for (Operation &op : plan.function.front())
       if (op.getNumResults() == 1 && !isa<BroadcastOp>(op) && plan.names.contains(op.getResult(0)))
-        markUnlessAbsorbed(op.getResult(0), owner, biasOps);
+        markUnlessAbsorbed(op.getResult(0), biasOps);
+  }
+
+  /// Each tensor is in the stage of the latest layer that it is computed from, or else of an input.
+  void findStages() {
+    size_t layerCount = plan.layers.size(), next = 0;
+    for (Value input : plan.function.getArguments()) {
+      plan.stagePositions[input] = plan.stages.size();
+      plan.stages.push_back("input " + plan.names.lookup(input));
+    }
+    for (unsigned i : llvm::seq(plan.function.getNumResults())) {
+      auto name = plan.function.getResultAttrOfType<StringAttr>(i, TinDialect::kNameAttr);
+      plan.stages.push_back("output " + (name ? asText(name) : std::to_string(i)));
+    }
+    auto lateness = [&](size_t stage) { return stage < layerCount ? stage + 1 : 0; };
+    for (Operation &op : plan.function.front()) {
+      std::optional<size_t> latest;
+      if (next < layerCount && plan.layers[next].op == &op)
+        latest = next++;
+      for (Value operand : op.getOperands())
+        if (auto found = plan.stagePositions.find(operand); found != plan.stagePositions.end())
+          latest = std::ranges::max(latest.value_or(found->second), found->second, {}, lateness);
+      for (Value result : op.getResults())
+        if (latest)
+          plan.stagePositions[result] = *latest;
     }
   }
 
   /// A bias is added to the sums, and the saturation of a quantize does the work of a ReLU.
-  void markUnlessAbsorbed(Value value, size_t owner, const DenseSet<Operation *> &biasOps) {
+  void markUnlessAbsorbed(Value value, const DenseSet<Operation *> &biasOps) {
     if (!isReal(value) || value.use_empty() || plan.unreachable.contains(value))
       return;
     Operation *producer = value.getDefiningOp(), *user = *value.user_begin();
     bool absorbs = isa_and_present<ConvOp, MatMulOp, AddOp>(producer) && value.hasOneUse() &&
                    (isa<ReluOp, ClampOp>(user) || biasOps.contains(user));
     if (!absorbs && !(plan.scheme.isInsideLayer && plan.scheme.isInsideLayer(value)))
-      mark(value, owner);
+      mark(value, plan.stagePositions.lookup(value));
   }
 
   void addSite(Value value) {
@@ -159,13 +181,17 @@ private:
     if (plan.groups[group->second].empty())
       plan.groups[group->second] = plan.names.lookup(value);
     Site site{value, group->second};
-    if (!plan.layers.empty())
+    if (plan.scheme.everyOp) {
+      // A constant that is concatenated is in the stage that reads it.
+      site.owners = {plan.stagePositions.lookup_or(value, found->second.front())};
+    } else {
       site.owners = llvm::to_vector(found->second);
-    // Beside a matmul's weights its input is small, so a second copy costs little.
-    bool isLarge = llvm::any_of(site.owners, [&](size_t i) { return plan.layers[i].isConv(); });
-    site.keepsFloats = !plan.scheme.everyOp && (!isLarge || isa<BlockArgument>(value) ||
-                                                needsFloats(value.getDefiningOp()) ||
-                                                llvm::any_of(value.getUsers(), needsFloats));
+      // Beside a matmul's weights its input is small, so a second copy costs little.
+      bool isLarge = llvm::any_of(site.owners, [&](size_t i) { return plan.layers[i].isConv(); });
+      site.keepsFloats = !isLarge || isa<BlockArgument>(value) ||
+                         needsFloats(value.getDefiningOp()) ||
+                         llvm::any_of(value.getUsers(), needsFloats);
+    }
     plan.sitePositions[value] = plan.sites.size();
     plan.sites.push_back(std::move(site));
   }
@@ -181,8 +207,10 @@ private:
 Plan::Plan(func::FuncOp function, const Scheme &scheme)
     : function(function), scheme(scheme), layers(findLayers(function)),
       unreachable(behindUnknownOps(function)), names(nameTensors(function)) {
-  for (const Layer &layer : layers)
+  for (const Layer &layer : layers) {
     layerInputs.insert(&layer.input());
+    stages.push_back(layer.name);
+  }
   if (scheme.precision == Precision::Static && (!layers.empty() || scheme.isInsideLayer))
     Placer(*this).run();
 }
@@ -193,6 +221,17 @@ const Site *Plan::siteOf(Value value) const {
 }
 
 const Site *Plan::inputSite(size_t layer) const { return siteOf(layers[layer].input().get()); }
+
+size_t Plan::stageOf(OpOperand &use) const {
+  Operation *user = use.getOwner();
+  if (isa<func::ReturnOp>(user))
+    return stages.size() - user->getNumOperands() + use.getOperandNumber();
+  // A broadcast is a part of the op that reads it.
+  if (isa<BroadcastOp>(user) && !user->use_empty() && !siteOf(user->getResult(0)))
+    return stageOf(*user->use_begin());
+  size_t own = stagePositions.lookup(use.get());
+  return user->getNumResults() > 0 ? stagePositions.lookup_or(user->getResult(0), own) : own;
+}
 
 bool Plan::readsQuantized(const Site &site, OpOperand &use) const {
   if (scheme.everyOp || layerInputs.contains(&use) ||

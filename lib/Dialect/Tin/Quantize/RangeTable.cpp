@@ -36,6 +36,8 @@ std::string spellEntry(const std::optional<TensorRange> &range) {
          R"(, "seen": )" + spellEntry({range->seen.min, range->seen.max}) + "}";
 }
 
+std::string spellEntry(Raise raise) { return raise == Raise::Wider ? R"("wider")" : R"("float")"; }
+
 template <typename T>
 void writeSection(raw_ostream &stream, StringRef title, const ByName<T> &entries) {
   stream << ",\n  \"" << title << "\": {";
@@ -71,6 +73,11 @@ bool read(const json::Value *value, std::optional<TensorRange> &range) {
   return chosen.min <= chosen.max;
 }
 
+bool read(const json::Value *value, Raise &raise) {
+  raise = value->getAsString() == "wider" ? Raise::Wider : Raise::Float;
+  return raise == Raise::Wider || value->getAsString() == "float";
+}
+
 template <typename T>
 llvm::Error readSection(const json::Object &root, StringRef title, StringRef form,
                         ByName<T> &entries) {
@@ -95,10 +102,10 @@ llvm::Error checkHeader(const json::Object *root) {
                       "upgrade, or calibrate again",
                       version, kVersion));
   for (const auto &[key, value] : *root)
-    if (!llvm::is_contained<StringRef>({"format", "version", "ranges", "factors", "means"},
-                                       key.str()))
+    if (!llvm::is_contained<StringRef>(
+            {"format", "version", "ranges", "factors", "means", "raised"}, key.str()))
       return llvm::createStringError("the table has no section \"" + key.str() +
-                                     "\"; it has ranges, factors and means");
+                                     "\"; it has ranges, factors, means and raised");
   return llvm::Error::success();
 }
 
@@ -121,6 +128,8 @@ llvm::Expected<RangeTable> parse(StringRef text) {
     return std::move(error);
   if (llvm::Error error = readSection(*root, "means", kList, table.means))
     return std::move(error);
+  if (llvm::Error error = readSection(*root, "raised", R"("wider" or "float")", table.raised))
+    return std::move(error);
   for (const auto &[name, factors] : table.factors)
     for (float factor : factors)
       if (factor < 1 / kLargestFactor || factor > kLargestFactor)
@@ -131,7 +140,8 @@ llvm::Expected<RangeTable> parse(StringRef text) {
 } // namespace
 
 llvm::Expected<RangeTable> RangeTable::load(StringRef path) {
-  auto file = llvm::MemoryBuffer::getFile(path);
+  auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/true,
+                                          /*IsVolatile=*/true);
   if (!file)
     return llvm::createStringError(path + ": cannot read the file: " + file.getError().message());
   llvm::Expected<RangeTable> table = parse((*file)->getBuffer());
@@ -147,6 +157,8 @@ std::string RangeTable::str() const {
   writeSection(stream, "ranges", ranges);
   writeSection(stream, "factors", factors);
   writeSection(stream, "means", means);
+  if (!raised.empty())
+    writeSection(stream, "raised", raised);
   stream << "\n}\n";
   return text;
 }

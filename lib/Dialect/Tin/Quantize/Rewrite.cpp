@@ -13,12 +13,20 @@ Value dequantized(GraphBuilder &graph, const QuantizedArray &array) {
   return dequantize(graph, graph.constant(array.values), array.type);
 }
 
+using Choice = Plan::Choice;
+
+/// A tensor after its quantize and dequantize. Without a type, it stays as it was.
+struct Rounded {
+  Value value;
+  quant::UniformQuantizedType type;
+};
+
 class Rewriter {
 public:
-  Rewriter(Plan &plan, const RangeTable &table, ArrayRef<Plan::Choice> choices,
-           Simulation *simulation)
-      : plan(plan), scheme(plan.scheme), table(table), choices(choices), simulation(simulation),
-        builder(plan.function.getContext()), staticInputs(plan.layers.size()) {
+  Rewriter(Plan &plan, const RangeTable &table, ArrayRef<Choice> choices,
+           std::optional<Raise> simulatedRaise = std::nullopt)
+      : plan(plan), scheme(plan.scheme), table(table), choices(choices),
+        simulatedRaise(simulatedRaise), builder(plan.function.getContext()) {
     for (auto [i, layer] : llvm::enumerate(plan.layers))
       layerOf[&layer.input()] = i;
   }
@@ -27,59 +35,94 @@ public:
     for (const Site &site : plan.sites)
       quantizeSite(site);
     for (auto [i, layer] : llvm::enumerate(plan.layers)) {
-      std::pair<Value, Value> results;
-      if (choices[i].precision != Precision::Float) {
-        builder.setInsertionPointAfterValue(layer.result());
-        results = {layer.result(), layer.isTable() ? quantizeTable(layer) : quantizeLayer(i)};
-        auto uses = llvm::to_vector(llvm::make_pointer_range(layer.result().getUses()));
-        replace(uses, results.second, i);
-      }
-      if (simulation)
-        simulation->results.push_back(results);
+      SmallVector<Value> results;
+      auto uses = llvm::to_vector(llvm::make_pointer_range(layer.result().getUses()));
+      builder.setInsertionPointAfterValue(layer.result());
+      if (choices[i].precision != Precision::Float)
+        redirect(uses, build(i, [&](Choice choice) {
+                   return results.emplace_back(choice.precision == Precision::Float ? layer.result()
+                                               : layer.isTable() ? quantizeTable(layer)
+                                                                 : quantizeLayer(i, choice));
+                 }));
+      results.resize(2);
+      simulation.results.emplace_back(results[1], results[0]);
     }
     eraseUnusedOps(plan.function);
   }
 
+  Simulation simulation;
+
 private:
-  /// In a simulation, a new input says whether the replacement counts.
-  void replace(ArrayRef<OpOperand *> uses, Value replacement, ArrayRef<size_t> owners) {
-    if (simulation && !uses.empty()) {
-      unsigned position = plan.function.getNumArguments();
-      (void)plan.function.insertArgument(position, tensorType({}, builder.getI1Type()), {},
-                                         builder.getUnknownLoc());
-      simulation->switches.emplace_back(owners);
-      replacement = GraphBuilder(builder, replacement.getLoc())
-                        .select(plan.function.getArgument(position), replacement, uses[0]->get());
-    }
+  static void redirect(ArrayRef<OpOperand *> uses, Value replacement) {
     for (OpOperand *use : uses)
       use->set(replacement);
   }
 
+  /// What `make` gives for the least exact of the stages' choices. A simulation also makes it for
+  /// the raised choice, and a new input says which of the two counts.
+  Value build(ArrayRef<size_t> stages, function_ref<Value(Choice)> make) {
+    auto quantized = llvm::filter_to_vector(
+        stages, [&](size_t i) { return choices[i].precision != Precision::Float; });
+    Choice choice = choices[quantized.empty() ? stages.front() : quantized.front()];
+    Value plain = make(choice);
+    if (!simulatedRaise || quantized.empty())
+      return plain;
+    Value raised = make(choice.raised(*simulatedRaise));
+    size_t position = llvm::find(simulation.switches, quantized) - simulation.switches.begin();
+    if (position == simulation.switches.size()) {
+      simulation.switches.push_back(quantized);
+      (void)plan.function.insertArgument(plan.function.getNumArguments(),
+                                         tensorType({}, builder.getI1Type()), {},
+                                         builder.getUnknownLoc());
+    }
+    Value flag = plan.function.getArguments().take_back(simulation.switches.size())[position];
+    return GraphBuilder(builder, plain.getLoc()).select(flag, plain, raised);
+  }
+
+  /// Of the activations. 0 for floats.
+  int bitsOf(Choice choice) const {
+    return choice.precision == Precision::Float ? 0 : choice.isWider ? 16 : scheme.activationBits;
+  }
+
+  /// Stages that differ in their precision meet in two roundings: the writer's, and the reader's.
   void quantizeSite(const Site &site) {
-    auto owners = llvm::filter_to_vector(
-        site.owners, [&](size_t i) { return choices[i].precision != Precision::Float; });
     std::optional<TensorRange> range = table.ranges.lookup(plan.groups[site.group]);
-    if ((owners.empty() && !site.owners.empty()) || !range)
+    if (!range)
       return;
-    SmallVector<OpOperand *> uses, otherUses;
+    SmallVector<std::pair<OpOperand *, size_t>> uses;
     for (OpOperand &use : site.value.getUses())
       if (plan.readsQuantized(site, use))
-        uses.push_back(&use);
+        uses.emplace_back(&use, scheme.everyOp ? plan.stageOf(use) : 0);
 
     builder.setInsertionPointAfterValue(site.value);
     GraphBuilder graph(builder, site.value.getLoc());
-    auto type = activationType(builder.getContext(), range->chosen, scheme.signedActivations,
-                               scheme.activationBits);
-    Value rounded = dequantize(graph, quantize(graph, site.value, type), type);
-    for (OpOperand *use : uses) {
-      if (auto layer = layerOf.find(use); layer != layerOf.end())
-        staticInputs[layer->second] = {rounded, type};
-      else
-        otherUses.push_back(use);
+    DenseMap<std::pair<Value, int>, Rounded> made;
+    auto round = [&](Value real, Choice choice) -> Rounded {
+      int bits = bitsOf(choice);
+      if (bits == 0 || made.contains({real, bits}))
+        return made.lookup_or({real, bits}, Rounded{real});
+      auto type = activationType(builder.getContext(), choice.isWider ? range->wide : range->chosen,
+                                 scheme.signedActivations, bits);
+      Rounded rounded{dequantize(graph, quantize(graph, real, type), type), type};
+      made[{real, bits}] = rounded;
+      return made[{rounded.value, bits}] = rounded;
+    };
+    Value stored = build(site.owners, [&](Choice x) { return round(site.value, x).value; });
+    for (auto [use, reader] : uses) {
+      if (auto layer = layerOf.find(use); layer != layerOf.end()) {
+        // Only between kernels does a float layer read past the rounding.
+        use->set(scheme.everyOp ? stored : site.value);
+        Choice own = choices[layer->second];
+        for (Choice choice : {own, simulatedRaise ? own.raised(*simulatedRaise) : own})
+          staticInputs[{layer->second, bitsOf(choice)}] = round(use->get(), choice);
+      } else if (scheme.everyOp && reader != site.owners.front()) {
+        use->set(build(reader, [&](Choice x) { return round(stored, x).value; }));
+      } else {
+        use->set(stored);
+      }
     }
-    replace(otherUses, rounded, owners);
     if (scheme.everyOp && !scheme.isInsideLayer)
-      quantizeConstantOperands(site.value.getDefiningOp(), owners);
+      quantizeConstantOperands(site.value.getDefiningOp(), site.owners);
   }
 
   void quantizeConstantOperands(Operation *op, ArrayRef<size_t> owners) {
@@ -97,8 +140,12 @@ private:
       auto type = activationType(builder.getContext(),
                                  {*llvm::min_element(values), *llvm::max_element(values)},
                                  scheme.signedActivations);
-      Value rounded = dequantize(graph, quantize(graph, source, type), type);
-      replace(&operand, graph.broadcast(rounded, shapeOf(operand.get())), owners);
+      operand.set(build(owners, [&](Choice choice) {
+        if (choice.precision == Precision::Float)
+          return operand.get();
+        Value rounded = dequantize(graph, quantize(graph, source, type), type);
+        return graph.broadcast(rounded, shapeOf(operand.get()));
+      }));
     }
   }
 
@@ -128,12 +175,13 @@ private:
     });
   }
 
-  WeightFormat formatOf(const Layer &layer) const {
+  WeightFormat formatOf(const Layer &layer, Choice choice) const {
     int64_t outputAxis = layer.isConv() ? 0 : 1, summedAxis = 1 - outputAxis;
     // No later layer averages out the error of a head: in four bits, a language model's is useless.
     bool isHead = &layer != &plan.layers.front() && isOutput(layer.result());
     // A weight with less than one block to sum is too small to save anything.
-    if (scheme.weightBits < 8 && !isHead && layer.weight.shape()[summedAxis] >= scheme.blockSize)
+    if (scheme.weightBits < 8 && !choice.isWider && !isHead &&
+        layer.weight.shape()[summedAxis] >= scheme.blockSize)
       return {scheme.weightBits, scheme.unsignedWeights, summedAxis, scheme.blockSize};
     return {8, scheme.unsignedWeights, scheme.perTensor ? std::nullopt : std::optional(outputAxis)};
   }
@@ -166,23 +214,23 @@ private:
       value = float(value - shift);
   }
 
-  Value quantizeLayer(size_t i) {
+  Value quantizeLayer(size_t i, Choice choice) {
     const Layer &layer = plan.layers[i];
     GraphBuilder graph(builder, layer.op->getLoc());
-    auto [input, inputType] = staticInputs[i];
-    if (choices[i].precision != Precision::Static) {
+    auto [input, inputType] = staticInputs.lookup({i, bitsOf(choice)});
+    if (choice.precision != Precision::Static) {
       inputType = {};
-      input = choices[i].precision == Precision::Dynamic ? dynamicInput(graph, layer)
-                                                         : layer.input().get();
+      input =
+          choice.precision == Precision::Dynamic ? dynamicInput(graph, layer) : layer.input().get();
     }
     std::vector<float> bias = layer.bias, leastScales;
     // Sums of 16-bit inputs have at least 40 bits, which ONNX cannot spell, so their bias stays
     // float.
-    bool hasWideSums = scheme.activationBits > 8;
+    bool hasWideSums = bitsOf(choice) > 8;
     if (inputType)
       leastScales = leastWeightScales(bias, inputType.getScale() * (hasWideSums ? 256 : 1));
     Array real = layer.copyOfWeight();
-    QuantizedArray weight = quantizeWeight(real, formatOf(layer), leastScales);
+    QuantizedArray weight = quantizeWeight(real, formatOf(layer, choice), leastScales);
     correctBias(layer, real, bias);
 
     Value newWeight = dequantized(graph, weight), newBias;
@@ -196,24 +244,26 @@ private:
   Plan &plan;
   const Scheme &scheme;
   const RangeTable &table;
-  ArrayRef<Plan::Choice> choices;
-  Simulation *simulation;
+  ArrayRef<Choice> choices;
+  std::optional<Raise> simulatedRaise;
   OpBuilder builder;
   DenseMap<OpOperand *, size_t> layerOf;
-  std::vector<std::pair<Value, quant::UniformQuantizedType>> staticInputs;
+  /// By layer and bits.
+  DenseMap<std::pair<size_t, int>, Rounded> staticInputs;
   DenseMap<std::pair<Value, int>, Value> dynamicInputs;
 };
 
 } // namespace
 
 void applyPlan(Plan &plan, const RangeTable &table, ArrayRef<Plan::Choice> choices) {
-  Rewriter(plan, table, choices, nullptr).run();
+  Rewriter(plan, table, choices).run();
 }
 
-Simulation simulatePlan(Plan &plan, const RangeTable &table, ArrayRef<Plan::Choice> choices) {
-  Simulation simulation;
-  Rewriter(plan, table, choices, &simulation).run();
-  return simulation;
+Simulation simulatePlan(Plan &plan, const RangeTable &table, ArrayRef<Plan::Choice> choices,
+                        Raise raise) {
+  Rewriter rewriter(plan, table, choices, raise);
+  rewriter.run();
+  return std::move(rewriter.simulation);
 }
 
 } // namespace tinsmith::quantization

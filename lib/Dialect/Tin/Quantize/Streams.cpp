@@ -3,8 +3,6 @@
 
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 
-#include "mlir/Dialect/Utils/IndexingUtils.h"
-
 using namespace mlir;
 using namespace tinsmith::tin;
 
@@ -23,29 +21,6 @@ SmallVector<OpOperand *> carriersOf(Operation *op) {
   if (whole.size() != (isUnary ? 1 : 2) || !(isUnary || isa<AddOp, SubOp, MinOp, MaxOp>(op)))
     return {};
   return SmallVector<OpOperand *>(whole);
-}
-
-/// Where the channels at `axis` of one side of a carrying op are on its other side.
-std::optional<int64_t> axisAcross(Operation *op, int64_t axis, bool forwards) {
-  if (auto transpose = dyn_cast<TransposeOp>(op))
-    return forwards ? invertPermutationVector(transpose.getPermutation())[axis]
-                    : transpose.getPermutation()[axis];
-  if (isa<ReshapeOp>(op)) {
-    Shape from = shapeOf(op->getOperand(0)), to = shapeOf(op->getResult(0));
-    if (!forwards)
-      std::swap(from, to);
-    for (size_t i = 0; i < to.size(); ++i)
-      if (to[i] == from[axis] &&
-          product(ArrayRef<Dim>(to).take_front(i)) == product(ArrayRef<Dim>(from).take_front(axis)))
-        return i;
-    return std::nullopt;
-  }
-  auto reduce = dyn_cast<ReduceOp>(op);
-  auto pool = dyn_cast<PoolOp>(op);
-  if ((reduce && llvm::is_contained(reduce.getAxes(), axis)) ||
-      (pool && int64_t(pool.getWindow().channelAxis()) != axis))
-    return std::nullopt;
-  return axis;
 }
 
 class StreamFinder {

@@ -66,12 +66,19 @@ struct Layer {
 /// In the order of the graph. Layers with a weight that is not finite are left out.
 std::vector<Layer> findLayers(mlir::func::FuncOp function);
 
+/// A name of the model as valid UTF-8.
+std::string asText(llvm::StringRef name);
+
 /// A unique name for each value that depends on an input: that of the input, or else of the node
 /// that computes it. Where a node computes several, all but the last get a number, as in "fc#1".
 llvm::DenseMap<mlir::Value, std::string> nameTensors(mlir::func::FuncOp function);
 
 /// The values that are computed by an unknown op, or from the result of one.
 llvm::DenseSet<mlir::Value> behindUnknownOps(mlir::func::FuncOp function);
+
+/// Where an axis of one side of an op is on its other side, if the op keeps it whole. The op is
+/// elementwise, or a transpose, reshape, reduction or pool.
+std::optional<int64_t> axisAcross(mlir::Operation *op, int64_t axis, bool forwards);
 
 /// Erases the ops whose results have no user, other than unknown ones.
 void eraseUnusedOps(mlir::func::FuncOp function);

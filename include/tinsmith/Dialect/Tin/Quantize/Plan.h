@@ -29,18 +29,23 @@ struct Scheme {
   /// Set for an NPU: whether a tensor lies inside what is one layer there. Such a target quantizes
   /// the constants of elementwise ops by itself, and takes one scale for a table.
   bool (*isInsideLayer)(mlir::Value) = nullptr;
+  /// Set for an NPU that can compute single layers in int16.
+  bool hasInt16 = false;
+
+  /// Whether there is a `Raise::Wider`.
+  bool canWiden() const { return weightBits < 8 || (hasInt16 && activationBits == 8); }
 
   /// Takes the precision and the bits from a name such as "int8-static".
   llvm::Error choose(llvm::StringRef name);
   llvm::StringRef name() const;
 };
 
-/// A tensor that is held in eight bits as long as one of its owners is quantized.
+/// A tensor that may be held in integers.
 struct Site {
   mlir::Value value;
   /// Tensors between which data only moves are in one group, and share a range.
   size_t group = 0;
-  /// Positions among the layers. In a graph without any, a site is always quantized.
+  /// It is quantized as long as one of these stages is.
   llvm::SmallVector<size_t> owners;
   /// The tensor is in memory as floats anyway, so only layers and the way to them read eight bits.
   bool keepsFloats = false;
@@ -48,7 +53,11 @@ struct Site {
   bool isObserved = false;
 };
 
-/// It holds for as long as the function is not changed.
+/// Each *stage* of a graph has one precision. The first stages are the layers. Where every op is
+/// quantized, a layer's stage also has the ops that follow it, and each input and output is a
+/// stage.
+///
+/// A plan holds for as long as the function is not changed.
 class Plan {
 public:
   Plan(mlir::func::FuncOp function, const Scheme &scheme);
@@ -59,18 +68,27 @@ public:
   /// Whether a use of a site reads its eight bits, given that layers are quantized.
   bool readsQuantized(const Site &site, mlir::OpOperand &use) const;
 
+  /// The stage of the op that reads, where every op is quantized.
+  size_t stageOf(mlir::OpOperand &use) const;
+
   struct Choice {
     Precision precision;
     /// Empty where the precision is the scheme's.
     llvm::StringRef reason;
+    /// By `Raise::Wider`.
+    bool isWider = false;
+
+    Choice raised(Raise raise) const;
   };
-  /// For each layer. Fails where the table does not fit the graph.
+  /// For each stage. Fails where the table does not fit the graph.
   llvm::Expected<std::vector<Choice>> choose(const RangeTable &table,
                                              llvm::ArrayRef<std::string> exclusions) const;
 
   mlir::func::FuncOp function;
   Scheme scheme;
   std::vector<Layer> layers;
+  /// The names of the stages. Those of the ends are such as "input x" and "output y".
+  std::vector<std::string> stages;
   /// In the order of the graph.
   std::vector<Site> sites;
   /// The names of the groups.
@@ -85,6 +103,7 @@ private:
   llvm::DenseMap<mlir::Value, std::string> names;
   llvm::DenseMap<mlir::Value, size_t> sitePositions;
   llvm::DenseSet<mlir::OpOperand *> layerInputs;
+  llvm::DenseMap<mlir::Value, size_t> stagePositions;
 };
 
 /// Which layers one of the patterns names. A pattern is a node's name, or has wildcards.
@@ -96,13 +115,15 @@ void applyPlan(Plan &plan, const RangeTable &table, llvm::ArrayRef<Plan::Choice>
 
 /// What `simulatePlan` added to the function.
 struct Simulation {
-  /// For each new input, a boolean: it is to be true where one of these layers is quantized.
+  /// For each new input, a boolean: it is to be false where all of these stages are raised.
   std::vector<llvm::SmallVector<size_t>> switches;
-  /// For each layer, its result in float and quantized. Both are null if it is not quantized.
+  /// For each layer, its result when it is raised and when it is not. Both are null in float.
   std::vector<std::pair<mlir::Value, mlir::Value>> results;
 };
 
-/// The same, but the float layers stay, and new inputs choose at run time which ones count.
-Simulation simulatePlan(Plan &plan, const RangeTable &table, llvm::ArrayRef<Plan::Choice> choices);
+/// The same, but each stage is also there as `raise` makes it, and new inputs choose at run time
+/// which of the two counts.
+Simulation simulatePlan(Plan &plan, const RangeTable &table, llvm::ArrayRef<Plan::Choice> choices,
+                        Raise raise);
 
 } // namespace tinsmith::quantization

@@ -19,9 +19,15 @@ using ChannelValues = ByName<std::vector<float>>;
 struct TensorRange {
   /// What eight bits are to cover.
   Range chosen;
-  /// The extremes of the samples. They are only shown.
+  /// The extremes of the samples.
   Range seen;
+  /// What sixteen bits are to cover in a stage that is raised to them. It follows from `seen`.
+  Range wide;
 };
+
+/// How a stage is made more exact than its scheme. `Wider` is int16 for the activations of an NPU,
+/// and int8 for weights of four bits.
+enum class Raise { Wider, Float };
 
 struct RangeTable {
   /// By tensor. One without a range stays in float.
@@ -30,6 +36,8 @@ struct RangeTable {
   ChannelValues factors;
   /// By layer: the means of its input, for bias correction.
   ChannelValues means;
+  /// By stage: those that were raised to meet the error budget.
+  ByName<Raise> raised;
 
   static llvm::Expected<RangeTable> load(llvm::StringRef path);
   /// As JSON, with one entry a line. Loading it gives the same floats.

@@ -1,0 +1,251 @@
+// Finds what is to be judged of a graph: which tensors, their parts, and what is decided from each.
+#include "OutputParts.h"
+
+#include "tinsmith/Dialect/Tin/IR/Control.h"
+#include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+#include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
+#include "tinsmith/Driver/Signature.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::quantization {
+namespace {
+
+bool isReal(Value value) { return hasKnownShape(value.getType()) && isFloat(value); }
+
+/// What is known of a tensor's elements. `map` is null unless there are several parts.
+struct Contents {
+  SmallVector<Part, 1> parts{Part()};
+  Value map;
+};
+
+/// Follows the graph forwards. Beside each op that moves a concatenation's elements it builds one
+/// that moves their parts' numbers in the same way.
+class PartFinder {
+public:
+  explicit PartFinder(func::FuncOp function)
+      : names(nameTensors(function)), builder(function.front().getTerminator()),
+        graph(builder, builder.getUnknownLoc()) {
+    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(function.front())))
+      if (op->getNumResults() == 1 && names.contains(op->getResult(0)) &&
+          hasKnownShape(op->getResult(0).getType())) {
+        Contents found = visit(op);
+        known[op->getResult(0)] = std::move(found);
+      }
+  }
+
+  Contents contentsOf(Value value) const {
+    if (auto found = known.find(value); found != known.end())
+      return found->second;
+    return whole(isa<FloatType>(elementTypeOf(value)) ? Decision::None : Decision::Labels);
+  }
+
+private:
+  static Contents whole(Decision decision, int64_t axis = 0) {
+    return {{Part{.decision = decision, .axis = axis}}};
+  }
+
+  static Contents logits(Value value, int64_t axis, Decision decision) {
+    return whole(shapeOf(value)[axis] == 1 ? Decision::SignOfLogit : decision, axis);
+  }
+
+  Contents visit(Operation *op) {
+    Value result = op->getResult(0);
+    if (auto concat = dyn_cast<ConcatOp>(op))
+      return join(concat);
+    if (isView(op) || isa<GatherOp, GatherElementsOp, TileOp, DepthToSpaceOp, SpaceToDepthOp>(op))
+      return move(op);
+    if (isa<ElementwiseOp>(op))
+      return combine(op);
+    if (!isFloat(result))
+      return whole(Decision::Labels);
+    if (auto softmax = dyn_cast<SoftmaxOp>(op))
+      return whole(softmax.getLog() ? Decision::ArgMaxOfLogits : Decision::ArgMaxOfProbabilities,
+                   int64_t(softmax.getAxis()));
+    if (isa<MatMulOp>(op))
+      return logits(result, rankOf(result) - 1, Decision::ArgMaxOfLogits);
+    if (auto conv = dyn_cast<ConvOp>(op))
+      return ofChannels(result, int64_t(conv.getWindow().channelAxis()));
+    // Some classifiers average their logits over the picture.
+    if (isa<ReduceOp, PoolOp>(op))
+      if (Contents input = contentsOf(op->getOperand(0));
+          !input.map && input.parts[0].decision == Decision::ArgMaxOfChannels)
+        return ofChannels(result, input.parts[0].axis);
+    return {};
+  }
+
+  static Contents ofChannels(Value image, int64_t axis) {
+    Shape shape = shapeOf(image);
+    if (product(ArrayRef<Dim>(shape).drop_front()) == shape[axis])
+      return logits(image, axis, Decision::ArgMaxOfLogits);
+    return whole(shape[axis] == 1 ? Decision::None : Decision::ArgMaxOfChannels, axis);
+  }
+
+  Contents join(ConcatOp concat) {
+    Contents all{{}};
+    SmallVector<Value> maps;
+    for (Value input : concat.getInputs()) {
+      Contents one = contentsOf(input);
+      if (!one.map) {
+        one.parts[0].number = ++partCount;
+        one.parts[0].name = names.lookup_or(input, "a constant");
+        one.map = graph.broadcast(graph.scalar(partCount, builder.getI32Type()), shapeOf(input));
+      }
+      for (const Part &part : one.parts)
+        if (llvm::none_of(all.parts, [&](const Part &x) { return x.number == part.number; }))
+          all.parts.push_back(part);
+      maps.push_back(one.map);
+    }
+    all.map = mapLike(concat, maps);
+    return all;
+  }
+
+  Contents move(Operation *op) {
+    Contents moved = contentsOf(op->getOperand(0));
+    if (moved.map)
+      moved.map = mapLike(op, moved.map);
+    for (Part &part : moved.parts)
+      if (isArgMax(part.decision)) {
+        std::optional<int64_t> axis = axisAfter(op, part.axis);
+        part.axis = axis.value_or(0);
+        part.decision = axis ? part.decision : Decision::None;
+      }
+    return moved;
+  }
+
+  static std::optional<int64_t> axisAfter(Operation *op, int64_t axis) {
+    if (isa<TransposeOp, ReshapeOp>(op))
+      return axisAcross(op, axis, /*forwards=*/true);
+    int64_t added = rankOf(op->getResult(0)) - rankOf(op->getOperand(0));
+    if (auto gather = dyn_cast<GatherOp>(op); gather && int64_t(gather.getAxis()) != axis)
+      return axis < int64_t(gather.getAxis()) ? axis : axis + added;
+    return isa<SliceOp, BroadcastOp>(op) ? std::optional(axis + added) : std::nullopt;
+  }
+
+  Contents combine(Operation *op) {
+    auto varying = llvm::filter_to_vector(op->getOperands(), [&](Value x) {
+      return names.contains(x) && !(isa<SelectOp>(op) && x == op->getOperand(0));
+    });
+    Contents found = varying.empty() ? Contents() : contentsOf(varying.front());
+    for (Value operand : varying)
+      if (!found.map && contentsOf(operand).map)
+        found = contentsOf(operand);
+    for (Part &part : found.parts)
+      part.decision = decisionAfter(op, part.decision, varying.size());
+    return found;
+  }
+
+  static Decision decisionAfter(Operation *op, Decision before, size_t varyingOperands) {
+    if (isa<SigmoidOp>(op))
+      return Decision::ThresholdOfProbability;
+    if (elementTypeOf(op->getResult(0)).isInteger(1))
+      return Decision::Labels;
+    // Integers that were floats are near each other or far, like floats.
+    if (isa<CastOp>(op))
+      return isFloat(op->getOperand(0)) && !isFloat(op->getResult(0)) ? Decision::None : before;
+    if (before == Decision::Labels)
+      return isFloat(op->getResult(0)) ? Decision::None : before;
+    // A bias, a temperature or a mask leaves logits what they are.
+    bool isLogit = before == Decision::ArgMaxOfLogits || before == Decision::ArgMaxOfChannels ||
+                   before == Decision::SignOfLogit;
+    bool keeps = isa<AddOp, SubOp, SelectOp>(op) || (isa<MulOp, DivOp>(op) && varyingOperands == 1);
+    return isLogit && keeps ? before : Decision::None;
+  }
+
+  /// A copy of the op, which reads maps as its first operands.
+  Value mapLike(Operation *op, ValueRange maps) {
+    Operation *copy = builder.clone(*op);
+    copy->setOperands(0, maps.size(), maps);
+    copy->getResult(0).setType(tensorType(shapeOf(op->getResult(0)), builder.getI32Type()));
+    return copy->getResult(0);
+  }
+
+  DenseMap<Value, std::string> names;
+  DenseMap<Value, Contents> known;
+  OpBuilder builder;
+  GraphBuilder graph;
+  int partCount = 0;
+};
+
+/// Whether the places of the result's elements, or their number, depend on the operands' values.
+bool sortsOrFilters(Operation *op) {
+  auto loop = dyn_cast<LoopOp>(op);
+  return isa<ArgSortOp>(op) || (loop && loop.getConditional() && !definedSymbols(op).empty());
+}
+
+} // namespace
+
+bool isArgMax(Decision decision) {
+  return llvm::is_contained(
+      {Decision::ArgMaxOfLogits, Decision::ArgMaxOfProbabilities, Decision::ArgMaxOfChannels},
+      decision);
+}
+
+SmallVector<JudgedTensor> judgedTensors(func::FuncOp function) {
+  DenseSet<Value> unreachable = behindUnknownOps(function);
+  DenseMap<Value, std::string> names = nameTensors(function);
+  auto readsAny = [](Operation &op, const DenseSet<Value> &values) {
+    return llvm::any_of(op.getOperands(), [&](Value x) { return values.contains(x); });
+  };
+  // What products give carries an error, and what is sorted by that is shuffled.
+  DenseSet<Value> inexact, shuffled;
+  SmallVector<JudgedTensor> sources;
+  SymbolNames counts;
+  bool hasShuffledProduct = false;
+  for (Operation &op : function.front().without_terminator()) {
+    bool isProduct = isa<ConvOp, MatMulOp>(op);
+    bool isShuffled = readsAny(op, shuffled) || intersect(counts, usedSymbols(&op));
+    if (isShuffled || (!isa<IfOp>(op) && readsAny(op, inexact)))
+      counts.merge(definedSymbols(&op));
+    hasShuffledProduct |= isProduct && isShuffled;
+    if (isShuffled || (sortsOrFilters(&op) && readsAny(op, inexact))) {
+      shuffled.insert_range(op.getResults());
+      for (Value x : op.getOperands())
+        if (inexact.contains(x) && isReal(x) && !unreachable.contains(x))
+          sources.push_back({names.lookup(x), x});
+    } else if (isProduct || readsAny(op, inexact)) {
+      inexact.insert_range(op.getResults());
+    }
+  }
+  // Layers behind the sort only show in the outputs.
+  bool standsIn = !hasShuffledProduct && !sources.empty();
+  SmallVector<JudgedTensor> judged;
+  for (auto [name, output] :
+       llvm::zip_equal(outputNames(function), function.front().getTerminator()->getOperands()))
+    if (!unreachable.contains(output) && !(standsIn && shuffled.contains(output)))
+      judged.push_back({name, output});
+  if (standsIn)
+    judged.append(sources);
+  return judged;
+}
+
+SmallVector<Value> judgedValues(func::FuncOp function) {
+  return llvm::map_to_vector(judgedTensors(function), std::mem_fn(&JudgedTensor::value));
+}
+
+llvm::Expected<OutputParts> OutputParts::find(Module module, ArrayRef<JudgedTensor> tensors) {
+  OutputParts found;
+  SmallVector<Value> maps;
+  PartFinder finder(functionOf(module));
+  for (const JudgedTensor &tensor : tensors) {
+    Contents contents = finder.contentsOf(tensor.value);
+    if (contents.parts.size() > 1)
+      maps.push_back(contents.map);
+    else
+      contents.parts[0].name.clear();
+    found.outputs.push_back({tensor.name, std::move(contents.parts)});
+  }
+  if (!maps.empty())
+    if (llvm::Error error = Runner::compile(std::move(module), maps).moveInto(found.mapper))
+      return std::move(error);
+  return found;
+}
+
+llvm::Expected<SmallVector<Array>> OutputParts::mapsFor(const Sample &sample) {
+  return mapper ? mapper->run(sample) : SmallVector<Array>();
+}
+
+} // namespace tinsmith::quantization
