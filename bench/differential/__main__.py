@@ -5,9 +5,8 @@ import multiprocessing
 import os
 import signal
 import sys
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
@@ -21,43 +20,49 @@ from bench.differential.paths import MATCH, MISMATCH, ORACLES_DIFFER, PATHS, REF
 CRASH, NO_GRAPH = "crash", "oracle crashed"
 KINDS = (MATCH, REFUSED, ORACLES_DIFFER, NO_GRAPH, MISMATCH, CRASH)
 _MOST_SECONDS = 120
-Job = tuple[str, int]
+# A seed, and the paths that have not judged it yet.
+Job = tuple[int, Sequence[str]]
 
 
-def _work(path: str, seed: int, keep: Path | None, pipe: Connection) -> None:
-    """Sends what is to be said if the process dies next, and at last the verdict."""
-    signal.alarm(_MOST_SECONDS)
-    pipe.send(Verdict(NO_GRAPH))
-    graph = paths.graph_for(path, seed)
-    pipe.send(Verdict(CRASH, f"it died, or took more than {_MOST_SECONDS} s"))
-    verdict = paths.judge(path, graph)
-    if keep and verdict.kind != MATCH:
-        onnx.save(graph.model(), keep / f"{path}-{seed}.onnx")
-        for size, (feed, _) in enumerate(graph.runs()):
-            _files.save_arrays(keep / f"{path}-{seed}-{size}.npz", feed)
-    pipe.send(verdict)
+def _work(seed: int, names: Sequence[str], keep: Path | None, pipe: Connection) -> None:
+    """Sends each path's verdict as final, and before it what is to be said if the process dies."""
+    for path in names:
+        signal.alarm(_MOST_SECONDS)
+        pipe.send((False, Verdict(NO_GRAPH)))
+        graph = paths.graph_for(path, seed)
+        pipe.send((False, Verdict(CRASH, f"it died, or took more than {_MOST_SECONDS} s")))
+        verdict = paths.judge(path, graph)
+        if keep and verdict.kind != MATCH:
+            onnx.save(graph.model(), keep / f"{path}-{seed}.onnx")
+            for size, feed in enumerate(graph.feeds()):
+                _files.save_arrays(keep / f"{path}-{seed}-{size}.npz", feed)
+        pipe.send((True, verdict))
 
 
 def _verdicts(
     jobs: Iterable[Job], workers: int, keep: Path | None
-) -> Iterator[tuple[Job, Verdict]]:
-    """Each graph has a process of its own, so a crash is a verdict like any other."""
-    context, waiting = multiprocessing.get_context("fork"), iter(jobs)
+) -> Iterator[tuple[str, int, Verdict]]:
+    """Each seed has a process of its own, so a crash is a verdict like any other."""
+    context, waiting = multiprocessing.get_context("fork"), deque(jobs)
     running: dict[Connection, tuple[Job, Verdict]] = {}
-    while True:
-        for job in islice(waiting, workers - len(running)):
+    while waiting or running:
+        while waiting and len(running) < workers:
+            job = waiting.popleft()
             reader, writer = context.Pipe(duplex=False)
             context.Process(target=_work, args=(*job, keep, writer)).start()
             writer.close()
             running[reader] = job, Verdict(CRASH)
-        if not running:
-            return
         for pipe in wait(list(running)):
             assert isinstance(pipe, Connection)
+            (seed, names), verdict = running.pop(pipe)
             try:
-                running[pipe] = running[pipe][0], pipe.recv()
+                is_final, verdict = pipe.recv()
+                running[pipe] = (seed, names[is_final:]), verdict
             except EOFError:
-                yield running.pop(pipe)
+                is_final = bool(names)
+                waiting.extendleft([(seed, names[1:])] if names[1:] else [])
+            if is_final:
+                yield names[0], seed, verdict
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -75,8 +80,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     tinsmith.load(paths.graph_for("cpu", 0).model())
 
     counts = {path: Counter[str]() for path in args.paths}
-    jobs = ((path, args.first + i) for i in range(args.count) for path in args.paths)
-    for (path, seed), verdict in _verdicts(jobs, args.jobs, args.keep):
+    jobs = ((args.first + i, args.paths) for i in range(args.count))
+    for path, seed, verdict in _verdicts(jobs, args.jobs, args.keep):
         counts[path][verdict.kind] += 1
         if verdict.kind != MATCH:
             print(f"{path} {seed}: {verdict.kind}: {' '.join(verdict.detail.split())}", flush=True)

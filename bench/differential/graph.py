@@ -1,7 +1,7 @@
 """Builds a graph by running each node in the oracle, so that it is valid and well conditioned."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -10,16 +10,19 @@ import onnx
 from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper, shape_inference
 from tinsmith._arrays import Array
-from tinsmith._difference import compare
 from tinsmith._samples import Feed
 
+from bench.differential.tolerance import magnitudes, stays_within, typical
 from bench.errors import BenchError
 from bench.peers import load_oracle
 
 T = TypeVar("T")
 MOST_ELEMENTS, LARGEST = 40_000, 1e4
-# Each size also runs with this noise added after every op that rounds, and with it taken away. It
-# is some ten times that of rounding. A node whose result then moves further than DRIFT is dropped.
+# A wild graph has larger numbers. Sums of squares of the first still fit f32, and short sums of the
+# second. Beyond that, whether a result overflows depends on the order of its steps.
+LARGEST_TO_SQUARE, LARGEST_TO_SUM = 1e15, 1e33
+# Each size also runs twice with this noise added after every op that rounds. It is some ten times
+# that of rounding. A node whose result then moves further than DRIFT is dropped.
 NOISE, DRIFT = 3e-6, 2e-4
 # Before an op that jumps, no value that was rounded may be this near to the edge.
 MARGIN = 3e-5
@@ -34,6 +37,20 @@ _JUMPS = {
     *("ArgMax", "ArgMin", "Cast", "Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual", "Hardmax"),
     *("Less", "LessOrEqual", "NonZero", "QuantizeLinear", "Round", "Sign", "ThresholdedRelu"),
 }
+# These also get noise in their operands, for large terms may cancel in any order.
+_SUMS = {
+    *("AveragePool", "Conv", "ConvTranspose", "CumSum", "Einsum", "Gemm", "GlobalAveragePool"),
+    *("InstanceNormalization", "LayerNormalization", "MatMul", "Mean", "ReduceMean", "ReduceSum"),
+    *("Resize", "Sum"),
+}
+_TAKE_ANY_SIZE = _EXACT | {"Add", "Conv", "ConvTranspose", "MatMul", "Softmax"}
+# What these make of NaN or infinity is open in ONNX, and ONNX Runtime's depends on the position.
+_NEED_NUMBERS = {
+    *("ArgMax", "ArgMin", "GlobalMaxPool", "MaxPool", "QuantizeLinear", "ReduceMax", "ReduceMin"),
+    *("Erf", "LogSoftmax", "ReduceLogSumExp", "TopK"),
+}
+# A partial product may overflow, and the oracle's recurrent cells clip.
+_NEED_TAME = {"GRU", "LSTM", "RNN", "ReduceProd"}
 
 
 class Rejected(Exception):
@@ -77,12 +94,17 @@ Operand = Tensor | Array | float | Sequence[int] | None
 
 
 class Graph:
-    """`is_static` leaves out what no NPU has: free extents, empty tensors and control flow."""
+    """`is_static` leaves out what no NPU has: free extents, empty tensors, control flow and NaN.
 
-    def __init__(self, seed: int, is_static: bool) -> None:
+    `is_smooth` leaves out jumps after inexact numbers, so that a coarser rounding can be judged.
+    """
+
+    def __init__(self, seed: int, is_static: bool = False, is_smooth: bool = False) -> None:
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
-        self.is_static = is_static
-        self.opset = self.pick(17, 18, 20, 21)
+        self.is_static, self.is_smooth = is_static, is_smooth
+        #: Whether its tensors may hold NaN, infinities and outliers.
+        self.is_wild = self.chance(0.6)
+        self.opset = self.pick(13, 17, 17, 18, 20, 21, 23)
         self.size_count = 1 if is_static or self.chance(0.6) else 2
         self.nodes: list[onnx.NodeProto] = []
         self.inputs: list[tuple[Tensor, list[int | str]]] = []
@@ -129,11 +151,35 @@ class Graph:
     def input(self, shape: Sequence[int | str]) -> Tensor:
         # Quarters give ties and zeros.
         is_coarse, runs = self.chance(0.3), []
+        is_spoiled = self.is_wild and self.chance(0.3)
         for size in range(self.size_count):
             value = self.normal(*(self._sizes[x][size] if isinstance(x, str) else x for x in shape))
-            runs += [np.asarray(np.round(4 * value) / 4) if is_coarse else value] * 3
+            value = np.asarray(np.round(4 * value) / 4) if is_coarse else value
+            if is_spoiled:
+                value[self.spots(*value.shape)] = self.hazard()
+            runs += [value] * 3
         self.inputs.append((Tensor(self.fresh("x"), runs), list(shape)))
         return self.inputs[-1][0]
+
+    def given(self, array: Array) -> Tensor:
+        """An input with this value at every size."""
+        self.inputs.append(
+            (Tensor(self.fresh("x"), [array] * 3 * self.size_count), list(array.shape))
+        )
+        return self.inputs[-1][0]
+
+    def hazard(self) -> float:
+        """What sensors and rasters write where they have no data."""
+        return self.pick(
+            *[np.nan] * (0 if self.is_static else 3), np.inf, -np.inf, 1e8, -1e12, 1e30
+        )
+
+    def spots(self, *shape: int) -> Array:
+        """True in one or two places, if there is room."""
+        mask = np.zeros(shape, bool)
+        if mask.size > 3:
+            mask.flat[self.numbers.integers(0, mask.size, self.pick(1, 2))] = True
+        return mask
 
     def constant(self, array: Array) -> Tensor:
         tensor = Tensor(self.fresh("w"), [np.asarray(array)] * 3 * self.size_count)
@@ -159,20 +205,26 @@ class Graph:
         *operands: Operand,
         captures: Sequence[Tensor] = (),
         is_loose: bool = False,
+        is_exact: bool = False,
         **attributes: Any,
     ) -> list[Tensor]:
+        """`is_exact` says that the last bit is defined, and that what follows relies on it."""
         first = next((x.dtype for x in operands if isinstance(x, Tensor)), np.float32)
         inputs = [self._tensor(operand, first) for operand in operands]
         names = [self.fresh("t") for _ in range(count)]
         node = helper.make_node(kind, [x.name if x else "" for x in inputs], names, **attributes)
         read = list(dict.fromkeys(filter(None, [*inputs, *captures])))
         jumps = kind in _JUMPS or kind == "TopK"
-        results = self._evaluate(node, read, MARGIN if jumps and not is_loose else 0)
+        reads_rounded = any(x.is_rounded for x in read)
+        need(not reads_rounded or not (is_exact or (jumps and self.is_smooth)))
+        need(all(_is_defined(kind, run) for x in read for run in x.runs[::3]))
+        margin = MARGIN if jumps and not is_loose else 0
+        results = self._evaluate(node, read, margin, kind in _SUMS and not is_exact)
         for run in range(0, len(results), 3):
             if not all(x.runs[run].size for x in read):
                 need(self._has_inferred_shapes(node, read, run, results[run]))
         tensors = [
-            self._checked(kind, name, list(runs), any(x.is_rounded for x in read), is_loose)
+            self._checked(kind, name, list(runs), reads_rounded, is_loose, is_exact)
             for name, runs in zip(names, zip(*results, strict=True), strict=True)
         ]
         self.nodes.append(node)
@@ -188,7 +240,7 @@ class Graph:
         return self.constant(np.array(operand, dtype if np.isscalar(operand) else np.int64))
 
     def _evaluate(
-        self, node: onnx.NodeProto, read: Sequence[Tensor], margin: float
+        self, node: onnx.NodeProto, read: Sequence[Tensor], margin: float, sums: bool
     ) -> list[Sequence[Array]]:
         varying = [x for x in read if x.name not in self.weights]
         model = self._model(
@@ -196,7 +248,12 @@ class Graph:
             [_described(x, [None] * x.rank) for x in varying],
             [helper.make_empty_tensor_value_info(name) for name in node.output],
         )
-        runs = {x.name: self._noisy(x.runs, margin * x.is_rounded) for x in varying}
+        runs = {
+            x.name: self._shaken(x.runs)
+            if sums
+            else self._noisy(x.runs, margin * x.is_rounded, True)
+            for x in varying
+        }
         try:
             oracle = load_oracle(model.SerializeToString())
             return [oracle({x: runs[x][i] for x in runs}) for i in range(3 * self.size_count)]
@@ -221,29 +278,57 @@ class Graph:
             return False
         return True
 
-    def _noisy(self, runs: list[Array], amount: float) -> list[Array]:
+    def _noisy(self, runs: list[Array], amount: float, is_mirrored: bool = False) -> list[Array]:
         runs = list(runs)
         for i in range(0, len(runs) if amount and runs[0].dtype.kind == "f" else 0, 3):
-            size = np.abs(runs[i]) + np.abs(runs[i]).sum() / max(runs[i].size, 1)
-            noise = amount * size * self.numbers.choice([-1, 1], runs[i].shape)
-            runs[i + 1] = np.asarray(runs[i + 1] + noise, runs[i].dtype)
-            runs[i + 2] = np.asarray(runs[i + 2] - noise, runs[i].dtype)
+            size = amount * (magnitudes(runs[i]) + typical(runs[i]))
+            first, second = self.numbers.choice([-1, 1], (2, *runs[i].shape))
+            for j, signs in enumerate((first, -first if is_mirrored else second), i + 1):
+                runs[j] = np.asarray(runs[j] + size * signs, runs[i].dtype)
         return runs
 
+    def _shaken(self, runs: list[Array]) -> list[Array]:
+        """With a few units in the last place of noise, which leaves zeros as they are."""
+        if runs[0].dtype.kind != "f":
+            return runs
+        return [
+            np.asarray(x * (1 + NOISE / 3 * self.numbers.uniform(-1, 1, x.shape)), x.dtype)
+            if i % 3
+            else x
+            for i, x in enumerate(runs)
+        ]
+
+    def _is_in_range(self, kind: str, run: Array) -> bool:
+        if not self.is_wild or run.dtype.kind != "f":
+            return bool(np.all(np.abs(run.astype(np.float64)) <= LARGEST))
+        if self.is_static and np.isnan(run).any():
+            return False
+        # Where little is finite, little is left to compare.
+        if 4 * np.isfinite(run).sum() < run.size:
+            return False
+        return kind in _EXACT or kind == "Add" or magnitudes(run).max(initial=0) <= LARGEST_TO_SUM
+
     def _checked(
-        self, kind: str, name: str, runs: list[Array], reads_rounded: bool, is_loose: bool
+        self,
+        kind: str,
+        name: str,
+        runs: list[Array],
+        reads_rounded: bool,
+        is_loose: bool,
+        is_exact: bool,
     ) -> Tensor:
         is_real = runs[0].dtype.kind == "f"
         for i, run in enumerate(runs):
             plain = runs[i - i % 3]
             need(run.size <= MOST_ELEMENTS and run.ndim <= (5 if self.is_static else 7))
             need(run.ndim == runs[0].ndim and (run.size or not self.is_static))
-            need(np.all(np.abs(run.astype(np.float64)) <= LARGEST))
-            if is_real and kind not in _JUMPS:
-                need(compare(name, run, plain, DRIFT).matches and (plain.any() or not run.any()))
+            if run is plain:
+                need(self._is_in_range(kind, run))
+            elif is_real and kind not in _JUMPS:
+                need(run.shape == plain.shape and stays_within(run, plain, DRIFT))
             else:
-                need(is_loose or np.array_equal(run, plain))
-        rounds = is_real and kind not in _EXACT
+                need(is_loose or np.array_equal(run, plain, equal_nan=is_real))
+        rounds = is_real and kind not in _EXACT and not is_exact
         is_rounded = rounds or (is_real and reads_rounded and kind not in _JUMPS)
         return Tensor(name, self._noisy(runs, NOISE * rounds), is_rounded)
 
@@ -253,7 +338,7 @@ class Graph:
         inputs: Sequence[onnx.ValueInfoProto],
         outputs: Sequence[onnx.ValueInfoProto],
     ) -> onnx.ModelProto:
-        read = dict.fromkeys(name for node in nodes for name in node.input if name in self.weights)
+        read = dict.fromkeys(name for name in names_read(nodes) if name in self.weights)
         weights = [numpy_helper.from_array(self.weights[name].runs[0], name) for name in read]
         graph = helper.make_graph(nodes, "random", inputs, outputs, weights)
         opsets = [helper.make_opsetid("", self.opset)]
@@ -263,12 +348,28 @@ class Graph:
         inputs = [_described(x, shape) for x, shape in self.inputs]
         return self._model(self.nodes, inputs, [_described(x, x.shape) for x in self.outputs])
 
-    def runs(self) -> list[tuple[Feed, list[Array]]]:
-        """For each size, the inputs and the oracle's outputs."""
-        return [
-            ({x.name: x.runs[i] for x, _ in self.inputs}, [x.runs[i] for x in self.outputs])
-            for i in range(0, 3 * self.size_count, 3)
-        ]
+    def feeds(self) -> list[Feed]:
+        """The inputs at each size."""
+        return [{x.name: x.runs[3 * i] for x, _ in self.inputs} for i in range(self.size_count)]
+
+
+def names_read(nodes: Iterable[onnx.NodeProto]) -> Iterator[str]:
+    """Also in their subgraphs."""
+    for node in nodes:
+        yield from node.input
+        for attribute in node.attribute:
+            yield from names_read(attribute.g.node)
+
+
+def _is_defined(kind: str, operand: Array) -> bool:
+    """Whether every right implementation gives the same for it."""
+    if operand.dtype.kind != "f":
+        return True
+    if kind in _NEED_TAME:
+        return bool(np.all(np.abs(operand) <= LARGEST))
+    if kind in _NEED_NUMBERS and not np.isfinite(operand).all():
+        return False
+    return kind in _TAKE_ANY_SIZE or magnitudes(operand).max(initial=0) <= LARGEST_TO_SQUARE
 
 
 def _described(x: Tensor, shape: Sequence[int | str | None]) -> onnx.ValueInfoProto:

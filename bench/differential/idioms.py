@@ -69,6 +69,10 @@ def attention(g: Graph, x: Tensor) -> Tensor:
     elif g.chance(0.3):
         zeros = g.op("ConstantOfShape", g.op("Shape", scores, start=2))
         scores = g.op("Add", scores, g.op("Trilu", g.op("Sub", zeros, 30.0), np.array(1)))
+    elif g.is_wild and x.shape[1] and g.chance(0.7):
+        is_padding = g.given(np.arange(x.extent(1)) >= g.random.randint(1, x.extent(1)))
+        fill = np.array(g.pick(-math.inf, -3.4e38, -1e9, -1e4), np.float32)
+        scores = g.op("Add", scores, g.op("Where", is_padding, fill, np.zeros_like(fill)))
     mixed = g.op("MatMul", g.op("Softmax", scores, axis=g.near(-1, -2)), project([0, 2, 1, 3]))
     return reshape_to(g, g.op("Transpose", mixed, perm=[0, 2, 1, 3]), batch, length, -1)
 

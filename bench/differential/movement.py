@@ -140,6 +140,8 @@ def resize(g: Graph, x: Tensor) -> Tensor:
     scales = np.array([1, 1, *g.pick((2.0, 2.0), (1.0, 3.0), (0.5, 0.5), (1.5, 2.0))], np.float32)
     how = g.pick("asymmetric", "half_pixel", "pytorch_half_pixel")
     mode = g.pick("nearest", "nearest", "linear", "linear", "linear" if g.is_static else "cubic")
+    # Both oracles multiply an infinity by a weight of zero.
+    need(mode == "nearest" or all(np.isfinite(run).all() for run in x.runs))
     rounding = g.pick("floor", "round_prefer_floor")
     return g.op(
         "Resize",

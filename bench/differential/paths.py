@@ -1,7 +1,8 @@
 """The ways from a model to its results, and the verdict on one graph."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,15 +10,18 @@ import onnx
 import tinsmith
 from tinsmith import _reference
 from tinsmith._arrays import Array
-from tinsmith._difference import ROUNDING, compare
+from tinsmith._samples import Feed
 
 from bench.differential.graph import Graph
 from bench.differential.steps import random_graph
+from bench.differential.tolerance import allowance, gaps
 from bench.emulation import PROCESSORS, EmulatedSession, cross_compile
 from bench.errors import BenchError
-from bench.peers import Runner, load_oracle
+from bench.peers import ONNX_RUNTIME, Runner, load_oracle
 
 MATCH, REFUSED, ORACLES_DIFFER, MISMATCH = "match", "refused", "oracles differ", "mismatch"
+# Weights in f16 round some hundred times more than the generator's noise.
+_SLACK_OF_F16 = 100
 
 
 def _compiled(model: onnx.ModelProto, target: str = "cpu", **options: bool | str) -> Runner:
@@ -37,9 +41,13 @@ def _emulated(cpu: str, model: onnx.ModelProto) -> Runner:
     return partial(EmulatedSession(cross_compile(model, cpu), cpu).run, None)
 
 
-def _exported(model: onnx.ModelProto) -> Runner:
+def _load_optimising(model: bytes) -> Runner:
+    return ONNX_RUNTIME.load(model, 1)  # type: ignore[arg-type]
+
+
+def _exported(load: Callable[[bytes], Runner], model: onnx.ModelProto) -> Runner:
     exported = tinsmith.optimize(model).to_onnx()
-    return lambda feed: load_oracle(exported)(feed)
+    return lambda feed: load(exported)(feed)
 
 
 PATHS: dict[str, Callable[[onnx.ModelProto], Runner]] = {
@@ -48,7 +56,9 @@ PATHS: dict[str, Callable[[onnx.ModelProto], Runner]] = {
     "generic": partial(_compiled, tuned=False),
     **{cpu: partial(_emulated, cpu) for cpu in PROCESSORS},
     "vulkan": partial(_compiled, target="vulkan", portable=False),
-    "onnx": _exported,
+    "f16": partial(_compiled, precision="f16"),
+    "onnx": partial(_exported, load_oracle),
+    "onnx-optimised": partial(_exported, _load_optimising),
     "tflite": partial(_compiled, target="tflite"),
 }
 
@@ -58,20 +68,59 @@ class Verdict(NamedTuple):
     detail: str = ""
 
 
+# The paths that take a seed one after another share its graphs.
+_recent_graph = lru_cache(3)(random_graph)
+
+
 def graph_for(path: str, seed: int) -> Graph:
-    return random_graph(seed, is_static=path == "tflite")
+    return _recent_graph(seed, path == "tflite", path == "f16")
 
 
-def _complaint(graph: Graph, results: Sequence[Array], expected: Sequence[Array]) -> str:
-    for output, actual, wanted in zip(graph.outputs, results, expected, strict=True):
-        found = compare(output.name, actual, wanted, ROUNDING)
-        if output.name in graph.loose and not found.remark:
-            if np.abs(actual.astype(int) - wanted).max(initial=0) <= 1:
-                continue
-        elif found.matches:
-            continue
-        return f"{output.name}: {found.remark or f'the error is {found.error:.1e}'}"
+def _other_opinions(path: str, model: onnx.ModelProto, feed: Feed) -> Iterator[Sequence[Array]]:
+    yield from _reference.second_opinions(model, feed)
+    if path == "onnx-optimised":
+        with suppress(BenchError):
+            yield _load_optimising(model.SerializeToString())(feed)
+
+
+def _complaint(
+    path: str,
+    graph: Graph,
+    size: int,
+    results: Sequence[Array],
+    opinions: Sequence[Sequence[Array]] = (),
+) -> str:
+    """About the first element that is far from ONNX Runtime's, and from all the `opinions`."""
+    for position, (output, actual) in enumerate(zip(graph.outputs, results, strict=True)):
+        plain, *noisy = output.runs[3 * size : 3 * size + 3]
+        expected = [
+            wanted
+            for wanted in (plain, *(opinion[position] for opinion in opinions))
+            if (wanted.dtype, wanted.shape) == (actual.dtype, actual.shape)
+        ]
+        if not expected:
+            forms = [f"{x.dtype} {list(x.shape)}" for x in (actual, plain)]
+            return f"{output.name} is {forms[0]}, not {forms[1]}"
+        bound = allowance(plain, noisy) if actual.shape == plain.shape else np.zeros(())
+        bound = bound * (_SLACK_OF_F16 if path == "f16" else 1) + (output.name in graph.loose)
+        is_wrong = np.logical_and.reduce([gaps(actual, wanted) > bound for wanted in expected])
+        if is_wrong.any():
+            first = tuple(np.argwhere(is_wrong)[0].tolist())
+            return (
+                f"{output.name}{list(first)} is {actual[first]}, not {expected[0][first]}, and "
+                f"{is_wrong.sum()} of {actual.size} elements are wrong"
+            )
     return ""
+
+
+def _fails_anyway(path: str, model: onnx.ModelProto, feed: Feed) -> bool:
+    """ONNX Runtime's optimiser also breaks models that Tinsmith has not touched."""
+    try:
+        if path == "onnx-optimised":
+            _load_optimising(model.SerializeToString())(feed)
+    except BenchError:
+        return True
+    return False
 
 
 def judge(path: str, graph: Graph) -> Verdict:
@@ -82,14 +131,15 @@ def judge(path: str, graph: Graph) -> Verdict:
     except tinsmith.Error as error:
         return Verdict(REFUSED, str(error))
     verdict = Verdict(MATCH)
-    for feed, expected in graph.runs():
+    for size, feed in enumerate(graph.feeds()):
         try:
             results = run(feed)
         except (tinsmith.Error, BenchError) as error:
-            return Verdict(MISMATCH, f"the run failed: {error}")
-        if complaint := _complaint(graph, results, expected):
-            opinions = _reference.second_opinions(model, feed)
-            if all(_complaint(graph, results, opinion) for opinion in opinions):
-                return Verdict(MISMATCH, complaint)
+            kind = ORACLES_DIFFER if _fails_anyway(path, model, feed) else MISMATCH
+            return Verdict(kind, f"the run failed: {error}")
+        if complaint := _complaint(path, graph, size, results):
+            opinions = list(_other_opinions(path, model, feed))
+            if remaining := _complaint(path, graph, size, results, opinions):
+                return Verdict(MISMATCH, remaining)
             verdict = Verdict(ORACLES_DIFFER, complaint)
     return verdict
