@@ -218,6 +218,7 @@ std::string fingerprint(KernelOp kernel, std::vector<std::string> *symbols) {
     stream << op.getName();
     if (Attribute properties = op.getPropertiesAsAttribute())
       stream << replacer.replace(properties).getAsOpaquePointer();
+    stream << op.getRawDictionaryAttrs().getAsOpaquePointer();
     for (Value operand : op.getOperands())
       stream << ',' << numbers[operand];
     llvm::for_each(op.getResults(), define);

@@ -129,6 +129,7 @@ void buildPrepareKernelsPipeline(OpPassManager &passes) {
   functions.addPass(createFoldConstantsPass());
   functions.addPass(integer::createPackWeightsPass({kWeightStripWidth}));
   functions.addPass(createCSEPass());
+  passes.addPass(createMarkDirectConvolutionsPass());
 }
 
 void buildSplitBatchPipeline(OpPassManager &passes) {

@@ -24,6 +24,15 @@ def SplitAttentionPass : Pass<"cpu-split-attention", "::mlir::func::FuncOp"> {
   }];
 }
 
+def MarkDirectConvolutionsPass : Pass<"cpu-mark-direct-convolutions", "::mlir::ModuleOp"> {
+  let summary = "Keeps Winograd's method from the convolutions that its rounding would harm";
+  let description = [{
+    It marks a 3x3 convolution as `tin.direct` where a decision or a pole reads the result, as in
+    `conv(mask) == 0`, or where a weight is not finite or far larger than the others. Such inputs
+    are the kernel's own concern: it finds them as it runs, tile by tile.
+  }];
+}
+
 def SplitBatchPass : Pass<"cpu-split-batch", "::mlir::func::FuncOp"> {
   let summary = "Makes a function of a batch of large images into one that runs for each item";
   let description = [{

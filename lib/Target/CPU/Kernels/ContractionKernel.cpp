@@ -118,6 +118,7 @@ private:
   bool tryWinograd() {
     if (builder.stage || lhsStride != 1 || !panels.arePackedAhead() ||
         panels.packedOperand().packing.format != Packing::Format::Floats ||
+        problem.result.getDefiningOp()->hasAttr(kDirect) ||
         isDisabled(builder.kernel, Switch::Winograd))
       return false;
     WinogradPlan plan = choose(rankWinogradPlans(problem, builder.target), "method");

@@ -2,20 +2,22 @@
 #include "Generators.h"
 
 #include "tinsmith/Dialect/Tin/IR/Array.h"
+#include "tinsmith/Dialect/Tin/IR/Float16Range.h"
 
 using namespace mlir;
 
 namespace tinsmith::cpu {
 
 bool hasHugeWeights(tin::KernelOp kernel) {
-  constexpr float kLargestHalf = 65504;
   return llvm::any_of(kernel.getInputs(), [](Value input) {
     auto constant = input.getDefiningOp<tin::ConstantOp>();
     if (!constant || !tin::elementTypeOf(input).isF32())
       return false;
     tin::Array weights = tin::Array::fromAttribute(constant.getValue());
-    return !llvm::all_of(weights.values<float>(),
-                         [](float x) { return std::abs(x) <= kLargestHalf; });
+    // Biases are not narrowed, so they may be tiny.
+    return (tin::rankOf(input) > 1 && !tin::fitsFloat16(weights)) ||
+           !llvm::all_of(weights.values<float>(),
+                         [](float x) { return std::abs(x) <= tin::kLargestFloat16; });
   });
 }
 

@@ -10,6 +10,9 @@ namespace tinsmith::cpu {
 /// The columns of quantized weights that lie together: whole vectors on every processor.
 constexpr int64_t kWeightStripWidth = 16;
 
+/// On a convolution that must add the products of its own window and no others.
+constexpr llvm::StringLiteral kDirect = "tin.direct";
+
 struct WinogradPlan;
 
 /// Picks a generator.
@@ -18,7 +21,7 @@ KernelCode generateKernel(tin::KernelOp kernel, const Settings &settings, llvm::
 KernelCode generateChain(llvm::ArrayRef<tin::KernelOp> chain, const Settings &settings,
                          llvm::StringRef symbol);
 
-/// Whether a constant operand has a float that 16 bits cannot hold.
+/// Whether a constant operand has floats that 16 bits cannot hold: huge ones, or only tiny ones.
 bool hasHugeWeights(tin::KernelOp kernel);
 /// Matmul, and convolution that mixes channels, of f32 or of widened bytes.
 bool tryContraction(KernelBuilder &builder, mlir::Operation *anchor);

@@ -6,6 +6,7 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace tinsmith::cpu {
@@ -39,6 +40,32 @@ uint16_t toBrainFloat(float x) {
   return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
 }
 
+using Filter = std::array<float, winograd::kTaps>;
+using Triple = std::array<double, 3>;
+
+double dot(const Triple &x, const Triple &y) { return x[0] * y[0] + x[1] * y[1] + x[2] * y[2]; }
+
+Triple combineRows(const Triple &factors, const Filter &filter) {
+  auto down = [&](size_t x) { return dot(factors, {filter[x], filter[3 + x], filter[6 + x]}); };
+  return {down(0), down(1), down(2)};
+}
+
+void sumChannelEnergies(const Packing &packing, const float *source, float *energies) {
+  // A subnormal factor would slow the kernel down.
+  constexpr double kLeast = 0x1p-40;
+  std::vector<int64_t> offsets = stepOffsets(packing);
+  std::vector<double> sums(packing.steps.back().extent);
+  for (int64_t column = 0; column < packing.columns.extent; ++column)
+    for (size_t first = 0; first < offsets.size(); first += sums.size())
+      for (size_t k = 0; k < sums.size(); ++k) {
+        double weight = source[offsets[first + k] + column * packing.columns.stride];
+        sums[k] += weight * weight;
+      }
+  double largest = *llvm::max_element(sums);
+  llvm::transform(sums, energies,
+                  [&](double sum) { return sum > kLeast * largest ? sum / largest : kLeast; });
+}
+
 struct PanelCopy {
   const std::vector<int64_t> &offsets;
   int64_t columns, stride, width;
@@ -61,24 +88,48 @@ struct PanelCopy {
     }
   }
 
+  Filter filterAt(const float *source, int64_t depth, int64_t k, int64_t column) const {
+    Filter filter;
+    for (int64_t tap = 0; tap < winograd::kTaps; ++tap)
+      filter[tap] = source[offsets[tap * depth + k] + column * stride];
+    return filter;
+  }
+
   void points(const float *source, float *packed, int64_t depth, int64_t tile) const {
     auto transform = winograd::weightTransform(tile);
     auto side = int64_t(transform.size());
-    auto dot = [](const std::array<double, 3> &g, auto term) {
-      return g[0] * term(0) + g[1] * term(1) + g[2] * term(2);
-    };
     for (int64_t k = 0; k < depth; ++k)
-      for (int64_t y = 0; y < side; ++y)
-        for (int64_t column = 0; column < columns; ++column) {
-          std::array<double, 3> row;
-          for (int64_t x = 0; x < 3; ++x)
-            row[x] = dot(transform[y], [&](int64_t i) {
-              return source[offsets[(3 * i + x) * depth + k] + column * stride];
-            });
+      for (int64_t column = 0; column < columns; ++column) {
+        Filter filter = filterAt(source, depth, k, column);
+        for (int64_t y = 0; y < side; ++y) {
+          Triple row = combineRows(transform[y], filter);
           for (int64_t x = 0; x < side; ++x)
-            packed[((y * side + x) * depth + k) * width + column] =
-                float(dot(transform[x], [&](int64_t i) { return row[i]; }));
+            packed[((y * side + x) * depth + k) * width + column] = float(dot(transform[x], row));
         }
+      }
+  }
+
+  void corrections(const float *source, uint32_t *packed, int64_t depth, int64_t tile) const {
+    auto transform = winograd::weightTransform(tile);
+    auto edges = winograd::edgeTaps(tile);
+    auto side = int64_t(transform.size());
+    for (int64_t k = 0; k < depth; ++k)
+      for (int64_t column = 0; column < columns; ++column) {
+        Filter filter = filterAt(source, depth, k, column);
+        auto stored = [&](int64_t point) -> double {
+          return float(dot(transform[point % side], combineRows(transform[point / side], filter)));
+        };
+        uint32_t *words = packed + 2 * k * width + column;
+        words[0] = llvm::bit_cast<uint32_t>(filter[winograd::kCentreTap]);
+        for (auto [i, edge] : llvm::enumerate(edges)) {
+          double first = stored(edge.first), second = stored(edge.second);
+          double unit = winograd::kCorrectionUnit * (std::abs(first) + std::abs(second));
+          double lost = filter[edge.tap] * edge.divisor - (first - second);
+          // Only subnormal points can have lost more.
+          double units = unit == 0 ? 0 : std::clamp<double>(lost / unit, INT8_MIN, INT8_MAX);
+          words[width] |= uint32_t(uint8_t(std::lrint(units))) << (8 * i);
+        }
+      }
   }
 
   void quads(const uint8_t *source, uint32_t *packed, int64_t depth, uint8_t flip) const {
@@ -101,6 +152,8 @@ struct PanelCopy {
 } // namespace
 
 int64_t Packing::wordsPerColumn() const {
+  if (format == Format::TapCorrections)
+    return 2 * steps.back().extent;
   if (winogradTile != 0)
     return (winogradTile + 2) * (winogradTile + 2) * steps.back().extent;
   int64_t count = 1, perWord = format == Format::Quads ? 4 : 1 + holdsPairs();
@@ -110,10 +163,15 @@ int64_t Packing::wordsPerColumn() const {
 }
 
 int64_t Packing::batchSize() const {
+  if (format == Format::ChannelEnergies)
+    return llvm::alignTo(steps.back().extent, lanes);
   return wordsPerColumn() * llvm::alignTo(columns.extent, lanes);
 }
 
 void Packing::apply(const std::byte *source, std::byte *destination) const {
+  if (format == Format::ChannelEnergies)
+    return sumChannelEnergies(*this, reinterpret_cast<const float *>(source),
+                              reinterpret_cast<float *>(destination));
   std::vector<int64_t> offsets = stepOffsets(*this);
   const auto *bytes = reinterpret_cast<const uint8_t *>(source);
   for (int64_t item = 0; item < batch.extent; ++item)
@@ -123,7 +181,9 @@ void Packing::apply(const std::byte *source, std::byte *destination) const {
       PanelCopy panel{offsets, count, columns.stride, int64_t(llvm::alignTo(count, lanes))};
       auto *packed = reinterpret_cast<uint32_t *>(destination);
       const float *floats = reinterpret_cast<const float *>(source) + origin;
-      if (winogradTile != 0)
+      if (format == Format::TapCorrections)
+        panel.corrections(floats, packed, steps.back().extent, winogradTile);
+      else if (winogradTile != 0)
         panel.points(floats, reinterpret_cast<float *>(packed), steps.back().extent, winogradTile);
       else if (format == Format::Floats)
         panel.words(floats, reinterpret_cast<float *>(packed), [](float x) { return x; });

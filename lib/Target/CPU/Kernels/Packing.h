@@ -22,7 +22,12 @@ struct Packing {
     Halves,
     /// A word holds four signed bytes along the last step axis; unsigned ones are 128 lower. After
     /// a panel's steps come two more: each column's sum, and the sum of the products of its pairs.
-    Quads
+    Quads,
+    /// What Winograd's points lack to give the taps back: for each channel, a word with the centre
+    /// tap and a word of corrections.
+    TapCorrections,
+    /// No panels, but a float for each channel: its weights' sum of squares, over the largest such.
+    ChannelEnergies
   };
   struct Axis {
     int64_t extent, stride;
