@@ -37,36 +37,31 @@ constexpr OddRational kTanh{kTanhP, kTanhQ, 8.7};
 /// ln(2) in two parts, of which the first times any exponent is exact.
 constexpr double kLn2High = 0.693359375, kLn2Low = std::numbers::ln2 - kLn2High;
 constexpr int kMantissaBits = 23, kExponentBias = 127;
+/// Adding this rounds to an integer n, and leaves the exponent of 2^(n-1) in the low bits.
+constexpr int kRounder = 3 * (1 << (kMantissaBits - 1)) + kExponentBias - 1;
 
 class Approximations {
 public:
-  Approximations(ImplicitLocOpBuilder &b, Value x, bool hasNativeExp)
-      : b(b), m(b, b.getF32Type()), integers(b, b.getI32Type()), like(x),
-        hasNativeExp(hasNativeExp) {}
+  Approximations(ImplicitLocOpBuilder &b, Value x)
+      : b(b), m(b, b.getF32Type()), integers(b, b.getI32Type()), like(x) {}
 
   /// Results under 2^-125.5 are 0, since computing with subnormal numbers can be very slow.
+  Value flushedExp(Value x) { return scaledExp(m.max(x, number(-87.4)), number(kRounder)); }
+
   Value exp(Value x) {
-    if (hasNativeExp)
-      return math::ExpOp::create(b, x);
-    x = m.min(m.max(x, number(-87.4)), number(89));
-    // Adding 1.5 * 2^23 rounds to an integer n, and leaves the exponent of 2^(n-1) in the low bits.
-    Value magic = number(3 * (1 << (kMantissaBits - 1)) + kExponentBias - 1);
-    Value shifted = multiplyAdd(x, number(std::numbers::log2e), magic);
-    Value n = m.sub(shifted, magic);
-    Value r = multiplyAdd(n, number(-kLn2Low), multiplyAdd(n, number(-kLn2High), x));
-    // Twice the series and half the power, so that n may be 128.
-    SmallVector<double> doubled{2, 2};
-    for (double coefficient : kExpSeries)
-      doubled.push_back(2 * coefficient);
-    Value bits = toBits(shifted);
-    Value halfPower = arith::ShLIOp::create(b, bits, m.number(kMantissaBits, bits));
-    return m.mul(polynomial(r, doubled), fromBits(halfPower));
+    // A tiny result is computed larger. One that vanishes is multiplied by 0, which is never slow.
+    constexpr int kRaised = 64;
+    Value isTiny = m.less(x, number(-80)), lowest = number(-104);
+    Value factor = m.select(isTiny, number(std::ldexp(1, -kRaised)), number(1));
+    Value rounder = m.select(isTiny, number(kRounder + kRaised), number(kRounder));
+    return m.mul(scaledExp(m.max(x, lowest), rounder),
+                 m.select(m.less(x, lowest), number(0), factor));
   }
 
   Value expm1(Value x) {
     Value small = multiplyAdd(m.mul(x, x), polynomial(x, kExpSeries), x);
     Value isSmall = m.less(m.abs(x), number(std::numbers::ln2 / 2));
-    return m.select(isSmall, small, m.sub(exp(x), number(1)));
+    return m.select(isSmall, small, m.sub(flushedExp(x), number(1)));
   }
 
   Value log(Value x) {
@@ -102,12 +97,29 @@ public:
   Value saturating(Value x, const OddRational &fit) {
     Value size = m.abs(x), square = m.mul(x, x);
     Value numerator = m.mul(size, polynomial(square, fit.numerator));
-    Value result = m.min(m.div(numerator, polynomial(square, fit.denominator)), number(1));
+    Value quotient = arith::DivFOp::create(b, numerator, polynomial(square, fit.denominator),
+                                           arith::FastMathFlags::afn);
+    Value result = m.min(quotient, number(1));
     result = m.select(m.less(number(fit.saturation), size), number(1), result);
     return math::CopySignOp::create(b, result, x);
   }
 
 private:
+  /// `exp(x) * 2^(rounder - kRounder)`
+  Value scaledExp(Value x, Value rounder) {
+    x = m.min(x, number(89));
+    Value shifted = multiplyAdd(x, number(std::numbers::log2e), rounder);
+    Value n = m.sub(shifted, rounder);
+    Value r = multiplyAdd(n, number(-kLn2Low), multiplyAdd(n, number(-kLn2High), x));
+    // Twice the series and half the power, so that n may be 128.
+    SmallVector<double> doubled{2, 2};
+    for (double coefficient : kExpSeries)
+      doubled.push_back(2 * coefficient);
+    Value bits = toBits(shifted);
+    Value halfPower = arith::ShLIOp::create(b, bits, m.number(kMantissaBits, bits));
+    return m.mul(polynomial(r, doubled), fromBits(halfPower));
+  }
+
   Value number(double value) { return m.number(value, like); }
   Value multiplyAdd(Value x, Value y, Value z) {
     constexpr auto fused = arith::FastMathFlags::contract;
@@ -131,7 +143,6 @@ private:
   ImplicitLocOpBuilder &b;
   ScalarMath m, integers;
   Value like;
-  bool hasNativeExp;
 };
 
 } // namespace
@@ -140,15 +151,23 @@ Value approximate(ImplicitLocOpBuilder &b, Operation *op, bool hasNativeExp) {
   Value x = op->getOperand(0);
   if (!getElementTypeOrSelf(x).isF32())
     return {};
-  Approximations functions(b, x, hasNativeExp);
+  Approximations functions(b, x);
   return llvm::TypeSwitch<Operation *, Value>(op)
-      .Case([&](math::ExpOp) { return functions.exp(x); })
+      .Case([&](math::ExpOp exp) {
+        if (!bitEnumContainsAll(exp.getFastmath(), arith::FastMathFlags::afn))
+          return functions.exp(x);
+        return hasNativeExp ? Value() : functions.flushedExp(x);
+      })
       .Case([&](math::ExpM1Op) { return functions.expm1(x); })
       .Case([&](math::LogOp) { return functions.log(x); })
       .Case([&](math::Log1pOp) { return functions.log1p(x); })
       .Case([&](math::ErfOp) { return functions.saturating(x, kErf); })
       .Case([&](math::TanhOp) { return functions.saturating(x, kTanh); })
       .Default(Value());
+}
+
+Value softmaxTerm(ImplicitLocOpBuilder &b, Value x) {
+  return math::ExpOp::create(b, x, arith::FastMathFlags::afn);
 }
 
 } // namespace tinsmith::kernels

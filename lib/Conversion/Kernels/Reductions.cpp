@@ -1,4 +1,5 @@
 // Plain loops for the ops that combine many elements. They make these ops work for any type.
+#include "tinsmith/Conversion/Kernels/Approximations.h"
 #include "tinsmith/Conversion/Kernels/ElementEmitter.h"
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 
@@ -112,7 +113,7 @@ public:
           return Values{m.max(most[0], score(key))};
         })[0];
     Values sums = loops.loop(0, keys, keys, {zero, zero}, [&](const Dim &key, ValueRange totals) {
-      Value weight = math::ExpOp::create(m.b, m.sub(score(key), largest));
+      Value weight = softmaxTerm(m.b, m.sub(score(key), largest));
       Value term = m.mul(weight, read(op.getValue(), at(key, index.back())));
       return Values{m.add(totals[0], term), m.add(totals[1], weight)};
     });

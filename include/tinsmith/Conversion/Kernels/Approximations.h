@@ -6,7 +6,11 @@
 namespace tinsmith::kernels {
 
 /// What replaces an exp, expm1, log, log1p, erf or tanh of f32, to a few units in the last place.
-/// Null for any other op.
+/// Null for any other op. An exp with the flag `afn` is the device's own where there is one, and
+/// elsewhere has no subnormal results.
 mlir::Value approximate(mlir::ImplicitLocOpBuilder &b, mlir::Operation *op, bool hasNativeExp);
+
+/// An exp with that flag, for a term of a sum that is at least 1.
+mlir::Value softmaxTerm(mlir::ImplicitLocOpBuilder &b, mlir::Value x);
 
 } // namespace tinsmith::kernels

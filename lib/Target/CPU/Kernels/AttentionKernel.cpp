@@ -5,6 +5,7 @@
 #include "Generators.h"
 #include "RegisterTile.h"
 
+#include "tinsmith/Conversion/Kernels/Approximations.h"
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 
 using namespace mlir;
@@ -150,14 +151,14 @@ private:
     for (auto [vector, top] : llvm::enumerate(largest)) {
       // Later keys may be the first that the mask lets through.
       shifts.push_back(m.select(m.equal(top, constant(-INFINITY)), constant(0), top));
-      Value factor = math::ExpOp::create(m.b, m.sub(earlier[vector], shifts.back()));
+      Value factor = softmaxTerm(m.b, m.sub(earlier[vector], shifts.back()));
       builder.store(factor, factors, block.position(0, int64_t(vector)), lanes);
       sums.push_back(m.mul(before[block.vectors + vector], factor));
     }
     largest.append(loops.loop(0, count, kBlockKeys, sums, [&](const Dim &key, ValueRange totals) {
       Values row = rowOf(scores, block, key);
       for (auto [vector, x, shift, total] : llvm::enumerate(row, shifts, totals)) {
-        x = math::ExpOp::create(m.b, m.sub(x, shift));
+        x = softmaxTerm(m.b, m.sub(x, shift));
         builder.store(x, scores, block.position(key, int64_t(vector)), lanes);
         x = m.add(total, x);
       }

@@ -1,6 +1,7 @@
 // Kernels that work along the innermost axes: reductions, softmax and norms.
 #include "Generators.h"
 
+#include "tinsmith/Conversion/Kernels/Approximations.h"
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 
 using namespace mlir;
@@ -76,7 +77,7 @@ public:
     Value largest = builder.combineLanes(partial[0], larger);
     Value sum = reduce(ReduceKind::Sum, [&](const Dim &position, const Lanes &lanes) {
       Value shifted = m.sub(kept(position, lanes), loops.splat(largest, lanes));
-      Value power = math::ExpOp::create(m.b, shifted);
+      Value power = softmaxTerm(m.b, shifted);
       keep(log ? shifted : power, position, lanes);
       return power;
     });
