@@ -1,6 +1,7 @@
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 
 add_subdirectory(runtime)
+add_subdirectory(twisted-vulkan)
 add_subdirectory(unit)
 
 # tin-run for other processors, which the tests run under QEMU.

@@ -81,7 +81,7 @@ private:
           llvm::formatv("it depends on more than {0} symbolic dimensions", kMostSymbols).str());
     if (std::string function = missingFunction(*shader.module); !function.empty())
       return Outcome("shaders have no " + function + " of float64");
-    if (failed(lowering.run(shader)))
+    if (failed(lowering.run(shader, variant)))
       return kernel.emitError(
           "cannot be lowered to SPIR-V; this is a bug in the compiler, please report it");
     if (!variant.allTypes && !shader.typeFeatures.empty())

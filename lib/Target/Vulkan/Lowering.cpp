@@ -1,8 +1,8 @@
 // From generated MLIR to SPIR-V.
 #include "Lowering.h"
 
-#include "tinsmith/Conversion/Kernels/Approximations.h"
-#include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
+#include "Expansion.h"
+
 #include "tinsmith/Target/Vulkan/Compile.h"
 
 #include "mlir/Conversion/ArithToSPIRV/ArithToSPIRV.h"
@@ -20,7 +20,6 @@
 using namespace mlir;
 using spirv::Capability;
 using spirv::Extension;
-using tinsmith::tin::ScalarMath;
 
 namespace tinsmith::vulkan {
 namespace {
@@ -44,6 +43,8 @@ constexpr Requirement kRequirements[] = {
     {"integer_dot_product", Capability::DotProduct, Extension::SPV_KHR_integer_dot_product},
     {"integer_dot_product", Capability::DotProductInput4x8BitPacked},
     {"float_controls", Capability::SignedZeroInfNanPreserve, Extension::SPV_KHR_float_controls},
+    {"float16_controls", Capability::DenormPreserve},
+    {"float16_controls", Capability::RoundingModeRTE},
     {"cooperative_matrix", Capability::CooperativeMatrixKHR, Extension::SPV_KHR_cooperative_matrix},
     {"cooperative_matrix", Capability::VulkanMemoryModel, Extension::SPV_KHR_vulkan_memory_model}};
 
@@ -74,37 +75,15 @@ void noteTypes(ShaderCode &shader) {
   });
 }
 
-/// GLSL's power is undefined unless the base is positive.
-Value power(ImplicitLocOpBuilder &b, Value x, Value y) {
-  ScalarMath m(b, getElementTypeOrSelf(x));
-  auto number = [&](double value) { return m.number(value, x); };
-  auto isWhole = [&](Value z) { return m.equal(math::FloorOp::create(b, z), z); };
-  Value size = m.abs(x), result = spirv::GLPowOp::create(b, size, y);
-  Value ofZero = m.select(m.less(y, number(0)), number(INFINITY), number(0));
-  result = m.select(m.equal(size, number(0)), ofZero, result);
-  result = m.select(m.equal(size, number(1)), size, result);
-  Value withSign =
-      m.select(isWhole(m.mul(y, number(0.5))), result, arith::NegFOp::create(b, result));
-  result = m.select(m.less(x, number(0)), m.select(isWhole(y), withSign, number(NAN)), result);
-  return m.select(m.equal(y, number(0)), number(1), result);
-}
-
-/// What upstream's conversion lacks, or would make less exact than the CPU's.
-Value expand(Operation *op) {
-  ImplicitLocOpBuilder b(op->getLoc(), op);
-  if (isa<math::PowFOp>(op))
-    return power(b, op->getOperand(0), op->getOperand(1));
-  if (isa<math::MathDialect>(op->getDialect()) && !isa<math::ExpOp>(op))
-    return kernels::approximate(b, op, /*hasNativeExp=*/true);
-  if (auto compare = dyn_cast<arith::CmpFOp>(op);
-      compare && compare.getPredicate() == arith::CmpFPredicate::UNO)
-    return spirv::IsNanOp::create(b, compare.getType(), compare.getLhs()); // Both are one value.
-  auto select = dyn_cast<arith::SelectOp>(op);
-  auto type = select ? dyn_cast<VectorType>(select.getType()) : nullptr;
-  if (!type || isa<VectorType>(select.getCondition().getType()))
-    return {};
-  Value lanes = vector::BroadcastOp::create(b, type.clone(b.getI1Type()), select.getCondition());
-  return arith::SelectOp::create(b, lanes, select.getTrueValue(), select.getFalseValue());
+/// Makes the device's own f16 behave as IEEE 754 says.
+void requireHalfControls(ShaderCode &shader, spirv::FuncOp function) {
+  using Mode = spirv::ExecutionMode;
+  shader.features.insert("float16_controls");
+  auto b = ImplicitLocOpBuilder::atBlockEnd(function.getLoc(), shader.module->getBody());
+  for (Mode mode : {Mode::DenormPreserve, Mode::RoundingModeRTE, Mode::SignedZeroInfNanPreserve})
+    spirv::ExecutionModeOp::create(b, function, mode, {16});
+  // Some devices have one rounding mode for all widths.
+  spirv::ExecutionModeOp::create(b, function, Mode::RoundingModeRTE, {32});
 }
 
 /// Upstream's conversion sets a loop's results only at the end of a round, so a loop that makes no
@@ -143,7 +122,7 @@ Lowering::Lowering(MLIRContext *context)
                                       spirv::getDefaultResourceLimits(context)),
             {.emulateUnsupportedFloatTypes = false, .emulateLT32BitScalarTypes = false}) {}
 
-LogicalResult Lowering::run(ShaderCode &shader) {
+LogicalResult Lowering::run(ShaderCode &shader, const Variant &variant) {
   spirv::ModuleOp module = *shader.module;
   MLIRContext *context = module.getContext();
   auto function = *module.getOps<spirv::FuncOp>().begin();
@@ -153,17 +132,11 @@ LogicalResult Lowering::run(ShaderCode &shader) {
   (void)applyPatternsGreedily(
       function, std::move(folds),
       GreedyRewriteConfig().setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled));
-  // The second round is for the ops that the first one made.
-  for (int round = 0; round < 2; ++round)
-    function.walk([](Operation *op) {
-      if (Value replacement = expand(op)) {
-        op->getResult(0).replaceAllUsesWith(replacement);
-        op->erase();
-      }
-    });
+  expandArithmetic(function, variant);
   IRRewriter rewriter(context);
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, function);
+  forbidContraction(function);
 
   RewritePatternSet patterns(context);
   ScfToSPIRVContext variables;
@@ -181,6 +154,8 @@ LogicalResult Lowering::run(ShaderCode &shader) {
   function.walk(initializeResults);
 
   noteTypes(shader);
+  if (variant.halfControls && shader.typeFeatures.contains("float16"))
+    requireHalfControls(shader, function);
   module.setVceTripleAttr(requiring(context, [&](StringRef feature) {
     return llvm::any_of(llvm::concat<const std::string>(shader.features, shader.typeFeatures),
                         [&](StringRef used) { return used.split(':').first == feature; });

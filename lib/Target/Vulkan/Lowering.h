@@ -16,7 +16,7 @@ class Lowering {
 public:
   explicit Lowering(mlir::MLIRContext *context);
   /// Leaves only SPIR-V ops, and records the types and capabilities that they need.
-  mlir::LogicalResult run(ShaderCode &shader);
+  mlir::LogicalResult run(ShaderCode &shader, const Variant &variant);
 
 private:
   mlir::SPIRVTypeConverter types;

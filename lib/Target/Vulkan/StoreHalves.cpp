@@ -3,6 +3,7 @@
 #include "Shaders/Generators.h"
 
 #include "tinsmith/Conversion/Kernels/Offload.h"
+#include "tinsmith/Dialect/Tin/IR/Float16Range.h"
 #include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -20,12 +21,10 @@ namespace tinsmith::vulkan {
 
 namespace {
 
-constexpr float kLargestHalf = 65504;
-
 bool exceedsHalves(Value value) {
   std::optional<Array> array = Array::ofConstant(value);
   return array && array->elementType().isF32() && llvm::any_of(array->values<float>(), [](float x) {
-           return std::isfinite(x) && std::abs(x) > kLargestHalf;
+           return std::isfinite(x) && std::abs(x) > kLargestFloat16;
          });
 }
 
@@ -37,6 +36,13 @@ bool isWeight(Value value) {
       return isWeight(user->getResult(0));
     return use.getOperandNumber() == (isa<GatherOp>(user) ? 0 : 1) &&
            isa<ConvOp, MatMulOp, GatherOp>(user);
+  });
+}
+
+bool hasUnfitWeights(KernelOp kernel) {
+  return llvm::any_of(kernel.getBody()->getArguments(), [&](BlockArgument argument) {
+    std::optional<Array> array = Array::ofConstant(kernel.getInputs()[argument.getArgNumber()]);
+    return array && array->elementType().isF32() && isWeight(argument) && !fitsFloat16(*array);
   });
 }
 
@@ -64,11 +70,15 @@ public:
     for (Operation &op : function.getOps())
       if (isBarrier(&op))
         singles.insert_range(llvm::concat<Value>(op.getOperands(), op.getResults()));
-    for (KernelOp kernel : function.getOps<KernelOp>())
+    for (KernelOp kernel : function.getOps<KernelOp>()) {
       if (mayBeHuge(kernel)) {
         huge.insert(bufferOf(kernel));
         singles.insert(bufferOf(kernel));
       }
+      // Beside weights that f16 cannot hold, it cannot hold the input or the result either.
+      if (hasUnfitWeights(kernel))
+        keep(kernel);
+    }
     for (Operation &op : llvm::make_early_inc_range(function.getOps())) {
       if (auto kernel = dyn_cast<KernelOp>(op))
         rewrite(kernel);

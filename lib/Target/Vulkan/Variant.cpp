@@ -51,6 +51,8 @@ Expected<std::vector<Variant>> variantsFor(const Options &options) {
     if (halves)
       variants.emplace_back(inHalves(full)).matrices = *shape;
   }
+  if (halves)
+    variants.emplace_back(inHalves(full)).halfControls = true;
   variants.push_back(halves ? inHalves(full) : full);
   if (!options.portable)
     return variants;

@@ -55,6 +55,14 @@ bool keepsSpecialFloats(const Properties &properties) {
   return properties.floats.shaderSignedZeroInfNanPreserveFloat32;
 }
 
+bool controlsHalves(const Properties &properties) {
+  const VkPhysicalDeviceFloatControlsProperties &floats = properties.floats;
+  // Shaders set the rounding of f32 too, but leave its subnormal numbers to the device.
+  return floats.shaderDenormPreserveFloat16 && floats.shaderSignedZeroInfNanPreserveFloat16 &&
+         floats.shaderRoundingModeRTEFloat16 && floats.shaderRoundingModeRTEFloat32 &&
+         floats.denormBehaviorIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
+}
+
 bool hasLargeGroups(const Properties &properties) {
   const VkPhysicalDeviceLimits &limits = properties.core.properties.limits;
   return limits.maxComputeWorkGroupInvocations >= 256 && limits.maxComputeWorkGroupSize[0] >= 256 &&
@@ -81,6 +89,7 @@ constexpr Feature features[] = {
     {"subgroups", 0, nullptr, hasSubgroups},
     {"integer_dot_product", dotProductExtension, TIN_TOGGLE(dotProduct.shaderIntegerDotProduct)},
     {"float_controls", floatControlsExtension, nullptr, keepsSpecialFloats},
+    {"float16_controls", floatControlsExtension, nullptr, controlsHalves},
     {"large_groups", 0, nullptr, hasLargeGroups},
     {"cooperative_matrix", matrixExtension | memoryModelExtension | sizeControlExtension,
      TIN_TOGGLE(cooperative.supported)},

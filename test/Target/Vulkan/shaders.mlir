@@ -15,7 +15,10 @@
 
 // HALVES: spirv.module Logical Vulkan {{.*}}CooperativeMatrixKHR
 // HALVES: spirv.KHR.CooperativeMatrixMulAdd {{.*}} -> !spirv.coopmatrix<16x16xf32, Subgroup, MatrixAcc>
+// Without matrices, f16 is multiplied only where the device keeps subnormal numbers.
+// HALVES: spirv.module Logical GLSL450 {{.*}}DenormPreserve, RoundingModeRTE
 // HALVES: spirv.GL.Fma {{.*}} : vector<4xf16>
+// HALVES: spirv.ExecutionMode @main "DenormPreserve", 16
 func.func @floats(%x: tensor<64x64xf32>, %w: tensor<64x256xf32>) -> tensor<64x256xf32> {
   %0 = tin.matmul %x, %w : (tensor<64x64xf32>, tensor<64x256xf32>) -> tensor<64x256xf32>
   %1 = tin.softmax %0 axis 1 : tensor<64x256xf32>

@@ -29,6 +29,9 @@ struct Variant {
   bool dotProducts = false;
   bool largeGroups = false;
   bool floatControls = false;
+  /// Whether the device's f16 rounds to nearest and keeps subnormal numbers, if asked to. Otherwise
+  /// shaders only store that type, and convert it by its bits.
+  bool halfControls = false;
   std::optional<Matrices> matrices;
 
   int64_t mostThreads() const { return largeGroups ? 256 : 128; }

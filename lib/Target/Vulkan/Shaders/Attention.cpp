@@ -4,6 +4,7 @@
 // divide a block's keys, and then the result's columns.
 #include "Generators.h"
 
+#include "tinsmith/Conversion/Kernels/Approximations.h"
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 
 using namespace mlir;
@@ -61,13 +62,17 @@ private:
   Dim slot(const Dim &key) const { return row * (blockKeys + 1) + key; }
   Dim column(int64_t i) { return builder.clamped(part + i * kThreadsPerQuery, width); }
 
+  /// The lines past the end are zeros: an infinity there, times its weight of 0, would be NaN.
   void stage(Value array, Value tensor, const Dim &first, int64_t count, const Dim &extent,
              int64_t vectors) {
     for (int64_t done = 0; done < count * vectors; done += blockQueries * kThreadsPerQuery)
       loops.ifLess(thread + done, count * vectors, [&] {
         Dim line = floorDiv(thread + done, vectors), vector = thread + done - line * vectors;
         Shape index = at(builder.clamped(first + line, extent), vector * kLanes + lanes.variable);
-        builder.set(array, line * stride + vector, builder.emitter.element(tensor, index, lanes));
+        Value x = builder.emitter.element(tensor, index, lanes);
+        if (Value exists = loops.within(first + line, extent))
+          x = m.select(exists, x, m.number(0, x));
+        builder.set(array, line * stride + vector, x);
       });
   }
 
@@ -103,10 +108,10 @@ private:
     dots = loops.loop(0, depth, depth, dots, [&](const Dim &k, ValueRange carried) {
       Value query = builder.get(queryTile, row * stride + k);
       Values sums;
-      for (auto [i, sum] : llvm::enumerate(carried))
-        sums.push_back(m.add(
-            sum,
-            m.mul(query, builder.get(tile, (part + int64_t(i) * kThreadsPerQuery) * stride + k))));
+      for (auto [i, sum] : llvm::enumerate(carried)) {
+        Value key = builder.get(tile, (part + int64_t(i) * kThreadsPerQuery) * stride + k);
+        sums.push_back(math::FmaOp::create(m.b, query, key, sum));
+      }
       return sums;
     });
     for (auto [i, score] : llvm::enumerate(dots)) {
@@ -142,10 +147,10 @@ private:
         m.select(m.equal(largest, m.number(-INFINITY, largest)), m.number(0, largest), largest);
     for (auto [i, score] : llvm::enumerate(own))
       builder.set(weights, slot(part + int64_t(i) * kThreadsPerQuery),
-                  math::ExpOp::create(m.b, m.sub(score, shift)));
+                  softmaxTerm(m.b, m.sub(score, shift)));
     builder.barrier();
 
-    Value decay = math::ExpOp::create(m.b, m.sub(state[0], shift));
+    Value decay = softmaxTerm(m.b, m.sub(state[0], shift));
     Values sums{m.mul(state[1], decay)};
     for (Value total : llvm::drop_begin(state, 2))
       sums.push_back(m.mul(total, loops.splat(decay, lanes)));
@@ -154,7 +159,7 @@ private:
       Values next{m.add(carried[0], weight)};
       for (auto [i, total] : llvm::enumerate(carried.drop_front())) {
         Value value = builder.get(tile, key * stride + column(i));
-        next.push_back(m.add(total, m.mul(loops.splat(weight, lanes), value)));
+        next.push_back(math::FmaOp::create(m.b, loops.splat(weight, lanes), value, total));
       }
       return next;
     });

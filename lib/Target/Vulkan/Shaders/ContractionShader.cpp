@@ -19,12 +19,19 @@ namespace {
 constexpr double kSuspectHalf = 1 << 15;
 constexpr int32_t kFourOnes = 0x01010101;
 
+/// Only a matrix unit or an f16 with controls is trusted to keep small products.
+bool multipliesHalves(const ShaderBuilder &builder, const Contraction &problem) {
+  return !problem.isInteger() && builder.kernel->hasAttr(kMultipliesHalves) &&
+         (builder.variant.halfControls ||
+          chooseTiling(problem, builder.variant, /*inHalves=*/true).usesMatrices());
+}
+
 class ContractionShader {
 public:
   ContractionShader(ShaderBuilder &builder, const Contraction &problem)
       : builder(builder), b(builder.b), loops(builder.loops), problem(problem),
         lanes(Lanes::full(kLanes)), sum(elementTypeOf(problem.result)), m(b, sum),
-        inHalves(!problem.isInteger() && builder.kernel->hasAttr(kMultipliesHalves)),
+        inHalves(multipliesHalves(builder, problem)),
         needsColumnSums(problem.isInteger() && uniformValue(problem.lhsZeroPoint) != 0.0),
         tile(chooseTiling(problem, builder.variant, inHalves)),
         staging(builder, problem, tile, inHalves ? b.getF16Type() : sum) {}

@@ -59,7 +59,8 @@ bool tryDepthwise(ShaderBuilder &builder, Operation *anchor) {
             if (Value inside = loops.within(position, input[along]))
               x = m.select(inside, x, zero);
           }
-          totals[pixel] = m.add(totals[pixel], m.mul(x, weight));
+          totals[pixel] = m.isFloat() ? math::FmaOp::create(m.b, x, weight, totals[pixel])
+                                      : m.add(totals[pixel], m.mul(x, weight));
         }
       }
       return totals;

@@ -1,6 +1,7 @@
 // Reductions, softmax and norms, with the terms of each result shared among a group's threads.
 #include "Generators.h"
 
+#include "tinsmith/Conversion/Kernels/Approximations.h"
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 
 using namespace mlir;
@@ -112,7 +113,7 @@ private:
 
   void emitSoftmax(bool log) {
     Value largest = reduce(ReduceKind::Max, [](Value x) { return x; });
-    auto power = [&](Value x) -> Value { return math::ExpOp::create(m.b, m.sub(x, largest)); };
+    auto power = [&](Value x) { return softmaxTerm(m.b, m.sub(x, largest)); };
     Value sum = reduce(ReduceKind::Sum, power);
     Value factor = log ? Value(math::LogOp::create(m.b, sum)) : m.div(m.number(1, sum), sum);
     finish([&](Value x, ArrayRef<Dim>) {

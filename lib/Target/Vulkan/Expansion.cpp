@@ -1,0 +1,178 @@
+// Rewrites a shader's arithmetic into what every device computes alike.
+#include "Expansion.h"
+
+#include "ExactArithmetic.h"
+#include "Power.h"
+#include "Trigonometry.h"
+
+#include "tinsmith/Conversion/Kernels/Approximations.h"
+
+#include "mlir/Dialect/SPIRV/IR/SPIRVOps.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using arith::FastMathFlags;
+
+namespace tinsmith::vulkan {
+namespace {
+
+bool allows(Operation *op, FastMathFlags flag) {
+  auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
+  arith::FastMathFlagsAttr flags = flagged ? flagged.getFastMathFlagsAttr() : nullptr;
+  return flags && bitEnumContainsAll(flags.getValue(), flag);
+}
+
+bool isHalf(Value value) { return getElementTypeOrSelf(value).isF16(); }
+
+// One f16, or four, and their bits. They pass in pairs, since a device need not have int16.
+
+Term bitsOfHalves(ImplicitLocOpBuilder &b, Value halves) {
+  Type word = b.getI32Type();
+  if (!isa<VectorType>(halves.getType())) {
+    Value pair = vector::BroadcastOp::create(b, VectorType::get({2}, b.getF16Type()), halves);
+    return {b, spirv::BitcastOp::create(b, word, pair)};
+  }
+  Value pairs = spirv::BitcastOp::create(b, VectorType::get({2}, word), halves);
+  Value upper = Term(b, pairs).unsignedShiftRight(16);
+  return {b, vector::ShuffleOp::create(b, pairs, upper, ArrayRef<int64_t>{0, 2, 1, 3})};
+}
+
+Value halvesOfBits(ImplicitLocOpBuilder &b, Term bits) {
+  if (!isa<VectorType>(Value(bits).getType())) {
+    Value pair = spirv::BitcastOp::create(b, VectorType::get({2}, b.getF16Type()), Value(bits));
+    return vector::ExtractOp::create(b, pair, int64_t(0));
+  }
+  auto everyOther = [&](int64_t first) {
+    return Term(b, vector::ShuffleOp::create(b, bits, bits, ArrayRef<int64_t>{first, first + 2}));
+  };
+  Value pairs = everyOther(0) | (everyOther(1) << 16);
+  return spirv::BitcastOp::create(b, bits.typeOf(b.getF16Type()), pairs);
+}
+
+/// Unless it is told otherwise, a driver may assume that no number is NaN.
+Value compare(ImplicitLocOpBuilder &b, arith::CmpFOp op, const Variant &variant) {
+  Term x(b, op.getLhs());
+  bool keepsNan = x.width() == 16 || (x.width() == 32 && variant.floatControls);
+  if (op.getPredicate() == arith::CmpFPredicate::UNO) // Both are one value.
+    return keepsNan ? spirv::IsNanOp::create(b, op.getType(), op.getLhs()) : Value(x.isNan());
+  if (keepsNan || allows(op, FastMathFlags::nnan))
+    return {};
+  Term holds(b, arith::CmpFOp::create(b, op.getPredicate(), op.getLhs(), op.getRhs(),
+                                      FastMathFlags::nnan));
+  for (Value side : op->getOperands())
+    if (!matchPattern(side, m_Constant()))
+      holds = holds & !Term(b, side).isNan();
+  return holds;
+}
+
+/// Mesa 22 takes a comparison of such an extension with a constant back to 32 bits, and wrongly
+/// finds the constant out of range. It does not recognise this form.
+Value extendSign(ImplicitLocOpBuilder &b, arith::ExtSIOp op) {
+  Term x(b, op.getIn());
+  if (x.width() != 32)
+    return {};
+  return Term(b, arith::ExtUIOp::create(b, op.getType(), x ^ INT32_MIN)) + INT32_MIN;
+}
+
+/// Before version 1.4, SPIR-V wants a condition for each lane.
+Value selectLanes(ImplicitLocOpBuilder &b, arith::SelectOp op) {
+  auto type = dyn_cast<VectorType>(op.getType());
+  if (!type || isa<VectorType>(op.getCondition().getType()))
+    return {};
+  Value lanes = vector::BroadcastOp::create(b, type.clone(b.getI1Type()), op.getCondition());
+  return arith::SelectOp::create(b, lanes, op.getTrueValue(), op.getFalseValue());
+}
+
+Value expandFunction(ImplicitLocOpBuilder &b, Operation *op) {
+  if (!isa<math::MathDialect>(op->getDialect()))
+    return {};
+  Value replacement = expandTrigonometry(b, op);
+  return replacement ? replacement : kernels::approximate(b, op, /*hasNativeExp=*/true);
+}
+
+/// Null where the op stays.
+Value expand(Operation *op, const Variant &variant) {
+  if (allows(op, FastMathFlags::afn))
+    return {};
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  auto x = [&] { return Term(b, op->getOperand(0)); };
+  auto y = [&] { return Term(b, op->getOperand(1)); };
+  return llvm::TypeSwitch<Operation *, Value>(op)
+      .Case([&](arith::DivFOp) { return divide(x(), y()); })
+      .Case([&](arith::RemFOp) { return floatRemainder(x(), y()); })
+      .Case([&](math::SqrtOp) { return squareRoot(x()); })
+      .Case([&](math::PowFOp) { return power(x(), y()); })
+      // Upstream's conversion gives the remainder of the lowest integer the wrong sign.
+      .Case([&](arith::RemSIOp) { return x() - x().apply<arith::DivSIOp>(y()) * y(); })
+      .Case([&](arith::ExtFOp widen) -> Value {
+        if (variant.halfControls || !isHalf(widen.getIn()))
+          return {};
+        return fromHalfBits(bitsOfHalves(b, widen.getIn()));
+      })
+      .Case([&](arith::TruncFOp narrow) {
+        return variant.halfControls || !isHalf(narrow) ? Value() : halvesOfBits(b, toHalfBits(x()));
+      })
+      .Case([&](arith::CmpFOp comparison) { return compare(b, comparison, variant); })
+      .Case([&](arith::ExtSIOp extension) { return extendSign(b, extension); })
+      .Case([&](arith::SelectOp select) { return selectLanes(b, select); })
+      .Default([&](Operation *) { return expandFunction(b, op); });
+}
+
+/// Lavapipe takes `x * 0` and `x - x` for 0 even under `NoContraction`. Null for any other op.
+Value keepNanInZero(Operation *op) {
+  if (!isa<arith::MulFOp, arith::SubFOp>(op))
+    return {};
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  // Folding has put a constant factor second.
+  Term x(b, op->getOperand(0)), y(b, op->getOperand(1));
+  bool isProduct = isa<arith::MulFOp>(op);
+  if (isProduct ? !matchPattern(Value(y), m_AnyZeroFloat()) : Value(x) != Value(y))
+    return {};
+  Term zero = isProduct ? y.flippedBy(x.signBit()) : x.like(0);
+  return zero.where(FloatFields(x).isFinite, NAN);
+}
+
+template <typename Strict>
+Value uncontracted(Operation *op) {
+  OpBuilder builder(op);
+  auto strict = Strict::create(builder, op->getLoc(), op->getOperand(0), op->getOperand(1));
+  strict->setAttr("no_contraction", builder.getUnitAttr());
+  return strict;
+}
+
+/// Whether any op had a replacement.
+bool replaceOps(Operation *function, function_ref<Value(Operation *)> replacementOf) {
+  bool hasChanged = false;
+  function->walk([&](Operation *op) {
+    if (Value replacement = replacementOf(op)) {
+      op->getResult(0).replaceAllUsesWith(replacement);
+      op->erase();
+      hasChanged = true;
+    }
+  });
+  return hasChanged;
+}
+
+} // namespace
+
+void expandArithmetic(Operation *function, const Variant &variant) {
+  replaceOps(function, keepNanInZero);
+  // An expansion may be made of ops that have one too.
+  for (bool hasChanged = true; hasChanged;)
+    hasChanged = replaceOps(function, [&](Operation *op) { return expand(op, variant); });
+}
+
+void forbidContraction(Operation *function) {
+  replaceOps(function, [](Operation *op) -> Value {
+    if (allows(op, FastMathFlags::contract))
+      return {};
+    return llvm::TypeSwitch<Operation *, Value>(op)
+        .Case<arith::AddFOp>(uncontracted<spirv::FAddOp>)
+        .Case<arith::SubFOp>(uncontracted<spirv::FSubOp>)
+        .Case<arith::MulFOp>(uncontracted<spirv::FMulOp>)
+        .Default(Value());
+  });
+}
+
+} // namespace tinsmith::vulkan

@@ -1,0 +1,24 @@
+// Choices that Vulkan leaves to a driver, and that lavapipe never makes.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace tinsmith::testing {
+
+/// Whether the environment's TWIST has this word.
+///
+///   rtz       f16 rounds towards zero, and never to infinity, as on Adreno
+///   ftz       subnormal f16 are flushed, as on Adreno
+///   rcp       a quotient is a product with the reciprocal, as on AMD
+///   turns     an angle is scaled to turns in f32, as on AMD
+///   loose     quotients, roots and other functions are two units in the last place of f32 too
+///   small controls  the device offers to keep subnormal f16, which lavapipe does anyway
+bool wants(std::string_view twist);
+
+/// The same module, but for those choices. `rtz` and `ftz` yield to its execution modes.
+std::vector<uint32_t> twistShader(std::span<const uint32_t> code);
+
+} // namespace tinsmith::testing
