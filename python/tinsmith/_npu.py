@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, TypedDict
 
 from tinsmith import _core
 from tinsmith.errors import Error
-from tinsmith.vela import VelaReport
 
 if TYPE_CHECKING:
     from tinsmith.runtime import ArtifactInfo
@@ -46,12 +45,12 @@ class NpuFile:
     scales: Sequence[tuple[float, int]] = ()
     leftovers: Sequence[Finding] = ()
 
-    def info(self, vela: Sequence[VelaReport]) -> "ArtifactInfo":
+    def info(self) -> "ArtifactInfo":
         kind, inputs, outputs, operators = _core.describe_npu_file(self.content, self.name)
         for tensor, (scale, zero_point) in zip(inputs + outputs, self.scales, strict=False):
             if scale:
                 tensor["scale"], tensor["zero_point"] = scale, zero_point
-        arena = sum(report["sram_bytes"] for report in vela)
+        arena = _core.npu_arena_bytes(self.content, self.name)
         device = self.target.partition(",")[0] or kind
         return {
             "inputs": inputs,

@@ -35,6 +35,7 @@ def _show_vela(report: VelaReport) -> None:
         [
             ("Vela", system),
             ("operators", operators),
+            ("arena", decimal(report["arena_bytes"])),
             ("SRAM", decimal(report["sram_bytes"])),
             ("flash", decimal(report["flash_bytes"])),
             ("DRAM", decimal(report["dram_bytes"])),

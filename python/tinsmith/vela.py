@@ -6,11 +6,9 @@ import re
 import subprocess
 import sys
 from collections.abc import Sequence
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TypedDict
 
-from tinsmith import _core
+from tinsmith import _core, _files
 from tinsmith.errors import Error
 
 _KIB = 1024
@@ -25,6 +23,8 @@ class VelaReport(TypedDict):
     npu_operators: int
     #: The names of those that are left to the CPU.
     cpu_operators: list[str]
+    #: What the tensors take of the interpreter's arena, which may lie in SRAM or in DRAM.
+    arena_bytes: int
     sram_bytes: int
     flash_bytes: int
     dram_bytes: int
@@ -44,19 +44,22 @@ def run(program: bytes, accelerator: str, options: Sequence[str] = ()) -> tuple[
     """
     require()
     suffix = "tosa" if _core.describe_npu_file(program, b"<program>")[0] == "tosa" else "tflite"
-    with TemporaryDirectory() as scratch:
-        source = Path(scratch, f"model.{suffix}")
+    with _files.scratch_folder() as scratch:
+        source = scratch / f"model.{suffix}"
         source.write_bytes(program)
-        command = [sys.executable, "-P", "-m", "ethosu.vela", str(source), *options]
+        command = [sys.executable, "-P", "-X", "utf8", "-m", "ethosu.vela", str(source), *options]
         command += [f"--accelerator-config={accelerator}", f"--output-dir={scratch}"]
         done = subprocess.run(
-            [*command, "--output-format=tflite"], capture_output=True, text=True, errors="replace"
+            [*command, "--output-format=tflite"],
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
         )
-        output = Path(scratch, "model_vela.tflite")
+        output = scratch / "model_vela.tflite"
         if done.returncode != 0 or not output.exists():
             lines = (done.stdout + done.stderr).strip().splitlines()
             raise Error(f"Vela failed: {lines[-1] if lines else f'status {done.returncode}'}")
-        with next(Path(scratch).glob("model_summary_*.csv")).open(newline="") as file:
+        with next(scratch.glob("model_summary_*.csv")).open(encoding="utf-8", newline="") as file:
             summary = next(csv.DictReader(file))
         compiled = output.read_bytes()
 
@@ -71,6 +74,7 @@ def run(program: bytes, accelerator: str, options: Sequence[str] = ()) -> tuple[
         memory_mode=summary["memory_mode"],
         npu_operators=int(placed[1]) if placed else 0,
         cpu_operators=[name for name in operators if name != "ethos-u"],
+        arena_bytes=_core.npu_arena_bytes(compiled, b"Vela's output"),
         sram_bytes=used("sram"),
         flash_bytes=used("on_chip_flash", "off_chip_flash"),
         dram_bytes=used("dram"),

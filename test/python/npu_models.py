@@ -189,7 +189,7 @@ LAYERS = {
     "smallest": Layer("y = ReduceMin(x, i[0,1])"),
     "arg-max": Layer("y = ArgMax<axis=1>(x)", lacking="int16"),
     "arg-min": Layer("y = ArgMin<axis=3, keepdims=0>(x)", lacking="int16"),
-    "softmax": Layer("y = Softmax(x)", (3, 1000), fixed=GATE),
+    "softmax": Layer("y = Softmax(x)", (3, 1000), fixed=GATE, lacking="int16"),
     "softmax-channels": Layer("y = Softmax<axis=1>(x)", fixed=GATE),
     "add": Layer("y = Add(x, z)", z=IMAGE),
     "add-relu": Layer("a = Add(x, z) y = Relu(a)", z=(4, 1, 10)),

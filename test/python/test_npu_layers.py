@@ -1,14 +1,14 @@
 """Each layer, in each NPU's file, against ONNX Runtime: floats to 1e-4, integers to one unit."""
 
 import math
-import re
+from functools import partial
 
 import numpy as np
 import onnx
 import pytest
 import tinsmith
 from kernel_models import Graph
-from npu_models import FLOAT_LAYERS, LAYERS, run_file
+from npu_models import FLOAT_LAYERS, LAYERS, run_file, run_in_session
 from onnx_engines import in_onnxruntime
 from test_cases import PATHS, Case
 from tinsmith import vela
@@ -25,9 +25,12 @@ PROFILES = {
     "u55": ("ethos-u55-128", "int8", True),
     "u85": ("ethos-u85-256", "int8", True),
 }
-# In int16 these agree to one unit of eight bits. LiteRT's kernels for the first five interpolate in
-# a table, and the taps of the resizes are weights, which have eight bits.
-COARSE_IN_INT16 = re.compile("softmax.*|tanh|exp|log|rsqrt|resize-(corners|cubic)")
+# The units to which these agree in int16, where they interpolate in a table. The taps of the resizes
+# are weights, which have eight bits.
+COARSE_IN_INT16 = {
+    **dict.fromkeys(["softmax-channels", "tanh", "exp", "log", "rsqrt"], 16),
+    **dict.fromkeys(["resize-corners", "resize-cubic"], 256),
+}
 
 
 def assert_within(units, actual, expected):
@@ -80,7 +83,7 @@ def test_integers(name, profile, before_vela):
     assert artifact.info()["npu"]["leftovers"] == findings
     [actual], [expected] = run_file(artifact, inputs), in_onnxruntime(model, inputs)
     assert actual.dtype == expected.dtype or expected.dtype == np.int64
-    unit = 256 if dtype == "int16" and COARSE_IN_INT16.fullmatch(name) else 1
+    unit = COARSE_IN_INT16.get(name, 1) if dtype == "int16" else 1
     assert_within(0 if expected.dtype == np.int64 else unit, actual, expected)
 
 
@@ -106,11 +109,18 @@ def test_vela_places_all_that_the_table_promises(target, dtype):
 def test_cases(path, target):
     case = Case(path)
     graph = case.model.graph
-    results = run_file(tinsmith.compile(case.model, target), map(case.array, graph.input))
-    for actual, expected in zip(results, map(case.array, graph.output), strict=True):
-        assert actual.dtype == expected.dtype
-        # TFLite's arithmetic gives the largest float for an infinity.
-        np.testing.assert_allclose(*map(np.nan_to_num, (actual, expected)), 1e-4, 1e-5)
+    if any(node.op_type == "Mod" for node in graph.node):
+        case.check(partial(run_in_session, tinsmith.compile(case.model, f"{target},cpu")))
+        return
+    artifact = tinsmith.compile(case.model, target)
+    # What the file holds in place of the types that the target lacks.
+    held = {"float16": "float32"} | ({"int64": "int32"} if target == "tosa" else {})
+    inputs, outputs = (
+        [x.astype(held.get(x.dtype.name, x.dtype)) for x in map(case.array, ports)]
+        for ports in (graph.input, graph.output)
+    )
+    for actual, expected in zip(run_file(artifact, inputs), outputs, strict=True):
+        np.testing.assert_allclose(actual, expected, 1e-4, 1e-5, strict=True)
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e-3, 0.03, 1, 1e30])

@@ -1,5 +1,6 @@
 // How an NPU holds each tensor of a function.
 #include "Patterns.h"
+#include "Ranges.h"
 
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Target/NPU/Layers.h"
@@ -19,13 +20,44 @@ static bool hasAsymmetricWeights(Operation &op) {
          encoding->zeroPoint != encoding->lowest() + 128;
 }
 
+static bool isInt64(Value value) { return elementTypeOf(value).isSignlessInteger(64); }
+
+/// The tensors of int64 that become int32.
+static DenseSet<Value> chooseNarrowed(func::FuncOp function, const Target &target, Ranges &ranges) {
+  SmallVector<Value> longs(llvm::make_filter_range(function.getArguments(), isInt64));
+  for (Operation &op : function.front())
+    llvm::append_range(longs, llvm::make_filter_range(op.getResults(), isInt64));
+  if (target.narrowsInt64)
+    return {longs.begin(), longs.end()};
+  DenseSet<Value> narrow = findNarrowIntegers(function, ranges);
+  if (target.fallback != Target::Fallback::Tflite)
+    return narrow;
+  // The interpreter takes the rest, but an op's operands must have one type.
+  llvm::erase_if(longs, [&](Value x) { return narrow.contains(x); });
+  while (!longs.empty()) {
+    Value value = longs.pop_back_val();
+    SmallVector<Operation *> ops(value.getUsers());
+    if (!isConstant(value) && value.getDefiningOp())
+      ops.push_back(value.getDefiningOp());
+    for (Operation *op : ops)
+      for (Value other : llvm::concat<Value>(op->getOperands(), op->getResults()))
+        if (!isa<func::ReturnOp>(op) && narrow.erase(other))
+          longs.push_back(other);
+  }
+  return narrow;
+}
+
 Encodings::Encodings(func::FuncOp function, const Target &target) {
   const Capabilities &npu = target.npu;
   isUnsigned = !npu.types.contains('b') || (npu.types.contains('u') && !npu.isTosa() &&
                                             llvm::any_of(function.front(), hasAsymmetricWeights));
   // Our own kernels take these as they are.
   widensHalves = target.fallback != Target::Fallback::Cpu;
-  narrowsLongs = widensHalves && !npu.types.contains('l');
+  narrowsLongs = widensHalves && (!npu.types.contains('l') || target.narrowsInt64);
+  Ranges ranges(function);
+  if (narrowsLongs)
+    narrowed = chooseNarrowed(function, target, ranges);
+  infinities = findInfinities(function, ranges);
 
   auto spread = [&](Value first, Encoding encoding) {
     for (SmallVector<Value> waiting{first}; !waiting.empty();) {
@@ -53,9 +85,17 @@ Encoding Encodings::atPort(Value value) const {
   Type element = elementTypeOf(value);
   if (widensHalves && (element.isF16() || element.isBF16()))
     return {Float32Type::get(value.getContext())};
-  if (narrowsLongs && element.isSignlessInteger(64))
+  if (narrowed.contains(value))
     return {IntegerType::get(value.getContext(), 32)};
   return known.lookup_or(value, Encoding{element, isNarrow(element) ? 1.0F : 0.0F});
+}
+
+std::string Encodings::whyLacking(Type element, const Capabilities &npu) const {
+  return sentence(npu.name, " has no ", nameOf(element),
+                  narrowsLongs && element.isSignlessInteger(64)
+                      ? ", and the values are not known to fit in int32; pass --narrow-int64 if "
+                        "they do"
+                      : "");
 }
 
 Encoding Encodings::inside(Encoding encoding) const {

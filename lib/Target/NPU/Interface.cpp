@@ -69,11 +69,13 @@ std::optional<Encoding> choose(std::optional<Encoding> inside, StringRef wanted,
   if (wanted == "float32")
     return std::nullopt;
   expect(inside.has_value(), port, " is not quantized, so it cannot be ", wanted,
-         "; pass --quantize int8 --calibration DIR, or leave out ", flag);
+         "; pass --quantize int8 --calibration DIR, or leave out ", flag,
+         "; if it stayed float to meet the error budget, raise --max-error");
   if (inside->isByte() && nameOf(inside->element) != wanted && wanted != "int16")
     inside = inside->flipped();
   expect(nameOf(inside->element) == wanted, port, " is quantized to ", nameOf(inside->element),
-         ", so it cannot be ", wanted, "; change ", flag);
+         ", so it cannot be ", wanted, "; change ", flag,
+         ", or raise --max-error if it was widened to meet the error budget");
   return inside;
 }
 
@@ -84,6 +86,9 @@ llvm::Error Interface::check(const Target &target) const {
     if (layout != "model" && layout != "nhwc")
       return llvm::createStringError("unknown layout '" + layout +
                                      "'; the layouts are: model, nhwc");
+  if (narrowsInt64 && target.fallback == Target::Fallback::Cpu)
+    return llvm::createStringError(
+        "a .tin file has the model's own types; leave out --narrow-int64, or ',cpu'");
   for (StringRef type : {inputType, outputType}) {
     if (!llvm::is_contained({"auto", "float32", "int8", "uint8", "int16"}, type))
       return llvm::createStringError("unknown type '" + type +

@@ -89,13 +89,16 @@ private:
     // A table is exact, but only TOSA has one that costs nothing.
     if (target.npu.isTosa() && attempt(layer, target.npu, &Lowering::asTable).empty())
       return true;
-    auto tryBoth = [&](const Capabilities &npu) {
+    auto tryAll = [&](const Capabilities &npu) {
       std::string reason = attempt(layer, npu, &Lowering::inIntegers);
-      return reason.empty() || attempt(layer, npu, &Lowering::asTable).empty() ? "" : reason;
+      for (Way way : {&Lowering::asTable, &Lowering::inWideIntegers})
+        if (!reason.empty() && attempt(layer, npu, way).empty())
+          reason.clear();
+      return reason;
     };
-    std::string reason = tryBoth(target.npu);
+    std::string reason = tryAll(target.npu);
     if (!reason.empty() && target.fallback == Target::Fallback::Tflite)
-      tryBoth(interpreter);
+      tryAll(interpreter);
     if (layer.output) {
       layer.reason = reason;
       return true;

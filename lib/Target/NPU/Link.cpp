@@ -36,14 +36,31 @@ Node *add(std::deque<Node> &nodes, Node node) {
   return &nodes.emplace_back(std::move(node));
 }
 
-/// Vela merges a pad into the window after it, even where it then fails on the stride. So a copy
-/// goes between them.
+/// Whether a pad's elements are those that a window puts in place of its own pads.
+bool padsAsWindowDoes(const Node &pad, const Node &window) {
+  if (window.kind == Kind::MaxPool)
+    return pad.encoding.isQuantized() ? pad.encoding.level(pad.number) == pad.encoding.lowest()
+                                      : pad.number == -HUGE_VAL;
+  return pad.kind == Kind::Pad && window.kind != Kind::AveragePool;
+}
+
+/// Vela merges a pad into the window after it, even where it then fails on the stride. LiteRT's GPU
+/// does so even where that changes the result. So a copy goes between them.
 void keepPadApart(std::deque<Node> &nodes, Node &node, const Capabilities &npu) {
-  if (*llvm::max_element(node.window.strides) <= npu.paddedStride ||
-      node.inputs[0]->kind != Kind::Pad)
+  if (!llvm::is_contained({Kind::Conv, Kind::Depthwise, Kind::MaxPool, Kind::AveragePool},
+                          node.kind))
     return;
   Node *pad = node.inputs[0];
-  node.inputs[0] = &nodes.emplace_back(Node{Kind::Max, {pad, pad}, pad->shape, pad->encoding});
+  if (pad->kind == Kind::Pad && *llvm::max_element(node.window.strides) > npu.paddedStride) {
+    node.inputs[0] = &nodes.emplace_back(Node{Kind::Max, {pad, pad}, pad->shape, pad->encoding});
+  } else if (npu.family == Family::Tflite &&
+             (pad->kind == Kind::Pad || pad->kind == Kind::PadWith) &&
+             !padsAsWindowDoes(*pad, node)) {
+    Builder b(npu, nodes, pad->location);
+    Node *lowest =
+        b.encode(floatArray(b.location.getContext(), Ints(4, 1), -HUGE_VAL), pad->encoding);
+    node.inputs[0] = b.binary(Kind::Max, pad, lowest, pad->encoding);
+  }
 }
 
 /// Moves the nodes that the ports need into the graph.
@@ -136,10 +153,10 @@ Graph Layers::link() const {
   for (auto [i, input] : llvm::enumerate(graph.getArguments())) {
     inputs.emplace_back(inputName(graph, i), input);
     Type element = encodings.atPort(input).element;
-    expect(target.npu.takes(element) ||
-               (target.fallback == Target::Fallback::Tflite && element.isF32()),
-           "the input '", inputs.back().first, "' is ", nameOf(element), ", which ",
-           target.npu.name, " lacks");
+    expect(target.npu.takes(element) || (target.fallback == Target::Fallback::Tflite &&
+                                         (element.isF32() || element.isInteger(64))),
+           "the input '", inputs.back().first, "' is ", nameOf(element), ": ",
+           encodings.whyLacking(element, target.npu));
   }
   for (auto [i, output] : llvm::enumerate(graph.front().getTerminator()->getOperands()))
     outputs.emplace_back(outputName(graph, i), output);

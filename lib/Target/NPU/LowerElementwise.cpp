@@ -49,7 +49,7 @@ Node *Lowering::group(Operation *op, Encoding out) {
   if (Node *resized = resize(result, out))
     return resized;
   auto root = isa<ReciprocalOp>(op) ? op->getOperand(0).getDefiningOp<SqrtOp>() : nullptr;
-  if (root && root->hasOneUse())
+  if (root && root->hasOneUse() && !b.isExact)
     return b.unary(Kind::Rsqrt, operand(root.getInput(), out), out);
   auto select = dyn_cast<SelectOp>(op);
   if (Value slopes = select ? slopesOf(select) : nullptr) {
@@ -94,8 +94,14 @@ Node *Lowering::elementwise(Operation *op, Encoding out) {
   if (auto clamp = dyn_cast<ClampOp>(op)) {
     std::optional<Array> low = compactConstant(clamp.getLow()),
                          high = compactConstant(clamp.getHigh());
-    if (low && high && low->size() == 1 && high->size() == 1)
-      return b.clamp(inner(first, out), {low->getFloat(0), high->getFloat(0)});
+    // A double does not hold every int64.
+    if (low && high && low->size() == 1 && high->size() == 1 && !out.element.isInteger(64)) {
+      Bounds bounds{low->getFloat(0), high->getFloat(0)};
+      if (out.element.isInteger(32))
+        bounds = {bounds.low <= INT32_MIN ? -HUGE_VAL : bounds.low,
+                  bounds.high >= INT32_MAX ? HUGE_VAL : bounds.high};
+      return b.clamp(inner(first, out), bounds);
+    }
   }
 
   bool selects = !selectedOperands(op).empty() || isa<ClampOp>(op);

@@ -4,6 +4,7 @@
 #include "tinsmith/Conversion/Integer/Tables.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+#include "tinsmith/Dialect/Tin/IR/Sensitivity.h"
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 #include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 
@@ -33,12 +34,13 @@ static Array expectConstant(std::optional<Array> array) {
   return *array;
 }
 
-static void expectFits(Value value, Encoding encoding, const Capabilities &npu) {
+void Lowering::expectFits(Value value, Encoding encoding) const {
   expect(constantShape(shapeOf(value)).has_value(), kFromData);
   int64_t size = llvm::product_of(extentsOf(value));
   expect(size > 0, "one of its tensors has no elements");
   expect(size <= INT32_MAX, "one of its tensors has more than 2^31 elements");
-  expect(npu.takes(encoding.element), npu.name, " has no ", nameOf(encoding.element));
+  if (!b.npu.takes(encoding.element))
+    refuse(encodings.whyLacking(encoding.element, b.npu));
 }
 
 void Lowering::finish(Node *result) {
@@ -47,7 +49,7 @@ void Lowering::finish(Node *result) {
 
 void Lowering::asItIs() {
   Encoding out = encodings.inside(layer.result);
-  expectFits(layer.result, out, b.npu);
+  expectFits(layer.result, out);
   finish(isConstant(layer.result) ? read(layer.result)
                                   : compute(layer.result.getDefiningOp(), out));
 }
@@ -55,9 +57,15 @@ void Lowering::asItIs() {
 void Lowering::inIntegers() {
   auto op = layer.result.getDefiningOp<QuantizeOp>();
   Encoding out = encodings.inside(expectEncoding(op));
-  expectFits(layer.result, out, b.npu);
+  expectFits(layer.result, out);
   isInIntegers = true;
-  finish(inner(op.getInput(), out));
+  finish(b.convert(inner(op.getInput(), isWide ? widened(out) : out), out));
+}
+
+void Lowering::inWideIntegers() {
+  expect(b.npu.types.contains('s'), b.npu.name, " has no int16");
+  isWide = true;
+  inIntegers();
 }
 
 void Lowering::asTable() {
@@ -75,7 +83,7 @@ void Lowering::asTable() {
 
 Node *Lowering::read(Value value) {
   Encoding encoding = encodings.inside(value);
-  expectFits(value, encoding, b.npu);
+  expectFits(value, encoding);
   if (isConstant(value))
     return constant(value, expectConstant(evaluateConstant(value)), encoding, true);
   Node *&placeholder = placeholders[value];
@@ -91,8 +99,10 @@ Node *Lowering::constant(Value value, const Array &data, Encoding like, bool mus
     Encoding declared = like.element == data.elementType() ? like : like.flipped();
     return b.convert(b.constant(data, declared), like);
   }
-  if (!isInIntegers || !isFloat(value))
+  if (!isInIntegers || !isFloat(value)) {
+    expectFits(value, encodings.inside(value));
     return b.encode(data, encodings.inside(value));
+  }
   Operation *source = value.getDefiningOp();
   while (isView(source))
     source = source->getOperand(0).getDefiningOp();
@@ -110,7 +120,12 @@ Node *Lowering::operand(Value value, Encoding like) {
     return read(value);
   auto op = value.getDefiningOp<DequantizeOp>();
   expect(bool(op), "its input is not quantized");
-  return b.reinterpret(read(op.getInput()), encodings.inside(expectEncoding(op)));
+  return levelsOf(op, op.getInput());
+}
+
+Node *Lowering::levelsOf(DequantizeOp op, Value levels) {
+  Node *x = b.reinterpret(read(levels), encodings.inside(expectEncoding(op)));
+  return isWide ? b.convert(x, widened(x->encoding)) : x;
 }
 
 Node *Lowering::compactOperand(Value value, Encoding like, bool mustMatch) {
@@ -118,8 +133,7 @@ Node *Lowering::compactOperand(Value value, Encoding like, bool mustMatch) {
     return constant(value, expectConstant(compactConstant(value)), like, mustMatch);
   auto op = isInIntegers ? value.getDefiningOp<DequantizeOp>() : nullptr;
   Node *x =
-      op ? b.reinterpret(read(beforeBroadcast(op.getInput())), encodings.inside(expectEncoding(op)))
-         : operand(beforeBroadcast(value), like);
+      op ? levelsOf(op, beforeBroadcast(op.getInput())) : operand(beforeBroadcast(value), like);
   Ints shape(rankOf(value) - x->rank(), 1);
   shape.append(x->shape);
   return b.reshape(x, shape);
@@ -139,6 +153,9 @@ Node *Lowering::unscaled(Node *x, Value value) {
 
 Node *Lowering::compute(Operation *op, Encoding out) {
   b.location = op->getLoc();
+  b.keepsInfinity = encodings.keepsInfinity(op->getResult(0));
+  b.isExact = out.isFloat() && isa<DivOp, SqrtOp, ReciprocalOp, ReduceOp, PoolOp>(op) &&
+              decisionReads(op->getResult(0));
   expect(!isControl(op), "an NPU has no branches or loops");
   expect(usedSymbols(op).empty(), kFromData);
   if (isa<QuantizeOp, DequantizeOp, CastOp>(op))
@@ -153,6 +170,13 @@ Node *Lowering::compute(Operation *op, Encoding out) {
   refuse(b.npu.name, " has no ", op->getName().stripDialect());
 }
 
+/// Whether a cast to 16 bits is there for its rounding, and not only to save memory.
+static bool roundingShows(Value half) {
+  return decisionReads(half) || llvm::any_of(half.getUsers(), [](Operation *user) {
+           return isa<CastOp>(user) || user->hasTrait<OpTrait::ReturnLike>();
+         });
+}
+
 Node *Lowering::conversion(Operation *op, Encoding out) {
   Value input = op->getOperand(0);
   if (isa<CastOp>(op)) {
@@ -160,12 +184,20 @@ Node *Lowering::conversion(Operation *op, Encoding out) {
       return inner(input, out);
     expect(!isInIntegers, "its input is not quantized");
     Type element = elementTypeOf(op->getResult(0));
+    if (out.isFloat() && !element.isF32() && roundingShows(op->getResult(0)))
+      return b.roundTo(b.cast(unscaled(read(input), input), out), cast<FloatType>(element));
     return b.cast(unscaled(read(input), input),
                   isNarrow(element) ? encodings.inside({element, 1, 0}) : out);
   }
   Encoding encoding = encodings.inside(expectEncoding(op));
-  return isa<QuantizeOp>(op) ? b.convert(read(input), encoding)
-                             : b.convert(b.reinterpret(read(input), encoding), out);
+  if (isa<DequantizeOp>(op))
+    return b.convert(b.reinterpret(read(input), encoding), out);
+  Node *x = read(input);
+  // TFLite's own kernel wraps around far outside the range. XNNPACK's, which takes an input's
+  // bytes, does not.
+  if (b.npu.family == Family::Tflite && (!isa<BlockArgument>(input) || !encoding.isByte()))
+    x = b.clamp(x, {encoding.real(encoding.lowest()), encoding.real(encoding.highest())});
+  return b.convert(x, encoding);
 }
 
 /// Whether no index can be negative.
@@ -235,6 +267,9 @@ Node *Lowering::move(Operation *op, Encoding out) {
               return b.pad(input(), low, high, pad.getMode());
             expect(isConstant(pad.getFill()), "its fill is computed at run time");
             double fill = expectConstant(evaluateConstant(pad.getFill())).getFloat(0);
+            expect(isFloat(pad) || std::abs(fill) < 0x1p53, "its fill is too large");
+            expect(!out.element.isInteger(32) || llvm::isInt<32>(int64_t(fill)),
+                   "its fill does not fit in int32");
             if (isNarrow(elementTypeOf(pad)))
               fill = encodings.atPort(pad).real(int64_t(fill));
             return b.pad(b.convert(input(), out), low, high, fill);

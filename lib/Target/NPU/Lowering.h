@@ -17,10 +17,13 @@ public:
   void asItIs();
   /// The layer's result is that of a quantize. All back to the dequantizes is done in integers.
   void inIntegers();
+  /// The same in int16, for a layer that mixes widths or that is past the limits of bytes.
+  void inWideIntegers();
   /// The same for an elementwise function of one tensor of bytes.
   void asTable();
 
 private:
+  void expectFits(mlir::Value value, Encoding encoding) const;
   void finish(Node *result);
   /// A tensor as it is held.
   Node *read(mlir::Value value);
@@ -28,6 +31,8 @@ private:
   Node *operand(mlir::Value value, Encoding like);
   /// The same, but it may have an extent of 1 where it is broadcast.
   Node *compactOperand(mlir::Value value, Encoding like, bool mustMatch = false);
+  /// The input of a dequantize, or what that is broadcast from, in the layer's width.
+  Node *levelsOf(tin::DequantizeOp op, mlir::Value levels);
   Node *constant(mlir::Value value, const tin::Array &data, Encoding like, bool mustMatch);
   /// An operand in the encoding `out`. In integers, its op becomes part of the layer.
   Node *inner(mlir::Value value, Encoding out);
@@ -51,7 +56,7 @@ private:
   Layer &layer;
   const Encodings &encodings;
   Builder b;
-  bool isInIntegers = false;
+  bool isInIntegers = false, isWide = false;
   llvm::DenseMap<mlir::Value, Node *> placeholders;
 };
 

@@ -60,6 +60,8 @@ struct Target {
 
   Capabilities npu;
   Fallback fallback = Fallback::None;
+  /// As in `Interface`.
+  bool narrowsInt64 = false;
 };
 
 /// The Markdown page that lists each NPU's ops.

@@ -27,6 +27,8 @@ struct FileDescription {
   std::vector<PortDescription> inputs, outputs;
   /// In order, by the format's own names, without constants.
   std::vector<std::string> operators;
+  /// How far the tensors reach that Vela has placed in the interpreter's arena.
+  int64_t arenaBytes = 0;
 };
 
 bool isTflite(llvm::StringRef bytes);

@@ -13,6 +13,8 @@ struct Interface {
   /// For the model's float tensors: "float32", "int8", "uint8" or "int16". With "auto" they are
   /// floats where the target has those, and otherwise the integers that the graph computes in.
   std::string inputType = "auto", outputType = "auto";
+  /// Whether int64 becomes int32 even where its values are not known to fit.
+  bool narrowsInt64 = false;
 
   bool operator==(const Interface &) const = default;
   llvm::Error check(const Target &target) const;

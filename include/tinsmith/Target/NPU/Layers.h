@@ -45,10 +45,17 @@ public:
   /// Inside the graph, all bytes have one signedness.
   Encoding inside(Encoding encoding) const;
   Encoding inside(mlir::Value value) const { return inside(atPort(value)); }
+  /// Why an NPU does not take a tensor that is held in this type.
+  std::string whyLacking(mlir::Type element, const Capabilities &npu) const;
+  /// Whether it is a float in which an infinity must not become the largest float.
+  bool keepsInfinity(mlir::Value value) const { return infinities.contains(value); }
 
 private:
   /// Of the integers that are quantized or dequantized, and of all that they are moved to or from.
   llvm::DenseMap<mlir::Value, Encoding> known;
+  /// The tensors of int64 that are held as int32.
+  llvm::DenseSet<mlir::Value> narrowed;
+  llvm::DenseSet<mlir::Value> infinities;
   bool isUnsigned = false, widensHalves = false, narrowsLongs = false;
 };
 

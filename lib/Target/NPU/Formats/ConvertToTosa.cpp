@@ -165,6 +165,12 @@ private:
       return b.elementwise("mul", {levels, b.number(in.scale, f32, node.rank())});
     }
     Value steps = b.elementwise("mul", {x[0], b.number(1.0 / out.scale, f32, node.rank())});
+    // A product with the reciprocal may miss a quotient that lies halfway.
+    auto number = [&](double value) { return b.number(value, f32, node.rank()); };
+    Value halfway = b.elementwise("add", {b.elementwise("floor", steps), number(0.5)});
+    Value isHalfway = b.elementwise(
+        "equal", {b.elementwise("mul", {halfway, number(out.scale)}), x[0]}, b.getI1Type());
+    steps = b.elementwise("select", {isHalfway, halfway, steps});
     steps = b.clamp(steps, -256, 256, /*keepsNan=*/false);
     return b.narrow(b.elementwise("cast", steps, b.getI32Type()), out.scale, out);
   }

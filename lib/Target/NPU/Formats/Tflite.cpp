@@ -2,10 +2,12 @@
 #include "FlatFile.h"
 #include "tflite_generated.h"
 
+#include "tinsmith/Dialect/Tin/IR/Float16Range.h"
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Endian.h"
 
 using namespace mlir;
 using tinsmith::tin::Array;
@@ -97,7 +99,6 @@ constexpr Builtin kBuiltins[] = {
 
 /// Smaller constants are not worth an op that widens them.
 constexpr int64_t kLeastHalfWeights = 256;
-constexpr double kLargestHalf = 65504;
 
 std::vector<std::pair<fb::Type, Type>> typesIn(MLIRContext *context) {
   Builder b(context);
@@ -123,7 +124,6 @@ std::pair<Op, int> codeOf(const Node &node) {
   auto needs = [&](bool applies, int least) { version = std::max(version, applies ? least : 1); };
   needs(node.kind == Kind::Conv && node.inputs[1]->shape[3] != x.shape[3], 6);
   needs(node.kind == Kind::Depthwise && node.window.dilations != Ints{1, 1}, 2);
-  needs(node.kind == Kind::Dequantize && !x.channelScales.empty(), 5);
   needs(node.grid != Grid::Asymmetric, 3);
   constexpr Op kClamps[] = {Op::RELU, Op::RELU, Op::RELU_N1_TO_1, Op::RELU6};
   Op op = node.kind == Kind::Clamp ? kClamps[int(activationOf(node))] : builtin->op;
@@ -164,7 +164,7 @@ public:
       table.push_back(fb::CreateCode(file, int8_t(std::min(int(op), INT8_MAX)), 0, version, op));
     fb::FinishModelBuffer(file,
                           fb::CreateModelDirect(file, 3, &table, &subgraphs, producer.str().c_str(),
-                                                &buffers, &signatures));
+                                                &buffers, /*metadata=*/nullptr, &signatures));
     return file.bytes();
   }
 
@@ -384,6 +384,23 @@ private:
                                                  &inputs, &outputs, table.first, table.second.o));
   }
 
+  /// Other constants are few, and a sum does not average their rounding away.
+  bool fitsInHalves(const Node &node) {
+    auto takesAsWeight = [](const Node *reader) {
+      return llvm::is_contained({Kind::Conv, Kind::FullyConnected, Kind::MatMul, Kind::Gather},
+                                reader->kind);
+    };
+    if (!node.isConstant() || !node.encoding.isFloat() || node.size() < kLeastHalfWeights ||
+        node.rank() < 2 || !llvm::all_of(readers[&node], takesAsWeight))
+      return false;
+    // Each output has its own row, which must keep its digits whatever the others hold.
+    int64_t each = node.size() / node.shape[0];
+    return llvm::all_of(llvm::seq(node.shape[0]), [&](int64_t row) {
+      return tin::fitsFloat16(
+          Array({each}, node.encoding.element, &node.data.values<float>()[row * each], nullptr));
+    });
+  }
+
   void addInHalves(const Node &weight) {
     Node half = weight;
     half.encoding = {Float16Type::get(weight.encoding.element.getContext())};
@@ -404,10 +421,7 @@ private:
   }
 
   void add(const Node &node) {
-    if (halfWeights && node.isConstant() && node.encoding.isFloat() &&
-        node.size() >= kLeastHalfWeights && llvm::all_of(node.data.values<float>(), [](float x) {
-          return std::abs(x) <= kLargestHalf;
-        }))
+    if (halfWeights && fitsInHalves(node))
       return addInHalves(node);
     const Node *clamp = activations.lookup(&node);
     int32_t result = positions[clamp ? clamp : &node] = tensor(clamp ? *clamp : node);
@@ -439,6 +453,30 @@ private:
   std::vector<Offset<fb::Operator>> operators;
 };
 
+/// Vela lists each tensor's offset in the arena, after three words of header. Others have -1.
+int64_t plannedArena(const fb::Model &model, const fb::Subgraph &graph, MLIRContext &context) {
+  constexpr size_t kHeader = 3;
+  int64_t end = 0;
+  for (const fb::Metadata *entry : elementsOf(model.metadata())) {
+    const auto *plan = elementOf(model.buffers(), entry->buffer())->data();
+    if (flatbuffers::GetString(entry->name()) != "OfflineMemoryAllocation" || !plan)
+      continue;
+    for (auto [i, tensor] : llvm::enumerate(elementsOf(graph.tensors()))) {
+      if (4 * (kHeader + i + 1) > plan->size())
+        break;
+      auto offset = int32_t(llvm::support::endian::read32le(plan->data() + 4 * (kHeader + i)));
+      uint32_t bytes = 0;
+      for (auto [number, type] : typesIn(&context))
+        if (number == tensor->type())
+          bytes = llvm::divideCeil(type.getIntOrFloatBitWidth(), 8);
+      for (int32_t extent : elementsOf(tensor->shape()))
+        bytes = llvm::SaturatingMultiply(bytes, uint32_t(extent));
+      end = std::max(end, offset < 0 ? 0 : int64_t(offset) + bytes);
+    }
+  }
+  return end;
+}
+
 } // namespace
 
 std::string writeTflite(const Graph &graph, StringRef producer, bool halfWeights) {
@@ -450,7 +488,7 @@ bool isTflite(StringRef bytes) { return bytes.substr(4).starts_with(fb::ModelIde
 FileDescription describeTflite(StringRef bytes, MLIRContext &context) {
   const auto &model = verifiedRoot<fb::Model>(bytes, fb::ModelIdentifier());
   const fb::Subgraph *graph = elementOf(model.subgraphs(), 0);
-  FileDescription file{"tflite"};
+  FileDescription file{.format = "tflite", .arenaBytes = plannedArena(model, *graph, context)};
   auto describe = [&](int32_t index) {
     const fb::Tensor *tensor = elementOf(graph->tensors(), index);
     PortDescription port{flatbuffers::GetString(tensor->name())};

@@ -1,10 +1,15 @@
 // Adding an op that the table allows, constants, and changes of encoding.
 #include "Builder.h"
 
+#include <numeric>
+
 using namespace mlir;
 using tinsmith::tin::Array;
 
 namespace tinsmith::npu {
+
+/// By how much one requantize may multiply, before its kernels overflow.
+constexpr float kMostMagnification = 0x1p14;
 
 Array floatArray(MLIRContext *context, ArrayRef<int64_t> shape, ArrayRef<double> values) {
   Array array(shape, Float32Type::get(context));
@@ -23,6 +28,12 @@ std::optional<Encoding> fixedEncoding(Kind kind, Type element) {
                                     : Encoding{element, 0x1p-8F, lowest};
 }
 
+Encoding widened(Encoding encoding) {
+  if (!encoding.isByte())
+    return encoding;
+  return {IntegerType::get(encoding.element.getContext(), 16), encoding.scale / 128, 0};
+}
+
 Node *Builder::append(Node node) {
   node.location = location;
   return &nodes.emplace_back(std::move(node));
@@ -39,6 +50,9 @@ Node *Builder::make(Node node) {
   expect(npu.takes(node.encoding.element), npu.name, " has no ", nameOf(node.encoding.element));
   expect(has(node.kind, data), npu.name, " has no ", nameOf(node.kind), " of ",
          nameOf(data.element));
+  checkLimits(node);
+  if (data.isFloat() && npu.family == Family::Tflite && !isRestoring)
+    return keepingNonFinite(std::move(node));
   if (node.kind == Kind::Requantize || node.kind == Kind::Cast || !data.isByte())
     return append(std::move(node));
 
@@ -113,6 +127,8 @@ Node *Builder::convert(Node *x, Encoding out) {
     return convert(convert(x, in.flipped()), out);
   if (isForeign(out) && in != out.flipped())
     return convert(convert(x, out.flipped()), out);
+  if (!npu.isTosa() && in.scale > out.scale * kMostMagnification)
+    return convert(convert(x, {out.element, in.scale / kMostMagnification, out.zeroPoint}), out);
   return make({Kind::Requantize, {x}, x->shape, out});
 }
 
@@ -121,11 +137,50 @@ Node *Builder::reinterpret(Node *x, Encoding out) {
     return x;
   if (x->isConstant())
     return constant(x->data, out);
-  if (npu.isTosa() || npu.family == Family::Tflite)
+  if (npu.isTosa())
     return append({Kind::Reshape, {x}, x->shape, out});
-  // A real NPU may take a reshape for nothing, so this is arithmetic that changes no element.
+  // An NPU may take a reshape for nothing, and a GPU holds real numbers in place of levels. So this
+  // is arithmetic that changes no element.
   Encoding in = x->encoding;
-  return affine(x, double(out.scale) / in.scale, out.real(in.zeroPoint), out);
+  if (npu.family != Family::Tflite)
+    return affine(x, double(out.scale) / in.scale, out.real(in.zeroPoint), out);
+  // A power of two, so that the multiplier is exact for int16 too.
+  constexpr int8_t kLevelOfOne = 64;
+  int64_t channels = std::gcd(x->size(), kChannelsAtOnce);
+  Array weights({channels, 1, 1, 1}, plain(8).element);
+  llvm::fill(weights.mutableValues<int8_t>(), kLevelOfOne);
+  Filter filter{weights,
+                {out.scale / in.scale / kLevelOfOne},
+                0,
+                std::vector(channels, out.real(in.zeroPoint))};
+  Node *image = reshape(x, {1, 1, x->size() / channels, channels});
+  return reshape(conv(image, filter, {}, {1, image->shape[2]}, channels, out), x->shape);
+}
+
+Node *Builder::roundTo(Node *x, FloatType type) {
+  auto op = [&](Kind kind, Node *lhs, Node *rhs) { return binary(kind, lhs, rhs, floats()); };
+  auto by = [&](Kind kind, Node *lhs, double rhs) { return op(kind, lhs, number(rhs, lhs)); };
+  auto isBelow = [&](Node *lhs, double rhs) {
+    return binary(Kind::Less, lhs, number(rhs, lhs), plain(1));
+  };
+  // Veltkamp's split keeps a float's leading digits. The largest are scaled down for it.
+  const llvm::fltSemantics &format = type.getFloatSemantics();
+  int digits = int(APFloat::semanticsPrecision(format));
+  Node *size = unary(Kind::Abs, x, floats());
+  Node *unit = select(isBelow(size, 0x1p64), number(1, x), number(0x1p32, x));
+  Node *scaled = op(Kind::Div, size, unit);
+  Node *spread = by(Kind::Mul, scaled, std::ldexp(1, 24 - digits) + 1);
+  Node *rounded = op(Kind::Mul, op(Kind::Sub, spread, op(Kind::Sub, spread, scaled)), unit);
+  // Subnormal numbers have one unit, as have the floats near this offset.
+  double leastNormal = std::ldexp(1, APFloat::semanticsMinExponent(format));
+  double offset = std::ldexp(leastNormal, 24 - digits);
+  rounded = select(isBelow(size, leastNormal), by(Kind::Sub, by(Kind::Add, size, offset), offset),
+                   rounded);
+  double overflow = std::ldexp(2 - std::ldexp(1, -digits), APFloat::semanticsMaxExponent(format));
+  Node *overflows = binary(Kind::LessEqual, number(overflow, x), size, plain(1));
+  rounded = select(overflows, number(HUGE_VAL, x), rounded);
+  Node *negative = select(overflows, number(-HUGE_VAL, x), unary(Kind::Neg, rounded, floats()));
+  return select(isBelow(x, 0), negative, rounded);
 }
 
 Node *Builder::cast(Node *x, Encoding out) {

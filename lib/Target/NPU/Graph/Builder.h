@@ -13,6 +13,18 @@ using Nodes = llvm::SmallVector<Node *>;
 
 /// Nothing but a reshape has more axes.
 constexpr int64_t kHighestRank = 4;
+/// An NPU multiplies about so many input channels at once, so smaller groups are merged for free.
+constexpr int64_t kChannelsAtOnce = 32;
+/// Of one output's weights, so that no sum of bytes overflows.
+constexpr int64_t kLargestWeightSum = 127 << 16;
+
+/// The most taps for which XNNPACK has a depthwise kernel.
+constexpr int64_t kMostFastTaps = 25;
+
+/// With other counts, XNNPACK multiplies pixels outside the window by zeros.
+inline bool fillsDepthwiseKernel(int64_t taps) {
+  return llvm::is_contained({3, 4, 9}, taps) || taps >= kMostFastTaps;
+}
 
 /// The constants of a convolution or a fully connected layer.
 struct Filter {
@@ -27,6 +39,31 @@ struct Filter {
   int64_t outputs() const { return values.shape()[0]; }
   int64_t inputs() const { return values.shape()[3]; }
 };
+
+/// Weights of another shape. `sourceOf` takes an output, a row, a column and an input, and gives
+/// the position in the old weights, or -1 for a zero.
+template <typename Source>
+tin::Array rearranged(const Filter &filter, ArrayRef<int64_t> shape, Source sourceOf) {
+  tin::Array result(shape, filter.values.elementType());
+  auto fill = [&]<typename T>(T zero) {
+    ArrayRef<T> from = filter.values.values<T>();
+    T *to = result.mutableValues<T>().data();
+    for (int64_t o = 0; o < shape[0]; ++o)
+      for (int64_t y = 0; y < shape[1]; ++y)
+        for (int64_t x = 0; x < shape[2]; ++x)
+          for (int64_t i = 0; i < shape[3]; ++i) {
+            int64_t position = sourceOf(o, y, x, i);
+            *to++ = position < 0 ? zero : from[position];
+          }
+  };
+  filter.scales.empty() ? fill(0.0F) : fill(int8_t(filter.zeroPoint));
+  return result;
+}
+
+inline int64_t positionIn(const Filter &filter, int64_t o, int64_t y, int64_t x, int64_t i) {
+  ArrayRef<int64_t> shape = filter.values.shape();
+  return ((o * shape[1] + y) * shape[2] + x) * shape[3] + i;
+}
 
 /// `result[o] = sum of matrix[o][i] * input[i]` along one axis.
 struct Resampling {
@@ -54,6 +91,8 @@ public:
   /// The same elements, under another scale and zero point.
   Node *reinterpret(Node *x, Encoding out);
   Node *cast(Node *x, Encoding out);
+  /// Floats of 32 bits, rounded to those that a type of 16 bits holds.
+  Node *roundTo(Node *x, mlir::FloatType type);
 
   Node *reshape(Node *x, ArrayRef<int64_t> shape);
   Node *transpose(Node *x, ArrayRef<int64_t> permutation);
@@ -75,7 +114,7 @@ public:
   Node *conv(Node *x, Filter filter, Geometry window, Ints size, int64_t groups, Encoding out);
   /// In floats, by weights `[outputs, inputs / groups, height, width]` that are no constant.
   Node *conv(Node *x, Node *weights, Geometry window, const Ints &size, int64_t groups);
-  Node *fullyConnected(Node *x, const Filter &filter, Encoding out);
+  Node *fullyConnected(Node *x, Filter filter, Encoding out);
   /// `x * factors + offsets`, with one number or one for each index of the last axis.
   Node *affine(Node *x, ArrayRef<double> factors, ArrayRef<double> offsets, Encoding out);
   Node *matmul(Node *lhs, Node *rhs, Encoding out);
@@ -104,6 +143,10 @@ public:
 
   const Capabilities &npu;
   mlir::Location location;
+  /// Whether a float result that is infinite must not become the largest float.
+  bool keepsInfinity = false;
+  /// Whether a quotient, mean or root must be exact where it is a whole number.
+  bool isExact = false;
 
 private:
   /// Whether `make` would take it, if need be with bytes of the other signedness.
@@ -111,6 +154,17 @@ private:
   /// Adds one op, which must be in the table.
   Node *make(Node node);
   Node *append(Node node);
+  void checkLimits(const Node &op) const;
+  /// Converts a result whose encoding was not for us to choose, unless that is too coarse.
+  Node *refine(Node *x, Encoding out);
+  /// A float depthwise convolution by `count` taps from `first` on, as a sum of parts that each
+  /// fill a kernel. The input has been padded.
+  Node *splitTaps(Node *x, const Filter &filter, const Geometry &window, const Ints &size,
+                  const Ints &first, const Ints &count);
+  Node *keepingNonFinite(Node op);
+  /// Each takes an op, and the result `y` that TFLite gives for it.
+  Node *restoreInfinity(Node op, Node *y);
+  Node *restoreNan(Node op, Node *y);
 
   /// As `[outer, axis, inner]`, with `leading` further axes of 1 in front.
   Node *around(Node *x, int64_t axis, int64_t leading = 0);
@@ -122,7 +176,18 @@ private:
   Node *multiplyAlong(Node *x, const Resampling &resampling, Encoding out);
 
   Filter filterOf(const tin::Array &reals, std::vector<double> bias, Encoding input);
-  Node *weighted(Node layer, Node *x, const Filter &filter);
+  /// Gives a convolution or a fully connected layer its operands.
+  Node *weighted(Node layer, Node *x, Filter filter);
+  Node *weightedInFloats(Node layer, Node *x, Filter filter);
+  Node *weightOf(Kind kind, const Filter &filter);
+  /// It may lower the filter's scales, where that changes no result.
+  Node *biasOf(Filter &filter, Encoding in, Encoding out);
+  /// Holds the weights to [-127, 127], as LiteRT's kernels for Arm need. If that could move a
+  /// result by a level, it gives the weights that make up the difference.
+  tin::Array takeExcess(Filter &filter, Encoding in, Encoding out) const;
+  /// These repeat a part of the input, and extend the filter by the excess to match.
+  Node *repeatInputs(Node *x, Filter &filter, const tin::Array &excess);
+  Node *repeatRows(Node *x, Filter &filter, const tin::Array &excess, Geometry &window);
   Node *splitGroups(Node *x, const Filter &filter, const Geometry &window, const Ints &size,
                     int64_t groups, Encoding out);
   /// Pads or trims the input where the window's own pads cannot be expressed.
@@ -134,9 +199,22 @@ private:
   /// In ops that the NPU has, or null.
   Node *expandUnary(Kind kind, Node *x, Encoding out, double alpha);
   Node *expandBinary(Kind kind, Node *lhs, Node *rhs, Encoding out);
+  Node *interpolate(Kind kind, Node *x, Encoding out);
+  /// Replaces an estimate by the nearest multiple of a half, where that times `divisor` is
+  /// `dividend`. Without a divisor, where its square is.
+  Node *snap(Node *estimate, Node *dividend, Node *divisor);
 
   std::deque<Node> &nodes;
+  bool isRestoring = false;
 };
+
+/// How many levels an element can be from zero.
+inline int64_t reach(Encoding encoding) {
+  return std::max(encoding.highest() - encoding.zeroPoint, encoding.zeroPoint - encoding.lowest());
+}
+
+/// The int16 that holds every number of an encoding of bytes, or else that encoding.
+Encoding widened(Encoding encoding);
 
 /// The encoding that TFLite demands of an op's result, if it does.
 std::optional<Encoding> fixedEncoding(Kind kind, mlir::Type element);

@@ -2,6 +2,7 @@
 #include "Builder.h"
 
 #include "llvm/Support/Format.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <numbers>
 
@@ -136,7 +137,11 @@ Node *Builder::expandUnary(Kind kind, Node *x, Encoding out, double alpha) {
   case Kind::Silu:
     return op(Kind::Mul, x, f(Kind::Sigmoid, x));
   case Kind::Softplus: {
-    Node *small = f(Kind::Log, by(Kind::Add, f(Kind::Exp, f(Kind::Neg, f(Kind::Abs, x))), 1));
+    Node *e = f(Kind::Exp, f(Kind::Neg, f(Kind::Abs, x)));
+    // Adding 1 loses the digits of a small e, whose series keeps them.
+    Node *series = op(Kind::Mul, e, by(Kind::Add, by(Kind::Mul, e, -0.5), 1));
+    Node *isSmall = binary(Kind::Less, e, number(0x1p-8, e), plain(1));
+    Node *small = select(isSmall, series, f(Kind::Log, by(Kind::Add, e, 1)));
     return op(Kind::Add, clamp(x, {.low = 0}), small);
   }
   case Kind::HardSwish:
@@ -160,7 +165,22 @@ Node *Builder::expandUnary(Kind kind, Node *x, Encoding out, double alpha) {
   }
 }
 
+Node *Builder::snap(Node *estimate, Node *dividend, Node *divisor) {
+  auto by = [&](Kind kind, Node *x, double value) {
+    return binary(kind, x, number(value, x), floats());
+  };
+  Node *halves = unary(Kind::Floor, by(Kind::Add, by(Kind::Mul, estimate, 2), 0.5), floats());
+  Node *nearest = by(Kind::Mul, halves, 0.5);
+  Node *product = binary(Kind::Mul, nearest, divisor ? divisor : nearest, floats());
+  return select(binary(Kind::Equal, product, dividend, plain(1)), nearest, estimate);
+}
+
 Node *Builder::unary(Kind kind, Node *x, Encoding out, double alpha) {
+  // Both TOSA and XNNPACK get a root from its reciprocal.
+  if (kind == Kind::Sqrt && isExact) {
+    llvm::SaveAndRestore guard(isExact, false);
+    return snap(unary(kind, x, out), x, nullptr);
+  }
   Encoding in = x->encoding;
   // TFLite's ELU has no alpha, and its hard swish of bytes cannot magnify much.
   bool fits = has(kind, in) && (kind != Kind::Elu || alpha == 1) &&
@@ -174,17 +194,22 @@ Node *Builder::unary(Kind kind, Node *x, Encoding out, double alpha) {
     expect(in.isByte() == out.isByte(), "its input is ", nameOf(in.element), " and its result ",
            nameOf(out.element));
     result = fixedEncoding(kind, in.element).value_or(out);
+    expect(in.isByte() || in.scale > 0x1p-30, "the scale of its input is too small");
   }
   // A negative element would be an error.
   if (kind == Kind::Rsqrt && in.isQuantized())
     x = clamp(x, {.low = 0});
-  return convert(broadcasting({.kind = kind, .inputs = {x}, .encoding = result, .number = alpha}),
-                 out);
+  if (in.element.isInteger(16) && llvm::is_contained({Kind::Exp, Kind::Log, Kind::Rsqrt}, kind))
+    return interpolate(kind, x, out);
+  return refine(broadcasting({.kind = kind, .inputs = {x}, .encoding = result, .number = alpha}),
+                out);
 }
 
 Node *Builder::expandBinary(Kind kind, Node *lhs, Node *rhs, Encoding out) {
-  if (kind == Kind::Div && out.isFloat() && has(Kind::Reciprocal, out))
-    return binary(Kind::Mul, lhs, unary(Kind::Reciprocal, rhs, out), out);
+  if (kind == Kind::Div && out.isFloat() && has(Kind::Reciprocal, out)) {
+    Node *estimate = binary(Kind::Mul, lhs, unary(Kind::Reciprocal, rhs, out), out);
+    return isExact ? snap(estimate, lhs, rhs) : estimate;
+  }
   if (kind != Kind::PRelu)
     return nullptr;
   Node *positive = clamp(lhs, {.low = 0});
@@ -223,8 +248,14 @@ Node *Builder::lookUp(Node *x, const Array &table, Encoding out) {
     return reshape(make({Kind::Table, {data, entries}, data->shape, out}), x->shape);
   }
   // Unsigned bytes are their own indices.
-  Node *bytes = x->encoding.element.isUnsignedInteger() ? x : convert(x, x->encoding.flipped());
-  expect(npu.has(Kind::Cast, bytes->encoding.element), npu.name, " has no table");
+  Encoding levels = x->encoding.element.isUnsignedInteger() ? x->encoding : x->encoding.flipped();
+  expect(npu.has(Kind::Cast, levels.element), npu.name, " has no table");
+  // LiteRT's GPU casts the real number, so that must be the index.
+  if (npu.family == Family::Tflite) {
+    x = reinterpret(x, {x->encoding.element, 1, x->encoding.lowest()});
+    levels = {levels.element, 1, 0};
+  }
+  Node *bytes = convert(x, levels);
   Node *indices = make({Kind::Cast, {reshape(bytes, x->size())}, {x->size()}, plain(32)});
   return reshape(gather(entries, indices, 0), x->shape);
 }

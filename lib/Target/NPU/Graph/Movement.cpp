@@ -383,7 +383,7 @@ Node *Builder::resizeLinearly(Node *x, ArrayRef<Resampling> axes) {
 
 Node *Builder::resample(Node *x, ArrayRef<Resampling> axes, Encoding out) {
   if (Node *resized = x->rank() == 4 ? resizeLinearly(x, axes) : nullptr)
-    return convert(resized, out);
+    return refine(resized, out);
   // The zeros of a matrix would turn an infinity into NaN far from its place.
   if (!out.isQuantized())
     return nullptr;

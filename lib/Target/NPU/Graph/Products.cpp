@@ -9,36 +9,6 @@ using tinsmith::tin::Array;
 namespace tinsmith::npu {
 namespace {
 
-/// An NPU multiplies about so many input channels at once, so smaller groups are merged for free.
-constexpr int64_t kChannelsAtOnce = 32;
-/// Of one output's weights, so that no sum of bytes overflows.
-constexpr int64_t kLargestWeightSum = 127 << 16;
-
-/// Weights of another shape. `sourceOf` takes an output, a row, a column and an input, and gives
-/// the position in the old weights, or -1 for a zero.
-template <typename Source>
-Array rearranged(const Filter &filter, ArrayRef<int64_t> shape, Source sourceOf) {
-  Array result(shape, filter.values.elementType());
-  auto fill = [&]<typename T>(T zero) {
-    ArrayRef<T> from = filter.values.values<T>();
-    T *to = result.mutableValues<T>().data();
-    for (int64_t o = 0; o < shape[0]; ++o)
-      for (int64_t y = 0; y < shape[1]; ++y)
-        for (int64_t x = 0; x < shape[2]; ++x)
-          for (int64_t i = 0; i < shape[3]; ++i) {
-            int64_t position = sourceOf(o, y, x, i);
-            *to++ = position < 0 ? zero : from[position];
-          }
-  };
-  filter.scales.empty() ? fill(0.0F) : fill(int8_t(filter.zeroPoint));
-  return result;
-}
-
-int64_t positionIn(const Filter &filter, int64_t o, int64_t y, int64_t x, int64_t i) {
-  ArrayRef<int64_t> shape = filter.values.shape();
-  return ((o * shape[1] + y) * shape[2] + x) * shape[3] + i;
-}
-
 void fillDilations(Filter &filter, Geometry &window) {
   int64_t down = window.dilations[0], across = window.dilations[1];
   Ints spans{window.span(0), window.span(1)};
@@ -65,14 +35,24 @@ Filter mergeGroups(const Filter &filter, int64_t groups, int64_t first, int64_t 
   return part;
 }
 
-void checkSums(const Filter &filter) {
-  int64_t each = filter.values.size() / filter.outputs();
-  for (int64_t o = 0; o < filter.outputs() && each * 255 > kLargestWeightSum; ++o) {
-    int64_t sum = 0;
-    for (int8_t weight : filter.values.values<int8_t>().slice(o * each, each))
-      sum += std::abs(weight - filter.zeroPoint);
-    expect(sum <= kLargestWeightSum, "its sum of ", each, " products could overflow 32 bits");
-  }
+/// The inputs from the first to the last at which some weight is not zero.
+std::pair<int64_t, int64_t> usedInputs(const Filter &filter) {
+  int64_t first = filter.inputs(), last = 0;
+  for (auto [i, weight] : llvm::enumerate(filter.values.values<int8_t>()))
+    if (int64_t input = int64_t(i) % filter.inputs(); weight != filter.zeroPoint) {
+      first = std::min(first, input);
+      last = std::max(last, input);
+    }
+  return {first, last - first + 1};
+}
+
+/// Both filters' weights, one after the other, under the first one's scales.
+Filter stacked(Filter filter, const Array &more) {
+  Array both(with(more.shape(), 0, 2 * filter.outputs()), more.elementType());
+  llvm::copy(more.values<int8_t>(),
+             llvm::copy(filter.values.values<int8_t>(), both.mutableValues<int8_t>().begin()));
+  filter.values = both;
+  return filter;
 }
 
 } // namespace
@@ -93,70 +73,37 @@ Filter Builder::filterOf(const Array &reals, std::vector<double> bias, Encoding 
   return {weight.values, scales, 0, std::move(bias)};
 }
 
-/// Gives a convolution or a fully connected layer its operands.
-Node *Builder::weighted(Node layer, Node *x, const Filter &filter) {
-  bool isDepthwise = layer.kind == Kind::Depthwise, byChannel = filter.scales.size() > 1;
-  ArrayRef<int64_t> shape = filter.values.shape();
-  Array values = filter.values;
-  if (layer.kind == Kind::FullyConnected)
-    values = values.reshaped({shape[0], shape[3]});
-  if (isDepthwise)
-    values = rearranged(filter, {1, shape[1], shape[2], shape[0]},
-                        [&](int64_t, int64_t y, int64_t column, int64_t o) {
-                          return positionIn(filter, o, y, column, 0);
-                        });
-  Node *weight = constant(values, {values.elementType(),
-                                   filter.scales.empty() ? 0 : filter.scales[0], filter.zeroPoint});
-  if (byChannel) {
-    weight->channelScales = filter.scales;
-    weight->ints = {isDepthwise ? 3 : 0};
-  }
-  if (x->encoding.isFloat()) {
-    Node *bias = constant(floatArray(location.getContext(), shape[0], filter.bias), floats());
-    layer.inputs = {x, filter.scales.empty() ? weight : convert(weight, floats()), bias};
-    return make(std::move(layer));
-  }
+Node *Builder::repeatInputs(Node *x, Filter &filter, const Array &excess) {
+  auto [first, count] = usedInputs({excess, {}, filter.zeroPoint});
+  int64_t inputs = filter.inputs(), outputs = filter.outputs(), axis = x->rank() - 1;
+  Filter both = stacked(filter, excess);
+  filter.values =
+      rearranged(both, with(excess.shape(), 3, inputs + count),
+                 [&, first = first](int64_t o, int64_t y, int64_t column, int64_t i) {
+                   return i < inputs ? positionIn(both, o, y, column, i)
+                                     : positionIn(both, outputs + o, y, column, first + i - inputs);
+                 });
+  return concat({x, sliceAxis(x, axis, first, count)}, axis);
+}
 
-  Encoding wanted = layer.encoding;
-  bool isWide = !x->encoding.isByte(), isAsymmetric = filter.zeroPoint != 0 && !npu.isTosa();
-  expect(isWide == !wanted.isByte(), "its input is ", nameOf(x->encoding.element),
-         " and its result ", nameOf(wanted.element));
-  expect(!byChannel || npu.hasChannelScales, "its weights have a scale for each channel, and ",
-         npu.name, " takes only one; quantize the float model for this target");
-  if (!isWide) {
-    checkSums(filter);
-    // TFLite has zero points for weights in uint8 alone, and scales for channels in int8 alone.
-    if ((isAsymmetric || byChannel) && wanted.element.isUnsignedInteger() != isAsymmetric)
-      layer.encoding = wanted.flipped();
-    if (x->encoding.element != layer.encoding.element)
-      x = convert(x, x->encoding.flipped());
-  }
-  expect(!isAsymmetric || (npu.has(layer.kind, weight->encoding.flipped().element) && !isWide),
-         "its weights have a zero point, which ", npu.name, " cannot take beside ",
-         nameOf(wanted.element), "; quantize the float model for this target");
-
-  Array sums({shape[0]}, plain(isWide ? 64 : 32).element);
-  std::vector<float> units;
-  units.reserve(filter.scales.size());
-  for (float scale : filter.scales)
-    units.push_back(x->encoding.scale * scale);
-  for (auto [o, real] : llvm::enumerate(filter.bias)) {
-    double level = std::nearbyint(real / units[o % units.size()]);
-    expect(std::abs(level) < (isWide ? 0x1p39 : 0x1p31), "its bias is too large for its scales");
-    sums.setFloat(int64_t(o), level);
-  }
-  Node *bias = constant(sums, {sums.elementType(), units[0], 0});
-  if (byChannel) {
-    bias->channelScales = units;
-    bias->ints = {0};
-  }
-  layer.inputs = {x, weight, bias};
-  return convert(make(std::move(layer)), wanted);
+Node *Builder::repeatRows(Node *x, Filter &filter, const Array &excess, Geometry &window) {
+  int64_t outputs = filter.outputs();
+  Filter both = stacked(filter, excess);
+  fillDilations(both, window);
+  filter.values = rearranged(both, {outputs, 2 * window.kernel[0], window.kernel[1], 1},
+                             [&](int64_t o, int64_t y, int64_t column, int64_t) {
+                               return positionIn(both, o + y % 2 * outputs, y / 2, column, 0);
+                             });
+  for (Ints *extents : {&window.kernel, &window.strides, &window.low})
+    extents->front() *= 2;
+  return repeatPixels(x, {2, 1});
 }
 
 Node *Builder::splitGroups(Node *x, const Filter &filter, const Geometry &window, const Ints &size,
                            int64_t groups, Encoding out) {
-  int64_t inputs = filter.inputs(), together = std::max<int64_t>(1, kChannelsAtOnce / inputs);
+  // In floats, the zeros between merged groups would spread an infinity or a NaN.
+  int64_t inputs = filter.inputs();
+  int64_t together = out.isFloat() ? 1 : std::max<int64_t>(1, kChannelsAtOnce / inputs);
   Nodes parts;
   for (int64_t first = 0; first < groups; first += together) {
     int64_t count = std::min(together, groups - first);
@@ -174,6 +121,22 @@ Node *Builder::conv(Node *x, Filter filter, Geometry window, Ints size, int64_t 
     isDepthwise = false;
   if (groups > 1 && !isDepthwise && !npu.hasGroups)
     return splitGroups(x, filter, window, size, groups, out);
+
+  if (out.isFloat() && npu.family == Family::Tflite && filter.inputs() == 1 &&
+      filter.outputs() == groups && !fillsDepthwiseKernel(llvm::product_of(window.kernel))) {
+    x = fitWindow(x, window, size, 0);
+    x = pad(x, {0, window.low[0], window.low[1], 0}, {0, window.high[0], window.high[1], 0});
+    return splitTaps(x, filter, window, size, {0, 0}, window.kernel);
+  }
+
+  Filter whole = filter;
+  if (Array excess = takeExcess(filter, x->encoding, out); excess && groups == 1) {
+    x = repeatInputs(x, filter, excess);
+  } else if (excess && isDepthwise) {
+    x = repeatRows(x, filter, excess, window);
+  } else if (excess) {
+    return splitGroups(x, whole, window, size, groups, out);
+  }
 
   int64_t stride = *llvm::max_element(window.strides);
   if (isDepthwise && stride > npu.depthwiseStride) {
@@ -211,10 +174,12 @@ Node *Builder::conv(Node *x, Node *weights, Geometry window, const Ints &size, i
                .window = window});
 }
 
-Node *Builder::fullyConnected(Node *x, const Filter &filter, Encoding out) {
-  int64_t rows = x->size() / filter.inputs();
-  Node *result = weighted({Kind::FullyConnected, {}, {rows, filter.outputs()}, out},
-                          reshape(x, {rows, filter.inputs()}), filter);
+Node *Builder::fullyConnected(Node *x, Filter filter, Encoding out) {
+  int64_t count = x->size() / filter.inputs();
+  Node *rows = reshape(x, {count, filter.inputs()});
+  if (Array excess = takeExcess(filter, x->encoding, out))
+    rows = repeatInputs(rows, filter, excess);
+  Node *result = weighted({Kind::FullyConnected, {}, {count, filter.outputs()}, out}, rows, filter);
   return reshape(result, with(x->shape, x->rank() - 1, filter.outputs()));
 }
 
@@ -242,8 +207,25 @@ Node *Builder::matmul(Node *lhs, Node *rhs, Encoding out) {
   int64_t batch = rhs->size() / (inner * columns), rows = lhs->size() / (batch * inner);
   expect(!out.isByte() || inner * 255 <= kLargestWeightSum, "its sum of ", inner,
          " products could overflow 32 bits");
-  Node *left = reshape(lhs, {batch, rows, inner}), *right = reshape(rhs, {batch, inner, columns});
-  return reshape(make({Kind::MatMul, {left, right}, {batch, rows, columns}, out}),
+  Nodes sides{reshape(lhs, {batch, rows, inner}), reshape(rhs, {batch, inner, columns})};
+  // A constant is a weight.
+  if (int64_t side = rhs->isConstant();
+      sides[side]->isConstant() && sides[side]->encoding.isByte()) {
+    Node *own = sides[side], *other = sides[1 - side];
+    if (own->encoding.element.isUnsignedInteger())
+      own = convert(own, own->encoding.flipped());
+    Filter filter{
+        own->data.reshaped({1, 1, 1, own->size()}), {own->encoding.scale}, own->encoding.zeroPoint};
+    Array excess = takeExcess(filter, other->encoding, out);
+    Encoding encoding{own->encoding.element, own->encoding.scale, filter.zeroPoint};
+    sides[side] = constant(filter.values.reshaped(own->shape), encoding);
+    if (excess) {
+      sides[side] =
+          concat({sides[side], constant(excess.reshaped(own->shape), encoding)}, 2 - side);
+      sides[1 - side] = concat({other, other}, 1 + side);
+    }
+  }
+  return reshape(make({Kind::MatMul, sides, {batch, rows, columns}, out}),
                  with(lhs->shape, lhs->rank() - 1, columns));
 }
 

@@ -6,6 +6,9 @@ using namespace mlir;
 namespace tinsmith::npu {
 
 constexpr int64_t kLongestTosaSoftmax = 4096;
+/// In int16 no power is below two levels, so each element takes 6e-5 from the largest result. An
+/// interpreter does better in floats, and an NPU has no other way.
+constexpr int64_t kLongestWideSoftmax = 64, kLongestWideNpuSoftmax = 1024;
 
 /// A height and a width with this product, neither above `limit`.
 static std::optional<Ints> factorize(int64_t count, int64_t limit) {
@@ -24,9 +27,10 @@ Node *Builder::reduce(Kind kind, Node *x, ArrayRef<int64_t> given, Encoding out)
     count *= std::exchange(shape[axis], 1);
   if (axes.empty())
     return convert(x, out);
-  if (kind == Kind::Mean && out.isFloat() && !has(kind, out)) {
+  if (kind == Kind::Mean && out.isFloat() && (isExact || !has(kind, out))) {
     Node *sum = reduce(Kind::Sum, x, axes, out);
-    return binary(Kind::Mul, sum, number(1.0 / double(count), sum), out);
+    return isExact ? binary(Kind::Div, sum, number(double(count), sum), out)
+                   : binary(Kind::Mul, sum, number(1.0 / double(count), sum), out);
   }
   Encoding encoding = kind == Kind::Largest || kind == Kind::Smallest ? x->encoding : out;
   auto reduced = [&](Node *input, const Ints &along) {
@@ -97,6 +101,12 @@ Node *Builder::softmax(Kind kind, Node *x, int64_t axis, Encoding out) {
     // TFLite's kernels stop the process otherwise.
     expect(x->encoding.scale > 0x1p-24, "the scale of its input is too small");
     encoding = *fixedEncoding(kind, x->encoding.element);
+    int64_t longest = npu.isEthos() ? kLongestWideNpuSoftmax : kLongestWideSoftmax;
+    expect(encoding.isByte() || extent <= longest, "it is over ", extent, " elements, and ",
+           npu.name, "'s int16 is exact enough for ", longest);
+    expect(kind != Kind::LogSoftmax ||
+               out.real(out.lowest() + 1) >= encoding.real(encoding.lowest()),
+           "its result may be below -16, where ", npu.name, "'s saturates");
   }
   Nodes parts;
   for (int64_t first = 0; first < count; first += parts.back()->size() / extent) {
@@ -105,7 +115,7 @@ Node *Builder::softmax(Kind kind, Node *x, int64_t axis, Encoding out) {
                      : rows;
     parts.push_back(make({kind, {part}, part->shape, encoding}));
   }
-  return moveAxis(reshape(convert(concat(parts, 0), out), moved->shape), last, axis);
+  return moveAxis(reshape(refine(concat(parts, 0), out), moved->shape), last, axis);
 }
 
 } // namespace tinsmith::npu

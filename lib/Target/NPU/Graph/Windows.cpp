@@ -127,6 +127,23 @@ Node *Builder::averagePool(Node *x, Geometry window, Ints size, bool countsPads,
       counts[1][0] == x->shape[2])
     return reduce(Kind::Mean, x, {1, 2}, out);
 
+  // XNNPACK's pool drops a NaN, and its depthwise convolution is as fast.
+  bool isInterpreted = npu.family == Family::Tflite;
+  int64_t taps = llvm::product_of(window.kernel);
+  bool isSmall = isInterpreted && taps <= kMostFastTaps;
+  if (out.isFloat() &&
+      (isExact || (isSmall && (fillsDepthwiseKernel(taps) || window.isPadded())))) {
+    std::vector<double> divisors;
+    for (int64_t rows : counts[0])
+      for (int64_t columns : counts[1])
+        divisors.push_back(double(rows * columns));
+    if (!isExact && llvm::all_equal(divisors))
+      return sumPool(x, window, size, 1 / divisors[0], out);
+    Node *divisor =
+        constant(floatArray(location.getContext(), {1, size[0], size[1], 1}, divisors), out);
+    return binary(Kind::Div, sumPool(x, window, size, 1, out), divisor, out);
+  }
+
   // A pool's result has its input's encoding. A coarser one costs at most one more half unit.
   int64_t kernel = *llvm::max_element(window.kernel);
   bool pools =
@@ -144,6 +161,8 @@ Node *Builder::averagePool(Node *x, Geometry window, Ints size, bool countsPads,
       (!window.isPadded() || kernel <= npu.paddedAverageKernel))
     return pool(x);
 
+  // LiteRT's GPU would merge the pad into a pool, which then does not count it.
+  pools &= !isSmall || !window.isPadded();
   // Zeros are added, and each band of windows with one divisor is computed by itself.
   x = pad(x, {0, window.low[0], window.low[1], 0}, {0, window.high[0], window.high[1], 0});
   window.low = window.high = {0, 0};
