@@ -4,6 +4,7 @@ import functools
 from pathlib import Path
 
 import numpy as np
+import onnx.parser
 import pytest
 import tinsmith
 from kernel_models import Graph, in_onnxruntime
@@ -275,18 +276,18 @@ def test_remainders_of_negative_integers(dtype):
     np.testing.assert_array_equal(run(graph, outputs, ""), [np.fmod(x, y), np.mod(x, y)])
 
 
-@pytest.mark.parametrize("dtype", [np.int32, np.int64])
-def test_attention_heeds_a_padding_mask_of_lengths(dtype):
-    graph = Graph(0)
-    query, key, value = (graph.input(graph.normal(2, 2, 12, 8)) for _ in range(3))
-    lengths = graph.input(np.array([5, 9], dtype).reshape(2, 1, 1, 1))
-    lengths = graph.op("Cast", lengths, to=TensorProto.INT64)
-    is_padding = graph.op("GreaterOrEqual", graph.constant(np.arange(12)), lengths)
-    sides = (graph.constant(np.float32(x)) for x in (-np.inf, 0))
-    scores = graph.op("MatMul", query, graph.op("Transpose", key, perm=[0, 1, 3, 2]))
-    scores = graph.op("Add", scores, graph.op("Where", is_padding, *sides))
-    outputs = [graph.op("MatMul", graph.op("Softmax", scores), value)]
-    outputs.append(graph.op("Trilu", graph.input(graph.normal(1, 7)), graph.constant(np.int64(2))))
-    expected = in_onnxruntime(graph.model(*outputs), graph.feeds)
-    for result, want in zip(run(graph, outputs, ""), expected, strict=True):
+def test_masks_that_compare_widened_integers():
+    """Attention widens its padding mask, and Trilu its positions."""
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
+        g (float[2, 6, 16] x, int32[2, 6] keep, float[1, n] row)
+        => (float[2, 6, 16] y, float[1, n] z)
+        <int64 diagonal = {2}> {
+            y = com.microsoft.MultiHeadAttention<num_heads = 2>(x, x, x, "", keep)
+            z = Trilu(row, diagonal)
+        }""")
+    graph, keep = Graph(0), np.int32(np.arange(6) < [[3], [5]])
+    feeds = {"x": graph.normal(2, 6, 16), "keep": keep, "row": graph.normal(1, 7)}
+    [(results, _)] = run_twisted("", [(tinsmith.compile(model, "vulkan"), feeds)])
+    for result, want in zip(results, in_onnxruntime(model, feeds), strict=True):
         np.testing.assert_allclose(result, want, atol=1e-5)
