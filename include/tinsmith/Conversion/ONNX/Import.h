@@ -46,6 +46,8 @@ struct ImportOptions {
   /// The operators that become a `tin.custom`, each with a declaration of its results. A name may
   /// leave out the domain. docs/runtime.md has the syntax.
   std::map<std::string, std::string> customOps;
+  /// Maps external data instead of reading it. Its files must then stay as they are.
+  bool mapsWeights = false;
 };
 
 /// On a module: the serialised ModelProto, without its graph's nodes, initializers and value_info.

@@ -1,9 +1,10 @@
 // Reads ONNX files and their external data. Failures throw `Refusal`.
 #pragma once
 
+#include "tinsmith/Conversion/ONNX/SourceFile.h"
+
 #include "onnx/onnx_pb.h"
 #include "llvm/ADT/StringMap.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 #include <memory>
 #include <optional>
@@ -14,7 +15,7 @@ namespace tinsmith {
 onnx::ModelProto parseModel(llvm::StringRef bytes, llvm::StringRef name);
 onnx::ModelProto readModel(llvm::StringRef path);
 
-/// The files in which a model keeps its weights. Each is mapped once.
+/// The files in which a model keeps its weights. Each tensor is read when it is asked for.
 class ExternalData {
 public:
   struct Bytes {
@@ -31,11 +32,14 @@ public:
   void embed(onnx::TensorProto &tensor);
   void embed(onnx::NodeProto &node);
 
+  /// Tensors are then the files' own pages, and change with them.
+  bool mapsFiles = false;
+
 private:
-  std::shared_ptr<llvm::MemoryBuffer> open(llvm::StringRef location);
+  const SourceFile &open(llvm::StringRef location);
 
   std::optional<std::string> modelPath;
-  llvm::StringMap<std::shared_ptr<llvm::MemoryBuffer>> files;
+  llvm::StringMap<SourceFile> files;
 };
 
 } // namespace tinsmith

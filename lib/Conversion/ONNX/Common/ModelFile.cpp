@@ -56,11 +56,9 @@ std::string whatItSeemsToBe(StringRef bytes) {
   return "its format is unknown";
 }
 
-std::unique_ptr<MemoryBuffer> map(const Twine &path, StringRef what) {
-  auto file = MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
-  if (!file)
-    refuse("cannot read ", what, ": ", file.getError().message());
-  return std::move(*file);
+void checkSize(uint64_t bytes) {
+  expect(bytes <= INT32_MAX,
+         "an ONNX file cannot exceed 2 GB; export the model with external data");
 }
 
 bool leavesFolder(StringRef location) {
@@ -107,8 +105,7 @@ onnx::ModelProto parseModel(StringRef bytes, StringRef name) {
       refuse("not in ONNX's text syntax: ", status.ErrorMessage());
     return model;
   }
-  expect(bytes.size() <= INT32_MAX,
-         "an ONNX file cannot exceed 2 GB; export the model with external data");
+  checkSize(bytes.size());
   google::protobuf::io::CodedInputStream stream(bytes.bytes_begin(), int(bytes.size()));
   stream.SetRecursionLimit(kDeepestMessages);
   if (!model.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage() || !model.has_graph())
@@ -117,29 +114,35 @@ onnx::ModelProto parseModel(StringRef bytes, StringRef name) {
 }
 
 onnx::ModelProto readModel(StringRef path) {
-  return parseModel(map(path, "the model")->getBuffer(), path);
+  SourceFile file(path.str(), "the model");
+  checkSize(file.size());
+  onnx::ModelProto model = parseModel(file.readAll()->getBuffer(), path);
+  file.markAsPartOf(path);
+  return model;
 }
 
-std::shared_ptr<MemoryBuffer> ExternalData::open(StringRef location) {
+const SourceFile &ExternalData::open(StringRef location) {
   expect(modelPath.has_value(), "the weights are in the data file '", location,
          "'; load the model by its path, so that the file can be found");
   expect(!leavesFolder(location) && !location.contains('\0'), "the data file '", location,
          "' is not inside the model's folder");
-  std::shared_ptr<MemoryBuffer> &file = files[location];
-  if (!file) {
-    SmallString<128> path = sys::path::parent_path(*modelPath);
-    sys::path::append(path, location);
-    sys::path::remove_dots(path);
-    if (fs::path onDisk = path.c_str(); fs::exists(onDisk)) {
-      expect(isWithModel(onDisk, *modelPath), "the data file '", location,
-             "' is a link that leads out of the model's folder; put the file itself there");
-      expect(fs::is_regular_file(onDisk), "the data file '", location, "' is no ordinary file");
-    }
-    file = map(path, sentence("the data file '", path, "', which must lie beside the model"));
+  if (auto found = files.find(location); found != files.end())
+    return found->second;
+  SmallString<128> path = sys::path::parent_path(*modelPath);
+  sys::path::append(path, location);
+  sys::path::remove_dots(path);
+  if (fs::path onDisk = path.c_str(); fs::exists(onDisk)) {
+    expect(isWithModel(onDisk, *modelPath), "the data file '", location,
+           "' is a link that leads out of the model's folder; put the file itself there");
+    expect(fs::is_regular_file(onDisk), "the data file '", location, "' is no ordinary file");
   }
-  expect(!file->getBuffer().starts_with(kLfsPointer), "the data file '", location, "' is ",
-         kLfsAdvice);
-  return file;
+  SourceFile file(std::string(path),
+                  sentence("the data file '", path, "', which must lie beside the model"));
+  expect(file.read(0, std::min<uint64_t>(file.size(), kLfsPointer.size()))->getBuffer() !=
+             kLfsPointer,
+         "the data file '", location, "' is ", kLfsAdvice);
+  file.markAsPartOf(*modelPath);
+  return files.try_emplace(location, std::move(file)).first->second;
 }
 
 ExternalData::Bytes ExternalData::bytesOf(const onnx::TensorProto &tensor,
@@ -155,12 +158,14 @@ ExternalData::Bytes ExternalData::bytesOf(const onnx::TensorProto &tensor,
              "tensor '", tensor.name(), "' has the ", entry.key(), " '", entry.value(),
              "', which is no number of bytes");
   }
-  std::shared_ptr<MemoryBuffer> file = open(location);
-  uint64_t size = file->getBufferSize();
+  const SourceFile &file = open(location);
+  uint64_t size = file.size();
   expect(offset <= size && length.value_or(0) <= size - offset, "the data file '", location,
          "' is cut off or belongs to another model: it has ", size, " bytes, but tensor '",
          tensor.name(), "' takes ", length.value_or(0), " from offset ", offset);
-  return {file->getBuffer().substr(offset, length.value_or(size)), file};
+  std::shared_ptr<MemoryBuffer> bytes =
+      file.read(offset, length.value_or(size - offset), mapsFiles);
+  return {bytes->getBuffer(), bytes};
 }
 
 void ExternalData::embed(onnx::TensorProto &tensor) {
