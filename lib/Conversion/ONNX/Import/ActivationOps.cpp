@@ -1,4 +1,5 @@
 // Activation functions, and the softmax family.
+#include "Formula.h"
 #include "Operators.h"
 
 using namespace mlir;
@@ -36,6 +37,22 @@ Results importPRelu(Node &n) {
   Value x = n.input(0);
   Value scaled = n.binary<MulOp>(x, n.broadcastTo(n.input(1), shapeOf(x)));
   return n.select(n.binary<LessOp>(x, 0.0), scaled, x);
+}
+
+/// ONNX's function body would truncate the attributes of an integer Shrink, instead of its result.
+Results importShrink(Node &n) {
+  Term x(n, n.input(0));
+  if (!x.type().isInteger())
+    return importFunctionBody(n);
+  double bias = n.getFloat("bias"), limit = n.getFloat("lambd");
+  expect(std::abs(bias) < 0x1p62, "the bias ", bias, " is out of range");
+  Term real = x.as(n.builder.getF64Type());
+  // The sum is taken in integers, since an f64 cannot hold all of them.
+  auto plus = [&](double amount) {
+    Term sum = x.asIndex() + std::floor(amount);
+    return (amount == std::floor(amount) ? sum : sum.unless(real < -amount, sum + 1)).as(x.type());
+  };
+  return Value(plus(bias).where(real < -limit, plus(-bias).where(real > limit, 0)));
 }
 
 /// Before opset 13, all the axes from `axis` on count as one.
@@ -77,7 +94,7 @@ Operators activationOperators() {
       {"PRelu", 7, importPRelu},
       {"Relu", 1, importUnary<ReluOp>},
       {"Selu", 1, importSelu},
-      {"Shrink", 9, importFunctionBody},
+      {"Shrink", 9, importShrink},
       {"Sigmoid", 1, importUnary<SigmoidOp>},
       {"Softmax", 1, importSoftmax<false>},
       {"Softplus", 1, importUnary<SoftplusOp>},

@@ -1,5 +1,5 @@
-// The attention operators of com.microsoft. Heads are `[batch, head, position, size]` throughout.
-#include "Formula.h"
+// The attention operators of com.microsoft.
+#include "Heads.h"
 #include "Operators.h"
 #include "RunTimeSizes.h"
 
@@ -9,72 +9,21 @@ using namespace tinsmith::tin;
 namespace tinsmith::importer {
 namespace {
 
-struct Heads {
-  Term query, key, value;
-
-  Shape scoreShape() const {
-    Shape shape = query.shape();
-    shape.back() = key.shape()[2];
-    return shape;
-  }
-};
-
 Term floats(Node &n, size_t i, int64_t least, int64_t most) {
   n.inputOfRank(i, least, most);
   return {n, floatInput(n, i)};
 }
 
-int64_t headCount(Node &n, StringRef name = "num_heads") {
-  int64_t count = n.getInt(name);
-  expect(count > 0 && llvm::isInt<32>(count), name, " is ", count, ", but must be positive");
-  return count;
-}
-
-/// From `[batch, position, head * size]`.
-Term splitHeads(Node &n, Term x, const Dim &count) {
-  Shape shape = x.shape();
-  Dim size = floorDiv(shape[2], count);
-  n.require(Relation::Equal, shape[2], size * count, "the heads must divide the hidden size");
-  return x.reshape({shape[0], shape[1], count, size}).transpose({0, 2, 1, 3});
-}
-
-Value mergeHeads(Node &n, Term x) {
-  Shape s = x.shape();
-  return x.transpose({0, 2, 1, 3}).reshape({s[0], s[2], s[1] * s[3]}).as(elementTypeOf(n.input(0)));
-}
-
-/// Requires that `x` has the shape of `other`, apart from one axis.
-Term alike(Node &n, Term x, Term other, int64_t freeAxis, StringRef what) {
-  Shape shape = other.shape();
-  shape[freeAxis] = x.shape()[freeAxis];
-  return {n, n.conform(x.as(other.type()), shape, what)};
-}
-
-Term afterPast(Node &n, Term past, Term x) {
-  return {n, n.concat({alike(n, past, x, 2, "the past"), x}, 2)};
+void expectTogether(Node &n, size_t i, size_t j, StringRef what) {
+  expect(n.hasInput(i) == n.hasInput(j), what, " must be given together");
 }
 
 /// `bias` broadcasts to the scores.
-Value attend(Node &n, Heads heads, std::optional<Term> bias) {
-  Term query = heads.query, key = alike(n, heads.key, query, 2, "the keys");
-  Term value = alike(n, heads.value, key, 3, "the values");
-  Dim size = query.shape().back();
-  float scale = n.getFloat("scale");
-  if (scale == 0 && !size.isConstant())
-    query = query / query.like(size).apply<SqrtOp>();
-  if (scale == 0)
-    scale = 1 / std::sqrt(float(size.constant().value_or(1)));
-  if (float cap = n.getFloat("softcap"); cap > 0) {
-    Term scores =
-        (Term(n, n.matmul(query, swapLastAxes(n, key))) * (scale / cap)).apply<TanhOp>() * cap;
-    Value weights = n.unary<SoftmaxOp>(bias ? scores + *bias : scores, 3, /*log=*/false);
-    return mergeHeads(n, {n, n.matmul(weights, value)});
-  }
-  Shape result = query.shape();
-  result.back() = value.shape().back();
-  Value mask = bias ? Value(bias->broadcast(heads.scoreShape())) : Value();
-  return mergeHeads(n, {n, n.create<AttentionOp>(tensorType(result, query.type()), query, key,
-                                                 value, mask, APFloat(scale), /*zeroNans=*/false)});
+Value attendAndMerge(Node &n, const Heads &heads, std::optional<Term> bias) {
+  float scale = n.getFloat("scale"), cap = n.getFloat("softcap");
+  expect(cap >= 0, "softcap must not be negative");
+  Scoring scoring{scale == 0 ? std::nullopt : std::optional(scale), cap, bias};
+  return mergeHeads(n, attend(n, conformHeads(n, heads), scoring));
 }
 
 /// Which keys the mask in input `i` lets through. It has ends, ends and starts, or a flag for each.
@@ -108,14 +57,12 @@ Value attendMasked(Node &n, const Heads &heads, size_t maskInput, size_t biasInp
     bias = bias.where(indicesAlong(n, scores[3]) <=
                           indicesAlong(n, scores[2], 0, 2) + (scores[3] - scores[2]),
                       -INFINITY);
-  return attend(n, heads, rankOf(bias) > 0 ? std::optional(bias) : std::nullopt);
+  return attendAndMerge(n, heads, rankOf(bias) > 0 ? std::optional(bias) : std::nullopt);
 }
 
 Value likeInput(Node &n, Value x) { return n.cast(x, elementTypeOf(n.input(0))); }
 
 Results importAttention(Node &n) {
-  expect(!n.getInt("do_rotary") && !n.getInt("past_present_share_buffer"),
-         "do_rotary and past_present_share_buffer are not supported");
   Term x = floats(n, 0, 3, 3), weight = floats(n, 1, 2, 2).as(x.type());
   Dim width = weight.shape()[1];
   Shape sizes = toShape(n.getInts("qkv_hidden_sizes"));
@@ -126,7 +73,7 @@ Results importAttention(Node &n) {
   if (n.hasInput(2))
     all = all + n.conform(floats(n, 2, 1, 1).as(x.type()), width, "the bias");
   SmallVector<Value> parts = splitAxis(n, all, 2, sizes);
-  auto part = [&](int i) { return splitHeads(n, {n, parts[i]}, headCount(n)); };
+  auto part = [&](int i) { return splitHeads(n, {n, parts[i]}, headCount(n, "num_heads")); };
   Heads heads{part(0), part(1), part(2)};
   if (n.hasInput(4)) {
     Term past = floats(n, 4, 5, 5);
@@ -145,7 +92,10 @@ Results importAttention(Node &n) {
 }
 
 Results importMultiHeadAttention(Node &n) {
-  expect(!n.hasInput(8) && !n.hasInput(9), "a shared past and beam search are not supported");
+  expectTogether(n, 6, 7, "the past keys and values");
+  size_t sources = rankOf(n.input(0)) == 5 ? 1 : rankOf(n.input(1)) == 5 ? 2 : 3;
+  for (size_t i = sources; i < 3; ++i)
+    expect(!n.hasInput(i), "input ", i, " cannot be given, since a packed input holds it");
   // A packed input is `[batch, position, head, part, size]`.
   auto unpack = [&](size_t i, int64_t part) {
     Term all = floats(n, i, 5, 5);
@@ -155,13 +105,15 @@ Results importMultiHeadAttention(Node &n) {
   };
   Dim biasUsed = 0;
   auto read = [&](size_t i) {
-    size_t source = rankOf(n.input(0)) == 5 ? 0 : i > 0 && rankOf(n.input(1)) == 5 ? 1 : i;
-    int64_t rank = rankOf(n.inputOfRank(source, 3, 5));
+    size_t source = std::min(i, sources - 1);
+    int64_t rank = rankOf(n.inputOfRank(source, 3, source == 2 ? 4 : 5));
     Term x = rank == 5   ? unpack(source, int64_t(i - source))
              : rank == 4 ? floats(n, i, 4, 4)
-                         : splitHeads(n, floats(n, i, 3, 3), headCount(n));
+                         : splitHeads(n, floats(n, i, 3, 3), headCount(n, "num_heads"));
     Dim count = x.shape()[1], size = x.shape()[3],
         start = std::exchange(biasUsed, biasUsed + count * size);
+    n.require(Relation::Equal, count, headCount(n, "num_heads"), "the heads must fit num_heads");
+    expect(i > 0 || rank != 4, "the query must have rank 3 or 5");
     // Keys and values that come as heads have had their bias.
     if (!n.hasInput(3) || rank == 4)
       return x;
@@ -170,6 +122,11 @@ Results importMultiHeadAttention(Node &n) {
     return x + bias.slice(0, start, count * size).reshape({count, 1, size});
   };
   Heads heads{read(0), read(1), read(2)};
+  // Otherwise ONNX Runtime's providers disagree on where the diagonal is.
+  if (Dim queries = heads.query.shape()[2], extra = heads.key.shape()[2] - queries;
+      n.getInt("unidirectional") && extra != 0)
+    n.requireAtMost(min(queries - 1, max(extra, -extra)), 0,
+                    "unidirectional attention needs one query, or one for each new key");
   if (n.hasInput(6)) {
     heads.key = afterPast(n, floats(n, 6, 4, 4), heads.key);
     heads.value = afterPast(n, floats(n, 7, 4, 4), heads.value);
@@ -204,15 +161,19 @@ Results importRotaryEmbedding(Node &n) {
   Term x = floats(n, 0, 3, 4);
   bool isMerged = rankOf(x) == 3;
   Dim rotated = 2 * floats(n, 2, 2, 2).shape()[1];
-  if (n.getInt("rotary_embedding_dim") > 0)
-    n.require(Relation::Equal, rotated, n.getInt("rotary_embedding_dim"),
-              "the tables must fit the rotated part");
+  bool isPartial = n.getInt("rotary_embedding_dim") != 0;
   if (isMerged)
     x = splitHeads(n, x,
-                   n.getInt("num_heads") ? Dim(headCount(n)) : floorDiv(x.shape()[2], rotated));
+                   isPartial || n.getInt("num_heads") ? Dim(headCount(n, "num_heads"))
+                                                      : floorDiv(x.shape()[2], rotated));
+  n.require(Relation::Equal, rotated,
+            isPartial ? Dim(headCount(n, "rotary_embedding_dim")) : x.shape()[3],
+            "the tables must fit the rotated part");
   Term positions(n, indexInput(n, 1));
   if (rankOf(positions) < 2)
     positions = indicesAlong(n, x.shape()[2]) + Term(n, n.scalarInput(1)).asIndex();
+  n.require(Relation::Equal, positions.shape().back(), x.shape()[2],
+            "there must be one offset, or a position for each token");
   Term y = rotate(n, x, positions, 2, n.getInt("interleaved"));
   return isMerged ? mergeHeads(n, y) : likeInput(n, y);
 }
@@ -236,12 +197,42 @@ Term updateCache(Node &n, size_t i, Term rows, Term past, const Dim &length) {
       .reshape(shape);
 }
 
+/// Input `i` has a weight for each element of a head.
+Term normalizeHeads(Node &n, Term x, size_t i) {
+  Value weight = n.conform(floats(n, i, 1, 1).as(x.type()), x.shape()[3], "a norm's weight");
+  return {n, n.create<RmsNormOp>(Value(x).getType(), x, weight, 3,
+                                 APFloat(n.getFloat("qk_norm_epsilon", 1e-6F)))};
+}
+
+/// `usual` is `[batch, position]`. In the first prompt, only the first of input `i` counts.
+Value givenPositions(Node &n, size_t i, Term usual, const Dim &total) {
+  Term given(n, indexInput(n, i));
+  Dim count = usual.shape()[1];
+  n.requireAtMost(1, product(given.shape()), "the positions must not be empty");
+  Term counted = given.flat().slice(0, 0) + indicesAlong(n, count);
+  return counted.where(usual.like(total).equals(count), n.broadcastTo(given, usual.shape()));
+}
+
+/// A sink is one more key, with a fixed score and a value of zeros.
+void addSinks(Node &n, Heads &heads, Term &bias, Term sinks) {
+  Shape scores = heads.scoreShape(), column = scores;
+  column.back() = 1;
+  bias = {n, n.concat({bias.broadcast(scores), sinks.broadcast(column)}, 3)};
+  for (Term *x : {&heads.key, &heads.value})
+    *x = {n, n.pad(*x, Shape(4, 0), {0, 0, 1, 0})};
+}
+
 Results importGroupQueryAttention(Node &n) {
-  int64_t queries = headCount(n), keys = headCount(n, "kv_num_heads");
+  int64_t queries = headCount(n, "num_heads"), keys = headCount(n, "kv_num_heads");
   expect(queries % keys == 0, "kv_num_heads must divide num_heads");
-  expect(n.getInt("smooth_softmax") <= 0 &&
-             llvm::none_of(llvm::seq(11, 16), [&](int i) { return n.hasInput(i); }),
-         "a smooth softmax, head sinks and quantized caches are not supported");
+  expect(!n.hasInput(12) && !n.hasInput(13), "quantized caches are not supported");
+  expectTogether(n, 1, 2, "the keys and values");
+  expectTogether(n, 3, 4, "the past keys and values");
+  expectTogether(n, 14, 15, "the weights of the two norms");
+  bool isCausal = n.getInt("causal", 1);
+  int64_t window = n.getInt("local_window_size", -1);
+  expect(window == -1 || (isCausal && window > 0 && llvm::isInt<32>(window)),
+         "local_window_size is ", window, ", but must be -1, or positive with a causal mask");
   bool isPacked = !n.hasInput(1);
   Term first = splitHeads(n, floats(n, 0, 3, 3), isPacked ? queries + 2 * keys : queries);
   Term query = first.slice(1, 0, queries);
@@ -255,19 +246,24 @@ Results importGroupQueryAttention(Node &n) {
   Term lasts(n, n.conform(Term(n, indexInput(n, 5)).flat(), batch, "seqlens_k"));
   lasts = lasts.reshape({batch, 1, 1, 1});
   Term past = (lasts + 1 - count).max(0), position = past + indicesAlong(n, count, 0, 2);
+  indexInput(n, 6);
+  Dim total = sizeFrom(n, 6);
+  if (n.hasInput(14))
+    heads = {normalizeHeads(n, heads.query, 14), normalizeHeads(n, heads.key, 15), heads.value};
   if (n.getInt("do_rotary")) {
-    Value angles = n.hasInput(9) ? indexInput(n, 9) : Value(position.reshape({batch, count}));
+    Term usual = position.reshape({batch, count});
+    Value angles = n.hasInput(9) ? givenPositions(n, 9, usual, total) : usual;
     for (Term *x : {&heads.query, &heads.key})
       *x = rotate(n, *x, angles, 7, n.getInt("rotary_interleaved"));
   }
-  indexInput(n, 6);
-  Dim total = sizeFrom(n, 6);
   Dim length = n.hasInput(3) ? n.facts.max(total, floats(n, 3, 4, 4).shape()[2]) : total;
   Term presentKey = updateCache(n, 3, heads.key, past, length),
        presentValue = updateCache(n, 4, heads.value, past, length);
 
-  Term key = indicesAlong(n, total), isSeen = (key <= position) & (key <= lasts);
-  if (int64_t window = n.getInt("local_window_size", -1); window > 0)
+  Term key = indicesAlong(n, total), isSeen = key <= lasts;
+  if (isCausal)
+    isSeen = (key <= position) & isSeen;
+  if (window > 0)
     isSeen = isSeen & (key > position.min(lasts) - Dim(window));
   Term bias = query.like(0);
   if (n.hasInput(10))
@@ -275,9 +271,15 @@ Results importGroupQueryAttention(Node &n) {
   auto shared = [&](Term x) {
     return Term(n, repeatEach(n, x.slice(2, 0, total), 1, queries / keys));
   };
-  return {attend(n, {heads.query, shared(presentKey), shared(presentValue)},
-                 bias.where(isSeen, -INFINITY)),
-          likeInput(n, presentKey), likeInput(n, presentValue)};
+  heads = {heads.query, shared(presentKey), shared(presentValue)};
+  bias = bias.where(isSeen, -INFINITY);
+  if (n.hasInput(11))
+    addSinks(n, heads, bias,
+             Term(n, n.conform(floats(n, 11, 1, 1).as(bias.type()), Dim(queries), "the sinks"))
+                 .reshape({queries, 1, 1}));
+  else if (n.getInt("smooth_softmax") == 1)
+    addSinks(n, heads, bias, bias.like(0));
+  return {attendAndMerge(n, heads, bias), likeInput(n, presentKey), likeInput(n, presentValue)};
 }
 
 } // namespace
@@ -286,9 +288,9 @@ Operators attentionOperators() {
   return inMicrosoftDomain({
       {"Attention", 1, importAttention, "no rotation or shared past"},
       {"GroupQueryAttention", 1, importGroupQueryAttention,
-       "no smooth softmax, head sink or quantized cache"},
-      {"MultiHeadAttention", 1, importMultiHeadAttention, "no shared past"},
-      {"RotaryEmbedding", 1, importRotaryEmbedding},
+       "no quantized or sliding cache, or scores as an output"},
+      {"MultiHeadAttention", 1, importMultiHeadAttention, "no shared past, or scores as an output"},
+      {"RotaryEmbedding", 1, importRotaryEmbedding, "no scale or packed batch"},
   });
 }
 

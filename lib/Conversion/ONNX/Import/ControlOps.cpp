@@ -40,6 +40,15 @@ Results importIf(Node &n) {
   return joined({decided ? side(*decided) : branch(n, n.scalarInput(0), side)});
 }
 
+/// Gives a tensor of one element the rank that the body declares for its input `i`, if it does.
+Value withDeclaredRank(Node &n, size_t i, Value x) {
+  const onnx::GraphProto &body = n.attribute("body")->g();
+  if (i >= size_t(body.input_size()) || isStandIn(x) || product(shapeOf(x)) != 1)
+    return x;
+  const onnx::TypeProto::Tensor &type = body.input(int(i)).type().tensor_type();
+  return type.has_shape() ? n.reshape(x, Shape(type.shape().dim_size(), 1)) : x;
+}
+
 Results importLoop(Node &n) {
   Dim limit = kLargestExtent;
   if (n.hasInput(0)) {
@@ -52,8 +61,9 @@ Results importLoop(Node &n) {
   ArrayRef<Value> initial = n.inputs.drop_front(std::min<size_t>(n.inputs.size(), 2));
   expect(!llvm::is_contained(initial, Value()), "a value that it carries is missing");
   auto body = [&](const Dim &index, ArrayRef<Value> carried) {
-    Shape flagShape = n.hasInput(1) ? shapeOf(n.input(1)) : Shape();
-    Values inputs{n.extents(index, {}), n.reshape(n.scalar(1, n.builder.getI1Type()), flagShape)};
+    int64_t flagRank = n.hasInput(1) ? rankOf(n.input(1)) : 0;
+    Value yes = n.reshape(n.scalar(1, n.builder.getI1Type()), Shape(flagRank, 1));
+    Values inputs{withDeclaredRank(n, 0, n.extents(index, {})), withDeclaredRank(n, 1, yes)};
     llvm::append_range(inputs, carried);
     Values outputs = importSubgraph(n, "body", inputs);
     expect(outputs.size() > carried.size(), "its body has too few outputs");
@@ -64,7 +74,18 @@ Results importLoop(Node &n) {
                      Values(ArrayRef(outputs).drop_front(1 + carried.size())),
                      n.hasInput(1) ? flag : Value()};
   };
-  return joined(repeat(n, limit, initial, body, n.hasInput(1) ? n.scalarInput(1) : Value()));
+  Value starts = n.hasInput(1) ? n.scalarInput(1) : Value();
+  try {
+    return joined(repeat(n, limit, initial, body, starts));
+  } catch (const Refusal &) {
+    // An annotation may be stale, so a carried value follows it only if its own rank does not work.
+    Values declared;
+    for (auto [i, x] : llvm::enumerate(initial))
+      declared.push_back(withDeclaredRank(n, 2 + i, x));
+    if (ArrayRef(declared) == initial)
+      throw;
+    return joined(repeat(n, limit, declared, body, starts));
+  }
 }
 
 Value reversed(Node &n, Value x) {
@@ -76,9 +97,15 @@ Value rowOf(Node &n, Value x, const Dim &index) {
   return dropAxes(n, n.sliceAxis(x, 0, index, 1), 0);
 }
 
+void checkCounts(Node &n, ArrayRef<StringRef> names, size_t count) {
+  for (StringRef name : names)
+    expect(n.getInts(name).empty() || n.getInts(name).size() == count, "the ", name, " must have ",
+           count, " values, but are ", n.getInts(name));
+}
+
+/// For a list whose count has been checked.
 int64_t listedOrZero(Node &n, StringRef name, size_t i) {
   Ints values = n.getInts(name);
-  expect(values.empty() || i < values.size(), "the ", name, " are too few");
   return values.empty() ? 0 : values[i];
 }
 
@@ -107,11 +134,13 @@ size_t scannedCount(Node &n, size_t first) {
 
 Results importScan(Node &n) {
   size_t scanned = scannedCount(n, 0);
+  checkCounts(n, {"scan_input_axes", "scan_input_directions"}, scanned);
   Values inputs =
       llvm::map_to_vector(llvm::seq(n.inputs.size()), [&](size_t i) { return n.input(i); });
   for (auto [i, x] : llvm::enumerate(MutableArrayRef(inputs).take_back(scanned)))
     x = moveAxis(n, x, normalizeAxis(listedOrZero(n, "scan_input_axes", i), rankOf(x)), 0);
   Iteration end = scan(n, inputs, scanned, "scan_input_directions");
+  checkCounts(n, {"scan_output_axes", "scan_output_directions"}, end.stacked.size());
   for (auto [i, y] : llvm::enumerate(end.stacked)) {
     y = listedOrZero(n, "scan_output_directions", i) ? reversed(n, y) : y;
     y = moveAxis(n, y, 0, normalizeAxis(listedOrZero(n, "scan_output_axes", i), rankOf(y)));
@@ -122,6 +151,7 @@ Results importScan(Node &n) {
 /// In opset 8 every tensor starts with a batch axis, and each item has a length of its own.
 Results importBatchedScan(Node &n) {
   size_t scanned = scannedCount(n, 1), firstScanned = n.inputs.size() - scanned;
+  checkCounts(n, {"directions"}, scanned);
   Shape shape = shapeOf(n.inputOfRank(firstScanned, 2));
   return joined(repeat(n, shape[0], {}, [&](const Dim &item, ArrayRef<Value>) {
     Dim length = shape[1];

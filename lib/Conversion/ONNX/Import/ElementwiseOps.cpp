@@ -27,7 +27,10 @@ Results importSwapped(Node &n) {
 }
 
 Results importMean(Node &n) {
-  return n.binary<DivOp>(importBinary<AddOp>(n).front(), double(n.inputs.size()));
+  // A sum of halves may overflow where their mean does not.
+  SmallVector<Value> terms = llvm::map_to_vector(n.inputs, [&](Value x) { return widen(n, x); });
+  Value mean = n.binary<DivOp>(asStandard(n, "Sum", terms), double(terms.size()));
+  return n.cast(mean, elementTypeOf(n.input(0)));
 }
 
 Results importMod(Node &n) {

@@ -5,15 +5,19 @@
 #include "Operators.h"
 
 #include "onnx/defs/schema.h"
+#include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 
 namespace tinsmith::importer {
 namespace {
 
-/// Replaces the references to a function's attributes with the values of one call.
-void bindAttributes(Nodes &body, const Node &call, const onnx::FunctionProto &function) {
+/// Replaces the references to a function's attributes with the values of one call, and adds their
+/// names to `used`.
+void bindAttributes(Nodes &body, const Node &call, const onnx::FunctionProto &function,
+                    llvm::StringSet<> &used) {
   auto valueOf = [&](StringRef name) {
+    used.insert(name);
     const onnx::AttributeProto *value = call.attribute(name);
     for (const onnx::AttributeProto &preset : function.attribute_proto())
       if (!value && preset.name() == name)
@@ -24,7 +28,7 @@ void bindAttributes(Nodes &body, const Node &call, const onnx::FunctionProto &fu
     google::protobuf::RepeatedPtrField<onnx::AttributeProto> bound;
     for (onnx::AttributeProto &attribute : *node.mutable_attribute()) {
       if (attribute.has_g())
-        bindAttributes(*attribute.mutable_g()->mutable_node(), call, function);
+        bindAttributes(*attribute.mutable_g()->mutable_node(), call, function, used);
       if (attribute.ref_attr_name().empty())
         *bound.Add() = attribute;
       else if (const onnx::AttributeProto *value = valueOf(attribute.ref_attr_name()))
@@ -63,7 +67,15 @@ Results importCall(Node &n, const onnx::FunctionProto &function) {
   for (auto [i, name] : llvm::enumerate(function.output()))
     outputs.push_back(n.hasOutput(i) ? StringRef(name) : "");
   Nodes body = function.node();
-  bindAttributes(body, n, function);
+  llvm::StringSet<> known;
+  bindAttributes(body, n, function, known);
+  known.insert_range(function.attribute());
+  for (const onnx::AttributeProto &preset : function.attribute_proto())
+    known.insert(preset.name());
+  if (!n.schema)
+    for (const onnx::AttributeProto &attribute : n.proto.attribute())
+      expect(known.contains(attribute.name()) || attribute.name().starts_with("__"),
+             "the function has no attribute '", attribute.name(), "'");
   return n.importer.importNested(body, outputs, scope);
 }
 

@@ -1,4 +1,4 @@
-// The activations, norms and products that ONNX Runtime's optimizers fuse. No schema checks them.
+// The activations, norms and products that ONNX Runtime's optimizers fuse.
 #include "Formula.h"
 #include "Operators.h"
 
@@ -20,6 +20,11 @@ Value like(Node &n, Value x, size_t i = 0) { return n.cast(x, elementTypeOf(n.in
 template <bool Tanh>
 Results importGelu(Node &n) {
   return like(n, n.unary<GeluOp>(plus(n, floats(n, 0), 1), Tanh));
+}
+
+Results importBiasGelu(Node &n) {
+  n.input(1);
+  return importGelu<false>(n);
 }
 
 Results importQuickGelu(Node &n) {
@@ -83,7 +88,7 @@ Results importEmbedLayerNorm(Node &n) {
   };
   Term sum = embedded(2, indexInput(n, 0)) +
              embedded(3, n.hasInput(8) ? indexInput(n, 8) : n.iota(shape[1], 0));
-  if (n.hasInput(1))
+  if (n.hasInput(1) || n.hasInput(4))
     sum = sum + embedded(4, indexInput(n, 1));
   Term kept = n.hasInput(7) ? Term(n, n.conform(indexInput(n, 7), shape, "the mask"))
                                   .equals(1)
@@ -97,8 +102,8 @@ Results importEmbedLayerNorm(Node &n) {
 Results importFusedMatMul(Node &n) {
   auto operand = [&](size_t i, StringRef side) {
     Value x = floats(n, i);
-    if (rankOf(x) >= 3 && n.getInt(("transBatch" + side).str()))
-      x = moveAxis(n, x, 0, rankOf(x) - 2);
+    if (n.getInt(("transBatch" + side).str()))
+      x = moveAxis(n, x, 0, rankOf(n.inputOfRank(i, 3)) - 2);
     return rankOf(x) >= 2 && n.getInt(("trans" + side).str()) ? swapLastAxes(n, x) : x;
   };
   return like(n, Term(n, asStandard(n, "MatMul", {operand(0, "A"), operand(1, "B")})) *
@@ -109,7 +114,7 @@ Results importFusedMatMul(Node &n) {
 
 Operators fusedOperators() {
   Operators operators = inMicrosoftDomain({
-      {"BiasGelu", 1, importGelu<false>},
+      {"BiasGelu", 1, importBiasGelu},
       {"EmbedLayerNormalization", 1, importEmbedLayerNorm},
       {"FastGelu", 1, importGelu<true>},
       {"FusedMatMul", 1, importFusedMatMul},

@@ -11,6 +11,8 @@ namespace tinsmith::importer {
 namespace {
 
 Results importConstant(Node &n) {
+  auto isValue = [](const auto &x) { return StringRef(x.name()).contains("value"); };
+  expect(llvm::count_if(n.proto.attribute(), isValue) <= 1, "it has more than one value");
   if (n.attribute("value"))
     return importTensor(n, n.attribute("value")->t());
   if (n.attribute("sparse_value"))

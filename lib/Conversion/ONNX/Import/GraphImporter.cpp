@@ -3,6 +3,7 @@
 
 #include "ControlFlow.h"
 #include "NarrowTypes.h"
+#include "NodeChecks.h"
 #include "Operators.h"
 
 #include "tinsmith/Dialect/Tin/IR/Control.h"
@@ -240,12 +241,10 @@ void GraphImporter::importNode(const onnx::NodeProto &proto, Scope &scope) {
            "the shape of '", name, "' is not known");
   }
   const onnx::OpSchema *schema = function ? nullptr : findSchema(proto, scope.opsets);
-  if (schema) {
-    // Verify refuses whatever is deprecated, though models still carry it.
-    if (!schema->Deprecated())
-      schema->Verify(proto);
+  if (!function)
+    checkNode(proto, schema);
+  if (schema)
     checkElementTypes(*schema, inputs);
-  }
   examineNewOps();
   Operation *previous = lastExamined;
 

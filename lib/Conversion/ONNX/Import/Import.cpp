@@ -4,6 +4,7 @@
 #include "GraphImporter.h"
 #include "Opaque.h"
 #include "Operators.h"
+#include "TypeInference.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
@@ -132,6 +133,7 @@ OwningOpRef<ModuleOp> readAndImport(function_ref<onnx::ModelProto()> read,
   OwningOpRef<ModuleOp> module;
   try {
     Model model(read(), std::move(path));
+    model.external.mapsFiles = options.mapsWeights;
     module = importModel(model, options, location);
   } catch (const std::exception &error) {
     emitError(location) << StringRef(error.what()).str();

@@ -99,11 +99,19 @@ Results importDet(Node &n) {
   return n.cast(n.reshape(end.carried[1], shape), elementTypeOf(n.input(0)));
 }
 
+/// Its function body would ignore an input that the rule does not take.
+Results importLinearAttention(Node &n) {
+  StringRef rule = n.getString("update_rule");
+  expect(n.hasInput(4) == rule.starts_with("gated") && n.hasInput(5) == rule.ends_with("delta"),
+         "the inputs 'decay' and 'beta' do not fit the update_rule '", rule, "'");
+  return importFunctionBody(n);
+}
+
 } // namespace
 
 Operators matrixOperators() {
   return {
-      {"Attention", 23, importFunctionBody},
+      {"Attention", 23, importStandardAttention},
       {"Det", 11, importDet},
       {"Einsum", 12, importEinsum},
       {.name = "FlexAttention",
@@ -111,7 +119,7 @@ Operators matrixOperators() {
        .import = importFunctionBody,
        .domain = "ai.onnx.preview"},
       {"Gemm", 7, importGemm},
-      {"LinearAttention", 27, importFunctionBody},
+      {"LinearAttention", 27, importLinearAttention},
       {"MatMul", 1, importMatMul},
       {"MatMulInteger", 10, importMatMulInteger},
       {"QLinearMatMul", 10, importQLinearMatMul, "no 8-bit floats"},

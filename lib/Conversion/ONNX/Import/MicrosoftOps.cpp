@@ -12,7 +12,7 @@ using namespace tinsmith::tin;
 namespace tinsmith::importer {
 namespace {
 
-// No schema has checked these nodes, so each input is checked where it is read.
+// No schema gives these nodes' element types, so each input is checked where it is read.
 
 Value floats(Node &n, size_t i) {
   expect(isa<FloatType>(elementTypeOf(n.input(i))), "input ", i, " must hold floats");
@@ -75,8 +75,8 @@ Results importPool(Node &n) {
 }
 
 Results importSoftmax(Node &n) {
-  // Before opset 13, the axes from `axis` on count as one.
-  int64_t opset = n.getInt("opset") < 13 ? 11 : 13;
+  // Before opset 13, the axes from `axis` on count as one. The default is the last in any opset.
+  int64_t opset = n.getInt("opset") < 13 && n.attribute("axis") ? 11 : 13;
   return quantize(n, asStandard(n, "Softmax", dequantize(n, 0), opset), 3);
 }
 
@@ -105,7 +105,7 @@ Results importGemm(Node &n) {
     operands.push_back(n.binary<MulOp>(factors[0], unit));
   }
   Value result = asStandard(n, "Gemm", operands);
-  return n.hasInput(7) ? quantize(n, result, 7) : result;
+  return n.hasInput(7) || n.hasInput(8) ? quantize(n, result, 7) : result;
 }
 
 Value affine(Node &n, Value x, Value weight, size_t bias) {
@@ -192,7 +192,8 @@ Results importGatherBlockQuantized(Node &n) {
   int64_t along = normalizeAxis(n.getInt("gather_axis"), rank), bits = n.getInt("bits", 4);
   int64_t axis = normalizeAxis(n.getInt("quantize_axis", 1), rank);
   bool isPacked = type.isUnsignedInteger(8);
-  expect(isPacked ? llvm::is_contained({2, 4, 8}, bits) && axis == rank - 1 : type.isInteger(4),
+  expect(isPacked ? llvm::is_contained({2, 4, 8}, bits) && axis == rank - 1
+                  : type.isInteger(4) && bits == 4,
          "the data must have 4 bits, or be uint8 with 2, 4 or 8 bits along its last axis");
   expect(block > 0 && llvm::isInt<30>(block), "the block size ", block, " is out of range");
   expect(along != axis, "it must gather along another axis than that of the blocks");

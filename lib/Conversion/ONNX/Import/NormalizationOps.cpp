@@ -116,6 +116,19 @@ Results importGroupNorm(Node &n) {
   return asInput(n, n.opset < 21 ? n.reshape(affine(n, y), shape) : affine(n, n.reshape(y, shape)));
 }
 
+/// ONNX's function body takes `E[x^2] - E[x]^2`, which cancels for data that is far from 0.
+Results importMeanVarianceNorm(Node &n) {
+  constexpr double kEpsilon = 1e-9;
+  Term x(n, widen(n, n.input(0)));
+  Ints axes = normalizeAxes(n.getInts("axes"), rankOf(x));
+  axes = axes.empty() ? axisRange(0, rankOf(x)) : axes;
+  llvm::sort(axes);
+  // The epsilon is too small to hide the rounding of a mean, so equal values must cancel exactly.
+  x = x - x.reduce(ReduceKind::Max, axes);
+  x = x - x.reduce(ReduceKind::Mean, axes);
+  return asInput(n, x / ((x * x).reduce(ReduceKind::Mean, axes).apply<SqrtOp>() + kEpsilon));
+}
+
 Results importLrn(Node &n) {
   Value x = widen(n, n.inputOfRank(0, 2));
   int64_t size = n.getInt("size");
@@ -148,7 +161,7 @@ Operators normalizationOperators() {
       {"LRN", 1, importLrn},
       {"LayerNormalization", 17, importLayerNorm},
       {"LpNormalization", 1, importLpNorm},
-      {"MeanVarianceNormalization", 9, importFunctionBody},
+      {"MeanVarianceNormalization", 9, importMeanVarianceNorm},
       {"RMSNormalization", 23, importRmsNorm},
   };
 }

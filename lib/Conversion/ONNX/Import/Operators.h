@@ -1,4 +1,5 @@
-// The table of the operators that can be imported. Each family has a file of its own.
+// The table of the operators that can be imported. Each family has a file of its own. One that ONNX
+// does not define also lists its inputs and attributes in NodeChecks.cpp.
 #pragma once
 
 #include "Idioms.h"
@@ -31,7 +32,9 @@ const Operator *findOperator(llvm::StringRef domain, llvm::StringRef name, int64
 /// For an operator that ONNX defines in terms of others.
 Results importFunctionBody(Node &node);
 
+Results importConvTranspose(Node &node);
 Results importEinsum(Node &node);
+Results importStandardAttention(Node &node);
 /// Imports the node's attributes as those of a standard operator, on other inputs.
 mlir::Value asStandard(Node &node, llvm::StringRef opType, llvm::ArrayRef<mlir::Value> inputs,
                        int64_t opset = 19);

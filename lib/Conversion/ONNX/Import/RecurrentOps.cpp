@@ -45,7 +45,9 @@ SmallVector<Activation> readActivations(Node &n, ArrayRef<StringRef> usual, size
     if (name == "thresholdedrelu")
       return [a = next(alphas, 1)](Term x) { return x.where(x > a, 0); };
     if (name == "elu")
-      return [a = next(alphas, 1)](Term x) { return x.unless(x < 0, (x.apply<ExpOp>() - 1) * a); };
+      return [&n, a = float(next(alphas, 1))](Term x) {
+        return Term(n, n.unary<EluOp>(x, APFloat(a)));
+      };
     if (name == "affine")
       return [a = next(alphas, 1), b = next(betas, 0)](Term x) { return x * a + b; };
     if (name == "scaledtanh")

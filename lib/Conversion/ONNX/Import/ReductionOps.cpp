@@ -39,6 +39,7 @@ Value norm(Node &n, Value x, ArrayRef<int64_t> axes) {
 }
 
 Value sumOfSquares(Node &n, Value x, ArrayRef<int64_t> axes) {
+  x = widen(n, x);
   return sum(n, n.binary<MulOp>(x, x), axes);
 }
 
@@ -71,6 +72,14 @@ Results importScan(Node &n) {
                          bool(n.getInt("exclusive")), bool(n.getInt("reverse")));
 }
 
+/// Its function body would take an unknown reduction for a sum.
+Results importLoss(Node &n) {
+  StringRef reduction = n.getString("reduction");
+  expect(llvm::is_contained<StringRef>({"none", "sum", "mean"}, reduction), "the reduction '",
+         reduction, "' is not supported");
+  return importFunctionBody(n);
+}
+
 } // namespace
 
 Operators reductionOperators() {
@@ -79,7 +88,7 @@ Operators reductionOperators() {
       {"ArgMin", 1, importArgReduce<ReduceKind::Min>},
       {"CumProd", 26, importScan<ReduceKind::Product>},
       {"CumSum", 11, importScan<ReduceKind::Sum>},
-      {"NegativeLogLikelihoodLoss", 12, importFunctionBody},
+      {"NegativeLogLikelihoodLoss", 12, importLoss},
       {"ReduceL1", 1, importReduce<norm<1>>},
       {"ReduceL2", 1, importReduce<norm<2>>},
       {"ReduceLogSum", 1, importReduce<logSum>},
@@ -90,7 +99,7 @@ Operators reductionOperators() {
       {"ReduceProd", 1, importReduce<plain<ReduceKind::Product>>},
       {"ReduceSum", 1, importReduce<sum>},
       {"ReduceSumSquare", 1, importReduce<sumOfSquares>},
-      {"SoftmaxCrossEntropyLoss", 12, importFunctionBody},
+      {"SoftmaxCrossEntropyLoss", 12, importLoss},
   };
 }
 

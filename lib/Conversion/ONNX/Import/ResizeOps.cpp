@@ -76,7 +76,8 @@ public:
       }
     }
     if (isOutside)
-      x = n.select(isOutside, n.splat(n.getFloat("extrapolation_value"), x), x);
+      x = Term(n, x).unless(
+          isOutside, n.cast(n.scalar(n.getFloat("extrapolation_value"), real), elementTypeOf(x)));
     return n.cast(rounds ? n.unary<RoundOp>(x) : x, type);
   }
 
@@ -243,7 +244,19 @@ private:
       weights = n.select(beyondEdges(positions, s), n.splat(0, weights), weights);
     if (n.getInt("exclude_outside") || uniformValue(narrowing) != 1)
       weights = n.binary<DivOp>(weights, n.reduce(ReduceKind::Sum, weights, 0));
-    return weightedSum(x, toIndices(positions, s), n.cast(weights, elementTypeOf(x)), s);
+    auto [indices, shares] =
+        withoutZeros({n, toIndices(positions, s)}, Term(n, weights).as(elementTypeOf(x)));
+    return weightedSum(x, indices, shares, s);
+  }
+
+  /// Zero times a NaN or an infinity is NaN. So the taps that weigh nothing read the pixel of the
+  /// heaviest instead, and share its weight, which adds no work for a pixel.
+  std::pair<Term, Term> withoutZeros(Term indices, Term weights) {
+    Term heaviest(n, argReduce(n, ReduceKind::Max, weights, 0, /*last=*/false));
+    auto ofHeaviest = [&](Term table) { return Term(n, gatherElements(n, table, heaviest, 0)); };
+    Term shares = weights.equals(0) | indicesAlong(n, weights.shape()[0], 0, 2).equals(heaviest);
+    return {indices.unless(shares, ofHeaviest(indices)),
+            weights.unless(shares, ofHeaviest(weights) / shares.as(weights.type()).sum(0))};
   }
 
   /// `indices` and `weights` have a row for each tap.

@@ -91,6 +91,8 @@ Results importDeformConv(Node &n) {
              (*filter)[1] * groups % offsetGroups == 0,
          "the weight must have a fixed shape that the groups divide");
   Window window = readWindow(n, ArrayRef(*filter).drop_front(2));
+  expect(n.getInts("kernel_shape").empty() || n.getInts("kernel_shape") == window.kernel,
+         "kernel_shape is ", n.getInts("kernel_shape"), ", but the weight has shape ", *filter);
   int64_t outputs = (*filter)[0], channels = (*filter)[1] * groups,
           taps = llvm::product_of(window.kernel);
   Shape shape = x.shape();

@@ -105,23 +105,38 @@ Results importTensorScatter(Node &n) {
   return scatterRows(n, cache, axis + 1, line * shape[axis] + place, updates);
 }
 
+bool isInputOrWeight(Value x) {
+  while (auto reshape = x.getDefiningOp<ReshapeOp>())
+    x = reshape.getInput();
+  return !x.getDefiningOp() || x.getDefiningOp<ConstantOp>();
+}
+
 Results importMaxUnpool(Node &n) {
-  Term x(n, n.input(0));
+  Term x(n, n.input(0)), places(n, n.conform(n.input(1), x.shape(), "the indices"));
+  auto scattered = [&](ArrayRef<Dim> shape) {
+    return scatterRows(n, x.like(0).broadcast(shape), shape.size(), places, x);
+  };
   Window window = readWindow(n, n.getInts("kernel_shape"));
-  Shape shape = x.shape();
+  Shape wanted = n.hasInput(2) ? sizesFrom(n, 2) : x.shape(), shape = x.shape();
+  expect(wanted.size() == shape.size(), "the output shape must have ", shape.size(), " extents");
+  checkMagnitudes(wanted, "output extents");
+  // MaxPool's indices count in the shape of its input, which is the output shape here. ONNX's own
+  // test feeds indices that count in the shape that the windows give.
+  if (n.hasInput(2) && !isInputOrWeight(n.input(1))) {
+    for (const Dim &extent : wanted)
+      n.requireAtMost(0, extent, "an extent must not be negative");
+    return scattered(wanted);
+  }
   for (size_t i = 0; i < window.size(); ++i) {
     Dim &extent = shape[window.axis(i)];
     extent =
         (extent - 1) * window.strides[i] + window.span(i) - window.padsLow[i] - window.padsHigh[i];
     n.requireAtMost(0, extent, "the pads must not exceed the result");
   }
-  Term zeros = x.like(0).broadcast(shape),
-       places(n, n.conform(n.input(1), x.shape(), "the indices"));
-  Value result = scatterRows(n, zeros, shape.size(), places, x);
+  Value result = scattered(shape);
   if (!n.hasInput(2))
     return result;
-  Shape extra = sizesFrom(n, 2);
-  expect(extra.size() == shape.size(), "the output shape must have ", shape.size(), " extents");
+  Shape extra = wanted;
   for (auto [amount, extent] : llvm::zip_equal(extra, shape)) {
     n.requireAtMost(extent, amount, "the output shape must hold all windows");
     amount = amount - extent;

@@ -23,6 +23,7 @@ Term occurrences(Node &n, Term rows, Term grams, int64_t step) {
 
 Results importTfIdf(Node &n) {
   constexpr int64_t kMostSteps = 64;
+  expect(!n.attribute("pool_strings"), "strings are not supported");
   Ints pool = n.getInts("pool_int64s"), ends = n.getInts("ngram_counts");
   Ints places = n.getInts("ngram_indexes");
   int64_t skips = n.getInt("max_skip_count");
