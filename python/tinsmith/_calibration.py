@@ -1,12 +1,12 @@
 """Calibration data from folders and iterables, read one sample at a time and as often as needed."""
 
 import os
-import zipfile
-import zlib
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, TypeAlias
@@ -17,8 +17,9 @@ from numpy.typing import ArrayLike
 from tinsmith import pictures
 from tinsmith._arrays import Array, dense
 from tinsmith._core import Value
+from tinsmith._sample_files import ARRAY_SUFFIXES, list_files, read_arrays
 from tinsmith.errors import Error
-from tinsmith.pictures import Pictures
+from tinsmith.pictures import PictureReader, Pictures
 
 Samples: TypeAlias = (
     str | os.PathLike[str] | Pictures | Iterable[Mapping[str, ArrayLike] | ArrayLike]
@@ -26,7 +27,8 @@ Samples: TypeAlias = (
 # A sample's name, and its arrays in the order of the model's inputs.
 Feed: TypeAlias = tuple[str, list[Array]]
 
-ARRAY_SUFFIXES = (".npy", ".npz")
+# A free first axis is the batch, unless its name says that its items belong together.
+_NOT_A_BATCH = re.compile(r"seq|len|time|step|frame|token|node|edge|height|width|^[thw]$", re.I)
 
 
 @dataclass(frozen=True)
@@ -69,20 +71,26 @@ def _replay(
     file = cleanup.enter_context(TemporaryFile())  # noqa: SIM115
 
     def iterate() -> Iterator[Feed]:
-        end = file.seek(0, os.SEEK_END)
-        file.seek(0)
-        while file.tell() < end:
-            yield np.load(file).item(), [np.load(file).view(one.dtype) for one in inputs]
-        for name, arrays in feeds:
-            for array in (np.array(name), *arrays):
-                np.save(file, array)
-            yield name, arrays
+        # Each iterator has its own place, so that one may be dropped or overtaken.
+        place = 0
+        while True:
+            if place < file.seek(0, os.SEEK_END):
+                file.seek(place)
+                feed = np.load(file).item(), [np.load(file).view(one.dtype) for one in inputs]
+            elif fresh := next(feeds, None):
+                feed = fresh
+                for array in (np.array(feed[0]), *feed[1]):
+                    np.save(file, array)
+            else:
+                return
+            place = file.tell()
+            yield feed
 
     return iterate
 
 
 def _open_folder(folder: Path, options: Pictures | None, inputs: Sequence[Input]) -> Data:
-    files = _list_files(folder)
+    files = list_files(folder)
     arrays = [path for path in files if path.suffix.lower() in ARRAY_SUFFIXES]
     photos = [path for path in files if path.suffix.lower() in pictures.SUFFIXES]
     if arrays and photos and options is None:
@@ -90,53 +98,45 @@ def _open_folder(folder: Path, options: Pictures | None, inputs: Sequence[Input]
             f"{folder}: holds both arrays, such as {arrays[0].name}, and pictures, such as "
             f"{photos[0].name}; keep one kind"
         )
-    read: Callable[[Path], object]
     if photos:
         if len(inputs) != 1:
             raise Error(f"{folder}: pictures feed one input, but {_wanted(inputs)}; use .npz files")
-        reader = (options or Pictures(folder)).reader(inputs[0].shape, inputs[0].dtype)
-        files, read, description = photos, reader.read, f"pictures in {folder} ({reader})"
-    elif arrays and options is None:
-        files, read, description = arrays, _read_arrays, f"arrays in {folder}"
-    else:
-        kinds = "pictures for the picture options" if arrays else ".npy or .npz files, or pictures"
-        raise Error(f"{folder}: there are no {kinds}")
-    return Data(
-        lambda: (feed for path in files for feed in _fit(_text(path), read(path), inputs)),
-        description,
-    )
+        reader = (options or Pictures(folder)).reader(inputs[0].shape, inputs[0].dtype, photos)
+        feeds = partial(_feeds_of_pictures, photos, reader, inputs)
+        return Data(feeds, f"pictures in {folder} ({reader}){_left_out(files, photos)}")
+    if arrays and options is None:
+        feeds = partial(_feeds_of_arrays, arrays, inputs)
+        return Data(feeds, f"arrays in {folder}{_left_out(files, arrays)}")
+    kinds = "pictures for the picture options" if arrays else ".npy or .npz files, or pictures"
+    raise Error(f"{folder}: there are no {kinds}")
+
+
+def _left_out(files: Sequence[Path], used: Sequence[Path]) -> str:
+    others = sorted(set(files) - set(used))
+    more = f" and {len(others) - 1} more files" if len(others) > 1 else ""
+    return f", without {_text(Path(others[0].name))}{more}" if others else ""
+
+
+def _feeds_of_arrays(files: Sequence[Path], inputs: Sequence[Input]) -> Iterator[Feed]:
+    for path in files:
+        yield from _fit(_text(path), read_arrays(path), inputs)
+
+
+def _feeds_of_pictures(
+    files: Sequence[Path], reader: PictureReader, inputs: Sequence[Input]
+) -> Iterator[Feed]:
+    """A fixed batch is filled with pictures, and the last one by repeating its own."""
+    shape = inputs[0].shape
+    batch = shape[0] if len(shape) == 4 and isinstance(shape[0], int) else 1
+    named = ((_text(path), picture) for path in files for picture in reader.read_all(path))
+    while group := list(islice(named, max(batch, 1))):
+        names, arrays = zip(*islice(cycle(group), max(batch, 1)), strict=True)
+        sample = np.stack(arrays) if len(shape) == 4 else arrays[0]
+        yield from _fit(", ".join(dict.fromkeys(names)), sample, inputs)
 
 
 def _text(path: Path) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
-
-
-def _list_files(folder: Path) -> list[Path]:
-    """Of subfolders too, without what file managers and archivers leave behind."""
-    if folder.is_file():
-        return [folder]
-    if not folder.is_dir():
-        raise Error(f"{folder}: there is no such folder")
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if not path.is_dir()
-        and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
-    )
-
-
-def _read_arrays(path: Path) -> object:
-    try:
-        # Mapped, since one file may hold all the samples.
-        content = np.load(path, mmap_mode="r")
-        if isinstance(content, np.ndarray):
-            return content
-        with content:
-            return dict(content)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise Error(
-            f"{path}: cannot read it as arrays of numbers, as numpy.save and numpy.savez write them"
-        ) from None
 
 
 def _wanted(inputs: Sequence[Input]) -> str:
@@ -144,7 +144,7 @@ def _wanted(inputs: Sequence[Input]) -> str:
 
 
 def _fit(name: str, sample: object, inputs: Sequence[Input]) -> Iterator[Feed]:
-    """Gives a sample the model's types and batch axis, and splits it if its batch is larger."""
+    """Gives a sample the model's types and batch axis, and splits it if it is a stack of them."""
     if not isinstance(sample, Mapping):
         if len(inputs) != 1:
             raise Error(f"{name}: is one array, but {_wanted(inputs)}; give them by name")
@@ -155,23 +155,50 @@ def _fit(name: str, sample: object, inputs: Sequence[Input]) -> Iterator[Feed]:
         if one.name not in sample:
             raise Error(f"{name}: lacks {one.name!r}, as it has {list(sample)}; {_wanted(inputs)}")
     what = [f"{name}: the input {one.name!r}" for one in inputs]
-    arrays = [
-        _with_batch(sample[one.name], one, text) for one, text in zip(inputs, what, strict=True)
-    ]
+    arrays = [_array(sample[one.name], one, text) for one, text in zip(inputs, what, strict=True)]
+    for suffix, part in _split(arrays, inputs):
+        yield name + suffix, list(map(_convert, part, inputs, what))
+
+
+def _split(arrays: list[Array], inputs: Sequence[Input]) -> Iterator[tuple[str, list[Array]]]:
+    """Each part comes with its index, as text."""
+    is_stack = all(
+        array.ndim == len(one.shape) + 1
+        and len(array) == len(arrays[0]) > 0
+        and _fits(array[0], one)
+        for array, one in zip(arrays, inputs, strict=True)
+    )
+    if arrays and is_stack:
+        for index in range(len(arrays[0])):
+            for suffix, part in _split([array[index, ...] for array in arrays], inputs):
+                yield f"[{index}]{suffix}", part
+        return
+    arrays = list(map(_with_batch, arrays, inputs))
     sizes = {len(array) if array.ndim else 0 for array in arrays}
-    batch = _batch_size(inputs)
-    size = sizes.pop() if len(sizes) == 1 else 0
-    is_split = batch and size > batch and size % batch == 0 and all(map(_fits, arrays, inputs))
-    for start in range(0, size, batch) if is_split else [0]:
-        rows = [array[start : start + batch] for array in arrays] if is_split else arrays
-        yield f"{name}[{start}]" if is_split else name, list(map(_convert, rows, inputs, what))
+    batch, size = _batch_size(inputs), sizes.pop() if len(sizes) == 1 else 0
+    if not 0 < batch < size or not all(map(_fits, arrays, inputs)):
+        yield "", arrays
+        return
+    # A last batch that would be short overlaps the one before it.
+    for start in (*range(0, size - batch, batch), size - batch):
+        yield f"[{start}]", [array[start : start + batch] for array in arrays]
 
 
 def _batch_size(inputs: Sequence[Input]) -> int:
     """The fixed first extent that the inputs share, 1 for a free batch, and else 0."""
-    firsts = {one.shape[0] if len(one.shape) > 1 else 0 for one in inputs}
-    first = firsts.pop() if len(firsts) == 1 else 0
-    return first if isinstance(first, int) else int("batch" in first.lower() or first in "Nn")
+    if not all(one.shape for one in inputs) or all(len(one.shape) == 1 for one in inputs):
+        return 0
+    firsts = {one.shape[0] for one in inputs}
+    if fixed := {first for first in firsts if isinstance(first, int)}:
+        return fixed.pop() if len(fixed) == 1 else 0
+    names = {str(first) for first in firsts}
+    later = {str(extent) for one in inputs for extent in one.shape[1:]}
+    if all("batch" in name.lower() for name in names):
+        return int(not names & later)
+    # An axis without a name of its own is called after its input.
+    given = {name for name in names if not name.startswith(tuple(f"{x.name}_d" for x in inputs))}
+    is_elsewhere = names & later or any("batch" in name.lower() for name in later)
+    return int(not is_elsewhere and not any(map(_NOT_A_BATCH.search, given)))
 
 
 def _fits(array: Array, wanted: Input) -> bool:
@@ -182,8 +209,11 @@ def _fits(array: Array, wanted: Input) -> bool:
     )
 
 
-def _with_batch(value: object, wanted: Input, what: str) -> Array:
-    array = value if isinstance(value, np.ndarray) else dense(value, what, wanted.dtype)
+def _array(value: object, wanted: Input, what: str) -> Array:
+    return value if isinstance(value, np.ndarray) else dense(value, what, wanted.dtype)
+
+
+def _with_batch(array: Array, wanted: Input) -> Array:
     if _fits(array[None], wanted):
         return array[None]
     # Samples that were stacked with their batch axes.

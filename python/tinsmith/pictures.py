@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from tinsmith._arrays import Array
+from tinsmith._picture_files import Decoder
 from tinsmith.errors import Error
 
 SUFFIXES = frozenset(
-    {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm"}
-    | {".tif", ".tiff", ".webp"}
+    {".apng", ".avif", ".bmp", ".gif", ".j2k", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm"}
+    | {".pgm", ".png", ".pnm", ".ppm", ".tga", ".tif", ".tiff", ".webp"}
+    # Pillow needs a plug-in for these, and an error is better than leaving them out.
+    | {".dcm", ".exr", ".hdr", ".heic", ".heif", ".jxl"}
 )
 
 
@@ -28,7 +31,8 @@ class Pictures:
     Each is scaled until it covers `resize`, by default `size`, and its centre is cut to `size`, by
     default the model's own. A size is one side, or the height and the width. A channel then becomes
     `(value - mean) / std`, where white has the value `white`; `mean` and `std` are in the model's
-    `channel_order`. A model that takes uint8 gets the pixels as they are.
+    `channel_order`. A model that takes uint8 gets the pixels as they are. `full_scale` is the
+    stored value of white in files of more than 8 bits, such as 4095 for 12 bits in a 16-bit PNG.
     """
 
     folder: str | os.PathLike[str]
@@ -39,14 +43,25 @@ class Pictures:
     std: float | Sequence[float] = 1
     white: float = 1
     channel_order: str = "rgb"
+    full_scale: float | None = None
 
-    def reader(self, shape: Sequence[int | str], dtype: np.dtype[Any]) -> PictureReader:
-        """For an input of this shape, with the channels first or last."""
-        return PictureReader(self, shape, dtype)
+    def reader(
+        self, shape: Sequence[int | str], dtype: np.dtype[Any], files: Sequence[Path] = ()
+    ) -> PictureReader:
+        """For an input of this shape, with the channels first or last, and for these files."""
+        return PictureReader(self, shape, dtype, files)
 
 
 class PictureReader:
-    def __init__(self, options: Pictures, shape: Sequence[int | str], dtype: np.dtype[Any]) -> None:
+    def __init__(
+        self,
+        options: Pictures,
+        shape: Sequence[int | str],
+        dtype: np.dtype[Any],
+        files: Sequence[Path],
+    ) -> None:
+        if options.full_scale is not None and not 0 < options.full_scale < math.inf:
+            raise Error(f"the full scale must be positive, but is {options.full_scale}")
         self._dtype = dtype
         self._white = options.white
         self._is_bgr = options.channel_order.lower() == "bgr"
@@ -60,6 +75,7 @@ class PictureReader:
         self._channels_last = shape[-1] in (1, 3) and shape[-3] not in (1, 3)
         *sides, channels = shape[-3:] if self._channels_last else (*shape[-2:], shape[-3])
         self._channels = 1 if channels == 1 else 3
+        self._decoder = Decoder(self._channels == 1, options.full_scale, files)
         fixed = [side for side in sides if isinstance(side, int)]
         if options.size is None and len(fixed) < 2:
             raise Error("the model takes pictures of any size; choose one with --size")
@@ -93,33 +109,35 @@ class PictureReader:
         return f"{form}, 0 to {self._white:g}, mean {_spell(self._mean)}, std {_spell(self._std)}"
 
     def read(self, path: Path) -> Array:
-        try:
-            with Image.open(path) as file:
-                picture = _with_bytes(ImageOps.exif_transpose(file))
-                picture = self._crop(picture.convert("L" if self._channels == 1 else "RGB"))
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise Error(f"{path}: cannot read the picture ({error}); remove or mend it") from None
-        pixels = np.atleast_3d(np.asarray(picture))[..., :: -1 if self._is_bgr else 1]
+        """The file's first picture."""
+        return next(self.read_all(path))
+
+    def read_all(self, path: Path) -> Iterator[Array]:
+        return map(self._convert, self._decoder.frames(path))
+
+    def _convert(self, frame: Array) -> Array:
+        pixels = self._resize(self._centre(frame))
+        pixels = np.broadcast_to(pixels, (*self._size, self._channels))
+        pixels = pixels[..., :: -1 if self._is_bgr else 1]
         if self._dtype.kind == "f":
             pixels = (pixels * np.float32(self._white / 255) - self._mean) / self._std
+        else:
+            pixels = np.rint(pixels).clip(0, 255)
         return (pixels if self._channels_last else pixels.transpose(2, 0, 1)).astype(self._dtype)
 
-    def _crop(self, picture: Image.Image) -> Image.Image:
-        height, width = self._size
-        zoom = max(self._cover[0] / picture.height, self._cover[1] / picture.width)
-        across, down = min(width / zoom, picture.width), min(height / zoom, picture.height)
-        left, top = (picture.width - across) / 2, (picture.height - down) / 2
-        box = (left, top, left + across, top + down)
-        return picture.resize((width, height), Image.Resampling.BILINEAR, box)
+    def _centre(self, frame: Array) -> Array:
+        """In whole pixels, which is how a tin_pixels is cropped."""
+        sides = np.array(frame.shape[:2])
+        kept = (
+            np.rint(np.divide(self._size, np.max(self._cover / sides))).astype(int).clip(1, sides)
+        )
+        top, left = (sides - kept) // 2
+        return frame[top : top + kept[0], left : left + kept[1]]
 
-
-def _with_bytes(picture: Image.Image) -> Image.Image:
-    """Pillow would clip 16-bit grey instead of scaling it, and warn of a palette with alpha."""
-    if picture.mode.startswith("I"):
-        return Image.fromarray(np.rint(np.asarray(picture) / 257).clip(0, 255).astype(np.uint8))
-    if picture.mode == "F":
-        raise ValueError("its values are floats, which have no fixed white")
-    return picture.convert("RGBA") if picture.mode == "P" else picture
+    def _resize(self, frame: Array) -> Array:
+        """With the filter of tin_tensor_set_pixels, and like it in floats."""
+        planes = [Image.fromarray(plane).convert("F") for plane in np.moveaxis(frame, 2, 0)]
+        return np.dstack([x.resize(self._size[::-1], Image.Resampling.BILINEAR) for x in planes])
 
 
 def _sides(name: str, size: int | Sequence[int]) -> tuple[int, int]:

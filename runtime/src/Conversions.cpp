@@ -45,42 +45,85 @@ struct Channels {
 constexpr Channels formats[] = {
     {3, 0, 1, 2}, {3, 2, 1, 0}, {1, 0, 0, 0}, {4, 0, 1, 2}, {4, 2, 1, 0}};
 
-/// The two pixels around the centre of one in the result, and the share of the second.
-struct Neighbours {
-  Neighbours(size_t position, double ratio, size_t extent) {
-    double centre = std::clamp((double(position) + 0.5) * ratio - 0.5, 0.0, double(extent - 1));
-    first = size_t(centre);
-    second = std::min(first + 1, extent - 1);
-    share = float(centre - double(first));
+/// The pixels that one of the result averages along an axis. Their weights form a triangle, which
+/// widens as the picture shrinks, so that no pixel is skipped.
+class Taps {
+public:
+  Taps(size_t position, size_t from, size_t to) {
+    double ratio = double(from) / double(to), reach = std::max(ratio, 1.0);
+    centre = (double(position) + 0.5) * ratio - 0.5;
+    slope = 1 / reach;
+    first = size_t(std::max(centre - reach + 1, 0.0));
+    end = std::min(size_t(std::ceil(centre + reach)), from);
+    double sum = 0;
+    for (size_t i = first; i < end; ++i)
+      sum += height(i);
+    normalizer = 1 / sum;
   }
-  size_t first, second;
-  float share;
+  float weight(size_t i) const { return float(height(i) * normalizer); }
+
+  size_t first, end;
+
+private:
+  double height(size_t i) const { return 1 - std::fabs(double(i) - centre) * slope; }
+
+  double centre, slope, normalizer;
 };
 
-float between(float a, float b, float share) { return a + (b - a) * share; }
+/// A weighted sum of a picture's rows. Only a piece of it exists at a time, so it fits the stack.
+class BlendedRow {
+public:
+  BlendedRow(const tin_pixels &pixels, const Taps &rows)
+      : pixels(pixels), rows(rows), channels(formats[pixels.format].count) {}
+
+  /// Adds up the channels of a pixel of the result.
+  void sample(const Taps &columns, float (&sums)[4]) {
+    if (columns.first < start || columns.end > end)
+      load(columns.first);
+    for (size_t column = columns.first; column < columns.end; ++column) {
+      if (column == end)
+        load(column);
+      float weight = columns.weight(column);
+      for (size_t channel = 0; channel < channels; ++channel)
+        sums[channel] += weight * piece[(column - start) * channels + channel];
+    }
+  }
+
+private:
+  void load(size_t column) {
+    start = column;
+    end = std::min(start + std::size(piece) / channels, pixels.width);
+    size_t count = (end - start) * channels;
+    size_t rowBytes = pixels.row_bytes ? pixels.row_bytes : pixels.width * channels;
+    std::fill_n(piece, count, 0);
+    for (size_t row = rows.first; row < rows.end; ++row) {
+      const uint8_t *bytes = pixels.data + row * rowBytes + start * channels;
+      float weight = rows.weight(row);
+      for (size_t i = 0; i < count; ++i)
+        piece[i] += weight * float(bytes[i]);
+    }
+  }
+
+  const tin_pixels &pixels;
+  Taps rows;
+  size_t channels, start = 0, end = 0;
+  float piece[768];
+};
 
 /// `axes` are those of the tensor's channels, rows and columns.
 template <typename Store>
 void convert(const tin_tensor &tensor, const size_t (&axes)[3], const tin_pixels &pixels,
              const tin_pixel_conversion &conversion, Store store) {
   const Channels from = formats[pixels.format], to = formats[conversion.format];
-  size_t rowBytes = pixels.row_bytes ? pixels.row_bytes : pixels.width * from.count;
   size_t height = tensor.shape()[axes[1]], width = tensor.shape()[axes[2]];
   const int64_t *strides = tensor.strides();
   for (size_t y = 0; y < height; ++y) {
-    Neighbours rows(y, double(pixels.height) / double(height), pixels.height);
-    const uint8_t *upper = pixels.data + rows.first * rowBytes;
-    const uint8_t *lower = pixels.data + rows.second * rowBytes;
+    BlendedRow row(pixels, Taps(y, pixels.height, height));
     for (size_t x = 0; x < width; ++x) {
-      Neighbours columns(x, double(pixels.width) / double(width), pixels.width);
-      auto sample = [&](int channel) {
-        size_t left = columns.first * from.count + channel;
-        size_t right = columns.second * from.count + channel;
-        return between(between(upper[left], upper[right], columns.share),
-                       between(lower[left], lower[right], columns.share), rows.share);
-      };
-      float red = sample(from.red), green = sample(from.green), blue = sample(from.blue);
-      float values[4] = {0, 0, 0, to.count == 4 && from.count == 4 ? sample(3) : 255};
+      float sums[4] = {};
+      row.sample(Taps(x, pixels.width, width), sums);
+      float red = sums[from.red], green = sums[from.green], blue = sums[from.blue];
+      float values[4] = {0, 0, 0, to.count == 4 && from.count == 4 ? sums[3] : 255};
       values[to.red] = red;
       values[to.green] = green;
       values[to.blue] = blue;
