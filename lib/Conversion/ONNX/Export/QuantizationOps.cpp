@@ -19,6 +19,18 @@ ArrayRef<Dim> varyingShape(const Tensor &x) {
   return ArrayRef(x.shape).drop_while([](const Dim &extent) { return extent == 1; });
 }
 
+/// `inputs` are the tensor, its scale and its zero point.
+Tensor linearNode(Graph &g, StringRef opType, Tensors inputs, Type element,
+                  const NodeAttributes &attributes) {
+  Shape shape = inputs[0].shape, own = shape;
+  // ONNX Runtime's optimiser fuses a MatMul with the DequantizeLinears right before it, into a
+  // kernel that fails on a scale for each row. An axis that comes and goes keeps them apart.
+  if (isa<FloatType>(element) && inputs[1].rank() > 0 && !inputs[1].constant())
+    own.push_back(1);
+  inputs[0] = reshape(g, inputs[0], own);
+  return reshape(g, g.add(opType, inputs, own, element, attributes), shape);
+}
+
 /// With a scale for each row, the leading axes count as one.
 Tensor writeByRows(Writer &w, StringRef opType, Operation *op) {
   Shape shape = shapeOf(op->getResult(0)), column = shape;
@@ -31,7 +43,7 @@ Tensor writeByRows(Writer &w, StringRef opType, Operation *op) {
   Tensors inputs{reshape(w, w.full(op->getOperand(0)), {rows, shape.back()}),
                  reshape(w, scale, rows), reshape(w, expand(w, zero, column), rows)};
   Type element = elementTypeOf(op->getResult(0));
-  return reshape(w, w.add(opType, inputs, inputs[0].shape, element, {{"axis", int64_t(0)}}), shape);
+  return reshape(w, linearNode(w, opType, inputs, element, {{"axis", int64_t(0)}}), shape);
 }
 
 /// QuantizeLinear or DequantizeLinear, where the parameters are for the whole tensor or one axis.
@@ -50,7 +62,7 @@ Tensor writeLinear(Writer &w, StringRef opType, Operation *op) {
   if (!shape.empty())
     attributes.emplace_back("axis", rankOf(op->getResult(0)) - int64_t(shape.size()));
   Tensors inputs{w.full(op->getOperand(0)), parameter(scale), parameter(zero)};
-  return w.add(opType, inputs, inputs[0].shape, elementTypeOf(op->getResult(0)), attributes);
+  return linearNode(w, opType, inputs, elementTypeOf(op->getResult(0)), attributes);
 }
 
 /// The longest runs along an axis, from its start, inside which no element changes.
@@ -151,17 +163,10 @@ Tensor writeQuantize(Writer &w, QuantizeOp op) {
   return w.cast(w.withScalar("Min", w.withScalar("Max", steps, lowest), highest), quantized);
 }
 
-/// ONNX Runtime's optimiser makes one integer product of a MatMul and the two DequantizeLinears
-/// before it. That kernel fails if the left one has a scale for each row.
-bool hasComputedScales(Writer &w, DequantizeOp op) {
-  Tensor scale = w.compact(op.getScale());
-  return !scale.constant() && !varyingShape(scale).empty();
-}
-
 Tensor writeDequantize(Writer &w, DequantizeOp op) {
   Type real = elementTypeOf(op), quantized = elementTypeOf(op.getInput());
   bool isBias = quantized.isSignlessInteger(32) && uniformValue(op.getZeroPoint()) == 0;
-  if (hasOperator(w, real, isBias ? w.types.getI8Type() : quantized) && !hasComputedScales(w, op))
+  if (hasOperator(w, real, isBias ? w.types.getI8Type() : quantized))
     if (Tensor result = writeLinear(w, "DequantizeLinear", op))
       return result;
   if (Tensor result = hasOperator(w, real, quantized) ? writeBlocks(w, op) : Tensor())
