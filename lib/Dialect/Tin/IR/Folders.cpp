@@ -43,7 +43,10 @@ OpFoldResult ExtentsOp::fold(FoldAdaptor) {
 }
 
 OpFoldResult ReshapeOp::fold(FoldAdaptor adaptor) {
-  if (getType().hasStaticShape() && getInput().getType() != getType()) {
+  // A builder folds an op before it is verified.
+  RankedTensorType from = getInput().getType();
+  if (getType().hasStaticShape() && from.hasStaticShape() && from != getType() &&
+      from.getNumElements() == getType().getNumElements()) {
     if (auto dense = dyn_cast_if_present<DenseElementsAttr>(adaptor.getInput()))
       return dense.reshape(getType());
     if (auto weight = dyn_cast_if_present<DenseResourceElementsAttr>(adaptor.getInput()))
