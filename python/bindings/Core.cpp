@@ -338,9 +338,7 @@ void bindGraph(py::module_ &core) {
       .def(py::init<std::map<std::string, std::string>, std::optional<size_t>>())
       .def_readonly("launches", &cpu::Tuning::launches);
   py::classh<Graph>(core, "Graph")
-      .def_static("import_onnx", import, py::arg(), py::arg(), py::arg(), py::arg(), py::arg(),
-                  py::arg(), py::arg(), py::arg(), py::arg(), py::arg(),
-                  py::arg("map_weights") = false)
+      .def_static("import_onnx", import)
       .def_static("parse", parse)
       .def_static("empty", empty)
       .def("name", [](Graph &self) { return toText(self.module().name()); })

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import signal
 import sys
 from functools import partial
@@ -73,12 +74,15 @@ def quantize_model(
     ] = "int8",
     target: Annotated[str, typer.Option(help="An NPU to quantize for, as in compile.")] = "cpu",
     shape: Shapes = None,
+    map_weights: MapWeights = False,
     *,
     flags: QuantizeFlags,
 ) -> None:
     """Quantize an ONNX model, and write it as ONNX with QuantizeLinear and DequantizeLinear."""
     check_outputs([output, Path(f"{output}.data")], [model], flags)
-    module = tinsmith.load(model, shapes=read_shapes(shape), keep_unknown_ops=True)
+    module = tinsmith.load(
+        model, shapes=read_shapes(shape), keep_unknown_ops=True, map_weights=map_weights
+    )
     quantization = flags.apply(module, scheme, target)
     saved = module.save_onnx(output)
     flags.save(quantization)
@@ -98,6 +102,7 @@ def optimize(
         int | None, typer.Option(help="The opset to write.  [default: the model's own]")
     ] = None,
     shape: Shapes = None,
+    map_weights: MapWeights = False,
 ) -> None:
     """Simplify an ONNX model, and write it as ONNX again."""
     shapes = read_shapes(shape)
@@ -105,7 +110,8 @@ def optimize(
         check_output(path, [model])
     own_opset, nodes, data_names = _core.survey_onnx(os.fsencode(model))
     files = [model, *(_files.data_file(model, name) for name in data_names)]
-    saved = tinsmith.optimize(model, opset=opset, shapes=shapes).save_onnx(output)
+    module = tinsmith.optimize(model, opset=opset, shapes=shapes, map_weights=map_weights)
+    saved = module.save_onnx(output)
     _reports.show_optimized(own_opset, nodes, files, output, saved)
 
 
@@ -186,6 +192,7 @@ def inspect(
     ] = None,
     entry: Entry = None,
     as_json: Json = False,
+    map_weights: MapWeights = False,
 ) -> None:
     """Show a model's inputs and outputs, and its kernels or ops."""
     shapes = read_shapes(shape)
@@ -194,14 +201,16 @@ def inspect(
     if not _files.is_onnx(model):
         if target or shapes:
             raise typer.BadParameter("--target and --shape are for an ONNX model")
-        info = tinsmith.Artifact(model).info(entry)
+        info = tinsmith.Artifact(model, map_weights=map_weights).info(entry)
         reports = _npu_reports if "npu" in info else _reports
         (_reports.show_json if as_json else reports.show_artifact)(info)
     elif target:
         support = tinsmith.check_support(model, target, shapes=shapes, quantize=bool(quantize))
         (_reports.show_json if as_json else _npu_reports.show_support)(support)
     else:
-        module = tinsmith.load(model, shapes=shapes, keep_unknown_ops=True, exportable=False)
+        module = tinsmith.load(
+            model, shapes=shapes, keep_unknown_ops=True, exportable=False, map_weights=map_weights
+        )
         summary = _reports.summarize(module)
         (_reports.show_json if as_json else _reports.show_module)(summary)
 
@@ -238,3 +247,8 @@ def main() -> None:
         sys.exit(f"error: {error}")
     except MemoryError:
         sys.exit("error: there is not enough memory")
+    except (TypeError, UnicodeEncodeError):
+        # A path may hold any bytes, which Python keeps as surrogates, but a name may not.
+        for argument in filter(re.compile("[\udc80-\udcff]").search, sys.argv):
+            sys.exit(f"error: {os.fsencode(argument)!r} is not UTF-8, as a model's names are")
+        raise

@@ -65,6 +65,14 @@ def test_mapping_is_on_request():
     check(session)
 
 
+@pytest.mark.parametrize("load", [tinsmith.load, tinsmith.optimize])
+def test_external_data_is_mapped_on_request(load):
+    onnx.save(product(), "m.onnx", save_as_external_data=True, location="w.bin")
+    module = load("m.onnx", map_weights=True)
+    assert is_mapped("w.bin")
+    check(tinsmith.compile(module))
+
+
 def test_damaged_weights_are_refused():
     Path("m.tin").write_bytes(Path("m.tin").read_bytes()[:-65536] + bytes(65536))
     for load in (

@@ -50,6 +50,12 @@ def test_what_the_output_cannot_encode_is_escaped():
     assert r"\u8f93\u5165" in succeed("inspect m.onnx", {"PYTHONIOENCODING": "latin-1"})
 
 
+def test_a_name_in_another_encoding_is_refused():
+    command = [sys.executable, "-m", "tinsmith", "inspect", "m.onnx", "--shape"]
+    done = subprocess.run([*command, "输入=1,3".encode("gbk")], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n"), "is not UTF-8" in done.stderr) == (1, 1, True)
+
+
 def test_the_package_finds_external_data():
     script = "import tinsmith; tinsmith.verify('m.onnx').save_report('r.html')"
     subprocess.run([sys.executable, "-c", script], env=os.environ | ASCII, check=True)
