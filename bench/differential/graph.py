@@ -44,10 +44,10 @@ _SUMS = {
     *("Resize", "Sum"),
 }
 _TAKE_ANY_SIZE = _EXACT | {"Add", "Conv", "ConvTranspose", "MatMul", "Softmax"}
-# What these make of NaN or infinity is open in ONNX, and ONNX Runtime's depends on the position.
+# What these make of NaN or infinity is open in ONNX, or ONNX Runtime gets it wrong.
 _NEED_NUMBERS = {
     *("ArgMax", "ArgMin", "GlobalMaxPool", "MaxPool", "QuantizeLinear", "ReduceMax", "ReduceMin"),
-    *("Erf", "LogSoftmax", "ReduceLogSumExp", "TopK"),
+    *("Erf", "LogSoftmax", "PRelu", "ReduceLogSumExp", "TopK"),
 }
 # A partial product may overflow, and the oracle's recurrent cells clip.
 _NEED_TAME = {"GRU", "LSTM", "RNN", "ReduceProd"}

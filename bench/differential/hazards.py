@@ -122,7 +122,7 @@ def quotient(g: Graph, x: Tensor) -> Tensor:
 def rescaled(g: Graph, x: Tensor) -> Tensor:
     """Samples of 16 or 24 bits, or features in their own units, that are scaled for a product."""
     need(g.is_wild and x.rank and None not in x.shape)
-    whites = np.float32([255, 32768, 65535, 2**23, 1e-6])
+    whites = np.array([255, 32768, 65535, 2**23, 1e-6], np.float32)
     shape = g.pick((), (), (x.extent(-1),))
     white = np.asarray(g.numbers.choice(whites, shape))
     raw = g.given(np.asarray(g.normal(*x.runs[0].shape) * white))

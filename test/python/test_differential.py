@@ -1,16 +1,20 @@
 """A quick run of bench.differential, and the graphs in which longer ones found a fault."""
 
 import os
+from contextlib import suppress
 
+import numpy as np
 import pytest
 import tinsmith
 
-from bench.differential import paths
+from bench.differential import hazards, paths
 from bench.differential.__main__ import main
+from bench.differential.graph import Graph, Rejected
 
 # By path, how many graphs. Each path gets other ones.
 COUNTS = {"cpu": 30, "x86-64-v2": 6, "x86-64-v3": 10, "x86-64-v4": 6, "generic": 6}
-COUNTS |= {"cortex-a76": 4, "rv64gc": 2, "vulkan": 12, "onnx": 30, "tflite": 20}
+COUNTS |= {"cortex-a76": 4, "rv64gc": 2, "vulkan": 12, "onnx": 20, "tflite": 20}
+COUNTS |= {"onnx-optimised": 10, "f16": 4}
 
 
 @pytest.mark.parametrize("path", COUNTS)
@@ -42,3 +46,34 @@ def test_wrong_results_and_crashes_are_counted(monkeypatch, capsys, tmp_path):
     printed = capsys.readouterr().out
     assert "cpu 0: mismatch" in printed and "onnx 0: crash" in printed
     assert (tmp_path / "cpu-0.onnx").exists()
+
+
+@pytest.mark.parametrize(
+    ("wrong", "kind"),
+    [
+        ([np.nan, np.inf, 1.00001e30, 1.00001, 2], paths.MATCH),
+        ([np.nan, np.inf, 1e30, 1.01, 2], paths.MISMATCH),
+        ([np.nan, np.inf, 1e30, 1, np.nan], paths.MISMATCH),
+        ([np.nan, 3.4e38, 1e30, 1, 2], paths.MISMATCH),
+        ([0, np.inf, 1e30, 1, 2], paths.MISMATCH),
+    ],
+)
+def test_no_element_hides_another(wrong, kind, monkeypatch):
+    graph = Graph(0)
+    graph.is_wild = True
+    graph.outputs = [graph.op("Abs", graph.given(np.float32([np.nan, np.inf, 1e30, 1, 2])))]
+    monkeypatch.setitem(paths.PATHS, "cpu", lambda model: lambda feed: [np.float32(wrong)])
+    assert paths.judge("cpu", graph).kind == kind
+
+
+@pytest.mark.parametrize("step", dict.fromkeys(hazards.STEPS), ids=lambda step: step.__name__)
+def test_each_hazard_is_drawn_and_survived(step):
+    """A random graph may lack any one of them."""
+    for seed in range(20):
+        graph = Graph(seed)
+        graph.is_wild = True
+        with suppress(Rejected):
+            graph.outputs = [step(graph, graph.given(graph.normal(1, 4, 6, 6)))]
+            break
+    assert graph.outputs
+    assert [paths.judge(path, graph).kind for path in ("cpu", "onnx")] == [paths.MATCH] * 2

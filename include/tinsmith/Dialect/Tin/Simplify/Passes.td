@@ -40,8 +40,8 @@ def DecomposePass : Pass<"decompose", "::mlir::func::FuncOp"> {
     ```
 
     Composites of `f16` and `bf16` are computed in `f32`. The two vectors of a batch norm are folded
-    where they are constant; if they are then not finite, it becomes `(x - m) * a + b`. With
-    `zero_nans`, attention's weights `p` become `select(is_nan(p), 0, p)`.
+    where they are constant and finite, and the mean is within 256 deviations of 0; else it becomes
+    `(x - m) * a + b`. With `zero_nans`, attention's weights `p` become `select(is_nan(p), 0, p)`.
   }];
   let options = [ListOption<"keep", "keep", "std::string",
                             "The composites to keep whole, such as softmax,layer_norm">];
@@ -64,10 +64,16 @@ def FoldIntoWeightsPass : Pass<"fold-into-weights", "::mlir::func::FuncOp"> {
     pool<max>(pad(relu(x), 0))       -> pool(relu(x)), with wider pads
     ```
 
-    Only floats are scaled. No scale or bias folds if a value on the way has another user, a new
-    weight would not be finite, a whole channel of weights would underflow, or a shared weight of
-    more than 2^18 elements would be copied. A pad folds into a pool only where each window still
-    meets the input.
+    Only floats are scaled. A pad folds into a pool only where each window still meets the input.
+    No scale or bias folds if:
+
+    - A value on the way has another user, or a shared weight of more than 2^18 elements would be
+      copied.
+    - The weights would leave the range of their type or of f16. One channel may be too small for
+      f16, as a dead one is, unless it is an output or reaches a divisor, a logarithm or a root.
+    - The scale of an input is above 256 or below 1 / 256.
+    - The bias would swallow an epsilon, or cancel against the shift.
+    - The weights are whole numbers or short binary fractions, and the result's last bit is read.
   }];
 }
 
@@ -91,6 +97,7 @@ def RecognizeOpsPass : Pass<"recognize-ops", "::mlir::func::FuncOp"> {
     rounding of their type, norms must be over the last axes, and no value inside a pattern may have
     a user outside it. A mask that is applied by `tin.select` is not attention's: it also hides NaN.
     The guard `select(is_nan(p), 0, p)` on the softmax becomes attention's `zero_nans`.
+    A hard sigmoid or swish stays spelt out where a floor, a comparison or a similar step reads it.
   }];
 }
 
@@ -104,7 +111,7 @@ def SimplifyAlgebraPass : Pass<"simplify-algebra", "::mlir::func::FuncOp"> {
     x^2, x^3, x^-1                   -> x * x, x * x * x, 1 / x
     x^0.5                            -> sqrt(x), where x cannot be negative or -0
     x / c                            -> x * (1 / c), where 1 / c is a normal number
-    (x + a) + b                      -> x + (a + b), for floats where a and b have one sign
+    (x + a) + b                      -> x + (a + b), for floats of one sign, where a + b keeps b
     (x * a) * b                      -> x * (a * b), for floats where both grow or both shrink
     relu, min, max, clamp in a chain -> one of them
     op(broadcast(a), broadcast(b))   -> broadcast(op(a, b)), for an elementwise op
@@ -117,7 +124,7 @@ def SimplifyAlgebraPass : Pass<"simplify-algebra", "::mlir::func::FuncOp"> {
     `x * 0` and `x - x` stay, as they are NaN for an infinity. `x + 0` turns -0 into +0, so it stays
     where that sign could reach a divisor or a power; a result of the graph may be -0 where it was
     +0. A rewrite that changes rounding is not made ahead of a floor, a comparison, a cast to
-    integers or a similar step, where the last bit decides.
+    integers, a divisor, a logarithm or a similar step, where the last bit decides.
   }];
 }
 
