@@ -18,8 +18,8 @@ namespace {
 /// docs/quantization.md has the models that these were chosen on.
 constexpr double kBudget = 0.1, kBudgetOfInt4 = 0.3;
 /// Stages that are chosen to just meet the default budget on the samples would miss it on other
-/// data, so the search aims at this share of it.
-constexpr double kAimOfDefault = 0.7;
+/// data, so the search aims at a share of it. Decisions are few, so chance moves them more.
+constexpr double kShareOfError = 0.7, kShareOfDecisions = 0.3;
 /// How many layers a refusal names.
 constexpr size_t kMostNamed = 5;
 
@@ -88,7 +88,9 @@ std::string budgetFor(const Verdict &verdict) {
 class Search {
 public:
   Search(Trials &trials, Report &report, bool isDefaultBudget)
-      : trials(trials), report(report), aim(report.budget * (isDefaultBudget ? kAimOfDefault : 1)),
+      : trials(trials), report(report),
+        aim{report.budget * (isDefaultBudget ? kShareOfError : 1),
+            report.budget * kDecisionsPerError * (isDefaultBudget ? kShareOfDecisions : 1)},
         best(*report.verdict) {}
 
   llvm::Expected<Module> run() {
@@ -114,17 +116,22 @@ private:
       llvm::BitVector lacking = stagesWithoutInt16(trials, report);
       llvm::erase_if(simulator->candidates, [&](size_t stage) { return lacking[stage]; });
     }
+    llvm::BitVector raised(report.layers.size()), all = simulator->allCandidates();
+    // Floats always help, but a wider type may not be enough even for all stages.
+    if (raise == Raise::Wider) {
+      llvm::Expected<Verdict> utmost = measure(choicesWith(report, all, raise));
+      if (!utmost)
+        return utmost.takeError();
+      if (utmost->cost() > report.budget)
+        return std::nullopt;
+    }
     if (llvm::Error error = simulator->rankStages())
       return std::move(error);
-    llvm::BitVector raised(report.layers.size()), all = simulator->allCandidates();
-    for (double bound = aim; raised != all;) {
-      if (llvm::Error error = simulator->search(bound, raised).moveInto(raised))
+    for (Aim corrected = aim; raised != all;) {
+      if (llvm::Error error = simulator->search(corrected, raised).moveInto(raised))
         return std::move(error);
       Choices choices = choicesWith(report, raised, raise);
-      llvm::Expected<Module> quantized = trials.quantize(choices);
-      if (!quantized)
-        return quantized.takeError();
-      llvm::Expected<Verdict> real = trials.measure(*quantized);
+      llvm::Expected<Verdict> real = measure(choices);
       if (!real)
         return real.takeError();
       if (real->cost() <= report.budget) {
@@ -133,15 +140,24 @@ private:
           report.table.raised[report.layers[stage].name] = raise;
         }
         report.verdict = std::move(*real);
-        return std::move(*quantized);
+        return std::move(latest);
       }
       llvm::Expected<Verdict> simulated = simulator->verdictWith(raised);
       if (!simulated)
         return simulated.takeError();
-      bound = std::min(bound, simulated->cost()) * aim / real->cost();
-      best = std::ranges::min(best, *real, {}, &Verdict::cost);
+      double share = std::min(corrected.error, simulated->cost()) / real->cost();
+      corrected = {aim.error * share, aim.changed * share};
     }
     return std::nullopt;
+  }
+
+  llvm::Expected<Verdict> measure(const Choices &choices) {
+    if (llvm::Error error = trials.quantize(choices).moveInto(latest))
+      return std::move(error);
+    llvm::Expected<Verdict> verdict = trials.measure(*latest);
+    if (verdict)
+      best = std::ranges::min(best, *verdict, {}, &Verdict::cost);
+    return verdict;
   }
 
   /// The layers that would help the most in float.
@@ -185,8 +201,10 @@ private:
 
   Trials &trials;
   Report &report;
-  double aim;
+  Aim aim;
   Verdict best;
+  /// The model that was measured last.
+  std::optional<Module> latest;
 };
 
 } // namespace

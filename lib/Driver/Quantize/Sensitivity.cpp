@@ -165,7 +165,7 @@ llvm::Error Simulator::rankStages() {
   return llvm::Error::success();
 }
 
-llvm::Expected<llvm::BitVector> Simulator::search(double bound, const llvm::BitVector &start) {
+llvm::Expected<llvm::BitVector> Simulator::search(Aim aim, const llvm::BitVector &start) {
   auto others = llvm::filter_to_vector(candidates, [&](size_t stage) { return !start[stage]; });
   auto withMostSensitive = [&](size_t count) {
     llvm::BitVector raised = start;
@@ -179,9 +179,13 @@ llvm::Expected<llvm::BitVector> Simulator::search(double bound, const llvm::BitV
     llvm::Expected<Verdict> verdict = verdictWith(raised);
     if (!verdict)
       return verdict.takeError();
-    if (verdict->cost() <= bound)
+    bool meets = costOfErrors(*verdict) <= aim.error &&
+                 llvm::all_of(verdict->parts, [&](const PartError &part) {
+                   return part.changed.value_or(0) <= aim.changed;
+                 });
+    if (meets)
       reached = costOfErrors(*verdict);
-    return verdict->cost() <= bound;
+    return meets;
   };
   size_t enough = others.size();
   for (size_t low = 1; low < enough;) {
@@ -198,7 +202,7 @@ llvm::Expected<llvm::BitVector> Simulator::search(double bound, const llvm::BitV
   // A stage that ranks high may still be one that can be done without.
   llvm::BitVector raised = withMostSensitive(enough);
   for (size_t stage : llvm::reverse(ArrayRef(others).take_front(enough).drop_back(enough > 0))) {
-    if (std::hypot(reached, costs[stage]) > bound * kPredictionSlack)
+    if (std::hypot(reached, costs[stage]) > aim.error * kPredictionSlack)
       break;
     llvm::Expected<bool> meets = meetsBound(raised.reset(stage));
     if (!meets)

@@ -5,6 +5,14 @@
 
 namespace tinsmith::quantization {
 
+/// What a search is to reach.
+struct Aim {
+  /// For each error, over its slack.
+  double error;
+  /// For each share of changed decisions.
+  double changed;
+};
+
 /// One compiled model holds each stage both as it is chosen and raised, and inputs choose between
 /// them, so trying a set of stages takes no compilation. It keeps a bounded number of samples.
 class Simulator {
@@ -17,8 +25,8 @@ public:
   /// Fills in `LayerReport::outputError`.
   llvm::Error rankStages();
   /// After ranking: the stages of `start` and few others, but at least one, with which raised the
-  /// kept samples meet the bound. All of them, if nothing less does.
-  llvm::Expected<llvm::BitVector> search(double bound, const llvm::BitVector &start);
+  /// kept samples reach the aim. All of them, if nothing less does.
+  llvm::Expected<llvm::BitVector> search(Aim aim, const llvm::BitVector &start);
   /// On the first `sampleCount` of the kept samples.
   llvm::Expected<Verdict> verdictWith(const llvm::BitVector &raised, size_t sampleCount = SIZE_MAX);
   llvm::BitVector allCandidates() const;
