@@ -137,7 +137,8 @@ class PictureReader:
     def _resize(self, frame: Array) -> Array:
         """With the filter of tin_tensor_set_pixels, and like it in floats."""
         planes = [Image.fromarray(plane).convert("F") for plane in np.moveaxis(frame, 2, 0)]
-        return np.dstack([x.resize(self._size[::-1], Image.Resampling.BILINEAR) for x in planes])
+        resized = (plane.resize(self._size[::-1], Image.Resampling.BILINEAR) for plane in planes)
+        return np.dstack([np.asarray(plane) for plane in resized])
 
 
 def _sides(name: str, size: int | Sequence[int]) -> tuple[int, int]:
