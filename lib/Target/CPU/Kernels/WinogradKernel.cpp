@@ -23,7 +23,7 @@ namespace {
 
 /// A tile is even if its energy, the weighted sum of its squares, is under this many times that of
 /// each of its parts. Equal pixels give 9, and trained networks on photos reach about 120. At the
-/// limit, the error is about 2e-5 of a typical result.
+/// limit, the largest error is about 7e-5 of a typical result.
 constexpr double kMostEnergyRatio = 1024;
 /// The side of a cell. Those tile the pixels inside a tile's border, and each window holds one.
 constexpr int64_t kCell = 2;
