@@ -55,7 +55,10 @@ def unary(g: Graph, x: Tensor) -> Tensor:
     if g.chance(0.3):
         positive = g.op("Add", g.op("Abs", x), g.pick(0.5, 1.0))
         return g.op(g.pick("Sqrt", "Log", "Reciprocal"), positive)
-    return g.op(g.pick(*_UNARY), x)
+    kind = g.pick(*_UNARY)
+    # LiteRT reduces the argument of a sine coarsely.
+    need(not g.is_static or kind not in ("Sin", "Cos") or np.all(np.abs(x.runs[0]) < 100))
+    return g.op(kind, x)
 
 
 def binary(g: Graph, x: Tensor) -> Tensor:

@@ -119,6 +119,21 @@ def quotient(g: Graph, x: Tensor) -> Tensor:
     return perhaps_enclosed(g, x, jump)
 
 
+def residue(g: Graph, x: Tensor) -> Tensor:
+    """What the rounding of a product leaves, which a fused multiply-add would change."""
+    whole = g.op("Round", g.op("Clip", _unrounded(g, x), -9.0, 9.0))
+    tenths = g.op("Mul", g.op("Mul", whole, 10.0, is_exact=True), 0.1, is_exact=True)
+    return g.op(g.pick("Sign", "Ceil"), g.op("Sub", tenths, whole, is_exact=True))
+
+
+def far_from_zero(g: Graph, x: Tensor) -> Tensor:
+    """A norm of numbers whose mean is exact, and whose squares would cancel."""
+    values = np.round(4 * g.normal(1, g.pick(1, 3), 4, g.pick(4, 16))) / 4 + np.float32(4096)
+    normed = g.op("MeanVarianceNormalization", g.given(values), is_exact=True)
+    g.tensors.remove(normed)
+    return g.op("Mul", normed, 0.5)
+
+
 def rescaled(g: Graph, x: Tensor) -> Tensor:
     """Samples of 16 or 24 bits, or features in their own units, that are scaled for a product."""
     need(g.is_wild and x.rank and None not in x.shape)
@@ -181,4 +196,5 @@ def other_types(g: Graph, x: Tensor) -> Tensor:
     return g.op("Cast", x, to=TensorProto.FLOAT)
 
 
-STEPS = [*[spoiled] * 5, morphology, guarded, quotient, rescaled, masked, emptied, other_types]
+STEPS = [*[spoiled] * 5, morphology, guarded, quotient, residue, far_from_zero, rescaled, masked]
+STEPS += [emptied, other_types]
