@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import TensorProto
 
-from bench.differential.graph import Graph, Tensor, need
+from bench.differential.graph import LARGEST, Graph, Tensor, need
 
 _UNARY = ("Abs", "Neg", "Exp", "Erf", "Sin", "Cos", "Identity", "Floor", "Ceil", "Round", "Sign")
 _ACTIVATIONS = (
@@ -41,7 +41,10 @@ def activation(g: Graph, x: Tensor) -> Tensor:
         case 0 | 1 | 2:
             return g.op("Relu", x)
         case 3:
-            return g.op("Clip", x, g.near(0.0, -1.0, None), g.near(6.0, 0.5, None, -0.5))
+            bounds = g.near(0.0, -1.0, None), g.near(6.0, 0.5, None, -0.5)
+            # The oracles differ on whether a bound that is left out stops an infinity.
+            need(None not in bounds or x.is_finite)
+            return g.op("Clip", x, *bounds)
         case 4:
             return g.op("LeakyRelu", x, alpha=g.pick(0.1, 0.0, 1.0, 1.5, -0.5))
         case 5:
@@ -57,7 +60,7 @@ def unary(g: Graph, x: Tensor) -> Tensor:
         return g.op(g.pick("Sqrt", "Log", "Reciprocal"), positive)
     kind = g.pick(*_UNARY)
     # LiteRT reduces the argument of a sine coarsely.
-    need(not g.is_static or kind not in ("Sin", "Cos") or np.all(np.abs(x.runs[0]) < 100))
+    need(not g.is_static or kind not in ("Sin", "Cos") or np.all(np.abs(x.runs[0]) <= LARGEST))
     return g.op(kind, x)
 
 

@@ -83,6 +83,10 @@ class Tensor:
     def dtype(self) -> np.dtype[Any]:
         return self.runs[0].dtype
 
+    @property
+    def is_finite(self) -> bool:
+        return all(np.isfinite(run).all() for run in self.runs)
+
     def extent(self, axis: int) -> int:
         """For a step that needs it fixed, and not 0."""
         need(-self.rank <= axis < self.rank and self.shape[axis])
@@ -218,6 +222,8 @@ class Graph:
         reads_rounded = any(x.is_rounded for x in read)
         need(not reads_rounded or not (is_exact or (jumps and self.is_smooth)))
         need(all(_is_defined(kind, run) for x in read for run in x.runs[::3]))
+        # Whether padding times an infinite weight is NaN depends on the method.
+        need(not kind.startswith("Conv") or all(x.is_finite for x in inputs[1:2] if x))
         margin = MARGIN if jumps and not is_loose else 0
         results = self._evaluate(node, read, margin, kind in _SUMS and not is_exact)
         for run in range(0, len(results), 3):

@@ -81,7 +81,7 @@ def guarded(g: Graph, x: Tensor) -> Tensor:
     """An epsilon before a pole, which is all that is left where the other terms cancel."""
     offset = g.pick(1.0, 1.0, 0.5, 0.25)
     x = g.op("Max", _unrounded(g, x), -offset)
-    need(all(np.isfinite(run).all() for run in x.runs))
+    need(x.is_finite)
     if g.chance(0.3):
         x, offset = g.op("Mul", x, 0.5, is_exact=True), offset / 2
     if x.rank == 4 and g.chance(0.3):

@@ -141,7 +141,7 @@ def resize(g: Graph, x: Tensor) -> Tensor:
     how = g.pick("asymmetric", "half_pixel", "pytorch_half_pixel")
     mode = g.pick("nearest", "nearest", "linear", "linear", "linear" if g.is_static else "cubic")
     # Both oracles multiply an infinity by a weight of zero.
-    need(mode == "nearest" or all(np.isfinite(run).all() for run in x.runs))
+    need(mode == "nearest" or x.is_finite)
     rounding = g.pick("floor", "round_prefer_floor")
     return g.op(
         "Resize",
