@@ -25,8 +25,8 @@ PROFILES = {
     "u55": ("ethos-u55-128", "int8", True),
     "u85": ("ethos-u85-256", "int8", True),
 }
-# The units to which these agree in int16, where they interpolate in a table. The taps of the resizes
-# are weights, which have eight bits.
+# The units to which these agree in int16, where they interpolate in a table. The taps of the
+# resizes are weights, which have eight bits.
 COARSE_IN_INT16 = {
     **dict.fromkeys(["softmax-channels", "tanh", "exp", "log", "rsqrt"], 16),
     **dict.fromkeys(["resize-corners", "resize-cubic"], 256),

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tinsmith
-from npu_models import Layer, run_file
+from npu_models import Layer, resize, run_file
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx_engines import in_onnxruntime
 from quantization_models import convolutional
@@ -113,6 +113,21 @@ def test_a_nan_stays_in_its_depthwise_window(kernel, attributes):
     assert_same_in_litert(layer, [x])
 
 
+def test_an_epsilon_outlasts_a_sum_that_cancels():
+    layer = Layer("a = MatMul(x, w[2,1]) b = Add(a, s[1e-12]) y = Log(b)", (5, 2))
+    model = layer.model()
+    change(model, "w0", lambda _: [[1], [-1]])
+    for actual in in_every_kernel(tinsmith.compile(model, "tflite"), [np.ones((5, 2), "f4")]):
+        assert_allclose(actual, np.log(1e-12), 1e-6)
+
+
+def test_an_outlier_does_not_reach_a_resized_pixel_that_has_no_share_of_it():
+    layer = resize("linear", "half_pixel", "1,3", x=(1, 1, 2, 40))
+    x = np.resize(np.float32([1e8, 1]), layer.x)
+    for actual in in_every_kernel(tinsmith.compile(layer.model(), "tflite"), [x]):
+        assert_array_equal(actual[..., 1::3], x)
+
+
 def test_a_huge_angle_has_a_sine():
     artifact = tinsmith.compile(Layer("y = Sin(x)", (100,)).model(), "tflite")
     for actual in in_every_kernel(artifact, [np.geomspace(1e8, 3e38, 100, dtype="f4")]):
@@ -214,6 +229,14 @@ def test_int64_is_narrowed_on_request(target):
     assert_array_equal(actual, np.int32([6, -8]), strict=True)
     with pytest.raises(tinsmith.Error, match="leave out --narrow-int64"):
         tinsmith.compile(model, f"{target},cpu", narrow_int64=True)
+
+
+def test_int64_that_may_not_fit_is_left_to_the_interpreter():
+    model, x = with_int64(UNPROVED["product"].replace("Cast<to=1>", "Identity")), np.int32([3] * 4)
+    model.graph.output[0].type.tensor_type.elem_type = 7
+    artifact = tinsmith.compile(model, "verisilicon-int8,tflite")
+    assert any("--narrow-int64" in one["reason"] for one in artifact.info()["npu"]["leftovers"])
+    assert_array_equal(run_file(artifact, [x * 10**6])[0], np.int64(x) * 10**12)
 
 
 def test_an_int64_port_is_not_narrowed_unasked():

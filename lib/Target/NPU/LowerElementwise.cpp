@@ -2,6 +2,7 @@
 #include "Lowering.h"
 
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+#include "tinsmith/Dialect/Tin/IR/Sensitivity.h"
 #include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -24,6 +25,14 @@ static bool isDequantizedConstant(Value value) {
   while (op && isView(op))
     op = op->getOperand(0).getDefiningOp();
   return isa_and_present<DequantizeOp>(op) && isConstant(value);
+}
+
+/// A sum may start from its bias, and round away an offset that was to keep it off a pole or a
+/// step.
+static bool isEpsilon(ArrayRef<double> offsets, Value sum) {
+  constexpr double kLargestEpsilon = 1e-2;
+  return llvm::all_of(offsets, [](double offset) { return std::abs(offset) <= kLargestEpsilon; }) &&
+         (poleReads(sum) || decisionReads(sum));
 }
 
 Node *Lowering::resize(Value value, Encoding out) {
@@ -64,7 +73,8 @@ Node *Lowering::group(Operation *op, Encoding out) {
   int64_t last = rankOf(result) - 1;
   if (isa<AddOp>(op) && isa_and_present<ConvOp, MatMulOp>(before) && before->hasOneUse() &&
       (step->axis < 0 || step->axis == last) && isConstant(before->getOperand(1)) &&
-      (isa<ConvOp>(before) || rankOf(before->getOperand(1)) == 2))
+      (isa<ConvOp>(before) || rankOf(before->getOperand(1)) == 2) &&
+      (isInIntegers || !isEpsilon(step->offsets, result)))
     return product(before, step->offsets, out);
   if (!isInIntegers)
     return nullptr;

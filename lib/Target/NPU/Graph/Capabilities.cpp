@@ -218,6 +218,15 @@ bool Capabilities::canResize(Kind kind, Grid grid, const Node &input, ArrayRef<i
     if (!isTosa() && kind == Kind::ResizeLinear && input.encoding.isQuantized() &&
         before * 512 % after != 0)
       return false;
+    // XNNPACK rounds its positions. Where one should hit a pixel, as at every third, a huge
+    // neighbour then shows in the result.
+    bool hitsPixels =
+        grid == Grid::Asymmetric
+            ? divisor > 1
+            : grid == Grid::HalfPixel && (before / divisor) % 2 == 1 && (after / divisor) % 2 == 1;
+    if (family == Family::Tflite && kind == Kind::ResizeLinear && hitsPixels &&
+        !llvm::isPowerOf2_64(after / divisor))
+      return false;
   }
   auto isPowerUpTo = [&](int64_t most) {
     return llvm::all_of(factors, [&](int64_t k) { return llvm::isPowerOf2_64(k) && k <= most; });
