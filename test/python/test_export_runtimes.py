@@ -108,6 +108,12 @@ def test_a_quantized_model_runs_at_any_batch(scheme, shape):
                  a = Shape(x) b = Mul(a, f) s = Div(b, d) y = Reshape(x, s) }""",
             {"n": 0, "h": 3},
         ),
+        # The computed 0 copies `h`.
+        (
+            """(float[n,h,w] x) <int64[1] rest = {-1}, int64[1] one = {1}> {
+                 l = Shape<start=2>(x) s = Concat<axis=0>(rest, l, one) y = Reshape(x, s) }""",
+            {"n": 2, "h": 3, "w": 0},
+        ),
     ],
 )
 def test_an_empty_tensor_keeps_its_shape(graph, sizes):

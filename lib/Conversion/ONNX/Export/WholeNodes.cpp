@@ -106,6 +106,21 @@ Shape targetOf(OpaqueOp reshape) {
   return array && array->elementType().isInteger(64) ? toShape(array->values<int64_t>()) : Shape();
 }
 
+/// Whether a computed extent, if it is 0, would copy one of the input that is not. A -1 beside it
+/// then takes the 0, and the result has a shape that its op does not give.
+bool mayCopyByAccident(OpaqueOp reshape, const onnx::NodeProto &node) {
+  const onnx::AttributeProto *allowsZero = findAttribute(node, "allowzero");
+  Value input = reshape.getInputs().front();
+  Shape given = targetOf(reshape);
+  if ((allowsZero && allowsZero->i()) || !hasKnownShape(input.getType()) ||
+      !llvm::is_contained(given, -1))
+    return false;
+  return llvm::any_of(llvm::zip(given, shapeOf(input)), [](auto pair) {
+    auto [extent, own] = pair;
+    return !extent.isConstant() && !provablyBelow(0, extent) && !provablyAtMost(own, extent);
+  });
+}
+
 /// A Reshape with -1 fails where another extent is 0. Knowing that none is, the exporter may write
 /// -1 beside them too.
 void requireNonZeroExtents(OpaqueOp reshape) {
@@ -130,10 +145,12 @@ llvm::Error prepareForExport(ImportOptions &options, std::optional<int64_t> opse
   options.keepUnknownOps = true;
   options.keepsWhole = [opset](OpaqueOp whole, ArrayRef<Operation *> ops, int64_t own) {
     onnx::NodeProto node = parseNode(whole);
-    if (isStandard(node) && node.op_type() == "Reshape")
+    bool isReshape = isStandard(node) && node.op_type() == "Reshape";
+    bool mayCopy = isReshape && mayCopyByAccident(whole, node);
+    if (isReshape && !mayCopy)
       requireNonZeroExtents(whole);
     int64_t target = std::max(opset.value_or(own), kOldestOpset);
-    return wouldGrow(node, ops) && canBeWritten(whole, node, own, target);
+    return (mayCopy || wouldGrow(node, ops)) && canBeWritten(whole, node, own, target);
   };
   return llvm::Error::success();
 }
