@@ -191,3 +191,43 @@ def test_a_float_that_gives_a_size_saturates(depth, message):
     model, _ = node("OneHot", 11, np.int64([0, 1]), np.float32(depth), np.float32([0, 1]))
     with pytest.raises(tinsmith.Error, match=message):
         tinsmith.compile(model)
+
+
+AXES = ", ".join(f"n{i}" for i in range(30))
+
+
+@pytest.mark.parametrize(
+    ("graph", "message"),
+    [
+        ("g (float[1, 5, 5] x, int64[42] s) => (y) { y = Col2Im(x, s, s) }", "42 axes"),
+        (
+            "g (float[1, 5, 5] x, int64[16] s, int64[16] b) => (y) { y = Col2Im(x, s, b) }",
+            "--shape",
+        ),
+        (
+            f"g (float[{AXES}] x) => (y) <int64[60] pads = {{{', '.join('1' * 60)}}}> "
+            "{ padded = Pad(x, pads)  y = Size(padded) }",
+            "--shape",
+        ),
+        (
+            f"g (float[1, 1, {AXES}] x, int64[1, 1, {AXES}] i) => (y) "
+            f"{{ y = MaxUnpool<kernel_shape={[2] * 30}>(x, i) }}",
+            "--shape",
+        ),
+    ],
+    ids=["rank", "blocks", "size", "unpooled"],
+)
+def test_a_product_of_many_free_extents_is_not_multiplied_out(graph, message):
+    with pytest.raises(tinsmith.Error, match=message):
+        tinsmith.load(parsed(graph))
+
+
+def test_a_product_of_many_extents_that_are_not_empty_is_imported():
+    module = tinsmith.load(
+        parsed(f"""g (float[1, 1, {AXES}] x, float[m] other) => (y) {{
+            pooled = MaxPool<kernel_shape={[1] * 30}>(x)
+            row = Flatten(pooled)
+            y = Add(row, other) }}""")
+    )
+    feeds = {"x": np.ones([1] * 31 + [2], np.float32), "other": np.float32([1, 2])}
+    assert module.interpret(feeds)[0].tolist() == [[2, 3]]

@@ -136,13 +136,19 @@ onnx::TypeProto toTypeProto(RankedTensorType type) {
 void checkShape(ArrayRef<tin::Dim> shape, const Twine &what) {
   expect(shape.size() <= kMostAxes, what, " has ", shape.size(), " axes, but the limit is ",
          kMostAxes);
-  uint64_t count = 1;
+  // A product of sums is multiplied out, so its terms grow exponentially with the rank.
+  constexpr uint64_t kMostTerms = 1 << 13;
+  uint64_t count = 1, terms = 1;
   for (const tin::Dim &extent : shape) {
+    size_t summands = extent.terms().size() + (extent.constantTerm() != 0);
+    terms = llvm::SaturatingMultiply<uint64_t>(terms, std::max<size_t>(summands, 1));
     int64_t size = extent.constant().value_or(1);
     expect(size >= 0, what, " has a negative extent: ", shape);
     count = llvm::SaturatingMultiply<uint64_t>(count, std::max<int64_t>(size, 1));
   }
   expect(count <= kMostElements, what, " is too large: ", shape, "; the limit is 2^44 elements");
+  expect(terms <= kMostTerms, "the size of ", what,
+         " is too intricate an expression; fix the inputs' shapes with --shape");
 }
 
 Array toArray(const TensorProto &tensor, ExternalData &external, MLIRContext *context) {

@@ -198,7 +198,21 @@ Shape Facts::simplify(ArrayRef<Dim> dims) const {
   return llvm::map_to_vector<4>(dims, [&](const Dim &dim) { return simplify(dim); });
 }
 
+/// How many terms there are at most once each symbol is a sum of two.
+static double expandedTerms(const Dim &dim) {
+  double count = 0;
+  for (const Dim::Term &term : dim.terms()) {
+    count += std::ldexp(1.0, int(term.factors.size()));
+    for (const auto &atom : term.factors)
+      for (const Dim &operand : atom->operands)
+        count += expandedTerms(operand);
+  }
+  return count;
+}
+
 bool Facts::nonNegative(const Dim &dim) const {
+  // What is too costly to prove is checked in the run.
+  constexpr double kMostTerms = 1 << 14;
   if (dim.isConstant())
     return dim.constantTerm() >= 0;
   auto fromLowerBound = [&](StringRef name) -> std::optional<Dim> {
@@ -207,7 +221,8 @@ bool Facts::nonNegative(const Dim &dim) const {
                                       : std::optional(Dim::symbol(name) + bound->second);
   };
   return provablyNonNegative(dim) ||
-         (!lowerBounds.empty() && provablyNonNegative(dim.substitute(fromLowerBound))) ||
+         (!lowerBounds.empty() && expandedTerms(dim) <= kMostTerms &&
+          provablyNonNegative(dim.substitute(fromLowerBound))) ||
          llvm::any_of(nonNegatives, [&](const Dim &known) { return provablyAtMost(known, dim); });
 }
 

@@ -3,6 +3,8 @@
 #include "Operators.h"
 #include "RunTimeSizes.h"
 
+#include "tinsmith/Conversion/ONNX/Tensors.h"
+
 using namespace mlir;
 using namespace tinsmith::tin;
 
@@ -114,6 +116,7 @@ bool isInputOrWeight(Value x) {
 Results importMaxUnpool(Node &n) {
   Term x(n, n.input(0)), places(n, n.conform(n.input(1), x.shape(), "the indices"));
   auto scattered = [&](ArrayRef<Dim> shape) {
+    checkShape(shape, "the result");
     return scatterRows(n, x.like(0).broadcast(shape), shape.size(), places, x);
   };
   Window window = readWindow(n, n.getInts("kernel_shape"));
@@ -148,22 +151,26 @@ Results importCol2Im(Node &n) {
   Shape image = sizesFrom(n, 1), block = sizesFrom(n, 2), input = shapeOf(n.inputOfRank(0, 3, 3));
   int64_t size = int64_t(image.size());
   expect(size > 0 && block.size() == size, "the image and the block must have one rank");
+  checkShape(image, "the image");
+  checkShape(block, "the block");
   Window window = readWindow(n, Ints(size, 1), size);
   Term pixel(n, n.extents(Dim(0), {})), isInside(n, n.scalar(1, n.builder.getI1Type()));
-  Dim blocks = 1;
+  Shape counts;
   for (int64_t i = 0; i < size; ++i) {
     Dim room = image[i] + window.padsLow[i] + window.padsHigh[i] -
                (block[i] - 1) * window.dilations[i] - 1;
     n.requireAtMost(1, block[i], "a block must not be empty");
     n.requireAtMost(0, room, "a block must fit the image");
     Dim count = floorDiv(room, window.strides[i]) + 1;
-    blocks *= count;
+    counts.push_back(count);
     Term place = indicesAlong(n, block[i], i, 2 * size) * window.dilations[i] - window.padsLow[i] +
                  indicesAlong(n, count, size + i, 2 * size) * window.strides[i];
     isInside = isInside & (place >= 0) & (place < image[i]);
     pixel = pixel * image[i] + place;
   }
-  Dim taps = product(block), pixels = product(image), channels = floorDiv(input[1], taps);
+  checkShape(llvm::to_vector(llvm::concat<Dim>(block, counts)), "the table of blocks");
+  Dim blocks = product(counts), taps = product(block), pixels = product(image),
+      channels = floorDiv(input[1], taps);
   Term columns(n, n.conform(n.input(0), {input[0], channels * taps, blocks}, "the input"));
   columns = columns.reshape({input[0] * channels, taps * blocks}).transpose({1, 0});
   // What falls into the padding goes to one more row.
