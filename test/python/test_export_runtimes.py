@@ -70,6 +70,15 @@ def test_an_int64_is_clamped_at_zero(node, opset):
     assert y.tolist() == [0, 0, 2**40 + 1]
 
 
+@pytest.mark.parametrize("source", ["int32", "double", "float16"])
+@pytest.mark.parametrize("norm", ["LayerNormalization(c, g, g)", "RMSNormalization(c, g)"])
+def test_a_long_norm_may_follow_a_cast(norm, source):
+    graph = f"g ({source}[2,8] x) => (float[2,8] y) {{ c = Cast<to=1>(x) y = {norm} }}"
+    model = parse_model(graph, 23, g=(8,))
+    inputs, written = random_inputs(model), exported(tinsmith.load(model), 13)
+    assert_same(with_its_optimiser(written, inputs), in_onnxruntime(model, inputs), atol=1e-5)
+
+
 @pytest.mark.parametrize("shape", [(8, 64), (1, 64), (2, 8, 64)])
 @pytest.mark.parametrize("scheme", ["int8-dynamic", "int8-weights", "int8-static"])
 def test_a_quantized_model_runs_at_any_batch(scheme, shape):

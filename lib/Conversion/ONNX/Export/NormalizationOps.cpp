@@ -29,7 +29,13 @@ Tensor forStatistics(Graph &g, const Tensor &x) {
 
 template <typename Op>
 Tensor longRmsNorm(Writer &w, Op op, const Tensor &x) {
-  Tensor variance = meanFrom(w, w.withScalar("Pow", x, 2), op.getAxis());
+  // ONNX Runtime's optimiser knows a norm by its Pow. It takes in a Cast before it, whatever the
+  // type.
+  const Node *cast = w.full(op.getInput()).from("Cast");
+  bool mayFuse =
+      !cast || (hasKnownShape(cast->inputs[0].edge->type) && cast->inputs[0].element().isF16());
+  Tensor square = mayFuse ? w.withScalar("Pow", x, 2) : w.elementwise("Mul", {x, x});
+  Tensor variance = meanFrom(w, square, op.getAxis());
   Tensor deviation =
       w.elementwise("Sqrt", w.withScalar("Add", variance, op.getEpsilon().convertToFloat()));
   return apply(w, "Mul", w.cast(w.elementwise("Div", {x, deviation}), elementTypeOf(op)),
