@@ -44,4 +44,6 @@ def allowance(plain: Array, noisy: Sequence[Array]) -> Array:
     if plain.dtype.kind != "f":
         return np.zeros(plain.shape)
     drift = np.maximum.reduce([gaps(run, plain) for run in noisy])
-    return np.asarray(ROUNDING * (magnitudes(plain) + typical(plain)) + _DRIFTS * drift)
+    rounding = ROUNDING * (magnitudes(plain) + typical(plain))
+    # GPUs and LiteRT flush subnormal numbers to zero.
+    return np.asarray(rounding + _DRIFTS * drift + np.finfo(plain.dtype).smallest_normal)
