@@ -17,9 +17,7 @@ from tinsmith.runtime import Artifact, Session
 class SessionFlags:
     threads: Annotated[
         int | None,
-        typer.Option(
-            min=1, max=256, help="Threads to run on.  [default: usable processors]"
-        ),
+        typer.Option(min=1, max=256, help="Threads to run on.  [default: usable processors]"),
     ] = None
     device: Annotated[
         str | None,

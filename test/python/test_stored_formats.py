@@ -7,13 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tinsmith
+from kernel_models import in_onnxruntime
 from numpy.testing import assert_allclose, assert_array_equal
+from quantization_models import Network, distance, quantized
 from small_models import TOTAL, X, Y, dense_layer
 from tinsmith import tuning
 
 from examples.digits import drawings
 
-# Each was made from `dense_layer`, but for the tuning file, which is of the demo model.
+# Each was made from `dense_layer`, but for the upsampler's and the demo model's tuning file.
 FORMATS = Path(__file__).parents[1] / "formats"
 
 
@@ -45,6 +47,30 @@ def test_a_range_table_stands_in_for_calibration(path):
     [layer] = module.quantize(scheme="int8-static", ranges=path).layers
     assert (layer.precision, layer.range) == ("static", (X.min(), X.max()))
     assert_allclose(module.interpret({"x": X})[0], Y, atol=0.02 * np.abs(Y).max())
+
+
+def upsampler():
+    """Its table was stored when the scale and the epsilon were folded, and it had three layers."""
+    g = Network(6)
+    sizes = np.float32([1, 1, 20, 1]).reshape(4, 1, 1)
+    x = g.named("scale", g.op("Div", g.input(g.normal(1, 4, 6, 6)), g.constant(np.float32(32768))))
+    x = g.named(
+        "first", g.op("Conv", x, g.constant(g.normal(4, 4, 1, 1) / sizes), g.weight(4, summed=9))
+    )
+    x = g.op("Abs", g.op("Add", x, g.constant(np.float32(1e-9))))
+    x = g.named("up", g.op("ConvTranspose", x, g.weight(4, 4, 3, 3, summed=9), strides=[2, 2]))
+    samples = [{"x0": g.normal(1, 4, 6, 6) * sizes * 32768} for _ in range(8)]
+    return g.model(g.conv("last", g.op("Relu", x), 4, 4)), samples
+
+
+@pytest.mark.parametrize(("target", "error_then"), [("cpu", 0.0171), ("tflite", 0.138)])
+def test_a_range_table_fits_a_graph_that_is_now_simplified_less(target, error_then):
+    model, samples = upsampler()
+    module, found = quantized(model, ranges=FORMATS / f"upsampler-{target}-v1.json", target=target)
+    assert {layer.precision for layer in found.layers} == {"static"}
+    ours = np.stack([module.interpret(sample)[0] for sample in samples])
+    exact = np.stack([in_onnxruntime(model, sample)[0] for sample in samples])
+    assert distance(ours, exact) < 1.2 * error_then
 
 
 @stored("tuning-*.json")

@@ -205,6 +205,8 @@ private:
 
   llvm::Error chooseLayers() {
     Plan plan(function, report.scheme);
+    if (options.table)
+      plan.migrate(report.table);
     auto choices = plan.choose(report.table, options.exclusions);
     if (!choices)
       return refuse(choices.takeError());

@@ -36,10 +36,7 @@ private:
 
 /// A shared weight may lie behind a transpose that was too large to fold.
 std::optional<Array> floatConstant(Value value) {
-  Value source = value;
-  while (source.getDefiningOp() && isView(source.getDefiningOp()))
-    source = source.getDefiningOp()->getOperand(0);
-  if (!source.getDefiningOp<ConstantOp>() || !elementTypeOf(value).isF32())
+  if (!beforeViews(value).getDefiningOp<ConstantOp>() || !elementTypeOf(value).isF32())
     return std::nullopt;
   std::optional<Array> array = evaluateConstant(value);
   return array && array->size() > 0 && isFinite(*array) ? array : std::nullopt;
@@ -94,6 +91,12 @@ DenseSet<Value> varyingValues(func::FuncOp function) {
 }
 
 } // namespace
+
+Value beforeViews(Value value) {
+  while (value.getDefiningOp() && isView(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
 
 std::string asText(StringRef name) {
   return llvm::json::isUTF8(name) ? name.str() : llvm::json::fixUTF8(name);

@@ -31,6 +31,7 @@ struct QuantizePass : impl::QuantizePassBase<QuantizePass> {
     if (llvm::Error error = Equalizer(function).apply(table.factors))
       return error;
     Plan plan(function, chosen);
+    plan.migrate(table);
     auto choices = plan.choose(table, exclude);
     if (choices)
       applyPlan(plan, table, *choices);

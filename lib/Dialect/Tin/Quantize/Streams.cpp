@@ -18,6 +18,7 @@ SmallVector<OpOperand *> carriersOf(Operation *op) {
   auto reduce = dyn_cast<ReduceOp>(op);
   bool isUnary = isa<ReluOp, LeakyReluOp, PoolOp, ReshapeOp, TransposeOp, MulOp>(op) ||
                  (reduce && reduce.getKind() != ReduceKind::Product);
+  isUnary |= isa<DivOp>(op) && beforeViews(op->getOperand(1)).getDefiningOp<ConstantOp>();
   if (whole.size() != (isUnary ? 1 : 2) || !(isUnary || isa<AddOp, SubOp, MinOp, MaxOp>(op)))
     return {};
   return SmallVector<OpOperand *>(whole);
@@ -104,6 +105,7 @@ private:
     for (size_t reader : stream.readers)
       stream.stored.push_back({layers[reader].input().get(), layers[reader].channelAxis()});
     // What a gate multiplies is also read by the pool that computes the gate.
+    llvm::append_range(stream.members, llvm::make_first_range(members));
     for (auto [tensor, axis] : members)
       if (!tensor.hasOneUse() && llvm::any_of(tensor.getUsers(), llvm::IsaPred<MulOp>))
         stream.stored.push_back({tensor, axis});
@@ -170,8 +172,15 @@ Equalizer::Equalizer(func::FuncOp function) : function(function), layers(findLay
 
 llvm::Error Equalizer::apply(const ChannelValues &factors) {
   std::vector<ArrayRef<float>> ofInputs(layers.size()), ofOutputs(layers.size());
+  DenseMap<Value, std::string> names = nameTensors(function);
   for (const auto &[name, values] : factors) {
     auto stream = llvm::find_if(streams, [&](const Stream &one) { return one.name == name; });
+    // In a table of an earlier release, the layer may have read another of the stream's tensors.
+    if (stream == streams.end())
+      stream = llvm::find_if(streams, [&](const Stream &one) {
+        return !factors.contains(one.name) &&
+               llvm::any_of(one.members, [&](Value x) { return names.lookup(x) == name; });
+      });
     if (stream == streams.end() ||
         layers[stream->readers[0]].inputChannels() != int64_t(values.size()))
       return llvm::createStringError("the model has no tensor '" + name + "' with " +

@@ -16,6 +16,7 @@ struct ChannelAxis {
 struct Stream {
   /// That of its first layer's input.
   std::string name;
+  llvm::SmallVector<mlir::Value> members;
   /// Positions among the layers. Writers take the factors into their weights.
   llvm::SmallVector<size_t> writers, readers;
   /// Where the factors cost a multiplication, and the uses that get its result.

@@ -66,6 +66,8 @@ struct Layer {
 /// In the order of the graph. Layers with a weight that is not finite are left out.
 std::vector<Layer> findLayers(mlir::func::FuncOp function);
 
+mlir::Value beforeViews(mlir::Value value);
+
 /// A name of the model as valid UTF-8.
 std::string asText(llvm::StringRef name);
 

@@ -80,6 +80,8 @@ public:
 
     Choice raised(Raise raise) const;
   };
+  /// For a table that an earlier release stored. What cannot be made to fit is left for `choose`.
+  void migrate(RangeTable &table) const;
   /// For each stage. Fails where the table does not fit the graph.
   llvm::Expected<std::vector<Choice>> choose(const RangeTable &table,
                                              llvm::ArrayRef<std::string> exclusions) const;
