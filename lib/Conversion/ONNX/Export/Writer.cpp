@@ -54,6 +54,10 @@ Tensor Writer::fold(Operation *op) {
   Shape shape = shapeOf(result);
   // Runtimes differ on the shapes of empty results. A free extent is left to broadcasting.
   if (llvm::is_contained(shape, 0)) {
+    // In a subgraph, ONNX Runtime's optimiser takes an empty constant for a zero that it may drop.
+    for (Value operand : op->getOperands())
+      if (operand.getType() == result.getType())
+        return compact(operand);
     auto sizes = llvm::map_to_vector(shape, [](const Dim &x) { return x.constant().value_or(1); });
     return constant(Array(sizes, elementTypeOf(result)));
   }
