@@ -176,7 +176,7 @@ def test_equalisation_rescues_channels_of_different_sizes(between, options):
     sizes = np.geomspace(1, 50, 8)
     second = np.random.default_rng(1).standard_normal((8, 8)) / sizes[:, None]
     model = chain((WEIGHT * sizes, BIAS * sizes), (second, BIAS), between=between)
-    plain = quantized(model, [ROWS], equalize=False, **options)[1]
+    plain = quantized(model, [ROWS], equalize=False, max_error=np.inf, **options)[1]
     module, found = quantized(model, [ROWS], **options)
     assert found.error < plain.error / 3
     assert distance(run(module, {"x0": ROWS}), in_onnxruntime(model, {"x0": ROWS})[0]) < 0.02

@@ -46,7 +46,7 @@ SmallVector<Activation> readActivations(Node &n, ArrayRef<StringRef> usual, size
       return [a = next(alphas, 1)](Term x) { return x.where(x > a, 0); };
     if (name == "elu")
       return [&n, a = float(next(alphas, 1))](Term x) {
-        return Term(n, n.unary<EluOp>(x, APFloat(a)));
+        return Term(n, n.unary<EluOp>(x, n.builder.getF32FloatAttr(a)));
       };
     if (name == "affine")
       return [a = next(alphas, 1), b = next(betas, 0)](Term x) { return x * a + b; };

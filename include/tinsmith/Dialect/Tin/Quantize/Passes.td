@@ -47,8 +47,8 @@ def LowerQuantTypesPass : Pass<"lower-quant-types", "::mlir::func::FuncOp"> {
   let summary = "Turns upstream's quantized types into scales and zero points that are operands";
   let description = [{
     Takes `!quant.uniform` per tensor, per channel and per block. A tensor of such a type, be it an
-    input or an output, becomes one of its storage type. Simplifying, compiling and interpreting
-    begin with this pass.
+    input or an output, becomes one of its storage type. Every other pass begins with
+    this one.
 
     ```
     quant.qcast x -> tin.quantize(x, scale, zero_point), clamped if the type has narrower bounds
