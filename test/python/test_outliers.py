@@ -5,6 +5,7 @@ import pytest
 import tinsmith
 from kernel_models import LEVELS, Graph, in_onnxruntime, session_for
 from numpy.lib.stride_tricks import sliding_window_view
+from small_models import model_of
 
 pytestmark = pytest.mark.usefixtures("lavapipe")
 OUTLIERS = [np.nan, np.inf, -np.inf, -1e37, -9999e4, 3e4]
@@ -200,3 +201,11 @@ def test_weights_that_f16_would_flush_stay_f32(target):
     model = graph.model(graph.op("MatMul", graph.input(x), graph.constant(weight)))
     session = tinsmith.Session(tinsmith.compile(model, target, precision="f16"))
     np.testing.assert_allclose(session.run(None, graph.feeds)[0], x @ weight, atol=1e-4)
+
+
+def test_a_product_may_leave_the_range_of_floats_on_its_way():
+    model = model_of("""g (float[3, 4] x) => (float[3] y) <int64[1] axes = {1}> {
+        y = ReduceProd<keepdims=0>(x, axes) }""")
+    x = np.float32([[1e30, 1e30, 0, 1], [1e30, 1e30, 1e-30, 1e-30], [1e-30, 1e-30, 1e30, 1e30]])
+    [y] = tinsmith.Session(tinsmith.compile(model)).run(None, {"x": x})
+    np.testing.assert_allclose(y, [0, 1, 1], rtol=1e-6)

@@ -20,6 +20,7 @@ namespace tinsmith::cpu {
 
 #define GEN_PASS_DEF_SPLITATTENTIONPASS
 #define GEN_PASS_DEF_PADINPUTSPASS
+#define GEN_PASS_DEF_WIDENPRODUCTSPASS
 #define GEN_PASS_REGISTRATION
 #include "tinsmith/Target/CPU/Passes.h.inc"
 
@@ -90,6 +91,21 @@ struct PadInputsPass : impl::PadInputsPassBase<PadInputsPass> {
   }
 };
 
+struct WidenProductsPass : impl::WidenProductsPassBase<WidenProductsPass> {
+  void runOnOperation() override {
+    for (ReduceOp op : llvm::make_early_inc_range(getOperation().getOps<ReduceOp>())) {
+      if (op.getKind() != ReduceKind::Product || !elementTypeOf(op).isF32())
+        continue;
+      OpBuilder builder(op);
+      GraphBuilder graph(builder, op.getLoc());
+      Value factors = graph.cast(op.getInput(), builder.getF64Type());
+      op.replaceAllUsesWith(
+          graph.cast(graph.reduce(op.getKind(), factors, op.getAxes()), builder.getF32Type()));
+      op.erase();
+    }
+  }
+};
+
 bool isQuantized(Value tensor) {
   Operation *op = tensor.getDefiningOp();
   return op && (isa<DequantizeOp>(op) || (isView(op) && isQuantized(op->getOperand(0))));
@@ -118,6 +134,7 @@ void buildLegalizePipeline(OpPassManager &passes) {
                                           "space_to_depth", "depth_to_space"}}));
   functions.addPass(createSplitAttentionPass());
   functions.addPass(kernels::createWidenHalvesPass());
+  functions.addPass(createWidenProductsPass());
   functions.addPass(createFoldConstantsPass());
 }
 

@@ -16,6 +16,16 @@ def PadInputsPass : Pass<"cpu-pad-inputs", "::mlir::func::FuncOp"> {
   }];
 }
 
+def WidenProductsPass : Pass<"cpu-widen-products", "::mlir::func::FuncOp"> {
+  let summary = "Multiplies along an axis in f64";
+  let description = [{
+    ```
+    reduce<product>(x: f32) = cast<f32>(reduce<product>(cast<f64>(x)))
+    ```
+    A few dozen factors can leave the range of f32 on the way to a result that is inside it.
+  }];
+}
+
 def SplitAttentionPass : Pass<"cpu-split-attention", "::mlir::func::FuncOp"> {
   let summary = "Decomposes the attention that the CPU's kernel does not take";
   let description = [{
