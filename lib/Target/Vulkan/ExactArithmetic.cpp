@@ -80,8 +80,12 @@ Term divide(Term x, Term y) {
   Term isNormal = (exponent > 0) & (exponent < top.infiniteExponent) & top.isNormal;
   // The inverse of a huge divisor may be 0, which would make NaN of an infinity.
   Term rough = x.roughlyOver(y);
+  // A driver that sees a constant 0 on either side folds the quotient as if it were finite.
+  Term infinity = x.like(HUGE_VAL).flippedBy(x.signBit() ^ y.signBit());
+  Term isUndefined = x.isNan() | y.isNan() | (x.sizeBits() | y.sizeBits()).equals(0);
+  Term special = rough.unless(y.sizeBits().equals(0), infinity).unless(isUndefined, NAN);
   return exact.where(isNormal, rough.where(top.isFinite, x.flippedBy(y.signBit())))
-      .where(bottom.isNormal, rough);
+      .where(bottom.isNormal, special);
 }
 
 Term squareRoot(Term x) {
