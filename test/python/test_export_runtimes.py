@@ -138,3 +138,12 @@ def test_a_reshape_with_minus_one_needs_no_shape_arithmetic():
            }"""
     )
     assert operators(optimized(model)) == {"Reshape": 1, "Relu": 1}
+
+
+def test_no_norm_is_left_to_read_an_empty_constant():
+    """ONNX Runtime crashes on that."""
+    model = parse_model("""g (float[1, 2, 0] x) => (float[1, 2, 0] y) <float[2] w = {1, 2}> {
+        both = Concat<axis=2>(x, x) y = InstanceNormalization(both, w, w) }""")
+    written = optimized(model)
+    assert "InstanceNormalization" not in operators(written)
+    assert in_onnxruntime(written, random_inputs(model))[0].shape == (1, 2, 0)

@@ -97,6 +97,11 @@ bool canBeWritten(OpaqueOp whole, const onnx::NodeProto &node, int64_t from, int
   }
 }
 
+bool isAlwaysEmpty(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && tensor.hasStaticShape() && tensor.getNumElements() == 0;
+}
+
 /// Empty unless it is known.
 Shape targetOf(OpaqueOp reshape) {
   Value target = reshape.getInputs().back();
@@ -144,6 +149,9 @@ llvm::Error prepareForExport(ImportOptions &options, std::optional<int64_t> opse
   options.exportOpset = opset;
   options.keepUnknownOps = true;
   options.keepsWhole = [opset](OpaqueOp whole, ArrayRef<Operation *> ops, int64_t own) {
+    // Its ops are written as a constant. ONNX Runtime crashes in some operators on an empty one.
+    if (llvm::all_of(whole.getResultTypes(), isAlwaysEmpty))
+      return false;
     onnx::NodeProto node = parseNode(whole);
     bool isReshape = isStandard(node) && node.op_type() == "Reshape";
     bool mayCopy = isReshape && mayCopyByAccident(whole, node);
