@@ -15,6 +15,7 @@ project(Tinsmith VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TINSMITH_BUILD_TESTS "Build the tests" ON)
 option(TINSMITH_FUZZ "Build the fuzz targets, with sanitizers in the code that they reach" OFF)
+set(TINSMITH_UNITY_FILES 18 CACHE STRING "How many source files are compiled as one; 0 for a whole folder")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -56,5 +57,4 @@ if(TINSMITH_BUILD_TESTS)
   enable_testing()
   add_subdirectory(test)
   add_subdirectory(examples/embedding)
-  include(cmake/Tidy.cmake)
 endif()

@@ -13,11 +13,17 @@ target_link_libraries(TinMlir INTERFACE MLIR LLVM)
 target_compile_options(TinMlir INTERFACE $<$<CONFIG:Release>:-O1> -fvisibility-inlines-hidden
                        "SHELL:-Xclang -fno-pch-timestamp")
 
-# MLIR's headers take most of each file's time, so every library shares one precompiled copy.
+add_custom_target(TinGenerated)
+
+# MLIR's headers and the generated ops take most of each file's time, so every library shares one
+# precompiled copy.
 file(CONFIGURE OUTPUT Precompiled.cpp CONTENT "")
 add_library(TinPrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
 target_link_libraries(TinPrecompiled PRIVATE TinMlir)
+add_dependencies(TinPrecompiled TinGenerated)
 target_precompile_headers(TinPrecompiled PRIVATE
+  <llvm/ADT/StringExtras.h>
+  <llvm/ADT/StringSet.h>
   <llvm/ADT/TypeSwitch.h>
   <llvm/Support/FormatVariadic.h>
   <mlir/Dialect/Arith/IR/Arith.h>
@@ -27,13 +33,12 @@ target_precompile_headers(TinPrecompiled PRIVATE
   <mlir/Dialect/Utils/IndexingUtils.h>
   <mlir/Dialect/Vector/IR/VectorOps.h>
   <mlir/IR/BuiltinOps.h>
-  <mlir/IR/DialectResourceBlobManager.h>
   <mlir/IR/PatternMatch.h>
   <mlir/Pass/Pass.h>
   <mlir/Pass/PassManager.h>
-  <mlir/Transforms/GreedyPatternRewriteDriver.h>)
-
-add_custom_target(TinGenerated)
+  <mlir/Transforms/GreedyPatternRewriteDriver.h>
+  <mlir/Transforms/Passes.h>
+  <tinsmith/Dialect/Tin/IR/TinOps.h>)
 
 # tinsmith_tablegen(FILE.td OUTPUT "FLAGS" [OUTPUT "FLAGS"]...)
 function(tinsmith_tablegen source)
@@ -56,7 +61,14 @@ function(tinsmith_tablegen source)
   add_dependencies(TinGenerated ${target})
 endfunction()
 
+# Files that are compiled together instantiate and optimise MLIR's templates once. So names in
+# anonymous namespaces must differ within a folder.
+function(tinsmith_unify target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${TINSMITH_UNITY_FILES})
+endfunction()
+
 function(tinsmith_use_mlir target)
+  tinsmith_unify(${target})
   target_link_libraries(${target} PUBLIC TinMlir)
   target_precompile_headers(${target} REUSE_FROM TinPrecompiled)
   add_dependencies(${target} TinGenerated)

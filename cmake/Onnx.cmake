@@ -33,5 +33,8 @@ set_target_properties(TinOnnx PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY
 target_compile_definitions(TinOnnx PUBLIC ONNX_ML=1 ONNX_NAMESPACE=onnx ONNX_API= ONNX_USE_LITE_PROTO
                            PRIVATE __ONNX_NO_DOC_STRINGS)
 target_compile_options(TinOnnx PRIVATE -w -O0)
-set_source_files_properties(${onnx_generated} PROPERTIES COMPILE_OPTIONS -O1)
+target_precompile_headers(TinOnnx PRIVATE <onnx/defs/function.h> <onnx/defs/schema.h>
+                          <onnx/defs/shape_inference.h>)
+target_compile_options(TinOnnx PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
+set_source_files_properties(${onnx_generated} PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
 target_link_libraries(TinOnnx PUBLIC protobuf::libprotobuf-lite)

@@ -1,6 +1,8 @@
 # One library a folder. Each may use only those above it.
 
 tinsmith_library(TinIR Dialect/Tin/IR)
+# The generated ops take longer than all the rest of their folder, and change less often.
+set_source_files_properties(Dialect/Tin/IR/TinDialect.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 tinsmith_library(TinInterpreter Dialect/Tin/Interpreter TinIR)
 tinsmith_library(TinSimplify Dialect/Tin/Simplify TinInterpreter)
 tinsmith_library(TinLayout Dialect/Tin/Layout TinSimplify)
@@ -12,18 +14,20 @@ tinsmith_library(TinKernels Conversion/Kernels TinIR)
 tinsmith_library(TinInteger Conversion/Integer TinKernels TinSimplify)
 tinsmith_library(TinCpuKernels Target/CPU/Kernels TinKernels)
 tinsmith_library(TinCpuNative Target/CPU/Native TinKernels lldELF)
-set_source_files_properties(Target/CPU/Native/ProcessorCheck.cpp PROPERTIES
-                            INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/runtime/format)
+set_source_files_properties(Target/CPU/Native/Backend.cpp Target/CPU/Native/Math.cpp PROPERTIES
+                            SKIP_UNITY_BUILD_INCLUSION ON)
+target_include_directories(TinCpuNative PRIVATE ${PROJECT_SOURCE_DIR}/runtime/format)
 tinsmith_library(TinCpuEntry Target/CPU/Entry TinCpuKernels)
 tinsmith_library(TinCpu Target/CPU TinCpuEntry TinCpuNative TinInteger)
 tinsmith_library(TinShaders Target/Vulkan/Shaders TinKernels)
 tinsmith_library(TinVulkan Target/Vulkan TinShaders TinInteger)
 tinsmith_library(TinNpuGraph Target/NPU/Graph TinQuantize)
 tinsmith_library(TinNpuFormats Target/NPU/Formats TinNpuGraph)
+# The two schemas use the same names.
+set_source_files_properties(Target/NPU/Formats/Tflite.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 tinsmith_schemas(TinNpuFormats Target/NPU/Formats/tflite.fbs Target/NPU/Formats/tosa.fbs)
 tinsmith_library(TinNpu Target/NPU TinNpuFormats TinInteger TinLayout)
 
 tinsmith_library(TinDriver Driver TinNpu TinVulkan TinOnnxExport TinLayout TinCpu tin_format)
-set_source_files_properties(Driver/Compile.cpp PROPERTIES
-                            COMPILE_DEFINITIONS TINSMITH_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(TinDriver PRIVATE TINSMITH_VERSION="${PROJECT_VERSION}")
 tinsmith_library(TinDriverQuantize Driver/Quantize TinDriver tinrt_static)

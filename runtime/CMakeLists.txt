@@ -65,7 +65,7 @@ target_compile_options(tinrt_objects PRIVATE -fno-exceptions -fno-rtti $<$<CONFI
 target_compile_definitions(tinrt_objects PRIVATE
   "TIN_API=__attribute__((visibility(\"default\")))")
 set_target_properties(tinrt_objects PROPERTIES
-  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16 POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
 add_library(tinrt SHARED $<TARGET_OBJECTS:tinrt_objects>)
 add_library(tinrt_static STATIC $<TARGET_OBJECTS:tinrt_objects>)

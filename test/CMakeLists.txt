@@ -12,7 +12,7 @@ foreach(architecture aarch64 riscv64)
     CMAKE_ARGS --log-level=WARNING -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=${architecture}
       -DCMAKE_C_COMPILER=${CMAKE_C_COMPILER} -DCMAKE_C_COMPILER_TARGET=${architecture}-linux-gnu
       -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -DCMAKE_CXX_COMPILER_TARGET=${architecture}-linux-gnu
-      -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1 "-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -static"
+      -DCMAKE_UNITY_BUILD=ON -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1 "-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -static"
       -DFlatBuffers_DIR=${FlatBuffers_DIR}
     BUILD_COMMAND ${CMAKE_COMMAND} --build . --target tin-run --parallel 1
     BUILD_ALWAYS ON INSTALL_COMMAND "")

@@ -26,7 +26,7 @@ constexpr ElementType kElementTypes[] = {
 
 constexpr tin_type kFirstNarrowType = TIN_TYPE_FLOAT8_E4M3FN, kLastNarrowType = TIN_TYPE_INT2;
 
-std::string describe(py::handle value) { return py::repr(value); }
+std::string reprOf(py::handle value) { return py::repr(value); }
 
 std::optional<int64_t> toInteger(py::handle value) {
   py::detail::make_caster<int64_t> caster;
@@ -82,7 +82,7 @@ struct Enumerations {
 using TinEnumerations =
     Enumerations<tin::ReduceKindAttr, tin::PadModeAttr, tin::RelationAttr, tin::ChannelOrderAttr>;
 
-py::object toPython(Operation *op, NamedAttribute named) {
+py::object attributeToPython(Operation *op, NamedAttribute named) {
   Attribute attribute = named.getValue();
   if (auto constant = dyn_cast<tin::ConstantOp>(op);
       constant && attribute == constant.getValueAttr())
@@ -101,9 +101,8 @@ py::object toPython(Operation *op, NamedAttribute named) {
       })
       .Case([](FloatAttr number) { return py::float_(number.getValueAsDouble()); })
       .Case([](StringAttr text) { return toText(text.getValue()); })
-      .Case(
-          [](DenseI64ArrayAttr list) { return python::toPython(tin::toShape(list.asArrayRef())); })
-      .Case([](tin::DimsAttr list) { return python::toPython(list.getDims()); })
+      .Case([](DenseI64ArrayAttr list) { return toPython(tin::toShape(list.asArrayRef())); })
+      .Case([](tin::DimsAttr list) { return toPython(list.getDims()); })
       .Default([](Attribute other) { return toText(llvm::formatv("{0}", other).str()); });
 }
 
@@ -211,9 +210,8 @@ void forEachFeed(const py::dict &feeds, const py::list &names,
   auto refuse = [&](const Twine &cause) {
     for (auto [name, value] : feeds)
       if (!names.contains(name))
-        raise("the model has no input named " + describe(name) + "; its inputs are " +
-              describe(names));
-    raise(cause + "; the model's inputs are " + describe(names));
+        raise("the model has no input named " + reprOf(name) + "; its inputs are " + reprOf(names));
+    raise(cause + "; the model's inputs are " + reprOf(names));
   };
   size_t given = 0;
   for (size_t index = 0; index < names.size(); ++index) {
@@ -224,7 +222,7 @@ void forEachFeed(const py::dict &feeds, const py::list &names,
     if (!value && llvm::is_contained(optional, index))
       continue;
     if (!value)
-      refuse("input " + describe(names[index]) + " is missing");
+      refuse("input " + reprOf(names[index]) + " is missing");
     take(index, value);
     ++given;
   }
@@ -244,7 +242,7 @@ tin::Shape toExtents(py::handle shape, MLIRContext &context) {
   if (!dims || llvm::any_of(*dims, [](const tin::Dim &dim) { return provablyBelow(dim, 0); }))
     raise("a shape is a tuple of extents such as (\"batch\", \"2*length\", 8), none of them "
           "negative, but this is " +
-          describe(shape));
+          reprOf(shape));
   return *dims;
 }
 
@@ -254,7 +252,7 @@ py::dict attributesOf(Operation *op) {
     if (takesAttribute(op->getName(), name, UnitAttr::get(op->getContext())))
       attributes[toText(name)] = false;
   for (NamedAttribute attribute : op->getAttrDictionary())
-    attributes[toText(attribute.getName())] = toPython(op, attribute);
+    attributes[toText(attribute.getName())] = attributeToPython(op, attribute);
   return attributes;
 }
 
@@ -277,7 +275,7 @@ Attribute toAttribute(py::handle value, OperationName op, StringRef name) {
   // No op takes a type as an attribute, so this asks what the op does take.
   takesAttribute(op, name, TypeAttr::get(NoneType::get(&context)), &complaint);
   StringRef wanted = StringRef(complaint).split("constraint: ").second;
-  raise("the attribute '" + name + "' of '" + op.getStringRef() + "' cannot be " + describe(value) +
+  raise("the attribute '" + name + "' of '" + op.getStringRef() + "' cannot be " + reprOf(value) +
         (wanted.empty() ? "" : "; it takes: ") + wanted);
 }
 

@@ -13,24 +13,24 @@ struct Node {
   py::object run, destroy;
 };
 
-ArrayRef<int64_t> shapeOf(const tin_tensor *tensor) {
+ArrayRef<int64_t> extentsOf(const tin_tensor *tensor) {
   return {tin_tensor_shape(tensor), tin_tensor_rank(tensor)};
 }
 
 /// Copies, since Python could keep an array for longer than the runtime's memory lasts.
-py::list toArrays(ArrayRef<const tin_tensor *> tensors) {
+py::list toNumpyViews(ArrayRef<const tin_tensor *> tensors) {
   py::list arrays;
   for (const tin_tensor *tensor : tensors)
-    arrays.append(copyToArray(tin_tensor_type(tensor), shapeOf(tensor), tin_tensor_data(tensor)));
+    arrays.append(copyToArray(tin_tensor_type(tensor), extentsOf(tensor), tin_tensor_data(tensor)));
   return arrays;
 }
 
 void store(py::handle value, size_t number, tin_tensor *output) {
   py::array array = toDenseArray(value, "an output", tin_tensor_type(output));
   ArrayRef<int64_t> shape(array.shape(), array.ndim());
-  expect(typeOf(array.dtype()) == tin_tensor_type(output) && shape == shapeOf(output),
+  expect(typeOf(array.dtype()) == tin_tensor_type(output) && shape == extentsOf(output),
          "its output ", number, " is ", std::string(py::str(array.dtype())), " ", shape,
-         ", but was declared as ", tin_type_name(tin_tensor_type(output)), " ", shapeOf(output));
+         ", but was declared as ", tin_type_name(tin_tensor_type(output)), " ", extentsOf(output));
   std::memcpy(tin_tensor_mutable_data(output), array.data(), array.nbytes());
 }
 
@@ -39,7 +39,7 @@ py::object toNumbers(const Number *numbers, size_t count) {
   return count == 1 ? py::cast(*numbers) : py::cast(ArrayRef(numbers, count).vec());
 }
 
-py::dict attributesOf(const tin_custom_node *node) {
+py::dict settingsOf(const tin_custom_node *node) {
   py::dict attributes;
   for (size_t i = 0, count = 0; i < tin_custom_node_attribute_count(node); ++i) {
     const char *name = tin_custom_node_attribute(node, i);
@@ -55,7 +55,7 @@ py::dict attributesOf(const tin_custom_node *node) {
 
 const char *create(void *factory, const tin_custom_node *node, void **state) {
   return withGil([&] {
-    py::tuple functions = (*static_cast<py::object *>(factory))(attributesOf(node));
+    py::tuple functions = (*static_cast<py::object *>(factory))(settingsOf(node));
     *state = new Node{functions[0], functions[1]};
   });
 }
@@ -63,7 +63,7 @@ const char *create(void *factory, const tin_custom_node *node, void **state) {
 const char *run(void *state, const tin_tensor *const *inputs, size_t inputCount,
                 tin_tensor *const *outputs, size_t outputCount) {
   return withGil([&] {
-    py::object result = static_cast<Node *>(state)->run(*toArrays({inputs, inputCount}));
+    py::object result = static_cast<Node *>(state)->run(*toNumpyViews({inputs, inputCount}));
     expect(!result.is_none(), "it returned None");
     py::tuple results = outputCount == 1 && !py::isinstance<py::tuple>(result)
                             ? py::tuple(py::make_tuple(result))
@@ -78,8 +78,8 @@ const char *run(void *state, const tin_tensor *const *inputs, size_t inputCount,
 const char *runInPlace(void *state, tin_tensor *tensor, const tin_tensor *const *others,
                        size_t count) {
   return withGil([&] {
-    py::object own = toArrays({tensor})[0];
-    py::object result = static_cast<Node *>(state)->run(own, *toArrays({others, count}));
+    py::object own = toNumpyViews({tensor})[0];
+    py::object result = static_cast<Node *>(state)->run(own, *toNumpyViews({others, count}));
     store(result.is_none() ? own : result, 0, tensor);
   });
 }

@@ -7,7 +7,7 @@
 namespace tinsmith::python {
 namespace {
 
-llvm::SmallVector<int64_t> shapeOf(const tin_tensor_info *tensor) {
+llvm::SmallVector<int64_t> portShape(const tin_tensor_info *tensor) {
   return llvm::map_to_vector(llvm::seq(tin_tensor_info_rank(tensor)),
                              [&](size_t axis) { return tin_tensor_info_extent(tensor, axis); });
 }
@@ -19,7 +19,7 @@ struct Drivers::Program {
     py::list arguments;
     for (size_t i = 0; i < tin_subgraph_input_count(subgraph); ++i) {
       const tin_tensor_info *input = tin_subgraph_input(subgraph, i);
-      arguments.append(copyToArray(tin_tensor_info_type(input), shapeOf(input), inputs[i]));
+      arguments.append(copyToArray(tin_tensor_info_type(input), portShape(input), inputs[i]));
     }
     py::list results(function(arguments));
     expect(results.size() == tin_subgraph_output_count(subgraph), "it gave ", results.size(),
@@ -28,9 +28,9 @@ struct Drivers::Program {
       const tin_tensor_info *output = tin_subgraph_output(subgraph, i);
       py::array array = toDenseArray(results[i], "an output");
       expect(typeOf(array.dtype()) == tin_tensor_info_type(output) &&
-                 llvm::equal(llvm::ArrayRef(array.shape(), array.ndim()), shapeOf(output)),
+                 llvm::equal(llvm::ArrayRef(array.shape(), array.ndim()), portShape(output)),
              "its output ", i, " is not ", tin_type_name(tin_tensor_info_type(output)),
-             " of the shape ", shapeOf(output));
+             " of the shape ", portShape(output));
       std::memcpy(outputs[i], array.data(), array.nbytes());
     }
   }

@@ -110,7 +110,7 @@ ValueHandle onlyResult(const OpHandle &handle) {
   return handle.graph->handleOf(op->getResult(0));
 }
 
-py::str print(const OpHandle &handle) {
+py::str printOp(const OpHandle &handle) {
   if (!handle.op)
     return "<erased op>";
   std::string text;
@@ -296,7 +296,7 @@ void bindOps(py::module_ &core) {
            "Makes the op read another value.")
       .def("replace", replace, "Gives each result's users a replacement, and erases the op.")
       .def("erase", erase, "Removes an op whose results have no users.")
-      .def("__repr__", print);
+      .def("__repr__", printOp);
 
   value
       .def_property_readonly(

@@ -43,7 +43,8 @@ Options toOptions(const py::dict &given) {
   return options;
 }
 
-py::object toPair(const std::optional<TensorRange> &range, Range TensorRange::*which) {
+py::object toPair(const std::optional<TensorRange> &range,
+                  quantization::Range TensorRange::*which) {
   return range ? py::object(py::make_tuple((*range.*which).min, (*range.*which).max)) : py::none();
 }
 
@@ -54,7 +55,7 @@ const char *nameOf(Plan::Choice choice, const Scheme &scheme) {
                                  : "int16";
 }
 
-py::list describe(const Verdict &verdict) {
+py::list describeVerdict(const Verdict &verdict) {
   py::list parts;
   for (const PartError &part : verdict.parts)
     parts.append(py::dict("output"_a = toText(part.output), "part"_a = toText(part.part),
@@ -63,7 +64,7 @@ py::list describe(const Verdict &verdict) {
   return parts;
 }
 
-py::dict describe(const LayerReport &layer, const Scheme &scheme) {
+py::dict describeLayer(const LayerReport &layer, const Scheme &scheme) {
   return py::dict("name"_a = toText(layer.name), "kind"_a = toText(layer.kind),
                   "precision"_a = nameOf(layer.choice, scheme),
                   "reason"_a = toText(layer.choice.reason), "weights"_a = layer.weightCount,
@@ -86,9 +87,9 @@ llvm::SmallVector<tin::Array> toArrays(const py::list &arrays, StringRef what,
 py::list judge(Graph &graph, const py::list &inputs, const py::list &actual,
                const py::list &expected) {
   const Module &module = graph.module();
-  return describe(check(judgeOutputs(module, {module.name(), toArrays(inputs, "an input", module)},
-                                     toArrays(actual, "an output", module),
-                                     toArrays(expected, "an output", module))));
+  return describeVerdict(check(judgeOutputs(
+      module, {module.name(), toArrays(inputs, "an input", module)},
+      toArrays(actual, "an output", module), toArrays(expected, "an output", module))));
 }
 
 /// `iterate(activity)` gives pairs of a sample's name and its arrays, in the order of the inputs.
@@ -113,10 +114,10 @@ py::dict quantizeGraph(Graph &graph, const py::dict &given,
   graph.change([&] { graph.module() = std::move(module); });
   py::list layers;
   for (const LayerReport &layer : report.layers)
-    layers.append(describe(layer, report.scheme));
+    layers.append(describeLayer(layer, report.scheme));
   return py::dict("scheme"_a = toText(report.scheme.name()), "method"_a = report.method,
                   "layers"_a = layers, "samples"_a = report.sampleCount,
-                  "parts"_a = describe(report.verdict.value_or(Verdict())),
+                  "parts"_a = describeVerdict(report.verdict.value_or(Verdict())),
                   "budget"_a = report.budget, "equalized"_a = report.table.factors.size(),
                   "ranges"_a = report.table.str());
 }

@@ -6,7 +6,7 @@ using namespace tinsmith::runtime;
 
 namespace {
 
-Failure refuse(const format::Tensor &input) {
+Failure refuseInput(const format::Tensor &input) {
   return Failure(TIN_ERROR_INVALID_ARGUMENT) << "input '" << input.name()->c_str() << "' ";
 }
 
@@ -43,11 +43,11 @@ bool fits(const Tables<format::Dimension> &declared, size_t rank, const int64_t 
 tin_status setShape(const format::Tensor &declared, tin_tensor &input, size_t rank,
                     const int64_t *shape) {
   if (rank > 0 && !shape)
-    return refuse(declared) << "was given a null shape";
+    return refuseInput(declared) << "was given a null shape";
   bool matches = fits(*declared.shape(), rank, shape);
   if (matches && input.reshape(shape))
     return TIN_OK;
-  Failure failure = refuse(declared) << "has shape ";
+  Failure failure = refuseInput(declared) << "has shape ";
   appendShape(failure, rank, shape);
   if (matches)
     return failure << ", which is too large for memory";
@@ -59,14 +59,15 @@ tin_status checkData(const tin_session &session, const format::Tensor &declared,
   if (input.bytes == 0)
     return TIN_OK;
   if (!data)
-    return refuse(declared) << "was given null data";
+    return refuseInput(declared) << "was given null data";
   if (!input.isAligned(data))
-    return refuse(declared) << "must be aligned to " << input.elementBytes() << " bytes";
+    return refuseInput(declared) << "must be aligned to " << input.elementBytes() << " bytes";
   for (const tin_tensor &output : session.outputs)
     if (!isCopied && (output.storage.contains(data) ||
                       (session.stateOf(output) && session.stateOf(output)->contains(data))))
-      return refuse(declared) << "is an output of this session, which the next run overwrites; "
-                                 "copy it first";
+      return refuseInput(declared)
+             << "is an output of this session, which the next run overwrites; "
+                "copy it first";
   return TIN_OK;
 }
 
@@ -81,14 +82,14 @@ tin_status setInput(tin_session &session, size_t index, tin_type type, size_t ra
   tin_tensor &input = state ? state->offer : session.inputs[index];
   input.unbind();
   if (type != input.type)
-    return refuse(declared) << "has type " << tin_type_name(type) << ", but the model takes "
-                            << tin_type_name(input.type) << "; convert it first";
+    return refuseInput(declared) << "has type " << tin_type_name(type) << ", but the model takes "
+                                 << tin_type_name(input.type) << "; convert it first";
   if (tin_status status = setShape(declared, input, rank, shape))
     return status;
   if (tin_status status = checkData(session, declared, input, data, state))
     return status;
   if (source && !state && source->runBytes() != source->bytes)
-    return refuse(declared) << "is not dense; clone it first";
+    return refuseInput(declared) << "is not dense; clone it first";
   input.bind(const_cast<void *>(data), input.bytes);
   return !state || state->assign(source ? *source : input) ? TIN_OK : TIN_ERROR_OUT_OF_MEMORY;
 }

@@ -8,7 +8,7 @@ using namespace tinsmith::runtime;
 
 namespace {
 
-Failure refuse() { return Failure(TIN_ERROR_INVALID_ARGUMENT); }
+Failure refuseArgument() { return Failure(TIN_ERROR_INVALID_ARGUMENT); }
 
 /// `bind` gives it memory, once it has its shape.
 template <typename Bind>
@@ -16,13 +16,13 @@ tin_status make(const tin_allocator *allocator, tin_type type, size_t rank, cons
                 tin_tensor **result, Bind bind) {
   return createHandle(allocator, "a tensor", result, [&](tin_tensor &tensor) -> tin_status {
     if (tin_type_bits(type) == 0)
-      return refuse() << type << " is not an element type";
+      return refuseArgument() << type << " is not an element type";
     if (rank > 0 && !shape)
-      return refuse() << "the tensor's shape is null";
+      return refuseArgument() << "the tensor's shape is null";
     if (!tensor.create(tensor.allocator, type, rank))
       return TIN_ERROR_OUT_OF_MEMORY;
     if (!tensor.reshape(shape))
-      return refuse() << "the tensor has a negative extent, or is too large for memory";
+      return refuseArgument() << "the tensor has a negative extent, or is too large for memory";
     return bind(tensor);
   });
 }
@@ -46,8 +46,8 @@ tin_status tin_tensor_wrap(const tin_allocator *allocator, tin_type type, size_t
                            const int64_t *shape, void *data, tin_tensor **result) {
   return make(allocator, type, rank, shape, result, [&](tin_tensor &tensor) -> tin_status {
     if (tensor.bytes > 0 && (!data || !tensor.isAligned(data)))
-      return refuse() << "the tensor's data is null, or not aligned to " << tensor.elementBytes()
-                      << " bytes";
+      return refuseArgument() << "the tensor's data is null, or not aligned to "
+                              << tensor.elementBytes() << " bytes";
     tensor.bind(data, tensor.bytes);
     return TIN_OK;
   });
@@ -68,7 +68,7 @@ tin_status tin_tensor_view_item(const tin_allocator *allocator, const tin_tensor
   auto bind = [&](tin_tensor &view) -> tin_status {
     int64_t items = source->rank() > 0 ? source->shape()[0] : 0;
     if (item < 0 || item >= items)
-      return refuse() << "the tensor has no item " << item << "; it has " << items;
+      return refuseArgument() << "the tensor has no item " << item << "; it has " << items;
     view.show(*source);
     view.quantization = source->quantization;
     view.shape()[0] = 1;
@@ -83,9 +83,9 @@ void tin_tensor_destroy(tin_tensor *tensor) { destroy(tensor); }
 
 tin_status tin_tensor_reshape(tin_tensor *tensor, size_t rank, const int64_t *shape) {
   if (!tensor->allocator.allocate || tensor->runBytes() != tensor->bytes)
-    return refuse() << "the tensor is a session's, or is not dense; clone it first";
+    return refuseArgument() << "the tensor is a session's, or is not dense; clone it first";
   if (rank > 0 && !shape)
-    return refuse() << "the tensor's shape is null";
+    return refuseArgument() << "the tensor's shape is null";
   tin_tensor next;
   if (!next.create(tensor->allocator, tensor->type, rank))
     return TIN_ERROR_OUT_OF_MEMORY;
@@ -95,8 +95,8 @@ tin_status tin_tensor_reshape(tin_tensor *tensor, size_t rank, const int64_t *sh
     *open = next.reshape(next.shape()) && next.bytes > 0 ? tensor->bytes / next.bytes : -1;
   }
   if (!next.reshape(next.shape()) || next.bytes != tensor->bytes)
-    return refuse() << "the new shape does not have the tensor's "
-                    << tensor->bytes / tensor->elementBytes() << " elements";
+    return refuseArgument() << "the new shape does not have the tensor's "
+                            << tensor->bytes / tensor->elementBytes() << " elements";
   tensor->layout.swap(next.layout);
   tensor->bind(tensor->data(), tensor->buffer.capacity);
   return TIN_OK;

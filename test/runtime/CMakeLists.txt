@@ -76,6 +76,7 @@ target_compile_definitions(runtime-tests PRIVATE
   TIN_RUN="$<TARGET_FILE:tin-run>")
 # Optimising the tests' own code would only double the time to build them.
 target_compile_options(runtime-tests PRIVATE -O0)
+set_target_properties(runtime-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
 add_dependencies(runtime-tests runtime-example tin-run)
 
 add_test(NAME runtime COMMAND runtime-tests)

@@ -18,7 +18,7 @@ std::string outcomeOfSession(const Model &model) {
   return result;
 }
 
-std::string outcomeOfLoading(const Program &program, const tin_model_options &options) {
+std::string outcomeOnDevice(const Program &program, const tin_model_options &options) {
   std::string bytes = bytesOf({program});
   tin_model *model = nullptr;
   std::string result = outcome(tin_model_load_memory(bytes.data(), bytes.size(), &options, &model));
@@ -52,7 +52,7 @@ TEST_F(VulkanDevice, DamagedShadersAreRefused) {
   for (auto [regions, symbols] : {std::pair(0, 0), {25, 0}, {1, 17}}) {
     program.shaders[0].regionCount = regions;
     program.shaders[0].symbolCount = symbols;
-    EXPECT_THAT(outcomeOfLoading(program, options), HasSubstr("a shader has too many arguments"));
+    EXPECT_THAT(outcomeOnDevice(program, options), HasSubstr("a shader has too many arguments"));
   }
 }
 
@@ -97,7 +97,7 @@ TEST_F(VulkanDevice, MissingFeaturesAreNamed) {
   model->devices->devices[0].properties.limits.maxPerStageDescriptorStorageBuffers = 3;
   EXPECT_THAT(outcomeOfSession(model), HasSubstr("teleport, 4 buffers in a shader (it has 3); "));
   options.disabled_features = "int8,float";
-  EXPECT_THAT(outcomeOfLoading(scriptProgram(), options),
+  EXPECT_THAT(outcomeOnDevice(scriptProgram(), options),
               StartsWith("1: there is no device feature named 'float'; there are float16, "));
 }
 
@@ -109,7 +109,7 @@ TEST_F(VulkanDevice, ADeviceIsChosenByNumberOrName) {
   }
   for (const char *name : {"1", "-1", "99999999999999999999", "voodoo"}) {
     options.device = name;
-    EXPECT_THAT(outcomeOfLoading(scriptProgram(), options),
+    EXPECT_THAT(outcomeOnDevice(scriptProgram(), options),
                 StartsWith("1: there is no Vulkan device '" + std::string(name) +
                            "'; give the number, or part of the name, of one of these: 0 'llvm"));
   }

@@ -1,6 +1,6 @@
 # Tests of the compiler's own algorithms.
 find_package(GTest CONFIG REQUIRED)
 
-add_executable(unit-tests ArrayTest.cpp DimTest.cpp)
+tinsmith_executable(unit-tests ArrayTest.cpp DimTest.cpp)
 target_link_libraries(unit-tests PRIVATE TinIR GTest::gtest_main)
 add_test(NAME unit COMMAND unit-tests)

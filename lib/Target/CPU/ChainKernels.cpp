@@ -15,7 +15,7 @@ namespace tinsmith::cpu {
 namespace {
 
 /// A smaller tensor stays in the second level of most caches anyway.
-constexpr int64_t kFewestBytes = 512 << 10;
+constexpr int64_t kSmallestChainedImage = 512 << 10;
 /// Weights are read again for each row.
 constexpr int64_t kMostWeights = 64 << 10;
 constexpr int64_t kFewestChannels = 8, kTallestWindow = 8;
@@ -63,8 +63,8 @@ bool feeds(KernelOp kernel, KernelOp next) {
 bool isLarge(Value tensor) {
   Dim bytes =
       product(ArrayRef<Dim>(shapeOf(tensor)).drop_front()) * elementBytes(elementTypeOf(tensor));
-  return bytes.isConstant() ? *bytes.constant() >= kFewestBytes
-                            : 16 * estimate(bytes) >= kFewestBytes;
+  return bytes.isConstant() ? *bytes.constant() >= kSmallestChainedImage
+                            : 16 * estimate(bytes) >= kSmallestChainedImage;
 }
 
 struct ChainKernelsPass : impl::ChainKernelsPassBase<ChainKernelsPass> {

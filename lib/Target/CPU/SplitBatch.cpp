@@ -16,7 +16,7 @@ namespace tinsmith::cpu {
 namespace {
 
 /// Items with smaller tensors fit in a cache together, and gain by sharing each read of a weight.
-constexpr int64_t kFewestBytes = 512 << 10;
+constexpr int64_t kSmallestSplitTensor = 512 << 10;
 
 /// For an op whose result has the items along its first axis: how many of its first operands have
 /// them there too. The others are the same for all items. Absent if the op may mix items.
@@ -62,7 +62,7 @@ public:
     for (ConvOp conv : function.getOps<ConvOp>())
       if (isBatched.lookup(conv) && conv.getWindow().size() > 1)
         largest = std::max(largest, 4 * estimate(product(shapeOfItem(conv))));
-    if (largest < kFewestBytes)
+    if (largest < kSmallestSplitTensor)
       return;
     for (auto [tensor, batched] : isBatched)
       if (batched)

@@ -20,13 +20,13 @@ static bool hasAsymmetricWeights(Operation &op) {
          encoding->zeroPoint != encoding->lowest() + 128;
 }
 
-static bool isInt64(Value value) { return elementTypeOf(value).isSignlessInteger(64); }
+static bool holdsInt64(Value value) { return elementTypeOf(value).isSignlessInteger(64); }
 
 /// The tensors of int64 that become int32.
 static DenseSet<Value> chooseNarrowed(func::FuncOp function, const Target &target, Ranges &ranges) {
-  SmallVector<Value> longs(llvm::make_filter_range(function.getArguments(), isInt64));
+  SmallVector<Value> longs(llvm::make_filter_range(function.getArguments(), holdsInt64));
   for (Operation &op : function.front())
-    llvm::append_range(longs, llvm::make_filter_range(op.getResults(), isInt64));
+    llvm::append_range(longs, llvm::make_filter_range(op.getResults(), holdsInt64));
   if (target.narrowsInt64)
     return {longs.begin(), longs.end()};
   DenseSet<Value> narrow = findNarrowIntegers(function, ranges);

@@ -28,7 +28,7 @@ const Kind &kindOf(const VkPhysicalDeviceProperties &properties) {
   return kinds[3];
 }
 
-tin_status describe(const tin_device_list &list, tin_device &device) {
+tin_status describeDevice(const tin_device_list &list, tin_device &device) {
   const Api &api = list.api;
   api.GetPhysicalDeviceMemoryProperties(device.handle, &device.memory);
   if (device.properties.apiVersion < VK_API_VERSION_1_1)
@@ -127,7 +127,7 @@ tin_status tin_device_list::open() {
         continue;
       next->handle = handles[index];
       next->properties = properties;
-      if (tin_status status = describe(*this, *next++))
+      if (tin_status status = describeDevice(*this, *next++))
         return status;
     }
   }

@@ -18,7 +18,7 @@ uint64_t hashOf(const List<T> &list, uint64_t seed) {
   return format::checksum(list.begin(), list.size() * sizeof(T), seed);
 }
 
-bool liesWithin(int64_t offset, int64_t bytes, int64_t limit) {
+bool regionFits(int64_t offset, int64_t bytes, int64_t limit) {
   return offset >= 0 && bytes >= 0 && offset <= limit && bytes <= limit - offset;
 }
 
@@ -94,7 +94,7 @@ tin_status Stream::queue(Command command, const tin_abi_region *regions, uint64_
 tin_status Stream::transfer(Command::Kind direction, int64_t offset, void *data, int64_t bytes) {
   if (bytes == 0)
     return TIN_OK;
-  if (!liesWithin(offset, bytes, arenaBytes))
+  if (!regionFits(offset, bytes, arenaBytes))
     return brokenContract("copied bytes that lie outside the device's arena");
   Command command{};
   command.kind = direction;
@@ -118,7 +118,7 @@ tin_status Stream::checkRegion(const tin_abi_region &region, const format::Kerne
                       ? format::alignUp(context.variant.weights()->size(), TIN_ABI_DEVICE_ALIGNMENT)
                       : 0;
   if (region.bytes == 0 || region.offset % TIN_ABI_DEVICE_ALIGNMENT != 0 ||
-      !liesWithin(region.offset, region.bytes, space))
+      !regionFits(region.offset, region.bytes, space))
     return brokenContract("bound a region that is empty, misaligned or out of bounds");
   return TIN_OK;
 }

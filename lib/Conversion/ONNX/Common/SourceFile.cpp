@@ -12,18 +12,16 @@ using namespace llvm;
 namespace tinsmith {
 namespace {
 
-namespace fs = sys::fs;
-
 /// A file's number alone may be that of one which has been removed.
-using Version = std::tuple<fs::UniqueID, uint64_t, sys::TimePoint<>>;
+using FileVersion = std::tuple<sys::fs::UniqueID, uint64_t, sys::TimePoint<>>;
 
-Version versionOf(const fs::file_status &status) {
+FileVersion versionOf(const sys::fs::file_status &status) {
   return {status.getUniqueID(), status.getSize(), status.getLastModificationTime()};
 }
 
-std::optional<Version> versionOf(const Twine &path) {
-  fs::file_status status;
-  if (fs::status(path, status) || !fs::is_regular_file(status))
+std::optional<FileVersion> versionOf(const Twine &path) {
+  sys::fs::file_status status;
+  if (sys::fs::status(path, status) || !sys::fs::is_regular_file(status))
     return std::nullopt;
   return versionOf(status);
 }
@@ -33,21 +31,21 @@ std::optional<Version> versionOf(const Twine &path) {
 struct Sources {
   std::mutex mutex;
   /// For each file, the models that it is a part of, by their absolute paths.
-  std::map<Version, std::map<std::string, Version>> modelsOf;
+  std::map<FileVersion, std::map<std::string, FileVersion>> modelsOf;
 } sources;
 
 } // namespace
 
 SourceFile::SourceFile(std::string name, std::string description)
     : path(std::move(name)), what(std::move(description)) {
-  if (std::error_code error = fs::status(path, opened))
+  if (std::error_code error = sys::fs::status(path, opened))
     refuse("cannot read ", what, ": ", error.message());
 }
 
 void SourceFile::markAsPartOf(StringRef model) const {
   SmallString<128> absolute;
-  std::optional<Version> version = versionOf(model);
-  if (!version || fs::real_path(model, absolute))
+  std::optional<FileVersion> version = versionOf(model);
+  if (!version || sys::fs::real_path(model, absolute))
     return;
   std::scoped_lock lock(sources.mutex);
   sources.modelsOf[versionOf(opened)].insert_or_assign(std::string(absolute), *version);
@@ -57,8 +55,8 @@ std::unique_ptr<MemoryBuffer>
 SourceFile::check(ErrorOr<std::unique_ptr<MemoryBuffer>> bytes) const {
   if (!bytes)
     refuse("cannot read ", what, ": ", bytes.getError().message());
-  expect(!fs::is_regular_file(opened) || versionOf(path) == versionOf(opened), "the file '", path,
-         "' changed while it was read; load the model once it has been written");
+  expect(!sys::fs::is_regular_file(opened) || versionOf(path) == versionOf(opened), "the file '",
+         path, "' changed while it was read; load the model once it has been written");
   return std::move(*bytes);
 }
 
@@ -83,7 +81,7 @@ std::unique_ptr<MemoryBuffer> SourceFile::readAll() const {
 }
 
 Error checkSparesSources(StringRef output, StringRef replaced) {
-  std::optional<Version> victim = versionOf(output);
+  std::optional<FileVersion> victim = versionOf(output);
   std::scoped_lock lock(sources.mutex);
   auto found = victim ? sources.modelsOf.find(*victim) : sources.modelsOf.end();
   if (found == sources.modelsOf.end())

@@ -74,7 +74,7 @@ onnx::TensorProto externalHeader(const Weight &weight, StringRef dataName, uint6
 }
 
 /// Without a `dataName`, every weight is inside.
-Message assemble(const OnnxModel::Contents &contents, StringRef dataName = "") {
+Message assembleFile(const OnnxModel::Contents &contents, StringRef dataName = "") {
   Message graph(contents.proto.graph());
   uint64_t offset = 0;
   for (const Weight &weight : contents.weights) {
@@ -121,12 +121,12 @@ int64_t OnnxModel::opset() const { return contents->opset; }
 
 NodeCounts OnnxModel::nodeCounts() const { return contents->nodeCounts; }
 
-uint64_t OnnxModel::byteSize() const { return assemble(*contents).size(); }
+uint64_t OnnxModel::byteSize() const { return assembleFile(*contents).size(); }
 
-void OnnxModel::write(raw_ostream &stream) const { assemble(*contents).write(stream); }
+void OnnxModel::write(raw_ostream &stream) const { assembleFile(*contents).write(stream); }
 
 void OnnxModel::writeWithoutWeights(raw_ostream &stream, StringRef dataName) const {
-  assemble(*contents, dataName).write(stream);
+  assembleFile(*contents, dataName).write(stream);
 }
 
 void OnnxModel::writeWeights(raw_ostream &stream) const {

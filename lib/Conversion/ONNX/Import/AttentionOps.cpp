@@ -9,7 +9,7 @@ using namespace tinsmith::tin;
 namespace tinsmith::importer {
 namespace {
 
-Term floats(Node &n, size_t i, int64_t least, int64_t most) {
+Term floatsOfRank(Node &n, size_t i, int64_t least, int64_t most) {
   n.inputOfRank(i, least, most);
   return {n, floatInput(n, i)};
 }
@@ -52,7 +52,7 @@ Value attendMasked(Node &n, const Heads &heads, size_t maskInput, size_t biasInp
   if (n.hasInput(maskInput))
     bias = bias.where(readMask(n, maskInput, scores), n.getFloat("mask_filter_value", -10000));
   if (n.hasInput(biasInput))
-    bias = bias + n.broadcastTo(floats(n, biasInput, 2, 4).as(bias.type()), scores);
+    bias = bias + n.broadcastTo(floatsOfRank(n, biasInput, 2, 4).as(bias.type()), scores);
   if (n.getInt("unidirectional"))
     bias = bias.where(indicesAlong(n, scores[3]) <=
                           indicesAlong(n, scores[2], 0, 2) + (scores[3] - scores[2]),
@@ -63,7 +63,7 @@ Value attendMasked(Node &n, const Heads &heads, size_t maskInput, size_t biasInp
 Value likeInput(Node &n, Value x) { return n.cast(x, elementTypeOf(n.input(0))); }
 
 Results importAttention(Node &n) {
-  Term x = floats(n, 0, 3, 3), weight = floats(n, 1, 2, 2).as(x.type());
+  Term x = floatsOfRank(n, 0, 3, 3), weight = floatsOfRank(n, 1, 2, 2).as(x.type());
   Dim width = weight.shape()[1];
   Shape sizes = toShape(n.getInts("qkv_hidden_sizes"));
   if (sizes.empty())
@@ -71,12 +71,12 @@ Results importAttention(Node &n) {
   expect(sizes.size() == 3, "qkv_hidden_sizes must have three values");
   Term all(n, asStandard(n, "MatMul", {x, weight}));
   if (n.hasInput(2))
-    all = all + n.conform(floats(n, 2, 1, 1).as(x.type()), width, "the bias");
+    all = all + n.conform(floatsOfRank(n, 2, 1, 1).as(x.type()), width, "the bias");
   SmallVector<Value> parts = splitAxis(n, all, 2, sizes);
   auto part = [&](int i) { return splitHeads(n, {n, parts[i]}, headCount(n, "num_heads")); };
   Heads heads{part(0), part(1), part(2)};
   if (n.hasInput(4)) {
-    Term past = floats(n, 4, 5, 5);
+    Term past = floatsOfRank(n, 4, 5, 5);
     n.require(Relation::Equal, past.shape()[0], 2, "the past must hold keys and values");
     heads.key = afterPast(n, {n, dropAxes(n, past.slice(0, 0), 0)}, heads.key);
     heads.value = afterPast(n, {n, dropAxes(n, past.slice(0, 1), 0)}, heads.value);
@@ -98,7 +98,7 @@ Results importMultiHeadAttention(Node &n) {
     expect(!n.hasInput(i), "input ", i, " cannot be given, since a packed input holds it");
   // A packed input is `[batch, position, head, part, size]`.
   auto unpack = [&](size_t i, int64_t part) {
-    Term all = floats(n, i, 5, 5);
+    Term all = floatsOfRank(n, i, 5, 5);
     n.require(Relation::Equal, all.shape()[3], 3 - int64_t(i),
               "a packed input must have all its parts");
     return Term(n, dropAxes(n, all.slice(3, part), 3)).transpose({0, 2, 1, 3});
@@ -108,8 +108,8 @@ Results importMultiHeadAttention(Node &n) {
     size_t source = std::min(i, sources - 1);
     int64_t rank = rankOf(n.inputOfRank(source, 3, source == 2 ? 4 : 5));
     Term x = rank == 5   ? unpack(source, int64_t(i - source))
-             : rank == 4 ? floats(n, i, 4, 4)
-                         : splitHeads(n, floats(n, i, 3, 3), headCount(n, "num_heads"));
+             : rank == 4 ? floatsOfRank(n, i, 4, 4)
+                         : splitHeads(n, floatsOfRank(n, i, 3, 3), headCount(n, "num_heads"));
     Dim count = x.shape()[1], size = x.shape()[3],
         start = std::exchange(biasUsed, biasUsed + count * size);
     n.require(Relation::Equal, count, headCount(n, "num_heads"), "the heads must fit num_heads");
@@ -117,7 +117,7 @@ Results importMultiHeadAttention(Node &n) {
     // Keys and values that come as heads have had their bias.
     if (!n.hasInput(3) || rank == 4)
       return x;
-    Term bias = floats(n, 3, 1, 1).as(x.type());
+    Term bias = floatsOfRank(n, 3, 1, 1).as(x.type());
     n.requireAtMost(biasUsed, bias.shape()[0], "the bias must cover the queries, keys and values");
     return x + bias.slice(0, start, count * size).reshape({count, 1, size});
   };
@@ -128,8 +128,8 @@ Results importMultiHeadAttention(Node &n) {
     n.requireAtMost(min(queries - 1, max(extra, -extra)), 0,
                     "unidirectional attention needs one query, or one for each new key");
   if (n.hasInput(6)) {
-    heads.key = afterPast(n, floats(n, 6, 4, 4), heads.key);
-    heads.value = afterPast(n, floats(n, 7, 4, 4), heads.value);
+    heads.key = afterPast(n, floatsOfRank(n, 6, 4, 4), heads.key);
+    heads.value = afterPast(n, floatsOfRank(n, 7, 4, 4), heads.value);
   }
   return {attendMasked(n, heads, 4, 5), likeInput(n, heads.key), likeInput(n, heads.value)};
 }
@@ -137,11 +137,11 @@ Results importMultiHeadAttention(Node &n) {
 /// Turns pairs of each head by the angles of `positions`, `[batch, position]`. Input `cosines` has
 /// a row for each position, and the sines follow it.
 Term rotate(Node &n, Term x, Value positions, size_t cosines, bool isInterleaved) {
-  Shape s = x.shape(), tableShape = floats(n, cosines, 2, 2).shape();
+  Shape s = x.shape(), tableShape = floatsOfRank(n, cosines, 2, 2).shape();
   Dim pairs = tableShape[1];
   n.requireAtMost(2 * pairs, s[3], "the rotated part must fit a head");
   auto table = [&](size_t i) {
-    Term rows(n, n.conform(floats(n, i, 2, 2).as(x.type()), tableShape, "the sines"));
+    Term rows(n, n.conform(floatsOfRank(n, i, 2, 2).as(x.type()), tableShape, "the sines"));
     return rows.gather(n.broadcastTo(positions, {s[0], s[2]})).reshape({s[0], 1, s[2], pairs});
   };
   Term cosine = table(cosines), sine = table(cosines + 1);
@@ -158,9 +158,9 @@ Term rotate(Node &n, Term x, Value positions, size_t cosines, bool isInterleaved
 }
 
 Results importRotaryEmbedding(Node &n) {
-  Term x = floats(n, 0, 3, 4);
+  Term x = floatsOfRank(n, 0, 3, 4);
   bool isMerged = rankOf(x) == 3;
-  Dim rotated = 2 * floats(n, 2, 2, 2).shape()[1];
+  Dim rotated = 2 * floatsOfRank(n, 2, 2, 2).shape()[1];
   bool isPartial = n.getInt("rotary_embedding_dim") != 0;
   if (isMerged)
     x = splitHeads(n, x,
@@ -184,7 +184,7 @@ Term updateCache(Node &n, size_t i, Term rows, Term past, const Dim &length) {
   Dim count = std::exchange(shape[2], length);
   Term place = indicesAlong(n, length, 0, 2), kept = rows.like(0).broadcast(shape);
   if (n.hasInput(i)) {
-    Term cache = alike(n, floats(n, i, 4, 4), rows, 2, "the past");
+    Term cache = alike(n, floatsOfRank(n, i, 4, 4), rows, 2, "the past");
     n.requireAtMost(cache.shape()[2], length, "the past keys and values must be as long");
     kept = Term(n, n.pad(cache, Shape(4, 0), {0, 0, length - cache.shape()[2], 0}))
                .where(place < past, 0);
@@ -199,7 +199,7 @@ Term updateCache(Node &n, size_t i, Term rows, Term past, const Dim &length) {
 
 /// Input `i` has a weight for each element of a head.
 Term normalizeHeads(Node &n, Term x, size_t i) {
-  Value weight = n.conform(floats(n, i, 1, 1).as(x.type()), x.shape()[3], "a norm's weight");
+  Value weight = n.conform(floatsOfRank(n, i, 1, 1).as(x.type()), x.shape()[3], "a norm's weight");
   return {n, n.create<RmsNormOp>(Value(x).getType(), x, weight, 3,
                                  APFloat(n.getFloat("qk_norm_epsilon", 1e-6F)))};
 }
@@ -234,11 +234,11 @@ Results importGroupQueryAttention(Node &n) {
   expect(window == -1 || (isCausal && window > 0 && llvm::isInt<32>(window)),
          "local_window_size is ", window, ", but must be -1, or positive with a causal mask");
   bool isPacked = !n.hasInput(1);
-  Term first = splitHeads(n, floats(n, 0, 3, 3), isPacked ? queries + 2 * keys : queries);
+  Term first = splitHeads(n, floatsOfRank(n, 0, 3, 3), isPacked ? queries + 2 * keys : queries);
   Term query = first.slice(1, 0, queries);
   auto read = [&](size_t i) {
     Term x = isPacked ? first.slice(1, queries + (int64_t(i) - 1) * keys, keys)
-                      : splitHeads(n, floats(n, i, 3, 3), keys);
+                      : splitHeads(n, floatsOfRank(n, i, 3, 3), keys);
     return alike(n, x, query, 1, "the keys and values");
   };
   Heads heads{query, read(1), read(2)};
@@ -256,7 +256,7 @@ Results importGroupQueryAttention(Node &n) {
     for (Term *x : {&heads.query, &heads.key})
       *x = rotate(n, *x, angles, 7, n.getInt("rotary_interleaved"));
   }
-  Dim length = n.hasInput(3) ? n.facts.max(total, floats(n, 3, 4, 4).shape()[2]) : total;
+  Dim length = n.hasInput(3) ? n.facts.max(total, floatsOfRank(n, 3, 4, 4).shape()[2]) : total;
   Term presentKey = updateCache(n, 3, heads.key, past, length),
        presentValue = updateCache(n, 4, heads.value, past, length);
 
@@ -267,16 +267,18 @@ Results importGroupQueryAttention(Node &n) {
     isSeen = isSeen & (key > position.min(lasts) - Dim(window));
   Term bias = query.like(0);
   if (n.hasInput(10))
-    bias = {n, n.broadcastTo(floats(n, 10, 4, 4).as(query.type()), {batch, queries, count, total})};
+    bias = {n, n.broadcastTo(floatsOfRank(n, 10, 4, 4).as(query.type()),
+                             {batch, queries, count, total})};
   auto shared = [&](Term x) {
     return Term(n, repeatEach(n, x.slice(2, 0, total), 1, queries / keys));
   };
   heads = {heads.query, shared(presentKey), shared(presentValue)};
   bias = bias.where(isSeen, -INFINITY);
   if (n.hasInput(11))
-    addSinks(n, heads, bias,
-             Term(n, n.conform(floats(n, 11, 1, 1).as(bias.type()), Dim(queries), "the sinks"))
-                 .reshape({queries, 1, 1}));
+    addSinks(
+        n, heads, bias,
+        Term(n, n.conform(floatsOfRank(n, 11, 1, 1).as(bias.type()), Dim(queries), "the sinks"))
+            .reshape({queries, 1, 1}));
   else if (n.getInt("smooth_softmax") == 1)
     addSinks(n, heads, bias, bias.like(0));
   return {attendAndMerge(n, heads, bias), likeInput(n, presentKey), likeInput(n, presentValue)};

@@ -12,7 +12,7 @@ namespace {
 /// A label for each axis: its letter, or under an ellipsis -1 for the last axis, -2 before it, ...
 using Labels = Ints;
 
-struct Term {
+struct LabelledOperand {
   Value value;
   Labels labels;
 };
@@ -34,7 +34,7 @@ Labels filter(ArrayRef<int64_t> labels, function_ref<bool(int64_t)> keeps) {
   return llvm::filter_to_vector<6>(labels, keeps);
 }
 
-Labels joined(std::initializer_list<Labels> parts) {
+Labels joinLabels(std::initializer_list<Labels> parts) {
   Labels all;
   for (const Labels &part : parts)
     llvm::append_range(all, part);
@@ -61,14 +61,14 @@ public:
   }
 
   Value build() {
-    for (Term &term : terms) {
+    for (LabelledOperand &term : terms) {
       term.value = n.broadcastTo(term.value, extentsOf(term.labels));
       takeDiagonals(term);
     }
-    Term result = terms.front();
+    LabelledOperand result = terms.front();
     for (size_t i = 1; i < terms.size(); ++i) {
       Labels later = output;
-      for (const Term &term : llvm::drop_begin(terms, i + 1))
+      for (const LabelledOperand &term : llvm::drop_begin(terms, i + 1))
         llvm::append_range(later, term.labels);
       result = multiply(result, terms[i], later);
     }
@@ -100,14 +100,14 @@ private:
     return llvm::map_to_vector<4>(labels, [&](int64_t label) { return extents.at(label); });
   }
 
-  Value arrange(const Term &term, ArrayRef<int64_t> order) {
+  Value arrange(const LabelledOperand &term, ArrayRef<int64_t> order) {
     return n.transpose(term.value, llvm::map_to_vector(order, [&](int64_t label) -> int64_t {
                          return llvm::find(term.labels, label) - term.labels.begin();
                        }));
   }
 
   /// Where two axes have one label, every element that is wanted lies `extent + 1` after the last.
-  void takeDiagonals(Term &term) {
+  void takeDiagonals(LabelledOperand &term) {
     for (int64_t second = term.labels.size() - 1; second > 0; --second) {
       int64_t label = term.labels[second];
       int64_t first = llvm::find(term.labels, label) - term.labels.begin();
@@ -126,7 +126,7 @@ private:
     }
   }
 
-  Term sumUnless(const Term &term, ArrayRef<int64_t> needed) {
+  LabelledOperand sumUnless(const LabelledOperand &term, ArrayRef<int64_t> needed) {
     auto isNeeded = [&](int64_t label) { return llvm::is_contained(needed, label); };
     Ints axes = filter(axisRange(0, term.labels.size()),
                        [&](int64_t axis) { return !isNeeded(term.labels[axis]); });
@@ -134,27 +134,27 @@ private:
             filter(term.labels, isNeeded)};
   }
 
-  Term multiply(Term a, Term b, const Labels &later) {
-    a = sumUnless(a, joined({b.labels, later}));
-    b = sumUnless(b, joined({a.labels, later}));
+  LabelledOperand multiply(LabelledOperand a, LabelledOperand b, const Labels &later) {
+    a = sumUnless(a, joinLabels({b.labels, later}));
+    b = sumUnless(b, joinLabels({a.labels, later}));
     auto has = [](const Labels &labels, int64_t x) { return llvm::is_contained(labels, x); };
     Labels batch = filter(a.labels, [&](int64_t x) { return has(b.labels, x) && has(later, x); });
     Labels inner = filter(a.labels, [&](int64_t x) { return !has(later, x); });
     Labels rows = filter(a.labels, [&](int64_t x) { return !has(b.labels, x); });
     Labels columns = filter(b.labels, [&](int64_t x) { return !has(a.labels, x); });
-    auto matrices = [&](const Term &term, const Labels &down, const Labels &across) {
+    auto matrices = [&](const LabelledOperand &term, const Labels &down, const Labels &across) {
       Shape shape = extentsOf(batch);
       shape.append({product(extentsOf(down)), product(extentsOf(across))});
-      return n.reshape(arrange(term, joined({batch, down, across})), shape);
+      return n.reshape(arrange(term, joinLabels({batch, down, across})), shape);
     };
     Value lhs = matrices(a, rows, inner), rhs = matrices(b, inner, columns);
     Value result = inner.empty() ? n.binary<MulOp>(lhs, rhs) : n.matmul(lhs, rhs);
-    Labels labels = joined({batch, rows, columns});
+    Labels labels = joinLabels({batch, rows, columns});
     return {n.reshape(result, extentsOf(labels)), labels};
   }
 
   Node &n;
-  SmallVector<Term> terms;
+  SmallVector<LabelledOperand> terms;
   std::map<int64_t, Dim> extents;
   int64_t ellipsisRank = 0;
   Labels output;

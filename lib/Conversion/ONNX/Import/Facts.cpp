@@ -9,7 +9,7 @@ namespace tinsmith::importer {
 namespace {
 
 using tin::Relation;
-using Kind = Dim::Atom::Kind;
+using AtomKind = Dim::Atom::Kind;
 
 /// Reads `dim >= 0` as `symbol >= bound`, looking through divisions by constants.
 std::optional<std::pair<Dim, int64_t>> asLowerBound(const Dim &dim) {
@@ -20,23 +20,23 @@ std::optional<std::pair<Dim, int64_t>> asLowerBound(const Dim &dim) {
     return std::nullopt;
   int64_t bound = llvm::divideCeilSigned(-dim.constantTerm(), term.coefficient);
   const Dim::Atom &atom = *term.factors.front();
-  if (atom.kind == Kind::Symbol)
+  if (atom.kind == AtomKind::Symbol)
     return std::pair(Dim::symbol(atom.name), bound);
-  if (atom.kind == Kind::FloorDiv &&
+  if (atom.kind == AtomKind::FloorDiv &&
       llvm::isInt<31>(atom.operands[1].constant().value_or(INT64_MAX)))
     return asLowerBound(atom.operands[0] - atom.operands[1] * bound);
   return std::nullopt;
 }
 
 /// Braces in a model's names must not read as the message's placeholders.
-std::string plain(std::string text) {
+std::string plainText(std::string text) {
   std::ranges::replace(text, '{', '(');
   std::ranges::replace(text, '}', ')');
   return text;
 }
 
 std::string describe(Relation relation, const Dim &left, const Dim &right) {
-  std::string a = plain(left.str()), b = plain(right.str());
+  std::string a = plainText(left.str()), b = plainText(right.str());
   if (left.isConstant() && relation != Relation::BroadcastsTo)
     return sentence(b, relation == Relation::AtMost ? " must be at least " : " must be ", a,
                     ", but it is {1}");
@@ -123,11 +123,11 @@ bool Facts::requireEqual(const Dim &left, const Dim &right, const Reason &reason
   // `min(a, b) == a` says `a <= b`.
   for (auto [whole, part] : {std::pair(left, right), std::pair(right, left)}) {
     const Dim::Atom *atom = whole.asAtom();
-    if (atom && (atom->kind == Kind::Min || atom->kind == Kind::Max) &&
+    if (atom && (atom->kind == AtomKind::Min || atom->kind == AtomKind::Max) &&
         llvm::is_contained(atom->operands, part))
       return llvm::all_of(atom->operands, [&](const Dim &other) {
-        return atom->kind == Kind::Min ? requireAtMost(part, other, reason)
-                                       : requireAtMost(other, part, reason);
+        return atom->kind == AtomKind::Min ? requireAtMost(part, other, reason)
+                                           : requireAtMost(other, part, reason);
       });
   }
   requirements.push_back({Relation::Equal, left, right, reason});
@@ -159,7 +159,7 @@ bool Facts::requireBroadcast(const Dim &from, const Dim &to, const Reason &reaso
 void Facts::emit(OpBuilder &builder) const {
   for (const auto &[relation, left, right, reason, showsValues] : requirements)
     tin::RequireOp::create(builder, reason.location, relation, Shape{left, right},
-                           plain(reason.text) +
+                           plainText(reason.text) +
                                (showsValues ? ", so " + describe(relation, left, right) : ""));
 }
 
@@ -167,11 +167,11 @@ Dim Facts::simplifyAtom(const Dim::AtomRef &atom) const {
   if (atom->isVariable())
     return Dim::fromAtom(atom);
   Shape operands = simplify(atom->operands);
-  if (atom->kind != Kind::Min && atom->kind != Kind::Max)
+  if (atom->kind != AtomKind::Min && atom->kind != AtomKind::Max)
     return Dim::Atom::apply(atom->kind, operands);
   Dim result = operands.front();
   for (const Dim &operand : llvm::drop_begin(operands))
-    result = atom->kind == Kind::Min ? min(result, operand) : max(result, operand);
+    result = atom->kind == AtomKind::Min ? min(result, operand) : max(result, operand);
   return result;
 }
 

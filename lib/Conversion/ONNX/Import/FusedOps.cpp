@@ -8,74 +8,74 @@ using namespace tinsmith::tin;
 namespace tinsmith::importer {
 namespace {
 
-Term floats(Node &n, size_t i) { return {n, floatInput(n, i)}; }
+Term floatTerm(Node &n, size_t i) { return {n, floatInput(n, i)}; }
 
 /// With input `i` added, if there is one.
 Term plus(Node &n, Term x, size_t i) {
-  return n.hasInput(i) ? x + n.broadcastTo(floats(n, i).as(x.type()), x.shape()) : x;
+  return n.hasInput(i) ? x + n.broadcastTo(floatTerm(n, i).as(x.type()), x.shape()) : x;
 }
 
 Value like(Node &n, Value x, size_t i = 0) { return n.cast(x, elementTypeOf(n.input(i))); }
 
 template <bool Tanh>
-Results importGelu(Node &n) {
-  return like(n, n.unary<GeluOp>(plus(n, floats(n, 0), 1), Tanh));
+Results importBiasGelu(Node &n) {
+  return like(n, n.unary<GeluOp>(plus(n, floatTerm(n, 0), 1), Tanh));
 }
 
 Results importBiasGelu(Node &n) {
   n.input(1);
-  return importGelu<false>(n);
+  return importBiasGelu<false>(n);
 }
 
 Results importQuickGelu(Node &n) {
-  Term x = floats(n, 0);
+  Term x = floatTerm(n, 0);
   return like(n, x * (x * n.getFloat("alpha", 1.702F)).apply<SigmoidOp>());
 }
 
-Value parameter(Node &n, Term x, size_t i) {
+Value lastAxisParameter(Node &n, Term x, size_t i) {
   Dim width = x.shape().back();
-  return n.hasInput(i) ? n.conform(floats(n, i).as(x.type()), width, "a scale or a bias")
+  return n.hasInput(i) ? n.conform(floatTerm(n, i).as(x.type()), width, "a scale or a bias")
                        : Value(x.like(0).broadcast(width));
 }
 
-APFloat epsilon(Node &n) { return APFloat(n.getFloat("epsilon", 1e-12F)); }
+APFloat epsilonOrDefault(Node &n) { return APFloat(n.getFloat("epsilon", 1e-12F)); }
 
 /// The bias follows the scale.
-Value layerNorm(Node &n, Term x, size_t scale) {
+Value lastAxisNorm(Node &n, Term x, size_t scale) {
   n.input(scale);
-  Value factors = parameter(n, x, scale);
-  return n.create<LayerNormOp>(Value(x).getType(), x, factors, parameter(n, x, scale + 1),
-                               rankOf(x) - 1, epsilon(n));
+  Value factors = lastAxisParameter(n, x, scale);
+  return n.create<LayerNormOp>(Value(x).getType(), x, factors, lastAxisParameter(n, x, scale + 1),
+                               rankOf(x) - 1, epsilonOrDefault(n));
 }
 
 Term withSkip(Node &n, size_t bias) {
   n.inputOfRank(0, 1);
   n.input(1);
-  return plus(n, plus(n, floats(n, 0), 1), bias);
+  return plus(n, plus(n, floatTerm(n, 0), 1), bias);
 }
 
 Results importSkipLayerNorm(Node &n) {
   Term sum = withSkip(n, 4);
-  return {like(n, layerNorm(n, sum, 2)), Value(), Value(), like(n, sum)};
+  return {like(n, lastAxisNorm(n, sum, 2)), Value(), Value(), like(n, sum)};
 }
 
 Results importSkipRmsNorm(Node &n) {
   Term sum = withSkip(n, 3);
   n.input(2);
-  Value y = n.create<RmsNormOp>(Value(sum).getType(), sum, parameter(n, sum, 2), rankOf(sum) - 1,
-                                epsilon(n));
+  Value y = n.create<RmsNormOp>(Value(sum).getType(), sum, lastAxisParameter(n, sum, 2),
+                                rankOf(sum) - 1, epsilonOrDefault(n));
   return {like(n, y), Value(), Value(), like(n, sum)};
 }
 
-Results importRmsNorm(Node &n) {
-  Term x = floats(n, 0);
-  return like(n, asStandard(n, "RMSNormalization", {x, floats(n, 1).as(x.type())}, 23), 1);
+Results importSimplifiedLayerNorm(Node &n) {
+  Term x = floatTerm(n, 0);
+  return like(n, asStandard(n, "RMSNormalization", {x, floatTerm(n, 1).as(x.type())}, 23), 1);
 }
 
 Results importEarlyLayerNorm(Node &n) {
-  Term x = floats(n, 0);
-  Value bias = n.hasInput(2) ? floats(n, 2).as(x.type()) : Value();
-  return like(n, asStandard(n, "LayerNormalization", {x, floats(n, 1).as(x.type()), bias}), 1);
+  Term x = floatTerm(n, 0);
+  Value bias = n.hasInput(2) ? floatTerm(n, 2).as(x.type()) : Value();
+  return like(n, asStandard(n, "LayerNormalization", {x, floatTerm(n, 1).as(x.type()), bias}), 1);
 }
 
 Results importEmbedLayerNorm(Node &n) {
@@ -83,7 +83,7 @@ Results importEmbedLayerNorm(Node &n) {
   Dim width = shapeOf(n.inputOfRank(2, 2, 2))[1];
   auto embedded = [&](size_t table, Value ids) {
     Dim rows = shapeOf(n.inputOfRank(table, 2, 2))[0];
-    return Term(n, n.conform(floats(n, table), {rows, width}, "an embedding"))
+    return Term(n, n.conform(floatTerm(n, table), {rows, width}, "an embedding"))
         .gather(n.broadcastTo(ids, shape));
   };
   Term sum = embedded(2, indexInput(n, 0)) +
@@ -96,12 +96,12 @@ Results importEmbedLayerNorm(Node &n) {
                                   .sum(1)
                                   .flat()
                             : Term(n, n.extents(Dim(0), {})).broadcast(shape[0]);
-  return {like(n, layerNorm(n, sum, 5), 2), kept.as(n.builder.getI32Type()), like(n, sum, 2)};
+  return {like(n, lastAxisNorm(n, sum, 5), 2), kept.as(n.builder.getI32Type()), like(n, sum, 2)};
 }
 
 Results importFusedMatMul(Node &n) {
   auto operand = [&](size_t i, StringRef side) {
-    Value x = floats(n, i);
+    Value x = floatTerm(n, i);
     if (n.getInt(("transBatch" + side).str()))
       x = moveAxis(n, x, 0, rankOf(n.inputOfRank(i, 3)) - 2);
     return rankOf(x) >= 2 && n.getInt(("trans" + side).str()) ? swapLastAxes(n, x) : x;
@@ -116,16 +116,17 @@ Operators fusedOperators() {
   Operators operators = inMicrosoftDomain({
       {"BiasGelu", 1, importBiasGelu},
       {"EmbedLayerNormalization", 1, importEmbedLayerNorm},
-      {"FastGelu", 1, importGelu<true>},
+      {"FastGelu", 1, importBiasGelu<true>},
       {"FusedMatMul", 1, importFusedMatMul},
-      {"Gelu", 1, importGelu<false>},
+      {"Gelu", 1, importBiasGelu<false>},
       {"QuickGelu", 1, importQuickGelu},
       {"SkipLayerNormalization", 1, importSkipLayerNorm, "no statistics"},
       {"SkipSimplifiedLayerNormalization", 1, importSkipRmsNorm, "no statistics"},
   });
   // It writes these two into ONNX's own domain.
   operators.push_back({"LayerNormalization", 1, importEarlyLayerNorm});
-  operators.push_back({"SimplifiedLayerNormalization", 1, importRmsNorm, "no statistics"});
+  operators.push_back(
+      {"SimplifiedLayerNormalization", 1, importSimplifiedLayerNorm, "no statistics"});
   return operators;
 }
 

@@ -25,7 +25,7 @@ Value bytes(Node &n, size_t i) {
 }
 
 /// One value, or with an `axis` one for each of its indices.
-Value parameter(Node &n, Value x, ArrayRef<Dim> shape, std::optional<int64_t> axis) {
+Value quantizationParameter(Node &n, Value x, ArrayRef<Dim> shape, std::optional<int64_t> axis) {
   if (product(shapeOf(x)) == 1)
     return n.broadcast(n.reshape(x, {}), shape);
   expect(axis.has_value(), "a scale or a zero point must be one number, but has the shape ",
@@ -39,9 +39,10 @@ Value dequantize(Node &n, size_t data, size_t scale, size_t zero,
   Value zeroPoint = n.hasInput(zero) ? n.input(zero) : n.scalar(0, elementTypeOf(x));
   expect(elementTypeOf(zeroPoint) == elementTypeOf(x), "the inputs ", data, " and ", zero,
          " must have one element type");
-  Value scales = parameter(n, n.cast(floats(n, scale), n.builder.getF32Type()), shapeOf(x), axis);
+  Value scales =
+      quantizationParameter(n, n.cast(floats(n, scale), n.builder.getF32Type()), shapeOf(x), axis);
   return n.create<DequantizeOp>(scales.getType(), x, scales,
-                                parameter(n, zeroPoint, shapeOf(x), axis));
+                                quantizationParameter(n, zeroPoint, shapeOf(x), axis));
 }
 
 /// For an input that its scale and its zero point follow.
@@ -51,8 +52,9 @@ Value dequantize(Node &n, size_t data) { return dequantize(n, data, data + 1, da
 Value quantize(Node &n, Value x, size_t scale, size_t like = 0) {
   Value zero =
       n.hasInput(scale + 1) ? bytes(n, scale + 1) : n.scalar(0, elementTypeOf(n.input(like)));
-  zero = parameter(n, zero, shapeOf(x), std::nullopt);
-  Value scales = parameter(n, n.cast(floats(n, scale), elementTypeOf(x)), shapeOf(x), std::nullopt);
+  zero = quantizationParameter(n, zero, shapeOf(x), std::nullopt);
+  Value scales = quantizationParameter(n, n.cast(floats(n, scale), elementTypeOf(x)), shapeOf(x),
+                                       std::nullopt);
   return n.create<QuantizeOp>(zero.getType(), x, scales, zero);
 }
 
@@ -66,7 +68,7 @@ Results importOfTwo(Node &n) {
   return quantize(n, asStandard(n, withoutPrefix(n), {dequantize(n, 0), dequantize(n, 3)}), 6);
 }
 
-Results importPool(Node &n) {
+Results importQLinearPool(Node &n) {
   Ints order = axisRange(0, rankOf(n.inputOfRank(0, 3)));
   if (n.getInt("channels_last"))
     std::rotate(order.begin() + 1, order.end() - 1, order.end());
@@ -74,26 +76,26 @@ Results importPool(Node &n) {
   return quantize(n, n.transpose(pooled, invertPermutationVector(order)), 3);
 }
 
-Results importSoftmax(Node &n) {
+Results importQLinearSoftmax(Node &n) {
   // Before opset 13, the axes from `axis` on count as one. The default is the last in any opset.
   int64_t opset = n.getInt("opset") < 13 && n.attribute("axis") ? 11 : 13;
   return quantize(n, asStandard(n, "Softmax", dequantize(n, 0), opset), 3);
 }
 
-Results importConcat(Node &n) {
+Results importQLinearConcat(Node &n) {
   SmallVector<Value> parts{dequantize(n, 2)};
   for (size_t i = 5; i < n.inputs.size(); i += 3)
     parts.push_back(dequantize(n, i));
   return quantize(n, asStandard(n, "Concat", parts), 0, 2);
 }
 
-Results importWhere(Node &n) {
+Results importQLinearWhere(Node &n) {
   expect(elementTypeOf(n.input(0)).isInteger(1), "the condition must hold booleans");
   return quantize(n, asStandard(n, "Where", {n.input(0), dequantize(n, 1), dequantize(n, 4)}), 7,
                   1);
 }
 
-Results importGemm(Node &n) {
+Results importQLinearGemm(Node &n) {
   n.inputOfRank(3, 2, 2);
   SmallVector<Value> operands{dequantize(n, 0), dequantize(n, 3, 4, 5, !n.getInt("transB"))};
   if (n.hasInput(6)) {
@@ -108,7 +110,7 @@ Results importGemm(Node &n) {
   return n.hasInput(7) || n.hasInput(8) ? quantize(n, result, 7) : result;
 }
 
-Value affine(Node &n, Value x, Value weight, size_t bias) {
+Value matMulPlusBias(Node &n, Value x, Value weight, size_t bias) {
   Type real = n.builder.getF32Type();
   Value result = asStandard(n, "MatMul", {n.cast(x, real), weight});
   if (!n.hasInput(bias))
@@ -118,7 +120,7 @@ Value affine(Node &n, Value x, Value weight, size_t bias) {
 
 Results importMatMulIntegerToFloat(Node &n) {
   Value weight = dequantize(n, 1, 3, 5, rankOf(n.inputOfRank(1, 1)) - 1);
-  return n.cast(affine(n, dequantize(n, 0, 2, 4), weight, 6), elementTypeOf(n.input(2)));
+  return n.cast(matMulPlusBias(n, dequantize(n, 0, 2, 4), weight, 6), elementTypeOf(n.input(2)));
 }
 
 Results importDynamicQuantizeMatMul(Node &n) {
@@ -131,7 +133,7 @@ Results importDynamicQuantizeMatMul(Node &n) {
   Results quantized = importFunctionBody(inner);
   x = asStandard(n, "DequantizeLinear", quantized);
   Value weight = dequantize(n, 1, 2, 3, rankOf(n.inputOfRank(1, 1)) - 1);
-  return n.cast(affine(n, x, weight, 4), elementTypeOf(n.input(0)));
+  return n.cast(matMulPlusBias(n, x, weight, 4), elementTypeOf(n.input(0)));
 }
 
 Results importReduceMean(Node &n) {
@@ -171,7 +173,7 @@ Results importMatMulNBits(Node &n) {
                    ? spread(unpackRows(n, 3, bits, width, blocks, (blocks * bits + 7) / 8))
                    : n.splat(1 << (bits - 1), weight);
   weight = n.create<DequantizeOp>(scale.getType(), weight, scale, zero);
-  return n.cast(affine(n, floats(n, 0), weight, 5), elementTypeOf(n.input(0)));
+  return n.cast(matMulPlusBias(n, floats(n, 0), weight, 5), elementTypeOf(n.input(0)));
 }
 
 /// Bytes hold their values from the low end, along the last axis.
@@ -219,13 +221,13 @@ Results importGatherBlockQuantized(Node &n) {
   return Value((picked(n.input(0)).as(scale.type()) - zero.as(scale.type())) * scale);
 }
 
-Results importQuantize(Node &n) {
+Results importMicrosoftQuantize(Node &n) {
   SmallVector<Value> inputs{floats(n, 0), floats(n, 1), n.optionalInput(2)};
   expect(!inputs[2] || elementTypeOf(inputs[2]).isInteger(), "the zero point must be an integer");
   return asStandard(n, n.opType(), inputs);
 }
 
-Results importDequantize(Node &n) {
+Results importMicrosoftDequantize(Node &n) {
   Type type = elementTypeOf(n.input(0));
   expect(type.isInteger() && (!n.hasInput(2) || elementTypeOf(n.input(2)) == type),
          "the input and the zero point must be integers of one type");
@@ -236,7 +238,7 @@ Results importDequantize(Node &n) {
 
 Operators microsoftOperators() {
   return inMicrosoftDomain({
-      {"DequantizeLinear", 1, importDequantize},
+      {"DequantizeLinear", 1, importMicrosoftDequantize},
       {"DynamicQuantizeMatMul", 1, importDynamicQuantizeMatMul},
       {.name = "GatherBlockQuantized",
        .firstOpset = 1,
@@ -245,18 +247,18 @@ Operators microsoftOperators() {
        .takes = Takes::Anything},
       {"MatMulIntegerToFloat", 1, importMatMulIntegerToFloat},
       {"MatMulNBits", 1, importMatMulNBits, "constant weights; packed zero points; no g_idx"},
-      {"QGemm", 1, importGemm},
+      {"QGemm", 1, importQLinearGemm},
       {"QLinearAdd", 1, importOfTwo},
-      {"QLinearAveragePool", 1, importPool},
-      {"QLinearConcat", 1, importConcat},
-      {"QLinearGlobalAveragePool", 1, importPool},
+      {"QLinearAveragePool", 1, importQLinearPool},
+      {"QLinearConcat", 1, importQLinearConcat},
+      {"QLinearGlobalAveragePool", 1, importQLinearPool},
       {"QLinearLeakyRelu", 1, importOfOne},
       {"QLinearMul", 1, importOfTwo},
       {"QLinearReduceMean", 1, importReduceMean},
       {"QLinearSigmoid", 1, importOfOne},
-      {"QLinearSoftmax", 1, importSoftmax},
-      {"QLinearWhere", 1, importWhere},
-      {"QuantizeLinear", 1, importQuantize},
+      {"QLinearSoftmax", 1, importQLinearSoftmax},
+      {"QLinearWhere", 1, importQLinearWhere},
+      {"QuantizeLinear", 1, importMicrosoftQuantize},
   });
 }
 

@@ -66,7 +66,7 @@ Results importArgReduce(Node &n) {
 }
 
 template <ReduceKind Kind>
-Results importScan(Node &n) {
+Results importCumulative(Node &n) {
   Value x = n.input(0);
   return n.unary<ScanOp>(x, Kind, normalizeAxis(n.knownInt(1), rankOf(x)),
                          bool(n.getInt("exclusive")), bool(n.getInt("reverse")));
@@ -86,8 +86,8 @@ Operators reductionOperators() {
   return {
       {"ArgMax", 1, importArgReduce<ReduceKind::Max>},
       {"ArgMin", 1, importArgReduce<ReduceKind::Min>},
-      {"CumProd", 26, importScan<ReduceKind::Product>},
-      {"CumSum", 11, importScan<ReduceKind::Sum>},
+      {"CumProd", 26, importCumulative<ReduceKind::Product>},
+      {"CumSum", 11, importCumulative<ReduceKind::Sum>},
       {"NegativeLogLikelihoodLoss", 12, importLoss},
       {"ReduceL1", 1, importReduce<norm<1>>},
       {"ReduceL2", 1, importReduce<norm<2>>},

@@ -11,7 +11,7 @@ using namespace tinsmith::tin;
 namespace tinsmith::importer {
 namespace {
 
-enum class Filter { Nearest, Linear, Cubic };
+enum class Interpolation { Nearest, Linear, Cubic };
 enum class Rounding { HalfDown, HalfUp, Down, Up };
 enum class Grid { Asymmetric, HalfPixel, Symmetric, PyTorch, Centres, Corners, Crop };
 
@@ -40,10 +40,10 @@ class Resampler {
 public:
   explicit Resampler(Node &n)
       : n(n), real(n.builder.getF64Type()),
-        filter(n.getChoice<Filter>("mode", {{"nearest", Filter::Nearest},
-                                            {"linear", Filter::Linear},
-                                            {"bilinear", Filter::Linear},
-                                            {"cubic", Filter::Cubic}})),
+        filter(n.getChoice<Interpolation>("mode", {{"nearest", Interpolation::Nearest},
+                                                   {"linear", Interpolation::Linear},
+                                                   {"bilinear", Interpolation::Linear},
+                                                   {"cubic", Interpolation::Cubic}})),
         grid(n.getChoice<Grid>("coordinate_transformation_mode",
                                {{"asymmetric", Grid::Asymmetric},
                                 {"half_pixel", Grid::HalfPixel},
@@ -56,9 +56,10 @@ public:
   Value resize(MutableArrayRef<Stretch> stretches) {
     Value x = n.input(0);
     Type type = elementTypeOf(x);
-    bool rounds = filter != Filter::Nearest && type.isInteger();
-    expect(filter == Filter::Nearest || !type.isInteger(1), "booleans cannot be interpolated");
-    if (filter != Filter::Nearest)
+    bool rounds = filter != Interpolation::Nearest && type.isInteger();
+    expect(filter == Interpolation::Nearest || !type.isInteger(1),
+           "booleans cannot be interpolated");
+    if (filter != Interpolation::Nearest)
       x = rounds ? n.cast(x, elementBytes(type) > 2 ? real : n.builder.getF32Type()) : widen(n, x);
     if (grid == Grid::Crop)
       readRegion(stretches);
@@ -69,7 +70,8 @@ public:
         continue;
       n.requireAtMost(1, stretch.from, "an axis that is resized must not be empty");
       Value source = sourceCoordinates(stretch);
-      x = filter == Filter::Nearest ? nearest(x, stretch, source) : interpolate(x, stretch, source);
+      x = filter == Interpolation::Nearest ? nearest(x, stretch, source)
+                                           : interpolate(x, stretch, source);
       if (grid == Grid::Crop) {
         Value outside = along(beyondEdges(source, stretch), stretch);
         isOutside = isOutside ? n.binary<OrOp>(isOutside, outside) : outside;
@@ -208,7 +210,7 @@ private:
 
   /// The filter's value at a distance from its centre.
   Value filterAt(Value distance) {
-    if (filter == Filter::Linear)
+    if (filter == Interpolation::Linear)
       return n.binary<MaxOp>(n.binary<AddOp>(n.unary<NegOp>(distance), 1.0), 0.0);
     auto cubic = [&](std::array<double, 4> coefficients) {
       Value sum = n.splat(coefficients.front(), distance);
@@ -224,7 +226,7 @@ private:
 
   /// The factor by which antialiasing shortens distances, and the taps on each side of a position.
   std::pair<Term, Dim> filterExtent(const Stretch &s) {
-    double reach = filter == Filter::Cubic ? 2 : 1;
+    double reach = filter == Interpolation::Cubic ? 2 : 1;
     if (n.getInt("antialias") && !s.scale()) {
       Term narrowing = scaleOf(s).min(1).where(scaleOf(s) > 0, 1);
       return {narrowing, measure(n, (narrowing.like(reach) / narrowing).apply<CeilOp>()).front()};
@@ -281,7 +283,7 @@ private:
 
   Node &n;
   Type real;
-  Filter filter;
+  Interpolation filter;
   Grid grid;
 };
 

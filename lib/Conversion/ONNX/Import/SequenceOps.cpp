@@ -144,7 +144,7 @@ Value splitPacked(Node &n, Term x, int64_t axis, const Dim &size, bool dropsAxis
   return fromParts(n, {outer == 1 ? x.flat() : x.flat().gather(source), shapes}, formOf(one));
 }
 
-Results importSplit(Node &n) {
+Results importSplitToSequence(Node &n) {
   constexpr int64_t kLongestList = 1024;
   Term x(n, n.input(0));
   int64_t axis = normalizeAxis(n.getInt("axis"), rankOf(x));
@@ -196,7 +196,7 @@ Value concatPacked(Node &n, Value sequence, bool stacks) {
   return (outer == 1 ? rows : rows.gather(row)).reshape(shape);
 }
 
-Results importConcat(Node &n) {
+Results importConcatFromSequence(Node &n) {
   bool stacks = n.getInt("new_axis");
   std::optional<Values> tensors = listed(n.input(0));
   if (!tensors)
@@ -259,7 +259,7 @@ Results importGetElement(Node &n) {
 
 Operators sequenceOperators() {
   return taking(Takes::Anything, {
-                                     {"ConcatFromSequence", 11, importConcat},
+                                     {"ConcatFromSequence", 11, importConcatFromSequence},
                                      {"Optional", 15, importOptional},
                                      {"OptionalGetElement", 15, importGetElement},
                                      {"OptionalHasElement", 15, importHasElement},
@@ -270,7 +270,7 @@ Operators sequenceOperators() {
                                      {"SequenceInsert", 11, importInsert},
                                      {"SequenceLength", 11, importLength},
                                      {"SequenceMap", 17, importFunctionBody},
-                                     {"SplitToSequence", 11, importSplit},
+                                     {"SplitToSequence", 11, importSplitToSequence},
                                  });
 }
 

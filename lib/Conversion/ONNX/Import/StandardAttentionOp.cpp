@@ -37,7 +37,7 @@ Term shared(Node &n, Term x, const Dim &queryHeads) {
 }
 
 /// The mask as numbers to add. It has rank 4, and is not broadcast along the first three axes.
-Term readMask(Node &n, ArrayRef<Dim> scores) {
+Term readAttentionMask(Node &n, ArrayRef<Dim> scores) {
   Type type = elementTypeOf(n.input(kQuery));
   Term mask(n, n.inputOfRank(kMask, 0, 4)), never(n, n.scalar(-INFINITY, type));
   Shape shape = mask.shape();
@@ -56,12 +56,12 @@ Term readMask(Node &n, ArrayRef<Dim> scores) {
 }
 
 /// `past` is the number of keys before the first query's own.
-std::optional<Term> readBias(Node &n, const Heads &heads, const Dim &past) {
+std::optional<Term> readAttentionBias(Node &n, const Heads &heads, const Dim &past) {
   Shape scores = heads.scoreShape();
   Term key = indicesAlong(n, scores[3], 3, 4), query = indicesAlong(n, scores[2], 2, 4);
   std::optional<Term> bias, isSeen;
   if (n.hasInput(kMask))
-    bias = readMask(n, scores);
+    bias = readAttentionMask(n, scores);
   Term position = query + past;
   if (n.hasInput(kKeyCounts)) {
     Term counts = Term(n, n.conform(n.input(kKeyCounts), scores[0], "nonpad_kv_seqlen"))
@@ -98,7 +98,7 @@ Results importStandardAttention(Node &n) {
   Dim count = query.shape()[1];
   Heads heads = conformHeads(n, {query, shared(n, key, count), shared(n, value, count)});
   Scoring scoring{n.attribute("scale") ? std::optional(n.getFloat("scale")) : std::nullopt,
-                  n.getFloat("softcap"), readBias(n, heads, past)};
+                  n.getFloat("softcap"), readAttentionBias(n, heads, past)};
   expect(scoring.cap >= 0, "softcap must not be negative");
 
   // The bias alone says which rows are zeros, so that a NaN in the data is not hidden.

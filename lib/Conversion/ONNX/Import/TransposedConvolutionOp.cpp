@@ -12,7 +12,7 @@ namespace tinsmith::importer {
 namespace {
 
 /// Splits `axis` into two, the inner of which has the extent `inner`.
-Value splitAxis(Node &n, Value x, int64_t axis, const Dim &outer, const Dim &inner) {
+Value splitInTwo(Node &n, Value x, int64_t axis, const Dim &outer, const Dim &inner) {
   Shape shape = shapeOf(x);
   shape[axis] = inner;
   shape.insert(shape.begin() + axis, outer);
@@ -30,18 +30,18 @@ Value padAxis(Node &n, Value x, int64_t axis, const Dim &amount) {
 /// `q * stride + phase` is the sum over `t` of `input[q - t] * kernel[t * stride + phase]`. The
 /// taps are in reverse order, and are zeros where the dilated kernel has no element.
 Value weightByPhase(Node &n, const Filter &filter, const Window &window) {
-  Value weight = splitAxis(n, n.input(1), 0, filter.groups, filter.outer / filter.groups);
+  Value weight = splitInTwo(n, n.input(1), 0, filter.groups, filter.outer / filter.groups);
   Ints phaseAxes, tapAxes;
   for (size_t i = 0; i < window.size(); ++i) {
     int64_t axis = 3 + 2 * i, stride = window.strides[i], dilation = window.dilations[i];
     int64_t taps = llvm::divideCeil(window.span(i), stride);
-    weight = padAxis(n, splitAxis(n, weight, axis, window.kernel[i], 1), axis + 1, dilation - 1);
+    weight = padAxis(n, splitInTwo(n, weight, axis, window.kernel[i], 1), axis + 1, dilation - 1);
     Shape dense = shapeOf(weight);
     dense[axis] *= dilation;
     dense.erase(dense.begin() + axis + 1);
     weight = n.sliceAxis(n.reshape(weight, dense), axis, 0, window.span(i));
     weight =
-        splitAxis(n, padAxis(n, weight, axis, taps * stride - window.span(i)), axis, taps, stride);
+        splitInTwo(n, padAxis(n, weight, axis, taps * stride - window.span(i)), axis, taps, stride);
     if (taps > 1)
       weight = n.sliceAxis(weight, axis, taps - 1, taps, -1);
     tapAxes.push_back(axis);
@@ -147,7 +147,7 @@ private:
     Value result = runs.back().taps > 0 ? convolve(runs, offsets, shape)
                    : bias               ? n.broadcastAlong(offsets, 1, shape)
                                         : n.broadcast(n.scalar(0, elementTypeOf(x)), shape);
-    return filter.groups > 1 ? splitAxis(n, result, 1, filter.groups, phases * filter.inner)
+    return filter.groups > 1 ? splitInTwo(n, result, 1, filter.groups, phases * filter.inner)
                              : result;
   }
 

@@ -1,13 +1,14 @@
 // The polynomial normal form of dimension expressions.
 #include "tinsmith/Dialect/Tin/IR/Dim.h"
 
+#include "mlir/Support/LLVM.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/raw_ostream.h"
 
 #include <algorithm>
 
-using namespace llvm;
+using namespace mlir;
 
 namespace tinsmith::tin {
 namespace {
@@ -36,13 +37,13 @@ int compareFactors(const Dim::Term &a, const Dim::Term &b) {
 }
 
 std::string symbolText(StringRef name) {
-  bool isPlain = !name.empty() && !isDigit(name.front()) &&
-                 all_of(name, [](char c) { return isAlnum(c) || c == '_'; });
+  bool isPlain = !name.empty() && !llvm::isDigit(name.front()) &&
+                 llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_'; });
   if (isPlain)
     return name.str();
   std::string text = "\"";
-  raw_string_ostream stream(text);
-  printEscapedString(name, stream);
+  llvm::raw_string_ostream stream(text);
+  llvm::printEscapedString(name, stream);
   return text + '"';
 }
 
@@ -157,7 +158,7 @@ std::optional<Dim> Dim::linearCoefficient(StringRef name) const {
     for (const AtomRef &atom : term.factors) {
       if (atom->isVariable() && atom->name == name)
         continue;
-      if (any_of(atom->operands, [&](const Dim &operand) { return operand.dependsOn(name); }))
+      if (llvm::any_of(atom->operands, [&](const Dim &operand) { return operand.dependsOn(name); }))
         return std::nullopt;
       rest.factors.push_back(atom);
     }
@@ -176,9 +177,9 @@ std::string Dim::str() const {
     bool isNegative = coefficient < 0;
     text += text.empty() ? (isNegative ? "-" : "") : (isNegative ? " - " : " + ");
     uint64_t magnitude = isNegative ? -uint64_t(coefficient) : uint64_t(coefficient);
-    ListSeparator times("*");
+    llvm::ListSeparator times("*");
     if (magnitude != 1 || factors.empty())
-      text += StringRef(times).str() + utostr(magnitude);
+      text += StringRef(times).str() + llvm::utostr(magnitude);
     for (const AtomRef &atom : factors)
       text += StringRef(times).str() + atom->text;
   };
@@ -231,11 +232,11 @@ bool operator==(const Dim &a, const Dim &b) {
          });
 }
 
-hash_code hash_value(const Dim &dim) {
-  hash_code hash = llvm::hash_value(dim.offset);
+llvm::hash_code hash_value(const Dim &dim) {
+  llvm::hash_code hash = llvm::hash_value(dim.offset);
   for (const Dim::Term &term : dim.terms())
     for (const Dim::AtomRef &atom : term.factors)
-      hash = hash_combine(hash, term.coefficient, atom->text);
+      hash = llvm::hash_combine(hash, term.coefficient, atom->text);
   return hash;
 }
 

@@ -1,12 +1,13 @@
 // Division, minimum and maximum of dimension expressions, and the proofs that simplify them.
 #include "tinsmith/Dialect/Tin/IR/Dim.h"
 
+#include "mlir/Support/LLVM.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <numeric>
 
-using namespace llvm;
+using namespace mlir;
 
 namespace tinsmith::tin {
 namespace {
@@ -23,14 +24,14 @@ public:
       return dim.constantTerm() >= 0;
     if (--steps < 0 || hasHugeCoefficient(dim))
       return false;
-    if (dim.constantTerm() >= 0 && all_of(dim.terms(), [&](const Term &term) {
+    if (dim.constantTerm() >= 0 && llvm::all_of(dim.terms(), [&](const Term &term) {
           return term.coefficient > 0 && factorsNonNegative(term);
         }))
       return true;
     // Operations first: their bounds mention index variables, which may then cancel.
     for (bool wantIndex : {false, true})
       for (const Term &term : dim.terms())
-        for (auto [position, atom] : enumerate(term.factors)) {
+        for (auto [position, atom] : llvm::enumerate(term.factors)) {
           bool isBoundedIndex = atom->kind == Kind::Index && term.coefficient < 0;
           if (wantIndex ? isBoundedIndex : !atom->isVariable())
             return nonNegativeWithout(dim, term, position);
@@ -43,7 +44,7 @@ private:
   static bool hasHugeCoefficient(const Dim &dim) {
     auto isHuge = [](int64_t value) { return value > (1LL << 44) || value < -(1LL << 44); };
     return isHuge(dim.constantTerm()) ||
-           any_of(dim.terms(), [&](const Term &term) { return isHuge(term.coefficient); });
+           llvm::any_of(dim.terms(), [&](const Term &term) { return isHuge(term.coefficient); });
   }
 
   bool atomNonNegative(const Atom &atom) {
@@ -52,16 +53,17 @@ private:
     case Kind::FloorDiv:
       return holds(atom.operands[0]);
     case Kind::Min:
-      return all_of(atom.operands, holds);
+      return llvm::all_of(atom.operands, holds);
     case Kind::Max:
-      return any_of(atom.operands, holds);
+      return llvm::any_of(atom.operands, holds);
     default:
       return true;
     }
   }
 
   bool factorsNonNegative(const Term &term) {
-    return all_of(term.factors, [&](const Dim::AtomRef &atom) { return atomNonNegative(*atom); });
+    return llvm::all_of(term.factors,
+                        [&](const Dim::AtomRef &atom) { return atomNonNegative(*atom); });
   }
 
   bool nonNegativeWithout(const Dim &dim, const Term &term, size_t position) {
@@ -79,7 +81,7 @@ private:
       return holdsWith(atom.operands[0] - 1);
     if (atom.kind == Kind::FloorDiv) {
       std::optional<int64_t> divisor = atom.operands[1].constant();
-      if (divisor && isInt<32>(*divisor) && !hasHugeCoefficient(rest * *divisor)) {
+      if (divisor && llvm::isInt<32>(*divisor) && !hasHugeCoefficient(rest * *divisor)) {
         Dim scaled = atom.operands[0] - (needsLowerBound ? *divisor - 1 : 0);
         // An integer whose multiple exceeds minus the divisor is at least 0.
         if (nonNegative(rest * *divisor + weight * scaled + (*divisor - 1)))
@@ -88,7 +90,8 @@ private:
       return needsLowerBound && atomNonNegative(atom) && holdsWith(0);
     }
     bool eachOperandBounds = atom.kind == (needsLowerBound ? Kind::Max : Kind::Min);
-    return eachOperandBounds ? any_of(atom.operands, holdsWith) : all_of(atom.operands, holdsWith);
+    return eachOperandBounds ? llvm::any_of(atom.operands, holdsWith)
+                             : llvm::all_of(atom.operands, holdsWith);
   }
 
   int steps = 200;
@@ -126,7 +129,7 @@ Division dividePolynomial(const Dim &dividend, const Dim &divisor) {
       }
   }
   if (std::optional<int64_t> value = divisor.constant()) {
-    int64_t whole = divideFloorSigned(division.remainder.constantTerm(), *value);
+    int64_t whole = llvm::divideFloorSigned(division.remainder.constantTerm(), *value);
     division = {division.quotient + whole, division.remainder - Dim(whole) * *value};
   }
   return division;
@@ -151,7 +154,7 @@ Dim divideRemainder(const Dim &remainder, int64_t divisor) {
   Dim variablePart = remainder - remainder.constantTerm();
   const Atom *atom = variablePart.asAtom();
   if (atom && atom->kind == Kind::FloorDiv && atom->operands[1].isConstant() &&
-      isInt<32>(*atom->operands[1].constant()) && isInt<32>(divisor))
+      llvm::isInt<32>(*atom->operands[1].constant()) && llvm::isInt<32>(divisor))
     return floorDiv(atom->operands[0] + atom->operands[1] * remainder.constantTerm(),
                     atom->operands[1] * divisor);
   return Dim::fromAtom(Atom::operation(Kind::FloorDiv, {remainder, divisor}));
@@ -163,7 +166,7 @@ Dim flatOperation(Kind kind, const Dim &a, const Dim &b) {
   for (const Dim *side : {&a, &b}) {
     const Atom *atom = side->asAtom();
     for (const Dim &operand : atom && atom->kind == kind ? ArrayRef(atom->operands) : *side)
-      if (!is_contained(operands, operand))
+      if (!llvm::is_contained(operands, operand))
         operands.push_back(operand);
   }
   llvm::sort(operands, [](const Dim &x, const Dim &y) { return x.str() < y.str(); });
@@ -178,7 +181,7 @@ Dim floorDiv(const Dim &a, const Dim &b) {
   if (b.isConstant() && *b.constant() <= 1)
     return a;
   if (a.isConstant() && b.isConstant())
-    return divideFloorSigned(*a.constant(), *b.constant());
+    return llvm::divideFloorSigned(*a.constant(), *b.constant());
   if (provablyWithin(a, b))
     return 0;
   auto [quotient, remainder] = dividePolynomial(a, b);
@@ -191,7 +194,7 @@ Dim floorDiv(const Dim &a, const Dim &b) {
 
 Dim ceilDiv(const Dim &a, const Dim &b) {
   if (a.isConstant() && b.isConstant() && *b.constant() > 1)
-    return divideCeilSigned(*a.constant(), *b.constant());
+    return llvm::divideCeilSigned(*a.constant(), *b.constant());
   return floorDiv(a + b - 1, b);
 }
 

@@ -19,7 +19,7 @@ void softmax(MutableArrayRef<double> line, bool logarithm) {
     x = logarithm ? x - largest - std::log(sum) : std::exp(x - largest) / sum;
 }
 
-void run(Step &step, SoftmaxOp op) {
+void runCompositeOp(Step &step, SoftmaxOp op) {
   Lines lines(step.result.shape(), op.getAxis());
   std::vector<double> x = loadAll<double>(step.operands[0]), values(lines.length);
   for (int64_t line = 0; line < lines.count; ++line) {
@@ -51,7 +51,7 @@ void normalize(Step &step, Op op) {
   }
 }
 
-void run(Step &step, BatchNormOp op) {
+void runCompositeOp(Step &step, BatchNormOp op) {
   Lines lines(step.result.shape(), op.getAxis());
   auto operand = [&](int i) { return loadAll<double>(step.operands[i]); };
   std::vector<double> x = operand(0), scale = operand(1), bias = operand(2), mean = operand(3),
@@ -64,7 +64,7 @@ void run(Step &step, BatchNormOp op) {
   store(step.result, 0, x);
 }
 
-void run(Step &step, AttentionOp op) {
+void runCompositeOp(Step &step, AttentionOp op) {
   int64_t queries = step.result.shape().take_back(2)[0], depth = step.operands[0].shape().back();
   int64_t keys = step.operands[1].shape().take_back(2)[0], width = step.result.shape().back();
   std::vector<double> query(depth), key = loadAll<double>(step.operands[1]);
@@ -93,7 +93,8 @@ void run(Step &step, AttentionOp op) {
 
 bool evaluateComposite(Step &step) {
   return TypeSwitch<Operation *, bool>(step.op)
-      .Case<SoftmaxOp, BatchNormOp, AttentionOp>([&](auto op) { return run(step, op), true; })
+      .Case<SoftmaxOp, BatchNormOp, AttentionOp>(
+          [&](auto op) { return runCompositeOp(step, op), true; })
       .Case<LayerNormOp, RmsNormOp>([&](auto op) { return normalize(step, op), true; })
       .Default(false);
 }

@@ -57,7 +57,7 @@ void allocateResult(Step &step, ArrayRef<int64_t> shape, Type elementType) {
   step.result = Array(shape, elementType, memory, std::shared_ptr<void>(memory, std::free));
 }
 
-void run(Step &step) {
+void runOp(Step &step) {
   Operation *op = step.op;
   if (auto opaque = dyn_cast<OpaqueOp>(op))
     return step.fail("stands for the unsupported operator " + opaque.getOpType());
@@ -253,7 +253,7 @@ FailureOr<Array> evaluate(Operation *op, ArrayRef<Array> operands, const Binding
     return failed(results) ? FailureOr<Array>(failure()) : results->front();
   }
   Step step{op, operands, bindings};
-  run(step);
+  runOp(step);
   if (!step.error.empty())
     return emitError(op->getLoc()) << op->getName() << " " << step.error;
   return std::move(step.result);
@@ -271,7 +271,7 @@ std::optional<Array> evaluateConstant(Value value) {
   for (Operation *op : *ops) {
     SmallVector<Array> operands = frame.takeOperands(op);
     Step step{op, operands, none};
-    run(step);
+    runOp(step);
     if (!step.error.empty())
       return std::nullopt;
     last = step.result;

@@ -27,23 +27,23 @@ Sizes withLeadingOnes(ArrayRef<int64_t> values, size_t size) {
   return padded;
 }
 
-void run(Step &step, ExtentsOp op) {
+void runMovementOp(Step &step, ExtentsOp op) {
   for (auto [position, value] : llvm::enumerate(step.resolve(op.getValues())))
     step.result.setInteger(position, value);
 }
 
-void run(Step &step, IotaOp op) {
+void runMovementOp(Step &step, IotaOp op) {
   Lines lines(step.result.shape(), op.getAxis());
   for (int64_t position = 0; position < step.result.size(); ++position)
     step.result.setInteger(position, position / lines.stride % lines.length);
 }
 
-void run(Step &step, TransposeOp op) {
+void runMovementOp(Step &step, TransposeOp op) {
   Sizes strides = stridesOf(step.operands[0].shape());
   readInput(step, step.result.shape(), {applyPermutation(strides, op.getPermutation())});
 }
 
-void run(Step &step, BroadcastOp) {
+void runMovementOp(Step &step, BroadcastOp) {
   ArrayRef<int64_t> shape = step.result.shape();
   Sizes input = withLeadingOnes(step.operands[0].shape(), shape.size());
   Sizes strides = stridesOf(input);
@@ -55,7 +55,7 @@ void run(Step &step, BroadcastOp) {
   readInput(step, shape, {strides});
 }
 
-void run(Step &step, TileOp op) {
+void runMovementOp(Step &step, TileOp op) {
   size_t rank = step.result.shape().size();
   Sizes input = withLeadingOnes(step.operands[0].shape(), rank), shape, strides;
   for (auto [extent, stride, total] :
@@ -66,7 +66,7 @@ void run(Step &step, TileOp op) {
   readInput(step, shape, {strides});
 }
 
-void run(Step &step, SliceOp op) {
+void runMovementOp(Step &step, SliceOp op) {
   ArrayRef<int64_t> input = step.operands[0].shape();
   Placement from{stridesOf(input)};
   for (auto [stride, start, by, count, extent] : llvm::zip_equal(
@@ -80,7 +80,7 @@ void run(Step &step, SliceOp op) {
   readInput(step, step.result.shape(), from);
 }
 
-void run(Step &step, ConcatOp op) {
+void runMovementOp(Step &step, ConcatOp op) {
   Placement to{stridesOf(step.result.shape())};
   for (const Array &input : step.operands) {
     copyStrided(input.shape(), input, {stridesOf(input.shape())}, step.result, to);
@@ -98,7 +98,7 @@ int64_t foldIndex(PadMode mode, int64_t i, int64_t extent) {
   return phase < extent ? phase : period - phase;
 }
 
-void run(Step &step, PadOp op) {
+void runMovementOp(Step &step, PadOp op) {
   const Array &input = step.operands[0];
   ArrayRef<int64_t> shape = step.result.shape();
   Sizes low = step.resolve(op.getLow()), strides = stridesOf(shape);
@@ -137,7 +137,7 @@ std::optional<std::vector<int64_t>> checkedIndices(Step &step, int64_t axis) {
   return indices;
 }
 
-void run(Step &step, GatherOp op) {
+void runMovementOp(Step &step, GatherOp op) {
   std::optional<std::vector<int64_t>> indices = checkedIndices(step, op.getAxis());
   if (!indices)
     return;
@@ -150,7 +150,7 @@ void run(Step &step, GatherOp op) {
     }
 }
 
-void run(Step &step, GatherElementsOp op) {
+void runMovementOp(Step &step, GatherElementsOp op) {
   const Array &input = step.operands[0];
   size_t gathered = op.getAxis();
   for (auto [axis, extent, count] : llvm::enumerate(input.shape(), step.result.shape()))
@@ -193,7 +193,7 @@ void reorganize(Step &step, Op op) {
 bool evaluateMovement(Step &step) {
   return TypeSwitch<Operation *, bool>(step.op)
       .Case<ExtentsOp, IotaOp, TransposeOp, BroadcastOp, TileOp, SliceOp, ConcatOp, PadOp, GatherOp,
-            GatherElementsOp>([&](auto op) { return run(step, op), true; })
+            GatherElementsOp>([&](auto op) { return runMovementOp(step, op), true; })
       .Case<SpaceToDepthOp, DepthToSpaceOp>([&](auto op) { return reorganize(step, op), true; })
       .Default(false);
 }

@@ -10,7 +10,7 @@ namespace tinsmith::tin::interpreter {
 namespace {
 
 template <typename Number>
-Number combine(ReduceKind kind, Number old, Number update) {
+Number combineUpdate(ReduceKind kind, Number old, Number update) {
   if (kind == ReduceKind::Sum)
     return old + update;
   if (kind == ReduceKind::Product)
@@ -30,7 +30,7 @@ void scatter(Step &step, ScatterOp op) {
                        Twine(rows));
     for (int64_t column = 0; column < width; ++column) {
       Number &old = result[row * width + column], update = updates[i * width + column];
-      old = op.getKind() ? combine(*op.getKind(), old, update) : update;
+      old = op.getKind() ? combineUpdate(*op.getKind(), old, update) : update;
     }
   }
   store(step.result, 0, result);

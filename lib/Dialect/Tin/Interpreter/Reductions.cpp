@@ -30,7 +30,7 @@ T combine(ReduceKind kind, T total, T element) {
 }
 
 template <typename T>
-void run(Step &step, ReduceOp op) {
+void runReductionOp(Step &step, ReduceOp op) {
   const Array &input = step.operands[0];
   ReduceKind kind = op.getKind();
   Sizes strides = stridesOf(step.result.shape());
@@ -51,7 +51,7 @@ void run(Step &step, ReduceOp op) {
 }
 
 template <typename T>
-void run(Step &step, ArgReduceOp op) {
+void runReductionOp(Step &step, ArgReduceOp op) {
   Lines lines(step.operands[0].shape(), op.getAxis());
   std::vector<T> x = loadAll<T>(step.operands[0]);
   bool wantsMax = op.getKind() == ReduceKind::Max, wantsLast = op.getLast();
@@ -68,7 +68,7 @@ void run(Step &step, ArgReduceOp op) {
 }
 
 template <typename T>
-void run(Step &step, ScanOp op) {
+void runReductionOp(Step &step, ScanOp op) {
   Lines lines(step.result.shape(), op.getAxis());
   std::vector<T> x = loadAll<T>(step.operands[0]);
   for (int64_t line = 0; line < lines.count; ++line) {
@@ -83,7 +83,7 @@ void run(Step &step, ScanOp op) {
 }
 
 template <typename T>
-void run(Step &step, MatMulOp) {
+void runReductionOp(Step &step, MatMulOp) {
   ArrayRef<int64_t> shape = step.operands[0].shape();
   int64_t rows = shape[shape.size() - 2], depth = shape.back();
   int64_t columns = step.result.shape().back();
@@ -135,7 +135,7 @@ void forEachPatch(Step &step, const Window &window, function_ref<void(const Patc
 }
 
 template <typename T>
-void run(Step &step, ConvOp op) {
+void runReductionOp(Step &step, ConvOp op) {
   Window window = op.getWindow();
   int64_t inputStride = stridesOf(step.operands[0].shape())[window.channelAxis()];
   int64_t resultStride = stridesOf(step.result.shape())[window.channelAxis()];
@@ -163,7 +163,7 @@ void run(Step &step, ConvOp op) {
 }
 
 template <typename T>
-void run(Step &step, PoolOp op) {
+void runReductionOp(Step &step, PoolOp op) {
   Window window = op.getWindow();
   ReduceKind kind = op.getKind();
   int64_t inputStride = stridesOf(step.operands[0].shape())[window.channelAxis()];
@@ -192,7 +192,8 @@ void run(Step &step, PoolOp op) {
 bool evaluateReduction(Step &step) {
   return TypeSwitch<Operation *, bool>(step.op)
       .Case<ReduceOp, ArgReduceOp, ScanOp, MatMulOp, ConvOp, PoolOp>([&](auto op) {
-        withNumberType(step.operands[0], [&](auto zero) { run<decltype(zero)>(step, op); });
+        withNumberType(step.operands[0],
+                       [&](auto zero) { runReductionOp<decltype(zero)>(step, op); });
         return true;
       })
       .Default(false);

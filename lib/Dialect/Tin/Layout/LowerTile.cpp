@@ -30,7 +30,7 @@ void computeInSplitShape(Operation *user, const Rearrangement &split) {
   result.replaceAllUsesExcept(merged, merged.getDefiningOp());
 }
 
-void lower(TileOp tile, bool onlyBroadcasts) {
+void lowerTile(TileOp tile, bool onlyBroadcasts) {
   OpBuilder builder(tile);
   GraphBuilder graph(builder, tile.getLoc());
   Value lowered = decompose(graph, tile);
@@ -51,7 +51,7 @@ struct LowerTile : impl::LowerTilePassBase<LowerTile> {
   using Base::Base;
 
   void runOnOperation() override {
-    getOperation().walk([&](TileOp tile) { lower(tile, foldOnly); });
+    getOperation().walk([&](TileOp tile) { lowerTile(tile, foldOnly); });
     eraseUnusedOps(getOperation());
   }
 };

@@ -11,10 +11,6 @@ namespace {
 /// No pattern is deeper, and the limit keeps each match cheap.
 constexpr int kDeepest = 8;
 
-const llvm::fltSemantics &semanticsOf(Type type) {
-  return cast<FloatType>(type).getFloatSemantics();
-}
-
 /// A number that can be regrouped with others: neither 0, infinite nor NaN.
 std::optional<double> ordinaryValue(Value value) {
   std::optional<double> number = uniformValue(value);

@@ -25,7 +25,7 @@ PadOp constantPadOf(Value value) {
   return pad && pad.getMode() == PadMode::Constant ? pad : PadOp();
 }
 
-Value foldIntoConv(GraphBuilder &graph, ConvOp conv) {
+Value foldPadIntoConv(GraphBuilder &graph, ConvOp conv) {
   PadOp pad = constantPadOf(conv.getInput());
   if (!pad || uniformValue(pad.getFill()) != 0)
     return {};
@@ -73,6 +73,6 @@ Value foldIntoPool(GraphBuilder &graph, PoolOp pool) {
 
 } // namespace
 
-Rules padRules() { return {rule(foldIntoConv), rule(foldIntoPool)}; }
+Rules padRules() { return {rule(foldPadIntoConv), rule(foldIntoPool)}; }
 
 } // namespace tinsmith::tin

@@ -15,10 +15,6 @@ namespace {
 /// Most weights are well below the largest, and they too should be normal numbers in f16.
 constexpr double kLeastLargestWeight = 8 * kSmallestNormalFloat16;
 
-const llvm::fltSemantics &semanticsOf(Type type) {
-  return cast<FloatType>(type).getFloatSemantics();
-}
-
 /// A rewrite may lose a third of the digits where terms cancel: 8 bits in f32.
 double mostMagnification(Type type) {
   return std::exp2(APFloat::semanticsPrecision(semanticsOf(type)) / 3.0);

@@ -17,7 +17,7 @@ namespace fb = serial;
 using fb::Op;
 using Text = Offset<flatbuffers::String>;
 
-std::vector<std::pair<fb::Type, Type>> typesIn(MLIRContext *context) {
+std::vector<std::pair<fb::Type, Type>> tosaTypesIn(MLIRContext *context) {
   Builder b(context);
   return {{fb::Type::BOOL, b.getI1Type()},
           {fb::Type::INT8, b.getI8Type()},
@@ -27,7 +27,7 @@ std::vector<std::pair<fb::Type, Type>> typesIn(MLIRContext *context) {
 }
 
 fb::Type numberOf(Type element) {
-  for (auto [number, type] : typesIn(element.getContext()))
+  for (auto [number, type] : tosaTypesIn(element.getContext()))
     if (type == element)
       return number;
   refuse("TOSA has no ", nameOf(element));
@@ -179,7 +179,7 @@ FileDescription describeTosa(StringRef bytes, MLIRContext &context) {
       if (flatbuffers::GetString(tensor->name()) != port.name)
         continue;
       llvm::append_range(port.shape, elementsOf(tensor->shape()));
-      for (auto [number, type] : typesIn(&context))
+      for (auto [number, type] : tosaTypesIn(&context))
         if (number == tensor->type())
           port.encoding.element = type;
     }

@@ -7,6 +7,10 @@
 
 namespace tinsmith::tin {
 
+inline const llvm::fltSemantics &semanticsOf(mlir::Type floatType) {
+  return mlir::cast<mlir::FloatType>(floatType).getFloatSemantics();
+}
+
 /// Up to this many elements, a new constant is made even where it frees no other.
 constexpr int64_t kSmallConstant = 1 << 18;
 
