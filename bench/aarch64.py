@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import tinsmith
-from tinsmith import _reports
+from tinsmith.cli import reports
 
 from bench import accuracy, cache
 from bench.emulation import BUILD, EmulatedSession
@@ -71,7 +71,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             rates = [_products_a_cycle(loops, cpu) for cpu in MODELS]
             spans = [f"{np.median(x):.2f} ({min(x):.2f} to {max(x):.2f})" for x in rates]
             rows.append([scheme, *(f"{x:.1e}" for x in errors), len(rates[0]), *spans])
-    _reports.show_table(["", ">error", ">to this machine", ">loops", *MODELS], rows)
+    reports.show_table(["", ">error", ">to this machine", ">loops", *MODELS], rows)
     return 0
 
 

@@ -8,14 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import tinsmith
-from tinsmith import _reports
-from tinsmith._conversion import Conversion
+from tinsmith.cli import reports
+from tinsmith.verification.conversion import Conversion
 
 from bench import cache
-from bench.errors import BenchError
 from bench.models import MOBILE_SET, Model, parse_models
 from bench.peers import ONNX_RUNTIME
-from bench.quantization import Photos, Score, check_photos
+from bench.quantization import Photos, Score, check_photos, show_each
 
 # In points of top-1.
 MOST_LOST = 2.0
@@ -70,17 +69,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--targets", nargs="+", default=TARGETS, help="(default: %(default)s)")
     args = parser.parse_args(argv)
     check_photos(parser, args.photos)
-    failures: list[str] = []
-    for model in args.models:
-        try:
-            print(model.name)
-            _reports.show_table(COLUMNS, list(rows(model, args.photos, args.targets, failures)))
-        except (BenchError, tinsmith.Error, OSError) as error:
-            failures.append(f"{model.name}: {error}")
-        print(flush=True)
-    for failure in failures:
-        print(f"error: {failure}", file=sys.stderr)
-    return 1 if failures else 0
+
+    def show(model: Model, failures: list[str]) -> None:
+        print(model.name)
+        reports.show_table(COLUMNS, list(rows(model, args.photos, args.targets, failures)))
+
+    return show_each(args.models, show)
 
 
 if __name__ == "__main__":

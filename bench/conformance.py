@@ -9,7 +9,7 @@ from multiprocessing import Pool
 import tinsmith
 import tinsmith.backend
 
-from bench.node_tests import NodeTest, by_operator
+from tools.node_tests import NodeTest, by_operator
 
 
 def verdicts(test: NodeTest, target: str) -> list[str]:

@@ -9,8 +9,8 @@ import numpy as np
 import tinsmith
 from tinsmith._arrays import Array
 from tinsmith._samples import Feed
-from tinsmith.module import Source
-from tinsmith.runtime import ArtifactInfo
+from tinsmith.graph.module import Source
+from tinsmith.info import ArtifactInfo
 
 BUILD = Path(tinsmith.__file__).parents[2]
 # By Tinsmith's name for the processor: its architecture, and QEMU's name.

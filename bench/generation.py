@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import tinsmith
-from tinsmith import _reports
+from tinsmith.cli import reports
 
 from bench import cache, timing
 from bench.errors import BenchError
@@ -69,7 +69,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (BenchError, tinsmith.Error) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
-    _reports.show_table([">threads", ">ms a token", ">peer", ">int4", ">ratio in f32"], rows)
+    reports.show_table([">threads", ">ms a token", ">peer", ">int4", ">ratio in f32"], rows)
     return 0
 
 

@@ -9,10 +9,12 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import tinsmith
-from tinsmith import _reports, vela
 from tinsmith._arrays import Array
 from tinsmith._samples import Feed
+from tinsmith.cli import reports
 from tinsmith.drivers import LiteRT
+from tinsmith.info import VelaReport
+from tinsmith.npu import vela
 
 from bench import cache
 from bench.accuracy import ERROR_BOUND, worst_error
@@ -37,7 +39,7 @@ Rows = Iterator[list[str]]
 def _fixed(model: Model) -> tuple[tinsmith.Module, Feed]:
     """The model at one size, and inputs for it."""
     path = cache.model_path(model)
-    feed = model.feed(_reports.summarize(tinsmith.load(path))["inputs"], model.timed_at)
+    feed = model.feed(reports.summarize(tinsmith.load(path))["inputs"], model.timed_at)
     return tinsmith.load(path, shapes={name: x.shape for name, x in feed.items()}), feed
 
 
@@ -55,14 +57,14 @@ def floats(models: Sequence[Model], failures: list[str]) -> Rows:
         yield [model.name, *(f"{error:.1e}" for error in errors)]
 
 
-def _placed(artifact: tinsmith.Artifact, accelerator: str) -> vela.VelaReport:
+def _placed(artifact: tinsmith.Artifact, accelerator: str) -> VelaReport:
     """Vela gets the very file that the target writes."""
     with TemporaryDirectory() as scratch:
         artifact.save(path := Path(scratch, "model"))
         return vela.run(path.read_bytes(), accelerator)[1]
 
 
-def _placement_cells(report: vela.VelaReport) -> list[str]:
+def _placement_cells(report: VelaReport) -> list[str]:
     return [
         f"{report['npu_operators']} + {len(report['cpu_operators'])}",
         f"{report['cycles'] / 1e6:.2f}",
@@ -152,13 +154,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     placed = [column for route in routes for column in (route, ">Mcycles")]
     scores = ["model", "target", "scheme", ">top-1", ">agreement", ">error"]
     try:
-        _reports.show_table(["model", ">f32", ">f16 weights"], list(floats(models, failures)))
+        reports.show_table(["model", ">f32", ">f16 weights"], list(floats(models, failures)))
         print(flush=True)
         rows = list(placement(models, failures))
-        _reports.show_table(["model", ">operators", ">transposes", *placed], rows)
+        reports.show_table(["model", ">operators", ">transposes", *placed], rows)
         if args.photos:
             print(flush=True)
-            _reports.show_table(scores, [*photos(args.photos, failures), *digits(failures)])
+            reports.show_table(scores, [*photos(args.photos, failures), *digits(failures)])
     except (BenchError, tinsmith.Error, OSError) as error:
         failures.append(str(error))
     for failure in failures:

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import onnx
 import tinsmith
-from tinsmith import _core, _reports, _samples
+from tinsmith import _core, _samples
+from tinsmith.cli import reports
 
 from bench import accuracy, cache
 from bench.errors import BenchError
@@ -59,7 +60,7 @@ def measure(model: Model, simplifiers: Mapping[str, Simplifier]) -> Outcome:
             onnx.checker.check_model(output, full_check=True)
         except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
             raise BenchError(f"ONNX's checker refuses the result: {error}") from error
-        worst = _worst_error(model, _reports.summarize(module)["inputs"], path, output)
+        worst = _worst_error(model, reports.summarize(module)["inputs"], path, output)
         peers = {}
         for name, simplify in simplifiers.items():
             with contextlib.redirect_stdout(sys.stderr):
@@ -107,7 +108,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if found.failure:
             failures.append(f"{model.name}: {found.failure}")
     columns = ["opset", "original", *simplifiers, "Tinsmith", "error"]
-    _reports.show_table(["model", *(f">{column}" for column in columns)], rows)
+    reports.show_table(["model", *(f">{column}" for column in columns)], rows)
     for failure in failures:
         print(f"error: {failure}", file=sys.stderr)
     return 1 if failures else 0

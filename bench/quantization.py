@@ -11,9 +11,9 @@ import numpy as np
 import tinsmith
 from huggingface_hub import hf_hub_download
 from onnxruntime.quantization import CalibrationMethod
-from tinsmith import _reports
 from tinsmith._arrays import Array
 from tinsmith._samples import Feed
+from tinsmith.cli import reports
 from tokenizers import Tokenizer
 
 from bench import cache, quantizers
@@ -214,6 +214,20 @@ def check_photos(parser: argparse.ArgumentParser, folder: Path) -> None:
             parser.error(f"{folder / part} must hold photos named by class, such as 281.jpg")
 
 
+def show_each(models: Sequence[Model], show: Callable[[Model, list[str]], None]) -> int:
+    """Goes on after a model's failures, lists them all at the end, and gives the exit status."""
+    failures: list[str] = []
+    for model in models:
+        try:
+            show(model, failures)
+        except (BenchError, tinsmith.Error, OSError) as error:
+            failures.append(f"{model.name}: {error}")
+        print(flush=True)
+    for failure in failures:
+        print(f"error: {failure}", file=sys.stderr)
+    return 1 if failures else 0
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m bench.quantization", description=__doc__)
     add = parser.add_argument
@@ -234,20 +248,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     args = parser.parse_args(argv)
     check_photos(parser, args.photos)
-    failures: list[str] = []
-    for model in args.models:
+
+    def show(model: Model, failures: list[str]) -> None:
         if isinstance(model.source, Published):
             columns, rows = [">mean cosine", ">least"], embed(model, model.source, failures)
         else:
             columns, rows = [">top-1", ">agreement", ">error"], classify(model, args, failures)
-        try:
-            _reports.show_table([model.name, *columns], list(rows))
-        except (BenchError, tinsmith.Error, OSError) as error:
-            failures.append(f"{model.name}: {error}")
-        print(flush=True)
-    for failure in failures:
-        print(f"error: {failure}", file=sys.stderr)
-    return 1 if failures else 0
+        reports.show_table([model.name, *columns], list(rows))
+
+    return show_each(args.models, show)
 
 
 if __name__ == "__main__":

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
-from tinsmith import _reports
 from tinsmith._arrays import Array
+from tinsmith.cli import reports
 
 from bench import cost
 from bench.report import MEBIBYTE
@@ -100,7 +100,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sizes = [x.peak_rss_bytes / MEBIBYTE for x in (small, large)]
         worst = max(worst, seconds[2], sizes[1] / sizes[0])
         rows.append([what, *(f"{x:.1f}" for x in (*seconds, *sizes, sizes[1] / sizes[0]))])
-    _reports.show_table(["", ">s", f">x{FACTOR}", ">ratio", ">MiB", f">x{FACTOR}", ">ratio"], rows)
+    reports.show_table(["", ">s", f">x{FACTOR}", ">ratio", ">MiB", f">x{FACTOR}", ">ratio"], rows)
     return int(worst > MOST_GROWTH)
 
 

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import tinsmith
-from tinsmith import _reports
+from tinsmith.cli import reports
 
 from bench import cache, timing
 from bench.errors import BenchError
@@ -95,7 +95,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         f">item of {BATCH}",
     ]
     try:
-        _reports.show_table(["model", *columns], list(_rows(args.models, not args.no_batch)))
+        reports.show_table(["model", *columns], list(_rows(args.models, not args.no_batch)))
     except (BenchError, tinsmith.Error) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

@@ -17,12 +17,18 @@ target_link_options(TinPython PRIVATE
                     LINKER:--wrap=PyObject_Vectorcall,--wrap=PyIter_Next,--wrap=_Py_Dealloc)
 set_target_properties(TinPython PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 
-file(GLOB linked ${package}/*.py ${package}/*.pyi)
-file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tinsmith
-     tinsmith/*.py tinsmith/*.pyi tinsmith/py.typed)
+# The package's modules and subpackages are links to the sources, so an edit needs no build.
+file(GLOB linked ${package}/*)
+foreach(path ${linked})
+  if(IS_SYMLINK ${path})
+    file(REMOVE ${path})
+  endif()
+endforeach()
+file(GLOB names CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tinsmith
+     tinsmith/*.py tinsmith/*.pyi tinsmith/py.typed tinsmith/*/__init__.py)
+list(TRANSFORM names REPLACE "/__init__.py$" "")
 file(MAKE_DIRECTORY ${package})
-file(REMOVE ${package}/py.typed ${linked})
-foreach(name ${files})
+foreach(name ${names})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tinsmith/${name} ${package}/${name} SYMBOLIC)
 endforeach()
 

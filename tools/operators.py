@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import tinsmith
 
-from bench.node_tests import NodeTest, by_operator
+from tools.node_tests import NodeTest, by_operator
 from tools.reference import ROOT, table
 
 PAGE = ROOT / "docs" / "operators.md"

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import onnx
 import tinsmith
-from tinsmith import _files, _reports
+from tinsmith.cli import reports
+from tinsmith.data.files import save_arrays
 
 from bench.differential import paths
 from bench.differential.paths import MATCH, MISMATCH, ORACLES_DIFFER, PATHS, REFUSED, Verdict
@@ -35,7 +36,7 @@ def _work(seed: int, names: Sequence[str], keep: Path | None, pipe: Connection) 
         if keep and verdict.kind != MATCH:
             onnx.save(graph.model(), keep / f"{path}-{seed}.onnx")
             for size, feed in enumerate(graph.feeds()):
-                _files.save_arrays(keep / f"{path}-{seed}-{size}.npz", feed)
+                save_arrays(keep / f"{path}-{seed}-{size}.npz", feed)
         pipe.send((True, verdict))
 
 
@@ -86,7 +87,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if verdict.kind != MATCH:
             print(f"{path} {seed}: {verdict.kind}: {' '.join(verdict.detail.split())}", flush=True)
     rows = [[path, *(found[kind] for kind in KINDS)] for path, found in counts.items()]
-    _reports.show_table(["path", *(f">{kind}" for kind in KINDS)], rows)
+    reports.show_table(["path", *(f">{kind}" for kind in KINDS)], rows)
     return int(any(found[MISMATCH] or found[CRASH] for found in counts.values()))
 
 

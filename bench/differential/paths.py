@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 import tinsmith
-from tinsmith import _reference
 from tinsmith._arrays import Array
 from tinsmith._samples import Feed
+from tinsmith.verification import reference
 
 from bench.differential.graph import Graph
 from bench.differential.steps import random_graph
@@ -77,7 +77,7 @@ def graph_for(path: str, seed: int) -> Graph:
 
 
 def _other_opinions(path: str, model: onnx.ModelProto, feed: Feed) -> Iterator[Sequence[Array]]:
-    yield from _reference.second_opinions(model, feed)
+    yield from reference.second_opinions(model, feed)
     if path == "onnx-optimised":
         with suppress(BenchError):
             yield _load_optimising(model.SerializeToString())(feed)

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import tinsmith
-from tinsmith import _reports
 from tinsmith import _samples as inputs
-from tinsmith.compiler import MATRICES
+from tinsmith.cli import reports
+from tinsmith.compiler.compilation import MATRICES
 
 from bench import accuracy, cache
 from bench.__main__ import counts
@@ -29,7 +29,7 @@ HALF_ERROR_RATIO = 2
 
 
 def generate(model: Model, path: Path, batch: int) -> inputs.Feed:
-    signature = _reports.summarize(tinsmith.load(path))["inputs"]
+    signature = reports.summarize(tinsmith.load(path))["inputs"]
     first = signature[0]["shape"][0]
     if not isinstance(first, str) and first != batch:
         raise BenchError(f"its batch is fixed at {first}; pass --batches {first}")

@@ -7,18 +7,20 @@ outputs = tinsmith.Session(artifact).run(None, {"x": x})
 from tinsmith import _core, drivers
 from tinsmith._core import Op, Value
 from tinsmith._programs import runtime_prefix
-from tinsmith.builder import Builder
-from tinsmith.compiler import compile, emit_spirv
+from tinsmith.compiler.compilation import compile, emit_spirv
+from tinsmith.compiler.support import check_support
+from tinsmith.data.pictures import Pictures
 from tinsmith.errors import ConstantsNeededError, ErasedError, Error
-from tinsmith.module import Module, SavedOnnx, load, parse
-from tinsmith.optimizer import optimize
-from tinsmith.passes import Pass, module_pass
-from tinsmith.patterns import pattern
-from tinsmith.pictures import Pictures
-from tinsmith.quantization import PartError, Quantization, QuantizedLayer
-from tinsmith.runtime import Artifact, Session, devices
-from tinsmith.support import check_support
-from tinsmith.verification import Verification, verify
+from tinsmith.graph.builder import Builder
+from tinsmith.graph.module import Module, SavedOnnx, load, parse
+from tinsmith.graph.optimizer import optimize
+from tinsmith.graph.passes import Pass
+from tinsmith.graph.rewrites import module_pass, pattern
+from tinsmith.quantization.measurements import PartError, QuantizedLayer
+from tinsmith.quantization.quantizer import Quantization
+from tinsmith.runtime.artifact import Artifact
+from tinsmith.runtime.session import Session, devices
+from tinsmith.verification.verifier import Verification, verify
 
 __version__ = _core.version
 

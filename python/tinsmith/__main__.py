@@ -1,5 +1,5 @@
 """`python -m tinsmith` is the `tinsmith` command."""
 
-from tinsmith.cli import main
+from tinsmith.cli.commands import main
 
 main()

@@ -4,10 +4,8 @@ from typing import Any, final, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tinsmith._npu import Finding
 from tinsmith.custom import Factory
-from tinsmith.drivers import Driver
-from tinsmith.runtime import ArtifactInfo, DeviceInfo, KernelProfile, TensorInfo
+from tinsmith.info import ArtifactInfo, DeviceInfo, Finding, KernelProfile, TensorInfo
 
 version: str
 DECISIONS_PER_ERROR: float
@@ -226,7 +224,7 @@ class Session:
         artifact: Artifact,
         threads: int,
         options: tuple[bytes, bytes, bytes],
-        drivers: dict[str, Driver],
+        drivers: Mapping[str, Callable[[bytes], Callable[..., Sequence[NDArray[Any]]]]],
         entry: str | None,
         custom_ops: dict[str, Factory],
         state_capacity: int,

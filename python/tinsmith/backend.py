@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tinsmith._arrays import Array
-from tinsmith.compiler import compile
+from tinsmith.compiler.compilation import compile
 from tinsmith.errors import ConstantsNeededError, Error
-from tinsmith.runtime import Session
+from tinsmith.runtime.session import Session
 
 Inputs: TypeAlias = Sequence[ArrayLike] | Mapping[str, ArrayLike] | Array
 

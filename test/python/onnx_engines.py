@@ -5,7 +5,7 @@ import onnxruntime
 import tinsmith
 import tinsmith.backend
 
-from bench.node_tests import assert_same as assert_same
+from tools.node_tests import assert_same as assert_same
 
 
 def named(model, inputs):

@@ -12,7 +12,7 @@ import pytest
 import tinsmith
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
-from tinsmith import _calibration
+from tinsmith.quantization import calibration
 
 RANDOM = np.random.default_rng(0)
 RAMP = np.linspace(0, 1, 64).reshape(8, 8)
@@ -26,7 +26,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 def opened(samples, cleanup, **shapes):
     inputs = {name: SimpleNamespace(shape=x, dtype=np.dtype("f4")) for name, x in shapes.items()}
-    return _calibration.open_data(samples, inputs, cleanup)
+    return calibration.open_data(samples, inputs, cleanup)
 
 
 def fed(samples, **shapes):

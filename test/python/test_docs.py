@@ -9,7 +9,7 @@ import pytest
 import tinsmith
 import typer
 from test_commands import CONVERT_OPT
-from tinsmith import cli
+from tinsmith.cli.commands import app
 
 from examples.digits import drawings
 from tools import operators, reference
@@ -68,7 +68,7 @@ def test_every_public_name_is_in_the_manual(owner):
 
 def test_every_option_is_in_the_manual():
     manual = "".join(path.read_text() for path in DOCS.glob("*.md"))
-    for name, command in typer.main.get_command(cli.app).commands.items():
+    for name, command in typer.main.get_command(app).commands.items():
         assert f"tinsmith {name}" in manual
         options = [flag for p in command.params for flag in p.opts if flag.startswith("--")]
         assert [option for option in options if option not in manual] == []

@@ -215,7 +215,7 @@ def test_bf16_needs_a_processor_with_it():
 
 
 def test_tuning_keeps_choices_that_a_later_compile_takes(tmp_path, monkeypatch):
-    monkeypatch.setattr(tinsmith.tuning, "SECONDS", 0)
+    monkeypatch.setattr(tinsmith.compiler.tuning, "SECONDS", 0)
     graph, path = Graph(0), tmp_path / "tuning.json"
     model = graph.model(convolve(graph, graph.input(graph.normal(1, 64, 20, 20)), 64, 64, 3))
     tuned = tinsmith.compile(model, tune=True, tuning_file=path)

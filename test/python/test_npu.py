@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from quantization_models import Network, convolutional, distance, images, initializers, transformer
 from small_models import dense_layer, model_of, unsupported
 from test_quantized_models import quantized_by_peer
-from tinsmith import vela
+from tinsmith.npu import vela
 
 SHAPES = {"x0": (1, 3, 12, 12)}
 SAMPLES = images(8)

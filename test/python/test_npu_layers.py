@@ -11,7 +11,7 @@ from kernel_models import Graph
 from npu_models import FLOAT_LAYERS, LAYERS, run_file, run_in_session
 from onnx_engines import in_onnxruntime
 from test_cases import PATHS, Case
-from tinsmith import vela
+from tinsmith.npu import vela
 
 # The target, the type of its activations, and whether weights have a scale for each channel.
 PROFILES = {

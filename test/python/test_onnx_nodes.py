@@ -16,7 +16,7 @@ from onnx_engines import (
     with_free_extents,
 )
 
-from bench.node_tests import by_operator
+from tools.node_tests import by_operator
 
 OLDEST_OPSET = 7
 LIST = Path(__file__).with_name("refused_node_tests.txt")

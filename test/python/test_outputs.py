@@ -14,7 +14,7 @@ import pytest
 import tinsmith
 from numpy.testing import assert_array_equal
 from small_models import X, Y, dense_layer
-from tinsmith import _files
+from tinsmith.data.files import save_arrays, save_folder
 
 BIN = Path(tinsmith.__file__).parents[2] / "bin"
 
@@ -133,10 +133,10 @@ def test_a_dangling_link_is_followed_and_a_loop_is_refused():
 
 
 def test_a_folder_keeps_its_modes():
-    _files.save_folder(Path("out"), {"a": b"old"}, "a")
+    save_folder(Path("out"), {"a": b"old"}, "a")
     Path("out").chmod(0o700)
     Path("out/a").chmod(0o600)
-    _files.save_folder(Path("out"), {"a": b"new"}, "a")
+    save_folder(Path("out"), {"a": b"new"}, "a")
     assert [Path(x).stat().st_mode & 0o777 for x in ("out", "out/a")] == [0o700, 0o600]
     assert Path("out/a").read_bytes() == b"new"
 
@@ -144,10 +144,11 @@ def test_a_folder_keeps_its_modes():
 _SIGNALLED_WRITE = """
 import signal, sys
 from pathlib import Path
-from tinsmith import _core, _files
+from tinsmith import _core
+from tinsmith.data.files import scratch_folder
 number = int(sys.argv[1])
 signal.signal(number, signal.SIG_DFL)
-with _files.scratch_folder(Path()) if sys.argv[2] == "folder" else open("m.tin"):
+with scratch_folder(Path()) if sys.argv[2] == "folder" else open("m.tin"):
     _core.write_through(b"m.tin", lambda _: signal.raise_signal(number))
 """
 
@@ -184,7 +185,7 @@ def test_ctrl_c_in_convert_opt_leaves_nothing_behind():
 )
 def test_numpy_reads_arrays_of_the_types_that_it_lacks(name):
     array = np.array([[1, 1], [0, 1]]).astype(getattr(ml_dtypes, name)).T
-    _files.save_arrays(Path("y.npz"), {"y": array})
+    save_arrays(Path("y.npz"), {"y": array})
     stored = np.load("y.npz")["y"]
     assert (stored.dtype.kind, stored.shape, stored.tobytes()) == ("V", (2, 2), array.tobytes())
 

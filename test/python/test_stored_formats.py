@@ -11,7 +11,7 @@ from kernel_models import in_onnxruntime
 from numpy.testing import assert_allclose, assert_array_equal
 from quantization_models import Network, distance, quantized
 from small_models import TOTAL, X, Y, dense_layer
-from tinsmith import tuning
+from tinsmith.compiler import tuning
 
 from examples.digits import drawings
 

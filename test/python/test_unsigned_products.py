@@ -12,8 +12,8 @@ from numpy.testing import assert_array_equal
 from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 from small_models import model_of
-from tinsmith import _reference
-from tinsmith._unsigned_products import with_unsigned_products
+from tinsmith.verification import reference
+from tinsmith.verification.unsigned_products import with_unsigned_products
 
 RNG = np.random.default_rng(0)
 WEIGHTS = dict(
@@ -57,7 +57,7 @@ def test_products_become_unsigned_and_keep_their_results(name):
 def test_weights_in_another_file_are_found(tmp_path):
     model, feeds = product("without zero points")
     onnx.save(model, path := tmp_path / "m.onnx", save_as_external_data=True, size_threshold=64)
-    [result] = _reference.run_in(_reference.ONNX_RUNTIME, str(path), feeds)
+    [result] = reference.run_in(reference.ONNX_RUNTIME, str(path), feeds)
     assert_array_equal(result, feeds["x"].astype(int) @ WEIGHTS["w"])
 
 

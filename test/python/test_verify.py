@@ -10,8 +10,8 @@ import tinsmith
 from kernel_models import Graph, in_onnxruntime
 from small_models import X, dense_layer, model_of
 from test_commands import tinsmith_command
-from tinsmith import _conversion
-from tinsmith._difference import compare
+from tinsmith.verification import conversion
+from tinsmith.verification.difference import compare
 
 from examples.digits import drawings
 
@@ -100,13 +100,13 @@ def test_keeps_the_output_that_a_fault_needs():
 
 
 def test_names_a_wrong_kernel_and_the_way_around_it(monkeypatch):
-    run = _conversion.Conversion.run
+    run = conversion.Conversion.run
 
     def with_wrong_winograd(self, module, artifact, feeds):
         is_wrong = any("winograd" in kernel["name"] for kernel in artifact.info()["kernels"])
         return [x + np.float32(is_wrong) for x in run(self, module, artifact, feeds)]
 
-    monkeypatch.setattr(_conversion.Conversion, "run", with_wrong_winograd)
+    monkeypatch.setattr(conversion.Conversion, "run", with_wrong_winograd)
     g = Graph(1)
     x = g.op("Tanh", g.input(g.normal(1, 32, 24, 24)))
     x = g.op("Conv", x, g.constant(g.normal(32, 32, 3, 3) / 16), pads=[1] * 4, name="wide")

@@ -1,0 +1,113 @@
+"""What `tinsmith bench` measures."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NotRequired, TypedDict
+
+import tinsmith
+from tinsmith import _samples
+from tinsmith._arrays import Array, from_stored
+from tinsmith.data.files import is_onnx
+from tinsmith.graph.module import Shapes
+from tinsmith.info import KernelInfo, KernelProfile, TensorInfo
+from tinsmith.runtime.artifact import Artifact
+from tinsmith.runtime.session import Session
+
+SECONDS = 1.0
+FEWEST_RUNS = 5
+
+Opener = Callable[[Artifact | Path], Session]
+
+
+class KernelTime(KernelInfo):
+    ms: float
+    share: float
+    gflops: float
+
+
+class Benchmark(TypedDict):
+    inputs: list[TensorInfo]
+    threads: int
+    device: NotRequired[str]
+    compile_ms: NotRequired[float]
+    setup_ms: float
+    first_run_ms: float
+    runs: int
+    median_ms: float
+    min_ms: float
+    max_ms: float
+    kernels: NotRequired[list[KernelTime]]
+
+
+def measure(
+    model: Path,
+    given: Mapping[str, Array],
+    shapes: Shapes,
+    open_session: Opener,
+    runs: int | None,
+    profile: bool,
+) -> Benchmark:
+    start = time.perf_counter()
+    compiled = tinsmith.compile(model, shapes=shapes) if is_onnx(model) else None
+    ready = time.perf_counter()
+    session = open_session(compiled or model)
+    opened = time.perf_counter()
+    info = session.info()
+    given = from_stored(given, {x["name"]: x["dtype"] for x in info["inputs"]})
+    feeds = _samples.complete(info["inputs"], given, shapes)
+
+    def run() -> object:
+        return session.run(None, feeds)
+
+    [first] = _time(run, 1)
+    times = _time(run, runs)
+    result = Benchmark(
+        inputs=[
+            TensorInfo(name=name, dtype=array.dtype.name, shape=list(array.shape))
+            for name, array in feeds.items()
+        ],
+        threads=session.threads,
+        setup_ms=1e3 * (opened - ready),
+        first_run_ms=first,
+        runs=len(times),
+        median_ms=statistics.median(times),
+        min_ms=min(times),
+        max_ms=max(times),
+    )
+    if info["device"]:
+        result["device"] = info["device"]["name"]
+    if compiled:
+        result["compile_ms"] = 1e3 * (ready - start)
+    if profile:
+        with session.profile() as kernels:
+            _time(run, len(times))
+        result["kernels"] = _per_run(kernels, len(times))
+    return result
+
+
+def _time(run: Callable[[], object], count: int | None) -> list[float]:
+    """The milliseconds of `count` runs, or of as many as fill the time."""
+    times: list[float] = []
+    deadline = time.perf_counter() + SECONDS
+    while len(times) < (count or FEWEST_RUNS) or (not count and time.perf_counter() < deadline):
+        start = time.perf_counter()
+        run()
+        times.append(1e3 * (time.perf_counter() - start))
+    return times
+
+
+def _per_run(kernels: Sequence[KernelProfile], runs: int) -> list[KernelTime]:
+    total = sum(kernel["seconds"] for kernel in kernels)
+    return [
+        KernelTime(
+            name=kernel["name"],
+            device=kernel["device"],
+            nodes=kernel["nodes"],
+            ms=1e3 * kernel["seconds"] / runs,
+            share=kernel["seconds"] / total if total else 0,
+            gflops=kernel["operations"] / kernel["seconds"] / 1e9 if kernel["seconds"] else 0,
+        )
+        for kernel in kernels
+    ]

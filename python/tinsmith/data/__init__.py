@@ -1,0 +1,1 @@
+"""Samples, pictures and containers of arrays, and the files that hold them."""

@@ -1,0 +1,1 @@
+"""Models as graphs of ops, and the ways to build and rewrite them."""

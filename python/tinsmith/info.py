@@ -1,0 +1,108 @@
+"""The dicts that describe compiled models and devices."""
+
+from typing import NotRequired, TypedDict
+
+
+class TensorInfo(TypedDict):
+    name: str
+    dtype: str
+    shape: list[int | str]
+    #: Where it is quantized, an element stands for `(element - zero_point) * scale`.
+    scale: NotRequired[float]
+    zero_point: NotRequired[int]
+
+
+class KernelInfo(TypedDict):
+    name: str
+    device: str
+    nodes: list[str]
+    reason: NotRequired[str]
+
+
+class KernelProfile(KernelInfo):
+    calls: int
+    seconds: float
+    operations: int
+
+
+class VariantInfo(TypedDict):
+    triple: str
+    cpu: str
+    features: list[str]
+    shaders: int
+    device_features: list[str]
+    code_bytes: int
+    weight_bytes: int
+    selected: bool
+
+
+class DeviceInfo(TypedDict):
+    name: str
+    kind: str
+    memory_bytes: int
+    features: list[str]
+
+
+class StateInfo(TypedDict):
+    input: str
+    output: str
+    #: Along which it grows in place, if it does.
+    axis: int | None
+
+
+class Finding(TypedDict):
+    """A part of a model that does not run on a target, and why."""
+
+    op: str
+    nodes: list[str]
+    reason: str
+
+
+class NpuInfo(TypedDict):
+    #: "tflite", "tosa" or "ethos-u".
+    format: str
+    #: How often the file has each operator.
+    operators: dict[str, int]
+    #: What is left to the interpreter's CPU, or computed in floats in a quantized model.
+    leftovers: list[Finding]
+
+
+class VelaReport(TypedDict):
+    """Vela's own figures. Cycles and time are its estimates for the NPU alone."""
+
+    accelerator: str
+    system_config: str
+    memory_mode: str
+    npu_operators: int
+    #: The names of those that are left to the CPU.
+    cpu_operators: list[str]
+    #: What the tensors take of the interpreter's arena, which may lie in SRAM or in DRAM.
+    arena_bytes: int
+    sram_bytes: int
+    flash_bytes: int
+    dram_bytes: int
+    cycles: int
+    seconds: float
+
+
+class ArtifactInfo(TypedDict):
+    inputs: list[TensorInfo]
+    outputs: list[TensorInfo]
+    #: The entry point that is described, and all of them.
+    entry: str
+    entries: list[str]
+    states: list[StateInfo]
+    arena_bytes: int
+    arena_expression: str
+    peak_live_bytes: int
+    kernels: list[KernelInfo]
+    variants: list[VariantInfo]
+    device: DeviceInfo | None
+    file_bytes: int
+    format_version: int
+    producer: str
+    metadata: dict[str, str]
+    #: Of a .tflite or .tosa file.
+    npu: NotRequired[NpuInfo]
+    #: For each program that Vela has just compiled.
+    vela: NotRequired[list[VelaReport]]

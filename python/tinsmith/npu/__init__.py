@@ -1,0 +1,1 @@
+"""The NPU back end's Python half: its files, and Arm's compiler Vela."""

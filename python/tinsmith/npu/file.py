@@ -1,0 +1,76 @@
+"""What is known of a .tflite or .tosa file, and the file as C source."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tinsmith import _core
+from tinsmith.errors import Error
+from tinsmith.info import ArtifactInfo, Finding
+
+_BYTES_A_LINE = 24
+
+
+@dataclass(frozen=True)
+class NpuFile:
+    """All but the first two are known only to the compilation that made it."""
+
+    content: bytes
+    #: What messages call it.
+    name: bytes
+    target: str = ""
+    nodes: Sequence[str] = ()
+    #: By input and then by output: the scale, or 0, and the zero point.
+    scales: Sequence[tuple[float, int]] = ()
+    leftovers: Sequence[Finding] = ()
+
+    def info(self) -> ArtifactInfo:
+        kind, inputs, outputs, operators = _core.describe_npu_file(self.content, self.name)
+        for tensor, (scale, zero_point) in zip(inputs + outputs, self.scales, strict=False):
+            if scale:
+                tensor["scale"], tensor["zero_point"] = scale, zero_point
+        arena = _core.npu_arena_bytes(self.content, self.name)
+        device = self.target.partition(",")[0] or kind
+        return {
+            "inputs": inputs,
+            "outputs": outputs,
+            "entry": "main",
+            "entries": ["main"],
+            "states": [],
+            "arena_bytes": arena,
+            "arena_expression": "",
+            "peak_live_bytes": arena,
+            "kernels": [{"name": "subgraph", "device": device, "nodes": list(self.nodes)}],
+            "variants": [],
+            "device": None,
+            "file_bytes": len(self.content),
+            "format_version": 1 if kind == "tosa" else 3,
+            "producer": f"tinsmith {_core.version}" if self.target else "",
+            "metadata": {},
+            "npu": {
+                "format": kind,
+                "operators": dict(Counter(operators).most_common()),
+                "leftovers": list(self.leftovers),
+            },
+        }
+
+
+def as_c_array(content: bytes, name: str) -> str:
+    """Source that is both C and C++. Interpreters need the alignment."""
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise Error(f"{name!r} is no name for an array in C; use letters, digits and _")
+
+    def lines() -> Iterator[str]:
+        yield "/* A model that Tinsmith compiled. */"
+        yield "#include <stdalign.h>\n#include <stddef.h>\n"
+        yield '#ifdef __cplusplus\nextern "C" {\n#endif'
+        yield f"extern const unsigned char {name}[];\nextern const size_t {name}_size;"
+        yield "#ifdef __cplusplus\n}\n#endif\n"
+        yield f"const size_t {name}_size = {len(content)};"
+        yield f"alignas(16) const unsigned char {name}[] = {{"
+        for start in range(0, len(content), _BYTES_A_LINE):
+            yield ",".join(map(str, content[start : start + _BYTES_A_LINE])) + ","
+        yield "};\n"
+
+    return "\n".join(lines())

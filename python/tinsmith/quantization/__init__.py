@@ -1,0 +1,1 @@
+"""Post-training quantization of a graph: calibration data, the quantizer and its report."""

@@ -1,0 +1,1 @@
+"""Compiled models, and the sessions that run them."""

@@ -1,0 +1,134 @@
+"""Compiled models: loading, describing and saving them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from tinsmith import _core
+from tinsmith.data.files import is_part_of
+from tinsmith.errors import Error
+from tinsmith.info import ArtifactInfo, VelaReport
+from tinsmith.npu.file import NpuFile, as_c_array
+
+# Enough of a file's start to hold its identifier.
+_HEADER_BYTES = 8
+_DEFAULT_DEVICE = (b"", b"", b"")
+
+
+class Artifact:
+    """A compiled model: what `compile` returns, or `Artifact(path)` for a saved one.
+
+    A .tin file holds machine code, so trust it as you would a shared library.
+
+    The file is read and checked whole, and what then happens to it changes nothing. With
+    `map_weights` it is mapped instead: processes share its pages, it must not be rewritten while it
+    is in use, and its weights are only checked with `check_weights`.
+    """
+
+    _file: NpuFile | None = None
+    #: Where `_file` was read from.
+    _source: Path | None = None
+    _vela: Sequence[VelaReport] = ()
+    #: An object file or a shared library, and its header.
+    _library: tuple[bytes, bytes] | None = None
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        map_weights: bool = False,
+        check_weights: bool = False,
+    ) -> None:
+        self._load(path, map_weights, check_weights or not map_weights, _DEFAULT_DEVICE)
+
+    def _load(
+        self,
+        path: str | os.PathLike[str],
+        map_weights: bool,
+        every_variant: bool,
+        device: tuple[bytes, bytes, bytes],
+    ) -> Artifact:
+        if not isinstance(path, str | os.PathLike):
+            raise Error(f"expected an artifact or its path, not {type(path).__name__}; compile it")
+        if _is_npu_file(path):
+            self._file = NpuFile(Path(path).read_bytes(), os.fsencode(path))
+            self._source = Path(path).absolute()
+            self.info()
+        else:
+            name = os.fsencode(path)
+            self._artifact = _core.Artifact(name, bool(map_weights), bool(every_variant), device)
+        return self
+
+    @classmethod
+    def _of(cls, compiled: _core.Artifact | NpuFile, vela: Sequence[VelaReport] = ()) -> Artifact:
+        artifact = cls.__new__(cls)
+        if isinstance(compiled, NpuFile):
+            artifact._file = compiled
+        else:
+            artifact._artifact = compiled
+        artifact._vela = vela
+        return artifact
+
+    @cached_property
+    def _artifact(self) -> _core.Artifact:
+        """An NPU's file runs as the one subgraph of a .tin."""
+        assert self._file
+        return _core.wrap_npu_file(self._file.content, self._file.name)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a .tin file, an NPU's own, or a library with its .h file beside it.
+
+        An earlier file is replaced only by a whole one, and never if it is an ONNX model that has
+        been loaded, or that model's external data.
+        """
+        if self._library:
+            if Path(path).suffix == ".h" or not Path(path).name:
+                raise Error(f"{path}: name the library, such as model.o; its header goes beside it")
+            header = Path(path).with_suffix(".h")
+            _core.check_spares_sources(os.fsencode(header))
+            _write(path, self._library[0])
+            _write(header, self._library[1])
+        elif self._file:
+            _write(path, self._file.content)
+        else:
+            self._artifact.save(os.fsencode(path))
+
+    def save_c_array(self, path: str | os.PathLike[str], name: str | None = None) -> None:
+        """Writes an NPU's file as C source for firmware, which defines `name` and `name_size`.
+
+        The name is by default the file's, followed by "_data".
+        """
+        if not self._file:
+            raise Error("only the file of an NPU target, without ',cpu', can be a C array")
+        if self._source and is_part_of(Path(path), self._source):
+            raise Error(f"{path}: it is the model itself; name another file")
+        stem = re.sub(r"\W|^(?=\d)", "_", Path(path).stem, flags=re.ASCII)
+        _write(path, as_c_array(self._file.content, name or f"{stem}_data").encode())
+
+    def info(self, entry: str | None = None) -> ArtifactInfo:
+        """The inputs, outputs, memory and kernels of an entry point, by default the first.
+
+        Sizes take each symbolic dimension as 1.
+        """
+        info = self._file.info() if self._file else self._artifact.info(entry)
+        if self._vela:
+            info["vela"] = list(self._vela)
+        return info
+
+
+def _is_npu_file(path: str | os.PathLike[str]) -> bool:
+    """What cannot be read is left to the runtime, which says why."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    with open(path, "rb") as file:
+        return _core.is_npu_file(file.read(_HEADER_BYTES))
+
+
+def _write(path: str | os.PathLike[str], content: bytes) -> None:
+    # To the core, "-" is the standard output.
+    name = os.fsencode(path)
+    _core.write_file(b"./-" if name == b"-" else name, content)

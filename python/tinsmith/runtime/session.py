@@ -1,0 +1,177 @@
+"""Sessions: the threads, memory and device that run a compiled model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from tinsmith import _core, custom
+from tinsmith._arrays import Array, as_dtype
+from tinsmith.data.containers import Containers
+from tinsmith.drivers import Driver, defaults
+from tinsmith.errors import Error
+from tinsmith.info import ArtifactInfo, DeviceInfo, KernelProfile, TensorInfo
+from tinsmith.runtime.artifact import Artifact
+
+
+def devices() -> list[DeviceInfo]:
+    """The Vulkan devices of this machine, real GPUs first. It is an error if there is none."""
+    return _core.devices()
+
+
+def _device_options(
+    device: object, disabled_features: object, pipeline_cache: object
+) -> tuple[bytes, bytes, bytes]:
+    if isinstance(device, bool) or not isinstance(device, int | str | None):
+        raise Error(f"device must be a device's number, part of its name or None, not {device!r}")
+    if isinstance(disabled_features, str) or not isinstance(disabled_features, Iterable):
+        raise Error(f"disabled_features must be a list of names, not {disabled_features!r}")
+    if not isinstance(pipeline_cache, str | os.PathLike | None):
+        raise Error(f"pipeline_cache must be a folder's path or None, not {pipeline_cache!r}")
+    options = (
+        os.fsencode("" if device is None else str(device)),
+        os.fsencode(",".join(sorted(map(str, disabled_features)))),
+        os.fsencode(os.path.abspath(pipeline_cache) if pipeline_cache else ""),
+    )
+    if b"\0" in b"".join(options):
+        raise Error("a device, feature or folder cannot have a null character in its name")
+    return options
+
+
+class Argument(NamedTuple):
+    """An input or output, as ONNX Runtime describes it, and with NumPy's name for its type."""
+
+    name: str
+    shape: list[int | str]
+    dtype: str
+    #: What holds the tensors, from the outside in: "optional", "seq", both or neither.
+    containers: tuple[str, ...] = ()
+
+    @property
+    def type(self) -> str:
+        """Such as "tensor(float)"."""
+        element = dict(float32="float", float64="double").get(self.dtype, self.dtype)
+        return "(".join([*self.containers, "tensor", element]) + ")" * (len(self.containers) + 1)
+
+
+def _arguments(tensors: Sequence[TensorInfo], containers: Containers) -> list[Argument]:
+    return [
+        Argument(x["name"], [] if kinds else x["shape"], x["dtype"], kinds)
+        for x in tensors
+        if x["name"] in containers.names
+        for kinds in [containers.kinds(x["name"])]
+    ]
+
+
+class Session:
+    """The threads and memory to run an artifact, by default on every processor that is free to.
+
+    Python threads that share a session take turns. Sessions of one artifact share its weights and
+    run at the same time.
+
+    For a Vulkan artifact, `device` is a position in `devices()` or part of a name,
+    `disabled_features` are device features not to use, and `pipeline_cache` is a folder that keeps
+    compiled shaders for later processes.
+
+    `drivers` run the parts that are for an NPU, by format; see `tinsmith.drivers`.
+    `custom_ops` are functions by the operators' full names; see `tinsmith.custom`. `entry` names
+    an entry point. States that grow get room for a length of `state_capacity` at once.
+
+    Of a path, only the weights of the variant that runs are read and checked. With `map_weights`
+    they are mapped instead, as by `Artifact`.
+    """
+
+    def __init__(
+        self,
+        artifact: Artifact | str | os.PathLike[str],
+        threads: int | None = None,
+        *,
+        device: int | str | None = None,
+        disabled_features: Iterable[str] = (),
+        pipeline_cache: str | os.PathLike[str] | None = None,
+        drivers: Mapping[str, Driver] | None = None,
+        entry: str | None = None,
+        custom_ops: Mapping[str, custom.CustomOp] | None = None,
+        state_capacity: int = 0,
+        map_weights: bool = False,
+    ) -> None:
+        if not (isinstance(state_capacity, int) and 0 <= state_capacity < 2**31):
+            raise Error(f"state_capacity must be a length, not {state_capacity!r}")
+        if threads is not None and not (isinstance(threads, int) and 0 < threads < 2**31):
+            raise Error(f"threads must be a positive number or None, not {threads!r}")
+        options = _device_options(device, disabled_features, pipeline_cache)
+        if not isinstance(artifact, Artifact):
+            artifact = Artifact.__new__(Artifact)._load(artifact, map_weights, False, options)
+        elif map_weights:
+            raise Error("the artifact is loaded already; give map_weights to `Artifact`")
+        self.artifact = artifact
+        if not isinstance(drivers, Mapping | None):
+            raise Error(f"drivers must be a dict such as {{'tflite': LiteRT()}}, not {drivers!r}")
+        drivers = {**defaults(threads), **(drivers or {})}
+        self._session = _core.Session(
+            self.artifact._artifact,
+            threads or 0,
+            options,
+            drivers,
+            entry,
+            custom.factories(custom_ops),
+            state_capacity,
+        )
+        info = self._session.info()
+        self._dtypes = {x["name"]: x["dtype"] for x in info["inputs"]}
+        self._inputs = Containers(self._dtypes)
+        self._parts = [x["name"] for x in info["outputs"]]
+        self._outputs = Containers(self._parts)
+
+    def info(self) -> ArtifactInfo:
+        """As `Artifact.info`, for the variant and the device that this session runs on."""
+        return self.artifact.info() if self.artifact._file else self._session.info()
+
+    @property
+    def threads(self) -> int:
+        """How many threads a run uses, the caller's among them."""
+        return self._session.threads()
+
+    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Array]:
+        """Returns the named outputs, or with None all, as new arrays.
+
+        Other Python threads run meanwhile. Contiguous inputs are not copied. A sequence is a list
+        of arrays, and an empty optional is None. A state is only returned if it is named, and only
+        needs an input to replace it. A run that fails leaves the states as they were.
+        """
+        if not isinstance(input_feed, dict):
+            if not isinstance(input_feed, Mapping):
+                raise Error(f"the inputs are a dict of arrays, not {type(input_feed).__name__}")
+            input_feed = dict(input_feed)
+        if self._inputs:
+            input_feed = self._inputs.pack(input_feed, lambda name: as_dtype(self._dtypes[name]))
+        if self._outputs:
+            return self._outputs.unpack(self._run_on_parts(input_feed), output_names)
+        return self._session.run(output_names, input_feed)
+
+    def reset_state(self) -> None:
+        """Makes every state zeros again, or empty where it grows."""
+        self._session.reset_state()
+
+    def _run_on_parts(self, feeds: Mapping[str, Any]) -> list[Array]:
+        """Every output, the states too."""
+        return self._session.run(self._parts, dict(feeds))
+
+    def get_inputs(self) -> list[Argument]:
+        return _arguments(self.info()["inputs"], self._inputs)
+
+    def get_outputs(self) -> list[Argument]:
+        return _arguments(self.info()["outputs"], self._outputs)
+
+    @contextmanager
+    def profile(self) -> Iterator[list[KernelProfile]]:
+        """Times the runs inside a `with` block. At its end the list gets each kernel's totals."""
+        kernels: list[KernelProfile] = []
+        self._session.set_profiling(True)
+        try:
+            yield kernels
+        finally:
+            self._session.set_profiling(False)
+            kernels += self._session.profile()

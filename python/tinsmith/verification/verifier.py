@@ -1,0 +1,224 @@
+"""`verify`, which runs a compiled model beside a reference, and what it finds."""
+
+from __future__ import annotations
+
+import importlib.util
+import inspect
+import math
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tinsmith import _core, _samples
+from tinsmith._arrays import dense, from_stored
+from tinsmith.compiler import compilation
+from tinsmith.data.containers import Containers
+from tinsmith.data.files import save_arrays
+from tinsmith.errors import Error
+from tinsmith.graph.module import Module, Shapes, Source, load
+from tinsmith.graph.passes import Pipeline
+from tinsmith.quantization import calibration
+from tinsmith.quantization.calibration import Samples
+from tinsmith.quantization.quantizer import QuantizeOptions
+from tinsmith.verification.conversion import Conversion, Feeds
+from tinsmith.verification.difference import ROUNDING, Difference, compare_outputs
+from tinsmith.verification.page import render
+
+if TYPE_CHECKING:
+    from tinsmith.verification.diagnosis import Cause, Piece, Search
+    from tinsmith.verification.onnx_pieces import OnnxGraph
+
+_TOLERANCES = {"f32": ROUNDING, "f16": 1e-2, "bf16": 5e-2, "requantized": 5e-2, "quantized": 0.2}
+_FLOAT16, _BFLOAT16 = 10, 16
+# Those of `compile` that change what the model takes and gives, or that leave nothing to run.
+_NOT_VERIFIED = {"constants", "outputs", "keep", "keep_unknown_ops", "custom_ops", "emit", "name"}
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What `verify` found. Printing it gives a summary, and it is true if all outputs match."""
+
+    model: str
+    #: What ran the compiled model, and the engine that it is compared with.
+    ran_on: str
+    reference: str
+    #: Where the inputs are from.
+    data: str
+    tolerance: float
+    outputs: list[Difference]
+    #: Of the first output that does not match.
+    cause: Cause | None
+    _search: Search = field(repr=False, compare=False)
+    _piece: Piece | None = field(repr=False, compare=False)
+
+    def __bool__(self) -> bool:
+        return all(output.matches for output in self.outputs)
+
+    def save_reproducer(self, path: str | os.PathLike[str]) -> int:
+        """Writes the smallest model that was found to mismatch, and gives its count of nodes.
+
+        Its inputs go to a file of the same name with the suffix ".npz".
+        """
+        if not self._piece:
+            raise Error(f"{self.model}: there is no mismatch that a part of the model shows")
+        if Path(path).suffix == ".npz":
+            raise Error(f"{path}: name the model, such as small.onnx; its inputs go beside it")
+        save_arrays(Path(path).with_suffix(".npz"), self._piece.feeds)
+        _core.write_file(os.fsencode(path), self._piece.typed_model().SerializeToString())
+        return len(self._piece.nodes)
+
+    def save_report(self, path: str | os.PathLike[str]) -> None:
+        """Writes a page with the verdict and each layer's error, for which it compiles again."""
+        graph = self._search.graph
+        layers = [(graph.title(n), graph.nodes[n].op_type, x) for n, x in self._search.layers()]
+        page = render(self.model, self._facts(), self.outputs, layers)
+        _core.write_file(os.fsencode(path), page.encode(errors="backslashreplace"))
+
+    def _facts(self) -> dict[str, str]:
+        wrong = sum(not output.matches for output in self.outputs)
+        verdict = f"{wrong} of {len(self.outputs)} outputs differ" if wrong else "all outputs match"
+        facts = {
+            "Ran on": self.ran_on,
+            "Reference": self.reference,
+            "Inputs": self.data,
+            "Result": f"{verdict}, at a tolerance of {self.tolerance:g}",
+        }
+        if cause := self.cause:
+            facts["Layer"] = f"{cause.node} ({cause.operator}) is the first that diverges"
+            facts["Cause"] = f"{cause.kind} {cause.name}".strip() + f": {cause.explanation}"
+        return facts
+
+    def __str__(self) -> str:
+        width = max(
+            len(output.name) for output in [*self.outputs, Difference("output", 0, 0, True)]
+        )
+        lines = [f"{'output':<{width}}    error  largest"]
+        for x in self.outputs:
+            verdict = "ok" if x.matches else f"MISMATCH {x.remark}".strip()
+            lines.append(f"{x.name:<{width}}  {x.error:7.1e}  {x.largest:7.1e}  {verdict}")
+        facts = [f"{key + ':':<11}{value}" for key, value in self._facts().items()]
+        return "\n".join([*lines, "", *facts])
+
+
+def verify(
+    source: Source,
+    target: str = "cpu",
+    *,
+    inputs: Mapping[str, Any] | None = None,
+    tolerance: float | None = None,
+    shapes: Shapes | None = None,
+    passes: Pipeline = (),
+    quantize: str | None = None,
+    samples: Samples | None = None,
+    quantize_options: QuantizeOptions | None = None,
+    pixels: Mapping[str, Mapping[str, Any]] | None = None,
+    session_options: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Verification:
+    """Compiles an ONNX model, and runs it beside an independent reference.
+
+    Inputs that are not given are the first of the `samples`, or else generated. `quantize` names a
+    scheme for `Module.quantize`, and `pixels` has by input the options of `Module.take_pixels`.
+    The other `options` are those of `compile`.
+    """
+    if missing := [name for name in ("onnx", "onnxruntime") if not importlib.util.find_spec(name)]:
+        raise Error(f"verifying needs a reference; run: pip install {' '.join(missing)}")
+    from tinsmith.verification import diagnosis, onnx_pieces, reference
+
+    known = inspect.signature(compilation.compile).parameters.keys() - _NOT_VERIFIED - {"run_vela"}
+    for name in options.keys() - known:
+        raise Error(f"verify has no option {name!r}")
+    if tolerance is not None and not 0 <= tolerance < math.inf:
+        raise Error(f"a tolerance is a relative error such as 0.001, not {tolerance}")
+    if samples is not None and not quantize:
+        raise Error("samples are for quantization; pass a scheme as `quantize`")
+
+    plain = load(source, shapes=shapes)
+    if isinstance(samples, Iterator):
+        samples = list(samples)
+    first = {} if samples is None else _first_sample(plain, samples)
+    conversion = Conversion(
+        target,
+        shapes or {},
+        passes,
+        quantize,
+        samples,
+        quantize_options or {},
+        pixels or {},
+        options,
+        session_options or {},
+    )
+    module = conversion.module(source)
+    artifact = conversion.compile(module)
+    first = {name: array for name, array in first.items() if name not in conversion.pixels}
+    feeds = _complete(module, first | dict(inputs or {}))
+    results = conversion.run(module, artifact, feeds)
+
+    for name in conversion.pixels:
+        value = plain.inputs[name]
+        feeds[name] = conversion.as_floats(name, value.shape, feeds[name]).astype(value.dtype)
+    graph = onnx_pieces.OnnxGraph(source)
+    engine, expected = reference.run_whole(graph, feeds)
+    if tolerance is None:
+        tolerance = _usual_tolerance(graph, conversion)
+    if len(results) != len(expected):
+        raise Error(f"{graph.name}: a pass changed the outputs, so they cannot be compared")
+    outputs = compare_outputs(plain._graph, feeds, results, expected, tolerance)
+
+    search = diagnosis.Search(graph, feeds, conversion, engine, tolerance)
+    piece = cause = None
+    if wrong := [output.name for output in outputs if not output.matches]:
+        piece = search.narrow(wrong[0])
+        cause = search.explain(wrong[0], piece)
+    data = _describe_inputs(feeds, inputs or {}, first)
+    ran_on = conversion.describe(artifact)
+    return Verification(graph.name, ran_on, engine, data, tolerance, outputs, cause, search, piece)
+
+
+def _first_sample(module: Module, samples: Samples) -> dict[str, Any]:
+    with ExitStack() as cleanup:
+        for _, arrays in calibration.open_data(samples, module.inputs, cleanup).feeds():
+            return dict(zip(module.inputs, arrays, strict=True))
+    return {}
+
+
+def _complete(module: Module, given: Feeds) -> dict[str, Any]:
+    containers = Containers(module.inputs)
+    signature = [
+        {"name": name, "shape": list(value.shape), "dtype": value.dtype}
+        for name, value in module.inputs.items()
+        if name in containers.names and not containers.kinds(name)
+    ]
+    whole = {name: value for name, value in given.items() if containers.kinds(name)}
+    arrays = {
+        name: dense(value, f"input {name!r}", x.dtype if (x := module.inputs.get(name)) else None)
+        for name, value in given.items()
+        if name not in whole
+    }
+    arrays = from_stored(
+        arrays, {name: x.dtype.name for name, x in module.inputs.items() if name in arrays}
+    )
+    return _samples.complete(signature, arrays, {}) | whole
+
+
+def _describe_inputs(feeds: Feeds, given: Feeds, sample: Feeds) -> str:
+    def origin(name: str) -> str:
+        return "given" if name in given else "the first sample" if name in sample else "generated"
+
+    return ", ".join(
+        f"{name} {list(getattr(value, 'shape', ()))} ({origin(name)})"
+        for name, value in feeds.items()
+    )
+
+
+def _usual_tolerance(graph: OnnxGraph, conversion: Conversion) -> float:
+    types = graph.element_types()
+    kinds = [conversion.options.get("precision", "f32")]
+    kinds += ["f16"] * (_FLOAT16 in types) + ["bf16"] * (_BFLOAT16 in types)
+    # Either side may round a tie the other way, and the unit travels on.
+    if any("QuantizeLinear" in x.op_type or x.op_type.startswith("QLinear") for x in graph.nodes):
+        kinds.append("requantized")
+    return max(_TOLERANCES[kind] for kind in kinds + ["quantized"] * bool(conversion.scheme))
