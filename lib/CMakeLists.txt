@@ -12,8 +12,9 @@ tinsmith_library(TinOnnxImport Conversion/ONNX/Import TinOnnxCommon TinInterpret
 tinsmith_library(TinOnnxExport Conversion/ONNX/Export TinOnnxImport TinQuantize)
 tinsmith_library(TinKernels Conversion/Kernels TinIR)
 tinsmith_library(TinInteger Conversion/Integer TinKernels TinSimplify)
-tinsmith_library(TinCpuKernels Target/CPU/Kernels TinKernels)
-tinsmith_library(TinCpuNative Target/CPU/Native TinKernels lldELF)
+tinsmith_library(TinCpuAbi Target/CPU/Abi TinIR)
+tinsmith_library(TinCpuKernels Target/CPU/Kernels TinKernels TinCpuAbi)
+tinsmith_library(TinCpuNative Target/CPU/Native TinKernels TinCpuAbi lldELF)
 set_source_files_properties(Target/CPU/Native/Backend.cpp Target/CPU/Native/Math.cpp PROPERTIES
                             SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(TinCpuNative PRIVATE ${PROJECT_SOURCE_DIR}/runtime/format)

@@ -37,17 +37,24 @@ inline constexpr Feature features[] = {
 
 } // namespace x86
 
-/// On other architectures, Linux reports them in AT_HWCAP.
+/// On other architectures, Linux reports them in these words of the auxiliary vector.
+enum AuxiliaryWord : uint8_t { Hwcap = 16, Hwcap2 = 26 };
+
 struct Capability {
   char name[12];
+  AuxiliaryWord word;
   uint64_t mask;
 };
 
 inline constexpr Capability aarch64Features[] = {
-    {"neon", 1 << 1}, {"dotprod", 1 << 20}, {"fullfp16", 1 << 9 | 1 << 10}};
+    {"neon", Hwcap, 1 << 1},
+    {"dotprod", Hwcap, 1 << 20},
+    {"fullfp16", Hwcap, 1 << 9 | 1 << 10},
+    {"i8mm", Hwcap2, 1 << 13},
+};
 
 constexpr Capability riscvExtension(char letter) {
-  return {{letter}, uint64_t{1} << (letter - 'a')};
+  return {{letter}, Hwcap, uint64_t{1} << (letter - 'a')};
 }
 inline constexpr Capability riscvFeatures[] = {riscvExtension('m'), riscvExtension('f'),
                                                riscvExtension('d'), riscvExtension('c'),

@@ -55,7 +55,9 @@ tin_status CustomNode::prepare(const tin_allocator &allocator, const format::Ker
 
 tin_status CustomNode::run(const void *operands) {
   const auto *address = static_cast<void *const *>(operands);
-  const int64_t *extents = static_cast<const int64_t *>(operands) + tensors.size();
+  size_t extentsOffset = format::alignUp(tensors.size() * sizeof(void *), alignof(int64_t));
+  const auto *extents =
+      reinterpret_cast<const int64_t *>(static_cast<const char *>(operands) + extentsOffset);
   for (tin_tensor &tensor : tensors) {
     if (!tensor.reshape(extents))
       return brokenContract("gave a custom op an impossible shape");

@@ -55,7 +55,7 @@ constexpr const auto &knownFeatures = format::riscvFeatures;
 uint64_t detectFeatures() {
   uint64_t present = 0;
   for (const Feature &feature : knownFeatures)
-    if ((getauxval(AT_HWCAP) & feature.mask) == feature.mask)
+    if ((getauxval(feature.word) & feature.mask) == feature.mask)
       present |= uint64_t{1} << (&feature - knownFeatures);
   return present;
 }

@@ -122,8 +122,9 @@ typedef struct tin_abi_host {
   /* A number below 2^31 that differs from the session's earlier ones. The series of those that are
    * `repeatable` is the same in every session. */
   int64_t (*draw)(void *context, int64_t repeatable);
-  /* Runs the custom op of the kernel at `index`. `operands` has the addresses of its inputs and its
-   * outputs, which are dense, and then the extents of each in turn. */
+  /* Runs the custom op of the kernel at `index`. `operands` is a struct of two arrays: the
+   * addresses of its inputs and outputs, which are dense, and the int64_t extents of each in turn.
+   */
   int32_t (*run_custom_op)(void *context, int64_t index, const void *operands);
 } tin_abi_host;
 

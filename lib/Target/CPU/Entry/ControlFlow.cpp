@@ -17,18 +17,18 @@ namespace {
 class TensorVariable {
 public:
   TensorVariable(Host &host, int64_t rank)
-      : host(host), rank(rank), record(host.variable(8 * (rank + 1))) {}
+      : host(host), rank(rank), record(host.variable(rank + 1)) {}
 
   void set(const Tensor &tensor) const {
     for (auto [axis, extent] : llvm::enumerate(tensor.extents))
-      host.setField(record, 8 * axis, extent);
-    host.setField(record, 8 * rank, tensor.data);
+      host.setSlot(record, axis, extent);
+    host.setSlot(record, rank, tensor.data);
   }
 
   Tensor get() const {
-    Tensor tensor{host.field(record, 8 * rank, host.pointer)};
+    Tensor tensor{host.slot(record, rank, host.pointer)};
     for (int64_t axis = 0; axis < rank; ++axis)
-      tensor.extents.push_back(host.field(record, 8 * axis, host.i64));
+      tensor.extents.push_back(host.slot(record, axis, host.i64));
     return tensor;
   }
 
@@ -47,7 +47,7 @@ Tensors valuesOf(ArrayRef<TensorVariable> variables) {
 }
 
 Value isTrue(Host &host, Value flag) {
-  Value byte = host.field(flag, 0, host.b.getI8Type());
+  Value byte = LLVM::LoadOp::create(host.b, host.b.getI8Type(), flag);
   return arith::CmpIOp::create(host.b, CmpIPredicate::ne, byte,
                                arith::ConstantIntOp::create(host.b, 0, 8));
 }
@@ -66,7 +66,7 @@ void Frame::runControl(Operation *op) {
     return measure(measureOp);
   if (auto draw = dyn_cast<DrawOp>(op)) {
     define(draw.getDefines().front(),
-           host.invoke(offsetof(tin_abi_host, draw), host.i64, host.number(draw.getRepeatable())));
+           host.invoke(&tin_abi_host::draw, host.i64, host.number(draw.getRepeatable())));
     return;
   }
   Tensors results = isa<IfOp>(op) ? branch(cast<IfOp>(op)) : loop(cast<LoopOp>(op));
@@ -78,7 +78,7 @@ void Frame::runControl(Operation *op) {
 void Frame::measure(MeasureOp op) {
   Value data = addressOf(op.getInput()), limit = host.number(kLargestExtent);
   for (auto [i, name] : llvm::enumerate(op.getDefines())) {
-    Value size = host.field(data, 8 * i, host.i64);
+    Value size = host.slot(data, i, host.i64);
     host.check(arith::CmpIOp::create(host.b, CmpIPredicate::ule, size, limit), size, limit,
                messageFor(op, "a size or position is {0}, but must be from 0 to {1}"));
     define(name, size);
@@ -117,7 +117,7 @@ Tensors Frame::loop(LoopOp op) {
     return arith::AddIOp::create(b, host.number(firstArena + 2 * int64_t(number)), second);
   };
   auto append = [&](size_t number, Value offset, Value data, Value bytes) {
-    return host.request(offsetof(tin_abi_host, append),
+    return host.request(&tin_abi_host::append,
                         {arenaFor(number, host.number(1)), offset, data, bytes});
   };
   Value zero = host.number(0);
@@ -132,11 +132,11 @@ Tensors Frame::loop(LoopOp op) {
     result.set({append(number, zero, first.data, value(kernels::bytesOf(input))), first.extents});
   }
   Value counter = host.variable(), limit = value(op.getLimit().front());
-  host.setField(counter, 0, zero);
+  host.setSlot(counter, 0, zero);
 
   Block *test = host.newBlock(), *after = host.newBlock();
   host.enter(test);
-  Value index = host.field(counter, 0, host.i64);
+  Value index = host.slot(counter, 0, host.i64);
   Tensors state = valuesOf(results);
   Value proceeds = arith::CmpIOp::create(b, CmpIPredicate::slt, index, limit);
   if (op.getConditional())
@@ -172,7 +172,7 @@ Tensors Frame::loop(LoopOp op) {
     if (tensor.data)
       result.set(tensor);
   }
-  host.setField(counter, 0, next);
+  host.setSlot(counter, 0, next);
   LLVM::BrOp::create(b, test);
   b.setInsertionPointToEnd(after);
   return state;

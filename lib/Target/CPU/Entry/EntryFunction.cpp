@@ -20,17 +20,14 @@ static Values bindInputs(Host &host, Frame &frame, func::FuncOp graph) {
   };
   SmallVector<Extent> others;
   Values inputs;
-  Value buffers = host.field(host.call, offsetof(tin_abi_call, inputs), host.pointer);
+  Value buffers = host.field(host.call, &tin_abi_call::inputs);
   for (auto [number, input] : llvm::enumerate(host.description.inputs)) {
-    auto pointerAt = [&](size_t offset) {
-      return host.field(buffers, number * sizeof(tin_abi_buffer) + offset, host.pointer);
-    };
-    inputs.push_back(pointerAt(offsetof(tin_abi_buffer, data)));
+    inputs.push_back(host.field(buffers, &tin_abi_buffer::data, number));
     for (auto [axis, dim] : llvm::enumerate(
              shapeOf(kernels::typeOfAllItems(graph, graph.getArgumentTypes()[number])))) {
       if (dim.isConstant())
         continue;
-      Value value = host.field(pointerAt(offsetof(tin_abi_buffer, shape)), axis * 8, host.i64);
+      Value value = host.slot(host.field(buffers, &tin_abi_buffer::shape, number), axis, host.i64);
       std::string place = "axis " + std::to_string(axis) + " of input '" + input.name + "'";
       if (dim.asSymbol() && frame.define(dim, value))
         host.check(Relation::AtMost, value, host.number(kLargestExtent),
@@ -47,12 +44,12 @@ static Values bindInputs(Host &host, Frame &frame, func::FuncOp graph) {
 }
 
 static Value bindOutput(Host &host, Frame &frame, size_t number, ValueRange extents) {
-  Value buffer = host.request(offsetof(tin_abi_host, bind_output),
-                              {host.number(int64_t(number)), host.list(extents)});
+  Value buffer =
+      host.request(&tin_abi_host::bind_output, {host.number(int64_t(number)), host.list(extents)});
   for (const StateDescription &state : host.description.states)
     if (state.output == number && state.axis >= 0)
       frame.placeState(state, buffer);
-  return host.field(buffer, offsetof(tin_abi_buffer, data), host.pointer);
+  return host.field(buffer, &tin_abi_buffer::data);
 }
 
 /// `frame` only holds the dimensions.
@@ -65,10 +62,10 @@ static void runEachItem(Host &host, Frame &frame, func::FuncOp graph, Values inp
     outputs.push_back(source(number, extents, Value()));
   }
   Value counter = host.variable(), items = frame.value(kernels::itemsOf(graph));
-  host.setField(counter, 0, host.number(0));
+  host.setSlot(counter, 0, host.number(0));
   Block *test = host.newBlock(), *after = host.newBlock();
   host.enter(test);
-  Value item = host.field(counter, 0, host.i64);
+  Value item = host.slot(counter, 0, host.i64);
   host.enter(host.newBlock(), arith::CmpIOp::create(host.b, arith::CmpIPredicate::slt, item, items),
              after);
 
@@ -80,7 +77,7 @@ static void runEachItem(Host &host, Frame &frame, func::FuncOp graph, Values inp
     data = advance(data, body.value(kernels::bytesOf(input)));
   body.run(inputs,
            [&](size_t number, ValueRange, Value bytes) { return advance(outputs[number], bytes); });
-  host.setField(counter, 0, arith::AddIOp::create(host.b, item, host.number(1)));
+  host.setSlot(counter, 0, arith::AddIOp::create(host.b, item, host.number(1)));
   LLVM::BrOp::create(host.b, test);
   host.b.setInsertionPointToEnd(after);
 }

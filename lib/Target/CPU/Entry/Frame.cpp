@@ -124,16 +124,16 @@ Dim Frame::withRoom(const Dim &bytes) const {
 }
 
 void Frame::placeState(const StateDescription &state, Value buffer) {
-  inputs[state.input] = host.field(buffer, offsetof(tin_abi_buffer, data), host.pointer);
-  Value strides = host.field(buffer, offsetof(tin_abi_buffer, strides), host.pointer);
+  inputs[state.input] = host.field(buffer, &tin_abi_buffer::data);
+  Value strides = host.field(buffer, &tin_abi_buffer::strides);
   if (state.axis > 0)
-    define(pitchOfOutput(state.output), host.field(strides, 8 * (state.axis - 1), host.i64));
+    define(pitchOfOutput(state.output), host.slot(strides, state.axis - 1, host.i64));
 
   Value input = function.getArgument(state.input);
   Shape step = shapeOf(input);
   Dim length = std::exchange(step[state.axis], 1);
   Dim capacity = Dim::symbol("tin.capacity" + std::to_string(state.output));
-  define(capacity, host.field(buffer, offsetof(tin_abi_buffer, capacity), host.i64));
+  define(capacity, host.field(buffer, &tin_abi_buffer::capacity));
   Dim stepBytes = product(step) * elementBytes(elementTypeOf(input));
   // Without any elements, it has room for every length, and needs none.
   Dim room = floorDiv(capacity, stepBytes) * min(stepBytes, 1);

@@ -29,13 +29,13 @@ Host::Host(ModuleOp module, StringRef symbol, const EntryParts &parts, EntryPoin
     weights = LLVM::AddressOfOp::create(b, pointer, parts.standalone->weightsSymbol);
   } else {
     call = function.getArgument(0);
-    table = field(call, offsetof(tin_abi_call, host), pointer);
-    context = field(call, offsetof(tin_abi_call, context), pointer);
-    weights = field(call, offsetof(tin_abi_call, weights), pointer);
+    table = field(call, &tin_abi_call::host);
+    context = field(call, &tin_abi_call::context);
+    weights = field(call, &tin_abi_call::weights);
   }
-  slots = LLVM::AllocaOp::create(b, pointer, i64, number(1));
-  launchRecord = variable(sizeof(tin_abi_launch));
-  dispatchRecord = variable(sizeof(tin_abi_dispatch));
+  slots = LLVM::AllocaOp::create(b, pointer, abi::slotType(b.getContext()), number(1));
+  launchRecord = stackArray(abi::describe<tin_abi_launch>().type(b.getContext()), 1);
+  dispatchRecord = stackArray(abi::describe<tin_abi_dispatch>().type(b.getContext()), 1);
 }
 
 Value Host::status(int32_t code) { return arith::ConstantIntOp::create(b, code, 32); }
@@ -44,27 +44,46 @@ Value Host::advance(Value base, Value bytes) {
   return LLVM::GEPOp::create(b, pointer, b.getI8Type(), base, ValueRange{bytes});
 }
 
-Value Host::field(Value record, size_t offset, Type type) {
-  return LLVM::LoadOp::create(b, type, advance(record, number(int64_t(offset))));
+Value Host::slot(Value array, size_t index, Type type) {
+  return LLVM::LoadOp::create(b, type,
+                              abi::elementAddress(b, array, abi::slotType(b.getContext()), index));
 }
 
-void Host::setField(Value record, size_t offset, Value value) {
-  LLVM::StoreOp::create(b, value, advance(record, number(int64_t(offset))));
+void Host::setSlot(Value array, size_t index, Value value) {
+  LLVM::StoreOp::create(b, value,
+                        abi::elementAddress(b, array, abi::slotType(b.getContext()), index));
 }
 
-Value Host::variable(size_t bytes) {
-  Value count = number(int64_t(bytes / 8));
+Value Host::stackArray(Type element, size_t count) {
+  Value length = number(int64_t(count));
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPoint(slots);
-  return LLVM::AllocaOp::create(b, pointer, i64, count);
+  return LLVM::AllocaOp::create(b, pointer, element, length);
+}
+
+Value Host::variable(size_t count) { return stackArray(abi::slotType(b.getContext()), count); }
+
+Value Host::listMemory(size_t count) {
+  slotCount = std::max(slotCount, count);
+  slots.getArraySizeMutable().assign(number(int64_t(slotCount)));
+  return slots;
 }
 
 Value Host::list(ValueRange values) {
-  slotCount = std::max(slotCount, values.size());
-  slots.getArraySizeMutable().assign(number(int64_t(slotCount)));
-  for (auto [slot, value] : llvm::enumerate(values))
-    setField(slots, 8 * slot, value);
-  return slots;
+  Value memory = listMemory(values.size());
+  Type type = LLVM::LLVMStructType::getLiteral(b.getContext(), llvm::to_vector(values.getTypes()));
+  for (auto [index, value] : llvm::enumerate(values))
+    LLVM::StoreOp::create(
+        b, value,
+        LLVM::GEPOp::create(b, pointer, type, memory, ArrayRef<LLVM::GEPArg>{0, int32_t(index)}));
+  return memory;
+}
+
+Value Host::argumentList(ValueRange values) {
+  Value memory = listMemory(values.size());
+  for (auto [index, value] : llvm::enumerate(values))
+    setSlot(memory, index, value);
+  return memory;
 }
 
 Value Host::addressOfKernel(StringRef symbol) {
@@ -81,24 +100,24 @@ void Host::callKernel(const KernelCode &code, Value arguments, Value tasks) {
   if (code.tasks == 0)
     return;
   if (code.scratchBytes != 0)
-    setField(workspace(), 0, number(0));
+    setSlot(workspace(), 0, number(0));
   addressOfKernel(code.symbol);
   returnOnFailure(LLVM::CallOp::create(b, module.lookupSymbol<LLVM::LLVMFuncOp>(code.symbol),
                                        ValueRange{arguments, number(0), tasks, workspace()})
                       .getResult());
 }
 
-Value Host::invoke(size_t offset, Type result, ValueRange arguments) {
+Value Host::invoke(abi::Field callee, Type result, ValueRange arguments) {
   if (parts.standalone)
     parts.standalone->isImpossible = true;
-  Values all{field(table, offset, pointer), context};
+  Values all{field(table, callee), context};
   llvm::append_range(all, arguments);
   auto parameters = llvm::to_vector(ValueRange(all).drop_front().getTypes());
   return LLVM::CallOp::create(b, LLVM::LLVMFunctionType::get(result, parameters), all).getResult();
 }
 
-void Host::command(size_t offset, ValueRange arguments) {
-  returnOnFailure(invoke(offset, b.getI32Type(), arguments));
+void Host::command(abi::Field callee, ValueRange arguments) {
+  returnOnFailure(invoke(callee, b.getI32Type(), arguments));
 }
 
 void Host::returnOnFailure(Value result) {
@@ -106,8 +125,8 @@ void Host::returnOnFailure(Value result) {
                [&] { return result; });
 }
 
-Value Host::request(size_t offset, ValueRange arguments) {
-  Value memory = invoke(offset, pointer, arguments);
+Value Host::request(abi::Field callee, ValueRange arguments) {
+  Value memory = invoke(callee, pointer, arguments);
   Value isThere =
       LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::ne, memory, LLVM::ZeroOp::create(b, pointer));
   returnUnless(isThere, [&] { return status(TIN_ABI_HOST_ERROR); });
@@ -123,7 +142,7 @@ Value Host::reserve(Value arena, Value bytes) {
                    number(std::exchange(
                        end, end + int64_t(llvm::alignTo(size.getZExtValue(), TIN_ABI_ALIGNMENT)))));
   }
-  return request(offsetof(tin_abi_host, reserve_arena), {arena, bytes});
+  return request(&tin_abi_host::reserve_arena, {arena, bytes});
 }
 
 void Host::check(Value holds, Value left, Value right, std::string message) {
@@ -131,8 +150,7 @@ void Host::check(Value holds, Value left, Value right, std::string message) {
   description.checks.push_back(std::move(message));
   returnUnless(holds, [&] {
     if (!parts.standalone)
-      invoke(offsetof(tin_abi_host, fail), b.getType<LLVM::LLVMVoidType>(),
-             {position, left, right});
+      invoke(&tin_abi_host::fail, b.getType<LLVM::LLVMVoidType>(), {position, left, right});
     return status(TIN_ABI_CHECK_FAILED);
   });
 }

@@ -3,7 +3,7 @@
 
 #include "EntryFunction.h"
 
-#include "tinsmith/abi.h"
+#include "tinsmith/Target/CPU/Abi.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "llvm/ADT/StringSet.h"
@@ -18,12 +18,22 @@ public:
   mlir::Value number(int64_t value) { return constants.value(value); }
   mlir::Value status(int32_t code);
   mlir::Value advance(mlir::Value base, mlir::Value bytes);
-  mlir::Value field(mlir::Value record, size_t offset, mlir::Type type);
-  void setField(mlir::Value record, size_t offset, mlir::Value value);
+  /// Of element `index` of an array of one of the ABI's structs.
+  mlir::Value field(mlir::Value records, abi::Field field, size_t index = 0) {
+    return field.load(b, records, index);
+  }
+  void setField(mlir::Value record, abi::Field field, mlir::Value value) {
+    field.store(b, record, value);
+  }
+  /// Of an array of `int64_t`, or of slots, which may also hold a pointer.
+  mlir::Value slot(mlir::Value array, size_t index, mlir::Type type);
+  void setSlot(mlir::Value array, size_t index, mlir::Value value);
   /// Memory on the stack, which lasts for the whole call.
-  mlir::Value variable(size_t bytes = 8);
-  /// The values in a row, each in 64 bits, until the next call of this.
+  mlir::Value variable(size_t count = 1);
+  /// For the runtime: the values as C lays out a struct of them. It lasts until the next list.
   mlir::Value list(mlir::ValueRange values);
+  /// For a kernel: the same with each value in a slot.
+  mlir::Value argumentList(mlir::ValueRange values);
   mlir::Value addressOfKernel(llvm::StringRef symbol);
   /// Of a standalone function.
   mlir::Value parameter(size_t number) { return function.getArgument(number); }
@@ -31,12 +41,12 @@ public:
   /// The number of an arena that nothing else uses, and that `count - 1` more follow.
   int64_t newArenas(int64_t count = 1) { return (arenaCount += count) - count; }
 
-  /// Calls the function at `offset` in `tin_abi_host`.
-  mlir::Value invoke(size_t offset, mlir::Type result, mlir::ValueRange arguments);
+  /// Calls a function of `tin_abi_host`.
+  mlir::Value invoke(abi::Field callee, mlir::Type result, mlir::ValueRange arguments);
   /// The same for one that returns a status, and for one that returns memory or null. Both end the
   /// entry function where they fail.
-  void command(size_t offset, mlir::ValueRange arguments);
-  mlir::Value request(size_t offset, mlir::ValueRange arguments);
+  void command(abi::Field callee, mlir::ValueRange arguments);
+  mlir::Value request(abi::Field callee, mlir::ValueRange arguments);
   mlir::Value reserve(mlir::Value arena, mlir::Value bytes);
   /// In the message, {0} and {1} stand for the two values.
   void check(mlir::Value holds, mlir::Value left, mlir::Value right, std::string message);
@@ -56,6 +66,8 @@ public:
 
 private:
   mlir::Value workspace() { return function.getArguments().back(); }
+  mlir::Value stackArray(mlir::Type element, size_t count);
+  mlir::Value listMemory(size_t count);
   void returnOnFailure(mlir::Value result);
   void returnUnless(mlir::Value condition, llvm::function_ref<mlir::Value()> failureStatus);
 

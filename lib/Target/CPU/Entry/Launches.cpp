@@ -31,19 +31,21 @@ Value Frame::argumentValue(KernelOp kernel, const Argument &argument) {
 
 void Frame::launch(KernelOp kernel) {
   const KernelCode &code = host.parts.codeOf(kernel);
-  Value arguments = host.list(llvm::map_to_vector(code.arguments, [&](const Argument &argument) {
-    return argumentValue(argument.stage < 0 ? kernel : chainOf(kernel)[argument.stage], argument);
-  }));
+  Value arguments =
+      host.argumentList(llvm::map_to_vector(code.arguments, [&](const Argument &argument) {
+        return argumentValue(argument.stage < 0 ? kernel : chainOf(kernel)[argument.stage],
+                             argument);
+      }));
   if (host.parts.standalone)
     return host.callKernel(code, arguments, value(code.tasks));
-  auto set = [&](size_t offset, Value field) { host.setField(host.launchRecord, offset, field); };
-  set(offsetof(tin_abi_launch, arguments), arguments);
-  set(offsetof(tin_abi_launch, kernel), host.addressOfKernel(code.symbol));
-  set(offsetof(tin_abi_launch, task_count), value(code.tasks));
-  set(offsetof(tin_abi_launch, scratch_bytes), value(withRoom(code.scratchBytes)));
-  set(offsetof(tin_abi_launch, operations), value(operationCount(kernel)));
-  set(offsetof(tin_abi_launch, index), value(addLaunch(host.parts.describe(kernel))));
-  host.command(offsetof(tin_abi_host, launch), {host.launchRecord});
+  auto set = [&](abi::Field field, Value x) { host.setField(host.launchRecord, field, x); };
+  set(&tin_abi_launch::arguments, arguments);
+  set(&tin_abi_launch::kernel, host.addressOfKernel(code.symbol));
+  set(&tin_abi_launch::task_count, value(code.tasks));
+  set(&tin_abi_launch::scratch_bytes, value(withRoom(code.scratchBytes)));
+  set(&tin_abi_launch::operations, value(operationCount(kernel)));
+  set(&tin_abi_launch::index, value(addLaunch(host.parts.describe(kernel))));
+  host.command(&tin_abi_host::launch, {host.launchRecord});
 }
 
 void Frame::runSubgraph(SubgraphOp subgraph) {
@@ -53,8 +55,8 @@ void Frame::runSubgraph(SubgraphOp subgraph) {
   Values buffers;
   for (Value tensor : llvm::concat<Value>(subgraph.getInputs(), subgraph.getOutputs()))
     buffers.push_back(addressOf(tensor));
-  host.command(offsetof(tin_abi_host, run_subgraph), {value(addLaunch(launch)), host.list(buffers),
-                                                      value(int64_t(subgraph.getOperations()))});
+  host.command(&tin_abi_host::run_subgraph, {value(addLaunch(launch)), host.list(buffers),
+                                             value(int64_t(subgraph.getOperations()))});
 }
 
 void Frame::runCustomOp(CustomOp op) {
@@ -65,8 +67,7 @@ void Frame::runCustomOp(CustomOp op) {
     extents.append(tensor.extents);
   }
   operands.append(extents);
-  host.command(offsetof(tin_abi_host, run_custom_op),
-               {value(addLaunch(describe(op))), host.list(operands)});
+  host.command(&tin_abi_host::run_custom_op, {value(addLaunch(describe(op))), host.list(operands)});
 }
 
 const Dispatch *Frame::dispatchOf(Operation *op) const {
@@ -83,7 +84,7 @@ void Frame::reserveDeviceArena() {
                    "a tensor would have {0} elements, but the limit on a GPU is {1}; use smaller "
                    "inputs");
   deviceArena.emplace(function);
-  host.command(offsetof(tin_abi_host, reserve_device_arena), {value(deviceArena->bytes)});
+  host.command(&tin_abi_host::reserve_device_arena, {value(deviceArena->bytes)});
   for (Value input : function.getArguments())
     copies[input] = kOnHost;
 }
@@ -102,8 +103,8 @@ void Frame::bring(Value buffer, unsigned side) {
   unsigned current = copies.lookup(buffer);
   if (current == 0 || (current & side) != 0)
     return;
-  host.command(side == kOnDevice ? offsetof(tin_abi_host, upload)
-                                 : offsetof(tin_abi_host, download),
+  host.command(side == kOnDevice ? abi::Field(&tin_abi_host::upload)
+                                 : abi::Field(&tin_abi_host::download),
                {value(deviceArena->offsetOf(buffer)), addressOf(buffer), value(bytesOf(buffer))});
   copies[buffer] = current | side;
   hasQueuedWork = true;
@@ -111,7 +112,7 @@ void Frame::bring(Value buffer, unsigned side) {
 
 void Frame::synchronize() {
   if (std::exchange(hasQueuedWork, false))
-    host.command(offsetof(tin_abi_host, synchronize), {});
+    host.command(&tin_abi_host::synchronize, {});
 }
 
 void Frame::dispatch(KernelOp kernel, const Dispatch &how) {
@@ -125,23 +126,25 @@ void Frame::dispatch(KernelOp kernel, const Dispatch &how) {
                                 : deviceArena->offsetOf(buffer)));
     numbers.push_back(value(boundBytesOf(buffer)));
   }
-  Value regionBytes = value(8 * int64_t(numbers.size()));
+  size_t firstSymbol = numbers.size();
   for (const std::string &symbol : how.symbols)
     numbers.push_back(value(Dim::symbol(symbol)));
   Value record = host.dispatchRecord, list = host.list(numbers);
-  host.setField(record, offsetof(tin_abi_dispatch, regions), list);
-  host.setField(record, offsetof(tin_abi_dispatch, symbols), host.advance(list, regionBytes));
-  auto set = [&](size_t offset, const Dim &number) {
-    host.setField(record, offset, value(number));
+  host.setField(record, &tin_abi_dispatch::regions, list);
+  host.setField(record, &tin_abi_dispatch::symbols,
+                abi::elementAddress(host.b, list, host.i64, firstSymbol));
+  auto set = [&](abi::Field field, const Dim &number) {
+    host.setField(record, field, value(number));
   };
+  Value groups = abi::Field(&tin_abi_dispatch::groups).address(host.b, record);
   for (auto [axis, count] : llvm::enumerate(how.grid()))
-    set(offsetof(tin_abi_dispatch, groups) + 8 * axis, count);
-  set(offsetof(tin_abi_dispatch, shader), how.shader);
-  set(offsetof(tin_abi_dispatch, region_count), kernel.getNumOperands() + 1);
-  set(offsetof(tin_abi_dispatch, symbol_count), how.symbols.size());
-  set(offsetof(tin_abi_dispatch, operations), operationCount(kernel));
-  set(offsetof(tin_abi_dispatch, index), addLaunch(host.parts.describe(kernel)));
-  host.command(offsetof(tin_abi_host, dispatch), {record});
+    host.setSlot(groups, axis, value(count));
+  set(&tin_abi_dispatch::shader, how.shader);
+  set(&tin_abi_dispatch::region_count, kernel.getNumOperands() + 1);
+  set(&tin_abi_dispatch::symbol_count, how.symbols.size());
+  set(&tin_abi_dispatch::operations, operationCount(kernel));
+  set(&tin_abi_dispatch::index, addLaunch(host.parts.describe(kernel)));
+  host.command(&tin_abi_host::dispatch, {record});
   hasQueuedWork = true;
 }
 

@@ -3,7 +3,7 @@
 
 #include "ByteInstructions.h"
 
-#include "tinsmith/abi.h"
+#include "tinsmith/Target/CPU/Abi.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -105,8 +105,8 @@ void KernelBuilder::once(const Dim &number, function_ref<void()> body) {
 }
 
 void KernelBuilder::call(KernelCode callee, int number, Value begin, Value end) {
-  Value arguments =
-      advance(entry->getArgument(kArguments), int64_t(code.arguments.size()), b.getI64Type());
+  Value arguments = advance(entry->getArgument(kArguments), int64_t(code.arguments.size()),
+                            abi::slotType(b.getContext()));
   for (Argument argument : callee.arguments) {
     argument.stage = number;
     code.arguments.push_back(std::move(argument));
@@ -141,8 +141,7 @@ Value KernelBuilder::argument(const Argument &wanted) {
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(entry);
   Value arguments = entry->getArgument(kArguments);
-  Value address = LLVM::GEPOp::create(b, arguments.getType(), b.getI64Type(), arguments,
-                                      ArrayRef<LLVM::GEPArg>{int32_t(slot)});
+  Value address = abi::elementAddress(b, arguments, abi::slotType(b.getContext()), slot);
   Type type = wanted.kind == Argument::Kind::Symbol ? b.getI64Type() : arguments.getType();
   code.arguments.push_back(wanted);
   return argumentValues.emplace_back(LLVM::LoadOp::create(b, type, address));

@@ -38,6 +38,10 @@ constexpr StringLiteral kHotPipeline =
     "function(sroa,early-cse,instsimplify,simplifycfg,loop-mssa(loop-rotate,licm),"
     "instcombine<no-verify-fixpoint>,simplifycfg,adce)";
 
+StringRef abiNameOf(const Target &target) {
+  return target.family == Target::Family::RiscV ? "lp64d" : "";
+}
+
 void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
@@ -79,6 +83,11 @@ std::unique_ptr<llvm::Module> Lowering::run(ModuleOp module, llvm::LLVMContext &
   walkAndApplyPatterns(module, expand);
   if (failed(applyFullConversion(module, legal, convert)))
     return nullptr;
+  // Loads and stores that name no alignment get the target's.
+  module->setAttr(
+      LLVM::LLVMDialect::getDataLayoutAttrName(),
+      StringAttr::get(module.getContext(),
+                      llvm::Triple(target.triple).computeDataLayout(abiNameOf(target))));
   return translateModuleToLLVMIR(module, context, "tinsmith");
 }
 
@@ -88,8 +97,7 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target, bool is
   llvm::TargetOptions options;
   // So that a program's linker can drop the form of the model that it does not use.
   options.FunctionSections = options.DataSections = isLinked;
-  if (target.family == Target::Family::RiscV)
-    options.MCOptions.ABIName = "lp64d";
+  options.MCOptions.ABIName = abiNameOf(target);
   auto features =
       llvm::map_to_vector(target.features, [](const std::string &name) { return "+" + name; });
   bool isMicrocontroller = target.family == Target::Family::CortexM;

@@ -2,7 +2,7 @@
 #include "Backend.h"
 #include "NativeCode.h"
 
-#include "tinsmith/abi.h"
+#include "tinsmith/Target/CPU/Abi.h"
 
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/Linker/Linker.h"
@@ -77,7 +77,8 @@ std::string LinkedCode::finish(StringRef artifact, uint64_t weightsOffset, Strin
     Constant *table =
         define(ConstantArray::get(ArrayType::get(b.getPtrTy(), functions.size()), functions),
                "tin.entries", GlobalValue::InternalLinkage);
-    define(ConstantStruct::getAnon(
+    define(ConstantStruct::get(
+               abi::describe<tin_linked_model>().type(*context),
                {bytes, b.getInt64(artifact.size()), table, b.getInt64(functions.size())}),
            modelName, GlobalValue::ExternalLinkage);
   }

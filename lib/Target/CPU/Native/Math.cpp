@@ -3,7 +3,7 @@
 
 #include "tinsmith/Conversion/Kernels/Approximations.h"
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
-#include "tinsmith/abi.h"
+#include "tinsmith/Target/CPU/Abi.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -48,16 +48,12 @@ Value addressInLibrary(ImplicitLocOpBuilder &b, Operation *op, size_t position) 
 
 Value addressInHost(ImplicitLocOpBuilder &b, Operation *op, size_t position) {
   Type pointer = b.getType<LLVM::LLVMPointerType>();
-  Value function = op->getParentOfType<LLVM::LLVMFuncOp>().getArgument(0);
-  size_t table = op->getNumOperands() == 1 ? offsetof(tin_abi_host, unary_math)
-                                           : offsetof(tin_abi_host, binary_math);
-  // From the kernel's arguments to the host, its table, and the entry.
-  for (size_t offset : {size_t(0), table, position * sizeof(void *)}) {
-    Value address = LLVM::GEPOp::create(b, pointer, b.getI8Type(), function,
-                                        ArrayRef<LLVM::GEPArg>{int32_t(offset)});
-    function = LLVM::LoadOp::create(b, pointer, address);
-  }
-  return function;
+  // A kernel's first argument is the host.
+  Value host =
+      LLVM::LoadOp::create(b, pointer, op->getParentOfType<LLVM::LLVMFuncOp>().getArgument(0));
+  abi::Field table = op->getNumOperands() == 1 ? abi::Field(&tin_abi_host::unary_math)
+                                               : abi::Field(&tin_abi_host::binary_math);
+  return abi::loadElement(b, table.load(b, host), pointer, position);
 }
 
 Value callForEachLane(ImplicitLocOpBuilder &b, Operation *op, Value function) {

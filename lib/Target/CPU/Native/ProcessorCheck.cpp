@@ -7,10 +7,15 @@
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
 
+#include <map>
+
 using namespace llvm;
 
 namespace tinsmith::cpu {
 namespace {
+
+/// The bits that each word of the auxiliary vector must have.
+using Capabilities = std::map<format::AuxiliaryWord, uint64_t>;
 
 /// Builds a row of tests, each of which leaves for `refusal` if it fails.
 class FeatureTests {
@@ -47,13 +52,14 @@ public:
   }
 
   /// The C library's function is weak, so that a program without one still links.
-  void askLinux(uint64_t mask, BasicBlock *unknown) {
-    constexpr uint64_t kHardwareCapabilities = 16; // AT_HWCAP
-    FunctionCallee ask = b.GetInsertBlock()->getModule()->getOrInsertFunction(
-        "getauxval", b.getInt64Ty(), b.getInt64Ty());
+  void askLinux(const Capabilities &masks, BasicBlock *unknown) {
+    Module &module = *b.GetInsertBlock()->getModule();
+    IntegerType *unsignedLong = b.getIntPtrTy(module.getDataLayout());
+    FunctionCallee ask = module.getOrInsertFunction("getauxval", unsignedLong, unsignedLong);
     cast<Function>(ask.getCallee())->setLinkage(GlobalValue::ExternalWeakLinkage);
     require(b.CreateIsNotNull(ask.getCallee()), unknown);
-    requireBits(b.CreateCall(ask, b.getInt64(kHardwareCapabilities)), mask);
+    for (auto [word, mask] : masks)
+      requireBits(b.CreateCall(ask, ConstantInt::get(unsignedLong, word)), mask);
   }
 
 private:
@@ -96,24 +102,24 @@ Target baselineOf(Target target) {
   return target;
 }
 
-/// The bits of AT_HWCAP for the other features, where the system is Linux.
-uint64_t capabilitiesOf(const Target &target, const Target &baseline) {
-  uint64_t mask = 0;
+/// Of the other features, where the system is Linux.
+Capabilities capabilitiesOf(const Target &target, const Target &baseline) {
+  Capabilities masks;
   if (target.hasRuntime() && target.family != Target::Family::X86)
     for (const format::Capability &feature : target.family == Target::Family::AArch64
                                                  ? ArrayRef(format::aarch64Features)
                                                  : ArrayRef(format::riscvFeatures))
       if (target.has(feature.name) && !baseline.has(feature.name))
-        mask |= feature.mask;
-  return mask;
+        masks[feature.word] |= feature.mask;
+  return masks;
 }
 
 } // namespace
 
 Function *addProcessorCheck(Function *function, const Target &target) {
   Target baseline = baselineOf(target);
-  uint64_t capabilities = capabilitiesOf(target, baseline);
-  if (target.family != Target::Family::X86 && capabilities == 0)
+  Capabilities capabilities = capabilitiesOf(target, baseline);
+  if (target.family != Target::Family::X86 && capabilities.empty())
     return function;
 
   Module &module = *function->getParent();
