@@ -5,9 +5,10 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   project(TinsmithRuntime VERSION 0.1.0 LANGUAGES C CXX)
 endif()
 
+option(TINSMITH_VULKAN "Let the runtime run models on a GPU, through Vulkan" ON)
+
 find_package(FlatBuffers CONFIG REQUIRED)
 find_package(Threads REQUIRED)
-find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 add_library(tin_abi INTERFACE)
@@ -26,59 +27,99 @@ target_compile_features(tin_format INTERFACE cxx_std_17)
 target_include_directories(tin_format INTERFACE format)
 target_include_directories(tin_format SYSTEM INTERFACE ${generated} ${XXHASH_INCLUDE_DIR} ${flatbuffers})
 
-add_library(tinrt_objects OBJECT
-  src/Conversions.cpp
-  src/CpuQuota.cpp
-  src/CustomNode.cpp
-  src/ElementType.cpp
-  src/Execution.cpp
-  src/Failure.cpp
-  src/File.cpp
-  src/Inputs.cpp
-  src/Introspection.cpp
-  src/Memory.cpp
-  src/Model.cpp
-  src/OptionsHandle.cpp
-  src/OwnedTensors.cpp
-  src/Pool.cpp
-  src/Processor.cpp
-  src/Selection.cpp
-  src/Session.cpp
-  src/State.cpp
-  src/Subgraph.cpp
-  src/Tensor.cpp
-  src/ThreadPool.cpp
-  src/Verification.cpp
-  src/Vulkan/Api.cpp
-  src/Vulkan/Device.cpp
-  src/Vulkan/DeviceList.cpp
-  src/Vulkan/Features.cpp
-  src/Vulkan/PipelineCache.cpp
-  src/Vulkan/Pipelines.cpp
-  src/Vulkan/Recording.cpp
-  src/Vulkan/Stream.cpp
-  src/Vulkan/Weights.cpp)
-target_include_directories(tinrt_objects PRIVATE src)
-target_include_directories(tinrt_objects SYSTEM PRIVATE ${VULKAN_INCLUDE_DIR})
-target_link_libraries(tinrt_objects PRIVATE tin_abi tin_format)
-target_compile_options(tinrt_objects PRIVATE -fno-exceptions -fno-rtti $<$<CONFIG:Release>:-O2>)
-target_compile_definitions(tinrt_objects PRIVATE
-  "TIN_API=__attribute__((visibility(\"default\")))")
-set_target_properties(tinrt_objects PROPERTIES
-  UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16 POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+# tin_runtime_objects(NAME FILE...): one part of the runtime, from files under src.
+function(tin_runtime_objects name)
+  set(folder ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/src)
+  list(TRANSFORM ARGN PREPEND ${folder}/)
+  add_library(${name} OBJECT ${ARGN})
+  target_include_directories(${name} PRIVATE ${folder})
+  target_link_libraries(${name} PRIVATE tin_abi tin_format)
+  target_compile_options(${name} PRIVATE -fno-exceptions -fno-rtti $<$<CONFIG:Release>:-O2>)
+  target_compile_definitions(${name} PRIVATE "TIN_API=__attribute__((visibility(\"default\")))")
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
+    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+endfunction()
 
-add_library(tinrt SHARED $<TARGET_OBJECTS:tinrt_objects>)
-add_library(tinrt_static STATIC $<TARGET_OBJECTS:tinrt_objects>)
-foreach(library tinrt tinrt_static)
-  target_link_libraries(${library} PUBLIC $<BUILD_INTERFACE:tin_abi> PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
-  set_target_properties(${library} PROPERTIES
-    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib
-    ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
-endforeach()
-# The runtime needs nothing from the C++ library, which the compiler would add anyway.
-target_link_options(tinrt PRIVATE
-  LINKER:--as-needed LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-set_target_properties(tinrt PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# tin_runtime_library(NAME SHARED|STATIC GPU_OBJECTS)
+function(tin_runtime_library name kind gpu)
+  add_library(${name} ${kind}
+    $<TARGET_OBJECTS:tinrt_core> $<TARGET_OBJECTS:tinrt_platform> $<TARGET_OBJECTS:${gpu}>)
+  target_link_libraries(${name}
+    PUBLIC $<BUILD_INTERFACE:tin_abi> PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
+  if(kind STREQUAL SHARED)
+    set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
+    # The runtime needs nothing from the C++ library, which the compiler would add anyway.
+    target_link_options(${name} PRIVATE LINKER:--as-needed LINKER:--version-script=${exports})
+    set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports})
+  endif()
+endfunction()
+
+tin_runtime_objects(tinrt_core
+  Conversions.cpp
+  CustomNode.cpp
+  ElementType.cpp
+  Execution.cpp
+  Failure.cpp
+  File.cpp
+  Inputs.cpp
+  Introspection.cpp
+  Memory.cpp
+  Model.cpp
+  OptionsHandle.cpp
+  OwnedTensors.cpp
+  Pool.cpp
+  Processor.cpp
+  Selection.cpp
+  Session.cpp
+  State.cpp
+  Subgraph.cpp
+  Tensor.cpp
+  ThreadPool.cpp
+  Verification.cpp)
+
+# What implements Platform/Platform.h on each system.
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  tin_runtime_objects(tinrt_platform
+    Platform/Linux/CpuQuota.cpp
+    Platform/Linux/Hwcaps.cpp
+    Platform/Linux/Scheduling.cpp
+    Platform/Linux/System.cpp
+    Platform/Posix/Files.cpp
+    Platform/Posix/Pages.cpp
+    Platform/Posix/Process.cpp
+    Platform/X86/Cpuid.cpp)
+  target_compile_definitions(tinrt_platform PRIVATE _FILE_OFFSET_BITS=64)
+else()
+  message(FATAL_ERROR "The runtime has no port to ${CMAKE_SYSTEM_NAME}. Compile the model with "
+    "--emit static, whose standalone function needs none, or see 'Porting' in docs/runtime.md.")
+endif()
+
+# What implements Gpu.h.
+if(TINSMITH_VULKAN)
+  find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h)
+  if(NOT VULKAN_INCLUDE_DIR)
+    message(FATAL_ERROR "Vulkan's headers are missing. Install them, or pass -DTINSMITH_VULKAN=OFF.")
+  endif()
+  tin_runtime_objects(tinrt_gpu
+    Vulkan/Api.cpp
+    Vulkan/Device.cpp
+    Vulkan/DeviceList.cpp
+    Vulkan/Features.cpp
+    Vulkan/Gpu.cpp
+    Vulkan/PipelineCache.cpp
+    Vulkan/Pipelines.cpp
+    Vulkan/Recording.cpp
+    Vulkan/Stream.cpp
+    Vulkan/Weights.cpp)
+  target_include_directories(tinrt_gpu SYSTEM PRIVATE ${VULKAN_INCLUDE_DIR})
+else()
+  tin_runtime_objects(tinrt_gpu NoGpu.cpp)
+endif()
+
+tin_runtime_library(tinrt SHARED tinrt_gpu)
+tin_runtime_library(tinrt_static STATIC tinrt_gpu)
+set_target_properties(tinrt tinrt_static PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
 
 add_library(Tinsmith::runtime ALIAS tinrt)
 add_library(Tinsmith::runtime_static ALIAS tinrt_static)

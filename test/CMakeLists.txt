@@ -4,7 +4,7 @@ add_subdirectory(runtime)
 add_subdirectory(twisted-vulkan)
 add_subdirectory(unit)
 
-# tin-run for other processors, which the tests run under QEMU.
+# tin-run for other processors, which the tests run under QEMU. They have no GPU.
 include(ExternalProject)
 foreach(architecture aarch64 riscv64)
   ExternalProject_Add(runtime-${architecture}
@@ -13,7 +13,7 @@ foreach(architecture aarch64 riscv64)
       -DCMAKE_C_COMPILER=${CMAKE_C_COMPILER} -DCMAKE_C_COMPILER_TARGET=${architecture}-linux-gnu
       -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -DCMAKE_CXX_COMPILER_TARGET=${architecture}-linux-gnu
       -DCMAKE_UNITY_BUILD=ON -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1 "-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -static"
-      -DFlatBuffers_DIR=${FlatBuffers_DIR}
+      -DFlatBuffers_DIR=${FlatBuffers_DIR} -DTINSMITH_VULKAN=OFF
     BUILD_COMMAND ${CMAKE_COMMAND} --build . --target tin-run --parallel 1
     BUILD_ALWAYS ON INSTALL_COMMAND "")
 endforeach()

@@ -38,12 +38,12 @@ tin_status describeStatus(int32_t status, const format::Kernel *kernel) {
 /// Does a kernel's work, and adds it to the profile.
 template <typename Work>
 auto timed(tin_session &session, int64_t index, int64_t operations, Work work) {
-  int64_t start = session.profiling ? nanosecondsNow() : 0;
+  int64_t start = session.profiling ? platform::nanosecondsNow() : 0;
   auto status = work();
   if (session.profiling) {
     tin_kernel_profile &totals = session.profile[index];
     totals.calls += 1;
-    totals.nanoseconds += nanosecondsNow() - start;
+    totals.nanoseconds += platform::nanosecondsNow() - start;
     totals.operations += operations;
   }
   return status;
@@ -133,7 +133,7 @@ void *append(void *context, int64_t arena, int64_t offset, const void *data, int
 
 int64_t draw(void *context, int64_t repeatable) {
   int64_t count = sessionOf(context).draws++;
-  return (repeatable ? count : count + nanosecondsNow()) & INT32_MAX;
+  return (repeatable ? count : count + platform::nanosecondsNow()) & INT32_MAX;
 }
 
 Failure refuseOutput(const tin_session &session, size_t index, tin_status status) {
@@ -210,23 +210,24 @@ int32_t onDevice(void *context, Action action) {
 }
 
 int32_t reserveDeviceArena(void *context, int64_t bytes) {
-  return onDevice(context, [&](vulkan::Stream &stream) { return stream.reserveArena(bytes); });
+  return onDevice(context,
+                  [&](vulkan::Stream &stream) { return vulkan::reserveArena(stream, bytes); });
 }
 
 int32_t upload(void *context, int64_t offset, const void *data, int64_t bytes) {
-  return onDevice(context, [&](vulkan::Stream &stream) {
-    return stream.transfer(vulkan::Command::upload, offset, const_cast<void *>(data), bytes);
-  });
+  return onDevice(
+      context, [&](vulkan::Stream &stream) { return vulkan::upload(stream, offset, data, bytes); });
 }
 
 int32_t download(void *context, int64_t offset, void *data, int64_t bytes) {
   return onDevice(context, [&](vulkan::Stream &stream) {
-    return stream.transfer(vulkan::Command::download, offset, data, bytes);
+    return vulkan::download(stream, offset, data, bytes);
   });
 }
 
 int32_t dispatch(void *context, const tin_abi_dispatch *dispatch) {
-  return onDevice(context, [&](vulkan::Stream &stream) { return stream.dispatch(*dispatch); });
+  return onDevice(context,
+                  [&](vulkan::Stream &stream) { return vulkan::dispatch(stream, *dispatch); });
 }
 
 int32_t synchronize(void *context) {
@@ -234,7 +235,7 @@ int32_t synchronize(void *context) {
   return onDevice(context, [&](vulkan::Stream &stream) {
     const format::Kernel *failed = nullptr;
     tin_status status =
-        stream.synchronize(session.profiling ? session.profile.begin() : nullptr, failed);
+        vulkan::synchronize(stream, session.profiling ? session.profile.begin() : nullptr, failed);
     return failed ? describeStatus(TIN_ABI_INDEX_OUT_OF_RANGE, failed) : status;
   });
 }
@@ -256,7 +257,7 @@ TIN_CALLS_COMPILED_CODE int32_t callEntry(tin_session &session) {
 }
 
 tin_status execute(tin_session &session) {
-  if (tin_status status = session.stream ? session.model->devices->checkProcess() : TIN_OK)
+  if (tin_status status = session.stream ? vulkan::startRun(session) : TIN_OK)
     return status;
   for (size_t index = 0; index < session.inputs.size(); ++index)
     if (!session.inputs[index].isBound() && !session.stateOf(session.inputs[index]))
@@ -269,14 +270,12 @@ tin_status execute(tin_session &session) {
   for (size_t index = 0; index < session.inputs.size(); ++index)
     session.inputBuffers[index] = session.inputs[index].buffer;
   session.failure = TIN_OK;
-  if (session.stream)
-    session.stream->startRun();
   int32_t status = callEntry(session);
   if (session.failure != TIN_OK)
     return session.failure;
   if (status != TIN_ABI_OK)
     return describeStatus(status, nullptr);
-  if (session.stream && session.stream->owesResults())
+  if (session.stream && vulkan::owesResults(*session.stream))
     return brokenContract("did not wait for the device");
   for (const tin_tensor &output : session.outputs)
     if (!output.isBound())

@@ -12,12 +12,13 @@ struct Kernel;
 namespace tinsmith::runtime {
 
 /// Replaces this thread's message: `return Failure(TIN_ERROR_SYSTEM) << "cannot open " << path;`
+/// Inlined into every error path, its methods would be a sixth of the library.
 class Failure {
 public:
-  [[gnu::cold]] explicit Failure(tin_status status);
+  [[gnu::cold, gnu::noinline]] explicit Failure(tin_status status);
 
-  Failure &append(const char *text, size_t bytes);
-  Failure &operator<<(const char *text);
+  [[gnu::noinline]] Failure &append(const char *text, size_t bytes);
+  [[gnu::noinline]] Failure &operator<<(const char *text);
   template <typename Integer, typename = std::enable_if_t<std::is_integral_v<Integer>>>
   Failure &operator<<(Integer number) {
     if constexpr (std::is_signed_v<Integer>)
@@ -29,7 +30,7 @@ public:
   operator tin_status() const { return status; }
 
 private:
-  Failure &appendNumber(uint64_t number);
+  [[gnu::noinline]] Failure &appendNumber(uint64_t number);
 
   tin_status status;
   size_t length = 0;

@@ -3,11 +3,6 @@
 
 #include "Failure.h"
 
-#include <cerrno>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 namespace tinsmith::runtime {
 
 static tin_status cannotRead(const char *path, const char *reason) {
@@ -15,35 +10,33 @@ static tin_status cannotRead(const char *path, const char *reason) {
 }
 
 File::~File() {
-  if (descriptor >= 0)
-    close(descriptor);
+  if (handle != platform::FileHandle::none)
+    platform::closeFile(handle);
 }
 
-tin_status File::refuse() const { return cannotRead(path, strerror(errno)); }
+tin_status File::check(platform::Error error) const {
+  return error ? cannotRead(path, platform::describe(error).text) : TIN_OK;
+}
 
 tin_status File::open(const char *name) {
   path = name;
-  // Without O_NONBLOCK, opening a pipe would wait for its writer.
-  descriptor = ::open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0)
-    return refuse();
-  struct stat facts;
-  if (fstat(descriptor, &facts) != 0 || !S_ISREG(facts.st_mode))
+  if (tin_status status = check(platform::openFile(path, handle)))
+    return status;
+  uint64_t bytes = 0;
+  if (!platform::getRegularFileSize(handle, bytes))
     return cannotRead(path, "it is not a regular file");
-  length = facts.st_size;
+  if (bytes > PTRDIFF_MAX)
+    return cannotRead(path, "it is too large for this process's address space");
+  length = bytes;
   return TIN_OK;
 }
 
 tin_status File::read(unsigned char *data, size_t offset, size_t bytes) const {
-  for (size_t done = 0; done < bytes;) {
-    ssize_t count = pread(descriptor, data + done, bytes - done, off_t(offset + done));
-    if (count == 0)
-      return cannotRead(path, "it shrank while it was read; load it once it has been written");
-    if (count > 0)
-      done += count;
-    else if (errno != EINTR)
-      return refuse();
-  }
+  size_t done = 0;
+  if (tin_status status = check(platform::readFile(handle, offset, data, bytes, done)))
+    return status;
+  if (done < bytes)
+    return cannotRead(path, "it shrank while it was read; load it once it has been written");
   return TIN_OK;
 }
 

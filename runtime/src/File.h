@@ -15,10 +15,10 @@ public:
   size_t size() const { return length; }
   /// Fails unless the file still has all of these bytes.
   tin_status read(unsigned char *data, size_t offset, size_t bytes) const;
-  /// Fails with the cause in errno.
-  tin_status refuse() const;
+  /// Turns an error in reading it into a message.
+  tin_status check(platform::Error error) const;
 
-  int descriptor = -1;
+  platform::FileHandle handle = platform::FileHandle::none;
 
 private:
   const char *path = nullptr;

@@ -1,6 +1,7 @@
 // Owners of memory. Every allocation of the runtime goes through a tin_allocator here.
 #pragma once
 
+#include "Platform/Platform.h"
 #include "tinsmith/runtime.h"
 
 #include <new>
@@ -57,23 +58,6 @@ public:
   Immovable &operator=(const Immovable &) = delete;
 };
 
-/// Destroys what `create` made.
-template <typename T>
-class Owner : Immovable {
-public:
-  ~Owner() { destroy(object); }
-
-  void reset(T *next = nullptr) { destroy(std::exchange(object, next)); }
-  /// Leaks an object that cannot be destroyed safely.
-  void abandon() { object = nullptr; }
-  explicit operator bool() const { return object != nullptr; }
-  T *operator->() const { return object; }
-  T &operator*() const { return *object; }
-
-private:
-  T *object = nullptr;
-};
-
 /// Bytes that only grow. The allocator must outlive them.
 class Block : Immovable {
 public:
@@ -97,7 +81,7 @@ public:
   void swap(Block &other) noexcept;
 
 private:
-  bool grow(const tin_allocator &from, size_t bytes, const char *purpose);
+  [[gnu::noinline]] bool grow(const tin_allocator &from, size_t bytes, const char *purpose);
   void release();
 
   const tin_allocator *allocator = nullptr;
@@ -186,14 +170,11 @@ public:
   /// Copies code to pages that can be executed, and are never writable at the same time.
   tin_status mapCode(const unsigned char *code, size_t bytes);
 
-  unsigned char *data() const { return static_cast<unsigned char *>(start); }
-  size_t size() const { return length; }
+  unsigned char *data() const { return static_cast<unsigned char *>(pages.start); }
+  size_t size() const { return pages.bytes; }
 
 private:
-  bool map(size_t bytes, int protection, int flags, int file);
-
-  void *start = nullptr;
-  size_t length = 0;
+  platform::Pages pages;
 };
 
 } // namespace tinsmith::runtime

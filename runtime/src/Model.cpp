@@ -1,4 +1,4 @@
-// Loads a model, and opens its device.
+// Loads a model.
 #include "Model.h"
 
 #include "Options.h"
@@ -62,22 +62,6 @@ tin_status load(bool hasSource, const tin_model_options *given, tin_model **resu
 
 } // namespace
 
-tin_status tin_model::openDevice() const {
-  if (tin_status status = devices->checkProcess())
-    return status;
-  Lock lock(contextMutex);
-  if (context)
-    return context->device.checkAlive();
-  context.reset(
-      create<vulkan::Context>(allocator, "the model", devices->api, *device, bytes, *variant));
-  if (!context)
-    return TIN_ERROR_OUT_OF_MEMORY;
-  tin_status status = context->open(pipelineCache.text());
-  if (status != TIN_OK)
-    context.reset();
-  return status;
-}
-
 tin_abi_entry tin_model::codeOf(const format::Entry &entry) const {
   if (linked)
     return linked->entries[entry.code_offset()];
@@ -132,11 +116,7 @@ tin_status tin_model_load_linked(const tin_linked_model *linked, const tin_model
               });
 }
 
-void tin_model_destroy(tin_model *model) {
-  if (model && model->devices && model->devices->isInherited())
-    model->context.abandon();
-  destroy(model);
-}
+void tin_model_destroy(tin_model *model) { destroy(model); }
 
 const void *tin_model_file_data(const tin_model *model) {
   return model->isWhole ? model->bytes : nullptr;

@@ -3,12 +3,14 @@
 
 #include "ArtifactFormat.h"
 #include "Failure.h"
+#include "Gpu.h"
+#include "Lock.h"
 #include "Memory.h"
-#include "Vulkan/Context.h"
 #include "tinsmith/abi.h"
 
 struct tin_model {
   explicit tin_model(const tin_allocator &allocator) : allocator(allocator) {}
+  ~tin_model() { tinsmith::runtime::vulkan::closeDevices(*this); }
 
   const tinsmith::format::Preamble &preamble() const {
     return *reinterpret_cast<const tinsmith::format::Preamble *>(bytes);
@@ -21,8 +23,7 @@ struct tin_model {
   tin_status select(const tin_model_options &options);
   /// Says what this machine lacks.
   tin_status refuseToRun() const;
-  /// Creates `context`, unless an earlier session has.
-  tin_status openDevice() const;
+  bool mayUse(const tin_device &offered) const { return !namedDevice || namedDevice == &offered; }
 
   tin_allocator allocator;
   /// The whole file: in `file`, in `alignedCopy` or in the caller's memory.
@@ -41,7 +42,7 @@ struct tin_model {
   const tin_linked_model *linked = nullptr;
 
   /// Null unless a variant that suits the processor has shaders.
-  tinsmith::runtime::Owner<tin_device_list> devices;
+  tin_device_list *devices = nullptr;
   /// The device that the caller named, so that no other was considered.
   const tin_device *namedDevice = nullptr;
   tinsmith::runtime::vulkan::FeatureSet disabledFeatures = 0;
@@ -50,7 +51,7 @@ struct tin_model {
   /// The folder's name, or empty.
   tinsmith::runtime::Block pipelineCache;
   mutable tinsmith::runtime::Mutex contextMutex;
-  mutable tinsmith::runtime::Owner<tinsmith::runtime::vulkan::Context> context;
+  mutable tinsmith::runtime::vulkan::Context *context = nullptr;
 };
 
 namespace tinsmith::runtime {

@@ -1,7 +1,7 @@
 // Both structs of options behind one handle, which owns what they point to.
 #include "Failure.h"
+#include "Gpu.h"
 #include "Memory.h"
-#include "Vulkan/Features.h"
 
 using namespace tinsmith::runtime;
 

@@ -3,14 +3,13 @@
 
 #include "ArtifactFormat.h"
 #include "Failure.h"
+#include "Platform/Platform.h"
 
 namespace tinsmith::runtime {
 
+/// Making one asks the processor, which is slow under a hypervisor.
 class Processor {
 public:
-  /// Asks the processor, which is slow under a hypervisor.
-  Processor();
-
   bool canRun(const format::Variant &variant) const;
   /// Appends a clause that says why `variant` cannot run.
   void explain(const format::Variant &variant, Failure &failure) const;
@@ -18,8 +17,7 @@ public:
 private:
   bool has(const char *feature) const;
 
-  /// A bit for each row of the table of features.
-  uint64_t features = 0;
+  platform::Features features = platform::detectFeatures();
 };
 
 } // namespace tinsmith::runtime

@@ -12,17 +12,13 @@ bool isCandidate(const tin_model &model, const format::Variant *variant) {
          strcmp(variant->cpu()->c_str(), model.variant->cpu()->c_str()) == 0;
 }
 
-bool isCandidate(const tin_model &model, const tin_device &device) {
-  return !model.namedDevice || model.namedDevice == &device;
-}
-
 /// The first variant that runs with `device`, or with no device if that is null.
 const format::Variant *bestVariant(const tin_model &model, const Processor &processor,
                                    const tin_device *device) {
   for (const format::Variant *variant : *model.header().variants())
     if (isCandidate(model, variant) && processor.canRun(*variant) &&
         (variant->shaders()->size() == 0 ||
-         (device && device->canRun(*variant, model.disabledFeatures))))
+         (device && vulkan::canRun(*device, *variant, model.disabledFeatures))))
       return variant;
   return nullptr;
 }
@@ -35,30 +31,6 @@ const format::Variant *findForProcessor(const tin_model &model, const Processor 
     if (isCandidate(model, variant) && processor.canRun(*variant) && (last || !found))
       found = variant;
   return found;
-}
-
-tin_status listDevices(tin_model &model, const char *wanted) {
-  model.devices.reset(create<tin_device_list>(model.allocator, "the list of devices"));
-  if (!model.devices)
-    return TIN_ERROR_OUT_OF_MEMORY;
-  if (tin_status status = model.devices->open())
-    return status;
-  bool named = wanted && *wanted && model.devices->devices.size() > 0;
-  return named ? model.devices->find(wanted, model.namedDevice) : TIN_OK;
-}
-
-tin_status refuseDevices(const tin_model &model, const format::Variant &variant) {
-  if (model.devices->devices.size() == 0)
-    return model.devices->refuseEmpty();
-  Failure failure(TIN_ERROR_UNSUPPORTED);
-  failure << "no Vulkan device can run the model: ";
-  for (const tin_device &device : model.devices->devices) {
-    if (isCandidate(model, device)) {
-      device.explain(variant, model.disabledFeatures, failure);
-      failure << "; ";
-    }
-  }
-  return failure << "use another device, or compile the model with --target cpu";
 }
 
 } // namespace
@@ -78,11 +50,12 @@ tin_status tin_model::select(const tin_model_options &options) {
   Processor processor;
   const format::Variant *chosen = bestVariant(*this, processor, nullptr);
   if (chosen != findForProcessor(*this, processor, false)) {
-    if (tin_status status = listDevices(*this, options.device))
+    if (tin_status status = vulkan::listDevices(*this, options.device))
       return status;
-    for (const tin_device &offered : devices->devices) {
+    for (size_t index = 0; index < tin_device_list_count(devices); ++index) {
+      const tin_device &offered = *tin_device_list_get(devices, index);
       const format::Variant *best = bestVariant(*this, processor, &offered);
-      if (!device && isCandidate(*this, offered) && best && best->shaders()->size() > 0) {
+      if (!device && mayUse(offered) && best && best->shaders()->size() > 0) {
         device = &offered;
         chosen = best;
       }
@@ -97,8 +70,9 @@ tin_status tin_model::select(const tin_model_options &options) {
 
 tin_status tin_model::refuseToRun() const {
   Processor processor;
-  if (devices)
-    return refuseDevices(*this, *findForProcessor(*this, processor, true));
+  // One that suits the processor can only have lacked a device.
+  if (const format::Variant *modest = findForProcessor(*this, processor, true))
+    return vulkan::refuseDevices(*this, *modest);
   Failure failure(TIN_ERROR_UNSUPPORTED);
   failure << "this machine cannot run the model: ";
   const char *explained = nullptr;

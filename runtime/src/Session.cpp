@@ -98,14 +98,9 @@ tin_status initialize(tin_session &session, const tin_model &model,
     return status;
   if (tin_status status = prepareSubgraphs(session, options))
     return status;
-  if (model.device) {
-    if (tin_status status = model.openDevice())
+  if (model.device)
+    if (tin_status status = vulkan::openStream(session))
       return status;
-    session.stream.reset(
-        create<vulkan::Stream>(allocator, "the session", *model.context, *session.entry));
-    if (!session.stream)
-      return TIN_ERROR_OUT_OF_MEMORY;
-  }
   return options.thread_pool ? session.pool.borrow(allocator, *options.thread_pool)
                              : session.pool.start(allocator, options.threads);
 }
@@ -127,11 +122,8 @@ tin_status tin_session_create(const tin_model *model, const tin_session_options 
 
 void tin_session_destroy(tin_session *session) {
   // A fork may have caught it between releasing a block and noting the next.
-  if (!session || session->isRunning)
-    return;
-  if (session->stream && session->model->devices->isInherited())
-    session->stream.abandon();
-  destroy(session);
+  if (session && !session->isRunning)
+    destroy(session);
 }
 
 size_t tin_session_thread_count(const tin_session *session) { return session->pool.size(); }

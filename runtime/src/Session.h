@@ -7,13 +7,13 @@
 #include "Subgraph.h"
 #include "Tensor.h"
 #include "ThreadPool.h"
-#include "Vulkan/Stream.h"
 
 struct tin_session {
   template <typename T>
   using Array = tinsmith::runtime::Array<T>;
 
   explicit tin_session(const tin_allocator &allocator) : allocator(allocator) {}
+  ~tin_session() { tinsmith::runtime::vulkan::closeStream(*this); }
 
   /// The state that has this input, or this output. Null if there is none.
   tinsmith::runtime::State *stateOf(const tin_tensor &tensor) const;
@@ -37,7 +37,7 @@ struct tin_session {
   /// Empty, or one for each kernel. Only those that a driver runs are prepared.
   Array<tinsmith::runtime::Subgraph> subgraphs;
   /// Null unless the variant has shaders.
-  tinsmith::runtime::Owner<tinsmith::runtime::vulkan::Stream> stream;
+  tinsmith::runtime::vulkan::Stream *stream = nullptr;
 
   /// Why the current run fails, once a call from compiled code has set the message.
   tin_status failure = TIN_OK;

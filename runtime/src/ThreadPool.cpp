@@ -2,16 +2,9 @@
 #include "ThreadPool.h"
 
 #include "ArtifactFormat.h"
-#include "CpuQuota.h"
 #include "Failure.h"
 
 #include <algorithm>
-#include <climits>
-#include <ctime>
-#include <linux/futex.h>
-#include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 #include <utility>
 
 namespace tinsmith::runtime {
@@ -44,14 +37,10 @@ public:
   /// Waits a moment. Returns false once the wait has grown too long to be worth a processor.
   bool spin() {
     if (++polls % pollsPerClockRead != 0) {
-#if defined(__x86_64__)
-      __builtin_ia32_pause();
-#elif defined(__aarch64__)
-      __asm__ volatile("yield");
-#endif
+      platform::spinHint();
       return true;
     }
-    int64_t now = nanosecondsNow();
+    int64_t now = platform::nanosecondsNow();
     if (polls == pollsPerClockRead)
       deadline = now + patienceNanoseconds;
     return now < deadline;
@@ -64,18 +53,6 @@ private:
   uint64_t polls = 0;
   int64_t deadline = 0;
 };
-
-void futex(std::atomic<uint32_t> &word, int operation, uint32_t value) {
-  syscall(SYS_futex, &word, operation, value, nullptr, nullptr, 0);
-}
-
-size_t availableProcessors() {
-  // Room for 8192 processors, the most that Linux supports.
-  cpu_set_t allowed[8192 / CPU_SETSIZE];
-  if (sched_getaffinity(0, sizeof allowed, allowed) != 0)
-    return 1;
-  return std::min<size_t>(CPU_COUNT_S(sizeof allowed, allowed), cpuQuota());
-}
 
 } // namespace
 
@@ -91,23 +68,18 @@ struct ThreadPool::Ticket {
   uint32_t participants(size_t threads) const { return std::min<size_t>(threads, units); }
 };
 
-int64_t nanosecondsNow() {
-  timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return int64_t{now.tv_sec} * 1'000'000'000 + now.tv_nsec;
-}
-
 tin_status ThreadPool::start(const tin_allocator &allocator, size_t threadCount) {
-  threadCount = std::min(threadCount ? threadCount : availableProcessors(), maxThreads);
+  threadCount = std::min(threadCount ? threadCount : platform::processorCount(), maxThreads);
   if (!threads.create(allocator, threadCount, "the threads"))
     return TIN_ERROR_OUT_OF_MEMORY;
-  process = getpid();
+  process = platform::processId();
   for (; startedThreads < threadCount; ++startedThreads) {
     Thread &thread = threads[startedThreads];
     thread.pool = this;
-    if (int error = pthread_create(&thread.handle, nullptr, serve, &thread))
+    thread.worker = {serve, &thread};
+    if (platform::Error error = platform::startThread(thread.worker))
       return Failure(TIN_ERROR_SYSTEM) << "cannot start " << threadCount << " threads ("
-                                       << strerror(error) << "); ask for fewer";
+                                       << platform::describe(error).text << "); ask for fewer";
   }
   return TIN_OK;
 }
@@ -123,11 +95,11 @@ tin_status ThreadPool::borrow(const tin_allocator &allocator, const tin_thread_p
 
 ThreadPool::~ThreadPool() {
   // The child of a fork has no workers: there, the caller has been taking every share itself.
-  if (getpid() != process)
+  if (platform::processId() != process)
     return;
   publish({++epoch, 0});
   for (size_t index = 1; index < startedThreads; ++index)
-    pthread_join(threads[index].handle, nullptr);
+    platform::joinThread(threads[index].worker);
 }
 
 bool ThreadPool::growScratch(const tin_allocator &allocator, size_t bytes) {
@@ -179,7 +151,7 @@ void ThreadPool::publish(Ticket ticket) {
   launch.ticket.store(ticket.pack());
   if (launch.alarm.load() % 2 != 0) {
     launch.alarm.fetch_add(1);
-    futex(launch.alarm, FUTEX_WAKE_PRIVATE, INT_MAX);
+    platform::wakeAll(launch.alarm);
   }
 }
 
@@ -193,18 +165,17 @@ void ThreadPool::awaitUnits(Ticket ticket) {
       return;
     // The worker that holds the last claim may be waiting for this very processor.
     if (!spinner.spin())
-      sched_yield();
+      platform::yieldThread();
   }
 }
 
-void *ThreadPool::serve(void *argument) {
+void ThreadPool::serve(void *argument) {
   auto *thread = static_cast<Thread *>(argument);
   ThreadPool &pool = *thread->pool;
-  pthread_setname_np(pthread_self(), "tin-worker");
+  platform::nameThisThread("tin-worker");
   for (Ticket ticket = pool.awaitLaunchAfter(0); ticket.units != 0;
        ticket = pool.awaitLaunchAfter(ticket.epoch))
     pool.participate(thread - pool.threads.begin(), ticket);
-  return nullptr;
 }
 
 ThreadPool::Ticket ThreadPool::awaitLaunchAfter(uint64_t seen) {
@@ -216,7 +187,7 @@ ThreadPool::Ticket ThreadPool::awaitLaunchAfter(uint64_t seen) {
       continue;
     uint32_t alarm = launch.alarm.fetch_or(1) | 1;
     if (Ticket::unpack(launch.ticket.load()).epoch == seen)
-      futex(launch.alarm, FUTEX_WAIT_PRIVATE, alarm);
+      platform::waitWhileEqual(launch.alarm, alarm);
   }
 }
 

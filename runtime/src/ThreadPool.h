@@ -2,11 +2,10 @@
 #pragma once
 
 #include "Memory.h"
+#include "Platform/Platform.h"
 #include "tinsmith/abi.h"
 
 #include <atomic>
-#include <pthread.h>
-#include <sys/types.h>
 
 /// UBSan looks for a signature in front of a function, and compiled code has none.
 #ifdef __clang__
@@ -16,9 +15,6 @@
 #endif
 
 namespace tinsmith::runtime {
-
-/// From a monotonic clock.
-int64_t nanosecondsNow();
 
 /// The caller is thread 0. A launch's tasks are cut into units, and those into one contiguous
 /// share a thread, so that a thread meets the same part of a tensor in launch after launch. Each
@@ -50,7 +46,7 @@ private:
 
   struct Ticket;
 
-  struct Thread {
+  struct ThreadState {
     /// What is left of this thread's share: a packed Share.
     std::atomic<uint64_t> share;
     /// The units that this thread has finished, over all launches. A counter each spares the
@@ -58,8 +54,10 @@ private:
     std::atomic<uint64_t> finishedUnits;
     uint64_t scratchEpoch = 0;
     ThreadPool *pool;
-    pthread_t handle;
-    char padding[separation - 40];
+    platform::Thread worker;
+  };
+  struct Thread : ThreadState {
+    char padding[separation - sizeof(ThreadState)];
   };
 
   /// All that a worker needs, in the cache line that it watches. It may read the plain fields
@@ -71,14 +69,14 @@ private:
     const void *arguments = nullptr;
     uint64_t taskCount = 0;
     std::atomic<int32_t> status{TIN_ABI_OK};
-    /// A futex. It is odd if a worker may be asleep on it.
+    /// Workers sleep on it. It is odd if one may be asleep.
     std::atomic<uint32_t> alarm{0};
   };
 
   bool growScratch(const tin_allocator &allocator, size_t bytes);
   void publish(Ticket ticket);
   void awaitUnits(Ticket ticket);
-  static void *serve(void *thread);
+  static void serve(void *thread);
   Ticket awaitLaunchAfter(uint64_t seen);
   void participate(uint32_t self, Ticket ticket);
   void drainShare(uint32_t self, uint32_t owner, Ticket ticket);
@@ -98,7 +96,7 @@ private:
   uint64_t epoch = 0;
   uint64_t issuedUnits = 0;
   size_t startedThreads = 1;
-  pid_t process = 0;
+  int64_t process = 0;
 };
 
 } // namespace tinsmith::runtime

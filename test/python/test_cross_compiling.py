@@ -73,6 +73,14 @@ def test_code_for_another_processor_is_refused():
         EmulatedSession(vectors, "rv64gc").run(None, FEEDS)
 
 
+def test_a_runtime_without_vulkan_refuses_shaders():
+    """The runtimes that QEMU runs are built with TINSMITH_VULKAN=OFF."""
+    artifact = cross_compile(drawings.MODEL, "cortex-a53", target="vulkan")
+    message = "built without Vulkan; build it with -DTINSMITH_VULKAN=ON, or compile the model with"
+    with pytest.raises(tinsmith.Error, match=f"status 1: tin-run: error: model.tin: .* {message}"):
+        EmulatedSession(artifact, "cortex-a53").run(None, FEEDS)
+
+
 @pytest.mark.parametrize(
     ("triple", "cpu", "message"),
     [

@@ -5,6 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+RUNTIME_PARTS = ("runtime/src/Platform", "runtime/src/Vulkan", "test/runtime")
 # clang-format starts only definitions, and only those outside classes, in the first column.
 DEFINITION = re.compile(
     r"^(?!using|template|constexpr [^(]*=)(?:\w[\w:<>,*& ]*[ *&])?([a-z]\w*)\(", re.M
@@ -26,7 +27,8 @@ def clashes(files):
 def test_no_private_function_shares_its_name_within_a_folder():
     folders = {file.parent for file in (ROOT / "lib").rglob("*.cpp")} | {ROOT / "python/bindings"}
     units = [list(folder.glob("*.cpp")) for folder in folders]
-    units += [list((ROOT / name).rglob("*.cpp")) for name in ("runtime/src", "test/runtime")]
+    units += [list((ROOT / name).rglob("*.cpp")) for name in RUNTIME_PARTS]
+    units.append([file for file in (ROOT / "runtime/src").glob("*.cpp") if file.stem != "NoGpu"])
     assert [found for files in units if (found := clashes(files))] == []
 
 

@@ -18,15 +18,6 @@ foreach(entry affine custom lookup math script state subgraph)
   list(APPEND images ${entry}.bin)
 endforeach()
 
-find_program(SPIRV_AS spirv-as REQUIRED)
-find_file(LAVAPIPE_MANIFEST NAMES lvp_icd.${CMAKE_SYSTEM_PROCESSOR}.json lvp_icd.json
-  PATHS /usr/share/vulkan/icd.d REQUIRED)
-add_custom_command(
-  OUTPUT add.spv
-  COMMAND ${SPIRV_AS} --target-env vulkan1.1 ${CMAKE_CURRENT_SOURCE_DIR}/entries/add.spvasm -o add.spv
-  DEPENDS entries/add.spvasm
-  VERBATIM)
-
 # Only for clang-tidy, which checks what the build compiles.
 add_library(runtime-entries OBJECT
   entries/affine.c entries/custom.c entries/lookup.c entries/math.c entries/script.c
@@ -54,16 +45,13 @@ add_executable(runtime-tests
   ModelTest.cpp
   NpyTest.cpp
   OptionsTest.cpp
+  PlatformTest.cpp
   PoolTest.cpp
   ProgramsTest.cpp
   SessionTest.cpp
   StateTest.cpp
   TensorTest.cpp
   ThreadPoolTest.cpp
-  VulkanDeviceTest.cpp
-  VulkanFixtures.cpp
-  VulkanRunTest.cpp
-  add.spv
   ${images})
 target_include_directories(runtime-tests PRIVATE ${root}/runtime/src)
 target_link_libraries(runtime-tests PRIVATE
@@ -71,16 +59,42 @@ target_link_libraries(runtime-tests PRIVATE
 target_compile_definitions(runtime-tests PRIVATE
   TIN_ENTRY_IMAGES="${CMAKE_CURRENT_BINARY_DIR}"
   TIN_EXAMPLE="$<TARGET_FILE:runtime-example>"
-  TIN_LAVAPIPE="${LAVAPIPE_MANIFEST}"
-  TIN_LAYER_SETTINGS="${root}/test/vk_layer_settings.txt"
   TIN_RUN="$<TARGET_FILE:tin-run>")
 # Optimising the tests' own code would only double the time to build them.
 target_compile_options(runtime-tests PRIVATE -O0)
-set_target_properties(runtime-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
+set_target_properties(runtime-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 11)
 add_dependencies(runtime-tests runtime-example tin-run)
 
 add_test(NAME runtime COMMAND runtime-tests)
-add_test(NAME runtime-shared-library COMMAND ${CMAKE_COMMAND}
-  -DLIBRARY=$<TARGET_FILE:tinrt> -DHEADER=${root}/runtime/include/tinsmith/runtime.h
-  -DREADELF=${CMAKE_READELF} -DNM=${CMAKE_NM}
-  -P ${CMAKE_CURRENT_SOURCE_DIR}/CheckSharedLibrary.cmake)
+
+set(libraries tinrt)
+if(TINSMITH_VULKAN)
+  find_program(SPIRV_AS spirv-as REQUIRED)
+  find_file(LAVAPIPE_MANIFEST NAMES lvp_icd.${CMAKE_SYSTEM_PROCESSOR}.json lvp_icd.json
+    PATHS /usr/share/vulkan/icd.d REQUIRED)
+  add_custom_command(
+    OUTPUT add.spv
+    COMMAND ${SPIRV_AS} --target-env vulkan1.1 ${CMAKE_CURRENT_SOURCE_DIR}/entries/add.spvasm -o add.spv
+    DEPENDS entries/add.spvasm
+    VERBATIM)
+  target_sources(runtime-tests PRIVATE
+    VulkanDeviceTest.cpp VulkanFixtures.cpp VulkanRunTest.cpp add.spv)
+  target_compile_definitions(runtime-tests PRIVATE
+    TIN_LAVAPIPE="${LAVAPIPE_MANIFEST}" TIN_LAYER_SETTINGS="${root}/test/vk_layer_settings.txt")
+
+  # The other build must have the same API. test_cross_compiling.py runs it.
+  find_package(Threads REQUIRED)
+  tin_runtime_objects(tinrt_no_gpu NoGpu.cpp)
+  tin_runtime_library(tinrt_without_vulkan SHARED tinrt_no_gpu)
+  list(APPEND libraries tinrt_without_vulkan)
+endif()
+
+foreach(library ${libraries})
+  add_test(NAME runtime-shared-${library} COMMAND ${CMAKE_COMMAND}
+    -DLIBRARY=$<TARGET_FILE:${library}> -DHEADER=${root}/runtime/include/tinsmith/runtime.h
+    -DREADELF=${CMAKE_READELF} -DNM=${CMAKE_NM}
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/CheckSharedLibrary.cmake)
+endforeach()
+add_test(NAME runtime-portability COMMAND ${CMAKE_COMMAND} -DROOT=${root} -DNM=${CMAKE_NM}
+  "-DOBJECTS=$<TARGET_OBJECTS:tinrt_core>;$<TARGET_OBJECTS:tinrt_gpu>"
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/CheckPortability.cmake)

@@ -1,5 +1,5 @@
 // The quota of processor time, from copies of the kernel's files.
-#include "CpuQuota.h"
+#include "Platform/Linux/CpuQuota.h"
 #include "Fixtures.h"
 
 #include <filesystem>
@@ -14,7 +14,7 @@ protected:
       std::filesystem::create_directories(std::filesystem::path(path(name)).parent_path());
       write(name, text + "\n");
     }
-    return runtime::cpuQuota(folder.c_str());
+    return runtime::platform::cpuQuota(folder.c_str());
   }
 
   const std::string groups = "proc/self/cgroup", mounts = "proc/self/mountinfo";

@@ -3,6 +3,7 @@
 
 #include "Fixtures.h"
 #include "Model.h"
+#include "Vulkan/DeviceList.h"
 #include "entries/script.h"
 
 namespace tinsmith::test {

@@ -1,12 +1,13 @@
 // File access through stdio, whose errno gives the cause of a failure.
 #include "Files.h"
 
+#include "System.h"
+
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
 #include <memory>
 #include <system_error>
-#include <unistd.h>
 
 namespace tinsmith::run {
 namespace {
@@ -52,14 +53,8 @@ void StagedFiles::write(const std::string &path, std::initializer_list<std::stri
   File &file = files.emplace_back();
   file.path = path;
   checkWriting(path, file.staged.open(path));
-  for (std::string_view rest : pieces) {
-    while (!rest.empty()) {
-      ssize_t bytes = ::write(file.staged.descriptor(), rest.data(), rest.size());
-      if (bytes < 0)
-        fail("write", path);
-      rest.remove_prefix(bytes);
-    }
-  }
+  for (std::string_view piece : pieces)
+    checkWriting(path, writeAll(file.staged.descriptor(), piece));
   checkWriting(path, file.staged.close());
 }
 

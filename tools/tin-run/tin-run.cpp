@@ -4,11 +4,11 @@
 #include "Files.h"
 #include "Npy.h"
 #include "Report.h"
+#include "System.h"
 
 #include <chrono>
 #include <cstdio>
 #include <memory>
-#include <unistd.h>
 
 using namespace tinsmith;
 using namespace tinsmith::run;
@@ -132,7 +132,7 @@ void execute(const CommandLine &command) {
   // The report must not end up inside an array.
   for (const Binding &output : command.outputs)
     if (isStandardOutput(output.path))
-      dup2(STDERR_FILENO, STDOUT_FILENO);
+      redirectOutputToErrors();
   if (command.outputs.empty())
     printOutputs(session.get());
   if (command.profile)

@@ -1,16 +1,17 @@
 // Loads Vulkan, and turns its results into messages.
 #include "Vulkan/Api.h"
 
-#include <dlfcn.h>
+#include "Platform/Platform.h"
 
 namespace tinsmith::runtime::vulkan {
 
 VkResult createInstance(Api &api, VkInstance &instance) {
   // Never closed: drivers leave threads and exit handlers behind.
-  void *library = dlopen("libvulkan.so.1", RTLD_NOW | RTLD_LOCAL);
+  void *library = platform::loadLibrary(platform::vulkanLibrary);
   if (!library)
     return missingLoader;
-  auto find = reinterpret_cast<PFN_vkGetInstanceProcAddr>(dlsym(library, "vkGetInstanceProcAddr"));
+  auto find = reinterpret_cast<PFN_vkGetInstanceProcAddr>(
+      platform::findSymbol(library, "vkGetInstanceProcAddr"));
   if (!find || !find(nullptr, "vkEnumerateInstanceVersion"))
     return missingLoader;
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <string_view>
 
 using namespace tinsmith;
 using namespace tinsmith::runtime;
@@ -64,6 +65,15 @@ uint32_t buffersOffered(const tin_device &device) {
   const VkPhysicalDeviceLimits &limits = device.properties.limits;
   return std::min(limits.maxPerStageDescriptorStorageBuffers,
                   limits.maxDescriptorSetStorageBuffers);
+}
+
+/// In ASCII, whatever the locale is.
+bool containsIgnoringCase(std::string_view text, std::string_view part) {
+  auto lower = [](char letter) {
+    return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+  };
+  return std::search(text.begin(), text.end(), part.begin(), part.end(),
+                     [&](char a, char b) { return lower(a) == lower(b); }) != text.end();
 }
 
 } // namespace
@@ -138,9 +148,12 @@ tin_status tin_device_list::refuseEmpty() const {
   if (opened != missingLoader && opened != VK_SUCCESS && opened != VK_ERROR_INCOMPATIBLE_DRIVER &&
       opened != VK_ERROR_INITIALIZATION_FAILED)
     return check(opened, "start Vulkan");
-  return Failure(TIN_ERROR_UNSUPPORTED)
-         << (opened == missingLoader ? "Vulkan 1.1 is not installed (no libvulkan.so.1)"
-                                     : "no Vulkan driver has a device on this machine")
+  Failure failure(TIN_ERROR_UNSUPPORTED);
+  if (opened == missingLoader)
+    failure << "Vulkan 1.1 is not installed (no " << platform::vulkanLibrary << ")";
+  else
+    failure << "no Vulkan driver has a device on this machine";
+  return failure
          << "; install the GPU's Vulkan driver or, to run without a GPU, Mesa's lavapipe, or "
             "compile the model with --target cpu";
 }
@@ -152,7 +165,7 @@ tin_status tin_device_list::find(const char *wanted, const tin_device *&found) c
   // One digit can only be a position, but "4090" is part of a name.
   if (!isNumber || strlen(wanted) > 1)
     for (const tin_device &device : devices)
-      if (!found && strcasestr(device.properties.deviceName, wanted))
+      if (!found && containsIgnoringCase(device.properties.deviceName, wanted))
         found = &device;
   if (found)
     return TIN_OK;

@@ -4,8 +4,6 @@
 #include "ArtifactFormat.h"
 #include "Vulkan/Features.h"
 
-#include <unistd.h>
-
 struct tin_device {
   /// Whether it has Vulkan 1.1 and a queue for compute work. If not, it has no features.
   bool isUsable() const { return queueFamily != VK_QUEUE_FAMILY_IGNORED; }
@@ -34,7 +32,7 @@ struct tin_device_list {
   /// Says why the list is empty.
   tin_status refuseEmpty() const;
   /// The child of a fork has none of the driver's threads, so any call to it could wait for ever.
-  bool isInherited() const { return getpid() != process; }
+  bool isInherited() const { return tinsmith::runtime::platform::processId() != process; }
   /// Fails if it is.
   tin_status checkProcess() const;
   /// `wanted` is a position in the list, or part of a name.
@@ -44,7 +42,7 @@ struct tin_device_list {
   tinsmith::runtime::vulkan::Api api = {};
   VkInstance instance = VK_NULL_HANDLE;
   VkResult opened = VK_SUCCESS;
-  pid_t process = getpid();
+  int64_t process = tinsmith::runtime::platform::processId();
   /// In order of preference.
   tinsmith::runtime::Array<tin_device> devices;
 };

@@ -1,18 +1,14 @@
 // What a variant may ask of a device, and how each feature is found and switched on.
 #pragma once
 
+#include "Gpu.h"
 #include "Memory.h"
 #include "Vulkan/Api.h"
 
 namespace tinsmith::runtime::vulkan {
 
-/// A bit for each row of the table of features.
-using FeatureSet = uint32_t;
-
 /// 0 for an unknown name. Every shape of cooperative matrix has the same bit.
 FeatureSet findFeature(const char *name);
-/// Reads names that are separated by commas.
-tin_status parseFeatures(const char *names, FeatureSet &features);
 
 /// Vulkan's description of a set of features: a chain of structs, and the extensions they are from.
 class FeatureChain : Immovable {

@@ -3,13 +3,8 @@
 
 #include "File.h"
 
-#include <cerrno>
 #include <cinttypes>
 #include <cstdio>
-#include <cstdlib>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 namespace tinsmith::runtime::vulkan {
 namespace {
@@ -22,8 +17,6 @@ struct Stamp {
   uint32_t version = 1;
   uint64_t checksum;
 };
-
-constexpr char temporarySuffix[] = ".XXXXXX";
 
 uint64_t keyOf(const VkPhysicalDeviceProperties &device, const format::Variant &variant) {
   uint32_t driver[] = {device.vendorID, device.deviceID, device.driverVersion};
@@ -39,33 +32,16 @@ uint64_t keyOf(const VkPhysicalDeviceProperties &device, const format::Variant &
 /// False unless the file is there and intact.
 bool readInto(Mapping &file, const char *path) {
   File source;
-  if (access(path, R_OK) != 0 || source.open(path) || source.size() <= sizeof(Stamp) ||
+  if (!platform::isReadable(path) || source.open(path) || source.size() <= sizeof(Stamp) ||
       file.reserveFor(source) || source.read(file.data(), 0, file.size()))
     return false;
   Stamp stamp(file.data() + sizeof(Stamp), file.size() - sizeof(Stamp));
   return memcmp(file.data(), &stamp, sizeof stamp) == 0;
 }
 
-tin_status cannotWrite(const char *folder, int error) {
+tin_status cannotWrite(const char *folder, const char *reason) {
   return Failure(TIN_ERROR_SYSTEM) << "cannot write the pipeline cache in '" << folder
-                                   << "': " << strerror(error) << "; name another folder";
-}
-
-/// Readers, which may be other processes, see the whole file or none. Returns errno, or 0.
-int replaceFile(const char *path, const void *data, size_t bytes) {
-  char temporary[PATH_MAX + sizeof temporarySuffix];
-  snprintf(temporary, sizeof temporary, "%s%s", path, temporarySuffix);
-  int file = mkostemp(temporary, O_CLOEXEC);
-  if (file < 0)
-    return errno;
-  // A short write sets no error.
-  errno = ENOSPC;
-  bool written = write(file, data, bytes) == static_cast<ssize_t>(bytes);
-  if (close(file) == 0 && written && rename(temporary, path) == 0)
-    return 0;
-  int error = errno;
-  unlink(temporary);
-  return error;
+                                   << "': " << reason << "; name another folder";
 }
 
 } // namespace
@@ -80,7 +56,7 @@ tin_status PipelineCache::open(const char *where, const format::Variant &variant
   int length = snprintf(path, sizeof path, "%s/%016" PRIx64 ".pipelines", folder,
                         keyOf(device.physical.properties, variant));
   if (static_cast<size_t>(length) >= sizeof path)
-    return cannotWrite(folder, ENAMETOOLONG);
+    return cannotWrite(folder, "the path is too long");
   Mapping file;
   wasRead = readInto(file, path);
   VkPipelineCacheCreateInfo info{VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO};
@@ -105,10 +81,10 @@ tin_status PipelineCache::save() {
                 "read the pipeline cache"))
     return status;
   new (file.data()) Stamp(data, bytes);
-  if (mkdir(folder, 0777) != 0 && errno != EEXIST)
-    return cannotWrite(folder, errno);
-  int error = replaceFile(path, file.data(), sizeof(Stamp) + bytes);
-  return error ? cannotWrite(folder, error) : TIN_OK;
+  platform::Error error = platform::createFolder(folder);
+  if (!error)
+    error = platform::replaceFile(path, file.data(), sizeof(Stamp) + bytes);
+  return error ? cannotWrite(folder, platform::describe(error).text) : TIN_OK;
 }
 
 } // namespace tinsmith::runtime::vulkan

@@ -3,8 +3,6 @@
 
 #include "Vulkan/Device.h"
 
-#include <climits>
-
 namespace tinsmith::runtime::vulkan {
 
 class PipelineCache : Immovable {
@@ -25,7 +23,7 @@ private:
   const Device &device;
   const tin_allocator &allocator;
   const char *folder = nullptr;
-  char path[PATH_MAX] = {};
+  char path[platform::longestPath] = {};
   bool wasRead = false;
 };
 

@@ -11,16 +11,12 @@ public:
       : allocator(allocator), context(context), entry(entry), submitter(context.device) {}
   ~Stream();
 
-  /// Drops what an earlier run queued and never waited for.
+  /// Gpu.h describes these.
   void startRun();
   bool owesResults() const;
-
-  /// These serve the functions of tin_abi_host.
   tin_status reserveArena(int64_t bytes);
   tin_status transfer(Command::Kind direction, int64_t offset, void *data, int64_t bytes);
   tin_status dispatch(const tin_abi_dispatch &dispatch);
-  /// Adds to `profile`, unless it is null. The first kernel that met an index out of range, if any
-  /// did, is left in `failedKernel`.
   tin_status synchronize(tin_kernel_profile *profile, const format::Kernel *&failedKernel);
 
   tin_allocator allocator;

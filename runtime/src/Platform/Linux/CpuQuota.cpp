@@ -1,5 +1,5 @@
 // Finds the process's cgroup, of version 1 or 2, among the mounts, and reads its quota.
-#include "CpuQuota.h"
+#include "Platform/Linux/CpuQuota.h"
 
 #include <algorithm>
 #include <cinttypes>
@@ -9,7 +9,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-namespace tinsmith::runtime {
+namespace tinsmith::runtime::platform {
 namespace {
 
 /// Calls `take` with each line of a file, if it can be read. Longer lines than any of a cgroup's
@@ -142,4 +142,4 @@ size_t cpuQuota(const char *root) {
   return least;
 }
 
-} // namespace tinsmith::runtime
+} // namespace tinsmith::runtime::platform

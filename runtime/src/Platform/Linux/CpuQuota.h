@@ -3,10 +3,10 @@
 
 #include <cstddef>
 
-namespace tinsmith::runtime {
+namespace tinsmith::runtime::platform {
 
 /// The tightest quota of the process's cgroup and of those above it, in processors and rounded up.
 /// SIZE_MAX if there is none. `root` is put before every path.
 size_t cpuQuota(const char *root = "");
 
-} // namespace tinsmith::runtime
+} // namespace tinsmith::runtime::platform
