@@ -13,6 +13,8 @@ tinsmith_library(TinOnnxExport Conversion/ONNX/Export TinOnnxImport TinQuantize)
 tinsmith_library(TinKernels Conversion/Kernels TinIR)
 tinsmith_library(TinInteger Conversion/Integer TinKernels TinSimplify)
 tinsmith_library(TinCpuAbi Target/CPU/Abi TinIR)
+tinsmith_library(TinBackend Backend TinLayout TinQuantize tin_format)
+target_compile_definitions(TinBackend PRIVATE TINSMITH_VERSION="${PROJECT_VERSION}")
 tinsmith_library(TinCpuKernels Target/CPU/Kernels TinKernels TinCpuAbi)
 tinsmith_library(TinCpuNative Target/CPU/Native TinKernels TinCpuAbi lldELF)
 set_source_files_properties(Target/CPU/Native/Backend.cpp Target/CPU/Native/Math.cpp PROPERTIES
@@ -29,6 +31,18 @@ set_source_files_properties(Target/NPU/Formats/Tflite.cpp PROPERTIES SKIP_UNITY_
 tinsmith_schemas(TinNpuFormats Target/NPU/Formats/tflite.fbs Target/NPU/Formats/tosa.fbs)
 tinsmith_library(TinNpu Target/NPU TinNpuFormats TinInteger TinLayout)
 
-tinsmith_library(TinDriver Driver TinNpu TinVulkan TinOnnxExport TinLayout TinCpu tin_format)
-target_compile_definitions(TinDriver PRIVATE TINSMITH_VERSION="${PROJECT_VERSION}")
+# tinsmith_backend(NAMESPACE FOLDER [LINKS...]) builds and registers the back end whose folder defines
+# tinsmith::NAMESPACE::backendRegistration(). The first one is the default.
+macro(tinsmith_backend space folder)
+  tinsmith_library(TinBackend_${space} ${folder} TinBackend ${ARGN})
+  list(APPEND backend_libraries TinBackend_${space})
+  string(APPEND backend_list "TINSMITH_BACKEND(${space})\n")
+endmacro()
+
+tinsmith_backend(cpu Target/CPU/Backend TinCpu)
+tinsmith_backend(vulkan Target/Vulkan/Backend TinVulkan TinBackend_cpu)
+tinsmith_backend(npu Target/NPU/Backend TinNpu TinBackend_cpu)
+
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/tinsmith/Driver/Backends.def CONTENT ${backend_list})
+tinsmith_library(TinDriver Driver ${backend_libraries} TinOnnxExport)
 tinsmith_library(TinDriverQuantize Driver/Quantize TinDriver tinrt_static)

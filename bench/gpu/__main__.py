@@ -14,7 +14,7 @@ import numpy as np
 import tinsmith
 from tinsmith import _samples as inputs
 from tinsmith.cli import reports
-from tinsmith.compiler.compilation import MATRICES
+from tinsmith.compiler.options import OPTIONS
 
 from bench import accuracy, cache
 from bench.__main__ import counts
@@ -98,7 +98,11 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--models", type=parse_models, default=list(MODELS.values()), metavar="A,B")
     add("--batches", type=counts, default="1,32", metavar="N,M", help="default: %(default)s")
-    add("--cooperative-matrices", default=",".join(MATRICES), help="default: %(default)s")
+    add(
+        "--cooperative-matrices",
+        default=OPTIONS["cooperative_matrices"].default,
+        help="default: %(default)s",
+    )
     add("--pack", type=Path, metavar="DIR", help="only write the kit, into this new folder")
     add("--export-python", type=Path, metavar="PYTHON", help="as for python -m bench")
     return parser

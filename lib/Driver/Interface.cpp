@@ -179,6 +179,8 @@ void noteQuantization(Module &module) {
             {TinDialect::kZeroPointAttr, b.getI64IntegerAttr(int64_t(scale->second))}};
   };
   for (func::FuncOp function : module.op().getOps<func::FuncOp>()) {
+    if (function.isExternal())
+      continue;
     for (BlockArgument input : function.getArguments())
       for (NamedAttribute mark : marks(scaleOfReaders(input)))
         function.setArgAttr(input.getArgNumber(), mark.getName(), mark.getValue());

@@ -207,6 +207,12 @@ llvm::Error Module::run(PassManager &passes) {
   return failed(passes.run(op())) ? takeError() : llvm::Error::success();
 }
 
+llvm::Error Module::run(function_ref<void(OpPassManager &)> build) {
+  std::unique_ptr<PassManager> passes = makePassManager();
+  build(*passes);
+  return run(*passes);
+}
+
 llvm::Error Module::runPasses(StringRef pipeline) {
   std::unique_ptr<PassManager> passes = makePassManager();
   for (StringRef step : splitPipeline(pipeline))
@@ -233,5 +239,16 @@ llvm::Error Module::takeError() const {
 }
 
 std::vector<std::string> Module::takeRemarks() const { return std::exchange(shared->remarks, {}); }
+
+llvm::Error withDiagnostics(llvm::Error error, ArrayRef<Module> modules) {
+  if (!error)
+    return error;
+  SmallVector<std::string> messages;
+  for (const Module &module : modules)
+    messages.push_back(llvm::toString(module.takeError()));
+  messages.push_back(llvm::toString(std::move(error)));
+  llvm::erase(messages, "");
+  return llvm::createStringError(llvm::join(messages, "\n"));
+}
 
 } // namespace tinsmith

@@ -1,4 +1,4 @@
-// The named phases of a compilation, and the registration of all dialects and passes.
+// Passes and phases by name, and the registration of all dialects and passes.
 #include "tinsmith/Driver/Pipelines.h"
 
 #include "tinsmith/Conversion/Integer/Passes.h"
@@ -7,10 +7,6 @@
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
 #include "tinsmith/Dialect/Tin/Quantize/Passes.h"
 #include "tinsmith/Dialect/Tin/Simplify/Passes.h"
-#include "tinsmith/Target/CPU/Compile.h"
-#include "tinsmith/Target/NPU/Capabilities.h"
-#include "tinsmith/Target/NPU/Passes.h"
-#include "tinsmith/Target/Vulkan/Compile.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -21,70 +17,22 @@
 using namespace mlir;
 
 namespace tinsmith {
-namespace {
 
-void buildSimplify(OpPassManager &passes, Backend backend) {
-  passes.addNestedPass<func::FuncOp>(quantization::createLowerQuantTypesPass());
-  tin::buildSimplifyPipeline(passes, tin::buildShapeCleanupPipeline);
-}
-
-void buildLegalize(OpPassManager &passes, Backend backend) {
-  (backend == Backend::Vulkan ? vulkan::buildLegalizePipeline : cpu::buildLegalizePipeline)(passes);
-}
-
-void buildLayout(OpPassManager &passes, Backend backend) {
-  tin::buildLayoutPipeline(passes);
-  (backend == Backend::Vulkan ? vulkan::buildPrepareKernelsPipeline
-                              : cpu::buildPrepareKernelsPipeline)(passes);
-}
-
-void buildFuse(OpPassManager &passes, Backend backend) {
-  passes.addNestedPass<func::FuncOp>(
-      kernels::createFusePass({backend == Backend::Vulkan ? "vulkan" : "cpu"}));
-}
-
-void buildPlanMemory(OpPassManager &passes, Backend backend) {
-  if (backend == Backend::Vulkan)
-    return vulkan::buildPlanMemoryPipeline(passes);
-  cpu::buildChainPipeline(passes);
-  passes.addNestedPass<func::FuncOp>(kernels::createPlanMemoryPass());
-}
-
-constexpr PhaseDescription kPhases[] = {
-    {Phase::Import, "import", "Reads the model", nullptr},
-    {Phase::Simplify, "simplify", "Makes the graph smaller, for any target", buildSimplify},
-    {Phase::Legalize, "legalize", "Rewrites the ops that the target has no kernel for",
-     buildLegalize},
-    {Phase::Layout, "layout", "Chooses layouts, and turns data movement into indexing",
-     buildLayout},
-    {Phase::Fuse, "fuse", "Groups ops into kernels", buildFuse},
-    {Phase::PlanMemory, "plan-memory", "Places each kernel's result", buildPlanMemory},
-};
-
-} // namespace
-
-llvm::Expected<Backend> backendNamed(StringRef target) {
-  if (target == "cpu")
-    return Backend::Cpu;
-  if (target == "vulkan" || target == "vulkan,cpu")
-    return Backend::Vulkan;
-  if (!npu::Target::isNamedBy(target))
-    return llvm::createStringError("unknown target '" + target +
-                                   "'; the targets are: cpu, vulkan, " + npu::Target::names());
-  llvm::Expected<npu::Target> npu = npu::Target::lookUp(target);
-  if (!npu)
-    return npu.takeError();
-  if (npu->fallback != npu::Target::Fallback::Cpu)
-    return llvm::createStringError("the target '" + target + "' writes no .tin file; add ',cpu'");
-  return Backend::Cpu;
-}
-
-ArrayRef<PhaseDescription> phases() { return kPhases; }
-
-void buildPhases(OpPassManager &modulePasses, Phase after, Phase last, Backend backend) {
+std::optional<Phase> phaseNamed(StringRef name) {
   for (const PhaseDescription &description : kPhases)
-    if (after < description.phase && description.phase <= last)
-      description.build(modulePasses, backend);
+    if (description.name == name && description.phase != Phase::Import)
+      return description.phase;
+  return std::nullopt;
+}
+
+llvm::Error addPhase(OpPassManager &modulePasses, Phase phase, StringRef target, Options options) {
+  options.setFlag(kKeepSignatureOption, true);
+  llvm::Expected<std::unique_ptr<Backend>> backend = createBackend(target, options);
+  if (!backend)
+    return backend.takeError();
+  if (PhaseBuilders phases = (*backend)->phases(); phases.contains(phase))
+    phases[phase](modulePasses);
+  return llvm::Error::success();
 }
 
 std::vector<StringRef> splitPipeline(StringRef text) {
@@ -103,6 +51,8 @@ std::vector<StringRef> splitPipeline(StringRef text) {
 
 llvm::Error addStep(OpPassManager &modulePasses, StringRef step) {
   registerPasses();
+  if (std::optional<Phase> phase = phaseNamed(step))
+    return addPhase(modulePasses, *phase);
   std::string complaint;
   llvm::raw_string_ostream stream(complaint);
   auto complain = [&](const Twine &message) {
@@ -126,7 +76,22 @@ llvm::Error addStep(OpPassManager &modulePasses, StringRef step) {
 void registerDialects(DialectRegistry &registry) {
   registry.insert<tin::TinDialect, func::FuncDialect>();
   quantization::registerDialects(registry);
-  cpu::registerDialects(registry);
+  for (const BackendRegistration &backend : registeredBackends())
+    backend.registerDialects(registry);
+}
+
+static void registerPhase(const PhaseDescription &description) {
+  auto build = [&description](OpPassManager &passes, StringRef options,
+                              function_ref<LogicalResult(const Twine &)> complain) {
+    if (!options.empty())
+      return complain("the phase " + description.name + " has no options");
+    llvm::Error error = addPhase(passes, description.phase);
+    return error ? complain(llvm::toString(std::move(error))) : success();
+  };
+  registerPassPipeline(description.name, description.summary, build,
+                       [](function_ref<void(const mlir::detail::PassOptions &)> show) {
+                         show(mlir::detail::PassOptions());
+                       });
 }
 
 void registerPasses() {
@@ -139,15 +104,12 @@ void registerPasses() {
     integer::registerIntegerPasses();
     quantization::registerQuantizePasses();
     kernels::registerKernelsPasses();
-    cpu::registerPasses();
-    vulkan::registerPasses();
-    npu::registerPasses();
-    // A phase that is a single pass goes by that pass's name.
+    for (const BackendRegistration &backend : registeredBackends())
+      backend.registerPasses();
+    // A pass may have a phase's name. With options, or inside a nested pipeline, that is the pass.
     for (const PhaseDescription &description : kPhases)
-      if (description.build && !PassInfo::lookup(description.name))
-        PassPipelineRegistration<>(
-            description.name, description.summary,
-            [build = description.build](OpPassManager &passes) { build(passes, Backend::Cpu); });
+      if (phaseNamed(description.name) && !PassInfo::lookup(description.name))
+        registerPhase(description);
   });
 }
 

@@ -1,4 +1,5 @@
 // The extension's entry point, and what Python does with a module as a whole.
+#include "Compile.h"
 #include "Files.h"
 #include "Gil.h"
 #include "Graph.h"
@@ -10,8 +11,10 @@
 #include "tinsmith/Conversion/ONNX/SourceFile.h"
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 #include "tinsmith/Driver/BuildOp.h"
-#include "tinsmith/Driver/Compile.h"
 #include "tinsmith/Driver/Export.h"
+#include "tinsmith/Driver/Interface.h"
+#include "tinsmith/Driver/Pipelines.h"
+#include "tinsmith/Driver/Runnable.h"
 #include "tinsmith/Driver/Signature.h"
 #include "tinsmith/Driver/StagedFile.h"
 
@@ -192,76 +195,10 @@ py::list interpret(Graph &graph, const py::dict &feeds) {
   return results;
 }
 
-CompileOptions optionsFrom(std::string target, std::string triple, std::string cpu,
-                           std::string tilesFor, bool tuned, std::string precision,
-                           std::vector<std::string> keepF32, std::vector<std::string> matrices,
-                           bool portable) {
-  return {.target = std::move(target),
-          .triple = std::move(triple),
-          .cpu = std::move(cpu),
-          .tilesFor = std::move(tilesFor),
-          .codegen = {.tuned = tuned},
-          .gpu = {std::move(precision), std::move(keepF32), std::move(matrices), portable}};
-}
-
-/// `interface` has the layouts and then the types, of the inputs and the outputs.
-void setNpuOptions(CompileOptions &options, const std::array<std::string, 4> &interface,
-                   const py::function &runVela) {
-  options.npu.interface = {interface[0], interface[1], interface[2], interface[3]};
-  options.npu.runVela = [runVela](StringRef file) {
-    WithGil gil;
-    return runVela(py::bytes(file.data(), file.size())).cast<std::string>();
-  };
-}
-
-/// Gives the module up, so that each weight is freed once it is rewritten.
-template <typename Result>
-Result consume(Graph &graph, const CompileOptions &options,
-               llvm::Expected<Result> (*generate)(Module, const CompileOptions &)) {
-  Module module = graph.giveUp();
-  // Other threads could reach a context that is shared.
-  bool shared = module.hasClones();
-  auto action = [&] { return generate(std::move(module), options); };
-  return check(shared ? action() : withoutGil(action));
-}
-
-py::object compileGraph(Graph &graph, const CompileOptions &options) {
-  return toArtifact(consume<ArtifactBuffer>(graph, options, compile));
-}
-
-/// Without a `name`, an artifact. With one, also a library and its header.
-py::object compileGraphs(const std::vector<GraphPointer> &graphs, const CompileOptions &options,
-                         const std::optional<std::string> &name, bool isShared) {
-  std::vector<Module> modules;
-  modules.reserve(graphs.size());
-  for (const GraphPointer &graph : graphs)
-    modules.push_back(graph->giveUp());
-  std::optional<WithoutGil> release;
-  if (llvm::none_of(modules, std::mem_fn(&Module::hasClones)))
-    release.emplace();
-  if (!name) {
-    llvm::Expected<ArtifactBuffer> artifact = compile(std::move(modules), options);
-    release.reset();
-    return toArtifact(check(std::move(artifact)));
-  }
-  llvm::Expected<Library> result = compileLibrary(std::move(modules), options, *name, isShared);
-  release.reset();
-  Library library = check(std::move(result));
-  return py::make_tuple(toArtifact(std::move(library.artifact), /*isLinked=*/true),
-                        py::bytes(library.binary), py::bytes(library.header));
-}
-
 void takeGraphsPixels(Graph &graph, const std::string &input, std::vector<double> mean,
                       std::vector<double> deviation, double white, bool reversesChannels) {
   PixelConversion conversion{std::move(mean), std::move(deviation), white, reversesChannels};
   graph.change([&] { check(takePixels(graph.module(), input, conversion)); });
-}
-
-py::dict toSpirv(Graph &graph, const CompileOptions &options) {
-  py::dict files;
-  for (auto &[name, bytes] : consume(graph, options, emitSpirv))
-    files[toText(name)] = py::bytes(std::exchange(bytes, {}));
-  return files;
 }
 
 py::bytes toOnnx(Graph &graph, std::optional<int64_t> opset) {
@@ -319,24 +256,6 @@ py::list trace(Graph &graph, const py::function &action) {
 }
 
 void bindGraph(py::module_ &core) {
-  py::class_<CompileOptions>(core, "CompileOptions")
-      .def(py::init(&optionsFrom))
-      .def("set_npu", setNpuOptions)
-      .def_property(
-          "narrow_int64",
-          [](const CompileOptions &self) { return self.npu.interface.narrowsInt64; },
-          [](CompileOptions &self, bool value) { self.npu.interface.narrowsInt64 = value; })
-      .def_readwrite("states", &CompileOptions::states)
-      .def_readwrite("entry_names", &CompileOptions::entryNames)
-      .def("set_disabled", [](CompileOptions &self,
-                              std::vector<std::string> names) { self.disabled = std::move(names); })
-      .def(
-          "set_tuning",
-          [](CompileOptions &self, cpu::Tuning &tuning) { self.codegen.tuning = &tuning; },
-          py::keep_alive<1, 2>());
-  py::class_<cpu::Tuning>(core, "Tuning")
-      .def(py::init<std::map<std::string, std::string>, std::optional<size_t>>())
-      .def_readonly("launches", &cpu::Tuning::launches);
   py::classh<Graph>(core, "Graph")
       .def_static("import_onnx", import)
       .def_static("parse", parse)
@@ -381,14 +300,7 @@ void bindGraph(py::module_ &core) {
       .def("build", build)
       .def("interpret", interpret)
       .def("to_onnx", toOnnx)
-      .def("save_onnx", saveAsOnnx)
-      .def("emit_spirv", toSpirv)
-      .def("compile_to_npu_file",
-           [](Graph &self, const CompileOptions &options) {
-             return toPython(consume(self, options, compileToNpuFile));
-           })
-      .def("compile", compileGraph);
-  core.def("compile_graphs", compileGraphs);
+      .def("save_onnx", saveAsOnnx);
 }
 
 } // namespace
@@ -413,5 +325,6 @@ PYBIND11_MODULE(_core, core) {
   bindGraph(core);
   bindQuantization(core);
   bindSessions(core);
-  bindNpus(core);
+  bindCompiler(core);
+  bindNpuFiles(core);
 }

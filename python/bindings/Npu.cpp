@@ -1,22 +1,14 @@
-// The files of NPUs, and what a target cannot run.
+// Reads the files of NPUs.
 #include "Npu.h"
 
-#include "Graph.h"
 #include "Session.h"
-#include "tinsmith/Driver/Signature.h"
+#include "tinsmith/Driver/Compile.h"
+#include "tinsmith/Target/NPU/Files.h"
 
 using namespace pybind11::literals;
 
 namespace tinsmith::python {
 namespace {
-
-py::list toList(llvm::ArrayRef<npu::Finding> findings) {
-  py::list list;
-  for (const npu::Finding &finding : findings)
-    list.append(py::dict("op"_a = finding.op, "nodes"_a = toTexts(finding.nodes),
-                         "reason"_a = toText(finding.reason)));
-  return list;
-}
 
 py::list toList(llvm::ArrayRef<npu::PortDescription> ports) {
   py::list list;
@@ -34,47 +26,26 @@ py::list toList(llvm::ArrayRef<npu::PortDescription> ports) {
 
 py::tuple describeFile(const py::bytes &bytes, const std::string &name) {
   Module owner(name);
-  npu::FileDescription file = check(describeNpuFile(std::string_view(bytes), owner));
+  npu::FileDescription file =
+      check(npu::describeFile(std::string_view(bytes), name, owner.context()));
   return py::make_tuple(toText(file.format), toList(file.inputs), toList(file.outputs),
                         toTexts(file.operators));
 }
 
-/// "tflite", "tosa" or "ethos-u"; nothing for the other targets.
-std::optional<std::string> formatOf(const std::string &target) {
-  if (npu::Target::isNamedBy(target))
-    return check(npu::Target::lookUp(target)).npu.format().str();
-  check(backendNamed(target));
-  return std::nullopt;
-}
-
 } // namespace
 
-py::tuple toPython(const NpuFile &file) {
-  return py::make_tuple(py::bytes(file.bytes), file.scales, toList(file.leftovers));
-}
-
-void bindNpus(py::module_ &core) {
-  core.def("npu_format", formatOf);
-  core.def("writes_npu_file", [](const std::string &target) { return writesNpuFile(target); });
-  core.def("check_fixed_shapes", [](Graph &graph, const std::string &target) {
-    check(checkFixedShapes(graph.module(), target));
-  });
+void bindNpuFiles(py::module_ &core) {
   core.def("is_npu_file",
            [](std::string_view start) { return npu::isTflite(start) || npu::isTosa(start); });
   core.def("describe_npu_file", describeFile);
   core.def("npu_arena_bytes", [](const py::bytes &bytes, const std::string &name) {
     Module owner(name);
-    return check(describeNpuFile(std::string_view(bytes), owner)).arenaBytes;
+    return check(npu::describeFile(std::string_view(bytes), name, owner.context())).arenaBytes;
   });
   core.def("wrap_npu_file", [](const py::bytes &bytes, const std::string &name) {
-    return toArtifact(check(wrapNpuFile(std::string_view(bytes), name)));
-  });
-  core.def("find_unsupported", [](Graph &graph, const std::string &target, bool quantizes) {
-    Unsupported found = check(findUnsupported(graph.module().clone(), target, quantizes));
-    return py::make_tuple(found.needsQuantization, toList(found.findings));
-  });
-  core.def("cut_out_unknown_ops", [](Graph &graph) {
-    graph.change([&] { cutOutUnknownOps(check(mainFunction(graph.module()))); });
+    Module module(name);
+    check(npu::wrapFile(std::string_view(bytes), name, module.op()));
+    return toArtifact(check(compileForHost(std::move(module), /*resumeAfter=*/Phase::Layout)));
   });
 }
 

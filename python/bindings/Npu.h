@@ -1,14 +1,10 @@
-// The files of NPUs, and what a target cannot run.
+// Reads the files of NPUs.
 #pragma once
 
 #include "Conversions.h"
-#include "tinsmith/Driver/Npu.h"
 
 namespace tinsmith::python {
 
-/// The bytes, the scales of the inputs and outputs, and what is left to the interpreter's CPU.
-py::tuple toPython(const NpuFile &file);
-
-void bindNpus(py::module_ &core);
+void bindNpuFiles(py::module_ &core);
 
 } // namespace tinsmith::python

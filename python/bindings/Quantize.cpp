@@ -11,8 +11,8 @@ using llvm::StringRef;
 namespace tinsmith::python {
 namespace {
 
-Options toOptions(const py::dict &given) {
-  Options options;
+quantization::Options toOptions(const py::dict &given) {
+  quantization::Options options;
   auto read = [&]<typename T>(const char *name, T &value) {
     if (!given.contains(name) || given[name].is_none())
       return;
@@ -95,7 +95,7 @@ py::list judge(Graph &graph, const py::list &inputs, const py::list &actual,
 /// `iterate(activity)` gives pairs of a sample's name and its arrays, in the order of the inputs.
 py::dict quantizeGraph(Graph &graph, const py::dict &given,
                        const std::optional<py::function> &iterate, const py::function &progress) {
-  Options options = toOptions(given);
+  quantization::Options options = toOptions(given);
   // Python code runs meanwhile, which cannot reach a clone.
   Module module = graph.module().clone();
   Samples samples = [&](StringRef activity,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "Conversions.h"
-#include "tinsmith/Driver/ArtifactWriter.h"
+#include "tinsmith/Backend/ArtifactWriter.h"
 
 namespace tinsmith::python {
 

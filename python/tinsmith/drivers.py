@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
@@ -37,10 +37,15 @@ class LiteRT:
     and `options` are its own. `reference` chooses LiteRT's plain reference kernels.
     """
 
+    FORMATS: ClassVar = ("tflite", "ethos-u")
+
     delegate: str | os.PathLike[str] | None = None
     options: Mapping[str, str] = field(default_factory=dict)
     reference: bool = False
     threads: int | None = None
+
+    def __str__(self) -> str:
+        return "LiteRT"
 
     def __call__(self, program: bytes) -> Program:
         litert = _require("ai_edge_litert.interpreter", "ai-edge-litert")
@@ -79,6 +84,9 @@ class LiteRT:
 class TosaReference:
     """Runs the format "tosa" in the specification's reference model, which is exact and slow."""
 
+    def __str__(self) -> str:
+        return "TOSA's reference model"
+
     def __call__(self, program: bytes) -> Program:
         model = _require("tosa_tools.tosa_reference_model", "tosa-tools")
         outputs = _core.describe_npu_file(program, b"")[2]
@@ -98,5 +106,4 @@ class TosaReference:
 
 def defaults(threads: int | None = None) -> dict[str, Driver]:
     """What a `Session` uses for the formats that it is given no driver for."""
-    litert = LiteRT(threads=threads)
-    return {"tflite": litert, "ethos-u": litert, "tosa": TosaReference()}
+    return {**dict.fromkeys(LiteRT.FORMATS, LiteRT(threads=threads)), "tosa": TosaReference()}

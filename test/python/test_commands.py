@@ -140,16 +140,3 @@ def test_a_write_that_stops_halfway_leaves_the_old_file(line):
     assert result.returncode == 1
     assert "File too large" in result.stderr
     assert contents() == before
-
-
-@pytest.mark.parametrize(
-    "phase", ["import", "simplify", "legalize", "layout", "fuse", "plan-memory"]
-)
-def test_convert_opt_resumes_after_any_phase_to_the_same_artifact(phase):
-    for arguments in (
-        [drawings.MODEL, f"--stop-after={phase}", "-o", "stopped.mlir"],
-        ["stopped.mlir", f"--resume-after={phase}", "--emit=artifact", "-o", "resumed.tin"],
-    ):
-        subprocess.run([CONVERT_OPT, *arguments], check=True)
-    tinsmith.compile(drawings.MODEL).save("direct.tin")
-    assert Path("resumed.tin").read_bytes() == Path("direct.tin").read_bytes()

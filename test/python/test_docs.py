@@ -12,13 +12,18 @@ from test_commands import CONVERT_OPT
 from tinsmith.cli.commands import app
 
 from examples.digits import drawings
-from tools import operators, reference
+from tools import operators, options, reference
 
 DOCS = reference.ROOT / "docs"
 
 
 def test_the_references_are_current():
     for path, text in reference.pages().items():
+        assert path.read_text() == text, f"{path.name} is out of date; run ./dev docs"
+
+
+def test_the_options_are_current():
+    for path, text in options.files().items():
         assert path.read_text() == text, f"{path.name} is out of date; run ./dev docs"
 
 
@@ -70,11 +75,11 @@ def test_every_option_is_in_the_manual():
     manual = "".join(path.read_text() for path in DOCS.glob("*.md"))
     for name, command in typer.main.get_command(app).commands.items():
         assert f"tinsmith {name}" in manual
-        options = [flag for p in command.params for flag in p.opts if flag.startswith("--")]
-        assert [option for option in options if option not in manual] == []
+        flags = [flag for p in command.params for flag in p.opts if flag.startswith("--")]
+        assert [flag for flag in flags if flag not in manual] == []
 
 
-@pytest.mark.parametrize("name", ["Op", "Value", "Graph", "Artifact", "Session"])
+@pytest.mark.parametrize("name", ["Op", "Value", "Graph", "Artifact", "Session", "Backend"])
 def test_the_stubs_have_the_extensions_members(name):
     stubs = (reference.ROOT / "python" / "tinsmith" / "_core.pyi").read_text()
     body = re.search(rf"^class {name}:\n(.*?)(?=^\S|\Z)", stubs, re.S | re.M)[1]

@@ -11,7 +11,7 @@ from kernel_models import in_onnxruntime
 from numpy.testing import assert_allclose, assert_array_equal
 from quantization_models import Network, distance, quantized
 from small_models import TOTAL, X, Y, dense_layer
-from tinsmith.compiler import tuning
+from tinsmith import _core
 
 from examples.digits import drawings
 
@@ -75,7 +75,7 @@ def test_a_range_table_fits_a_graph_that_is_now_simplified_less(target, error_th
 
 @stored("tuning-*.json")
 def test_a_tuning_file_is_read(path):
-    assert tuning.read(path)
+    assert _core.read_tuning_file(bytes(path))
     assert tinsmith.verify(drawings.MODEL, tuning_file=path)
 
 
@@ -84,6 +84,6 @@ def test_each_current_version_has_a_file():
     names = [
         f"cpu-v{tinsmith.compile(dense_layer()).info()['format_version']}.tin",
         f"ranges-v{json.loads(ranges)['version']}.json",
-        f"tuning-v{tuning.VERSION}.json",
+        f"tuning-v{_core.TUNING_FILE_VERSION}.json",
     ]
     assert [name for name in names if not (FORMATS / name).exists()] == []

@@ -1,7 +1,7 @@
 # Tests of the runtime, the artifact writer and tin-run. They need no LLVM library.
 find_package(GTest CONFIG REQUIRED)
 cmake_path(SET root NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../..)
-include(${root}/lib/Driver/ArtifactWriter.cmake)
+include(${root}/lib/Backend/ArtifactWriter.cmake)
 
 # Hand-written entry points, as flat images like those that the compiler makes.
 foreach(entry affine custom lookup math script state subgraph)

@@ -1,7 +1,7 @@
 // A hand-written model, and owners for the C API's handles.
 #pragma once
 
-#include "tinsmith/Driver/ArtifactWriter.h"
+#include "tinsmith/Backend/ArtifactWriter.h"
 #include "tinsmith/runtime.h"
 
 #include <gmock/gmock.h>

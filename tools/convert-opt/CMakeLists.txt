@@ -1,2 +1,2 @@
-tinsmith_executable(convert-opt convert-opt.cpp)
-target_link_libraries(convert-opt PRIVATE TinDriver)
+tinsmith_executable(convert-opt convert-opt.cpp CommandLine.cpp OptionFlags.cpp)
+target_link_libraries(convert-opt PRIVATE TinDriverQuantize)

@@ -44,7 +44,9 @@ public:
   std::unique_ptr<mlir::PassManager> makePassManager() const;
   /// After a failure the ops may be invalid.
   llvm::Error run(mlir::PassManager &passes);
-  /// Runs passes and phases by name, such as "remove-reshapes,cse".
+  /// Runs the passes that `build` adds.
+  llvm::Error run(llvm::function_ref<void(mlir::OpPassManager &)> build);
+  /// Runs passes, and phases of the default target, by name: "remove-reshapes,cse".
   llvm::Error runPasses(llvm::StringRef pipeline);
   /// The name of a pass, and a module as that pass left it.
   using Snapshot = std::pair<std::string, Module>;
@@ -69,5 +71,8 @@ private:
   std::shared_ptr<Shared> shared;
   mlir::OwningOpRef<mlir::ModuleOp> root;
 };
+
+/// Adds to a failure the errors that its cause left in the modules' contexts.
+llvm::Error withDiagnostics(llvm::Error error, llvm::ArrayRef<Module> modules);
 
 } // namespace tinsmith

@@ -1,36 +1,21 @@
-// The named phases of a compilation, and the registration of all dialects and passes.
+// Passes and phases by name, and the registration of all dialects and passes.
 #pragma once
 
-#include "mlir/Pass/PassManager.h"
-#include "llvm/Support/Error.h"
+#include "tinsmith/Driver/Backends.h"
 
 namespace tinsmith {
 
-/// In the order in which they run.
-enum class Phase { Import, Simplify, Legalize, Layout, Fuse, PlanMemory };
-
-enum class Backend { Cpu, Vulkan };
-
-/// By the name that `--target` takes. Beside an NPU, it is the CPU.
-llvm::Expected<Backend> backendNamed(llvm::StringRef target);
-
-struct PhaseDescription {
-  Phase phase;
-  llvm::StringLiteral name;
-  llvm::StringLiteral summary;
-  /// Adds the phase's passes to those of a module. Null for the import, which has none.
-  void (*build)(mlir::OpPassManager &, Backend);
-};
-
-llvm::ArrayRef<PhaseDescription> phases();
-/// Adds the phases that follow `after`, up to and including `last`.
-void buildPhases(mlir::OpPassManager &modulePasses, Phase after, Phase last,
-                 Backend backend = Backend::Cpu);
+/// The phase of this name, if it is one that has passes.
+std::optional<Phase> phaseNamed(llvm::StringRef name);
+/// Adds a phase that is run by name. Unlike in a compilation, it keeps the graph's signature, so it
+/// splits no batch. One that the back end lacks adds nothing.
+llvm::Error addPhase(mlir::OpPassManager &modulePasses, Phase phase,
+                     llvm::StringRef target = defaultTarget(), Options options = {});
 
 /// Splits at the commas that are outside options and nested pipelines.
 std::vector<llvm::StringRef> splitPipeline(llvm::StringRef text);
-/// Adds a pass or a phase at the depth that it runs at: "cse", "decompose{keep=tile}", or a
-/// nested pipeline in MLIR's syntax.
+/// Adds a pass, or a phase of the default target, at the depth that it runs at: "cse",
+/// "decompose{keep=tile}", or a nested pipeline in MLIR's syntax.
 llvm::Error addStep(mlir::OpPassManager &modulePasses, llvm::StringRef step);
 
 void registerDialects(mlir::DialectRegistry &registry);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tinsmith/Dialect/Tin/Quantize/Plan.h"
+#include "tinsmith/Driver/Backends.h"
 #include "tinsmith/Driver/Verdict.h"
 
 namespace tinsmith::quantization {
@@ -16,8 +17,8 @@ using Progress = std::function<void(llvm::StringRef activity, int64_t done, int6
 struct Options {
   /// A scheme's name, or "int8" to choose by the graph and by whether there are samples.
   std::string name = "int8";
-  /// As for `compile`. Only an NPU makes a difference.
-  std::string target = "cpu";
+  /// It makes a difference if its back end has `QuantizationRules`.
+  std::string target = defaultTarget().str();
   /// Its precision and bits are taken from `name`.
   Scheme scheme;
   /// "minmax", "percentile", "entropy" or "mse". The default is the last, but the first for int16.

@@ -164,7 +164,7 @@ struct FusePass : impl::FusePassBase<FusePass> {
       }
     }
     readFromOutputs(graph);
-    if (device == "cpu")
+    if (growsStates)
       markStatesThatGrow(getOperation());
     if (failed(orderAfterDefinitions(graph)))
       return signalPassFailure();

@@ -3,7 +3,7 @@
 
 #include "Sensitivity.h"
 
-#include "tinsmith/Driver/Npu.h"
+#include "tinsmith/Driver/Compile.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -25,12 +25,12 @@ constexpr size_t kMostNamed = 5;
 
 /// In the order in which they are tried. An NPU gives up its speed for floats, where it has any.
 SmallVector<Raise> raisesOf(const Trials &trials) {
-  const std::optional<npu::Target> &target = trials.target;
-  bool computesFloats = !target || target->npu.hasFloats();
+  const QuantizationRules *rules = trials.rules;
+  bool computesFloats = !rules || rules->computesFloats();
   SmallVector<Raise> raises;
-  if (trials.scheme.canWiden() && !(target && computesFloats))
+  if (trials.scheme.canWiden() && !(rules && computesFloats))
     raises.push_back(Raise::Wider);
-  if (computesFloats || target->fallback != npu::Target::Fallback::None)
+  if (computesFloats || rules->hasFallback())
     raises.push_back(Raise::Float);
   return raises;
 }
@@ -46,11 +46,13 @@ Choices choicesWith(const Report &report, const llvm::BitVector &raised, Raise r
 llvm::StringSet<> unsupportedNodes(const Trials &trials, const Choices &choices) {
   llvm::StringSet<> nodes;
   std::optional<Module> quantized = llvm::expectedToOptional(trials.quantize(choices));
+  auto device = llvm::expectedToOptional(createBackend(trials.rules->deviceName()));
   // What refuses a whole model is for compiling to report.
-  if (auto found = quantized ? llvm::expectedToOptional(findUnsupported(
-                                   std::move(*quantized), trials.target->npu.name, false))
-                             : std::nullopt)
-    for (const npu::Finding &finding : found->findings)
+  if (!quantized || !device)
+    return nodes;
+  if (auto found = llvm::expectedToOptional(
+          findUnsupported(std::move(*quantized), **device, /*quantizes=*/false)))
+    for (const Finding &finding : found->findings)
       nodes.insert_range(finding.nodes);
   return nodes;
 }
@@ -112,7 +114,7 @@ private:
     llvm::Expected<Simulator> simulator = Simulator::make(trials, report, raise, false);
     if (!simulator)
       return simulator.takeError();
-    if (raise == Raise::Wider && trials.target) {
+    if (raise == Raise::Wider && trials.rules) {
       llvm::BitVector lacking = stagesWithoutInt16(trials, report);
       llvm::erase_if(simulator->candidates, [&](size_t stage) { return lacking[stage]; });
     }
@@ -188,14 +190,14 @@ private:
     llvm::Expected<std::string> names = culprits();
     if (!names)
       return names.takeError();
-    StringRef npu = trials.target->npu.name;
+    StringRef npu = trials.rules->deviceName();
     llvm::raw_string_ostream(message)
         << "in " << trials.scheme.name() << ", " << describe(report.verdict->worst())
         << ", which a budget of " << llvm::format("%g", report.budget) << " does not allow. " << npu
         << (raises.empty() ? " has no wider type" : " has no floats, and int16 is not enough")
-        << ".\nThe layers that cost the most are " << *names << ".\nPass --target " << npu
-        << ",cpu or " << npu << ",tflite to keep them in float, or --max-error " << budgetFor(best)
-        << " to accept the loss.";
+        << ".\nThe layers that cost the most are " << *names << ".\nPass --target "
+        << trials.rules->targetsWithFallback() << " to keep them in float, or --max-error "
+        << budgetFor(best) << " to accept the loss.";
     return llvm::createStringError(message);
   }
 

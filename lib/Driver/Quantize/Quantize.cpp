@@ -4,9 +4,8 @@
 #include "Sensitivity.h"
 
 #include "tinsmith/Dialect/Tin/Quantize/Equalization.h"
-#include "tinsmith/Driver/Npu.h"
+#include "tinsmith/Driver/Backends.h"
 #include "tinsmith/Driver/Signature.h"
-#include "tinsmith/Target/NPU/Calibration.h"
 
 #include <cmath>
 
@@ -65,7 +64,7 @@ public:
                       &Quantizer::chooseLayers})
       if (llvm::Error error = (this->*step)())
         return std::move(error);
-    Trials trials(work, report.scheme, report.table, target, samples, progress);
+    Trials trials(work, report.scheme, report.table, rules, samples, progress);
     llvm::Expected<Module> quantized = trials.quantize(
         llvm::map_to_vector(report.layers, [](const LayerReport &one) { return one.choice; }));
     if (!quantized || !samples || judgedTensors(function).empty())
@@ -117,12 +116,14 @@ private:
     report.method = options.method.value_or(isWide ? "minmax" : "mse");
     if (isWide && report.method != "minmax" && report.method != "percentile")
       return llvm::createStringError("the scheme int16 takes the method minmax or percentile");
-    if (!npu::Target::isNamedBy(options.target))
-      return isWide ? llvm::createStringError("the scheme int16 is for NPUs; pass --target tflite")
-                    : backendNamed(options.target).takeError();
-    if (llvm::Error error = npu::Target::lookUp(options.target).moveInto(target))
+    if (llvm::Error error = createBackend(options.target).moveInto(backend))
       return error;
-    return npu::fitScheme(report.scheme, target->npu);
+    rules = backend->quantizationRules();
+    if (rules)
+      return rules->fitScheme(report.scheme);
+    if (isWide)
+      return llvm::createStringError("the scheme int16 is for NPUs; pass --target tflite");
+    return llvm::Error::success();
   }
 
   llvm::Error simplify() {
@@ -131,8 +132,9 @@ private:
       return error;
     if (llvm::Error error = mainFunction(work).moveInto(function))
       return error;
-    if (llvm::Error error =
-            target ? simplifyForNpu(work, *target, /*quantizes=*/true) : work.runPasses("simplify"))
+    if (llvm::Error error = work.run([&](OpPassManager &passes) {
+          rules ? rules->buildPreparation(passes) : buildSimplifyPhase(passes);
+        }))
       return error;
     if (hasBound() && judgedTensors(function).empty())
       return refuse("an unknown op comes before every output, so no error can be measured; leave "
@@ -159,7 +161,7 @@ private:
       report.scheme.precision = Precision::Dynamic;
     if (report.scheme.precision == Precision::Static && !samples && !options.table)
       return refuse(Twine("static quantization needs samples; pass --calibration or --ranges") +
-                    (target ? "" : ", or choose the scheme int8-dynamic or int8-weights"));
+                    (rules ? "" : ", or choose the scheme int8-dynamic or int8-weights"));
     return refuse(matchLayers(layers, options.exclusions).takeError());
   }
 
@@ -198,8 +200,8 @@ private:
       return llvm::Error::success();
     llvm::Error error =
         calibrate(work, scheme, method, options.percentile, samples, progress, report.table);
-    if (!error && scheme.isInsideLayer)
-      npu::fitRanges(Plan(function, scheme), report.table);
+    if (!error && rules && scheme.isInsideLayer)
+      rules->fitRanges(Plan(function, scheme), report.table);
     return error;
   }
 
@@ -210,8 +212,8 @@ private:
     auto choices = plan.choose(report.table, options.exclusions);
     if (!choices)
       return refuse(choices.takeError());
-    if (report.scheme.hasInt16)
-      npu::fitWideRanges(plan, report.table);
+    if (rules && report.scheme.hasInt16)
+      rules->fitWideRanges(plan, report.table);
     for (auto [i, layer] : llvm::enumerate(plan.layers)) {
       Plan::Choice choice = (*choices)[i];
       const Site *site = layer.isTable() ? nullptr : plan.inputSite(i);
@@ -244,7 +246,8 @@ private:
   const Samples &samples;
   const Progress &progress;
   Method method = Method::MinMax;
-  std::optional<npu::Target> target;
+  std::unique_ptr<Backend> backend;
+  const QuantizationRules *rules = nullptr;
 };
 
 } // namespace

@@ -64,7 +64,7 @@ llvm::Expected<Runner> Runner::compile(Module module, ArrayRef<Value> outputs) {
   MLIRContext *context = &module.context();
   SmallVector<Type> types = llvm::map_to_vector(outputs, elementTypeOf);
   cutOff(module, outputs);
-  llvm::Expected<ArtifactBuffer> artifact = tinsmith::compile(std::move(module));
+  llvm::Expected<ArtifactBuffer> artifact = compileForHost(std::move(module));
   if (!artifact)
     return artifact.takeError();
   Runner runner(std::move(*artifact));

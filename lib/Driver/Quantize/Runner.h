@@ -1,7 +1,7 @@
 // Compiles variants of a graph, and runs them on samples.
 #pragma once
 
-#include "tinsmith/Driver/ArtifactWriter.h"
+#include "tinsmith/Backend/ArtifactWriter.h"
 #include "tinsmith/Driver/Quantize.h"
 #include "tinsmith/runtime.h"
 

@@ -1,8 +1,6 @@
 // Quantizes copies of a calibrated model, and measures each against the float one.
 #include "Trials.h"
 
-#include "tinsmith/Driver/Npu.h"
-
 using namespace mlir;
 using namespace tinsmith::tin;
 
@@ -47,12 +45,19 @@ llvm::Expected<Trials::Expectation> Trials::expectationFor(const Sample &sample)
   return expected;
 }
 
+/// A module that the device refuses stays as it is. Compiling it reports that, with its options.
+static void replayOnCpu(Module &module, const QuantizationRules &rules) {
+  Module replayed = module.clone();
+  if (!llvm::errorToBool(replayed.run([&](OpPassManager &passes) { rules.buildReplay(passes); })))
+    module = std::move(replayed);
+}
+
 llvm::Expected<Verdict> Trials::measure(const Module &quantized) {
   progress("Compiling the quantized model", 0, 0);
   Module copy = quantized.clone();
   cutOff(copy, judgedValues(functionOf(copy)));
-  if (target)
-    replayOnCpu(copy, *target);
+  if (rules)
+    replayOnCpu(copy, *rules);
   SmallVector<Value> outputs = functionOf(copy).front().getTerminator()->getOperands();
   llvm::Expected<Runner> runner = Runner::compile(std::move(copy), outputs);
   if (!runner)

@@ -3,7 +3,7 @@
 
 #include "ErrorMeter.h"
 
-#include "tinsmith/Target/NPU/Capabilities.h"
+#include "tinsmith/Backend/QuantizationRules.h"
 
 namespace tinsmith::quantization {
 
@@ -13,8 +13,8 @@ using Choices = std::vector<Plan::Choice>;
 class Trials {
 public:
   Trials(const Module &model, const Scheme &scheme, const RangeTable &table,
-         const std::optional<npu::Target> &target, const Samples &samples, const Progress &progress)
-      : model(model), scheme(scheme), table(table), target(target), samples(samples),
+         const QuantizationRules *rules, const Samples &samples, const Progress &progress)
+      : model(model), scheme(scheme), table(table), rules(rules), samples(samples),
         progress(progress) {}
 
   llvm::Expected<Module> quantize(llvm::ArrayRef<Plan::Choice> choices) const;
@@ -34,7 +34,8 @@ public:
   const Module &model;
   const Scheme &scheme;
   const RangeTable &table;
-  const std::optional<npu::Target> &target;
+  /// Null if the target has none.
+  const QuantizationRules *rules;
   const Samples &samples;
   const Progress &progress;
 

@@ -129,9 +129,6 @@ struct SplitAttentionPass : impl::SplitAttentionPassBase<SplitAttentionPass> {
 
 void buildLegalizePipeline(OpPassManager &passes) {
   OpPassManager &functions = passes.nest<func::FuncOp>();
-  // Tiles and reorgs are left to the layout phase, which folds them into their neighbours.
-  functions.addPass(createDecomposePass({{"softmax", "layer_norm", "rms_norm", "attention", "tile",
-                                          "space_to_depth", "depth_to_space"}}));
   functions.addPass(createSplitAttentionPass());
   functions.addPass(kernels::createWidenHalvesPass());
   functions.addPass(createWidenProductsPass());

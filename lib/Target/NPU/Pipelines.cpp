@@ -63,15 +63,19 @@ struct ConvertToTosaPass : impl::ConvertToTosaPassBase<ConvertToTosaPass> {
 
 } // namespace
 
+SmallVector<std::string> keptComposites(bool keepsNorms) {
+  SmallVector<std::string> kept{"softmax", "tile", "space_to_depth", "depth_to_space"};
+  if (keepsNorms)
+    kept.append({"layer_norm", "rms_norm"});
+  return kept;
+}
+
 void buildSimplifyPipeline(OpPassManager &modulePasses, bool keepsNorms) {
   modulePasses.addNestedPass<func::FuncOp>(quantization::createLowerQuantTypesPass());
   modulePasses.addNestedPass<func::FuncOp>(createRaisePass());
   tin::buildSimplifyPipeline(modulePasses, tin::buildShapeCleanupPipeline);
   OpPassManager &passes = modulePasses.nest<func::FuncOp>();
-  SmallVector<std::string> kept{"softmax", "tile", "space_to_depth", "depth_to_space"};
-  if (keepsNorms)
-    kept.append({"layer_norm", "rms_norm"});
-  passes.addPass(tin::createDecomposePass({kept}));
+  passes.addPass(tin::createDecomposePass({keptComposites(keepsNorms)}));
   passes.addPass(tin::createFoldConstantsPass());
   passes.addPass(createRaisePass());
   passes.addPass(createCSEPass());

@@ -15,8 +15,6 @@ namespace tinsmith::vulkan {
 
 void buildLegalizePipeline(OpPassManager &passes) {
   OpPassManager &functions = passes.nest<func::FuncOp>();
-  functions.addPass(tin::createDecomposePass({{"softmax", "layer_norm", "rms_norm", "attention",
-                                               "tile", "space_to_depth", "depth_to_space"}}));
   functions.addPass(kernels::createWidenHalvesPass());
   functions.addPass(createSplitOpsPass());
   functions.addPass(tin::createFoldConstantsPass());

@@ -12,7 +12,9 @@ import typer
 
 import tinsmith
 from tinsmith import _core
+from tinsmith.cli.option_flags import parameter_name
 from tinsmith.cli.quantize_flags import QuantizeFlags
+from tinsmith.compiler.options import OPTIONS
 from tinsmith.data.files import is_part_of
 
 OnnxModel = Annotated[Path, typer.Argument(metavar="MODEL", help="An .onnx or .onnxtxt file.")]
@@ -132,7 +134,7 @@ def _side_inputs(arguments: dict[str, Any]) -> list[Path]:
     files = [
         *(arguments.get("plugin") or ()),
         arguments.get("delegate"),
-        arguments.get("tuning_file"),
+        *(arguments.get(parameter_name(x)) for x in OPTIONS.values() if x.kind == "path"),
     ]
     return [path for path in (*files, *named) if path and os.path.isfile(path)]
 

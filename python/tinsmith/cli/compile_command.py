@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection, Iterable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -15,10 +15,11 @@ from tinsmith.cli import npu_reports, reports
 from tinsmith.cli.arguments import MapWeights, check_outputs
 from tinsmith.cli.compile_flags import CompileFlags, repeated
 from tinsmith.cli.flags import with_flags
+from tinsmith.cli.option_flags import OptionFlags
 from tinsmith.cli.quantize_flags import QuantizeFlags
-from tinsmith.compiler.compilation import SPIRV_FILES
+from tinsmith.compiler.compilation import TOOLS
+from tinsmith.compiler.options import values_for_core
 from tinsmith.data.files import check_folder, save_folder
-from tinsmith.npu import vela
 
 
 def _entries(models: list[Path], names: list[str] | None) -> dict[str, Path]:
@@ -40,10 +41,14 @@ def _meant_for(entry: str, entries: Collection[str], texts: Iterable[str]) -> di
     return meant
 
 
-def _suffix(emit: str, triple: str | None) -> str:
-    if emit == "static":
-        return ".obj" if "windows" in (triple or "") else ".o"
-    return ".so" if emit == "shared" else ".tin"
+def _format(backend: _core.Backend, emit: str) -> tuple[str, str, str]:
+    try:
+        found = backend.format(emit)
+    except tinsmith.Error as error:
+        raise typer.BadParameter(str(error), param_hint="--emit") from None
+    if found[0] == "listing":
+        raise typer.BadParameter(f"convert-opt --emit={emit} prints it", param_hint="--emit")
+    return found
 
 
 @with_flags
@@ -60,10 +65,11 @@ def compile_model(
         ),
     ] = None,
     emit: Annotated[
-        Literal["artifact", "static", "shared", "spirv"],
+        str,
         typer.Option(
-            help="static is an object file and shared a library, each with a C header. spirv is a "
-            "folder of shaders for an engine of your own."
+            metavar="FORMAT",
+            help="artifact; static, an object file, or shared, a library, each with a C header; or "
+            "spirv, a folder of shaders for an engine of your own.",
         ),
     ] = "artifact",
     name: Annotated[
@@ -80,39 +86,39 @@ def compile_model(
     map_weights: MapWeights = False,
     *,
     how: CompileFlags,
+    given: OptionFlags,
     flags: QuantizeFlags,
 ) -> None:
     """Compile an ONNX model to a .tin file, a library, or an NPU's .tflite or .tosa file."""
     shapes, entries = how.shapes(), _entries(models, entry)
-    target, options = how.target, how.options()
+    target, options = how.target, how.options() | given.keywords
     declarations = dict(text.partition("=")[::2] for text in custom_op or ())
-    model, npu_format, suffix = models[0], _core.npu_format(target), _suffix(emit, how.triple)
-    if npu_format == "ethos-u":
-        vela.require()
-    if _core.writes_npu_file(target):
-        suffix = ".tosa" if npu_format == "tosa" else ".tflite"
-    elif c_array:
+    # Options are refused before any long work. A tuning file that is to be written need not exist.
+    values = values_for_core(
+        "compile", given.keywords | ({"tuning_file": None} if how.tune else {})
+    )
+    backend = _core.Backend(target, values)
+    if backend.tool:
+        TOOLS[backend.tool](target, values)
+    kind, suffix, file_names = _format(backend, emit)
+    if c_array and kind != "foreign":
         raise typer.BadParameter("it needs an NPU target without ',cpu'", param_hint="--c-array")
     how.check(flags)
-    if len(models) > 1 and (emit == "spirv" or flags.outputs()):
+    if len(models) > 1 and (kind == "folder" or flags.outputs()):
         raise typer.BadParameter("shaders, reports and range tables are of one model")
-    is_library = emit in ("static", "shared")
-    if name and not is_library:
+    if name and kind != "library":
         raise typer.BadParameter("it needs --emit static or shared", param_hint="--name")
-    if emit == "spirv":
-        if target != "vulkan" or how.state:
-            raise typer.BadParameter(
-                "spirv needs --target vulkan, and no --state", param_hint="--emit"
-            )
-        output = output or Path(model.stem + "-spirv")
-        check_folder(output, SPIRV_FILES)
+    output = output or Path(models[0].stem + suffix)
+    if kind == "folder":
+        check_folder(output, file_names)
         check_outputs([], models, flags)
     else:
-        output = output or Path(model.stem + suffix)
-        if how.tune and not how.tuning_file:
-            options["tuning_file"] = output.with_suffix(".tuning.json")
-        header = output.with_suffix(".h") if is_library and output.name else None
-        others = filter(None, [c_array, options["tuning_file"], header])
+        if how.tune:
+            options["tuning_file"] = options.get("tuning_file") or output.with_suffix(
+                ".tuning.json"
+            )
+        header = output.with_suffix(".h") if kind == "library" and output.name else None
+        others = filter(None, [c_array, options.get("tuning_file"), header])
         check_outputs([output, *others], models, flags)
 
     start = time.perf_counter()
@@ -126,16 +132,15 @@ def compile_model(
             custom_ops=declarations,
             map_weights=map_weights,
         )
-        if npu_format:
-            _core.check_fixed_shapes(module._graph, target)
+        backend.check_input(module._graph)
         if how.quantize:
             quantizations.append(flags.apply(module, how.quantize, target, bool(how.pixels)))
         for input_name in own(how.pixels or ()):
             module.take_pixels(input_name, **flags.pixel_conversion())
-    if emit == "spirv":
+    if kind == "folder":
         module.run_passes(how.passes)
-        files = tinsmith.emit_spirv(module, **how.shader_options())
-        save_folder(output, files, SPIRV_FILES)
+        files = backend.compile([module._graph], emit, [], "")["files"]
+        save_folder(output, files, file_names)
         show = partial(reports.show_emitted, output, files)
     else:
         artifact = tinsmith.compile(
@@ -148,8 +153,8 @@ def compile_model(
         artifact.save(output)
         if c_array:
             artifact.save_c_array(c_array)
-        show_compiled = npu_reports.show_compiled if npu_format else reports.show_compiled
-        show = partial(show_compiled, output, artifact.info())
+        shown_by = npu_reports if backend.driver_format else reports
+        show = partial(shown_by.show_compiled, output, artifact.info())
     for quantization in quantizations:
         flags.save(quantization)
         print(quantization, end="\n\n")

@@ -49,7 +49,7 @@ def show_compiled(path: Path, info: ArtifactInfo, seconds: float) -> None:
     for report in info.get("vela", ()):
         _show_vela(report)
     if "npu" not in info:
-        subgraphs = sum(kernel["device"] != "cpu" for kernel in info["kernels"])
+        subgraphs = sum(kernel["name"] == "subgraph" for kernel in info["kernels"])
         reports.show_compiled(path, info, seconds)
         print(f"Subgraphs for the NPU: {subgraphs}")
         return

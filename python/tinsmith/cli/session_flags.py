@@ -53,7 +53,7 @@ class SessionFlags:
             device=self.device,
             disabled_features=self.disable_feature or (),
             pipeline_cache=self.pipeline_cache,
-            drivers={"tflite": litert, "ethos-u": litert},
+            drivers=dict.fromkeys(LiteRT.FORMATS, litert),
         )
 
     def open(self, model: Artifact | Path, entry: str | None, map_weights: bool) -> Session:

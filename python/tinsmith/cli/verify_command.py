@@ -10,6 +10,7 @@ from tinsmith.cli import reports
 from tinsmith.cli.arguments import Inputs, Json, OnnxModel, check_output, check_outputs, read_inputs
 from tinsmith.cli.compile_flags import CompileFlags
 from tinsmith.cli.flags import with_flags
+from tinsmith.cli.option_flags import VerifiedOptionFlags
 from tinsmith.cli.quantize_flags import QuantizeFlags
 from tinsmith.cli.session_flags import SessionFlags, output_to_errors
 from tinsmith.data.files import load_array, load_arrays
@@ -35,6 +36,7 @@ def verify_model(
     as_json: Json = False,
     *,
     how: CompileFlags,
+    options: VerifiedOptionFlags,
     flags: QuantizeFlags,
     session: SessionFlags,
 ) -> None:
@@ -66,6 +68,7 @@ def verify_model(
             pixels=dict.fromkeys(how.pixels or (), flags.pixel_conversion()),
             session_options=session.options(),
             **how.options(),
+            **options.keywords,
         )
     if flags.report:
         found.save_report(flags.report)

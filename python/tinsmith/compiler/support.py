@@ -27,17 +27,15 @@ def check_support(
     For an NPU, a float model is taken as it would be quantized, if the target needs that or
     `quantize` asks for it.
     """
-    is_npu = _core.npu_format(target) is not None
+    backend = _core.Backend(target)
     if isinstance(source, Module):
         module = source._quantized_for(target)
     else:
         module = load(source, shapes=shapes, keep_unknown_ops=True, exportable=False)
     support = Support(target=target, needs=[], findings=_unknown_operators(module))
-    if target.startswith("vulkan"):
-        support["findings"] += _kernels_on_the_cpu(module)
-    if not is_npu:
-        return support
-    if assumed := _assumed_shapes(module):
+    if backend.moves_kernels_to_host:
+        support["findings"] += _kernels_on_the_cpu(module, target)
+    if backend.needs_static_shapes and (assumed := _assumed_shapes(module)):
         flags = " ".join(f"--shape {k}={','.join(map(str, v))}" for k, v in assumed.items())
         support["needs"].append(f"fixed shapes, such as {flags}")
         if isinstance(source, Module):
@@ -52,7 +50,7 @@ def check_support(
         except Error:
             support["needs"].append("those shapes before its nodes can be checked")
             return support
-    needs_quantization, findings = _core.find_unsupported(module._graph, target, quantize)
+    needs_quantization, findings = backend.find_unsupported(module._graph, quantize)
     if needs_quantization:
         support["needs"].append("quantization: --quantize int8 --calibration DIR")
     support["findings"] += findings
@@ -70,7 +68,7 @@ def _unknown_operators(module: Module) -> list[Finding]:
     ]
 
 
-def _kernels_on_the_cpu(module: Module) -> list[Finding]:
+def _kernels_on_the_cpu(module: Module, target: str) -> list[Finding]:
     """Only the generators know which kernels they take, so the shaders are made and dropped."""
     known = module.clone()
     _core.cut_out_unknown_ops(known._graph)
@@ -78,7 +76,7 @@ def _kernels_on_the_cpu(module: Module) -> list[Finding]:
         return []
     return [
         Finding(op=kernel["name"], nodes=kernel["nodes"], reason=kernel["reason"])
-        for kernel in compile(known, "vulkan").info()["kernels"]
+        for kernel in compile(known, target).info()["kernels"]
         if "reason" in kernel
     ]
 

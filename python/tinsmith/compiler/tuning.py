@@ -1,20 +1,19 @@
 """Times the kernels' candidates on this machine, and keeps the best in a file."""
 
-import json
 import os
 import time
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tinsmith import _core, _samples
-from tinsmith.errors import Error
+from tinsmith.graph.module import Module
 from tinsmith.runtime.artifact import Artifact
 from tinsmith.runtime.session import Session
 
-FORMAT, VERSION = "tinsmith tuning", 1
 MOST_TRIALS = 16
 SECONDS, FEWEST_RUNS = 0.3, 3
 # A candidate has to beat the cost model's by more than a machine's noise.
@@ -25,25 +24,29 @@ Choices = dict[str, str]
 Decisions = tuple[tuple[str, str], ...]
 
 
-def read(path: str | os.PathLike[str]) -> Choices:
-    try:
-        content = json.loads(Path(path).read_bytes())
-    except OSError as error:
-        raise Error(f"{path}: cannot read the file: {error.strerror}") from None
-    except ValueError:
-        content = None
-    match content:
-        case {"format": str(kind), "version": int(version)} if kind == FORMAT and version > VERSION:
-            raise Error(f"{path}: it has version {version}; update Tinsmith, or tune again")
-        case {"format": str(kind), "choices": dict(choices)} if kind == FORMAT:
-            return {problem: str(choice) for problem, choice in choices.items()}
-    raise Error(f"{path}: it is not a file that --tune wrote; name another")
+def tune(
+    modules: Sequence[Module],
+    target: str,
+    values: Mapping[str, Any],
+    feeds: Mapping[str, ArrayLike] | None,
+    path: bytes | None,
+) -> Choices:
+    """Adds the modules' best choices to those of a file. `values` are the back end's options."""
+    choices = _core.read_tuning_file(path) if path and os.path.exists(path) else {}
+    # Every run is to take the same time, so no state may grow.
+    stateless = {name: value for name, value in values.items() if name != "state"}
 
+    def build(module: Module, trial: int) -> tuple[Artifact, list[Decisions]]:
+        backend = _core.Backend(target, stateless | {"tuning-trial": str(trial)})
+        output = backend.compile([module.clone()._graph], "artifact", [], "")
+        assert output["artifact"]
+        return Artifact._of(output["artifact"]), list(map(tuple, output["decisions"]))
 
-def write(path: str | os.PathLike[str], choices: Choices) -> None:
-    content = {"format": FORMAT, "version": VERSION, "choices": dict(sorted(choices.items()))}
-    text = json.dumps(content, indent=2) + "\n"
-    _core.write_file(os.fsencode(os.path.abspath(path)), text.encode())
+    for module in modules:
+        choices |= _search(partial(build, module), feeds)
+    if path:
+        _core.write_file(os.path.abspath(path), _core.print_tuning_file(choices))
+    return choices
 
 
 def _fastest_seconds(artifact: Artifact, feeds: Mapping[str, ArrayLike] | None) -> list[float]:
@@ -59,16 +62,15 @@ def _fastest_seconds(artifact: Artifact, feeds: Mapping[str, ArrayLike] | None) 
     return list(np.min(runs, axis=0))
 
 
-def search(
-    build: Callable[[_core.Tuning], Artifact], feeds: Mapping[str, ArrayLike] | None = None
+def _search(
+    build: Callable[[int], tuple[Artifact, list[Decisions]]], feeds: Mapping[str, ArrayLike] | None
 ) -> Choices:
     """In each trial, every kernel takes its next candidate."""
     usual: list[Decisions] = []
     # By the cost models' decisions: those that were tried in their place, and the time of each.
     tried: dict[Decisions, dict[Decisions, float]] = {}
     for trial in range(MOST_TRIALS):
-        artifact = build(tuning := _core.Tuning({}, trial))
-        taken = [tuple(decisions) for decisions in tuning.launches]
+        artifact, taken = build(trial)
         usual = usual or taken
         pairs = list(zip(usual, taken, strict=True))
         if all(other in tried.get(first, {}) for first, other in pairs):

@@ -176,9 +176,14 @@ class Module:
         return found
 
     def _quantized_for(self, target: str) -> Module:
-        """A clone, which is quantized anew if the target is an NPU that `quantize` did not know."""
-        if self._recipe and _core.npu_format(target) and self._recipe.describes(self._graph):
-            return Module._of(self._recipe.follow(target))
+        """A clone, which is quantized anew if the target has rules that `quantize` did not know."""
+        recipe = self._recipe
+        if (
+            recipe
+            and _core.Backend(target).has_quantization_rules
+            and recipe.describes(self._graph)
+        ):
+            return Module._of(recipe.follow(target))
         return self.clone()
 
     def interpret(self, feeds: Mapping[str, ArrayLike]) -> list[Array]:

@@ -5,7 +5,8 @@ import importlib.util
 import re
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from tinsmith import _core
 from tinsmith.data.files import scratch_folder
@@ -64,3 +65,24 @@ def run(program: bytes, accelerator: str, options: Sequence[str] = ()) -> tuple[
         cycles=round(float(summary["cycles_total"])),
         seconds=float(summary["inference_time"]),
     )
+
+
+class Runner:
+    """Compiles each program that the back end writes for a target, and keeps the reports."""
+
+    def __init__(self, target: str, values: Mapping[str, Any]) -> None:
+        """`values` are the back end's options."""
+        require()
+        self._target, self._arguments = target, values.get("vela-option", ())
+        self.reports: list[VelaReport] = []
+
+    def __call__(self, program: bytes) -> bytes:
+        accelerator, _, fallback = self._target.partition(",")
+        compiled, report = run(program, accelerator.strip(), self._arguments)
+        if report["cpu_operators"] and not fallback:
+            raise Error(
+                f"Vela leaves {', '.join(sorted(set(report['cpu_operators'])))} to the CPU; "
+                f"pass --target {self._target},tflite to accept that"
+            )
+        self.reports.append(report)
+        return compiled

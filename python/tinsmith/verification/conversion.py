@@ -3,14 +3,15 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from tinsmith import _core
+from tinsmith import _core, drivers
 from tinsmith._arrays import Array
 from tinsmith.compiler import compilation
+from tinsmith.compiler.options import OPTIONS
 from tinsmith.errors import Error
 from tinsmith.graph.module import Module, Shapes, Source, load
 from tinsmith.graph.passes import Pipeline, split_pipeline
@@ -38,6 +39,11 @@ class Conversion:
     #: Those of `compile` and of `Session`.
     options: Mapping[str, Any] = field(default_factory=dict)
     session_options: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def backend(self) -> _core.Backend:
+        """For its properties, so with the default options."""
+        return _core.Backend(self.target)
 
     def with_options(self, **options: Any) -> "Conversion":
         return replace(self, options={**self.options, **options})
@@ -92,13 +98,13 @@ class Conversion:
         return steps + [(name, Module._of(graph)) for name, graph in traced]
 
     def compile(self, module: Module) -> Artifact:
-        # Only an Ethos-U runs what Vela makes.
-        return compilation.compile(module, self.target, **self.options, run_vela=False)
+        off: dict[str, Any] = {x: False for x in OPTIONS if OPTIONS[x].is_off_when_verifying}
+        return compilation.compile(module, self.target, **self.options, **off)
 
     def runner(self, module: Module, artifact: Artifact) -> Callable[[Feeds], list[Any]]:
         """It takes and gives tensors as the module does, whatever an NPU's ports made of them."""
         session = Session(artifact, **self.session_options)
-        if not _core.npu_format(self.target):
+        if not self.backend.driver_format:
             return partial(session.run, [x.name for x in session.get_outputs()])
         info = artifact.info()
         is_last = [self.options.get(f"{side}_layout") == "nhwc" for side in ("input", "output")]
@@ -120,9 +126,9 @@ class Conversion:
 
     def describe(self, artifact: Artifact) -> str:
         """What runs it here."""
-        if kind := _core.npu_format(self.target):
-            driver = "TOSA's reference model" if kind == "tosa" else "LiteRT"
-            return f"{self.target}{' before Vela' * (kind == 'ethos-u')}, in {driver}"
+        if kind := self.backend.driver_format:
+            stage = f" before {self.backend.tool.title()}" if self.backend.tool else ""
+            return f"{self.target}{stage}, in {drivers.defaults()[kind]}"
         info = Session(artifact, **self.session_options).info()
         [variant] = [one for one in info["variants"] if one["selected"]]
         return f"{self.target} ({info['device']['name'] if info['device'] else variant['cpu']})"

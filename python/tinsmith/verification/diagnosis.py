@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import onnx
 
-from tinsmith import _core
 from tinsmith._arrays import Array
 from tinsmith.errors import Error
 from tinsmith.graph.module import load
@@ -185,7 +184,9 @@ class Search:
             return step, "", "pass --calibration and a lower --max-error, or --exclude the layer"
         precision = piece.conversion.options.get("precision", "f32")
         if precision != "f32" and self._is_right(piece, precision="f32", keep_f32=()):
-            remedy = "--keep-f32" if piece.conversion.target == "vulkan" else "--precision f32"
+            remedy = (
+                "--keep-f32" if piece.conversion.backend.takes("keep-f32") else "--precision f32"
+            )
             return "precision", precision, f"{precision} is too coarse here; pass {remedy}"
         if self._amplifies_rounding(piece):
             text = "the reference moves as much when the inputs change in their last bits"
@@ -215,7 +216,7 @@ class Search:
             name, module = steps[middle]
             found = self.judge(piece, lambda module=module: module.interpret(piece.feeds))  # type: ignore[misc]
             if found is None or (
-                math.isinf(found.error) and _core.npu_format(piece.conversion.target)
+                math.isinf(found.error) and piece.conversion.backend.driver_format
             ):
                 del steps[middle]
             elif found.matches:
@@ -245,7 +246,7 @@ class Search:
         return False
 
     def _detour(self, piece: Piece) -> str:
-        if _core.writes_npu_file(piece.conversion.target):
+        if piece.conversion.backend.format("artifact")[0] == "foreign":
             return ""
         disabled = piece.conversion.options.get("disable", ())
         for switch in _SWITCHES:

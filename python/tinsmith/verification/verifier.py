@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from tinsmith import _core, _samples
 from tinsmith._arrays import dense, from_stored
 from tinsmith.compiler import compilation
+from tinsmith.compiler.options import OPTIONS
 from tinsmith.data.containers import Containers
 from tinsmith.data.files import save_arrays
 from tinsmith.errors import Error
@@ -35,6 +36,7 @@ _TOLERANCES = {"f32": ROUNDING, "f16": 1e-2, "bf16": 5e-2, "requantized": 5e-2, 
 _FLOAT16, _BFLOAT16 = 10, 16
 # Those of `compile` that change what the model takes and gives, or that leave nothing to run.
 _NOT_VERIFIED = {"constants", "outputs", "keep", "keep_unknown_ops", "custom_ops", "emit", "name"}
+_NOT_VERIFIED |= {keyword for keyword, option in OPTIONS.items() if option.is_off_when_verifying}
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,7 @@ def verify(
         raise Error(f"verifying needs a reference; run: pip install {' '.join(missing)}")
     from tinsmith.verification import diagnosis, onnx_pieces, reference
 
-    known = inspect.signature(compilation.compile).parameters.keys() - _NOT_VERIFIED - {"run_vela"}
+    known = inspect.signature(compilation.compile).parameters.keys() - _NOT_VERIFIED
     for name in options.keys() - known:
         raise Error(f"verify has no option {name!r}")
     if tolerance is not None and not 0 <= tolerance < math.inf:

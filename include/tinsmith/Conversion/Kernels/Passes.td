@@ -31,7 +31,9 @@ def FusePass : Pass<"fuse", "::mlir::func::FuncOp"> {
     or else join their only reader. A concat stays outside any kernel where its operands can be
     written in place.
   }];
-  let options = [Option<"device", "device", "std::string", [{"cpu"}], "Where the kernels run">];
+  let options = [
+    Option<"device", "device", "std::string", [{"cpu"}], "Where the kernels run">,
+    Option<"growsStates", "grow-states", "bool", "true", "Whether a state may grow in place">];
   let dependentDialects = ["::tinsmith::tin::TinDialect"];
 }
 

@@ -11,7 +11,8 @@
 
 namespace tinsmith::cpu {
 
-/// Rewrites a graph into the ops that the CPU's kernels take. It runs on a module, before layout.
+/// Rewrites a graph into the ops that the CPU's kernels take. It runs on a module, between
+/// decomposition and layout.
 void buildLegalizePipeline(mlir::OpPassManager &passes);
 /// It runs on a module, before layout, and may change the types of its function.
 void buildSplitBatchPipeline(mlir::OpPassManager &passes);

@@ -10,6 +10,8 @@ namespace tinsmith::npu {
 #define GEN_PASS_DECL
 #include "tinsmith/Target/NPU/Passes.h.inc"
 
+/// The composites that `buildSimplifyPipeline` leaves whole.
+llvm::SmallVector<std::string> keptComposites(bool keepsNorms);
 /// Simplifies, and decomposes what NPUs lack. It comes before quantization, too. Norms lose much in
 /// eight bits, so they can be kept whole for a device that has floats.
 void buildSimplifyPipeline(mlir::OpPassManager &modulePasses, bool keepsNorms);

@@ -1,5 +1,5 @@
 // Writes a .tin file: the preamble, the header, each variant's code, the shaders, then the weights.
-#include "tinsmith/Driver/ArtifactWriter.h"
+#include "tinsmith/Backend/ArtifactWriter.h"
 
 #include "ArtifactFormat.h"
 #include "tinsmith/abi.h"

@@ -1,0 +1,132 @@
+// The phases and the formats of native code.
+#include "LibraryHeader.h"
+
+#include "tinsmith/Conversion/Kernels/Passes.h"
+#include "tinsmith/Dialect/Tin/Layout/Passes.h"
+#include "tinsmith/Target/CPU/Backend.h"
+
+using namespace mlir;
+
+namespace tinsmith::cpu {
+namespace {
+
+constexpr StringLiteral kStatic = "static", kShared = "shared", kCode = "code",
+                        kAssembly = "assembly";
+/// A larger array is beyond the reach of the code's own addressing.
+constexpr size_t kMostLibraryBytes = size_t{2000} << 20;
+
+bool isLibrary(const OutputRequest &request) {
+  return request.format == kStatic || request.format == kShared;
+}
+
+bool canStartSymbols(StringRef name) {
+  return !name.empty() && llvm::isAlpha(name.front()) &&
+         llvm::all_of(name, [](char x) { return llvm::isAlnum(x) || x == '_'; });
+}
+
+llvm::Expected<Output> writeLibrary(ModuleOp module, const OutputRequest &request,
+                                    const Target &best, const std::vector<Program> &variants,
+                                    LinkedCode &code) {
+  const Program &modest = variants.back();
+  LibraryInterface interface =
+      describeLibrary(request.libraryName, modest, code, best.hasRuntime());
+  if (!best.hasRuntime() && interface.exports.size() < modest.entries.size())
+    return refuseModule(module, "the model needs the runtime, which does not exist for '" +
+                                    best.triple +
+                                    "'; it must be for the CPU alone, with fixed shapes (--shape), "
+                                    "and with no loop, random or custom op");
+  Output output;
+  if (llvm::Error error = writeTinFile(variants, module).moveInto(output.artifact))
+    return std::move(error);
+  if (output.artifact->size() > kMostLibraryBytes)
+    return refuseModule(module, "a library holds at most 2000 MiB; compile to a .tin file");
+  output.bytes = code.finish(output.contents(), output.artifact->lastWeightsOffset(),
+                             interface.modelName, interface.exports);
+  if (request.format == kShared)
+    if (llvm::Error error = code.toSharedLibrary(output.bytes).moveInto(output.bytes))
+      return std::move(error);
+  output.header = std::move(interface.header);
+  return output;
+}
+
+} // namespace
+
+SmallVector<std::string> NativeBackend::keptComposites() const {
+  // Tiles and reorgs are left to the layout phase, which folds them into their neighbours.
+  return {"softmax", "layer_norm",     "rms_norm",      "attention",
+          "tile",    "space_to_depth", "depth_to_space"};
+}
+
+PhaseBuilders NativeBackend::phases() const {
+  PhaseBuilders phases;
+  phases[Phase::Simplify] = buildSimplifyPhase;
+  phases[Phase::Legalize] = [this](OpPassManager &passes) {
+    addDecomposition(passes);
+    buildLegalizePipeline(passes);
+  };
+  phases[Phase::Layout] = [](OpPassManager &passes) {
+    tin::buildLayoutPipeline(passes);
+    buildPrepareKernelsPipeline(passes);
+  };
+  phases[Phase::Fuse] = [](OpPassManager &passes) {
+    passes.addNestedPass<func::FuncOp>(kernels::createFusePass());
+  };
+  phases[Phase::PlanMemory] = [](OpPassManager &passes) {
+    buildChainPipeline(passes);
+    passes.addNestedPass<func::FuncOp>(kernels::createPlanMemoryPass());
+  };
+  return phases;
+}
+
+SmallVector<Format> NativeBackend::formats() const {
+  bool isWindows = StringRef(processors.front().triple).contains("windows");
+  return {{Format::kArtifact, Format::Kind::Tin, ".tin"},
+          {kStatic, Format::Kind::Library, isWindows ? ".obj" : ".o"},
+          {kShared, Format::Kind::Library, ".so"},
+          {kCode, Format::Kind::Listing, ".mlir"},
+          {kAssembly, Format::Kind::Listing, ".s"}};
+}
+
+llvm::Error NativeBackend::checkRequest(ArrayRef<ModuleOp>, const OutputRequest &request) const {
+  const Target &best = processors.front();
+  if (isLibrary(request) && !canStartSymbols(request.libraryName))
+    return llvm::createStringError("'" + request.libraryName +
+                                   "' cannot start the names of C functions; pass --name");
+  if (request.format == kShared && !best.hasRuntime())
+    return llvm::createStringError("a shared library is only written for Linux and Android; for '" +
+                                   best.triple + "', pass --emit static");
+  if (request.format == Format::kArtifact && !best.hasRuntime())
+    return llvm::createStringError("the runtime, which loads .tin files, does not exist for '" +
+                                   best.triple + "'; pass --emit static");
+  return llvm::Error::success();
+}
+
+llvm::Expected<Output> NativeBackend::serializeVariants(ModuleOp module,
+                                                        const OutputRequest &request,
+                                                        Generator generate) const {
+  Output output;
+  llvm::raw_string_ostream listing(output.bytes);
+  std::optional<LinkedCode> linked;
+  CodegenOptions codegen{.tuned = options().flag(kTunedOption),
+                         .mlirListing = request.format == kCode ? &listing : nullptr,
+                         .assemblyListing = request.format == kAssembly ? &listing : nullptr,
+                         .linked = isLibrary(request) ? &linked.emplace() : nullptr};
+  std::vector<Program> variants;
+  for (const Target &processor : processors) {
+    FailureOr<std::vector<Program>> programs = generate(processor, codegen);
+    if (failed(programs))
+      return diagnosed();
+    llvm::move(*programs, std::back_inserter(variants));
+  }
+  for (Program &variant : variants)
+    for (auto [entry, name] : llvm::zip(variant.entries, request.entryNames))
+      entry.name = name;
+  if (linked)
+    return writeLibrary(module, request, processors.front(), variants, *linked);
+  if (request.format == Format::kArtifact)
+    if (llvm::Error error = writeTinFile(variants, module).moveInto(output.artifact))
+      return std::move(error);
+  return output;
+}
+
+} // namespace tinsmith::cpu

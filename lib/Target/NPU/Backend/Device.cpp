@@ -1,0 +1,232 @@
+// An NPU's options, and the steps from an imported graph to one whose layers can be lowered.
+#include "Device.h"
+
+#include "Step.h"
+
+#include "tinsmith/Conversion/Refusal.h"
+#include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+#include "tinsmith/Target/NPU/Calibration.h"
+#include "tinsmith/Target/NPU/Formats.h"
+#include "tinsmith/Target/NPU/Partition.h"
+#include "tinsmith/Target/NPU/Passes.h"
+#include "tinsmith/Target/NPU/Replay.h"
+
+using namespace mlir;
+
+namespace tinsmith::npu {
+namespace {
+
+constexpr Option layoutOption(StringRef name, StringRef help) {
+  return {name, Option::Kind::Text, "LAYOUT", "model", "model,nhwc", help};
+}
+
+constexpr Option typeOption(StringRef name, StringRef help) {
+  return {name, Option::Kind::Text, "TYPE", "auto", "auto,float32,int8,uint8,int16", help};
+}
+
+constexpr Option kInputLayoutOption =
+    layoutOption("input-layout", "With nhwc, inputs of four axes have their channels last.");
+constexpr Option kOutputLayoutOption =
+    layoutOption("output-layout", "With nhwc, outputs of four axes have their channels last.");
+constexpr Option kInputTypeOption = typeOption(
+    "input-type", "The type of the model's float inputs. With auto, floats if the NPU has them.");
+constexpr Option kOutputTypeOption = typeOption(
+    "output-type", "The type of the model's float outputs. With auto, floats if the NPU has them.");
+
+constexpr Option kNarrowInt64Option{
+    .name = "narrow-int64",
+    .kind = Option::Kind::Flag,
+    .help = "Make every int64 tensor int32, even where its values are not known to fit."};
+
+constexpr Option kVelaOption{.name = "vela-option",
+                             .kind = Option::Kind::Repeated,
+                             .valueName = "--NAME=VALUE",
+                             .help = "For an Ethos-U, an argument for Arm's compiler Vela.",
+                             .keyword = "vela_options"};
+
+constexpr Option kRunVelaOption{
+    .name = "run-vela",
+    .kind = Option::Kind::Flag,
+    .byDefault = "true",
+    .help = "For an Ethos-U, run Vela. Without it, the result is the file that Vela would be "
+            "given, which LiteRT can run.",
+    .isIgnoredElsewhere = true,
+    .isOffWhenVerifying = true};
+
+bool isFloatModel(func::FuncOp function) {
+  return !isQuantized(function) && llvm::any_of(function.getOps(), [](Operation &op) {
+    return op.getNumResults() == 1 && isa<FloatType>(getElementTypeOrSelf(op.getResult(0))) &&
+           !isa<tin::DequantizeOp>(op) && !tin::isConstantView(&op);
+  });
+}
+
+/// Norms lose much in int8, so they stay whole while another processor may compute them in floats.
+void simplifyForQuantizer(const Step &step, const Target &target) {
+  bool keepsNorms = target.npu.hasFloats() || target.fallback != Target::Fallback::None;
+  step.run([&](OpPassManager &passes) { buildSimplifyPipeline(passes, keepsNorms); });
+}
+
+/// Now they are decomposed, unless they are for our own kernels.
+void simplifyForLowering(const Step &step, const Target &target) {
+  bool keepsNorms = target.fallback == Target::Fallback::Cpu && isQuantized(step.function);
+  step.run([&](OpPassManager &passes) { buildSimplifyPipeline(passes, keepsNorms); });
+}
+
+void expectStatesStillFit(func::FuncOp function) {
+  for (BlockArgument input : function.getArguments())
+    if (auto feeder = function.getArgAttrOfType<IntegerAttr>(input.getArgNumber(),
+                                                             tin::TinDialect::kStateAttr))
+      expect(input.getType() == function.getResultTypes()[feeder.getInt()], "the state '",
+             inputName(function, input.getArgNumber()),
+             "' would differ from the output that feeds it; give both the same layout");
+}
+
+void layOut(const Step &step, const Target &target, const Interface &interface) {
+  expectFixedShapes(step.function, target.npu);
+  setLayouts(step.function, interface);
+  expectStatesStillFit(step.function);
+  step.run(buildLayoutPipeline);
+  setTypes(step.function, interface, target);
+}
+
+} // namespace
+
+std::vector<const Option *> deviceOptions() {
+  return {&kInputLayoutOption, &kOutputLayoutOption, &kInputTypeOption, &kOutputTypeOption,
+          &kNarrowInt64Option, &kVelaOption,         &kRunVelaOption};
+}
+
+llvm::Expected<Device> Device::lookUp(StringRef name, const Options &options) {
+  Device device;
+  if (llvm::Error error = Target::lookUp(name).moveInto(device.target))
+    return std::move(error);
+  const Capabilities &npu = device.target.npu;
+  device.interface = {options.text(kInputLayoutOption).str(),
+                      options.text(kOutputLayoutOption).str(), options.text(kInputTypeOption).str(),
+                      options.text(kOutputTypeOption).str(), options.flag(kNarrowInt64Option)};
+  if (llvm::Error error = device.interface.check(device.target))
+    return std::move(error);
+  device.target.narrowsInt64 = device.interface.narrowsInt64;
+
+  StringRef precision = options.text(kPrecisionOption);
+  device.storesF16 = precision == "f16" && npu.family == Family::Tflite;
+  if (precision != "f32" && !device.storesF16)
+    return llvm::createStringError(npu.name + " has no precision " + precision +
+                                   "; f16 is for the targets cpu, vulkan and tflite");
+  if (!npu.isEthos() && options.differsFromDefault(kVelaOption))
+    return llvm::createStringError("Vela's options are for the Ethos-U targets, not for " + name);
+  device.runsVela = npu.isEthos() && options.flag(kRunVelaOption);
+  device.vela = options.runTool;
+  return device;
+}
+
+Backend::Traits Device::traits() const {
+  return {.needsStaticShapes = true,
+          .driverFormat = target.npu.format(),
+          .tool = runsVela ? "vela" : ""};
+}
+
+llvm::Error Device::checkInput(ModuleOp module) const {
+  try {
+    func::FuncOp function = graphOf(module);
+    auto isPublic = [](func::FuncOp x) { return x.isPublic(); };
+    expect(llvm::count_if(module.getOps<func::FuncOp>(), isPublic) == 1 &&
+               function.getOps<tin::KernelOp>().empty(),
+           "an NPU takes one function, which has not been fused into kernels");
+    expectFixedShapes(function, target.npu);
+    return llvm::Error::success();
+  } catch (const Refusal &refusal) {
+    return refuseModule(module, refusal.what());
+  }
+}
+
+llvm::Error Device::checkTool() const {
+  if (!runsVela || vela)
+    return llvm::Error::success();
+  return llvm::createStringError(
+      target.npu.name +
+      " needs Vela, which `tinsmith compile` and tinsmith.compile run; or pass "
+      "--no-run-vela, and give the .tflite file to `vela --accelerator-config=" +
+      target.npu.name + "`");
+}
+
+void Device::buildSimplify(OpPassManager &passes) const {
+  addStep(passes, "npu-simplify",
+          [target = target](const Step &step) { simplifyForLowering(step, target); });
+}
+
+void Device::buildLayout(OpPassManager &passes) const {
+  addStep(passes, "npu-layout", [target = target, interface = interface](const Step &step) {
+    expect(target.npu.hasFloats() || !isFloatModel(step.function), target.npu.name,
+           " computes only on integers, and the model is not quantized; pass --quantize int8 "
+           "--calibration DIR");
+    layOut(step, target, interface);
+  });
+}
+
+std::string Device::write(const Graph &graph, MLIRContext &context) const {
+  if (target.npu.isTosa())
+    return writeTosa(*convertToTosa(graph, context));
+  std::string file = writeTflite(graph, producerName(), storesF16);
+  must(checkTool());
+  if (runsVela)
+    must(vela(file).moveInto(file));
+  return file;
+}
+
+void Device::buildSupportCheck(OpPassManager &passes, bool quantizes, Unsupported &found) const {
+  addStep(passes, "npu-find-unsupported", [target = target, quantizes, &found](const Step &step) {
+    expectFixedShapes(step.function, target.npu);
+    bool isFloat = isFloatModel(step.function);
+    found.needsQuantization = isFloat && !target.npu.hasFloats();
+    if (found.needsQuantization || (isFloat && quantizes)) {
+      simplifyForQuantizer(step, target);
+      must(quantizeWithoutData(step.function, target.npu));
+    }
+    simplifyForLowering(step, target);
+    layOut(step, target, {});
+    Layers layers(step.function, target);
+    if (target.fallback == Target::Fallback::Cpu)
+      findIslands(layers);
+    found.findings = findingsOf(layers);
+  });
+}
+
+std::string Device::targetsWithFallback() const {
+  return llvm::formatv("{0},cpu or {0},tflite", target.npu.name);
+}
+
+llvm::Error Device::fitScheme(quantization::Scheme &scheme) const {
+  return npu::fitScheme(scheme, target.npu);
+}
+
+void Device::buildPreparation(OpPassManager &passes) const {
+  addStep(passes, "npu-simplify",
+          [target = target](const Step &step) { simplifyForQuantizer(step, target); });
+}
+
+void Device::fitRanges(const quantization::Plan &plan, quantization::RangeTable &table) const {
+  npu::fitRanges(plan, table);
+}
+
+void Device::fitWideRanges(const quantization::Plan &plan, quantization::RangeTable &table) const {
+  npu::fitWideRanges(plan, table);
+}
+
+void Device::buildReplay(OpPassManager &passes) const {
+  addStep(passes, "npu-replay", [target = target](const Step &step) {
+    expectFixedShapes(step.function, target.npu);
+    simplifyForLowering(step, target);
+    layOut(step, target, {.inputType = "float32", .outputType = "float32"});
+    replayLayers(step.function, target);
+  });
+}
+
+std::vector<tinsmith::Finding> findingsOf(const Layers &layers) {
+  std::vector<tinsmith::Finding> findings;
+  for (const Finding &finding : layers.findings())
+    findings.push_back({finding.nodes, finding.op, finding.reason});
+  return findings;
+}
+
+} // namespace tinsmith::npu

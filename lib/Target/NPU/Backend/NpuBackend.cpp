@@ -1,0 +1,177 @@
+// The NPU targets. One alone gets a file of its own format. With ",cpu" its parts become subgraphs
+// of a .tin file.
+#include "Device.h"
+#include "Step.h"
+
+#include "tinsmith/Conversion/Refusal.h"
+#include "tinsmith/Target/CPU/Backend.h"
+#include "tinsmith/Target/NPU/Partition.h"
+#include "tinsmith/Target/NPU/Passes.h"
+
+using namespace mlir;
+
+namespace tinsmith::npu {
+namespace {
+
+/// On a partitioned module: by node, why it stays on the CPU.
+constexpr StringLiteral kCpuReasonsAttr = "npu.cpu_reasons";
+
+/// A back end that leaves to its device all that comes before the layers are lowered.
+template <typename Base>
+class WithDevice : public Base {
+public:
+  template <typename... Arguments>
+  explicit WithDevice(Device device, Arguments &&...arguments)
+      : Base(std::forward<Arguments>(arguments)...), device(std::move(device)) {}
+
+  Backend::Traits traits() const override { return device.traits(); }
+  llvm::Error checkInput(ModuleOp module) const override { return device.checkInput(module); }
+  const QuantizationRules *quantizationRules() const override { return &device; }
+  void buildSupportCheck(OpPassManager &passes, bool quantizes, Unsupported &found) const override {
+    device.buildSupportCheck(passes, quantizes, found);
+  }
+
+protected:
+  Device device;
+};
+
+class FileBackend : public WithDevice<Backend> {
+public:
+  using WithDevice::WithDevice;
+
+  SmallVector<std::string> keptComposites() const override {
+    return npu::keptComposites(/*keepsNorms=*/false);
+  }
+
+  PhaseBuilders phases() const override {
+    PhaseBuilders phases;
+    phases[Phase::Simplify] = [this](OpPassManager &passes) { device.buildSimplify(passes); };
+    phases[Phase::Layout] = [this](OpPassManager &passes) { device.buildLayout(passes); };
+    return phases;
+  }
+
+  SmallVector<Format> formats() const override {
+    return {{Format::kArtifact, Format::Kind::Foreign,
+             device.target.npu.isTosa() ? ".tosa" : ".tflite"}};
+  }
+
+  llvm::Error checkRequest(ArrayRef<ModuleOp>, const OutputRequest &) const override {
+    return device.checkTool();
+  }
+
+  llvm::Expected<Output> serialize(ArrayRef<ModuleOp> modules,
+                                   const OutputRequest &) const override {
+    ModuleOp module = modules.front();
+    try {
+      expectFixedShapes(graphOf(module), device.target.npu);
+      Layers layers(graphOf(module), device.target);
+      Graph graph = layers.link();
+      Output output{.leftovers = findingsOf(layers)};
+      layers.all.clear();
+      for (const Port &port : llvm::concat<Port>(graph.inputs, graph.outputs))
+        output.scales.emplace_back(port.node->encoding.scale, port.node->encoding.zeroPoint);
+      output.bytes = device.write(graph, *module.getContext());
+      return output;
+    } catch (const Refusal &refusal) {
+      return refuseModule(module, refusal.what());
+    }
+  }
+};
+
+void partition(const Step &step, const Device &device) {
+  Layers layers(step.function, device.target);
+  std::vector<Island> islands = findIslands(layers);
+  Builder builder(step.module);
+  NamedAttrList reasons;
+  for (const Finding &finding : layers.findings())
+    for (const std::string &node : finding.nodes)
+      if (!node.empty())
+        reasons.set(node, builder.getStringAttr(finding.reason));
+  ModuleOp(step.module)->setAttr(kCpuReasonsAttr, reasons.getDictionary(builder.getContext()));
+  outline(layers, islands,
+          [&](const Graph &graph) { return device.write(graph, *builder.getContext()); });
+}
+
+/// Tells of each kernel beside the subgraphs why it is not in one.
+void explainKernels(Program &program, ModuleOp module) {
+  auto reasons = module->getAttrOfType<DictionaryAttr>(kCpuReasonsAttr);
+  auto reasonOf = [&](StringRef node) {
+    return reasons ? reasons.getAs<StringAttr>(node) : StringAttr();
+  };
+  std::vector<LaunchDescription> &launches = program.entries.front().launches;
+  llvm::StringSet<> onNpu;
+  for (const LaunchDescription &launch : launches)
+    if (launch.subgraph)
+      onNpu.insert_range(launch.nodes);
+  for (LaunchDescription &launch : launches) {
+    if (launch.subgraph)
+      continue;
+    // A conversion has the name of the layer beside it.
+    llvm::erase_if(launch.nodes, [&](StringRef x) { return onNpu.contains(x) && !reasonOf(x); });
+    auto node = llvm::find_if(launch.nodes, reasonOf);
+    launch.reason = node != launch.nodes.end() ? reasonOf(*node).str() : Layer::kAtBorder.str();
+  }
+}
+
+class PartitionBackend : public WithDevice<cpu::NativeBackend> {
+public:
+  using WithDevice::WithDevice;
+
+  PhaseBuilders phases() const override {
+    PhaseBuilders phases = NativeBackend::phases();
+    phases[Phase::Simplify] = [this](OpPassManager &passes) { device.buildSimplify(passes); };
+    // The NPU takes its parts first, and the rest is an ordinary graph for the CPU.
+    phases[Phase::Legalize] = [this, forCpu = phases[Phase::Legalize]](OpPassManager &passes) {
+      device.buildLayout(passes);
+      addStep(passes, "npu-partition",
+              [device = device](const Step &step) { partition(step, device); });
+      forCpu(passes);
+    };
+    return phases;
+  }
+
+  llvm::Expected<Output> serialize(ArrayRef<ModuleOp> modules,
+                                   const OutputRequest &request) const override {
+    ModuleOp module = modules.front();
+    auto generate = [&](const cpu::Target &processor, const cpu::CodegenOptions &codegen) {
+      auto programs = cpu::compile({{module, kernels::Placement()}}, processor, codegen);
+      if (succeeded(programs))
+        for (Program &program : *programs)
+          explainKernels(program, module);
+      return programs;
+    };
+    return serializeVariants(module, request, generate);
+  }
+};
+
+llvm::Expected<std::unique_ptr<Backend>> createNpuBackend(StringRef target,
+                                                          const Options &options) {
+  llvm::Expected<Device> device = Device::lookUp(target, options);
+  if (!device)
+    return device.takeError();
+  if (device->isBesideCpu()) {
+    llvm::Expected<std::vector<cpu::Target>> processors = cpu::lookUpProcessors(options);
+    if (!processors)
+      return processors.takeError();
+    return std::make_unique<PartitionBackend>(*device, target, options, std::move(*processors));
+  }
+  if (options.differsFromDefault(kStateOption))
+    return llvm::createStringError("a file for " + target +
+                                   " has no states; leave out --state, or add ',cpu' to the NPU");
+  return std::make_unique<FileBackend>(*device, target, options);
+}
+
+} // namespace
+
+BackendRegistration backendRegistration() {
+  std::vector<const Option *> options = cpu::processorOptions();
+  llvm::append_range(options, deviceOptions());
+  std::string names = Target::names();
+  std::vector<std::string> targets;
+  for (StringRef name : llvm::split(names, ", "))
+    targets.push_back(name.str());
+  return {"the NPU targets", targets,        options,
+          createNpuBackend,  registerPasses, [](DialectRegistry &) {}};
+}
+
+} // namespace tinsmith::npu

@@ -1,0 +1,145 @@
+// The target `vulkan`: shaders, and native code that dispatches them and runs the other kernels.
+#include "VulkanVariants.h"
+
+#include "tinsmith/Conversion/Kernels/Passes.h"
+#include "tinsmith/Dialect/Tin/IR/Control.h"
+#include "tinsmith/Dialect/Tin/Layout/Passes.h"
+#include "tinsmith/Target/CPU/Backend.h"
+
+using namespace mlir;
+
+namespace tinsmith::vulkan {
+namespace {
+
+constexpr Option kKeepF32Option{
+    .name = "keep-f32",
+    .kind = Option::Kind::Repeated,
+    .valueName = "NODE",
+    .help = "Under f16, a node whose operands, weights and results stay f32."};
+
+constexpr Option kMatricesOption{
+    .name = "cooperative-matrices",
+    .kind = Option::Kind::List,
+    .valueName = "MxNxK/SIZE",
+    .byDefault = "16x16x16/32",
+    .help = "Under f16, shapes of cooperative matrices with a subgroup size. Each gets a variant.",
+    .isIgnoredElsewhere = true};
+
+constexpr Option kPortableOption{
+    .name = "portable",
+    .kind = Option::Kind::Flag,
+    .byDefault = "true",
+    .help = "Add variants for GPUs with fewer features, down to plain Vulkan 1.1 in f32.",
+    .isIgnoredElsewhere = true};
+
+constexpr StringLiteral kSpirv = "spirv";
+
+class VulkanBackend : public cpu::NativeBackend {
+public:
+  using NativeBackend::NativeBackend;
+
+  static llvm::Expected<std::unique_ptr<Backend>> create(StringRef target,
+                                                         const tinsmith::Options &options) {
+    if (target.contains(',') && target.split(',').second.trim() != "cpu")
+      return llvm::createStringError("in the target '" + target +
+                                     "', only 'cpu' can follow 'vulkan'");
+    auto processors = cpu::lookUpProcessors(options);
+    if (!processors)
+      return processors.takeError();
+    auto backend = std::make_unique<VulkanBackend>(target, options, std::move(*processors));
+    if (llvm::Error error =
+            variantsFor({options.text(kPrecisionOption).str(), options.list(kKeepF32Option),
+                         options.list(kMatricesOption), options.flag(kPortableOption)})
+                .moveInto(backend->wanted))
+      return std::move(error);
+    return backend;
+  }
+
+  Traits traits() const override { return {.movesKernelsToHost = true}; }
+
+  SmallVector<std::string> keptComposites() const override {
+    return {"softmax", "layer_norm",     "rms_norm",      "attention",
+            "tile",    "space_to_depth", "depth_to_space"};
+  }
+
+  PhaseBuilders phases() const override {
+    PhaseBuilders phases;
+    phases[Phase::Simplify] = buildSimplifyPhase;
+    phases[Phase::Legalize] = [this](OpPassManager &passes) {
+      addDecomposition(passes);
+      buildLegalizePipeline(passes);
+    };
+    phases[Phase::Layout] = [](OpPassManager &passes) {
+      tin::buildLayoutPipeline(passes);
+      buildPrepareKernelsPipeline(passes);
+    };
+    phases[Phase::Fuse] = [](OpPassManager &passes) {
+      passes.addNestedPass<func::FuncOp>(
+          kernels::createFusePass({"vulkan", /*growsStates=*/false}));
+    };
+    phases[Phase::PlanMemory] = buildPlanMemoryPipeline;
+    return phases;
+  }
+
+  SmallVector<Format> formats() const override {
+    SmallVector<Format> formats = NativeBackend::formats();
+    formats.push_back(
+        {kSpirv, Format::Kind::Folder, "-spirv", R"(model\.json|weights\.bin|shader\d+\.spv)"});
+    return formats;
+  }
+
+  llvm::Error checkRequest(ArrayRef<ModuleOp> modules,
+                           const OutputRequest &request) const override {
+    if (request.format != kSpirv)
+      return NativeBackend::checkRequest(modules, request);
+    if (options().differsFromDefault(kStateOption))
+      return llvm::createStringError("the runtime keeps the states, so shaders that stand alone "
+                                     "have none; leave out --state");
+    ModuleOp module = modules.front();
+    if (module.walk([](Operation *op) { return WalkResult(success(!tin::isControl(op))); })
+            .wasInterrupted())
+      return refuseModule(module,
+                          "a branch, a loop or a size that depends on data needs code on the host, "
+                          "so the shaders cannot stand alone; compile to a .tin file");
+    return llvm::Error::success();
+  }
+
+  llvm::Expected<Output> serialize(ArrayRef<ModuleOp> modules,
+                                   const OutputRequest &request) const override {
+    std::string shaderListing;
+    llvm::raw_string_ostream listing(shaderListing);
+    VulkanVariants shaders;
+    if (failed(shaders.generate(
+            modules.front(), wanted, options().list(kKeepF32Option),
+            {options().flag(kTunedOption), request.format == "code" ? &listing : nullptr})))
+      return diagnosed();
+    if (request.format == kSpirv) {
+      FailureOr<std::map<std::string, std::string>> files = shaders.describe();
+      if (failed(files))
+        return diagnosed();
+      return Output{.files = std::move(*files)};
+    }
+    llvm::Expected<Output> output = serializeVariants(
+        modules.front(), request, [&](const cpu::Target &host, const cpu::CodegenOptions &codegen) {
+          return shaders.withHostCode(host, codegen);
+        });
+    if (output)
+      output->bytes.insert(0, shaderListing);
+    return output;
+  }
+
+private:
+  std::vector<Variant> wanted;
+};
+
+} // namespace
+
+BackendRegistration backendRegistration() {
+  std::vector<const Option *> options = cpu::processorOptions();
+  llvm::append_values(options, &kKeepF32Option, &kMatricesOption, &kPortableOption);
+  // Its phases leave only the graph's dialects.
+  return {"the target vulkan",   {"vulkan"},     options,
+          VulkanBackend::create, registerPasses, [](DialectRegistry &) {}};
+}
+
+} // namespace tinsmith::vulkan
