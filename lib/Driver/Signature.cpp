@@ -182,7 +182,7 @@ llvm::Expected<Module> cut(const Module &module, ArrayRef<std::string> inputs,
   if (std::set<std::string> lost = unboundDimensions(function); !lost.empty())
     return llvm::createStringError(module.name() + ": no input of the part has the dimension '" +
                                    *lost.begin() +
-                                   "' as an extent; load the model with fixed shapes");
+                                   "' as an extent; load the model with static shapes");
   return part;
 }
 

@@ -37,7 +37,7 @@ def check_support(
         support["findings"] += _kernels_on_the_cpu(module, target)
     if backend.needs_static_shapes and (assumed := _assumed_shapes(module)):
         flags = " ".join(f"--shape {k}={','.join(map(str, v))}" for k, v in assumed.items())
-        support["needs"].append(f"fixed shapes, such as {flags}")
+        support["needs"].append(f"static shapes, such as {flags}")
         if isinstance(source, Module):
             return support
         try:

@@ -27,7 +27,7 @@ Samples: TypeAlias = (
 # A sample's name, and its arrays in the order of the model's inputs.
 Feed: TypeAlias = tuple[str, list[Array]]
 
-# A free first axis is the batch, unless its name says that its items belong together.
+# A dynamic first axis is the batch, unless its name says that its rows belong together.
 _NOT_A_BATCH = re.compile(r"seq|len|time|step|frame|token|node|edge|height|width|^[thw]$", re.I)
 
 

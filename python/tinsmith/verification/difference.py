@@ -81,7 +81,7 @@ def compare(name: str, actual: Any, expected: Any, tolerance: float) -> Differen
         worst = max(items, key=lambda item: (not item.matches, item.error), default=None)
         return worst or Difference(name, 0, 0, True)
     is_exact = tolerance <= ROUNDING
-    # Bytes are mostly quantized numbers, which are near each other or far.
+    # int8 and uint8 are mostly quantized numbers, which are near each other or far.
     if expected.dtype.kind in "biu" and (is_exact or expected.dtype.str[1:] not in ("i1", "u1")):
         share = int(np.count_nonzero(actual != expected)) / max(expected.size, 1)
         return Difference(name, share, share, share <= (0 if is_exact else tolerance))

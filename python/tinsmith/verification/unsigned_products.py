@@ -1,4 +1,4 @@
-"""Makes the integer products of an ONNX model unsigned, which changes no result.
+"""Makes the int8 matmuls and convolutions of an ONNX model uint8, which changes no result.
 
 Without VNNI, ONNX Runtime sums pairs of int8 products in 16 bits, which saturate. For uint8 it
 does not.
