@@ -17,9 +17,12 @@ from tinsmith.data.files import save_arrays
 
 from bench.differential import paths
 from bench.differential.paths import MATCH, MISMATCH, ORACLES_DIFFER, PATHS, REFUSED, Verdict
+from bench.machine import LEVELS, TILES, why_it_cannot_run
 
 CRASH, NO_GRAPH = "crash", "oracle crashed"
 KINDS = (MATCH, REFUSED, ORACLES_DIFFER, NO_GRAPH, MISMATCH, CRASH)
+# Each path's generator leaves out what the path is known to refuse.
+FAULTS = (REFUSED, MISMATCH, CRASH)
 _MOST_SECONDS = 120
 # A seed, and the paths that have not judged it yet.
 Job = tuple[int, Sequence[str]]
@@ -75,6 +78,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--jobs", type=int, default=os.cpu_count(), help="processes")
     add("--keep", type=Path, metavar="DIR", help="save the graphs that do not match, with inputs")
     args = parser.parse_args(argv)
+    for path in args.paths:
+        if path in LEVELS and (reason := why_it_cannot_run(path)):
+            parser.error(f"{reason}; the path {path}{TILES} runs its tiles instead")
     if args.keep:
         args.keep.mkdir(parents=True, exist_ok=True)
     # So that no child has to set up ONNX's schemas.
@@ -88,7 +94,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(f"{path} {seed}: {verdict.kind}: {' '.join(verdict.detail.split())}", flush=True)
     rows = [[path, *(found[kind] for kind in KINDS)] for path, found in counts.items()]
     reports.show_table(["path", *(f">{kind}" for kind in KINDS)], rows)
-    return int(any(found[MISMATCH] or found[CRASH] for found in counts.values()))
+    return int(any(found[kind] for found in counts.values() for kind in FAULTS))
 
 
 if __name__ == "__main__":

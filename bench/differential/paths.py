@@ -17,6 +17,7 @@ from bench.differential.steps import random_graph
 from bench.differential.tolerance import allowance, gaps
 from bench.emulation import PROCESSORS, EmulatedSession, cross_compile
 from bench.errors import BenchError
+from bench.machine import LEVELS, TILES
 from bench.peers import ONNX_RUNTIME, Runner, load_oracle
 
 MATCH, REFUSED, ORACLES_DIFFER, MISMATCH = "match", "refused", "oracles differ", "mismatch"
@@ -27,14 +28,6 @@ _SLACK_OF_F16 = 100
 def _compiled(model: onnx.ModelProto, target: str = "cpu", **options: bool | str) -> Runner:
     artifact = tinsmith.compile(model, target, **options)  # type: ignore[arg-type]
     return lambda feed: tinsmith.Session(artifact, threads=2).run(None, feed)
-
-
-def _at_level(level: str, model: onnx.ModelProto) -> Runner:
-    """A level that this machine lacks lends its tiles to the machine's instructions."""
-    artifact = tinsmith.compile(model, cpu=level)
-    if not any(variant["selected"] for variant in artifact.info()["variants"]):
-        return _compiled(model, tiles_for=level)
-    return partial(tinsmith.Session(artifact, threads=2).run, None)
 
 
 def _emulated(cpu: str, model: onnx.ModelProto) -> Runner:
@@ -52,7 +45,8 @@ def _exported(load: Callable[[bytes], Runner], model: onnx.ModelProto) -> Runner
 
 PATHS: dict[str, Callable[[onnx.ModelProto], Runner]] = {
     "cpu": _compiled,
-    **{f"x86-64-v{level}": partial(_at_level, f"x86-64-v{level}") for level in (2, 3, 4)},
+    **{level: partial(_compiled, cpu=level) for level in LEVELS},
+    **{level + TILES: partial(_compiled, tiles_for=level) for level in LEVELS},
     "generic": partial(_compiled, tuned=False),
     **{cpu: partial(_emulated, cpu) for cpu in PROCESSORS},
     "vulkan": partial(_compiled, target="vulkan", portable=False),

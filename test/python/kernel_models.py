@@ -3,14 +3,33 @@
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 import tinsmith
 from onnx import helper, numpy_helper
 
 from bench.emulation import PROCESSORS, EmulatedSession, cross_compile
+from bench.machine import LEVELS, TILES, why_it_cannot_run
 
-# Every instruction set that a generator serves. One that this machine lacks runs with its own
-# tiles in the machine's instructions.
-LEVELS = ["x86-64-v2", "x86-64-v3", "x86-64-v4"]
+
+def skip_unless_it_runs(cpu, precision="f32"):
+    """The marks for a test of `cpu`'s own instructions."""
+    reason = why_it_cannot_run(cpu, precision)
+    return [pytest.mark.skip(reason)] if reason else []
+
+
+def instruction_sets(*cpus):
+    """As parameters. One that this machine lacks skips, and its tiles run under their own name."""
+    own = [pytest.param(cpu, marks=skip_unless_it_runs(cpu)) for cpu in cpus]
+    return own + [cpu + TILES for cpu in cpus if why_it_cannot_run(cpu)]
+
+
+def on_targets(targets, keep=2):
+    """Gives a test its `target`. Without --all, each of its cases gets `keep` of them."""
+    every, rotate = pytest.mark.parametrize("target", targets), pytest.mark.rotate("target", keep)
+    return lambda test: rotate(every(test))
+
+
+X86 = instruction_sets(*LEVELS)
 EMULATED = list(PROCESSORS)
 GPU_TARGETS = ["vulkan", "vulkan-plain", "vulkan-generic"]
 FAST_FEATURES = ["subgroups", "integer_dot_product", "large_groups", "float_controls"]
@@ -22,10 +41,9 @@ def compile_for(model, target):
         return tinsmith.compile(model, "vulkan", tuned=target != "vulkan-generic")
     if target == "generic":
         return tinsmith.compile(model, tuned=False)
-    artifact = tinsmith.compile(model, cpu=target)
-    if any(variant["selected"] for variant in artifact.info()["variants"]):
-        return artifact
-    return tinsmith.compile(model, tiles_for=target)
+    if target.endswith(TILES):
+        return tinsmith.compile(model, tiles_for=target.removesuffix(TILES))
+    return tinsmith.compile(model, cpu=target)
 
 
 def session_for(model, target):

@@ -75,6 +75,7 @@ def machine(tmp_path):
         ([], 2, "usage: ./dev"),
         (["fly"], 2, "no command 'fly'"),
         (["build", "everything"], 2, "takes no arguments"),
+        (["test", "--some"], 2, "no argument but --all"),
         (["demo", "missing.onnx"], 1, "missing.onnx: there is no such file"),
     ],
 )

@@ -6,10 +6,12 @@ from contextlib import suppress
 import numpy as np
 import pytest
 import tinsmith
+from kernel_models import X86
 
 from bench.differential import hazards, paths
 from bench.differential.__main__ import main
 from bench.differential.graph import Graph, Rejected
+from bench.machine import LEVELS, TILES
 
 # By path, how many graphs. Each path gets other ones.
 COUNTS = {"cpu": 30, "x86-64-v2": 6, "x86-64-v3": 10, "x86-64-v4": 6, "generic": 6}
@@ -17,13 +19,15 @@ COUNTS |= {"cortex-a76": 4, "rv64gc": 2, "vulkan": 12, "onnx": 20, "tflite": 20}
 COUNTS |= {"onnx-optimised": 10, "f16": 4}
 
 
-@pytest.mark.parametrize("path", COUNTS)
+@pytest.mark.parametrize("path", [*X86, *(path for path in COUNTS if path not in LEVELS)])
 def test_random_graphs_match_the_oracles(path, lavapipe):
-    seeds = [1000 * list(COUNTS).index(path) + i for i in range(COUNTS[path])]
+    """No graph may be refused. A few may match ONNX's evaluator instead of ONNX Runtime."""
+    row = path.removesuffix(TILES)
+    seeds = [1000 * list(COUNTS).index(row) + i for i in range(COUNTS[row])]
     verdicts = {seed: paths.judge(path, paths.graph_for(path, seed)) for seed in seeds}
-    failures = {seed: x for seed, x in verdicts.items() if x.kind != paths.MATCH}
-    assert paths.MISMATCH not in {x.kind for x in failures.values()}, failures
-    assert len(failures) <= len(seeds) // 10, failures
+    others = {seed: x for seed, x in verdicts.items() if x.kind != paths.MATCH}
+    assert {x.kind for x in others.values()} <= {paths.ORACLES_DIFFER}, others
+    assert len(others) <= len(seeds) // 10, others
 
 
 def test_a_seed_gives_one_graph_and_a_graph_the_same_bytes(tmp_path):
@@ -46,6 +50,16 @@ def test_wrong_results_and_crashes_are_counted(monkeypatch, capsys, tmp_path):
     printed = capsys.readouterr().out
     assert "cpu 0: mismatch" in printed and "onnx 0: crash" in printed
     assert (tmp_path / "cpu-0.onnx").exists()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_refusal_fails_the_run(monkeypatch, capsys):
+    def refuse(model):
+        raise tinsmith.Error("not today")
+
+    monkeypatch.setitem(paths.PATHS, "cpu", refuse)
+    assert main(["--count", "1"]) == 1
+    assert "cpu 0: refused: not today" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -7,26 +7,41 @@ import numpy as np
 import onnx
 import pytest
 import tinsmith
-from kernel_models import EMULATED, LEVELS, Graph, in_onnxruntime, session_for
+from kernel_models import (
+    EMULATED,
+    X86,
+    Graph,
+    in_onnxruntime,
+    on_targets,
+    session_for,
+    skip_unless_it_runs,
+)
 
 SEEDS = range(6)
+on_each_target = on_targets([*X86, *EMULATED])
+# On x86, f16 is only how the weights are stored. Cooper Lake is the first with bf16.
+LOWER_PRECISIONS = [
+    pytest.param(precision, cpu, marks=skip_unless_it_runs(cpu, precision))
+    for precision, cpu in [("f16", "x86-64-v3"), ("f16", "x86-64-v4"), ("bf16", "cooperlake")]
+]
 
 
 def names(artifact):
     return " | ".join(kernel["name"] for kernel in artifact.info()["kernels"])
 
 
-def check(graph, output, expected_in_name, tolerance=2e-6):
+def check(target, graph, output, expected_in_name, tolerance=2e-6):
     model = graph.model(output)
     (want,) = in_onnxruntime(model, graph.feeds)
-    for level in [*LEVELS, graph.pick(EMULATED)]:
-        session = session_for(model, level)
-        assert expected_in_name in names(session), level
-        # The second run finds the first one's rows in the scratch memory.
+    session = session_for(model, target)
+    assert expected_in_name in names(session)
+    # The second run finds the first one's rows in the scratch memory. Under QEMU, each run is a
+    # process of its own.
+    if target not in EMULATED:
         session.run(None, {name: x[..., ::-1].copy() for name, x in graph.feeds.items()})
-        (result,) = session.run(None, graph.feeds)
-        largest = np.abs(want[np.isfinite(want)]).max(initial=1)
-        np.testing.assert_allclose(result, want, 1e-5, tolerance * largest, err_msg=level)
+    (result,) = session.run(None, graph.feeds)
+    largest = np.abs(want[np.isfinite(want)]).max(initial=1)
+    np.testing.assert_allclose(result, want, 1e-5, tolerance * largest)
 
 
 def convolve(graph, x, inputs, outputs, side, group=1, **attributes):
@@ -56,14 +71,15 @@ def attention(graph, queries, keys, mask=None, free=()):
     return graph.op("MatMul", graph.op("Softmax", scores), value)
 
 
+@on_each_target
 @pytest.mark.parametrize("seed", range(10))
-def test_winograd(seed):
+def test_winograd(seed, target):
     graph = Graph(seed)
     inputs, outputs = (graph.pick([48, 58, 64, 70, 130]) for _ in range(2))
     x = graph.normal(graph.pick([1, 2]), inputs, *graph.extents(2, 11, 30))
     x = graph.input(x, graph.some_axes([0, 2, 3]))
     y = convolve(graph, x, inputs, outputs, 3, pads=graph.extents(4, 0, 2))
-    check(graph, graph.op("Add", graph.op("Relu", y), y), "(winograd)", tolerance=2e-5)
+    check(target, graph, graph.op("Add", graph.op("Relu", y), y), "(winograd)", tolerance=2e-5)
 
 
 def test_winograd_on_a_free_image_of_any_size():
@@ -71,7 +87,7 @@ def test_winograd_on_a_free_image_of_any_size():
     model = graph.model(
         convolve(graph, graph.input(graph.normal(2, 64, 9, 8), [0, 2, 3]), 64, 64, 3)
     )
-    session = session_for(model, LEVELS[-1])
+    session = session_for(model, "native")
     assert "(winograd)" in names(session)
     for shape in (1, 64, 1, 1), (3, 64, 2, 37), (0, 64, 5, 5), (1, 64, 50, 3):
         feeds = {"x0": graph.normal(*shape)}
@@ -79,24 +95,26 @@ def test_winograd_on_a_free_image_of_any_size():
         np.testing.assert_allclose(session.run(None, feeds)[0], want, atol=1e-4, strict=True)
 
 
+@on_each_target
 @pytest.mark.parametrize("seed", SEEDS)
-def test_inverted_residual(seed):
+def test_inverted_residual(seed, target):
     graph = Graph(seed)
     channels = graph.pick([12, 16, 21])
     x = graph.normal(graph.pick([1, 2]), channels, *graph.extents(2, 45, 60))
     x = graph.input(x, graph.some_axes([0, 2, 3]))
     y = inverted_residual(graph, x, channels, graph.pick([3, 5]), graph.pick([1, 2]))
-    check(graph, y, " > ")
+    check(target, graph, y, " > ")
 
 
+@on_each_target
 @pytest.mark.parametrize("pool", ["MaxPool", "AveragePool"])
 @pytest.mark.parametrize("ceil_mode", [0, 1])
-def test_stem_and_pool(pool, ceil_mode):
+def test_stem_and_pool(pool, ceil_mode, target):
     graph = Graph(ceil_mode)
     y = convolve(graph, graph.input(graph.normal(2, 3, 123, 120)), 3, 40, 3, strides=[2, 2])
     window = dict(kernel_shape=[3, 3], strides=[2, 2], pads=[1, 0, 0, 1], ceil_mode=ceil_mode)
     y = graph.op(pool, graph.op("Relu", y), **window)
-    check(graph, convolve(graph, y, 40, 5, 3, strides=[2, 2]), " > ")
+    check(target, graph, convolve(graph, y, 40, 5, 3, strides=[2, 2]), " > ")
 
 
 def test_a_chain_of_bytes_gives_the_same_bytes():
@@ -113,12 +131,13 @@ def test_a_chain_of_bytes_gives_the_same_bytes():
     np.testing.assert_array_equal(*results)
 
 
+@on_each_target
 @pytest.mark.parametrize(("queries", "keys"), [(1, 1), (1, 300), (5, 64), (197, 197), (70, 1100)])
 @pytest.mark.parametrize("free", [(), (0, 2)])
-def test_attention(queries, keys, free):
+def test_attention(queries, keys, free, target):
     graph = Graph(queries)
     causal = np.triu(np.full((queries, keys), -np.inf), 1 + keys - queries)
-    check(graph, attention(graph, queries, keys, causal[:, ::-1], free), "attention")
+    check(target, graph, attention(graph, queries, keys, causal[:, ::-1], free), "attention")
 
 
 def test_attention_keeps_nans_to_their_rows():
@@ -131,10 +150,13 @@ def test_attention_keeps_nans_to_their_rows():
     assert np.isfinite(np.delete(result, [2, 4, 6], 2)).all()
 
 
-def test_a_long_sum_in_parts():
+@on_each_target
+def test_a_long_sum_in_parts(target):
     graph = Graph(0)
     x, weight = graph.normal(50, 6144) / np.float32(80), graph.constant(graph.normal(6144, 130))
-    check(graph, graph.op("Relu", graph.op("MatMul", graph.input(x), weight)), "matmul", 1e-5)
+    check(
+        target, graph, graph.op("Relu", graph.op("MatMul", graph.input(x), weight)), "matmul", 1e-5
+    )
 
 
 def mixed_model():
@@ -166,8 +188,8 @@ def test_an_unknown_switch_lists_the_real_ones():
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("precision", ["f16", "bf16"])
-def test_lower_precisions_round_only_the_operands(precision, seed):
+@pytest.mark.parametrize(("precision", "cpu"), LOWER_PRECISIONS)
+def test_lower_precisions_round_only_the_operands(precision, cpu, seed):
     """So operands that need no rounding give f32's results."""
     graph = Graph(seed)
     narrow = np.float16 if precision == "f16" else ml_dtypes.bfloat16
@@ -183,7 +205,7 @@ def test_lower_precisions_round_only_the_operands(precision, seed):
         shape, weight = graph.matmul_shapes()
         y = graph.op("MatMul", graph.input(rounded(*shape)), graph.constant(rounded(*weight[-2:])))
     model = graph.model(y)
-    artifact = tinsmith.compile(model, cpu="znver4,x86-64-v3", precision=precision)
+    artifact = tinsmith.compile(model, cpu=cpu, precision=precision)
     (want,) = in_onnxruntime(model, graph.feeds)
     (result,) = tinsmith.Session(artifact, 3).run(None, graph.feeds)
     np.testing.assert_allclose(result, want, atol=3e-6 * np.abs(want).max(), strict=True)
@@ -197,6 +219,15 @@ def test_lower_precisions_halve_the_weights(precision):
         graph.model(graph.op("MatMul", x, weight)), cpu="znver4", precision=precision
     )
     assert artifact.info()["variants"][0]["weight_bytes"] == 2 * 512 * 512
+
+
+def test_a_variant_without_bf16_computes_in_f32():
+    graph = Graph(0)
+    x, weight = graph.normal(20, 64), graph.normal(64, 64)
+    model = graph.model(graph.op("MatMul", graph.input(x), graph.constant(weight)))
+    artifact = tinsmith.compile(model, cpu="znver4,x86-64-v2", precision="bf16")
+    sizes = {variant["cpu"]: variant["weight_bytes"] for variant in artifact.info()["variants"]}
+    assert sizes == {"znver4": weight.nbytes // 2, "x86-64-v2": weight.nbytes}
 
 
 def test_weights_beyond_f16_stay_f32():
@@ -283,18 +314,18 @@ def test_a_batch_runs_by_items_unless_they_meet(ending, free):
         assert session.run(None, {"x0": graph.feeds["x0"][:0]})[0].size == 0
 
 
+@on_each_target
 @pytest.mark.parametrize("scheme", ["int4-weights", "int8-weights"])
 @pytest.mark.parametrize(("depth", "columns"), [(96, 50), (64, 64), (70, 203), (33, 144)])
-def test_quantized_weights_for_one_row_and_for_many(scheme, depth, columns):
+def test_quantized_weights_for_one_row_and_for_many(scheme, depth, columns, target):
     graph = Graph(0)
     x, weight = graph.normal(30, depth), graph.constant(graph.normal(depth, columns))
     module = tinsmith.load(graph.model(graph.op("MatMul", graph.input(x, [0]), weight)))
     module.quantize(scheme=scheme)
     model = onnx.load_from_string(module.to_onnx())
-    for level in [*LEVELS, graph.pick(EMULATED)]:
-        session = session_for(model, level)
-        for rows in (1, 2, 3, 30):
-            feeds = {"x0": x[:rows]}
-            np.testing.assert_allclose(
-                session.run(None, feeds), in_onnxruntime(model, feeds), atol=3e-5
-            )
+    session = session_for(model, target)
+    for rows in (1, 2, 3, 30):
+        feeds = {"x0": x[:rows]}
+        np.testing.assert_allclose(
+            session.run(None, feeds), in_onnxruntime(model, feeds), atol=3e-5
+        )

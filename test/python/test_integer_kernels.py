@@ -8,15 +8,18 @@ import tinsmith
 from kernel_models import (
     EMULATED,
     GPU_TARGETS,
-    LEVELS,
+    X86,
     Graph,
     compile_for,
     in_onnxruntime,
+    instruction_sets,
+    on_targets,
     session_for,
 )
 
 # With AVX-VNNI, with AVX-512 VNNI, and with VBMI too.
-TARGETS = [*LEVELS, "alderlake", "cascadelake", "znver4", *EMULATED, "generic", *GPU_TARGETS[:2]]
+VNNI = instruction_sets("alderlake", "cascadelake", "znver4")
+on_each_target = on_targets([*X86, *VNNI, *EMULATED, "generic", *GPU_TARGETS[:2]], keep=3)
 SEEDS = range(6)
 pytestmark = pytest.mark.usefixtures("lavapipe")
 
@@ -64,23 +67,17 @@ def quantized(x, scale, zero_point):
     return np.clip(np.rint(x / scale) + zero_point, info.min, info.max).astype(zero_point.dtype)
 
 
-def results(graph, output, kernel="int8_"):
-    model = graph.model(output)
-    for target in TARGETS:
-        session = session_for(model, target)
-        names = [launch["name"] for launch in session.info()["kernels"]]
-        assert any(kernel in name for name in names), names
-        yield target, session.run(None, graph.feeds)[0]
+def result_on(target, graph, output, kernel="int8_"):
+    session = session_for(graph.model(output), target)
+    names = [launch["name"] for launch in session.info()["kernels"]]
+    assert any(kernel in name for name in names), names
+    return session.run(None, graph.feeds)[0]
 
 
-def assert_within_one_unit(result, expected, target):
-    assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
-    assert np.abs(result.astype(int) - expected).max() <= 1, target
-
-
+@on_each_target
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("kind", ["direct", "pointwise", "grouped", "depthwise"])
-def test_convolution_sums_are_exact(kind, seed):
+def test_convolution_sums_are_exact(kind, seed, target):
     graph = Graph([seed, len(kind), ord(kind[0])])
     shape, weight_shape, attributes = graph.convolution_shapes(kind)
     x = some_bytes(graph, byte_type(graph), *shape)
@@ -91,12 +88,13 @@ def test_convolution_sums_are_exact(kind, seed):
     operands += map(graph.operand, [weight, x_zero, weight_zero])
     centred = weight.astype(int) - weight_zero.reshape(-1, *[1] * (x.ndim - 1))
     expected = exact_convolution(x.astype(int) - x_zero, centred, **attributes)
-    for target, result in results(graph, graph.op("ConvInteger", *operands, **attributes)):
-        np.testing.assert_array_equal(result, expected, target)
+    result = result_on(target, graph, graph.op("ConvInteger", *operands, **attributes))
+    np.testing.assert_array_equal(result, expected)
 
 
+@on_each_target
 @pytest.mark.parametrize("seed", range(3 * len(SEEDS)))
-def test_matmul_sums_are_exact(seed):
+def test_matmul_sums_are_exact(seed, target):
     graph = Graph(seed)
     left, right = (some_bytes(graph, byte_type(graph), *shape) for shape in graph.matmul_shapes())
     left_zero = zero_points(graph, left.dtype, *graph.pick([[], [], [*left.shape[:-1], 1]]))
@@ -108,8 +106,8 @@ def test_matmul_sums_are_exact(seed):
     operands.append(graph.constant(right) if is_constant else graph.input(right, free))
     operands += map(graph.operand, [left_zero, right_zero])
     expected = (left.astype(int) - left_zero) @ (right.astype(int) - right_zero)
-    for target, result in results(graph, graph.op("MatMulInteger", *operands)):
-        np.testing.assert_array_equal(result, expected, target)
+    result = result_on(target, graph, graph.op("MatMulInteger", *operands))
+    np.testing.assert_array_equal(result, expected)
 
 
 def dequantized(graph, name, array, axis=None):
@@ -132,13 +130,14 @@ def quantized_weight(graph, shape, axis):
     return dequantized(graph, graph.constant(array), array, graph.pick([None, axis]))
 
 
-def check_requantized(graph, y, exact, kernel="int8_"):
+def check_requantized(target, graph, y, exact, kernel="int8_"):
     """Some results saturate."""
     scale = np.float32(np.abs(exact).max(initial=1e-3) / graph.pick([100, 200, 600]))
     zero = zero_points(graph, byte_type(graph))
     output = graph.op("QuantizeLinear", y, graph.constant(scale), graph.constant(zero))
-    for target, result in results(graph, output, kernel):
-        assert_within_one_unit(result, quantized(exact, scale, zero), target)
+    result, expected = result_on(target, graph, output, kernel), quantized(exact, scale, zero)
+    assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
+    assert np.abs(result.astype(int) - expected).max() <= 1
 
 
 def with_epilogue(graph, y, exact):
@@ -159,9 +158,10 @@ def int32_bias(graph, count):
     return graph.op("DequantizeLinear", graph.constant(bias), graph.constant(scale)), bias * 2**-12
 
 
+@on_each_target
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("kind", ["direct", "pointwise", "grouped", "depthwise"])
-def test_quantized_convolution(kind, seed):
+def test_quantized_convolution(kind, seed, target):
     graph = Graph([seed, len(kind), ord(kind[0]), 1])
     shape, weight_shape, attributes = graph.convolution_shapes(kind)
     x, x_value = quantized_input(graph, *shape, free=graph.some_axes([0]))
@@ -170,12 +170,13 @@ def test_quantized_convolution(kind, seed):
     exact = exact_convolution(x_value, weight_value, **attributes)
     exact += bias_value.reshape(-1, *[1] * (len(shape) - 2))
     y = graph.op("Conv", x, weight, bias, **attributes)
-    check_requantized(graph, *with_epilogue(graph, y, exact))
+    check_requantized(target, graph, *with_epilogue(graph, y, exact))
 
 
+@on_each_target
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("transposed", [0, 1])
-def test_fully_connected(transposed, seed):
+def test_fully_connected(transposed, seed, target):
     graph = Graph([seed, transposed])
     (*_, rows, depth), (*_, columns) = graph.matmul_shapes()
     x, x_value = quantized_input(graph, rows, depth, free=graph.some_axes([0]))
@@ -184,7 +185,7 @@ def test_fully_connected(transposed, seed):
     bias, bias_value = int32_bias(graph, columns)
     exact = x_value @ (weight_value.T if transposed else weight_value) + bias_value
     y = graph.op("Gemm", x, weight, bias, transB=transposed)
-    check_requantized(graph, *with_epilogue(graph, y, exact))
+    check_requantized(target, graph, *with_epilogue(graph, y, exact))
 
 
 def test_sums_that_could_overflow_stay_in_float():
@@ -197,27 +198,29 @@ def test_sums_that_could_overflow_stay_in_float():
     np.testing.assert_allclose(result, 255.0**2 * depth, rtol=2e-3)
 
 
+@on_each_target
 @pytest.mark.parametrize("seed", SEEDS[:3])
 @pytest.mark.parametrize("kind", ["MaxPool", "AveragePool", "Add", "Sigmoid"])
-def test_other_layers_read_and_write_bytes(kind, seed):
+def test_other_layers_read_and_write_bytes(kind, seed, target):
     graph = Graph([seed, len(kind)])
     shape = [2, graph.pick([3, 24, 70]), 6, 10]
     y, exact = quantized_input(graph, *shape)
     if kind == "Add":
         other, value = quantized_input(graph, *shape)
-        check_requantized(graph, graph.op(kind, y, other), exact + value, "requantize")
+        check_requantized(target, graph, graph.op(kind, y, other), exact + value, "requantize")
     elif kind == "Sigmoid":
-        check_requantized(graph, graph.op(kind, y), 1 / (1 + np.exp(-exact)), "lookup")
+        check_requantized(target, graph, graph.op(kind, y), 1 / (1 + np.exp(-exact)), "lookup")
     else:
         combine = np.max if kind == "MaxPool" else np.mean
         exact = combine(exact.reshape(*shape[:2], 3, 2, 5, 2), axis=(3, 5))
         y = graph.op(kind, y, kernel_shape=[2, 2], strides=[2, 2])
-        check_requantized(graph, y, exact, "pool")
+        check_requantized(target, graph, y, exact, "pool")
 
 
+@on_each_target
 @pytest.mark.parametrize("zero_point", [np.uint8(0), np.uint8(7), np.int8(-3), np.int8(-128)])
 @pytest.mark.parametrize("source", ["floats", "integers"])
-def test_ties_go_to_even_and_the_ends_saturate(source, zero_point):
+def test_ties_go_to_even_and_the_ends_saturate(source, zero_point, target):
     graph = Graph(0)
     steps = np.concatenate([np.arange(-700, 700), [2**31 - 1, -(2**31)]]).astype(np.int32)
     if source == "floats":
@@ -225,13 +228,14 @@ def test_ties_go_to_even_and_the_ends_saturate(source, zero_point):
     else:
         x = graph.op("DequantizeLinear", graph.input(steps), graph.constant(np.float32(0.5)))
     y = graph.op("QuantizeLinear", x, graph.constant(np.float32(1)), graph.constant(zero_point))
-    for target, result in results(graph, y, "quantize"):
-        np.testing.assert_array_equal(result, quantized(steps / 2, 1, zero_point), target)
+    result = result_on(target, graph, y, "quantize")
+    np.testing.assert_array_equal(result, quantized(steps / 2, 1, zero_point))
 
 
+@on_targets([*X86, "vulkan"])
 @pytest.mark.parametrize("bits", [4, 8])
 @pytest.mark.parametrize("kind", ["MatMul", "Gemm", "Conv", "Gather"])
-def test_weights_of_float_layers_stay_small(kind, bits):
+def test_weights_of_float_layers_stay_small(kind, bits, target):
     graph = Graph(bits)
     shape = [200, 64, 3, 3] if kind == "Conv" else [512, 256]
     weight = graph.rng.integers(-(2 ** (bits - 1)), 2 ** (bits - 1), shape).astype(np.int8)
@@ -247,9 +251,8 @@ def test_weights_of_float_layers_stay_small(kind, bits):
         y = graph.op(kind, graph.input(x), w, **(dict(transB=1) if kind == "Gemm" else {}))
     model = graph.model(y)
     (expected,) = in_onnxruntime(model, graph.feeds)
-    for level in [*LEVELS, "vulkan"]:
-        artifact = compile_for(model, level)
-        stored = artifact.info()["variants"][0]["weight_bytes"]
-        assert stored <= weight.size * bits // 8 + scale.nbytes + 512
-        (result,) = tinsmith.Session(artifact).run(None, graph.feeds)
-        np.testing.assert_allclose(result, expected, atol=1e-5 * np.abs(expected).max())
+    artifact = compile_for(model, target)
+    stored = artifact.info()["variants"][0]["weight_bytes"]
+    assert stored <= weight.size * bits // 8 + scale.nbytes + 512
+    (result,) = tinsmith.Session(artifact).run(None, graph.feeds)
+    np.testing.assert_allclose(result, expected, atol=1e-5 * np.abs(expected).max())

@@ -6,24 +6,24 @@ from kernel_models import (
     CHANNELS,
     EMULATED,
     GPU_TARGETS,
-    LEVELS,
+    X86,
     Graph,
     in_onnxruntime,
+    on_targets,
     session_for,
 )
 
 SEEDS = range(12)
+on_each_target = on_targets([*X86, *EMULATED, "generic", *GPU_TARGETS])
 pytestmark = pytest.mark.usefixtures("lavapipe")
 
 
-def check(graph, *outputs):
+def check(target, graph, *outputs):
     model = graph.model(*outputs)
-    expected = in_onnxruntime(model, graph.feeds)
-    for level in [*LEVELS, graph.pick(EMULATED), "generic", *GPU_TARGETS]:
-        results = session_for(model, level).run(None, graph.feeds)
-        for result, want in zip(results, expected, strict=True):
-            tolerance = 2e-6 * np.abs(want[np.isfinite(want)]).max(initial=1)
-            np.testing.assert_allclose(result, want, 1e-5, tolerance, err_msg=level, strict=True)
+    results = session_for(model, target).run(None, graph.feeds)
+    for result, want in zip(results, in_onnxruntime(model, graph.feeds), strict=True):
+        tolerance = 2e-6 * np.abs(want[np.isfinite(want)]).max(initial=1)
+        np.testing.assert_allclose(result, want, 1e-5, tolerance, strict=True)
 
 
 def with_epilogue(graph, y):
@@ -37,9 +37,10 @@ def with_epilogue(graph, y):
     return graph.op("Concat", y, graph.op("Neg", y), axis=1) if kind == "concat" else y
 
 
+@on_each_target
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("kind", ["direct", "pointwise", "grouped", "depthwise"])
-def test_convolution(kind, seed):
+def test_convolution(kind, seed, target):
     graph = Graph([seed, len(kind), ord(kind[0])])
     shape, weight, attributes = graph.convolution_shapes(kind)
     operands = [
@@ -48,12 +49,13 @@ def test_convolution(kind, seed):
     ]
     if graph.chance(0.7):
         operands.append(graph.operand(graph.normal(weight[0])))
-    check(graph, with_epilogue(graph, graph.op("Conv", *operands, **attributes)))
+    check(target, graph, with_epilogue(graph, graph.op("Conv", *operands, **attributes)))
 
 
+@on_each_target
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("transposed", ["neither", "left", "right"])
-def test_matmul(transposed, seed):
+def test_matmul(transposed, seed, target):
     graph = Graph([seed, len(transposed)])
     left, right = graph.matmul_shapes()
 
@@ -66,12 +68,13 @@ def test_matmul(transposed, seed):
         return graph.op("Transpose", name, perm=order)
 
     y = graph.op("MatMul", operand(left, "left", True), operand(right, "right", graph.chance(0.5)))
-    check(graph, with_epilogue(graph, y))
+    check(target, graph, with_epilogue(graph, y))
 
 
+@on_each_target
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("kind", ["MaxPool", "AveragePool", "GlobalAveragePool"])
-def test_pool(kind, seed):
+def test_pool(kind, seed, target):
     graph = Graph([seed, len(kind)])
     extents, attributes = graph.window()
     attributes["ceil_mode"] = graph.pick([0, 1])
@@ -79,12 +82,13 @@ def test_pool(kind, seed):
         attributes["count_include_pad"] = graph.pick([0, 1])
     x = graph.normal(graph.pick([1, 2]), graph.pick(CHANNELS), *extents)
     x = graph.input(x, graph.some_axes(range(x.ndim)))
-    check(graph, graph.op(kind, x, **({} if kind.startswith("Global") else attributes)))
+    check(target, graph, graph.op(kind, x, **({} if kind.startswith("Global") else attributes)))
 
 
+@on_each_target
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("kind", ["Softmax", "LogSoftmax", "LayerNormalization"])
-def test_normalization(kind, seed):
+def test_normalization(kind, seed, target):
     graph = Graph([seed, len(kind)])
     shape = [*graph.extents(graph.pick([1, 2]), 1, 9), graph.pick([*CHANNELS[2:], 384, 1001])]
     axis = graph.pick([-1, -1, -2])
@@ -94,22 +98,24 @@ def test_normalization(kind, seed):
         operands += [graph.operand(graph.normal(*shape[axis:])) for _ in range(2)]
     else:
         operands = [graph.input(x, graph.some_axes(range(len(shape))))]
-    check(graph, graph.op(kind, *operands, axis=axis))
+    check(target, graph, graph.op(kind, *operands, axis=axis))
 
 
+@on_each_target
 @pytest.mark.parametrize("seed", SEEDS)
-def test_reduction(seed):
+def test_reduction(seed, target):
     graph = Graph(seed)
     shape = [graph.pick([1, 2, 3, 9, 17, 40]) for _ in range(graph.pick([1, 2, 3, 4]))]
     axes = [axis for axis in range(len(shape)) if graph.chance(0.5)] or [-1]
     x = graph.op("Exp", graph.input(graph.normal(*shape), graph.some_axes(range(len(shape)))))
     kind = graph.pick(["ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin"])
-    check(graph, graph.op(kind, x, graph.constant(axes), keepdims=graph.pick([0, 1])))
+    check(target, graph, graph.op(kind, x, graph.constant(axes), keepdims=graph.pick([0, 1])))
 
 
+@on_each_target
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("dtype", ["float32", "uint8", "int64"])
-def test_copy(dtype, seed):
+def test_copy(dtype, seed, target):
     graph = Graph([seed, len(dtype)])
     shape = [graph.pick([1, 2, 3, 4, 9, 17, 40]) for _ in range(graph.pick([2, 3, 4]))]
     x = graph.rng.integers(0, 200, shape).astype(dtype)
@@ -118,11 +124,12 @@ def test_copy(dtype, seed):
         y = graph.op("Pad", y, graph.constant(graph.extents(2 * len(shape), 0, 2)))
     if graph.chance(0.4):
         y = graph.op("Concat", y, y, axis=graph.pick(range(len(shape))))
-    check(graph, graph.op("Transpose", y, perm=graph.rng.permutation(len(shape)).tolist()))
+    check(target, graph, graph.op("Transpose", y, perm=graph.rng.permutation(len(shape)).tolist()))
 
 
+@on_each_target
 @pytest.mark.parametrize("seed", SEEDS)
-def test_attention(seed):
+def test_attention(seed, target):
     graph = Graph(seed)
     heads, depth, width = graph.extents(2, 1, 3), *(graph.pick([4, 32, 44, 128]) for _ in range(2))
     queries, keys = (graph.pick([1, 7, 33, 70]) for _ in range(2))
@@ -139,10 +146,10 @@ def test_attention(seed):
         )
         scores = graph.op("Add", scores, graph.input(mask.astype(np.float32)))
     value = graph.input(graph.normal(*heads, keys, width), free)
-    check(graph, graph.op("MatMul", graph.op("Softmax", scores), value))
+    check(target, graph, graph.op("MatMul", graph.op("Softmax", scores), value))
 
 
-@pytest.mark.parametrize("level", [*LEVELS, "vulkan"])
+@pytest.mark.parametrize("level", [*X86, "vulkan"])
 def test_large_weights_stream_in_blocks(level):
     graph = Graph(0)
     x, weight = graph.normal(300, 700), graph.normal(700, 900)

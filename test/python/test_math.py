@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 import tinsmith
-from kernel_models import LEVELS, Graph, compile_for
+from kernel_models import X86, Graph, compile_for
 
 erf = np.vectorize(math.erf)
 FUNCTIONS = {
@@ -23,7 +23,7 @@ SPECIAL = [0, -0.0, np.inf, -np.inf, np.nan, 1, 88.72, 88.73, -87, -104, 1e-45, 
 FLUSHED = 2.0**-125
 
 
-@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("level", X86)
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_error_is_a_few_units_in_the_last_place(name, level):
     graph = Graph(0)
@@ -36,7 +36,7 @@ def test_error_is_a_few_units_in_the_last_place(name, level):
     np.testing.assert_allclose(result, expected, rtol=6e-7, atol=FLUSHED)
 
 
-@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("level", X86)
 @pytest.mark.parametrize("name", ["Relu", "MaxPool", "ReduceMax", "Softmax"])
 def test_nan_is_never_lost(name, level):
     graph = Graph(0)

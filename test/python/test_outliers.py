@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tinsmith
-from kernel_models import LEVELS, Graph, in_onnxruntime, session_for
+from kernel_models import X86, Graph, in_onnxruntime, instruction_sets, session_for
 from numpy.lib.stride_tricks import sliding_window_view
 from small_models import model_of
 
@@ -40,21 +40,28 @@ RAGGED = (2, 58, 13, 17), 70, (2, 0, 1, 2), (0, 2, 3)
 SMALL_TILES = (1, 256, 5, 6), 200, (1, 1, 1, 1), ()
 
 
-@pytest.mark.parametrize(
-    ("level", "shape", "outputs", "pads", "free"),
-    [
-        *((level, *RAGGED) for level in LEVELS),
-        *((level, *SMALL_TILES) for level in LEVELS[1:]),
-        *((level, *LARGE_TILES) for level in (LEVELS[-1], "cortex-a76")),
-    ],
-)
-def test_winograd_keeps_outliers_to_their_windows(level, shape, outputs, pads, free):
+@pytest.mark.parametrize("target", X86)
+def test_winograd_keeps_outliers_to_their_windows(target):
+    check_outliers(target, *RAGGED)
+
+
+@pytest.mark.parametrize("target", instruction_sets("x86-64-v3", "x86-64-v4"))
+def test_small_winograd_tiles_keep_outliers_too(target):
+    check_outliers(target, *SMALL_TILES)
+
+
+@pytest.mark.parametrize("target", [*instruction_sets("x86-64-v4"), "cortex-a76"])
+def test_large_winograd_tiles_keep_outliers_too(target):
+    check_outliers(target, *LARGE_TILES)
+
+
+def check_outliers(target, shape, outputs, pads, free):
     graph = Graph(0)
     weight = graph.normal(outputs, shape[1], 3, 3)
     weight[graph.rng.random(weight.shape) < 0.1] = 0
     weight[graph.rng.random(weight.shape) < 0.1] *= np.float32(0.01)
     y = graph.op("Conv", graph.input(graph.normal(*shape), free), graph.constant(weight), pads=pads)
-    session = session_for(graph.model(y), level)
+    session = session_for(graph.model(y), target)
     assert any(winograds(session))
     for outlier in OUTLIERS:
         x = graph.normal(*shape)
