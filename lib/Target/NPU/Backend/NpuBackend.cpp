@@ -14,7 +14,7 @@ namespace tinsmith::npu {
 namespace {
 
 /// On a partitioned module: by node, why it stays on the CPU.
-constexpr StringLiteral kCpuReasonsAttr = "npu.cpu_reasons";
+constexpr StringLiteral kCpuReasonsAttr = "partition.cpu_reasons";
 
 /// A back end that leaves to its device all that comes before the layers are lowered.
 template <typename Base>
