@@ -23,6 +23,12 @@ ATTRIBUTE_KINDS = {
     "ElementsAttr": "array",
     "F32Attr": "float",
     "I64Attr": "integer",
+    "Npu_Grid": "keyword",
+    "Npu_Kind": "keyword",
+    "Npu_Numbers": "numbers",
+    "Npu_Tensor": "tensor",
+    "Npu_Weights": "weights",
+    "StrArrayAttr": "strings",
     "StrAttr": "string",
     "Tin_DimsAttr": "extents",
     "UnitAttr": "flag",
@@ -103,7 +109,7 @@ def list_arguments(definitions: Definitions, op: Record, kind: str) -> str:
     )
 
 
-def op_section(path: Path) -> Iterator[str]:
+def op_section(path: Path, dialect: str = "tin") -> Iterator[str]:
     definitions = Definitions(path)
     ops = definitions.own("Op")
     if not ops:
@@ -112,14 +118,14 @@ def op_section(path: Path) -> Iterator[str]:
     def row(op: Record) -> list[str]:
         kinds = ("TypeConstraint", "AttrConstraint")
         arguments = [list_arguments(definitions, op, kind) for kind in kinds]
-        return [f"`tin.{op['opName']}`", op["summary"], *arguments]
+        return [f"`{dialect}.{op['opName']}`", op["summary"], *arguments]
 
     yield f"## {path.stem.removesuffix('Ops')} ops"
     yield definitions.subject()
     yield table(["op", "meaning", "operands", "attributes"], map(row, ops))
     for op in ops:
         if op["description"]:
-            yield f"### `tin.{op['opName']}`"
+            yield f"### `{dialect}.{op['opName']}`"
             yield prose(op["description"])
 
 
@@ -143,15 +149,25 @@ def ordered(paths: dict[str, Path], first: tuple[str, ...]) -> list[Path]:
     return [paths[name] for name in (*first, *sorted(paths.keys() - set(first)))]
 
 
-def ops_page() -> Iterator[str]:
-    folder = DEFINITIONS / "Dialect" / "Tin" / "IR"
-    base = Definitions(folder / "TinBase.td")
-    yield from ("# The `tin` dialect", NOTICE, prose(base.own("Dialect")[0]["description"]))
-    yield OPS_LEGEND
+def dialect_section(path: Path, legend: str = "") -> Iterator[str]:
+    base = Definitions(path)
+    [dialect] = base.own("Dialect")
+    yield from (f"# The `{dialect['name']}` dialect", NOTICE, prose(dialect["description"]), legend)
     for attribute in base.own("AttrDef"):
         if "EnumAttr" not in attribute["!superclasses"]:
-            yield f"## `#tin.{attribute['mnemonic']}`"
+            yield f"## `#{dialect['name']}.{attribute['mnemonic']}`"
             yield f"{attribute['summary']}.\n{prose(attribute['description'])}"
+
+
+def npu_page() -> Iterator[str]:
+    folder = DEFINITIONS / "Target" / "NPU" / "IR"
+    yield from dialect_section(folder / "NpuBase.td")
+    yield from op_section(folder / "NpuOps.td", "npu")
+
+
+def ops_page() -> Iterator[str]:
+    folder = DEFINITIONS / "Dialect" / "Tin" / "IR"
+    yield from dialect_section(folder / "TinBase.td", OPS_LEGEND)
     for path in ordered({path.stem: path for path in folder.glob("*Ops.td")}, OP_FILES):
         yield from op_section(path)
 
@@ -166,7 +182,11 @@ def passes_page() -> Iterator[str]:
 def pages() -> dict[Path, str]:
     return {
         ROOT / "docs" / name: "\n\n".join(filter(None, paragraphs)) + "\n"
-        for name, paragraphs in (("ops.md", ops_page()), ("passes.md", passes_page()))
+        for name, paragraphs in (
+            ("ops.md", ops_page()),
+            ("npu-dialect.md", npu_page()),
+            ("passes.md", passes_page()),
+        )
     }
 
 

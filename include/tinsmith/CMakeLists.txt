@@ -26,3 +26,13 @@ tinsmith_tablegen(Conversion/Integer/Passes.td
   Conversion/Integer/Passes.h.inc "-gen-pass-decls -name Integer")
 tinsmith_tablegen(Target/Vulkan/Passes.td Target/Vulkan/Passes.h.inc "-gen-pass-decls -name Vulkan")
 tinsmith_tablegen(Target/NPU/Passes.td Target/NPU/Passes.h.inc "-gen-pass-decls -name Npu")
+tinsmith_tablegen(Target/NPU/IR/NpuBase.td
+  Target/NPU/IR/NpuDialect.h.inc -gen-dialect-decls
+  Target/NPU/IR/NpuDialect.cpp.inc -gen-dialect-defs
+  Target/NPU/IR/NpuEnums.h.inc -gen-enum-decls
+  Target/NPU/IR/NpuEnums.cpp.inc -gen-enum-defs
+  Target/NPU/IR/NpuAttributes.h.inc -gen-attrdef-decls
+  Target/NPU/IR/NpuAttributes.cpp.inc -gen-attrdef-defs)
+tinsmith_tablegen(Target/NPU/IR/NpuOps.td
+  Target/NPU/IR/NpuOps.h.inc -gen-op-decls
+  Target/NPU/IR/NpuOps.cpp.inc -gen-op-defs)

@@ -21,8 +21,8 @@ constexpr Range kEverything{-HUGE_VALF, HUGE_VALF};
 constexpr float kHeadroom = 1.25F;
 
 /// Beyond it an op's result is constant: exactly, or as far as eight bits can tell.
-Range domainOf(Operation *op, bool isByte) {
-  auto roughly = [&](float min, float max) { return isByte ? Range{min, max} : kEverything; };
+Range domainOf(Operation *op, bool is8Bit) {
+  auto roughly = [&](float min, float max) { return is8Bit ? Range{min, max} : kEverything; };
   return llvm::TypeSwitch<Operation *, Range>(op)
       .Case([](ReluOp) { return Range{0, HUGE_VALF}; })
       .Case([](HardSwishOp) { return Range{-3, HUGE_VALF}; })

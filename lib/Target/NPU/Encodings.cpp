@@ -3,6 +3,7 @@
 #include "Ranges.h"
 
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+#include "tinsmith/Dialect/Tin/Quantize/Layers.h"
 #include "tinsmith/Target/NPU/Layers.h"
 
 using namespace mlir;
@@ -12,9 +13,9 @@ namespace tinsmith::npu {
 
 /// TFLite has such weights in uint8 alone.
 static bool hasAsymmetricWeights(Operation &op) {
-  Operation *weight = isa<ConvOp, MatMulOp>(op) ? op.getOperand(1).getDefiningOp() : nullptr;
-  while (weight && isView(weight))
-    weight = weight->getOperand(0).getDefiningOp();
+  Operation *weight = isa<ConvOp, MatMulOp>(op)
+                          ? quantization::beforeViews(op.getOperand(1)).getDefiningOp()
+                          : nullptr;
   std::optional<Encoding> encoding = encodingOf(weight);
   return encoding && isConstant(weight->getResult(0)) &&
          encoding->zeroPoint != encoding->lowest() + 128;
@@ -52,8 +53,8 @@ Encodings::Encodings(func::FuncOp function, const Target &target) {
   isUnsigned = !npu.types.contains('b') || (npu.types.contains('u') && !npu.isTosa() &&
                                             llvm::any_of(function.front(), hasAsymmetricWeights));
   // Our own kernels take these as they are.
-  widensHalves = target.fallback != Target::Fallback::Cpu;
-  narrowsLongs = widensHalves && (!npu.types.contains('l') || target.narrowsInt64);
+  widensF16 = target.fallback != Target::Fallback::Cpu;
+  narrowsLongs = widensF16 && (!npu.types.contains('l') || target.narrowsInt64);
   Ranges ranges(function);
   if (narrowsLongs)
     narrowed = chooseNarrowed(function, target, ranges);
@@ -83,7 +84,7 @@ Encodings::Encodings(func::FuncOp function, const Target &target) {
 
 Encoding Encodings::atPort(Value value) const {
   Type element = elementTypeOf(value);
-  if (widensHalves && (element.isF16() || element.isBF16()))
+  if (widensF16 && (element.isF16() || element.isBF16()))
     return {Float32Type::get(value.getContext())};
   if (narrowed.contains(value))
     return {IntegerType::get(value.getContext(), 32)};
@@ -99,7 +100,7 @@ std::string Encodings::whyLacking(Type element, const Capabilities &npu) const {
 }
 
 Encoding Encodings::inside(Encoding encoding) const {
-  return encoding.isByte() && encoding.element.isUnsignedInteger() != isUnsigned
+  return encoding.is8Bit() && encoding.element.isUnsignedInteger() != isUnsigned
              ? encoding.flipped()
              : encoding;
 }

@@ -71,7 +71,7 @@ std::optional<Encoding> choose(std::optional<Encoding> inside, StringRef wanted,
   expect(inside.has_value(), port, " is not quantized, so it cannot be ", wanted,
          "; pass --quantize int8 --calibration DIR, or leave out ", flag,
          "; if it stayed float to meet the error budget, raise --max-error");
-  if (inside->isByte() && nameOf(inside->element) != wanted && wanted != "int16")
+  if (inside->is8Bit() && nameOf(inside->element) != wanted && wanted != "int16")
     inside = inside->flipped();
   expect(nameOf(inside->element) == wanted, port, " is quantized to ", nameOf(inside->element),
          ", so it cannot be ", wanted, "; change ", flag,
@@ -150,7 +150,7 @@ void setTypes(func::FuncOp function, const Interface &interface, const Target &t
   updateType(function);
 }
 
-void expectFixedShapes(func::FuncOp function, const Capabilities &npu) {
+void expectStaticShapes(func::FuncOp function, const Capabilities &npu) {
   for (BlockArgument input : function.getArguments()) {
     std::string name = inputName(function, input.getArgNumber());
     auto extents = llvm::map_to_vector(shapeOf(input), [](const Dim &dim) { return dim.str(); });

@@ -110,7 +110,7 @@ Value sinkView(GraphBuilder &graph, ElementwiseOp op) {
 
 Value compareLevels(GraphBuilder &graph, ArgReduceOp op) {
   if (std::optional<Encoding> encoding = encodingBefore(op.getInput());
-      !encoding || !encoding->isByte())
+      !encoding || !encoding->is8Bit())
     return {};
   Operation *copy = graph.builder.clone(*op);
   copy->setOperand(0, op.getInput().getDefiningOp()->getOperand(0));

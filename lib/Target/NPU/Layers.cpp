@@ -51,55 +51,68 @@ class Chooser {
 public:
   Chooser(func::FuncOp function, const Target &target, const Encodings &encodings)
       : target(target), encodings(encodings), wantsIntegers(isQuantized(function)),
-        interpreter(llvm::cantFail(Target::lookUp("tflite")).npu) {}
+        legalizer(function.getContext(), target) {}
 
   void lower(Layer &layer) {
     Operation *op = layer.result.getDefiningOp();
     if (auto quantize = dyn_cast<QuantizeOp>(op); quantize && lowerInIntegers(layer, quantize))
       return;
-    std::string reason = attempt(layer, target.npu, &Lowering::asItIs);
+    std::string reason = attempt(layer, Runner::Npu, &Lowering::asItIs);
     if (!reason.empty() && target.fallback == Target::Fallback::Tflite)
-      attempt(layer, interpreter, &Lowering::asItIs);
-    if (!layer.output)
+      attempt(layer, Runner::Interpreter, &Lowering::asItIs);
+    if (!layer.body)
       layer.inputs = llvm::filter_to_vector(op->getOperands(), std::not_fn(isConstant));
     bool isInFloats = llvm::any_of(op->getOperands(), isFloat) || isFloat(layer.result);
     if (wantsIntegers && isInFloats && !layer.isConversion() && !isConstant(layer.result) &&
-        (layer.output || !target.npu.hasFloats()))
+        (layer.body || !target.npu.hasFloats()))
       reason = causes.lookup_or(op, "it is not quantized");
     layer.reason = reason;
   }
 
 private:
+  enum class Runner { Npu, Interpreter };
+
   /// Gives the reason if it fails.
-  std::string attempt(Layer &layer, const Capabilities &npu, Way way) {
-    try {
-      Lowering lowering(layer, npu, encodings);
-      (lowering.*way)();
-      return "";
-    } catch (const Refusal &refusal) {
+  std::string attempt(Layer &layer, Runner runner, Way way) {
+    layer.body = std::make_unique<Block>();
+    layer.isInterpreted = runner == Runner::Interpreter;
+    std::string reason;
+    auto step = [&](function_ref<void()> action) {
+      try {
+        action();
+      } catch (const Refusal &refusal) {
+        reason = refusal.what();
+      }
+    };
+    step([&] { std::invoke(way, Lowering(layer, target, encodings)); });
+    // Even of half a layer: an op that is refused came before whatever stopped the lowering.
+    step([&] { legalizer.legalize(*layer.body); });
+    if (reason.empty()) {
+      eraseDeadOps(*layer.body);
+    } else {
       layer.inputs.clear();
-      layer.nodes.clear();
-      return refusal.what();
+      layer.body.reset();
     }
+    return reason;
   }
 
   bool lowerInIntegers(Layer &layer, QuantizeOp op) {
     if (isa<BlockArgument>(op.getInput()) || isConstant(op))
       return false;
     // A table is exact, but only TOSA has one that costs nothing.
-    if (target.npu.isTosa() && attempt(layer, target.npu, &Lowering::asTable).empty())
+    if (target.npu.isTosa() && attempt(layer, Runner::Npu, &Lowering::asTable).empty())
       return true;
-    auto tryAll = [&](const Capabilities &npu) {
-      std::string reason = attempt(layer, npu, &Lowering::inIntegers);
+    auto tryAll = [&](Runner device) {
+      std::string reason = attempt(layer, device, &Lowering::inIntegers);
       for (Way way : {&Lowering::asTable, &Lowering::inWideIntegers})
-        if (!reason.empty() && attempt(layer, npu, way).empty())
+        if (!reason.empty() && attempt(layer, device, way).empty())
           reason.clear();
       return reason;
     };
-    std::string reason = tryAll(target.npu);
+    std::string reason = tryAll(Runner::Npu);
     if (!reason.empty() && target.fallback == Target::Fallback::Tflite)
-      tryAll(interpreter);
-    if (layer.output) {
+      tryAll(Runner::Interpreter);
+    if (layer.body) {
       layer.reason = reason;
       return true;
     }
@@ -111,7 +124,7 @@ private:
   const Target &target;
   const Encodings &encodings;
   bool wantsIntegers;
-  Capabilities interpreter;
+  Legalizer legalizer;
   /// Why a float op could not be done in integers.
   DenseMap<Operation *, std::string> causes;
 };
@@ -131,7 +144,7 @@ bool Layer::isConversion() const {
 }
 
 int64_t Layer::operations() const {
-  return llvm::sum_of(llvm::map_range(nodes, std::mem_fn(&Node::operations)));
+  return body ? llvm::sum_of(llvm::map_range(llvm::make_pointer_range(*body), operationsOf)) : 0;
 }
 
 Layers::Layers(func::FuncOp function, const Target &wanted)
@@ -164,10 +177,10 @@ std::vector<Finding> Layers::findings(bool onlyMissing) const {
         llvm::any_of(layer.inputs, llvm::IsaPred<BlockArgument>) && !isFloat(layer.result);
     isAtPort |=
         isFloat(layer.result) && llvm::any_of(op->getUsers(), llvm::IsaPred<func::ReturnOp>);
-    if (layer.reason.empty() || layer.reason == Layer::kAtBorder || (onlyMissing && layer.output) ||
+    if (layer.reason.empty() || layer.reason == Layer::kAtBorder || (onlyMissing && layer.body) ||
         (layer.isConversion() && (!isAtPort || target.fallback == Target::Fallback::Cpu)))
       continue;
-    while (layer.output && isa<QuantizeOp, ReluOp, ClampOp>(op) && !layer.isConversion() &&
+    while (layer.body && isa<QuantizeOp, ReluOp, ClampOp>(op) && !layer.isConversion() &&
            op->getOperand(0).getDefiningOp() &&
            !llvm::is_contained(layer.inputs, op->getOperand(0)))
       op = op->getOperand(0).getDefiningOp();

@@ -3,6 +3,7 @@
 
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Dialect/Tin/IR/Sensitivity.h"
+#include "tinsmith/Dialect/Tin/Quantize/Layers.h"
 #include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -13,18 +14,13 @@ using namespace tinsmith::tin;
 namespace tinsmith::npu {
 
 /// The elementwise kinds have the names of their tin ops.
-static std::optional<Kind> kindOf(Operation *op) {
-  for (int kind = int(Kind::Add); kind <= int(Kind::Gelu); ++kind)
-    if (nameOf(Kind(kind)) == op->getName().stripDialect())
-      return Kind(kind);
-  return std::nullopt;
+static std::optional<Kind> elementwiseKindOf(Operation *op) {
+  std::optional<Kind> kind = symbolizeKind(op->getName().stripDialect());
+  return kind >= Kind::Add ? kind : std::nullopt;
 }
 
 static bool isDequantizedConstant(Value value) {
-  Operation *op = value.getDefiningOp();
-  while (op && isView(op))
-    op = op->getOperand(0).getDefiningOp();
-  return isa_and_present<DequantizeOp>(op) && isConstant(value);
+  return quantization::beforeViews(value).getDefiningOp<DequantizeOp>() && isConstant(value);
 }
 
 /// A sum may start from its bias, and round away an offset that was to keep it off a pole or a
@@ -35,7 +31,7 @@ static bool isEpsilon(ArrayRef<double> offsets, Value sum) {
          (poleReads(sum) || decisionReads(sum));
 }
 
-Node *Lowering::resize(Value value, Encoding out) {
+Tensor Lowering::resize(Value value, Encoding out) {
   SmallVector<Resampling> axes;
   while (auto found = asResampling(value)) {
     if (llvm::any_of(axes, [&](Resampling &one) { return one.axis == found->second.axis; }))
@@ -44,61 +40,59 @@ Node *Lowering::resize(Value value, Encoding out) {
     axes.insert(axes.begin(), std::move(found->second));
   }
   if (axes.empty())
-    return nullptr;
+    return {};
   // Floats may still be taken tap by tap, so nothing is read until the resampling is accepted.
-  std::deque<Node> scratch;
-  Builder trial(b.npu, scratch, b.location);
-  if (!isInIntegers && !trial.resample(trial.input(extentsOf(value), out), axes, out))
-    return nullptr;
+  if (!isInIntegers && !asLinearResize(b.npu, extentsOf(value), out, axes))
+    return {};
   return b.resample(operand(value, out), axes, out);
 }
 
-Node *Lowering::group(Operation *op, Encoding out) {
+Tensor Lowering::group(Operation *op, Encoding out) {
   Value result = op->getResult(0);
-  if (Node *resized = resize(result, out))
+  if (Tensor resized = resize(result, out))
     return resized;
   auto root = isa<ReciprocalOp>(op) ? op->getOperand(0).getDefiningOp<SqrtOp>() : nullptr;
-  if (root && root->hasOneUse() && !b.isExact)
+  if (root && root->hasOneUse() && !b.flags.isExact)
     return b.unary(Kind::Rsqrt, operand(root.getInput(), out), out);
   auto select = dyn_cast<SelectOp>(op);
   if (Value slopes = select ? slopesOf(select) : nullptr) {
-    Node *x = operand(select.getOnFalse(), out);
+    Tensor x = operand(select.getOnFalse(), out);
     return b.binary(Kind::PRelu, x, compactOperand(slopes, out), out);
   }
 
   std::optional<Affine> step = asAffine(result, /*chained=*/false);
   if (!step)
-    return nullptr;
+    return {};
   Operation *before = step->input.getDefiningOp();
   int64_t last = rankOf(result) - 1;
   if (isa<AddOp>(op) && isa_and_present<ConvOp, MatMulOp>(before) && before->hasOneUse() &&
       (step->axis < 0 || step->axis == last) && isConstant(before->getOperand(1)) &&
       (isa<ConvOp>(before) || rankOf(before->getOperand(1)) == 2) &&
       (isInIntegers || !isEpsilon(step->offsets, result)))
-    return product(before, step->offsets, out);
+    return contraction(before, step->offsets, out);
   if (!isInIntegers)
-    return nullptr;
+    return {};
   // A depthwise convolution is exact to its channels' scales, where a constant of bytes is not.
   Affine run = *asAffine(result, /*chained=*/true);
   if (run.input == step->input && !isa<DivOp>(op) &&
       (run.axis != last || run.axis < 0 || llvm::any_of(op->getOperands(), isDequantizedConstant)))
-    return nullptr;
+    return {};
   Ints order = axesFrom(0, result);
   if (run.axis >= 0)
     std::rotate(order.begin() + run.axis, order.begin() + run.axis + 1, order.end());
-  Node *x = b.transpose(operand(run.input, out), order);
+  Tensor x = b.transpose(operand(run.input, out), order);
   return b.transpose(b.affine(x, run.factors, run.offsets, out), invertPermutationVector(order));
 }
 
-Node *Lowering::elementwise(Operation *op, Encoding out) {
+Tensor Lowering::elementwise(Operation *op, Encoding out) {
   if (!isa<ElementwiseOp>(op))
-    return nullptr;
+    return {};
   Value first = op->getOperand(0);
   if (isa<ReluOp>(op))
     return b.clamp(inner(first, out), {.low = 0});
   if (auto gate = dyn_cast<HardSigmoidOp>(op)) {
-    Node *line = b.affine(operand(first, out), gate.getAlpha().convertToDouble(),
-                          gate.getBeta().convertToDouble(), out);
+    Tensor line = b.affine(operand(first, out), gate.getAlpha().convertToDouble(),
+                           gate.getBeta().convertToDouble(), out);
     return b.clamp(line, {0, 1});
   }
   if (auto clamp = dyn_cast<ClampOp>(op)) {
@@ -115,7 +109,7 @@ Node *Lowering::elementwise(Operation *op, Encoding out) {
   }
 
   bool selects = !selectedOperands(op).empty() || isa<ClampOp>(op);
-  Nodes x;
+  SmallVector<Tensor> x;
   for (Value value : op->getOperands()) {
     bool compares = isa<EqualOp, LessOp, LessEqualOp>(op) && isNarrow(elementTypeOf(value));
     Encoding like = compares ? encodings.inside(value) : out;
@@ -123,7 +117,7 @@ Node *Lowering::elementwise(Operation *op, Encoding out) {
     if (compares)
       x.back() = b.convert(unscaled(x.back(), value), b.floats());
   }
-  auto lower = [&]() -> Node * {
+  auto lower = [&]() -> Tensor {
     if (isa<ClampOp>(op))
       return b.binary(Kind::Min, b.binary(Kind::Max, x[0], x[1], out), x[2], out);
     if (isa<SelectOp>(op))
@@ -131,10 +125,10 @@ Node *Lowering::elementwise(Operation *op, Encoding out) {
     if (isa<IsNanOp>(op))
       return b.unary(Kind::Not, b.binary(Kind::Equal, x[0], x[0], out), out);
     if (isa<XorOp>(op) && out.element.isInteger(1)) {
-      Node *notBoth = b.unary(Kind::Not, b.binary(Kind::And, x[0], x[1], out), out);
+      Tensor notBoth = b.unary(Kind::Not, b.binary(Kind::And, x[0], x[1], out), out);
       return b.binary(Kind::And, b.binary(Kind::Or, x[0], x[1], out), notBoth, out);
     }
-    std::optional<Kind> kind = kindOf(op);
+    std::optional<Kind> kind = elementwiseKindOf(op);
     expect(kind.has_value(), b.npu.name, " has no ", op->getName().stripDialect());
     if (x.size() == 2)
       return b.binary(*kind, x[0], x[1], out);

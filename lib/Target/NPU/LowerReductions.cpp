@@ -1,4 +1,4 @@
-// Convolutions, matrix products, pools and the other ops that combine many elements into one.
+// Convolutions, matmuls, pools and the other ops that combine many elements into one.
 #include "Lowering.h"
 
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
@@ -26,9 +26,22 @@ Geometry geometryOf(const Window &window, const Capabilities &npu) {
           two(Ints(*constantShape(window.padsHigh)), 0)};
 }
 
-Ints asImage(Ints shape) {
+Ints asImage(ArrayRef<int64_t> given) {
+  Ints shape(given);
   shape.insert(shape.begin() + 1, 4 - shape.size(), 1);
   return shape;
+}
+
+bool averagesWholeImage(Tensor x, const Geometry &window, const Ints &size, bool countsPads) {
+  return llvm::all_of(llvm::seq<size_t>(2), [&](size_t i) {
+    int64_t extent = x.extent(int64_t(1 + i)), inside = 0, counted = 0;
+    for (int64_t tap = 0; tap < window.kernel[i]; ++tap) {
+      int64_t position = tap * window.dilations[i] - window.low[i];
+      inside += position >= 0 && position < extent;
+      counted += position < extent + window.high[i];
+    }
+    return size[i] == 1 && inside == extent && (!countsPads || counted == inside);
+  });
 }
 
 /// The dequantize that a constant is moved from, or null.
@@ -136,24 +149,23 @@ Filter Lowering::filterOf(Operation *op, ArrayRef<double> offsets) {
   return filter;
 }
 
-Node *Lowering::product(Operation *op, ArrayRef<double> offsets, Encoding out) {
+Tensor Lowering::contraction(Operation *op, ArrayRef<double> offsets, Encoding out) {
   expect(isFloat(op->getResult(0)), b.npu.name, " has no ", op->getName().stripDialect(),
          " of integers without scales; export the model in QDQ form");
   Ints shape = extentsOf(op->getResult(0));
-  Node *x = operand(op->getOperand(0), out);
+  Tensor x = operand(op->getOperand(0), out);
   if (auto conv = dyn_cast<ConvOp>(op)) {
     Geometry window = geometryOf(conv.getWindow(), b.npu);
     Ints image = asImage(shape);
     Ints size{image[1], image[2]};
-    auto groups = int64_t(conv.getGroups());
-    x = b.reshape(x, asImage(x->shape));
+    x = b.reshape(x, asImage(x.shape()));
     // Only an interpreter takes weights that are computed.
     if (isInIntegers || b.npu.family != Family::Tflite || !offsets.empty() ||
         llvm::all_of(op->getOperands().drop_front(), isConstant))
-      return b.reshape(b.conv(x, filterOf(op, offsets), window, size, groups, out), shape);
-    Node *weights = operand(conv.getWeight(), out);
-    weights = b.reshape(weights, {image[3], weights->shape[1], window.kernel[0], window.kernel[1]});
-    Node *sums = b.conv(x, weights, window, size, groups);
+      return b.reshape(b.conv(x, filterOf(op, offsets), window, size, out), shape);
+    Tensor weights = operand(conv.getWeight(), out);
+    weights = b.reshape(weights, {image[3], weights.extent(1), window.kernel[0], window.kernel[1]});
+    Tensor sums = b.conv(x, weights, window, size);
     if (Value bias = conv.getBias())
       sums = b.binary(Kind::Add, sums, b.reshape(operand(bias, out), {1, 1, 1, image[3]}), out);
     return b.reshape(sums, shape);
@@ -164,22 +176,23 @@ Node *Lowering::product(Operation *op, ArrayRef<double> offsets, Encoding out) {
   return b.matmul(x, operand(rhs, out), out);
 }
 
-Node *Lowering::pool(PoolOp op, Encoding out) {
+Tensor Lowering::pool(PoolOp op, Encoding out) {
   Geometry window = geometryOf(op.getWindow(), b.npu);
-  Node *x = operand(op.getInput(), out);
-  x = b.reshape(x, asImage(x->shape));
+  Tensor x = operand(op.getInput(), out);
+  x = b.reshape(x, asImage(x.shape()));
   Ints image = asImage(extentsOf(op)), size{image[1], image[2]};
-  Node *result = op.getKind() == ReduceKind::Max ? b.convert(b.maxPool(x, window, size), out)
-                 : op.getKind() == ReduceKind::Sum
-                     ? b.sumPool(x, window, size, 1, out)
-                     : b.averagePool(x, window, size, op.getCountPadding(), out);
+  Tensor result = op.getKind() == ReduceKind::Max   ? b.convert(b.maxPool(x, window, size), out)
+                  : op.getKind() == ReduceKind::Sum ? b.sumPool(x, window, size, 1, out)
+                  : averagesWholeImage(x, window, size, op.getCountPadding())
+                      ? b.reduce(Kind::Mean, x, {1, 2}, out)
+                      : b.averagePool(x, window, size, op.getCountPadding(), out);
   return b.reshape(result, extentsOf(op));
 }
 
-Node *Lowering::reduction(Operation *op, Encoding out) {
+Tensor Lowering::reduction(Operation *op, Encoding out) {
   auto input = [&] { return operand(op->getOperand(0), out); };
-  return llvm::TypeSwitch<Operation *, Node *>(op)
-      .Case<ConvOp, MatMulOp>([&](Operation *) { return product(op, {}, out); })
+  return llvm::TypeSwitch<Operation *, Tensor>(op)
+      .Case<ConvOp, MatMulOp>([&](Operation *) { return contraction(op, {}, out); })
       .Case([&](PoolOp window) { return pool(window, out); })
       .Case([&](ReduceOp reduce) {
         constexpr Kind kKinds[] = {Kind::Sum, Kind::Mean, Kind::Product, Kind::Largest,
@@ -187,8 +200,7 @@ Node *Lowering::reduction(Operation *op, Encoding out) {
         return b.reduce(kKinds[int(reduce.getKind())], input(), reduce.getAxes(), out);
       })
       .Case([&](SoftmaxOp softmax) {
-        return b.softmax(softmax.getLog() ? Kind::LogSoftmax : Kind::Softmax, input(),
-                         int64_t(softmax.getAxis()), out);
+        return b.softmax(input(), int64_t(softmax.getAxis()), softmax.getLog(), out);
       })
       .Case([&](ScanOp scan) {
         expect(scan.getKind() == ReduceKind::Sum, b.npu.name, " has no cumulative product");
@@ -197,16 +209,17 @@ Node *Lowering::reduction(Operation *op, Encoding out) {
       })
       .Case([&](ArgReduceOp choice) {
         Kind kind = choice.getKind() == ReduceKind::Max ? Kind::ArgMax : Kind::ArgMin;
-        Node *x = read(choice.getInput());
+        Tensor x = read(choice.getInput());
         auto axis = int64_t(choice.getAxis());
-        int64_t extent = x->shape[axis];
-        if (!choice.getLast())
-          return b.cast(b.argReduce(kind, x, axis), out);
-        Node *fromEnd = b.argReduce(kind, b.sliceAxis(x, axis, extent - 1, extent, -1), axis);
-        return b.cast(
-            b.binary(Kind::Sub, b.number(double(extent - 1), fromEnd), fromEnd, b.plain(32)), out);
+        int64_t extent = x.extent(axis);
+        if (choice.getLast())
+          x = b.sliceAxis(x, axis, extent - 1, extent, -1);
+        Tensor index = b.reshape(b.argReduce(kind, x, axis), extentsOf(choice));
+        if (choice.getLast())
+          index = b.binary(Kind::Sub, b.number(double(extent - 1), index), index, b.plain(32));
+        return castTo(index, out);
       })
-      .Default(nullptr);
+      .Default(Tensor());
 }
 
 } // namespace tinsmith::npu

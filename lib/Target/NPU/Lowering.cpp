@@ -6,6 +6,7 @@
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Dialect/Tin/IR/Sensitivity.h"
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
+#include "tinsmith/Dialect/Tin/Quantize/Layers.h"
 #include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -16,18 +17,6 @@ using namespace tinsmith::tin;
 namespace tinsmith::npu {
 
 constexpr StringLiteral kFromData = "its sizes depend on data";
-
-static Encoding expectEncoding(Operation *op) {
-  std::optional<Encoding> encoding = encodingOf(op);
-  expect(isNarrow(elementTypeOf(op->getOperand(2))), "it is quantized to ",
-         nameOf(elementTypeOf(op->getOperand(2))), ", and NPUs take int8, uint8 or int16");
-  expect(isConstant(op->getOperand(1)) && isConstant(op->getOperand(2)),
-         "its scale is computed at run time; quantize the float model with --calibration");
-  expect(encoding.has_value(), "an activation must have one positive scale and one zero point");
-  expect(encoding->isByte() || encoding->zeroPoint == 0, "int16 has the zero point ",
-         encoding->zeroPoint, ", which must be 0");
-  return *encoding;
-}
 
 static Array expectConstant(std::optional<Array> array) {
   expect(array.has_value(), "one of its constants cannot be computed");
@@ -43,8 +32,8 @@ void Lowering::expectFits(Value value, Encoding encoding) const {
     refuse(encodings.whyLacking(encoding.element, b.npu));
 }
 
-void Lowering::finish(Node *result) {
-  layer.output = b.reinterpret(result, encodings.inside(layer.result));
+void Lowering::finish(Tensor result) {
+  ops::ReturnOp::create(builder, b.location, b.reinterpret(result, encodings.inside(layer.result)));
 }
 
 void Lowering::asItIs() {
@@ -59,7 +48,7 @@ void Lowering::inIntegers() {
   Encoding out = encodings.inside(expectEncoding(op));
   expectFits(layer.result, out);
   isInIntegers = true;
-  finish(b.convert(inner(op.getInput(), isWide ? widened(out) : out), out));
+  finish(b.convert(inner(op.getInput(), isWide ? out.widened() : out), out));
 }
 
 void Lowering::inWideIntegers() {
@@ -81,39 +70,37 @@ void Lowering::asTable() {
   finish(b.lookUp(read(function->source), table, out));
 }
 
-Node *Lowering::read(Value value) {
+Tensor Lowering::read(Value value) {
   Encoding encoding = encodings.inside(value);
   expectFits(value, encoding);
   if (isConstant(value))
     return constant(value, expectConstant(evaluateConstant(value)), encoding, true);
-  Node *&placeholder = placeholders[value];
+  Tensor &placeholder = placeholders[value];
   if (!placeholder) {
     layer.inputs.push_back(value);
-    placeholder = b.input(extentsOf(value), encoding);
+    placeholder = layer.body->addArgument(RankedTensorType::get(extentsOf(value), encoding.type()),
+                                          b.location);
   }
   return placeholder;
 }
 
-Node *Lowering::constant(Value value, const Array &data, Encoding like, bool mustMatch) {
+Tensor Lowering::constant(Value value, const Array &data, Encoding like, bool mustMatch) {
+  Value source = quantization::beforeViews(value);
   if (isNarrow(data.elementType())) {
     Encoding declared = like.element == data.elementType() ? like : like.flipped();
-    return b.convert(b.constant(data, declared), like);
+    return b.convert(b.constant(data, declared, source), like);
   }
   if (!isInIntegers || !isFloat(value)) {
     expectFits(value, encodings.inside(value));
-    return b.encode(data, encodings.inside(value));
+    return b.encode(data, encodings.inside(value), source);
   }
-  Operation *source = value.getDefiningOp();
-  while (isView(source))
-    source = source->getOperand(0).getDefiningOp();
-  std::optional<Encoding> own = encodingOf(source);
-  if (mustMatch || (own && own->isByte() == like.isByte()))
+  std::optional<Encoding> own = encodingOf(source.getDefiningOp());
+  if (mustMatch || (own && own->is8Bit() == like.is8Bit()))
     return b.encode(data, mustMatch ? like : encodings.inside(*own));
-  Node neighbour{.encoding = like};
-  return b.encodeBeside(data, &neighbour);
+  return b.encodeBeside(data, like);
 }
 
-Node *Lowering::operand(Value value, Encoding like) {
+Tensor Lowering::operand(Value value, Encoding like) {
   if (isConstant(value))
     return constant(value, expectConstant(evaluateConstant(value)), like, false);
   if (!isInIntegers || !isFloat(value))
@@ -123,39 +110,39 @@ Node *Lowering::operand(Value value, Encoding like) {
   return levelsOf(op, op.getInput());
 }
 
-Node *Lowering::levelsOf(DequantizeOp op, Value levels) {
-  Node *x = b.reinterpret(read(levels), encodings.inside(expectEncoding(op)));
-  return isWide ? b.convert(x, widened(x->encoding)) : x;
+Tensor Lowering::levelsOf(DequantizeOp op, Value levels) {
+  Tensor x = b.reinterpret(read(levels), encodings.inside(expectEncoding(op)));
+  return isWide ? b.convert(x, x.encoding().widened()) : x;
 }
 
-Node *Lowering::compactOperand(Value value, Encoding like, bool mustMatch) {
+Tensor Lowering::compactOperand(Value value, Encoding like, bool mustMatch) {
   if (isConstant(value))
     return constant(value, expectConstant(compactConstant(value)), like, mustMatch);
   auto op = isInIntegers ? value.getDefiningOp<DequantizeOp>() : nullptr;
-  Node *x =
+  Tensor x =
       op ? levelsOf(op, beforeBroadcast(op.getInput())) : operand(beforeBroadcast(value), like);
-  Ints shape(rankOf(value) - x->rank(), 1);
-  shape.append(x->shape);
+  Ints shape(rankOf(value) - x.rank(), 1);
+  llvm::append_range(shape, x.shape());
   return b.reshape(x, shape);
 }
 
-Node *Lowering::inner(Value value, Encoding out) {
+Tensor Lowering::inner(Value value, Encoding out) {
   Operation *op = value.getDefiningOp();
   if (isInIntegers && op && !isa<DequantizeOp>(op) && value.hasOneUse() && !isConstant(value))
     return compute(op, out);
   return b.convert(operand(value, out), out);
 }
 
-Node *Lowering::unscaled(Node *x, Value value) {
+Tensor Lowering::unscaled(Tensor x, Value value) {
   Type element = elementTypeOf(value);
   return isNarrow(element) ? b.reinterpret(x, encodings.inside({element, 1, 0})) : x;
 }
 
-Node *Lowering::compute(Operation *op, Encoding out) {
+Tensor Lowering::compute(Operation *op, Encoding out) {
   b.location = op->getLoc();
-  b.keepsInfinity = encodings.keepsInfinity(op->getResult(0));
-  b.isExact = out.isFloat() && isa<DivOp, SqrtOp, ReciprocalOp, ReduceOp, PoolOp>(op) &&
-              decisionReads(op->getResult(0));
+  b.flags.keepsInfinity = encodings.keepsInfinity(op->getResult(0));
+  b.flags.isExact = out.isFloat() && isa<DivOp, SqrtOp, ReciprocalOp, ReduceOp, PoolOp>(op) &&
+                    decisionReads(op->getResult(0));
   expect(!isControl(op), "an NPU has no branches or loops");
   expect(usedSymbols(op).empty(), kFromData);
   if (isa<QuantizeOp, DequantizeOp, CastOp>(op))
@@ -165,39 +152,9 @@ Node *Lowering::compute(Operation *op, Encoding out) {
          " without a scale, and an NPU's integers saturate where the model's wrap");
   for (auto family :
        {&Lowering::move, &Lowering::group, &Lowering::elementwise, &Lowering::reduction})
-    if (Node *result = (this->*family)(op, out))
+    if (Tensor result = (this->*family)(op, out))
       return result;
   refuse(b.npu.name, " has no ", op->getName().stripDialect());
-}
-
-/// Whether a cast to 16 bits is there for its rounding, and not only to save memory.
-static bool roundingShows(Value half) {
-  return decisionReads(half) || llvm::any_of(half.getUsers(), [](Operation *user) {
-           return isa<CastOp>(user) || user->hasTrait<OpTrait::ReturnLike>();
-         });
-}
-
-Node *Lowering::conversion(Operation *op, Encoding out) {
-  Value input = op->getOperand(0);
-  if (isa<CastOp>(op)) {
-    if (isInIntegers && isFloat(input))
-      return inner(input, out);
-    expect(!isInIntegers, "its input is not quantized");
-    Type element = elementTypeOf(op->getResult(0));
-    if (out.isFloat() && !element.isF32() && roundingShows(op->getResult(0)))
-      return b.roundTo(b.cast(unscaled(read(input), input), out), cast<FloatType>(element));
-    return b.cast(unscaled(read(input), input),
-                  isNarrow(element) ? encodings.inside({element, 1, 0}) : out);
-  }
-  Encoding encoding = encodings.inside(expectEncoding(op));
-  if (isa<DequantizeOp>(op))
-    return b.convert(b.reinterpret(read(input), encoding), out);
-  Node *x = read(input);
-  // TFLite's own kernel wraps around far outside the range. XNNPACK's, which takes an input's
-  // bytes, does not.
-  if (b.npu.family == Family::Tflite && (!isa<BlockArgument>(input) || !encoding.isByte()))
-    x = b.clamp(x, {encoding.real(encoding.lowest()), encoding.real(encoding.highest())});
-  return b.convert(x, encoding);
 }
 
 /// Whether no index can be negative.
@@ -208,7 +165,7 @@ static bool countsFromStart(Value indices) {
           countsFromStart(op->getOperand(0)));
 }
 
-Node *Lowering::gather(GatherOp op, Encoding out) {
+Tensor Lowering::gather(GatherOp op, Encoding out) {
   auto axis = int64_t(op.getAxis());
   if (int64_t count = repeatCount(op); count && rankOf(op) == 4 && (axis == 1 || axis == 2)) {
     Ints factors = with({1, 1}, axis - 1, count);
@@ -218,8 +175,8 @@ Node *Lowering::gather(GatherOp op, Encoding out) {
       factors[2 - axis] = repeatCount(other);
     return b.repeatPixels(operand((isPair ? other : op).getInput(), out), factors);
   }
-  Node *x = operand(op.getInput(), out);
-  int64_t extent = x->shape[axis];
+  Tensor x = operand(op.getInput(), out);
+  int64_t extent = x.extent(axis);
   if (isConstant(op.getIndices())) {
     Ints positions;
     for (double index : numbersOf(expectConstant(evaluateConstant(op.getIndices())))) {
@@ -228,25 +185,25 @@ Node *Lowering::gather(GatherOp op, Encoding out) {
     }
     return b.take(x, positions, axis);
   }
-  Node *indices = read(op.getIndices());
-  indices = b.reshape(indices, indices->size());
+  Tensor indices = read(op.getIndices());
+  indices = b.reshape(indices, indices.size());
   if (!countsFromStart(op.getIndices())) {
-    expect(b.npu.has(Kind::Less, indices->encoding.element), "an index may be negative, which ",
+    expect(b.npu.has(Kind::Less, indices.encoding().element), "an index may be negative, which ",
            b.npu.name, " cannot count from the end");
-    Node *isNegative = b.binary(Kind::Less, indices, b.number(0, indices), b.plain(1));
-    Node *fromEnd =
-        b.binary(Kind::Add, indices, b.number(double(extent), indices), indices->encoding);
+    Tensor isNegative = b.binary(Kind::Less, indices, b.number(0, indices), b.plain(1));
+    Tensor fromEnd =
+        b.binary(Kind::Add, indices, b.number(double(extent), indices), indices.encoding());
     indices = b.select(isNegative, fromEnd, indices);
   }
   return b.gather(x, indices, axis);
 }
 
-Node *Lowering::move(Operation *op, Encoding out) {
+Tensor Lowering::move(Operation *op, Encoding out) {
   Ints shape = extentsOf(op->getResult(0));
   auto input = [&] { return operand(op->getOperand(0), out); };
   auto fixed = [](ArrayRef<Dim> dims) { return Ints(*constantShape(dims)); };
-  Node *moved =
-      llvm::TypeSwitch<Operation *, Node *>(op)
+  Tensor moved =
+      llvm::TypeSwitch<Operation *, Tensor>(op)
           .Case([&](ReshapeOp) { return input(); })
           .Case([&](TransposeOp view) { return b.transpose(input(), view.getPermutation()); })
           .Case([&](BroadcastOp view) { return b.broadcast(compactOperand(view, out), shape); })
@@ -255,7 +212,7 @@ Node *Lowering::move(Operation *op, Encoding out) {
             return b.slice(input(), fixed(view.getStarts()), shape, Ints(view.getSteps()));
           })
           .Case([&](ConcatOp concat) {
-            Nodes parts;
+            Tensors parts;
             for (Value part : concat.getInputs())
               if (llvm::product_of(extentsOf(part)) > 0)
                 parts.push_back(b.convert(operand(part, out), out));
@@ -263,8 +220,10 @@ Node *Lowering::move(Operation *op, Encoding out) {
           })
           .Case([&](PadOp pad) {
             Ints low = fixed(pad.getLow()), high = fixed(pad.getHigh());
+            if (pad.getMode() == PadMode::Reflect)
+              return b.mirrorPad(input(), low, high);
             if (pad.getMode() != PadMode::Constant)
-              return b.pad(input(), low, high, pad.getMode());
+              return b.padByTaking(input(), low, high, pad.getMode());
             expect(isConstant(pad.getFill()), "its fill is computed at run time");
             double fill = expectConstant(evaluateConstant(pad.getFill())).getFloat(0);
             expect(isFloat(pad) || std::abs(fill) < 0x1p53, "its fill is too large");
@@ -274,8 +233,8 @@ Node *Lowering::move(Operation *op, Encoding out) {
               fill = encodings.atPort(pad).real(int64_t(fill));
             return b.pad(b.convert(input(), out), low, high, fill);
           })
-          .Default(nullptr);
-  return moved ? b.convert(b.reshape(moved, shape), out) : nullptr;
+          .Default(Tensor());
+  return moved ? b.convert(b.reshape(moved, shape), out) : Tensor();
 }
 
 } // namespace tinsmith::npu

@@ -7,11 +7,19 @@
 
 namespace tinsmith::npu {
 
-/// Each of its ways to lower throws a `Refusal` if the NPU cannot take the layer.
+/// Of a quantize or dequantize. It refuses one that no NPU takes.
+Encoding expectEncoding(mlir::Operation *op);
+
+/// Each of its ways to lower appends ops of the npu dialect to the layer's body, which may yet be
+/// illegal. It throws a `Refusal` if the dialect cannot say what the layer does.
 class Lowering {
 public:
-  Lowering(Layer &layer, const Capabilities &npu, const Encodings &encodings)
-      : layer(layer), encodings(encodings), b(npu, layer.nodes, layer.result.getLoc()) {}
+  Lowering(Layer &layer, const Target &target, const Encodings &encodings)
+      : layer(layer), encodings(encodings), builder(layer.result.getContext()),
+        b(builder, layer.result.getLoc(), target,
+          {.isRobust = true, .isOnCpu = layer.isInterpreted}) {
+    builder.setInsertionPointToEnd(layer.body.get());
+  }
 
   /// In the types that its operands have.
   void asItIs();
@@ -24,40 +32,45 @@ public:
 
 private:
   void expectFits(mlir::Value value, Encoding encoding) const;
-  void finish(Node *result);
+  void finish(Tensor result);
   /// A tensor as it is held.
-  Node *read(mlir::Value value);
+  Tensor read(mlir::Value value);
   /// A tensor of floats, or in integers the one that it is dequantized from.
-  Node *operand(mlir::Value value, Encoding like);
+  Tensor operand(mlir::Value value, Encoding like);
   /// The same, but it may have an extent of 1 where it is broadcast.
-  Node *compactOperand(mlir::Value value, Encoding like, bool mustMatch = false);
+  Tensor compactOperand(mlir::Value value, Encoding like, bool mustMatch = false);
   /// The input of a dequantize, or what that is broadcast from, in the layer's width.
-  Node *levelsOf(tin::DequantizeOp op, mlir::Value levels);
-  Node *constant(mlir::Value value, const tin::Array &data, Encoding like, bool mustMatch);
+  Tensor levelsOf(tin::DequantizeOp op, mlir::Value levels);
+  Tensor constant(mlir::Value value, const tin::Array &data, Encoding like, bool mustMatch);
   /// An operand in the encoding `out`. In integers, its op becomes part of the layer.
-  Node *inner(mlir::Value value, Encoding out);
+  Tensor inner(mlir::Value value, Encoding out);
   /// Bytes as the whole numbers that they are.
-  Node *unscaled(Node *x, mlir::Value value);
+  Tensor unscaled(Tensor x, mlir::Value value);
 
-  Node *compute(mlir::Operation *op, Encoding out);
+  Tensor compute(mlir::Operation *op, Encoding out);
   /// Each of these gives null for other ops.
-  Node *move(mlir::Operation *op, Encoding out);
-  Node *elementwise(mlir::Operation *op, Encoding out);
-  Node *group(mlir::Operation *op, Encoding out);
-  Node *reduction(mlir::Operation *op, Encoding out);
+  Tensor move(mlir::Operation *op, Encoding out);
+  Tensor elementwise(mlir::Operation *op, Encoding out);
+  Tensor group(mlir::Operation *op, Encoding out);
+  Tensor reduction(mlir::Operation *op, Encoding out);
 
-  Node *conversion(mlir::Operation *op, Encoding out);
-  Node *gather(tin::GatherOp op, Encoding out);
-  Node *resize(mlir::Value value, Encoding out);
-  Node *pool(tin::PoolOp op, Encoding out);
-  Node *product(mlir::Operation *op, ArrayRef<double> offsets, Encoding out);
+  Tensor conversion(mlir::Operation *op, Encoding out);
+  /// As `tin.cast` does it.
+  Tensor castTo(Tensor x, Encoding out);
+  /// Floats of 32 bits, rounded to those that a type of 16 bits holds.
+  Tensor roundTo(Tensor x, mlir::FloatType type);
+  Tensor gather(tin::GatherOp op, Encoding out);
+  Tensor resize(mlir::Value value, Encoding out);
+  Tensor pool(tin::PoolOp op, Encoding out);
+  Tensor contraction(mlir::Operation *op, ArrayRef<double> offsets, Encoding out);
   Filter filterOf(mlir::Operation *op, ArrayRef<double> offsets);
 
   Layer &layer;
   const Encodings &encodings;
+  mlir::OpBuilder builder;
   Builder b;
   bool isInIntegers = false, isWide = false;
-  llvm::DenseMap<mlir::Value, Node *> placeholders;
+  llvm::DenseMap<mlir::Value, Tensor> placeholders;
 };
 
 } // namespace tinsmith::npu

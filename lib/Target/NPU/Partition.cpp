@@ -126,13 +126,19 @@ std::vector<std::pair<std::string, Value>> numbered(StringRef stem, ArrayRef<Val
 std::vector<Island> findIslands(Layers &layers) { return Partitioner(layers).run(); }
 
 void outline(Layers &layers, ArrayRef<Island> islands,
-             function_ref<std::string(const Graph &)> write) {
+             function_ref<std::string(ops::GraphOp)> write) {
   Block &body = layers.function.front();
   OpBuilder builder(body.getTerminator());
+  // Until they are written the graphs stand in the module, which keeps their weights alive.
+  OpBuilder beside(layers.function);
+  SmallVector<OwningOpRef<ops::GraphOp>> graphs;
+  for (const Island &island : islands)
+    graphs.emplace_back(
+        layers.link(beside, numbered("input", island.inputs), numbered("output", island.outputs)));
   SmallVector<SubgraphOp> subgraphs;
-  for (const Island &island : islands) {
-    auto file = std::make_shared<std::string>(
-        write(layers.link(numbered("input", island.inputs), numbered("output", island.outputs))));
+  for (auto [island, graph] : llvm::zip_equal(islands, graphs)) {
+    finalize(*graph);
+    auto file = std::make_shared<std::string>(write(*graph));
     Array program({int64_t(file->size())}, builder.getIntegerType(8, false), file->data(), file);
     auto names = llvm::map_to_vector(island.layers, [](Layer *x) { return Location(x->location); });
     subgraphs.push_back(SubgraphOp::create(

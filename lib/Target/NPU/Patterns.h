@@ -1,7 +1,7 @@
 // Finds constants, scales, and the groups of tin ops that are one op to an NPU.
 #pragma once
 
-#include "Graph/Builder.h"
+#include "Legalize/Builder.h"
 
 #include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
 

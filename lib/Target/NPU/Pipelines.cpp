@@ -1,65 +1,146 @@
-// The orders in which the NPU's passes run, and the passes that show their result.
+// The orders in which the NPU's passes run, and the passes into, within and out of the npu dialect.
 #include "tinsmith/Conversion/Refusal.h"
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
 #include "tinsmith/Dialect/Tin/Quantize/Passes.h"
 #include "tinsmith/Dialect/Tin/Simplify/Passes.h"
 #include "tinsmith/Target/NPU/Formats.h"
+#include "tinsmith/Target/NPU/IR/NpuOps.h"
 #include "tinsmith/Target/NPU/Interface.h"
 #include "tinsmith/Target/NPU/Layers.h"
 #include "tinsmith/Target/NPU/Passes.h"
 
 #include "mlir/Dialect/Tosa/IR/TosaOps.h"
 #include "mlir/Transforms/Passes.h"
+#include "llvm/ADT/ScopeExit.h"
 
 using namespace mlir;
 
 namespace tinsmith::npu {
 
-#define GEN_PASS_DEF_PRINTGRAPHPASS
-#define GEN_PASS_DEF_CONVERTTOTOSAPASS
+#define GEN_PASS_DEF_SETPORTTYPESPASS
+#define GEN_PASS_DEF_CONVERTTINTONPUPASS
+#define GEN_PASS_DEF_LEGALIZEPASS
+#define GEN_PASS_DEF_FINALIZEPASS
+#define GEN_PASS_DEF_CONVERTNPUTOTOSAPASS
 #define GEN_PASS_REGISTRATION
 #include "tinsmith/Target/NPU/Passes.h.inc"
 
 namespace {
 
-LogicalResult withGraph(ModuleOp module, StringRef name, function_ref<void(const Graph &)> use) {
-  llvm::Expected<Target> target = Target::lookUp(name);
-  if (!target)
-    return module.emitError(llvm::toString(target.takeError()));
-  if (!llvm::hasSingleElement(module.getOps<func::FuncOp>()))
-    return module.emitError("the module must hold one function");
-  func::FuncOp function = *module.getOps<func::FuncOp>().begin();
+/// Reports a `Refusal`, at the location that the action has last set.
+LogicalResult reporting(MLIRContext &context, function_ref<void(LocationAttr &)> action) {
+  LocationAttr location = UnknownLoc::get(&context);
   try {
-    expectFixedShapes(function, target->npu);
-    setTypes(function, {}, *target);
-    use(Layers(function, *target).link());
+    action(location);
     return success();
   } catch (const Refusal &refusal) {
-    return module.emitError(refusal.what());
+    return emitError(location, refusal.what());
   }
 }
 
-struct PrintGraphPass : impl::PrintGraphPassBase<PrintGraphPass> {
+Target targetNamed(StringRef name) {
+  llvm::Expected<Target> target = Target::lookUp(name);
+  if (!target)
+    refuse(llvm::toString(target.takeError()));
+  return *target;
+}
+
+/// The others are the bodies of its branches and loops.
+func::FuncOp publicFunctionOf(ModuleOp module, const Target &target) {
+  auto functions = llvm::filter_to_vector(module.getOps<func::FuncOp>(),
+                                          [](func::FuncOp x) { return x.isPublic(); });
+  expect(functions.size() == 1 && functions.front().getBody().hasOneBlock(),
+         "the module must hold one function");
+  expectStaticShapes(functions.front(), target.npu);
+  return functions.front();
+}
+
+struct SetPortTypesPass : impl::SetPortTypesPassBase<SetPortTypesPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    OwningOpRef<ModuleOp> copy = getOperation().clone();
-    if (failed(withGraph(*copy, target, [](const Graph &graph) { graph.print(llvm::outs()); })))
+    if (failed(reporting(getContext(), [&](LocationAttr &) {
+          Target found = targetNamed(target);
+          Interface interface{.inputType = inputType, .outputType = outputType};
+          if (llvm::Error error = interface.check(found))
+            refuse(llvm::toString(std::move(error)));
+          setTypes(publicFunctionOf(getOperation(), found), interface, found);
+        })))
       signalPassFailure();
   }
 };
 
-struct ConvertToTosaPass : impl::ConvertToTosaPassBase<ConvertToTosaPass> {
+struct ConvertTinToNpuPass : impl::ConvertTinToNpuPassBase<ConvertTinToNpuPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (failed(reporting(getContext(), [&](LocationAttr &) {
+          Target found = targetNamed(target);
+          found.narrowsInt64 = narrowsInt64;
+          expect(found.fallback != Target::Fallback::Cpu,
+                 "a whole graph is for an NPU alone; leave out ',cpu'");
+          func::FuncOp function = publicFunctionOf(getOperation(), found);
+          OpBuilder builder(function);
+          Layers(function, found).link(builder);
+        })))
+      return signalPassFailure();
+    for (auto function : llvm::make_early_inc_range(getOperation().getOps<func::FuncOp>()))
+      function.erase();
+  }
+};
+
+struct LegalizePass : impl::LegalizePassBase<LegalizePass> {
+  using Base::Base;
+
+  void legalize(ops::GraphOp graph, LocationAttr &location) {
+    location = graph.getLoc();
+    if (!target.empty())
+      graph.setTarget(target);
+    Target found = targetOf(graph);
+    Legalizer legalizer(&getContext(), found);
+    llvm::scope_exit blame([&] { location = legalizer.culprit; });
+    legalizer.legalize(*graph.getBody());
+    eraseDeadOps(*graph.getBody());
+  }
+
+  void runOnOperation() override {
+    for (auto graph : getOperation().getOps<ops::GraphOp>())
+      if (failed(
+              reporting(getContext(), [&](LocationAttr &location) { legalize(graph, location); })))
+        signalPassFailure();
+  }
+};
+
+struct FinalizePass : impl::FinalizePassBase<FinalizePass> {
+  void runOnOperation() override {
+    for (auto graph : getOperation().getOps<ops::GraphOp>())
+      if (failed(reporting(getContext(), [&](LocationAttr &) { finalize(graph); })))
+        signalPassFailure();
+  }
+};
+
+struct ConvertNpuToTosaPass : impl::ConvertNpuToTosaPassBase<ConvertNpuToTosaPass> {
   void runOnOperation() override {
     OwningOpRef<ModuleOp> converted;
-    if (failed(withGraph(getOperation(), "tosa", [&](const Graph &graph) {
-          converted = convertToTosa(graph, getContext());
+    if (failed(reporting(getContext(), [&](LocationAttr &) {
+          converted = convertToTosa(loweredGraphOf(getOperation()));
         })))
       return signalPassFailure();
     getOperation().getBodyRegion().takeBody(converted->getBodyRegion());
     getOperation()->setAttrs(converted.get()->getAttrs());
   }
 };
+
+struct LowerOptions : PassPipelineOptions<LowerOptions> {
+  Option<std::string> target{*this, "target", llvm::cl::desc("As for --target"),
+                             llvm::cl::init("tflite")};
+};
+
+void addLowering(OpPassManager &passes, const std::string &target) {
+  passes.addPass(createSetPortTypesPass({.target = target}));
+  passes.addPass(createConvertTinToNpuPass({.target = target}));
+  passes.addPass(createFinalizePass());
+}
 
 } // namespace
 
@@ -87,12 +168,29 @@ void buildLayoutPipeline(OpPassManager &modulePasses) {
   modulePasses.addNestedPass<func::FuncOp>(createCSEPass());
 }
 
+void buildLowerPipeline(OpPassManager &modulePasses, const Target &target) {
+  modulePasses.addPass(createConvertTinToNpuPass({target.name(), target.narrowsInt64}));
+  modulePasses.addPass(createFinalizePass());
+}
+
+void registerDialects(DialectRegistry &registry) { registry.insert<ops::NpuDialect>(); }
+
 void registerPasses() {
   registerNpuPasses();
   PassPipelineRegistration<>("npu-prepare", "Simplifies and lays out a graph for an NPU",
                              [](OpPassManager &passes) {
                                buildSimplifyPipeline(passes, /*keepsNorms=*/false);
                                buildLayoutPipeline(passes);
+                             });
+  PassPipelineRegistration<LowerOptions>("npu-lower", "Lowers a prepared graph to the npu dialect",
+                                         [](OpPassManager &passes, const LowerOptions &options) {
+                                           addLowering(passes, options.target);
+                                         });
+  PassPipelineRegistration<>("convert-to-tosa",
+                             "Lowers a prepared graph to upstream's TOSA dialect",
+                             [](OpPassManager &passes) {
+                               addLowering(passes, "tosa");
+                               passes.addPass(createConvertNpuToTosaPass());
                              });
 }
 

@@ -1,7 +1,7 @@
 // What is known of each tensor's values without any data.
 #pragma once
 
-#include "tinsmith/Target/NPU/Graph.h"
+#include "tinsmith/Target/NPU/IR/Encoding.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 

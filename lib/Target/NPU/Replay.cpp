@@ -15,46 +15,49 @@ namespace {
 /// TFLite's tables for int16 have an entry for one level in so many, and interpolate between them.
 constexpr double kLevelsPerEntry = 128;
 
-Window windowOf(const Geometry &geometry) {
+Window tinWindowOf(const Geometry &geometry) {
   return {geometry.kernel,       geometry.strides,       geometry.dilations,
           toShape(geometry.low), toShape(geometry.high), /*channelsLast=*/true};
 }
 
-Array realsOf(const Node &constant) {
-  Array reals(constant.shape, Float32Type::get(constant.encoding.element.getContext()));
-  ArrayRef<float> scales = constant.channelScales;
-  int64_t run = scales.empty()
-                    ? 1
-                    : llvm::product_of(ArrayRef(constant.shape).drop_front(constant.ints[0] + 1));
+/// Of a constant whose levels count in one scale, or in one for each index of an axis.
+Array realsOf(Tensor constant, ArrayRef<float> scales, int64_t axis) {
+  Array levels = constant.data(), reals(constant.shape(), Float32Type::get(constant.getContext()));
+  int64_t run = scales.size() > 1 ? llvm::product_of(constant.shape().drop_front(axis + 1)) : 1;
+  int64_t zeroPoint = constant.encoding().zeroPoint;
   for (auto [i, real] : llvm::enumerate(reals.mutableValues<float>()))
-    real = float(constant.data.getInteger(int64_t(i)) - constant.encoding.zeroPoint) *
-           (scales.empty() ? constant.encoding.scale : scales[i / run % scales.size()]);
+    real = float(levels.getInteger(int64_t(i)) - zeroPoint) * scales[i / run % scales.size()];
   return reals;
 }
 
-/// Each node becomes a float op, whose result is rounded to the node's encoding.
+/// Each op becomes a float op, whose result is rounded to its encoding.
 class LayerReplay {
 public:
   LayerReplay(const Layer &layer, const Encodings &encodings, OpBuilder &builder)
       : layer(layer), encodings(encodings), graph(builder, layer.result.getLoc()) {}
 
-  /// Null for a layer with nodes that are left out here. Those only move data or look it up, so
+  /// Null for a layer with ops that are left out here. Those only move data or look it up, so
   /// the layer's own ops say the same.
   Value run() {
-    const Value *input = layer.inputs.begin();
-    for (const Node &node : layer.nodes) {
-      Value source = node.kind == Kind::Input ? *input++ : Value();
-      auto operands = llvm::map_to_vector(node.inputs, [&](Node *x) { return reals.lookup(x); });
-      if (!node.encoding.isQuantized() || llvm::is_contained(operands, Value()))
+    for (auto [argument, source] : llvm::zip_first(layer.body->getArguments(), layer.inputs))
+      if (Tensor(argument).encoding().isQuantized())
+        reals[argument] = dequantize(source, encodings.atPort(source));
+    for (Operation &op : layer.body->without_terminator()) {
+      Tensor y = op.getResult(0);
+      if (!y.encoding().isQuantized())
         continue;
-      if (source)
-        reals[&node] = dequantize(source, encodings.atPort(source));
-      else if (node.isConstant())
-        reals[&node] = graph.constant(realsOf(node));
-      else if (Value exact = compute(node, operands))
-        reals[&node] = dequantize(quantizeTo(graph, exact, node.encoding), node.encoding);
+      auto operands =
+          llvm::map_to_vector(op.getOperands(), [&](Value x) { return reals.lookup(x); });
+      if (isWeighted(&op))
+        operands[2] = graph.constant(realsOf(op.getOperand(2), biasScalesOf(&op), 0));
+      if (llvm::is_contained(operands, Value()))
+        continue;
+      if (y.isConstant())
+        reals[y] = graph.constant(realsOf(y, y.scales(), y.scaledAxis().value_or(0)));
+      else if (Value exact = compute(&op, operands))
+        reals[y] = dequantize(quantizeTo(graph, exact, y.encoding()), y.encoding());
     }
-    Value result = reals.lookup(layer.output);
+    Value result = reals.lookup(layer.body->back().getOperand(0));
     return result ? quantizeTo(graph, result, encodings.atPort(layer.result)) : Value();
   }
 
@@ -67,22 +70,22 @@ private:
     return graph.binary<MinOp>(graph.binary<MaxOp>(x, low), high);
   }
 
-  Value compute(const Node &node, ArrayRef<Value> x) {
-    for (auto family : {&LayerReplay::product, &LayerReplay::reduction, &LayerReplay::movement,
+  Value compute(Operation *op, ArrayRef<Value> x) {
+    for (auto family : {&LayerReplay::contraction, &LayerReplay::reduction, &LayerReplay::movement,
                         &LayerReplay::elementwise})
-      if (Value result = (this->*family)(node, x))
+      if (Value result = (this->*family)(op, x))
         return result;
     return {};
   }
 
-  Value product(const Node &node, ArrayRef<Value> x) {
-    switch (node.kind) {
+  Value contraction(Operation *op, ArrayRef<Value> x) {
+    switch (kindOf(op)) {
     case Kind::Conv:
     case Kind::Depthwise: {
       Value weight =
-          graph.transpose(x[1], node.kind == Kind::Conv ? Ints{0, 3, 1, 2} : Ints{3, 0, 1, 2});
-      int64_t groups = node.inputs[0]->shape[3] / extentsOf(weight)[1];
-      return graph.conv(x[0], weight, x[2], windowOf(node.window), groups);
+          graph.transpose(x[1], kindOf(op) == Kind::Conv ? Ints{0, 3, 1, 2} : Ints{3, 0, 1, 2});
+      int64_t groups = extentsOf(x[0])[3] / extentsOf(weight)[1];
+      return graph.conv(x[0], weight, x[2], tinWindowOf(windowOf(op)), groups);
     }
     case Kind::FullyConnected:
       return graph.binary<AddOp>(graph.matmul(x[0], graph.transpose(x[1], {1, 0})), x[2]);
@@ -93,61 +96,62 @@ private:
     }
   }
 
-  Value reduction(const Node &node, ArrayRef<Value> x) {
-    switch (node.kind) {
+  Value reduction(Operation *op, ArrayRef<Value> x) {
+    switch (kindOf(op)) {
     case Kind::MaxPool:
     case Kind::AveragePool:
-      return graph.pool(node.kind == Kind::MaxPool ? ReduceKind::Max : ReduceKind::Mean, x[0],
-                        windowOf(node.window), /*countPadding=*/false, toShape(node.shape));
+      return graph.pool(kindOf(op) == Kind::MaxPool ? ReduceKind::Max : ReduceKind::Mean, x[0],
+                        tinWindowOf(windowOf(op)), /*countPadding=*/false,
+                        toShape(extentsOf(op->getResult(0))));
     case Kind::Mean:
-      return graph.reduce(ReduceKind::Mean, x[0], node.ints);
+      return graph.reduce(ReduceKind::Mean, x[0], cast<ops::ReduceOp>(op).getAxes());
     case Kind::Sum:
-      return graph.reduce(ReduceKind::Sum, x[0], node.ints);
+      return graph.reduce(ReduceKind::Sum, x[0], cast<ops::ReduceOp>(op).getAxes());
     case Kind::Softmax:
     case Kind::LogSoftmax:
-      return graph.unary<SoftmaxOp>(x[0], node.rank() - 1, node.kind == Kind::LogSoftmax);
+      return graph.unary<SoftmaxOp>(x[0], cast<ops::SoftmaxOp>(op).getAxis(),
+                                    kindOf(op) == Kind::LogSoftmax);
     default:
       return {};
     }
   }
 
-  Value movement(const Node &node, ArrayRef<Value> x) {
-    Shape shape = toShape(node.shape);
-    switch (node.kind) {
+  Value movement(Operation *op, ArrayRef<Value> x) {
+    Shape shape = toShape(extentsOf(op->getResult(0)));
+    switch (kindOf(op)) {
     case Kind::Requantize:
       return x[0];
     case Kind::Reshape: {
       // It keeps the levels, even where it gives them another meaning.
-      Value levels = quantizeTo(graph, graph.reshape(x[0], shape), node.inputs[0]->encoding);
-      return dequantize(levels, node.encoding);
+      Value levels = quantizeTo(graph, graph.reshape(x[0], shape), dataEncodingOf(op));
+      return dequantize(levels, Tensor(op->getResult(0)).encoding());
     }
     case Kind::Transpose:
-      return graph.transpose(x[0], node.ints);
+      return graph.transpose(x[0], cast<ops::TransposeOp>(op).getPermutation());
     case Kind::Concat:
-      return graph.concat(x, node.ints[0]);
+      return graph.concat(x, cast<ops::ConcatOp>(op).getAxis());
     case Kind::Slice:
-    case Kind::StridedSlice:
-      return graph.slice(x[0], toShape(node.ints), shape,
-                         node.kind == Kind::Slice ? Ints(node.rank(), 1) : node.steps);
+    case Kind::StridedSlice: {
+      auto slice = cast<ops::SliceOp>(op);
+      return graph.slice(x[0], toShape(slice.getStarts()), shape, slice.getSteps());
+    }
     case Kind::Tile:
       return graph.broadcast(x[0], shape);
     case Kind::Pad:
     case Kind::PadWith: {
-      Shape high;
-      for (auto [to, from, low] : llvm::zip_equal(node.shape, node.inputs[0]->shape, node.ints))
-        high.push_back(to - from - low);
-      return graph.pad(x[0], toShape(node.ints), high, PadMode::Constant,
-                       graph.scalar(node.number, graph.builder.getF32Type()));
+      auto pad = cast<ops::PadOp>(op);
+      return graph.pad(x[0], toShape(pad.getLow()), toShape(pad.getHigh()), PadMode::Constant,
+                       graph.scalar(pad.getFill(), graph.builder.getF32Type()));
     }
     default:
       return {};
     }
   }
 
-  Value elementwise(const Node &node, ArrayRef<Value> x) {
-    switch (node.kind) {
+  Value elementwise(Operation *op, ArrayRef<Value> x) {
+    switch (kindOf(op)) {
     case Kind::Clamp:
-      return clamp(x[0], node.bounds.low, node.bounds.high);
+      return clamp(x[0], cast<ops::ClampOp>(op).getLow(), cast<ops::ClampOp>(op).getHigh());
     case Kind::Add:
       return graph.binary<AddOp>(x[0], x[1]);
     case Kind::Sub:
@@ -165,11 +169,11 @@ private:
     case Kind::Sigmoid:
       return graph.unary<SigmoidOp>(x[0]);
     case Kind::Exp:
-      return tabulated(node, x[0], [&](Value y) { return graph.unary<ExpOp>(y); });
+      return tabulated(op, x[0], [&](Value y) { return graph.unary<ExpOp>(y); });
     case Kind::Log:
-      return tabulated(node, x[0], [&](Value y) { return graph.unary<LogOp>(y); });
+      return tabulated(op, x[0], [&](Value y) { return graph.unary<LogOp>(y); });
     case Kind::Rsqrt:
-      return tabulated(node, x[0],
+      return tabulated(op, x[0],
                        [&](Value y) { return graph.unary<ReciprocalOp>(graph.unary<SqrtOp>(y)); });
     default:
       return {};
@@ -177,11 +181,11 @@ private:
   }
 
   /// Each entry is moved by half of the error in the middle of the segment that it starts.
-  Value tabulated(const Node &node, Value x, function_ref<Value(Value)> function) {
-    Encoding out = node.encoding;
-    if (out.isByte())
+  Value tabulated(Operation *op, Value x, function_ref<Value(Value)> function) {
+    Encoding out = Tensor(op->getResult(0)).encoding();
+    if (out.is8Bit())
       return function(x);
-    double step = kLevelsPerEntry * node.inputs[0]->encoding.scale;
+    double step = kLevelsPerEntry * dataEncodingOf(op).scale;
     Value position = graph.binary<DivOp>(x, step), segment = graph.unary<FloorOp>(position);
     auto at = [&](double offset) {
       Value y = function(graph.binary<MulOp>(graph.binary<AddOp>(segment, offset), step));
@@ -201,7 +205,7 @@ private:
   const Layer &layer;
   const Encodings &encodings;
   GraphBuilder graph;
-  DenseMap<const Node *, Value> reals;
+  DenseMap<Value, Value> reals;
 };
 
 } // namespace
@@ -212,7 +216,7 @@ void replayLayers(func::FuncOp function, const Target &target) {
   OpBuilder builder(function.getContext());
   // Backwards, so that the inputs which a layer remembers are still in use.
   for (Layer &layer : llvm::reverse(layers.all)) {
-    if (!layer.output || !layer.result.getDefiningOp<QuantizeOp>())
+    if (!layer.body || !layer.result.getDefiningOp<QuantizeOp>())
       continue;
     builder.setInsertionPoint(layer.result.getDefiningOp());
     if (Value result = LayerReplay(layer, encodings, builder).run())

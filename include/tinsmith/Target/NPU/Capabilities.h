@@ -1,7 +1,7 @@
 // What each NPU, or each format for NPUs, can run.
 #pragma once
 
-#include "tinsmith/Target/NPU/Graph.h"
+#include "tinsmith/Target/NPU/IR/Encoding.h"
 
 #include "llvm/Support/Error.h"
 
@@ -36,11 +36,17 @@ struct Capabilities {
   bool hasFloats() const { return types.contains('f'); }
   bool takes(mlir::Type element) const;
   bool has(Kind kind, mlir::Type element) const;
-  /// From one height and width to another.
-  bool canResize(Kind kind, Grid grid, const Node &input, llvm::ArrayRef<int64_t> to) const;
+  /// The same, if need be in the other signedness.
+  bool canRun(Kind kind, Encoding encoding) const;
+  /// From an image's shape to another height and width.
+  bool canResize(Kind kind, Grid grid, llvm::ArrayRef<int64_t> input, Encoding encoding,
+                 llvm::ArrayRef<int64_t> to) const;
   /// Which drivers run its files: "tflite", "tosa" or "ethos-u".
   llvm::StringRef format() const { return isEthos() ? "ethos-u" : isTosa() ? "tosa" : "tflite"; }
 };
+
+/// The CPU kernels of a TFLite interpreter.
+const Capabilities &interpreter();
 
 /// What `--target` names: an NPU, and what takes the ops that it lacks.
 struct Target {
@@ -57,6 +63,8 @@ struct Target {
   static llvm::Expected<Target> lookUp(llvm::StringRef list);
   /// Of every NPU, between commas.
   static std::string names();
+  /// As `lookUp` takes it.
+  std::string name() const;
 
   Capabilities npu;
   Fallback fallback = Fallback::None;

@@ -1,17 +1,17 @@
 // The files that NPU tool chains take. Each of these functions may throw a `Refusal`.
 #pragma once
 
-#include "tinsmith/Target/NPU/Graph.h"
+#include "tinsmith/Target/NPU/Legalize.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
 namespace tinsmith::npu {
 
-/// With `halfWeights`, float weights are stored in f16 wherever that can hold them.
-std::string writeTflite(const Graph &graph, llvm::StringRef producer, bool halfWeights);
+/// With `storesF16`, float weights are stored in f16 wherever that can hold them.
+std::string writeTflite(ops::GraphOp graph, llvm::StringRef producer, bool storesF16);
 
 /// A module of upstream's TOSA dialect, which has passed `tosa-validate`.
-mlir::OwningOpRef<mlir::ModuleOp> convertToTosa(const Graph &graph, mlir::MLIRContext &context);
+mlir::OwningOpRef<mlir::ModuleOp> convertToTosa(ops::GraphOp graph);
 /// As TOSA 1.0. It takes the ops that `convertToTosa` makes.
 std::string writeTosa(mlir::ModuleOp module);
 

@@ -25,6 +25,6 @@ void setLayouts(mlir::func::FuncOp function, const Interface &interface);
 /// After them. Throws a `Refusal`.
 void setTypes(mlir::func::FuncOp function, const Interface &interface, const Target &target);
 /// Throws a `Refusal` that names the flag to pass.
-void expectFixedShapes(mlir::func::FuncOp function, const Capabilities &npu);
+void expectStaticShapes(mlir::func::FuncOp function, const Capabilities &npu);
 
 } // namespace tinsmith::npu

@@ -1,9 +1,11 @@
 // A tin graph as the layers that an NPU runs, with the reason for each that it cannot.
 #pragma once
 
-#include "tinsmith/Target/NPU/Capabilities.h"
+#include "tinsmith/Target/NPU/Legalize.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+
+#include <deque>
 
 namespace tinsmith::npu {
 
@@ -11,11 +13,12 @@ namespace tinsmith::npu {
 struct Layer {
   mlir::Value result;
   llvm::SmallVector<mlir::Value> inputs;
-  /// The nodes of kind `Input` stand for `inputs`, in order.
-  std::deque<Node> nodes;
-  /// Null if it cannot be lowered.
-  Node *output = nullptr;
-  /// Why it is not for the NPU. With an output, it is left to the interpreter's CPU.
+  /// Legal ops of the npu dialect, whose arguments stand for `inputs`. Null if it cannot be
+  /// lowered.
+  std::unique_ptr<mlir::Block> body;
+  /// Whether those are for the CPU kernels of the file's interpreter.
+  bool isInterpreted = false;
+  /// Why it is not for the NPU. With a body, it is in the file all the same.
   std::string reason;
   mlir::LocationAttr location;
 
@@ -56,7 +59,7 @@ private:
   /// The tensors of int64 that are held as int32.
   llvm::DenseSet<mlir::Value> narrowed;
   llvm::DenseSet<mlir::Value> infinities;
-  bool isUnsigned = false, widensHalves = false, narrowsLongs = false;
+  bool isUnsigned = false, widensF16 = false, narrowsLongs = false;
 };
 
 /// It holds for as long as the function is not changed.
@@ -68,11 +71,12 @@ public:
   /// Each node of the model once. Conversions count only where they are at a port of a file.
   /// `onlyMissing` leaves out what the file's interpreter can do.
   std::vector<Finding> findings(bool onlyMissing = false) const;
-  /// The whole function. Throws a `Refusal` that lists the layers that it cannot have.
-  Graph link() const;
+  /// The whole function, as a legal graph. Throws a `Refusal` that lists the layers that it cannot
+  /// have.
+  ops::GraphOp link(mlir::OpBuilder &builder) const;
   using Ports = llvm::ArrayRef<std::pair<std::string, mlir::Value>>;
   /// The layers from some tensors to others. They must all have been lowered.
-  Graph link(Ports inputs, Ports outputs) const;
+  ops::GraphOp link(mlir::OpBuilder &builder, Ports inputs, Ports outputs) const;
 
   mlir::func::FuncOp function;
   Target target;
@@ -82,6 +86,11 @@ public:
 private:
   Encodings encodings;
 };
+
+/// The graph that `buildLowerPipeline` leaves. Throws a `Refusal` if the module has none.
+ops::GraphOp loweredGraphOf(mlir::ModuleOp module);
+/// What of it does not run in the NPU's integers.
+std::vector<Finding> leftoversOf(ops::GraphOp graph);
 
 bool isQuantized(mlir::func::FuncOp function);
 std::string inputName(mlir::func::FuncOp function, unsigned index);

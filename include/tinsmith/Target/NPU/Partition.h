@@ -17,6 +17,6 @@ std::vector<Island> findIslands(Layers &layers);
 /// Replaces each island by a `tin.subgraph`, whose program `write` makes. The layers are then
 /// spent.
 void outline(Layers &layers, llvm::ArrayRef<Island> islands,
-             llvm::function_ref<std::string(const Graph &)> write);
+             llvm::function_ref<std::string(ops::GraphOp)> write);
 
 } // namespace tinsmith::npu

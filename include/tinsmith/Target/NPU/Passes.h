@@ -7,6 +7,8 @@
 
 namespace tinsmith::npu {
 
+struct Target;
+
 #define GEN_PASS_DECL
 #include "tinsmith/Target/NPU/Passes.h.inc"
 
@@ -17,7 +19,10 @@ llvm::SmallVector<std::string> keptComposites(bool keepsNorms);
 void buildSimplifyPipeline(mlir::OpPassManager &modulePasses, bool keepsNorms);
 /// From there to a channels-last graph whose layers can be lowered one by one.
 void buildLayoutPipeline(mlir::OpPassManager &modulePasses);
+/// From a function whose ports have their types to an `npu.graph` that can be written.
+void buildLowerPipeline(mlir::OpPassManager &modulePasses, const Target &target);
 
+void registerDialects(mlir::DialectRegistry &registry);
 void registerPasses();
 
 } // namespace tinsmith::npu

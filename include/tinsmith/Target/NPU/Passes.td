@@ -33,21 +33,71 @@ def IsolateLayersPass : Pass<"npu-isolate-layers", "::mlir::func::FuncOp"> {
   }];
 }
 
-def PrintGraphPass : Pass<"npu-print-graph", "::mlir::ModuleOp"> {
-  let summary = "Prints the ops that an NPU is given";
+def SetPortTypesPass : Pass<"npu-set-port-types", "::mlir::ModuleOp"> {
+  let summary = "Gives the float inputs and outputs of a quantized function the types of a file's";
   let description = [{
-    It changes nothing, and is meant to follow the pipeline `npu-prepare`.
+    It follows the pipeline `npu-prepare`, and refuses dynamic dimensions.
   }];
-  let options = [Option<"target", "target", "std::string", "\"tflite\"", "As for `--target`">];
+  let options = [
+    Option<"target", "target", "std::string", "\"tflite\"", "As for `--target`">,
+    Option<"inputType", "input-type", "std::string", "\"auto\"", "As for `--input-type`">,
+    Option<"outputType", "output-type", "std::string", "\"auto\"", "As for `--output-type`">];
 }
 
-def ConvertToTosaPass : Pass<"convert-to-tosa", "::mlir::ModuleOp"> {
-  let summary = "Converts to upstream's TOSA dialect, and validates the result";
+def ConvertTinToNpuPass : Pass<"convert-tin-to-npu", "::mlir::ModuleOp"> {
+  let summary = "Replaces a function by an `npu.graph` whose ops its target takes";
   let description = [{
-    It follows the pipeline `npu-prepare`. The result is TOSA 1.0 at the level 8K, in the integer
-    and floating-point profiles, without extensions.
+    Each tensor is lowered as one layer: the ops from the dequantizes before it to its quantize. A
+    layer is tried in its own integers, as a table, in int16 and in floats, and the first form that
+    the patterns of `npu-legalize` can fit to the target is kept. If some layer has none, the pass
+    lists those nodes with their reasons.
+
+    The pipeline `npu-lower` runs `npu-set-port-types`, this pass and `npu-finalize`, for its option
+    `target`.
   }];
-  let dependentDialects = ["::mlir::tosa::TosaDialect"];
+  let options = [
+    Option<"target", "target", "std::string", "\"tflite\"", "As for `--target`">,
+    Option<"narrowsInt64", "narrow-int64", "bool", "false", "As `--narrow-int64`">];
+  let dependentDialects = ["::tinsmith::npu::ops::NpuDialect"];
+}
+
+def LegalizePass : Pass<"npu-legalize", "::mlir::ModuleOp"> {
+  let summary = "Rewrites each `npu.graph` until its target takes every op, or says why it cannot";
+  let description = [{
+    [npu.md](npu.md#rewrites) lists the rewrites. Some of them:
+
+    ```
+    tile(x)                        => concat(x, x), and so on, each doubling it
+    conv(x), with groups           => concat(conv(slice(x)), ...)
+    conv(x), with other pads       => conv(pad(x))
+    conv(x, w, bias: f64)          => conv(x, w, bias: i32)
+    table(x, t)                    => gather(t, cast(x))
+    ```
+  }];
+  let options = [
+    Option<"target", "target", "std::string", "", "Another target, in place of the graph's own">];
+}
+
+def FinalizePass : Pass<"npu-finalize", "::mlir::ModuleOp"> {
+  let summary = "Makes each legal `npu.graph` ready to be written";
+  let description = [{
+    ```
+    reshape(reshape(x))            => reshape(x)
+    transpose(transpose(x))        => transpose(x), or x
+    convert(convert(x))            => x, to the other signedness and back
+    window(pad(x))                 => window(max(pad(x), ...)), where a reader would wrongly merge them
+    return x                       => return reshape(x), unless x is an op's result and no other output
+    ```
+  }];
+}
+
+def ConvertNpuToTosaPass : Pass<"convert-npu-to-tosa", "::mlir::ModuleOp"> {
+  let summary = "Converts an `npu.graph` for `tosa` to upstream's TOSA dialect, and validates the result";
+  let description = [{
+    The result is TOSA 1.0 at the level 8K, in the integer and floating-point profiles, without
+    extensions. The pipeline `convert-to-tosa` runs `npu-lower` and this pass.
+  }];
+  let dependentDialects = ["::mlir::tosa::TosaDialect", "::mlir::func::FuncDialect"];
 }
 
 #endif

@@ -171,9 +171,13 @@ size_t weightCount(MLIRContext *context) { return dialectOf(context).weightBlobs
 
 void releaseUnusedWeights(Operation *root, size_t keep) {
   DenseSet<const void *> used;
-  root->walk([&](ConstantOp constant) {
-    if (auto resource = dyn_cast<DenseResourceElementsAttr>(constant.getValue()))
-      used.insert(resource.getRawHandle().getResource());
+  // The constants of a target's dialect share these blobs.
+  root->walk([&](Operation *op) {
+    if (op->getNumOperands() > 0 || op->getNumResults() != 1)
+      return;
+    for (StringAttr name : op->getName().getAttributeNames())
+      if (auto resource = op->getAttrOfType<DenseResourceElementsAttr>(name))
+        used.insert(resource.getRawHandle().getResource());
   });
   for (DenseResourceElementsHandle handle :
        llvm::drop_begin(dialectOf(root->getContext()).weightBlobs, keep))

@@ -7,6 +7,7 @@
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Target/NPU/Calibration.h"
 #include "tinsmith/Target/NPU/Formats.h"
+#include "tinsmith/Target/NPU/IR/NpuOps.h"
 #include "tinsmith/Target/NPU/Partition.h"
 #include "tinsmith/Target/NPU/Passes.h"
 #include "tinsmith/Target/NPU/Replay.h"
@@ -82,7 +83,7 @@ void expectStatesStillFit(func::FuncOp function) {
 }
 
 void layOut(const Step &step, const Target &target, const Interface &interface) {
-  expectFixedShapes(step.function, target.npu);
+  expectStaticShapes(step.function, target.npu);
   setLayouts(step.function, interface);
   expectStatesStillFit(step.function);
   step.run(buildLayoutPipeline);
@@ -133,7 +134,7 @@ llvm::Error Device::checkInput(ModuleOp module) const {
     expect(llvm::count_if(module.getOps<func::FuncOp>(), isPublic) == 1 &&
                function.getOps<tin::KernelOp>().empty(),
            "an NPU takes one function, which has not been fused into kernels");
-    expectFixedShapes(function, target.npu);
+    expectStaticShapes(function, target.npu);
     return llvm::Error::success();
   } catch (const Refusal &refusal) {
     return refuseModule(module, refusal.what());
@@ -164,9 +165,9 @@ void Device::buildLayout(OpPassManager &passes) const {
   });
 }
 
-std::string Device::write(const Graph &graph, MLIRContext &context) const {
+std::string Device::write(ops::GraphOp graph) const {
   if (target.npu.isTosa())
-    return writeTosa(*convertToTosa(graph, context));
+    return writeTosa(*convertToTosa(graph));
   std::string file = writeTflite(graph, producerName(), storesF16);
   must(checkTool());
   if (runsVela)
@@ -176,7 +177,7 @@ std::string Device::write(const Graph &graph, MLIRContext &context) const {
 
 void Device::buildSupportCheck(OpPassManager &passes, bool quantizes, Unsupported &found) const {
   addStep(passes, "npu-find-unsupported", [target = target, quantizes, &found](const Step &step) {
-    expectFixedShapes(step.function, target.npu);
+    expectStaticShapes(step.function, target.npu);
     bool isFloat = isFloatModel(step.function);
     found.needsQuantization = isFloat && !target.npu.hasFloats();
     if (found.needsQuantization || (isFloat && quantizes)) {
@@ -188,7 +189,7 @@ void Device::buildSupportCheck(OpPassManager &passes, bool quantizes, Unsupporte
     Layers layers(step.function, target);
     if (target.fallback == Target::Fallback::Cpu)
       findIslands(layers);
-    found.findings = findingsOf(layers);
+    found.findings = findingsOf(layers.findings());
   });
 }
 
@@ -215,16 +216,16 @@ void Device::fitWideRanges(const quantization::Plan &plan, quantization::RangeTa
 
 void Device::buildReplay(OpPassManager &passes) const {
   addStep(passes, "npu-replay", [target = target](const Step &step) {
-    expectFixedShapes(step.function, target.npu);
+    expectStaticShapes(step.function, target.npu);
     simplifyForLowering(step, target);
     layOut(step, target, {.inputType = "float32", .outputType = "float32"});
     replayLayers(step.function, target);
   });
 }
 
-std::vector<tinsmith::Finding> findingsOf(const Layers &layers) {
+std::vector<tinsmith::Finding> findingsOf(ArrayRef<Finding> found) {
   std::vector<tinsmith::Finding> findings;
-  for (const Finding &finding : layers.findings())
+  for (const Finding &finding : found)
     findings.push_back({finding.nodes, finding.op, finding.reason});
   return findings;
 }

@@ -27,7 +27,7 @@ public:
   /// To a channels-last graph whose inputs and outputs are as the options ask.
   void buildLayout(mlir::OpPassManager &passes) const;
   /// The graph as a file of the target's format. Throws a `Refusal`.
-  std::string write(const Graph &graph, mlir::MLIRContext &context) const;
+  std::string write(ops::GraphOp graph) const;
 
   llvm::StringRef deviceName() const override { return target.npu.name; }
   bool computesFloats() const override { return target.npu.hasFloats(); }
@@ -49,6 +49,6 @@ private:
   ToolRunner vela;
 };
 
-std::vector<tinsmith::Finding> findingsOf(const Layers &layers);
+std::vector<tinsmith::Finding> findingsOf(llvm::ArrayRef<Finding> found);
 
 } // namespace tinsmith::npu

@@ -5,6 +5,7 @@
 
 #include "tinsmith/Conversion/Refusal.h"
 #include "tinsmith/Target/CPU/Backend.h"
+#include "tinsmith/Target/NPU/IR/NpuOps.h"
 #include "tinsmith/Target/NPU/Partition.h"
 #include "tinsmith/Target/NPU/Passes.h"
 
@@ -47,6 +48,9 @@ public:
     PhaseBuilders phases;
     phases[Phase::Simplify] = [this](OpPassManager &passes) { device.buildSimplify(passes); };
     phases[Phase::Layout] = [this](OpPassManager &passes) { device.buildLayout(passes); };
+    phases[Phase::Lower] = [this](OpPassManager &passes) {
+      buildLowerPipeline(passes, device.target);
+    };
     return phases;
   }
 
@@ -63,14 +67,16 @@ public:
                                    const OutputRequest &) const override {
     ModuleOp module = modules.front();
     try {
-      expectFixedShapes(graphOf(module), device.target.npu);
-      Layers layers(graphOf(module), device.target);
-      Graph graph = layers.link();
-      Output output{.leftovers = findingsOf(layers)};
-      layers.all.clear();
-      for (const Port &port : llvm::concat<Port>(graph.inputs, graph.outputs))
-        output.scales.emplace_back(port.node->encoding.scale, port.node->encoding.zeroPoint);
-      output.bytes = device.write(graph, *module.getContext());
+      ops::GraphOp graph = loweredGraphOf(module);
+      expect(graph.getTarget() == device.target.name(), "the graph was lowered for ",
+             graph.getTarget(),
+             "; pass that as --target, or run npu-legalize=target=", device.target.name(),
+             " and npu-finalize");
+      Output output{.leftovers = findingsOf(leftoversOf(graph))};
+      for (ValueRange side : {graph.inputValues(), graph.outputValues()})
+        for (Tensor port : side)
+          output.scales.emplace_back(port.encoding().scale, port.encoding().zeroPoint);
+      output.bytes = device.write(graph);
       return output;
     } catch (const Refusal &refusal) {
       return refuseModule(module, refusal.what());
@@ -88,8 +94,7 @@ void partition(const Step &step, const Device &device) {
       if (!node.empty())
         reasons.set(node, builder.getStringAttr(finding.reason));
   ModuleOp(step.module)->setAttr(kCpuReasonsAttr, reasons.getDictionary(builder.getContext()));
-  outline(layers, islands,
-          [&](const Graph &graph) { return device.write(graph, *builder.getContext()); });
+  outline(layers, islands, [&](ops::GraphOp graph) { return device.write(graph); });
 }
 
 /// Tells of each kernel beside the subgraphs why it is not in one.
@@ -170,8 +175,7 @@ BackendRegistration backendRegistration() {
   std::vector<std::string> targets;
   for (StringRef name : llvm::split(names, ", "))
     targets.push_back(name.str());
-  return {"the NPU targets", targets,        options,
-          createNpuBackend,  registerPasses, [](DialectRegistry &) {}};
+  return {"the NPU targets", targets, options, createNpuBackend, registerPasses, registerDialects};
 }
 
 } // namespace tinsmith::npu

@@ -1,12 +1,13 @@
-// Writes a graph as a TFLite file of built-in ops.
+// Writes a graph of the npu dialect as a TFLite file of built-in ops.
 #include "FlatFile.h"
 #include "tflite_generated.h"
 
 #include "tinsmith/Dialect/Tin/IR/Float16Range.h"
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
+#include "tinsmith/Target/NPU/IR/NpuOps.h"
 
-#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/Endian.h"
 
 using namespace mlir;
@@ -98,7 +99,7 @@ constexpr Builtin kBuiltins[] = {
 };
 
 /// Smaller constants are not worth an op that widens them.
-constexpr int64_t kLeastHalfWeights = 256;
+constexpr int64_t kLeastF16Weights = 256;
 
 std::vector<std::pair<fb::Type, Type>> typesIn(MLIRContext *context) {
   Builder b(context);
@@ -108,52 +109,84 @@ std::vector<std::pair<fb::Type, Type>> typesIn(MLIRContext *context) {
           {fb::Type::INT16, b.getI16Type()},   {fb::Type::INT8, b.getI8Type()}};
 }
 
-fb::Activation activationOf(const Node &clamp) {
-  return clamp.bounds.low < 0     ? fb::Activation::RELU_N1_TO_1
-         : clamp.bounds.high == 6 ? fb::Activation::RELU6
-                                  : fb::Activation::RELU;
+fb::Activation activationOf(ops::ClampOp clamp) {
+  return clamp.getLow() < 0     ? fb::Activation::RELU_N1_TO_1
+         : clamp.getHigh() == 6 ? fb::Activation::RELU6
+                                : fb::Activation::RELU;
 }
 
-std::pair<Op, int> codeOf(const Node &node) {
+std::pair<Op, int> codeOf(Kind kind, Encoding input) {
   const Builtin *builtin =
-      llvm::find_if(kBuiltins, [&](const Builtin &one) { return one.kind == node.kind; });
-  expect(builtin != std::end(kBuiltins), "TFLite has no ", nameOf(node.kind));
-  const Node &x = *node.inputs[0];
-  Type type = x.encoding.element;
-  int version = type.isSignlessInteger(8) ? builtin->int8 : type.isInteger(16) ? builtin->int16 : 1;
-  auto needs = [&](bool applies, int least) { version = std::max(version, applies ? least : 1); };
-  needs(node.kind == Kind::Conv && node.inputs[1]->shape[3] != x.shape[3], 6);
-  needs(node.kind == Kind::Depthwise && node.window.dilations != Ints{1, 1}, 2);
-  needs(node.grid != Grid::Asymmetric, 3);
-  constexpr Op kClamps[] = {Op::RELU, Op::RELU, Op::RELU_N1_TO_1, Op::RELU6};
-  Op op = node.kind == Kind::Clamp ? kClamps[int(activationOf(node))] : builtin->op;
-  return {op, op == Op::RELU_N1_TO_1 ? 1 : version};
+      llvm::find_if(kBuiltins, [&](const Builtin &one) { return one.kind == kind; });
+  expect(builtin != std::end(kBuiltins), "TFLite has no ", nameOf(kind));
+  Type type = input.element;
+  return {builtin->op, type.isSignlessInteger(8) ? builtin->int8
+                       : type.isInteger(16)      ? builtin->int16
+                                                 : 1};
 }
 
-bool mayWorkInPlace(const Node &node) {
-  return node.size() > 1 && llvm::is_contained({Kind::Reshape, Kind::Add, Kind::Sub, Kind::Mul,
-                                                Kind::Div, Kind::Clamp, Kind::Softmax},
-                                               node.kind);
+std::pair<Op, int> codeOf(Operation *op) {
+  Tensor x = op->getOperand(0);
+  auto [code, version] = codeOf(kindOf(op), x.encoding());
+  auto needs = [&](bool applies, int least) { version = std::max(version, applies ? least : 1); };
+  needs(isa<ops::ConvOp>(op) && Tensor(op->getOperand(1)).extent(3) != x.extent(3), 6);
+  needs(isa<ops::DepthwiseOp>(op) && windowOf(op).dilations != Ints{1, 1}, 2);
+  needs(gridOf(op) != Grid::Asymmetric, 3);
+  constexpr Op kClamps[] = {Op::RELU, Op::RELU, Op::RELU_N1_TO_1, Op::RELU6};
+  if (auto clamp = dyn_cast<ops::ClampOp>(op))
+    code = kClamps[int(activationOf(clamp))];
+  return {code, code == Op::RELU_N1_TO_1 ? 1 : version};
 }
+
+bool isOfKind(Operation *op, ArrayRef<Kind> kinds) {
+  return op && llvm::is_contained(kinds, kindOf(op));
+}
+
+bool mayWorkInPlace(Operation *op) {
+  return isOfKind(op, {Kind::Reshape, Kind::Add, Kind::Sub, Kind::Mul, Kind::Div, Kind::Clamp,
+                       Kind::Softmax}) &&
+         Tensor(op->getResult(0)).size() > 1;
+}
+
+/// An op that reads it twice is there twice.
+SmallVector<Operation *> readersOf(Value x) {
+  return llvm::filter_to_vector(x.getUsers(), std::not_fn(llvm::IsaPred<ops::ReturnOp>));
+}
+
+/// Whether an operand is a bias that TFLite wants scales for.
+bool isScaledBias(OpOperand &use) {
+  return isWeighted(use.getOwner()) && use.getOperandNumber() == 2 &&
+         dataEncodingOf(use.getOwner()).isQuantized();
+}
+
+/// A tensor of the file.
+struct Entry {
+  Ints shape;
+  Encoding encoding;
+  std::string name;
+  Array data;
+  std::vector<float> scales;
+  int64_t scaledAxis = 0;
+};
 
 class Writer {
 public:
-  Writer(const Graph &graph, bool halfWeights) : graph(graph), halfWeights(halfWeights) {}
+  Writer(ops::GraphOp graph, bool storesF16) : graph(graph), storesF16(storesF16) {}
 
   std::string run(StringRef producer) {
     buffers.push_back(fb::CreateBuffer(file));
-    for (const Port &port : llvm::concat<const Port>(graph.inputs, graph.outputs))
-      portNames[port.node] = file.claim(port.name);
-    for (const Node &node : graph.nodes)
-      for (const Node *input : node.inputs)
-        readers[input].push_back(&node);
-    findActivations();
-    for (const Node &node : graph.nodes)
-      if (!positions.contains(&node))
-        add(node);
+    for (auto [i, input] : llvm::enumerate(graph.inputValues()))
+      portNames[input] = file.claim(graph.inputName(i));
+    for (auto [i, output] : llvm::enumerate(graph.outputValues()))
+      portNames[output] = file.claim(graph.outputName(i));
+    for (Value input : graph.inputValues())
+      positions[input] = tensor(entryOf(input));
+    for (Operation &op : graph.getBody()->without_terminator())
+      if (!positions.contains(op.getResult(0)))
+        add(&op);
 
-    auto [inputs, inputPorts] = ports(graph.inputs);
-    auto [outputs, outputPorts] = ports(graph.outputs);
+    auto [inputs, inputPorts] = ports(graph.inputValues(), &ops::GraphOp::inputName);
+    auto [outputs, outputPorts] = ports(graph.outputValues(), &ops::GraphOp::outputName);
     std::vector subgraphs{
         fb::CreateSubgraphDirect(file, &tensors, &inputs, &outputs, &operators, "main")};
     std::vector signatures{
@@ -169,144 +202,152 @@ public:
   }
 
 private:
-  void findActivations() {
-    for (const Node &node : graph.nodes)
-      if (const Node *input = node.kind == Kind::Clamp ? node.inputs[0] : nullptr;
-          input && readers[input].size() == 1 && !portNames.contains(input) &&
-          llvm::is_contained(
-              {Kind::Conv, Kind::Depthwise, Kind::FullyConnected, Kind::Add, Kind::Sub, Kind::Mul},
-              input->kind))
-        activations[input] = &node;
+  /// The clamp that is written as the op's fused activation, or null.
+  static ops::ClampOp activationAfter(Operation *op) {
+    bool fuses =
+        op->hasOneUse() && (isWeighted(op) || isOfKind(op, {Kind::Add, Kind::Sub, Kind::Mul}));
+    return fuses ? dyn_cast<ops::ClampOp>(*op->user_begin()) : nullptr;
   }
 
   /// Before it lets an op overwrite its input, LiteRT counts the readers of that tensor and of the
   /// first that had its memory, but not of those in between. It would overwrite this one's input.
-  bool needsCopy(const Node &node) {
-    if (node.kind != Kind::Reshape || portNames.contains(&node) || readers[&node].size() != 1)
+  static bool needsCopy(Operation *op) {
+    Operation *reader = op->hasOneUse() ? *op->user_begin() : nullptr;
+    if (!isa<ops::ReshapeOp>(op) || !reader || isa<ops::ReturnOp, ops::ReshapeOp>(reader))
       return false;
-    const Node *input = node.inputs[0], *reader = readers[&node].front();
-    while (input->kind == Kind::Reshape && readers[input].size() == 1)
-      input = input->inputs[0];
-    return readers[input].size() > 1 && mayWorkInPlace(*input) && mayWorkInPlace(*reader) &&
-           reader->kind != Kind::Reshape;
+    Value input = op->getOperand(0);
+    while (input.getDefiningOp<ops::ReshapeOp>() && readersOf(input).size() == 1)
+      input = input.getDefiningOp()->getOperand(0);
+    return readersOf(input).size() > 1 && mayWorkInPlace(input.getDefiningOp()) &&
+           mayWorkInPlace(reader);
   }
 
-  std::pair<std::vector<int32_t>, std::vector<Offset<fb::Port>>> ports(ArrayRef<Port> side) {
+  std::pair<std::vector<int32_t>, std::vector<Offset<fb::Port>>>
+  ports(ValueRange side, std::string (ops::GraphOp::*nameAt)(size_t)) {
     std::vector<int32_t> indices;
     std::vector<Offset<fb::Port>> named;
-    for (const Port &port : side) {
-      indices.push_back(positions[port.node]);
-      named.push_back(fb::CreatePort(file, file.CreateString(port.name), indices.back()));
+    for (auto [i, port] : llvm::enumerate(side)) {
+      indices.push_back(positions[port]);
+      named.push_back(fb::CreatePort(file, file.CreateString((graph.*nameAt)(i)), indices.back()));
     }
     return {indices, named};
   }
 
-  std::string nameFor(const Node &node) {
-    if (portNames.contains(&node))
-      return portNames[&node];
-    auto nodes = node.location ? tin::nodeNames(node.location) : SmallVector<StringRef>();
-    return file.claim(nodes.empty()       ? nameOf(node.kind).str()
-                      : node.isConstant() ? (nodes.front() + "/constant").str()
-                                          : nodes.back().str());
+  std::string claimName(Kind kind, Location location) {
+    SmallVector<StringRef> nodes = tin::nodeNames(location);
+    return file.claim(nodes.empty()            ? nameOf(kind).str()
+                      : kind == Kind::Constant ? (nodes.front() + "/constant").str()
+                                               : nodes.back().str());
   }
 
-  int32_t tensor(const Node &node) {
+  Entry entryOf(Tensor x) {
+    return {Ints(x.shape()),
+            x.encoding(),
+            portNames.contains(x) ? portNames[x] : claimName(kindOf(x.getDefiningOp()), x.getLoc()),
+            x.isConstant() ? x.data() : Array(),
+            x.scales(),
+            x.scaledAxis().value_or(0)};
+  }
+
+  int32_t bias(Operation *reader) {
+    Entry entry = entryOf(reader->getOperand(2));
+    entry.scales = biasScalesOf(reader);
+    return tensor(entry);
+  }
+
+  int32_t tensor(const Entry &entry) {
     uint32_t buffer = 0;
-    if (const Array &data = node.data) {
+    if (const Array &data = entry.data) {
       StringRef bytes(reinterpret_cast<const char *>(data.bytes()), data.byteSize());
-      auto [entry, isNew] = bufferOf.try_emplace(bytes, buffers.size());
+      auto [known, isNew] = bufferOf.try_emplace(bytes, buffers.size());
       if (isNew)
         buffers.push_back(fb::CreateBuffer(file, file.aligned(bytes.data(), bytes.size())));
       stored.push_back(data);
-      buffer = entry->second;
+      buffer = known->second;
     }
     Offset<fb::Quantization> quantization;
-    if (node.encoding.isQuantized()) {
-      bool byChannel = !node.channelScales.empty();
-      auto scales = byChannel ? node.channelScales : std::vector{node.encoding.scale};
-      std::vector<int64_t> zeros(scales.size(), node.encoding.zeroPoint);
+    if (!entry.scales.empty()) {
+      std::vector<int64_t> zeros(entry.scales.size(), entry.encoding.zeroPoint);
       quantization =
-          fb::CreateQuantizationDirect(file, &scales, &zeros, byChannel ? int(node.ints[0]) : 0);
+          fb::CreateQuantizationDirect(file, &entry.scales, &zeros, int(entry.scaledAxis));
     }
-    auto types = typesIn(node.encoding.element.getContext());
-    auto type = llvm::find_if(types, [&](auto one) { return one.second == node.encoding.element; });
-    expect(type != types.end(), "TFLite has no ", nameOf(node.encoding.element));
-    auto shape = file.integers(node.shape);
+    Type element = entry.encoding.element;
+    auto types = typesIn(element.getContext());
+    auto type = llvm::find_if(types, [&](auto one) { return one.second == element; });
+    expect(type != types.end(), "TFLite has no ", nameOf(element));
+    auto shape = file.integers(entry.shape);
     tensors.push_back(fb::CreateTensor(file, shape, type->first, buffer,
-                                       file.CreateString(nameFor(node)), quantization));
+                                       file.CreateString(entry.name), quantization));
     return int32_t(tensors.size()) - 1;
   }
 
-  int32_t parameter(const Node &owner, ArrayRef<int64_t> values, ArrayRef<int64_t> shape) {
-    Array data(shape, IntegerType::get(owner.encoding.element.getContext(), 32));
+  int32_t parameter(Location owner, ArrayRef<int64_t> values, ArrayRef<int64_t> shape) {
+    Array data(shape, IntegerType::get(graph.getContext(), 32));
     llvm::copy(values, data.mutableValues<int32_t>().begin());
-    return tensor({.kind = Kind::Constant,
-                   .shape = Ints(shape),
-                   .encoding = {data.elementType()},
-                   .data = data,
-                   .location = owner.location});
+    return tensor({Ints(shape), {data.elementType()}, claimName(Kind::Constant, owner), data});
+  }
+
+  int32_t fillOf(ops::PadOp pad) {
+    Tensor y = pad.getResult();
+    Encoding encoding = y.encoding();
+    Array fill({}, encoding.element);
+    fill.setFloat(0,
+                  encoding.isQuantized() ? double(encoding.level(pad.getFill())) : pad.getFill());
+    return tensor({{}, encoding, file.claim("constant"), fill, y.scales()});
   }
 
   /// What TFLite takes as further inputs.
-  std::vector<int32_t> parameters(const Node &node) {
-    const Node &x = *node.inputs[0];
-    auto list = [&](ArrayRef<int64_t> values) { return parameter(node, values, values.size()); };
-    auto byAxis = [&](auto each) { return Ints(llvm::map_range(llvm::seq(x.rank()), each)); };
-    auto pads = [&] {
-      Ints both;
-      for (auto [low, before, after] : llvm::zip_equal(node.ints, x.shape, node.shape))
-        both.append({low, after - before - low});
-      return parameter(node, both, {x.rank(), 2});
+  std::vector<int32_t> parameters(Operation *op) {
+    using List = std::vector<int32_t>;
+    Tensor x = op->getOperand(0), y = op->getResult(0);
+    auto list = [&](ArrayRef<int64_t> values) {
+      return parameter(op->getLoc(), values, values.size());
     };
-    switch (node.kind) {
-    case Kind::Mean:
-    case Kind::Sum:
-    case Kind::Product:
-    case Kind::Largest:
-    case Kind::Smallest:
-    case Kind::Transpose:
-    case Kind::Reverse:
-      return {list(node.ints)};
-    case Kind::ArgMax:
-    case Kind::ArgMin:
-    case Kind::CumulativeSum:
-      return {parameter(node, node.ints, {})};
-    case Kind::Reshape:
-      return {list(node.shape)};
-    case Kind::Slice:
-      return {list(node.ints), list(node.shape)};
-    case Kind::StridedSlice: {
-      auto end = [&](int64_t i) { return node.ints[i] + (node.shape[i] - 1) * node.steps[i] + 1; };
-      return {list(node.ints), list(byAxis(end)), list(node.steps)};
-    }
-    case Kind::Pad:
-    case Kind::MirrorPad:
-      return {pads()};
-    case Kind::PadWith: {
-      Array fill({}, node.encoding.element);
-      fill.setFloat(0, node.encoding.isQuantized() ? double(node.encoding.level(node.number))
-                                                   : node.number);
-      return {pads(), tensor({.kind = Kind::Constant, .encoding = node.encoding, .data = fill})};
-    }
-    case Kind::Tile:
-      return {list(byAxis([&](int64_t i) { return node.shape[i] / x.shape[i]; }))};
-    case Kind::ResizeNearest:
-    case Kind::ResizeLinear:
-      return {list({node.shape[1], node.shape[2]})};
-    default:
-      return {};
-    }
+    auto byAxis = [&](auto each) { return list(Ints(llvm::map_range(llvm::seq(x.rank()), each))); };
+    auto pads = [&](auto pad) {
+      Ints both;
+      for (auto [low, high] : llvm::zip_equal(pad.getLow(), pad.getHigh()))
+        both.append({low, high});
+      return parameter(op->getLoc(), both, {x.rank(), 2});
+    };
+    return llvm::TypeSwitch<Operation *, List>(op)
+        .Case([&](ops::ReduceOp reduce) { return List{list(reduce.getAxes())}; })
+        .Case([&](ops::TransposeOp transpose) { return List{list(transpose.getPermutation())}; })
+        .Case([&](ops::ReverseOp reverse) { return List{list(reverse.getAxis())}; })
+        .Case([&](ops::ArgReduceOp choice) {
+          return List{parameter(op->getLoc(), choice.getAxis(), {})};
+        })
+        .Case([&](ops::CumulativeSumOp) { return List{parameter(op->getLoc(), 1, {})}; })
+        .Case([&](ops::ReshapeOp) { return List{list(y.shape())}; })
+        .Case([&](ops::SliceOp slice) {
+          ArrayRef<int64_t> starts = slice.getStarts(), steps = slice.getSteps();
+          auto end = [&](int64_t i) { return starts[i] + (y.extent(i) - 1) * steps[i] + 1; };
+          return kindOf(op) == Kind::Slice ? List{list(starts), list(y.shape())}
+                                           : List{list(starts), byAxis(end), list(steps)};
+        })
+        .Case([&](ops::PadOp pad) {
+          return kindOf(op) == Kind::Pad ? List{pads(pad)} : List{pads(pad), fillOf(pad)};
+        })
+        .Case([&](ops::MirrorPadOp pad) { return List{pads(pad)}; })
+        .Case([&](ops::TileOp) {
+          return List{byAxis([&](int64_t i) { return y.extent(i) / x.extent(i); })};
+        })
+        .Case<ops::ResizeNearestOp, ops::ResizeLinearOp>(
+            [&](Operation *) { return List{list(y.shape().slice(1, 2))}; })
+        .Default(List());
   }
 
-  std::pair<fb::Kind, Offset<void>> options(const Node &node, fb::Activation activation) {
-    const Geometry &w = node.window;
+  std::pair<fb::Kind, Offset<void>> options(Operation *op, fb::Activation activation) {
+    Kind kind = kindOf(op);
+    Tensor x = op->getOperand(0), y = op->getResult(0);
+    Geometry w = windowOf(op);
     auto padding = w.isPadded() ? fb::Padding::SAME : fb::Padding::VALID;
     auto number = [&](int64_t value) { return fb::CreateIntOptions(file, int(value)).Union(); };
     auto flags = [&](bool first, bool second = false) {
       return fb::CreateFlagOptions(file, first, second).Union();
     };
-    bool corners = node.grid == Grid::Corners, halfPixel = node.grid == Grid::HalfPixel;
-    switch (node.kind) {
+    bool corners = gridOf(op) == Grid::Corners, halfPixel = gridOf(op) == Grid::HalfPixel;
+    switch (kind) {
     case Kind::Conv:
       return {fb::Kind::Conv, fb::CreateConvOptions(file, padding, w.strides[1], w.strides[0],
                                                     activation, w.dilations[1], w.dilations[0])
@@ -314,8 +355,8 @@ private:
     case Kind::Depthwise:
       return {fb::Kind::Depthwise,
               fb::CreateDepthwiseOptions(file, padding, w.strides[1], w.strides[0],
-                                         node.shape[3] / node.inputs[0]->shape[3], activation,
-                                         w.dilations[1], w.dilations[0])
+                                         y.extent(3) / x.extent(3), activation, w.dilations[1],
+                                         w.dilations[0])
                   .Union()};
     case Kind::MaxPool:
     case Kind::AveragePool:
@@ -325,13 +366,13 @@ private:
     case Kind::FullyConnected:
     case Kind::Mul:
     case Kind::Div:
-      return {node.kind == Kind::Mul   ? fb::Kind::Mul
-              : node.kind == Kind::Div ? fb::Kind::Div
-                                       : fb::Kind::FullyConnected,
+      return {kind == Kind::Mul   ? fb::Kind::Mul
+              : kind == Kind::Div ? fb::Kind::Div
+                                  : fb::Kind::FullyConnected,
               fb::CreateActivationOptions(file, activation).Union()};
     case Kind::Add:
     case Kind::Sub:
-      return {node.kind == Kind::Add ? fb::Kind::Add : fb::Kind::Sub,
+      return {kind == Kind::Add ? fb::Kind::Add : fb::Kind::Sub,
               fb::CreateSumOptions(file, activation, false).Union()};
     case Kind::MatMul:
       return {fb::Kind::BatchMatMul, flags(false)};
@@ -343,24 +384,27 @@ private:
       return {fb::Kind::Reducer, flags(/*keeps the axes*/ true)};
     case Kind::ArgMax:
     case Kind::ArgMin:
-      return {node.kind == Kind::ArgMax ? fb::Kind::ArgMax : fb::Kind::ArgMin,
+      return {kind == Kind::ArgMax ? fb::Kind::ArgMax : fb::Kind::ArgMin,
               fb::CreateTypeOptions(file, fb::Type::INT32).Union()};
-    case Kind::CumulativeSum:
-      return {fb::Kind::Cumsum, flags(node.steps[0], node.steps[1])};
+    case Kind::CumulativeSum: {
+      auto sums = cast<ops::CumulativeSumOp>(op);
+      return {fb::Kind::Cumsum, flags(sums.getExclusive(), sums.getReverse())};
+    }
     case Kind::Softmax:
       return {fb::Kind::Softmax, fb::CreateFloatOptions(file, 1).Union()};
     case Kind::LeakyRelu:
-      return {fb::Kind::LeakyRelu, fb::CreateFloatOptions(file, float(node.number)).Union()};
+      return {fb::Kind::LeakyRelu,
+              fb::CreateFloatOptions(file, float(cast<ops::UnaryOp>(op).getAlpha())).Union()};
     case Kind::Gelu:
-      return {fb::Kind::Gelu, flags(node.number != 0)};
+      return {fb::Kind::Gelu, flags(cast<ops::UnaryOp>(op).getAlpha() != 0)};
     case Kind::Concat:
-      return {fb::Kind::Concat, number(node.ints[0])};
+      return {fb::Kind::Concat, number(cast<ops::ConcatOp>(op).getAxis())};
     case Kind::Gather:
-      return {fb::Kind::Gather, number(node.ints[0])};
+      return {fb::Kind::Gather, number(x.rank() - 2)};
     case Kind::SpaceToDepth:
-      return {fb::Kind::SpaceToDepth, number(node.ints[0])};
+      return {fb::Kind::SpaceToDepth, number(cast<ops::ReorgOp>(op).getBlock())};
     case Kind::DepthToSpace:
-      return {fb::Kind::DepthToSpace, number(node.ints[0])};
+      return {fb::Kind::DepthToSpace, number(cast<ops::ReorgOp>(op).getBlock())};
     case Kind::StridedSlice:
       return {fb::Kind::StridedSlice, fb::CreateOptions(file).Union()};
     case Kind::MirrorPad:
@@ -385,65 +429,77 @@ private:
   }
 
   /// Other constants are few, and a sum does not average their rounding away.
-  bool fitsInHalves(const Node &node) {
-    auto takesAsWeight = [](const Node *reader) {
-      return llvm::is_contained({Kind::Conv, Kind::FullyConnected, Kind::MatMul, Kind::Gather},
-                                reader->kind);
+  static bool fitsInF16(Tensor x) {
+    auto takesAsWeight = [](Operation *reader) {
+      return isa<ops::ConvOp, ops::FullyConnectedOp, ops::MatMulOp, ops::GatherOp>(reader);
     };
-    if (!node.isConstant() || !node.encoding.isFloat() || node.size() < kLeastHalfWeights ||
-        node.rank() < 2 || !llvm::all_of(readers[&node], takesAsWeight))
+    if (!x.isConstant() || !x.encoding().isFloat() || x.size() < kLeastF16Weights || x.rank() < 2 ||
+        !llvm::all_of(x.getUsers(), takesAsWeight))
       return false;
     // Each output has its own row, which must keep its digits whatever the others hold.
-    int64_t each = node.size() / node.shape[0];
-    return llvm::all_of(llvm::seq(node.shape[0]), [&](int64_t row) {
+    Array data = x.data();
+    int64_t each = x.size() / x.extent(0);
+    return llvm::all_of(llvm::seq(x.extent(0)), [&](int64_t row) {
       return tin::fitsFloat16(
-          Array({each}, node.encoding.element, &node.data.values<float>()[row * each], nullptr));
+          Array({each}, data.elementType(), &data.values<float>()[row * each], nullptr));
     });
   }
 
-  void addInHalves(const Node &weight) {
-    Node half = weight;
-    half.encoding = {Float16Type::get(weight.encoding.element.getContext())};
-    half.data = Array(weight.shape, half.encoding.element);
-    for (auto [i, value] : llvm::enumerate(weight.data.values<float>()))
-      half.data.setFloat(int64_t(i), value);
-    int32_t input = tensor(half);
-    half.encoding = weight.encoding;
-    half.data = {};
-    addOperator({Op::DEQUANTIZE, 3}, {input}, positions[&weight] = tensor(half));
+  void addInF16(Tensor weight) {
+    Entry narrow = entryOf(weight);
+    Array data =
+        std::exchange(narrow.data, Array(weight.shape(), Float16Type::get(graph.getContext())));
+    narrow.encoding = {narrow.data.elementType()};
+    for (auto [i, value] : llvm::enumerate(data.values<float>()))
+      narrow.data.setFloat(int64_t(i), value);
+    int32_t input = tensor(narrow);
+    positions[weight] =
+        tensor({narrow.shape, weight.encoding(), claimName(Kind::Constant, weight.getLoc())});
+    addOperator({Op::DEQUANTIZE, 3}, {input}, positions[weight]);
   }
 
-  void addCopy(const Node &node) {
-    Node whole{Kind::Slice, {node.inputs[0]}, node.shape, node.encoding, Ints(node.rank(), 0)};
-    std::vector<int32_t> inputs = parameters(whole);
-    inputs.insert(inputs.begin(), positions[&node]);
-    addOperator(codeOf(whole), inputs, positions[&node] = tensor(whole));
+  /// As a slice of all of it.
+  void addCopy(Tensor x) {
+    Location unknown = UnknownLoc::get(graph.getContext());
+    std::vector inputs{positions[x], parameter(unknown, Ints(x.rank(), 0), x.rank()),
+                       parameter(unknown, x.shape(), x.rank())};
+    positions[x] =
+        tensor({Ints(x.shape()), x.encoding(), claimName(Kind::Slice, unknown), {}, x.scales()});
+    addOperator(codeOf(Kind::Slice, x.encoding()), inputs, positions[x]);
   }
 
-  void add(const Node &node) {
-    if (halfWeights && fitsInHalves(node))
-      return addInHalves(node);
-    const Node *clamp = activations.lookup(&node);
-    int32_t result = positions[clamp ? clamp : &node] = tensor(clamp ? *clamp : node);
-    if (node.inputs.empty())
-      return;
+  void addConstant(Tensor x) {
+    if (storesF16 && fitsInF16(x))
+      addInF16(x);
+    else if (x.hasOneUse() && isScaledBias(*x.use_begin()))
+      positions[x] = bias(*x.user_begin());
+    else
+      positions[x] = tensor(entryOf(x));
+  }
+
+  void add(Operation *op) {
+    if (isa<ops::ConstantOp>(op))
+      return addConstant(op->getResult(0));
+    ops::ClampOp clamp = activationAfter(op);
+    Tensor y = (clamp ? clamp : op)->getResult(0);
+    int32_t result = positions[y] = tensor(entryOf(y));
     std::vector<int32_t> inputs;
-    for (const Node *input : node.inputs)
-      inputs.push_back(positions[input]);
-    llvm::append_range(inputs, parameters(node));
-    addOperator(codeOf(node), inputs, result,
-                options(node, clamp ? activationOf(*clamp) : fb::Activation::NONE));
-    if (needsCopy(node))
-      addCopy(node);
+    // A bias that is shared has other scales for each reader.
+    for (OpOperand &use : op->getOpOperands())
+      inputs.push_back(isScaledBias(use) && !use.get().hasOneUse() ? bias(op)
+                                                                   : positions[use.get()]);
+    llvm::append_range(inputs, parameters(op));
+    addOperator(codeOf(op), inputs, result,
+                options(op, clamp ? activationOf(clamp) : fb::Activation::NONE));
+    if (needsCopy(op))
+      addCopy(y);
   }
 
-  const Graph &graph;
-  bool halfWeights;
+  ops::GraphOp graph;
+  bool storesF16;
   FlatWriter file;
-  DenseMap<const Node *, std::string> portNames;
-  DenseMap<const Node *, SmallVector<const Node *>> readers;
-  DenseMap<const Node *, const Node *> activations;
-  DenseMap<const Node *, int32_t> positions;
+  DenseMap<Value, std::string> portNames;
+  DenseMap<Value, int32_t> positions;
   /// Keeps the keys of `bufferOf` alive.
   std::vector<Array> stored;
   DenseMap<StringRef, uint32_t> bufferOf;
@@ -479,8 +535,11 @@ int64_t plannedArena(const fb::Model &model, const fb::Subgraph &graph, MLIRCont
 
 } // namespace
 
-std::string writeTflite(const Graph &graph, StringRef producer, bool halfWeights) {
-  return Writer(graph, halfWeights).run(producer);
+std::string writeTflite(ops::GraphOp graph, StringRef producer, bool storesF16) {
+  expect(!targetOf(graph).npu.isTosa(),
+         "the graph is for tosa; run npu-legalize with another target");
+  expectWritable(graph);
+  return Writer(graph, storesF16).run(producer);
 }
 
 bool isTflite(StringRef bytes) { return bytes.substr(4).starts_with(fb::ModelIdentifier()); }

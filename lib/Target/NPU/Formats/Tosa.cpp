@@ -2,6 +2,7 @@
 #include "FlatFile.h"
 #include "tosa_generated.h"
 
+#include "tinsmith/Dialect/Tin/IR/Array.h"
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"

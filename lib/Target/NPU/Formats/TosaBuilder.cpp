@@ -29,7 +29,7 @@ Value TosaBuilder::elementwise(StringRef name, ValueRange operands, Type element
   return op(name, shape, element ? element : getElementTypeOrSelf(operands.back()), all);
 }
 
-Value TosaBuilder::constant(const Array &data) {
+Value TosaBuilder::constant(const Array &data, Value origin) {
   auto type = RankedTensorType::get(data.shape(), storage(data.elementType()));
   ArrayRef<char> bytes(reinterpret_cast<const char *>(data.bytes()), data.byteSize());
   ElementsAttr values;
@@ -38,7 +38,7 @@ Value TosaBuilder::constant(const Array &data) {
   else if (data.size() <= kLargestDense || type.getRank() == 1 || type != data.type())
     values = DenseElementsAttr::getFromRawBuffer(type, bytes);
   else
-    values = data.toAttribute();
+    values = attributeFor(data, origin);
   return tosa::ConstOp::create(*this, type, values);
 }
 

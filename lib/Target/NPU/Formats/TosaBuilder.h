@@ -1,7 +1,7 @@
 // Builds ops of upstream's TOSA dialect, whose integers carry no scales.
 #pragma once
 
-#include "tinsmith/Target/NPU/Graph.h"
+#include "tinsmith/Target/NPU/IR/NpuOps.h"
 
 #include "mlir/Dialect/Tosa/IR/TosaOps.h"
 
@@ -20,7 +20,8 @@ public:
                  mlir::ValueRange operands, llvm::ArrayRef<mlir::NamedAttribute> attributes = {});
   /// Its operands broadcast. The result has the last one's element type, unless one is given.
   mlir::Value elementwise(llvm::StringRef name, mlir::ValueRange operands, mlir::Type element = {});
-  mlir::Value constant(const tin::Array &data);
+  /// `origin` is as for `attributeFor`.
+  mlir::Value constant(const tin::Array &data, mlir::Value origin = {});
   /// Of this rank, with extents of 1.
   mlir::Value number(double value, mlir::Type element, int64_t rank = 1);
   mlir::Value shape(llvm::ArrayRef<int64_t> values);
