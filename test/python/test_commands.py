@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 import pytest
 import tinsmith
+from forked_commands import run_tinsmith
 from numpy.testing import assert_array_equal
 from small_models import TOTAL, X, Y, dense_layer, model_of, unsupported
 
@@ -19,9 +20,8 @@ from examples.digits import drawings
 CONVERT_OPT = Path(tinsmith.__file__).parents[2] / "bin" / "convert-opt"
 
 
-def tinsmith_command(line, **options):
-    command = [sys.executable, "-m", "tinsmith", *line.split()]
-    return subprocess.run(command, capture_output=True, text=True, **options)
+def tinsmith_command(line):
+    return run_tinsmith(*line.split())
 
 
 def succeed(line):
@@ -134,8 +134,11 @@ def test_the_output_does_not_replace_external_data():
 )
 def test_a_write_that_stops_halfway_leaves_the_old_file(line):
     before = contents()
-    result = tinsmith_command(
-        line, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (300, 300))
+    result = subprocess.run(
+        [sys.executable, "-m", "tinsmith", *line.split()],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (300, 300)),
     )
     assert result.returncode == 1
     assert "File too large" in result.stderr

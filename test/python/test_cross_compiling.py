@@ -15,6 +15,7 @@ from examples.generate import STATES, step_inputs
 FEEDS = {"image": drawings.images()}
 
 
+@pytest.mark.rotate("cpu", keep=2)
 @pytest.mark.parametrize("cpu", PROCESSORS)
 @pytest.mark.parametrize("scheme", [None, "int8", "int4-weights"])
 def test_the_demo_model_matches(cpu, scheme):

@@ -19,7 +19,7 @@ from kernel_models import (
 
 # With AVX-VNNI, with AVX-512 VNNI, and with VBMI too.
 VNNI = instruction_sets("alderlake", "cascadelake", "znver4")
-on_each_target = on_targets([*X86, *VNNI, *EMULATED, "generic", *GPU_TARGETS[:2]], keep=3)
+on_each_target = on_targets([*X86, *VNNI, *EMULATED, "generic", *GPU_TARGETS[:2]])
 SEEDS = range(6)
 pytestmark = pytest.mark.usefixtures("lavapipe")
 

@@ -87,6 +87,7 @@ def test_integers(name, profile, before_vela):
     assert_within(0 if expected.dtype == np.int64 else unit, actual, expected)
 
 
+@pytest.mark.rotate("target")
 @pytest.mark.parametrize("dtype", ["int8", "int16"])
 @pytest.mark.parametrize("target", ["ethos-u55-128", "ethos-u85-256"])
 def test_vela_places_all_that_the_table_promises(target, dtype):

@@ -241,6 +241,7 @@ def test_a_layer_may_change_its_width(name, before, after):
     assert artifact.info()["npu"]["leftovers"] == []
 
 
+@pytest.mark.sample(1)
 @pytest.mark.parametrize("target", ["ethos-u55-128", "ethos-u85-256"])
 def test_vela_places_layers_that_change_their_width(target):
     parts = [

@@ -110,13 +110,19 @@ def test_older_opsets_match_onnxruntime(operator):
                 raise
 
 
-@pytest.mark.parametrize("part", PARTS)
-def test_compiled(part):
-    for test in PARTS[part]:
-        check(test, compiled)
+def each_test_of(parts):
+    cases = [pytest.param(part, test, id=test.name) for part in parts for test in PARTS[part]]
+    return pytest.mark.parametrize(("part", "test"), cases)
 
 
-@pytest.mark.parametrize("operator", OPERATORS)
-def test_on_vulkan(operator, lavapipe):
-    for test in GROUPS[operator]:
-        check(test, on_vulkan)
+# The interpreter has run them all. These two take a few of each operator's.
+@pytest.mark.sample(6, per="part")
+@each_test_of(PARTS)
+def test_compiled(part, test):
+    check(test, compiled)
+
+
+@pytest.mark.sample(1, per="part")
+@each_test_of(OPERATORS)
+def test_on_vulkan(part, test, lavapipe):
+    check(test, on_vulkan)

@@ -1,13 +1,11 @@
 """`tinsmith optimize`: what it keeps of a model, what it carries along, and the files it writes."""
 
-import subprocess
-import sys
-
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 import tinsmith
+from forked_commands import run_tinsmith
 from onnx_engines import in_onnxruntime
 from round_trips import assert_equivalent, operators, optimized, parse_model, random_inputs
 
@@ -35,8 +33,7 @@ def linear():
 
 
 def command(*arguments):
-    line = [sys.executable, "-m", "tinsmith", "optimize", *map(str, arguments)]
-    return subprocess.run(line, capture_output=True, text=True)
+    return run_tinsmith("optimize", *arguments)
 
 
 def shapes(values):

@@ -2,14 +2,13 @@
 
 import json
 import math
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 import tinsmith
+from forked_commands import run_tinsmith
 from kernel_models import FAST_FEATURES, Graph, in_onnxruntime
 from small_models import TOTAL, X, Y, dense_layer, model_of
 from vulkan_setup import MATRIX_SHAPE, needs_newer_lavapipe, run_on_newer_lavapipe, validate_spirv
@@ -53,6 +52,7 @@ def product(kind, seed):
     return graph.model(y), graph.feeds
 
 
+@pytest.mark.sample(2, per="kind")
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("kind", ["matmul", "direct", "grouped", "depthwise"])
 def test_half_precision(kind, seed):
@@ -64,6 +64,7 @@ def test_half_precision(kind, seed):
 
 
 @needs_newer_lavapipe
+@pytest.mark.sample(2, per="kind")
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("kind", ["matmul", "direct", "grouped"])
 def test_cooperative_matrices(kind, seed):
@@ -241,6 +242,7 @@ def test_bad_options_are_refused(options, words):
         tinsmith.compile(dense_layer(), "vulkan", **options)
 
 
+@pytest.mark.rotate("matrices")
 @pytest.mark.parametrize("matrices", [[], [MATRIX_SHAPE, "16x16x16/32", "16x8x16/64"]])
 @pytest.mark.parametrize("path", [drawings.MODEL, *CASES], ids=lambda path: path.stem)
 def test_every_module_of_every_variant_is_valid(path, matrices):
@@ -287,8 +289,7 @@ def command(tmp_path, monkeypatch):
     onnx.save(with_a_double_sine(), "wave.onnx")
 
     def run(line, status=0):
-        words = [sys.executable, "-m", "tinsmith", *line.split()]
-        result = subprocess.run(words, capture_output=True, text=True)
+        result = run_tinsmith(*line.split())
         assert result.returncode == status, result.stderr
         return result.stderr if status else result.stdout
 

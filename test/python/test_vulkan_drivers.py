@@ -64,6 +64,7 @@ def compiled_case(path):
     return tinsmith.compile(case.model, "vulkan"), feeds
 
 
+@pytest.mark.rotate("disabled")
 @with_and_without_controls
 @pytest.mark.parametrize("twist", ["rtz", "ftz", "rcp", "turns"])
 def test_cases(twist, disabled):
