@@ -25,6 +25,7 @@ tinsmith_library(TinCpu Target/CPU TinCpuEntry TinCpuNative TinInteger)
 tinsmith_library(TinShaders Target/Vulkan/Shaders TinKernels)
 tinsmith_library(TinVulkan Target/Vulkan TinShaders TinInteger)
 tinsmith_library(TinNpuIR Target/NPU/IR TinQuantize)
+set_source_files_properties(Target/NPU/IR/NpuDialect.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 tinsmith_library(TinNpuLegalize Target/NPU/Legalize TinNpuIR)
 tinsmith_library(TinNpuFormats Target/NPU/Formats TinNpuLegalize)
 # The two schemas use the same names.

@@ -30,9 +30,10 @@ bool fitsEncoding(quant::QuantizedType type, ArrayRef<int64_t> shape) {
 /// the ones before it.
 LogicalResult verifying(Operation *op, function_ref<void()> checks) {
   try {
+    // An empty input may pass straight to an output.
     for (Tensor x : llvm::concat<Value>(op->getOperands(), op->getResults()))
-      expect(isa<ReshapeOp>(op) || (x.size() > 0 && x.size() <= INT32_MAX), "has a tensor of ",
-             x.size(), " elements, and not of 1 to 2^31 - 1");
+      expect(isa<ReshapeOp, ConvertOp>(op) || (x.size() > 0 && x.size() <= INT32_MAX),
+             "has a tensor of ", x.size(), " elements, and not of 1 to 2^31 - 1");
     checks();
     return success();
   } catch (const Refusal &refusal) {
@@ -484,7 +485,7 @@ LogicalResult ConvertOp::verify() {
     expectReals(x);
     expectReals(y);
     expect(x.encoding().isQuantized() || y.encoding().isQuantized(), "needs a quantized side");
-    expectElementwise(*this);
+    expectShape(y, x.shape());
   });
 }
 
