@@ -21,7 +21,7 @@ Integer nearest(double value) {
 }
 
 /// The bits of the nearest 16-bit float that has so many bits of fraction.
-uint16_t nearestShortFloat(double value, int fractionBits) {
+uint16_t nearest16BitFloat(double value, int fractionBits) {
   int bias = (1 << (14 - fractionBits)) - 1, infinity = (2 * bias + 1) << fractionBits;
   if (std::isnan(value))
     return infinity | 1 << (fractionBits - 1);
@@ -149,7 +149,7 @@ tin_status tin_tensor_fill(tin_tensor *tensor, double value) {
     return fill(*tensor, value);
   case TIN_TYPE_FLOAT16:
   case TIN_TYPE_BFLOAT16:
-    return fill(*tensor, nearestShortFloat(value, tensor->type == TIN_TYPE_FLOAT16 ? 10 : 7));
+    return fill(*tensor, nearest16BitFloat(value, tensor->type == TIN_TYPE_FLOAT16 ? 10 : 7));
   case TIN_TYPE_BOOL:
     return fill<uint8_t>(*tensor, value != 0);
   case TIN_TYPE_INT8:

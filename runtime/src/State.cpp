@@ -39,7 +39,7 @@ bool State::assign(const tin_tensor &source) {
   return true;
 }
 
-/// A free extent is that of another input with the same name for it, or else 0.
+/// A dynamic dimension takes its size from another input that has the same name for it, or is 0.
 int64_t State::firstExtent(size_t position) const {
   auto declared = [&](const tin_tensor &tensor, size_t at) {
     return session->entry->inputs()->Get(&tensor - session->inputs.begin())->shape()->Get(at);

@@ -62,8 +62,8 @@ def fed(model):
     return copy, [numpy_helper.to_array(weight) for weight in model.graph.initializer]
 
 
-def compare(family, engine, trials, feeds_weights=False):
-    for seed in range(trials):
+def compare(family, engine, trials, feeds_weights=False, first_seed=0):
+    for seed in range(first_seed, first_seed + trials):
         model, x = family(Draw(seed))
         expected = in_onnxruntime(model, [x])
         variants = [(model, []), (with_free_extents(model), [])] + [fed(model)] * feeds_weights

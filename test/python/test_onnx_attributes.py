@@ -175,9 +175,16 @@ FAMILIES = [
     split,
     upsample,
 ]
+WITH_FED_WEIGHTS = (pad, resize, slices, split)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize(("engine", "trials"), [(interpreted, TRIALS), (compiled, TRIALS // 15)])
-def test_matches_onnxruntime(family, engine, trials):
-    compare(family, engine, trials, feeds_weights=family in (pad, resize, slices, split))
+def test_interpreted(family):
+    compare(family, interpreted, TRIALS, feeds_weights=family in WITH_FED_WEIGHTS)
+
+
+@pytest.mark.sample(2, per="family")
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("family", FAMILIES)
+def test_compiled(family, seed):
+    compare(family, compiled, 1, feeds_weights=family in WITH_FED_WEIGHTS, first_seed=seed)

@@ -145,6 +145,12 @@ FAMILIES = [
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize(("engine", "trials"), [(interpreted, 30), (compiled, 4)])
-def test_matches_onnxruntime(family, engine, trials):
-    compare(family, engine, trials, feeds_weights=True)
+def test_interpreted(family):
+    compare(family, interpreted, 30, feeds_weights=True)
+
+
+@pytest.mark.sample(2, per="family")
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("family", FAMILIES)
+def test_compiled(family, seed):
+    compare(family, compiled, 1, feeds_weights=True, first_seed=seed)

@@ -55,7 +55,7 @@ bool keepsSpecialFloats(const Properties &properties) {
   return properties.floats.shaderSignedZeroInfNanPreserveFloat32;
 }
 
-bool controlsHalves(const Properties &properties) {
+bool controlsF16(const Properties &properties) {
   const VkPhysicalDeviceFloatControlsProperties &floats = properties.floats;
   // Shaders set the rounding of f32 too, but leave its subnormal numbers to the device.
   return floats.shaderDenormPreserveFloat16 && floats.shaderSignedZeroInfNanPreserveFloat16 &&
@@ -89,7 +89,7 @@ constexpr Feature features[] = {
     {"subgroups", 0, nullptr, hasSubgroups},
     {"integer_dot_product", dotProductExtension, TIN_TOGGLE(dotProduct.shaderIntegerDotProduct)},
     {"float_controls", floatControlsExtension, nullptr, keepsSpecialFloats},
-    {"float16_controls", floatControlsExtension, nullptr, controlsHalves},
+    {"float16_controls", floatControlsExtension, nullptr, controlsF16},
     {"large_groups", 0, nullptr, hasLargeGroups},
     {"cooperative_matrix", matrixExtension | memoryModelExtension | sizeControlExtension,
      TIN_TOGGLE(cooperative.supported)},
@@ -122,7 +122,7 @@ tin_status listExtensions(const Api &api, VkPhysicalDevice device, const tin_all
   return TIN_OK;
 }
 
-bool sumsHalvesInFloat32(const matrices::Shape &shape) {
+bool accumulatesF16InF32(const matrices::Shape &shape) {
   return shape.aType == matrices::float16 && shape.bType == matrices::float16 &&
          shape.cType == matrices::float32 && shape.resultType == matrices::float32 &&
          shape.scope == matrices::subgroupScope && !shape.saturates;
@@ -224,7 +224,7 @@ tin_status Abilities::query(const Api &api, VkPhysicalDevice device,
     for (uint32_t size = smallest; size != 0 && size <= largest; size *= 2) {
       snprintf(name.text, sizeof name.text, "%s:%ux%ux%u/%u", features[matrixRow].name, shape.m,
                shape.n, shape.k, size);
-      if (sumsHalvesInFloat32(shape) && !has(name.text) && !names.append(allocator, name, purpose))
+      if (accumulatesF16InF32(shape) && !has(name.text) && !names.append(allocator, name, purpose))
         return TIN_ERROR_OUT_OF_MEMORY;
     }
   }
