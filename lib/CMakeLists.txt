@@ -6,7 +6,7 @@ set_source_files_properties(Dialect/Tin/IR/TinDialect.cpp PROPERTIES SKIP_UNITY_
 tinsmith_library(TinInterpreter Dialect/Tin/Interpreter TinIR)
 tinsmith_library(TinSimplify Dialect/Tin/Simplify TinInterpreter)
 tinsmith_library(TinLayout Dialect/Tin/Layout TinSimplify)
-tinsmith_library(TinQuantize Dialect/Tin/Quantize TinSimplify)
+tinsmith_library(TinQuantize Dialect/Tin/Quantize TinLayout)
 tinsmith_library(TinOnnxCommon Conversion/ONNX/Common TinIR TinOnnx)
 tinsmith_library(TinOnnxImport Conversion/ONNX/Import TinOnnxCommon TinInterpreter)
 tinsmith_library(TinOnnxExport Conversion/ONNX/Export TinOnnxImport TinQuantize)

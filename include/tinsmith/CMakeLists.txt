@@ -10,7 +10,8 @@ tinsmith_tablegen(Dialect/Tin/IR/TinBase.td
   Dialect/Tin/IR/TinEnums.h.inc -gen-enum-decls
   Dialect/Tin/IR/TinEnums.cpp.inc -gen-enum-defs
   Dialect/Tin/IR/TinAttributes.h.inc -gen-attrdef-decls
-  Dialect/Tin/IR/TinAttributes.cpp.inc -gen-attrdef-defs
+  Dialect/Tin/IR/TinAttributes.cpp.inc -gen-attrdef-defs)
+tinsmith_tablegen(Dialect/Tin/IR/Interfaces.td
   Dialect/Tin/IR/TinInterfaces.h.inc -gen-op-interface-decls
   Dialect/Tin/IR/TinInterfaces.cpp.inc -gen-op-interface-defs)
 tinsmith_tablegen(Dialect/Tin/Layout/Passes.td

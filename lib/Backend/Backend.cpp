@@ -10,7 +10,8 @@ using namespace mlir;
 namespace tinsmith {
 
 void Backend::addDecomposition(OpPassManager &passes) const {
-  passes.addNestedPass<func::FuncOp>(tin::createDecomposePass({keptComposites()}));
+  passes.addPass(tin::createExpandCompositesPass({.keep = keptComposites()}));
+  passes.addPass(tin::createDecomposePass({keptComposites()}));
 }
 
 void buildSimplifyPhase(OpPassManager &passes) {

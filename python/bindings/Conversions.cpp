@@ -79,8 +79,9 @@ struct Enumerations {
     (add(Attributes()), ...);
   }
 };
-using TinEnumerations =
-    Enumerations<tin::ReduceKindAttr, tin::PadModeAttr, tin::RelationAttr, tin::ChannelOrderAttr>;
+using TinEnumerations = Enumerations<tin::ReduceKindAttr, tin::PadModeAttr, tin::RelationAttr,
+                                     tin::ChannelOrderAttr, tin::InterpolationAttr,
+                                     tin::ResizeGridAttr, tin::NearestModeAttr, tin::CellKindAttr>;
 
 py::object attributeToPython(Operation *op, NamedAttribute named) {
   Attribute attribute = named.getValue();
@@ -102,6 +103,18 @@ py::object attributeToPython(Operation *op, NamedAttribute named) {
       .Case([](FloatAttr number) { return py::float_(number.getValueAsDouble()); })
       .Case([](StringAttr text) { return toText(text.getValue()); })
       .Case([](DenseI64ArrayAttr list) { return toPython(tin::toShape(list.asArrayRef())); })
+      .Case<DenseF32ArrayAttr, DenseF64ArrayAttr>([](auto list) {
+        py::list numbers;
+        for (double number : list.asArrayRef())
+          numbers.append(number);
+        return py::tuple(numbers);
+      })
+      .Case([&](ArrayAttr list) {
+        py::list items;
+        for (Attribute item : list)
+          items.append(attributeToPython(op, {named.getName(), item}));
+        return py::tuple(items);
+      })
       .Case([](tin::DimsAttr list) { return toPython(list.getDims()); })
       .Default([](Attribute other) { return toText(llvm::formatv("{0}", other).str()); });
 }
@@ -123,6 +136,16 @@ SmallVector<Attribute> readings(py::handle value, MLIRContext &context) {
     if (auto numbers = tin::constantShape(*dims))
       found.push_back(builder.getDenseI64ArrayAttr(*numbers));
     found.push_back(tin::DimsAttr::get(&context, *dims));
+  }
+  auto isReal = [](py::handle item) {
+    return py::isinstance(item, py::module_::import("numbers").attr("Real"));
+  };
+  if ((py::isinstance<py::tuple>(value) || py::isinstance<py::list>(value)) &&
+      std::all_of(value.begin(), value.end(), isReal)) {
+    SmallVector<float> numbers;
+    for (py::handle item : value)
+      numbers.push_back(item.cast<float>());
+    found.push_back(builder.getDenseF32ArrayAttr(numbers));
   }
   return found;
 }
@@ -253,6 +276,8 @@ py::dict attributesOf(Operation *op) {
       attributes[toText(name)] = false;
   for (NamedAttribute attribute : op->getAttrDictionary())
     attributes[toText(attribute.getName())] = attributeToPython(op, attribute);
+  // It is how MLIR tells optional operands apart, and no attribute of the op's own.
+  attributes.attr("pop")("operandSegmentSizes", py::none());
   return attributes;
 }
 

@@ -15,7 +15,8 @@ from tinsmith import _core
 
 from examples.digits import drawings
 
-# Each was made from `dense_layer`, but for the upsampler's and the demo model's tuning file.
+# Each was made from `dense_layer`, unless it is named after another model below. The tuning file is
+# the demo model's.
 FORMATS = Path(__file__).parents[1] / "formats"
 
 
@@ -71,6 +72,43 @@ def test_a_range_table_fits_a_graph_that_is_now_simplified_less(target, error_th
     ours = np.stack([module.interpret(sample)[0] for sample in samples])
     exact = np.stack([in_onnxruntime(model, sample)[0] for sample in samples])
     assert distance(ours, exact) < 1.2 * error_then
+
+
+def segmenter():
+    """Its tables name tensors inside the expansions of composites."""
+    g = Network(7)
+
+    def enlarged(name, x, mode):
+        scales = g.constant(np.float32([1, 1, 2, 2]))
+        return g.named(name, g.op("Resize", x, "", scales, mode=mode))
+
+    def parameters(count):
+        return [g.constant(1 + g.normal(4) / 8) for _ in range(count)]
+
+    x = g.conv("first", g.input(g.normal(1, 4, 3, 3)), 4, 4)
+    x = g.named("instances", g.op("InstanceNormalization", x, *parameters(2)))
+    x = g.named("up", g.op("ConvTranspose", x, g.weight(4, 4, 3, 3, summed=9), strides=[2, 2]))
+    x = g.op("Relu", g.named("batches", g.op("BatchNormalization", x, *parameters(4))))
+    x = g.conv("middle", enlarged("nearest", x, "nearest"), 4, 4)
+    x = g.conv("last", enlarged("linear", x, "linear"), 4, 4)
+    x = g.named("groups", g.op("GroupNormalization", x, *parameters(2), num_groups=2))
+    samples = [{"x0": g.normal(1, 4, 3, 3)} for _ in range(8)]
+    return g.model(x), samples
+
+
+@pytest.mark.parametrize("target", ["cpu", "tflite"])
+@pytest.mark.parametrize("passes", ["", "simplify"])
+def test_a_range_table_reaches_inside_composites(target, passes):
+    model, samples = segmenter()
+    path = FORMATS / f"segmenter-{target}-v1.json"
+    module = tinsmith.load(model)
+    module.run_passes(passes)
+    found = module.quantize(ranges=path, target=target)
+    assert [layer.precision for layer in found.layers] == ["static"] * 7
+    assert json.loads(found.ranges)["ranges"] == json.loads(path.read_text())["ranges"]
+    ours = np.stack([module.interpret(sample)[0] for sample in samples])
+    exact = np.stack([in_onnxruntime(model, sample)[0] for sample in samples])
+    assert distance(ours, exact) < 0.05
 
 
 @stored("tuning-*.json")

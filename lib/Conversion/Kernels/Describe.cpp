@@ -164,20 +164,11 @@ Dim operationCount(KernelOp kernel) {
   for (Value input : kernel.getInputs())
     if (isChained(input.getDefiningOp()))
       total += operationCount(input.getDefiningOp<KernelOp>());
-  for (Operation &op : kernel.getBody()->without_terminator()) {
-    Dim elements = product(shapeOf(op.getResult(0)));
-    if (auto conv = dyn_cast<ConvOp>(op))
-      total += 2 * elements * product(ArrayRef<Dim>(shapeOf(conv.getWeight())).drop_front());
-    else if (auto matmul = dyn_cast<MatMulOp>(op))
-      total += 2 * elements * shapeOf(matmul.getLhs()).back();
-    else if (auto attention = dyn_cast<AttentionOp>(op))
-      total += 2 * (elements + product(shapeOf(attention.getQuery()))) *
-               shapeOf(attention.getKey())[rankOf(attention) - 2];
-    else if (auto pool = dyn_cast<PoolOp>(op))
-      total += elements * product(toShape(pool.getKernel()));
-    else if (isAnchor(&op) || (isa<ElementwiseOp>(op) && !isa<WidenOp>(op)))
-      total += product(shapeOf(op.getOperand(0)));
-  }
+  for (Operation &op : kernel.getBody()->without_terminator())
+    if (auto anchor = dyn_cast<AnchorOp>(op))
+      total += anchor.countOperations();
+    else if (isa<ElementwiseOp>(op) && !isa<WidenOp>(op))
+      total += product(shapeOf(op.getResult(0)));
   return total;
 }
 

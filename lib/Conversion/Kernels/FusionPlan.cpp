@@ -135,8 +135,8 @@ private:
       passed = {.reader = anchor, .besideAnchor = true};
     if (!isa<ElementwiseOp>(op))
       passed.reader = op;
-    passed.repeats |=
-        isa<BroadcastOp, GatherOp, GatherElementsOp, ConvOp, MatMulOp, PoolOp, AttentionOp>(op);
+    passed.repeats |= isa<BroadcastOp, GatherOp, GatherElementsOp>(op) ||
+                      (isAnchor(op) && cast<AnchorOp>(op).reusesInput());
     passed.onlyPermuted =
         isPermutingView(op) && (isStored || demand.onlyPermuted) && op->getOperand(0).hasOneUse();
     ++passed.depth;

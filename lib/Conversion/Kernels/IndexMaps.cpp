@@ -1,38 +1,12 @@
 // Views as maps between indices.
 #include "tinsmith/Conversion/Kernels/IndexMaps.h"
 
-#include "mlir/Dialect/Utils/IndexingUtils.h"
-
 using namespace mlir;
 using namespace tinsmith::tin;
 
 namespace tinsmith::kernels {
 
 constexpr StringLiteral kVariablePrefix = "\x7f";
-
-/// Maps an index between two shapes of one tensor. Runs of axes with equal products map apart,
-/// which keeps the divisions few and small.
-static Shape reshapeIndex(ArrayRef<Dim> index, ArrayRef<Dim> from, ArrayRef<Dim> to) {
-  Shape result;
-  while (!to.empty()) {
-    size_t fromCount = from.size(), toCount = to.size();
-    for (size_t i = 1; i <= from.size() && fromCount == from.size(); ++i) {
-      Dim elements = product(from.take_front(i));
-      for (size_t j = 1; j < to.size(); ++j)
-        if (product(to.take_front(j)) == elements && i < from.size()) {
-          fromCount = i;
-          toCount = j;
-          break;
-        }
-    }
-    Dim position = linearize(index.take_front(fromCount), denseStrides(from.take_front(fromCount)));
-    result.append(delinearize(position, to.take_front(toCount)));
-    index = index.drop_front(fromCount);
-    from = from.drop_front(fromCount);
-    to = to.drop_front(toCount);
-  }
-  return result;
-}
 
 Dim indexVariable(const Twine &name, const Dim &extent) {
   return Dim::index((kVariablePrefix + name).str(), extent);
@@ -58,28 +32,11 @@ bool dependsOn(ArrayRef<Dim> index, const Dim &variable) {
 }
 
 Shape operandIndex(Operation *view, ArrayRef<Dim> index) {
-  Shape input = shapeOf(view->getOperand(0)), result = shapeOf(view->getResult(0));
-  if (isa<ReshapeOp>(view))
-    return reshapeIndex(index, result, input);
-  if (auto transpose = dyn_cast<TransposeOp>(view))
-    return Shape(applyPermutation(index, invertPermutationVector(transpose.getPermutation())));
-  Shape mapped(index.take_back(input.size()));
-  if (auto slice = dyn_cast<SliceOp>(view)) {
-    for (auto [at, start, step] : llvm::zip_equal(mapped, slice.getStarts(), slice.getSteps()))
-      at = start + at * step;
-    return mapped;
-  }
-  for (auto [at, from, to] :
-       llvm::zip_equal(mapped, input, ArrayRef(result).take_back(input.size())))
-    if (from != to)
-      at *= min(from - 1, 1); // 0 where the extent is 1, and 1 where it is the result's.
-  return mapped;
+  return cast<ViewOp>(view).getOperandIndex(index);
 }
 
 Shape resultIndex(Operation *view, ArrayRef<Dim> index) {
-  if (auto transpose = dyn_cast<TransposeOp>(view))
-    return Shape(applyPermutation(index, transpose.getPermutation()));
-  return reshapeIndex(index, shapeOf(view->getOperand(0)), shapeOf(view->getResult(0)));
+  return cast<PermutingViewOp>(view).getResultIndex(index);
 }
 
 Element throughViews(Value tensor, ArrayRef<Dim> index, function_ref<bool(Value)> stop) {

@@ -1,6 +1,6 @@
 // The passes that leave a graph with only the ops that kernels compute.
 #include "tinsmith/Conversion/Kernels/Passes.h"
-#include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
+#include "tinsmith/Dialect/Tin/IR/Composites.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 
 using namespace mlir;
@@ -76,7 +76,7 @@ struct MoveSoftmaxLastPass : impl::MoveSoftmaxLastPassBase<MoveSoftmaxLastPass> 
 
 bool isLegal(Operation *op) {
   auto softmax = dyn_cast<SoftmaxOp>(op);
-  return !computesOnHalves(op) && !(softmax && isAcrossRows(softmax));
+  return !needsExpansion(op) && !computesOnHalves(op) && !(softmax && isAcrossRows(softmax));
 }
 
 } // namespace tinsmith::kernels

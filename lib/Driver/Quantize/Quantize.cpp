@@ -3,6 +3,7 @@
 #include "Calibration.h"
 #include "Sensitivity.h"
 
+#include "tinsmith/Dialect/Tin/Layout/Passes.h"
 #include "tinsmith/Dialect/Tin/Quantize/Equalization.h"
 #include "tinsmith/Driver/Backends.h"
 #include "tinsmith/Driver/Signature.h"
@@ -133,7 +134,12 @@ private:
     if (llvm::Error error = mainFunction(work).moveInto(function))
       return error;
     if (llvm::Error error = work.run([&](OpPassManager &passes) {
-          rules ? rules->buildPreparation(passes) : buildSimplifyPhase(passes);
+          if (rules)
+            return rules->buildPreparation(passes);
+          // The layers inside a composite are quantized where the target computes them one by one.
+          passes.addPass(
+              createExpandCompositesPass({.keep = backend->keptComposites(), .simplify = false}));
+          buildSimplifyPhase(passes);
         }))
       return error;
     if (hasBound() && judgedTensors(function).empty())

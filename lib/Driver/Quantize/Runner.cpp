@@ -53,12 +53,6 @@ void cutOff(Module &module, ArrayRef<Value> outputs) {
 
 func::FuncOp functionOf(const Module &module) { return llvm::cantFail(mainFunction(module)); }
 
-Array copyOf(const Array &array) {
-  Array copy(array.shape(), array.elementType());
-  std::copy_n(array.bytes(), array.byteSize(), copy.mutableBytes());
-  return copy;
-}
-
 llvm::Expected<Runner> Runner::compile(Module module, ArrayRef<Value> outputs) {
   std::string name = module.name();
   MLIRContext *context = &module.context();

@@ -12,8 +12,6 @@ mlir::func::FuncOp functionOf(const Module &module);
 /// Leaves one entry point, with these outputs and without unknown ops. Its random tensors are the
 /// same in every run, so that two variants can be compared.
 void cutOff(Module &module, llvm::ArrayRef<mlir::Value> outputs);
-/// For a result that is to outlast the next run.
-tin::Array copyOf(const tin::Array &array);
 
 class Runner {
 public:

@@ -102,8 +102,8 @@ llvm::Error Simulator::keepSamples() {
     if (!expected)
       return expected.takeError();
     kept.push_back({sample,
-                    {llvm::map_to_vector(expected->values, copyOf),
-                     llvm::map_to_vector(expected->partMaps, copyOf)}});
+                    {llvm::map_to_vector(expected->values, std::mem_fn(&Array::copy)),
+                     llvm::map_to_vector(expected->partMaps, std::mem_fn(&Array::copy))}});
     double bytes = 1;
     for (const Array &array :
          llvm::concat<const Array>(sample.inputs, expected->values, expected->partMaps))

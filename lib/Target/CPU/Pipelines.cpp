@@ -7,7 +7,6 @@
 #include "tinsmith/Conversion/Kernels/Switches.h"
 #include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
-#include "tinsmith/Dialect/Tin/Simplify/Decompositions.h"
 #include "tinsmith/Dialect/Tin/Simplify/Passes.h"
 #include "tinsmith/Target/CPU/Compile.h"
 
@@ -119,7 +118,7 @@ struct SplitAttentionPass : impl::SplitAttentionPassBase<SplitAttentionPass> {
         continue;
       OpBuilder builder(op);
       GraphBuilder graph(builder, op.getLoc());
-      op.replaceAllUsesWith(decompose(graph, op));
+      op.replaceAllUsesWith(op.decompose(graph).front());
       op.erase();
     }
   }

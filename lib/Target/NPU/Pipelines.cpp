@@ -153,10 +153,12 @@ SmallVector<std::string> keptComposites(bool keepsNorms) {
 
 void buildSimplifyPipeline(OpPassManager &modulePasses, bool keepsNorms) {
   modulePasses.addNestedPass<func::FuncOp>(quantization::createLowerQuantTypesPass());
+  modulePasses.addPass(
+      tin::createExpandCompositesPass({.keep = keptComposites(keepsNorms), .simplify = false}));
   modulePasses.addNestedPass<func::FuncOp>(createRaisePass());
   tin::buildSimplifyPipeline(modulePasses, tin::buildShapeCleanupPipeline);
+  modulePasses.addPass(tin::createDecomposePass({keptComposites(keepsNorms)}));
   OpPassManager &passes = modulePasses.nest<func::FuncOp>();
-  passes.addPass(tin::createDecomposePass({keptComposites(keepsNorms)}));
   passes.addPass(tin::createFoldConstantsPass());
   passes.addPass(createRaisePass());
   passes.addPass(createCSEPass());

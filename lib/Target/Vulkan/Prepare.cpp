@@ -2,8 +2,8 @@
 #include "Passes.h"
 #include "Shaders/Generators.h"
 
+#include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
-#include "tinsmith/Dialect/Tin/Simplify/Decompositions.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -51,7 +51,7 @@ struct SplitOpsPass : impl::SplitOpsPassBase<SplitOpsPass> {
       if (auto reduce = dyn_cast<ReduceOp>(op))
         split = reduceInTwoSteps(graph, reduce);
       else if (auto attention = dyn_cast<AttentionOp>(op); attention && !fitsOneShader(attention))
-        split = decompose(graph, attention);
+        split = attention.decompose(graph).front();
       if (split) {
         op.getResult(0).replaceAllUsesWith(split);
         op.erase();

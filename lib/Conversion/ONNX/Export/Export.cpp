@@ -9,6 +9,8 @@
 
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 
+#include "mlir/IR/IRMapping.h"
+
 using namespace mlir;
 
 namespace tinsmith {
@@ -41,6 +43,12 @@ void expectPlain(DictionaryAttr port) {
          "with keep_unknown_ops");
 }
 
+bool hasOnnxForm(Operation *op) {
+  auto scatter = dyn_cast<tin::ScatterOp>(op);
+  return !tin::isControl(op) && !isa<tin::ArgSortOp, tin::BitCastOp>(op) &&
+         !(scatter && scatter.getKind());
+}
+
 /// `location` follows the op that is being written.
 OnnxModel exportFunction(func::FuncOp function, std::optional<int64_t> wanted, Location &location) {
   constexpr StringLiteral kName = tin::TinDialect::kNameAttr;
@@ -65,10 +73,9 @@ OnnxModel exportFunction(func::FuncOp function, std::optional<int64_t> wanted, L
     if (require.getRelation() == tin::Relation::AtMost &&
         tin::provablyBelow(0, require.getSides()[0]))
       writer.assumeNonZero(require.getSides()[1]);
-  for (Operation &op : function.front().without_terminator()) {
+  for (Operation &op : llvm::make_early_inc_range(function.front().without_terminator())) {
     location = op.getLoc();
-    expect(!tin::isControl(&op) && !isa<tin::ScatterOp, tin::ArgSortOp, tin::BitCastOp>(op),
-           "writing ", op.getName(),
+    expect(hasOnnxForm(&op), "writing ", op.getName(),
            " back is not supported; load the model with keep_unknown_ops, which keeps the node as "
            "it is");
     writer.write(&op);
@@ -93,8 +100,12 @@ OnnxModel exportFunction(func::FuncOp function, std::optional<int64_t> wanted, L
 
 FailureOr<OnnxModel> exportOnnx(func::FuncOp function, std::optional<int64_t> opset) {
   Location location = function.getLoc();
+  // Writing decomposes ops, so it works on a copy, which shares the weights.
+  IRMapping copies;
+  OwningOpRef<Operation *> module = function->getParentOp()->clone(copies);
   try {
-    return exportFunction(function, opset, location);
+    return exportFunction(cast<func::FuncOp>(copies.lookup(function.getOperation())), opset,
+                          location);
   } catch (const Refusal &refusal) {
     return emitError(location) << StringRef(refusal.what()).str();
   }

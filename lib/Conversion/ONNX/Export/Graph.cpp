@@ -93,6 +93,19 @@ NodeAttribute::NodeAttribute(StringRef name, ArrayRef<int64_t> values) {
   proto.mutable_ints()->Add(values.begin(), values.end());
 }
 
+NodeAttribute::NodeAttribute(StringRef name, ArrayRef<float> values) {
+  proto.set_name(name.str());
+  proto.set_type(AttributeProto::FLOATS);
+  proto.mutable_floats()->Add(values.begin(), values.end());
+}
+
+NodeAttribute::NodeAttribute(StringRef name, ArrayRef<StringRef> values) {
+  proto.set_name(name.str());
+  proto.set_type(AttributeProto::STRINGS);
+  for (StringRef value : values)
+    proto.add_strings(value.str());
+}
+
 Tensor Graph::newEdge(Type type) {
   return {&edges.emplace_back(type), tin::hasKnownShape(type) ? tin::shapeOf(type) : Shape()};
 }

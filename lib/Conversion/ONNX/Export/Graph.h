@@ -63,6 +63,8 @@ struct NodeAttribute {
   NodeAttribute(llvm::StringRef name, const llvm::APFloat &value);
   NodeAttribute(llvm::StringRef name, llvm::StringRef value);
   NodeAttribute(llvm::StringRef name, llvm::ArrayRef<int64_t> values);
+  NodeAttribute(llvm::StringRef name, llvm::ArrayRef<float> values);
+  NodeAttribute(llvm::StringRef name, llvm::ArrayRef<llvm::StringRef> values);
 
   onnx::AttributeProto proto;
 };

@@ -1,5 +1,7 @@
-// Matrix products and attention.
+// Matmuls and attention.
 #include "Writer.h"
+
+#include "tinsmith/Dialect/Tin/IR/Composites.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -53,7 +55,21 @@ bool suitsAttentionOperator(Writer &w, AttentionOp op) {
                               ArrayRef<Dim>(shapeOf(op.getMask())).take_back(2);
 }
 
+/// The operator shares heads, and is causal from the first key on. Other limits become a mask.
+Tensor writeLimitedAttention(Writer &w, AttentionOp op) {
+  KeyLimits limits = KeyLimits::of(op);
+  if (limits.offset != 0 || limits.offsets || limits.lengths || limits.window ||
+      !suitsAttentionOperator(w, op))
+    return {};
+  return w.add("Attention",
+               {w.full(op.getQuery()), w.full(op.getKey()), w.full(op.getValue()),
+                op.getMask() ? w.compact(op.getMask()) : Tensor()},
+               shapeOf(op), {{"scale", op.getScale()}, {"is_causal", int64_t(limits.isCausal)}});
+}
+
 Tensor writeAttention(Writer &w, AttentionOp op) {
+  if (!op.isPlain())
+    return writeLimitedAttention(w, op);
   Tensor query = w.matrices(op.getQuery()), key = w.matrices(op.getKey());
   Tensor value = w.matrices(op.getValue()),
          mask = op.getMask() ? w.compact(op.getMask()) : Tensor();
@@ -79,7 +95,7 @@ Tensor writeAttention(Writer &w, AttentionOp op) {
 }
 
 /// Whether a batch of rows can become one matrix and a batch again, for less than the Add that Gemm
-/// saves. Free dimensions would need shape arithmetic, and hide attention from runtimes.
+/// saves. Dynamic dimensions would need shape arithmetic, and hide attention from runtimes.
 bool flattensCheaply(MatMulOp op) {
   Value sum = op->user_begin()->getResult(0), lhs = op.getLhs();
   return op.getType().hasStaticShape() && llvm::all_of(sum.getUsers(), llvm::IsaPred<ReshapeOp>) &&

@@ -56,6 +56,12 @@ Tensor writeGather(Writer &w, StringRef opType, Op op) {
   return w.add(opType, inputs, shapeOf(op), {{"axis", int64_t(op.getAxis())}});
 }
 
+/// Where two indices are equal, ONNX leaves open which row stays.
+Tensor writeScatter(Writer &w, ScatterOp op) {
+  Tensor indices = reshape(w, w.full(op.getIndices()), {shapeOf(op.getIndices()).front(), 1});
+  return w.add("ScatterND", {w.full(op.getInput()), indices, w.full(op.getUpdates())}, shapeOf(op));
+}
+
 Tensor writeSpaceToDepth(Writer &w, SpaceToDepthOp op) {
   Tensor x = w.full(op.getInput());
   Shape shape = shapeOf(op);
@@ -108,6 +114,7 @@ Tensor writeMovement(Writer &w, Operation *op) {
       })
       .Case([&](GatherOp op) { return writeGather(w, "Gather", op); })
       .Case([&](GatherElementsOp op) { return writeGather(w, "GatherElements", op); })
+      .Case([&](ScatterOp op) { return writeScatter(w, op); })
       .Case([&](SpaceToDepthOp op) { return writeSpaceToDepth(w, op); })
       .Case([&](DepthToSpaceOp op) { return writeDepthToSpace(w, op); })
       .Default(Tensor());

@@ -105,6 +105,18 @@ Tensor writeBatchNorm(Writer &w, BatchNormOp op) {
   return reshape(w, transpose(w, result, swap), shapeOf(op));
 }
 
+/// Both operators take their statistics in 32 bits, and a parameter for each channel.
+Tensor writeGroupNorm(Writer &w, GroupNormOp op) {
+  if (op.getChannelsLast() || !elementTypeOf(op).isF32() ||
+      shapeOf(op.getScale()).front() != shapeOf(op)[1] || (op.getGroups() && w.opset < 21))
+    return {};
+  Tensors inputs = llvm::map_to_vector<4>(op->getOperands(), [&](Value x) { return w.full(x); });
+  if (!op.getGroups())
+    return w.add("InstanceNormalization", inputs, shapeOf(op), {{"epsilon", op.getEpsilon()}});
+  return w.add("GroupNormalization", inputs, shapeOf(op),
+               {{"epsilon", op.getEpsilon()}, {"num_groups", int64_t(*op.getGroups())}});
+}
+
 } // namespace
 
 Tensor softmax(Graph &graph, const Tensor &x, int64_t axis, bool log) {
@@ -124,6 +136,7 @@ Tensor writeNormalization(Writer &w, Operation *op) {
       .Case([&](LayerNormOp op) { return writeLayerNorm(w, op); })
       .Case([&](RmsNormOp op) { return writeRmsNorm(w, op); })
       .Case([&](BatchNormOp op) { return writeBatchNorm(w, op); })
+      .Case([&](GroupNormOp op) { return writeGroupNorm(w, op); })
       .Default(Tensor());
 }
 

@@ -1,4 +1,4 @@
-// Folds scales and biases into a ConvTranspose, which stays whole and so is beyond the passes.
+// Folds scales and biases into a ConvTranspose, which the passes leave as it is.
 #include "Writer.h"
 
 #include "tinsmith/Dialect/Tin/IR/Sensitivity.h"
@@ -10,7 +10,9 @@ using namespace tinsmith::tin;
 namespace tinsmith::exporter {
 
 Tensor fuseIntoConvTranspose(Writer &w, Value x, const Tensor &factor, const Tensor &offset) {
-  const Node *node = soleProducer<OpaqueOp>(x) ? w.compact(x).from("ConvTranspose") : nullptr;
+  const Node *node = soleProducer<OpaqueOp>(x) || soleProducer<ConvTransposeOp>(x)
+                         ? w.compact(x).from("ConvTranspose")
+                         : nullptr;
   auto isPerChannel = [&](const Tensor &parameter) {
     return !parameter || (parameter.constant() &&
                           product(parameter.shape) == withRank(parameter.shape, rankOf(x))[1]);

@@ -3,6 +3,7 @@
 #include "Versions.h"
 
 #include "tinsmith/Conversion/ONNX/Export.h"
+#include "tinsmith/Dialect/Tin/IR/Composites.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -70,6 +71,15 @@ bool hasIntricateBounds(Operation *op) {
                            });
 }
 
+/// A composite may fit no operator, and a pass such as the quantizer expands it. Its node is safe
+/// from both.
+bool mayBecomeSeveral(Operation *op) {
+  auto conv = dyn_cast<ConvTransposeOp>(op);
+  bool isOneConv = conv && llvm::count(conv.getStrides(), 1) == conv.getStrides().size() &&
+                   conv.getWeight().getDefiningOp<ConstantOp>();
+  return needsExpansion(op) && !isOneConv && costsANode(op);
+}
+
 bool wouldGrow(const onnx::NodeProto &node, ArrayRef<Operation *> ops) {
   // The nodes of the branch that is taken were each asked about.
   if (isStandard(node) && node.op_type() == "If")
@@ -80,7 +90,8 @@ bool wouldGrow(const onnx::NodeProto &node, ArrayRef<Operation *> ops) {
   // Runtimes find their integer kernels by where these nodes stand, so nothing may move past them.
   if (llvm::any_of(ops, llvm::IsaPred<QuantizeOp, DequantizeOp>))
     return true;
-  if (isStandard(node) && llvm::any_of(ops, hasIntricateBounds))
+  if (llvm::any_of(ops, mayBecomeSeveral) ||
+      (isStandard(node) && llvm::any_of(ops, hasIntricateBounds)))
     return true;
   return !isRecognized(node, ops) && llvm::count_if(ops, costsANode) > 1;
 }

@@ -74,6 +74,25 @@ Tensor writeConv(Writer &w, ConvOp op, const Sliding &s) {
   return w.add("Conv", {x, w.full(op.getWeight()), w.full(op.getBias())}, s.result, attributes);
 }
 
+/// Runtimes take an output padding only below the stride.
+bool suitsConvTranspose(const Window &window) {
+  return constantShape(window.padsLow) && llvm::all_of(llvm::seq(window.size()), [&](size_t i) {
+           return window.padsHigh[i].constant() > -window.strides[i];
+         });
+}
+
+Tensor writeConvTranspose(Writer &w, ConvTransposeOp op, Sliding s) {
+  Ints extra;
+  for (Dim &high : s.padsHigh) {
+    extra.push_back(*max(-high, 0).constant());
+    high = max(high, 0);
+  }
+  NodeAttributes attributes = geometry(s);
+  attributes.append({*padding(s), {"output_padding", extra}, {"group", int64_t(op.getGroups())}});
+  return w.add("ConvTranspose", {s.input, w.full(op.getWeight()), w.full(op.getBias())}, s.result,
+               attributes);
+}
+
 /// Whether `ceil_mode` gives these windows. Opsets differ on one that would start in the padding.
 bool roundsUp(const Sliding &s) {
   return s.everyAxis([&](size_t i) {
@@ -184,6 +203,8 @@ Tensor inChannelsFirst(Writer &w, Op op, Write write) {
 Tensor writeWindow(Writer &w, Operation *op) {
   if (auto conv = dyn_cast<ConvOp>(op))
     return inChannelsFirst(w, conv, writeConv);
+  if (auto conv = dyn_cast<ConvTransposeOp>(op); conv && suitsConvTranspose(conv.getWindow()))
+    return inChannelsFirst(w, conv, writeConvTranspose);
   auto pool = dyn_cast<PoolOp>(op);
   return pool ? inChannelsFirst(w, pool, writePool) : Tensor();
 }

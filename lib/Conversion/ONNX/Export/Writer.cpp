@@ -2,6 +2,7 @@
 #include "Writer.h"
 
 #include "tinsmith/Conversion/ONNX/Import.h"
+#include "tinsmith/Dialect/Tin/IR/Composites.h"
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 
 using namespace mlir;
@@ -21,6 +22,8 @@ void Writer::write(Operation *op) {
          " has no counterpart in ONNX; run the pass lower-quant-types first");
   if (auto opaque = dyn_cast<OpaqueOp>(op))
     return writeOpaque(*this, opaque);
+  if (auto layer = dyn_cast<RecurrentOp>(op))
+    return writeRecurrent(*this, layer);
   expect(isa<TinDialect>(op->getDialect()) && op->getNumResults() == 1 && op->getNumRegions() == 0,
          op->getName(), " has no counterpart in ONNX; export before the fuse phase");
   // Extents wait for their first user, by when more tensors have them.
@@ -30,10 +33,12 @@ void Writer::write(Operation *op) {
   if (Tensor folded = fold(op))
     return define(result, folded);
   for (auto family : {writeMovement, writeSlice, writeQuantization, writeElementwise, writeMatrix,
-                      writeWindow, writeReduction, writeNormalization})
+                      writeWindow, writeReduction, writeNormalization, writeLayer})
     if (Tensor tensor = family(*this, op))
       return define(result, tensor);
-  refuse(op->getName(), " has no counterpart in ONNX");
+  expect(isa<CompositeOp>(op), op->getName(), " has no counterpart in ONNX");
+  for (Operation *part : replaceByDecomposition(cast<CompositeOp>(op)))
+    write(part);
 }
 
 void Writer::define(Value value, const Tensor &tensor) {

@@ -12,6 +12,7 @@ public:
   Writer(mlir::MLIRContext *context, int64_t opset, int64_t sourceOpset)
       : Graph(context, opset), sourceOpset(sourceOpset) {}
 
+  /// A composite that fits no operator is replaced by its decomposition.
   void write(mlir::Operation *op);
   void define(mlir::Value value, const Tensor &tensor);
 
@@ -31,8 +32,10 @@ private:
   llvm::DenseMap<mlir::Value, Tensor> tensors;
 };
 
-/// Each gives the result of an op of its family, and nothing for any other op.
+/// Each gives the result of an op of its family, and nothing for any other op, or for a composite
+/// that fits no operator.
 Tensor writeElementwise(Writer &w, mlir::Operation *op);
+Tensor writeLayer(Writer &w, mlir::Operation *op);
 Tensor writeMatrix(Writer &w, mlir::Operation *op);
 Tensor writeMovement(Writer &w, mlir::Operation *op);
 Tensor writeNormalization(Writer &w, mlir::Operation *op);
@@ -41,6 +44,7 @@ Tensor writeReduction(Writer &w, mlir::Operation *op);
 Tensor writeWindow(Writer &w, mlir::Operation *op);
 Tensor writeSlice(Writer &w, mlir::Operation *op);
 void writeOpaque(Writer &w, tin::OpaqueOp op);
+void writeRecurrent(Writer &w, tin::RecurrentOp op);
 Tensor writeExtents(Writer &w, tin::ExtentsOp op);
 
 /// Each gives one node for an op and the producer of its operand, where there is such a node.

@@ -1,5 +1,4 @@
 // Activation functions, and the softmax family.
-#include "Formula.h"
 #include "Operators.h"
 
 using namespace mlir;
@@ -41,15 +40,15 @@ Results importPRelu(Node &n) {
 
 /// ONNX's function body would truncate the attributes of an integer Shrink, instead of its result.
 Results importShrink(Node &n) {
-  Term x(n, n.input(0));
+  Expr x(n, n.input(0));
   if (!x.type().isInteger())
     return importFunctionBody(n);
   double bias = n.getFloat("bias"), limit = n.getFloat("lambd");
   expect(std::abs(bias) < 0x1p62, "the bias ", bias, " is out of range");
-  Term real = x.as(n.builder.getF64Type());
+  Expr real = x.as(n.builder.getF64Type());
   // The sum is taken in integers, since an f64 cannot hold all of them.
   auto plus = [&](double amount) {
-    Term sum = x.asIndex() + std::floor(amount);
+    Expr sum = x.asIndex() + std::floor(amount);
     return (amount == std::floor(amount) ? sum : sum.unless(real < -amount, sum + 1)).as(x.type());
   };
   return Value(plus(bias).where(real < -limit, plus(-bias).where(real > limit, 0)));
@@ -73,7 +72,7 @@ Results importSoftmax(Node &n) {
 
 Results importHardmax(Node &n) {
   return alongAxis(n, [&](Value x, int64_t axis) {
-    Value largest = argReduce(n, ReduceKind::Max, x, axis, /*last=*/false);
+    Value largest = n.argReduce(ReduceKind::Max, x, axis, /*last=*/false);
     return n.cast(n.binary<EqualOp>(n.iota(shapeOf(x), axis), largest), elementTypeOf(x));
   });
 }

@@ -9,7 +9,7 @@ using namespace tinsmith::tin;
 namespace tinsmith::importer {
 namespace {
 
-Term floatsOfRank(Node &n, size_t i, int64_t least, int64_t most) {
+Expr floatsOfRank(Node &n, size_t i, int64_t least, int64_t most) {
   n.inputOfRank(i, least, most);
   return {n, floatInput(n, i)};
 }
@@ -18,25 +18,26 @@ void expectTogether(Node &n, size_t i, size_t j, StringRef what) {
   expect(n.hasInput(i) == n.hasInput(j), what, " must be given together");
 }
 
-/// `bias` broadcasts to the scores.
-Value attendAndMerge(Node &n, const Heads &heads, std::optional<Term> bias) {
-  float scale = n.getFloat("scale"), cap = n.getFloat("softcap");
-  expect(cap >= 0, "softcap must not be negative");
-  Scoring scoring{scale == 0 ? std::nullopt : std::optional(scale), cap, bias};
+/// The scale and the cap come from the node.
+Value attendAndMerge(Node &n, const Heads &heads, Scoring scoring) {
+  if (float scale = n.getFloat("scale"); scale != 0)
+    scoring.scale = scale;
+  scoring.cap = n.getFloat("softcap");
+  expect(scoring.cap >= 0, "softcap must not be negative");
   return mergeHeads(n, attend(n, conformHeads(n, heads), scoring));
 }
 
 /// Which keys the mask in input `i` lets through. It has ends, ends and starts, or a flag for each.
-Term readMask(Node &n, size_t i, ArrayRef<Dim> scores) {
-  Term mask(n, indexInput(n, i));
+Expr readMask(Node &n, size_t i, ArrayRef<Dim> scores) {
+  Expr mask(n, indexInput(n, i));
   Dim batch = scores[0];
   if (rankOf(n.inputOfRank(i, 1, 3)) > 1) {
     Shape shape = mask.shape();
     shape.insert(shape.begin() + 1, 4 - shape.size(), 1);
-    return Term(n, n.broadcastTo(mask.reshape(shape),
+    return Expr(n, n.broadcastTo(mask.reshape(shape),
                                  {batch, 1, shape[2] == 1 ? 1 : scores[2], scores[3]})) > 0;
   }
-  Term key = indicesAlong(n, scores[3]);
+  Expr key = indicesAlong(n, scores[3]);
   auto bound = [&](const Dim &start) {
     return mask.slice(0, start, batch).reshape({batch, 1, 1, 1});
   };
@@ -48,38 +49,37 @@ Term readMask(Node &n, size_t i, ArrayRef<Dim> scores) {
 
 Value attendMasked(Node &n, const Heads &heads, size_t maskInput, size_t biasInput) {
   Shape scores = heads.scoreShape();
-  Term bias = heads.query.like(0);
+  Expr bias = heads.query.like(0);
   if (n.hasInput(maskInput))
     bias = bias.where(readMask(n, maskInput, scores), n.getFloat("mask_filter_value", -10000));
   if (n.hasInput(biasInput))
     bias = bias + n.broadcastTo(floatsOfRank(n, biasInput, 2, 4).as(bias.type()), scores);
+  Scoring scoring{.bias = rankOf(bias) > 0 ? std::optional(bias) : std::nullopt};
   if (n.getInt("unidirectional"))
-    bias = bias.where(indicesAlong(n, scores[3]) <=
-                          indicesAlong(n, scores[2], 0, 2) + (scores[3] - scores[2]),
-                      -INFINITY);
-  return attendAndMerge(n, heads, rankOf(bias) > 0 ? std::optional(bias) : std::nullopt);
+    scoring.limits = {.isCausal = true, .offset = scores[3] - scores[2]};
+  return attendAndMerge(n, heads, scoring);
 }
 
 Value likeInput(Node &n, Value x) { return n.cast(x, elementTypeOf(n.input(0))); }
 
 Results importAttention(Node &n) {
-  Term x = floatsOfRank(n, 0, 3, 3), weight = floatsOfRank(n, 1, 2, 2).as(x.type());
+  Expr x = floatsOfRank(n, 0, 3, 3), weight = floatsOfRank(n, 1, 2, 2).as(x.type());
   Dim width = weight.shape()[1];
   Shape sizes = toShape(n.getInts("qkv_hidden_sizes"));
   if (sizes.empty())
     sizes.assign(3, divideExactly(n, width, 3, "width of the weights"));
   expect(sizes.size() == 3, "qkv_hidden_sizes must have three values");
-  Term all(n, asStandard(n, "MatMul", {x, weight}));
+  Expr all(n, asStandard(n, "MatMul", {x, weight}));
   if (n.hasInput(2))
     all = all + n.conform(floatsOfRank(n, 2, 1, 1).as(x.type()), width, "the bias");
   SmallVector<Value> parts = splitAxis(n, all, 2, sizes);
   auto part = [&](int i) { return splitHeads(n, {n, parts[i]}, headCount(n, "num_heads")); };
   Heads heads{part(0), part(1), part(2)};
   if (n.hasInput(4)) {
-    Term past = floatsOfRank(n, 4, 5, 5);
+    Expr past = floatsOfRank(n, 4, 5, 5);
     n.require(Relation::Equal, past.shape()[0], 2, "the past must hold keys and values");
-    heads.key = afterPast(n, {n, dropAxes(n, past.slice(0, 0), 0)}, heads.key);
-    heads.value = afterPast(n, {n, dropAxes(n, past.slice(0, 1), 0)}, heads.value);
+    heads.key = afterPast(n, {n, n.dropAxes(past.slice(0, 0), 0)}, heads.key);
+    heads.value = afterPast(n, {n, n.dropAxes(past.slice(0, 1), 0)}, heads.value);
   }
   Results results = attendMasked(n, heads, 3, 5);
   if (n.hasOutput(1)) {
@@ -98,16 +98,16 @@ Results importMultiHeadAttention(Node &n) {
     expect(!n.hasInput(i), "input ", i, " cannot be given, since a packed input holds it");
   // A packed input is `[batch, position, head, part, size]`.
   auto unpack = [&](size_t i, int64_t part) {
-    Term all = floatsOfRank(n, i, 5, 5);
+    Expr all = floatsOfRank(n, i, 5, 5);
     n.require(Relation::Equal, all.shape()[3], 3 - int64_t(i),
               "a packed input must have all its parts");
-    return Term(n, dropAxes(n, all.slice(3, part), 3)).transpose({0, 2, 1, 3});
+    return Expr(n, n.dropAxes(all.slice(3, part), 3)).transpose({0, 2, 1, 3});
   };
   Dim biasUsed = 0;
   auto read = [&](size_t i) {
     size_t source = std::min(i, sources - 1);
     int64_t rank = rankOf(n.inputOfRank(source, 3, source == 2 ? 4 : 5));
-    Term x = rank == 5   ? unpack(source, int64_t(i - source))
+    Expr x = rank == 5   ? unpack(source, int64_t(i - source))
              : rank == 4 ? floatsOfRank(n, i, 4, 4)
                          : splitHeads(n, floatsOfRank(n, i, 3, 3), headCount(n, "num_heads"));
     Dim count = x.shape()[1], size = x.shape()[3],
@@ -117,7 +117,7 @@ Results importMultiHeadAttention(Node &n) {
     // Keys and values that come as heads have had their bias.
     if (!n.hasInput(3) || rank == 4)
       return x;
-    Term bias = floatsOfRank(n, 3, 1, 1).as(x.type());
+    Expr bias = floatsOfRank(n, 3, 1, 1).as(x.type());
     n.requireAtMost(biasUsed, bias.shape()[0], "the bias must cover the queries, keys and values");
     return x + bias.slice(0, start, count * size).reshape({count, 1, size});
   };
@@ -136,29 +136,19 @@ Results importMultiHeadAttention(Node &n) {
 
 /// Turns pairs of each head by the angles of `positions`, `[batch, position]`. Input `cosines` has
 /// a row for each position, and the sines follow it.
-Term rotate(Node &n, Term x, Value positions, size_t cosines, bool isInterleaved) {
+Expr rotate(Node &n, Expr x, Value positions, size_t cosines, bool isInterleaved) {
   Shape s = x.shape(), tableShape = floatsOfRank(n, cosines, 2, 2).shape();
   Dim pairs = tableShape[1];
-  n.requireAtMost(2 * pairs, s[3], "the rotated part must fit a head");
   auto table = [&](size_t i) {
-    Term rows(n, n.conform(floatsOfRank(n, i, 2, 2).as(x.type()), tableShape, "the sines"));
+    Expr rows(n, n.conform(floatsOfRank(n, i, 2, 2).as(x.type()), tableShape, "the sines"));
     return rows.gather(n.broadcastTo(positions, {s[0], s[2]})).reshape({s[0], 1, s[2], pairs});
   };
-  Term cosine = table(cosines), sine = table(cosines + 1);
-  auto half = [&](int64_t i) {
-    return Term(n, n.sliceAxis(x, 3, isInterleaved ? i : i * pairs, pairs, 1 + isInterleaved));
-  };
-  Shape halfShape{s[0], s[1], s[2], isInterleaved ? pairs : 1, isInterleaved ? 1 : pairs};
-  Term turned(n, n.concat({(half(0) * cosine - half(1) * sine).reshape(halfShape),
-                           (half(0) * sine + half(1) * cosine).reshape(halfShape)},
-                          4));
-  return {n, n.concat({turned.reshape({s[0], s[1], s[2], 2 * pairs}),
-                       x.slice(3, 2 * pairs, s[3] - 2 * pairs)},
-                      3)};
+  Expr cosine = table(cosines);
+  return rotatePairs(n, x, cosine, table(cosines + 1), isInterleaved);
 }
 
 Results importRotaryEmbedding(Node &n) {
-  Term x = floatsOfRank(n, 0, 3, 4);
+  Expr x = floatsOfRank(n, 0, 3, 4);
   bool isMerged = rankOf(x) == 3;
   Dim rotated = 2 * floatsOfRank(n, 2, 2, 2).shape()[1];
   bool isPartial = n.getInt("rotary_embedding_dim") != 0;
@@ -169,56 +159,50 @@ Results importRotaryEmbedding(Node &n) {
   n.require(Relation::Equal, rotated,
             isPartial ? Dim(headCount(n, "rotary_embedding_dim")) : x.shape()[3],
             "the tables must fit the rotated part");
-  Term positions(n, indexInput(n, 1));
+  Expr positions(n, indexInput(n, 1));
   if (rankOf(positions) < 2)
-    positions = indicesAlong(n, x.shape()[2]) + Term(n, n.scalarInput(1)).asIndex();
+    positions = indicesAlong(n, x.shape()[2]) + Expr(n, n.scalarInput(1)).asIndex();
   n.require(Relation::Equal, positions.shape().back(), x.shape()[2],
             "there must be one offset, or a position for each token");
-  Term y = rotate(n, x, positions, 2, n.getInt("interleaved"));
+  Expr y = rotate(n, x, positions, 2, n.getInt("interleaved"));
   return isMerged ? mergeHeads(n, y) : likeInput(n, y);
 }
 
 /// The cache in input `i`, grown to `length`, with the new rows after each item's `past`.
-Term updateCache(Node &n, size_t i, Term rows, Term past, const Dim &length) {
-  Shape shape = rows.shape();
-  Dim count = std::exchange(shape[2], length);
-  Term place = indicesAlong(n, length, 0, 2), kept = rows.like(0).broadcast(shape);
-  if (n.hasInput(i)) {
-    Term cache = alike(n, floatsOfRank(n, i, 4, 4), rows, 2, "the past");
-    n.requireAtMost(cache.shape()[2], length, "the past keys and values must be as long");
-    kept = Term(n, n.pad(cache, Shape(4, 0), {0, 0, length - cache.shape()[2], 0}))
-               .where(place < past, 0);
-  }
-  Dim lines = shape[0] * shape[1];
-  Term line = indicesAlong(n, lines).reshape({shape[0], shape[1], 1, 1});
-  Term target = line * length + checkedIndices(n, past + indicesAlong(n, count), length);
-  return Term(n, n.scatter(kept.reshape({lines * length, shape[3]}), target.flat(),
-                           rows.reshape({lines * count, shape[3]})))
-      .reshape(shape);
+Expr updateCache(Node &n, size_t i, Expr rows, Expr past, const Dim &length) {
+  Shape empty = rows.shape();
+  empty[2] = 0;
+  Expr cache = n.hasInput(i) ? alike(n, floatsOfRank(n, i, 4, 4), rows, 2, "the past")
+                             : rows.like(0).broadcast(empty);
+  n.requireAtMost(cache.shape()[2], length, "the past keys and values must be as long");
+  return {n, n.infer<CacheUpdateOp>(cache, rows, past, 2,
+                                    DimsAttr::get(n.builder.getContext(), Shape{length}),
+                                    /*truncate=*/true, /*circular=*/false)};
 }
 
 /// Input `i` has a weight for each element of a head.
-Term normalizeHeads(Node &n, Term x, size_t i) {
+Expr normalizeHeads(Node &n, Expr x, size_t i) {
   Value weight = n.conform(floatsOfRank(n, i, 1, 1).as(x.type()), x.shape()[3], "a norm's weight");
   return {n, n.create<RmsNormOp>(Value(x).getType(), x, weight, 3,
                                  APFloat(n.getFloat("qk_norm_epsilon", 1e-6F)))};
 }
 
 /// `usual` is `[batch, position]`. In the first prompt, only the first of input `i` counts.
-Value givenPositions(Node &n, size_t i, Term usual, const Dim &total) {
-  Term given(n, indexInput(n, i));
+Value givenPositions(Node &n, size_t i, Expr usual, const Dim &total) {
+  Expr given(n, indexInput(n, i));
   Dim count = usual.shape()[1];
   n.requireAtMost(1, product(given.shape()), "the positions must not be empty");
-  Term counted = given.flat().slice(0, 0) + indicesAlong(n, count);
+  Expr counted = given.flat().slice(0, 0) + indicesAlong(n, count);
   return counted.where(usual.like(total).equals(count), n.broadcastTo(given, usual.shape()));
 }
 
 /// A sink is one more key, with a fixed score and a value of zeros.
-void addSinks(Node &n, Heads &heads, Term &bias, Term sinks) {
+void addSinks(Node &n, Heads &heads, Scoring &scoring, Expr sinks) {
   Shape scores = heads.scoreShape(), column = scores;
   column.back() = 1;
-  bias = {n, n.concat({bias.broadcast(scores), sinks.broadcast(column)}, 3)};
-  for (Term *x : {&heads.key, &heads.value})
+  Value mask = n.broadcast(maskOf(n, heads, scoring), scores);
+  scoring = {.bias = Expr(n, n.concat({mask, sinks.broadcast(column)}, 3))};
+  for (Expr *x : {&heads.key, &heads.value})
     *x = {n, n.pad(*x, Shape(4, 0), {0, 0, 1, 0})};
 }
 
@@ -234,54 +218,48 @@ Results importGroupQueryAttention(Node &n) {
   expect(window == -1 || (isCausal && window > 0 && llvm::isInt<32>(window)),
          "local_window_size is ", window, ", but must be -1, or positive with a causal mask");
   bool isPacked = !n.hasInput(1);
-  Term first = splitHeads(n, floatsOfRank(n, 0, 3, 3), isPacked ? queries + 2 * keys : queries);
-  Term query = first.slice(1, 0, queries);
+  Expr first = splitHeads(n, floatsOfRank(n, 0, 3, 3), isPacked ? queries + 2 * keys : queries);
+  Expr query = first.slice(1, 0, queries);
   auto read = [&](size_t i) {
-    Term x = isPacked ? first.slice(1, queries + (int64_t(i) - 1) * keys, keys)
+    Expr x = isPacked ? first.slice(1, queries + (int64_t(i) - 1) * keys, keys)
                       : splitHeads(n, floatsOfRank(n, i, 3, 3), keys);
     return alike(n, x, query, 1, "the keys and values");
   };
   Heads heads{query, read(1), read(2)};
   Dim batch = query.shape()[0], count = query.shape()[2];
-  Term lasts(n, n.conform(Term(n, indexInput(n, 5)).flat(), batch, "seqlens_k"));
-  lasts = lasts.reshape({batch, 1, 1, 1});
-  Term past = (lasts + 1 - count).max(0), position = past + indicesAlong(n, count, 0, 2);
+  Expr lasts(n, n.conform(Expr(n, indexInput(n, 5)).flat(), batch, "seqlens_k"));
+  Expr lengths = lasts + 1, past = (lengths - count).max(0);
   indexInput(n, 6);
   Dim total = sizeFrom(n, 6);
   if (n.hasInput(14))
     heads = {normalizeHeads(n, heads.query, 14), normalizeHeads(n, heads.key, 15), heads.value};
   if (n.getInt("do_rotary")) {
-    Term usual = position.reshape({batch, count});
+    Expr usual = past.reshape({batch, 1}) + indicesAlong(n, count, 1, 2);
     Value angles = n.hasInput(9) ? givenPositions(n, 9, usual, total) : usual;
-    for (Term *x : {&heads.query, &heads.key})
+    for (Expr *x : {&heads.query, &heads.key})
       *x = rotate(n, *x, angles, 7, n.getInt("rotary_interleaved"));
   }
   Dim length = n.hasInput(3) ? n.facts.max(total, floatsOfRank(n, 3, 4, 4).shape()[2]) : total;
-  Term presentKey = updateCache(n, 3, heads.key, past, length),
+  Expr presentKey = updateCache(n, 3, heads.key, past, length),
        presentValue = updateCache(n, 4, heads.value, past, length);
 
-  Term key = indicesAlong(n, total), isSeen = key <= lasts;
+  Scoring scoring{.limits = {.isCausal = isCausal, .lengths = lengths}};
   if (isCausal)
-    isSeen = (key <= position) & isSeen;
+    scoring.limits.offsets = past;
   if (window > 0)
-    isSeen = isSeen & (key > position.min(lasts) - Dim(window));
-  Term bias = query.like(0);
+    scoring.limits.window = window;
   if (n.hasInput(10))
-    bias = {n, n.broadcastTo(floatsOfRank(n, 10, 4, 4).as(query.type()),
-                             {batch, queries, count, total})};
-  auto shared = [&](Term x) {
-    return Term(n, repeatEach(n, x.slice(2, 0, total), 1, queries / keys));
-  };
-  heads = {heads.query, shared(presentKey), shared(presentValue)};
-  bias = bias.where(isSeen, -INFINITY);
+    scoring.bias = Expr(n, n.broadcastTo(floatsOfRank(n, 10, 4, 4).as(query.type()),
+                                         {batch, queries, count, total}));
+  heads = {heads.query, presentKey.slice(2, 0, total), presentValue.slice(2, 0, total)};
   if (n.hasInput(11))
     addSinks(
-        n, heads, bias,
-        Term(n, n.conform(floatsOfRank(n, 11, 1, 1).as(bias.type()), Dim(queries), "the sinks"))
+        n, heads, scoring,
+        Expr(n, n.conform(floatsOfRank(n, 11, 1, 1).as(query.type()), Dim(queries), "the sinks"))
             .reshape({queries, 1, 1}));
   else if (n.getInt("smooth_softmax") == 1)
-    addSinks(n, heads, bias, bias.like(0));
-  return {attendAndMerge(n, heads, bias), likeInput(n, presentKey), likeInput(n, presentValue)};
+    addSinks(n, heads, scoring, query.like(0));
+  return {attendAndMerge(n, heads, scoring), likeInput(n, presentKey), likeInput(n, presentValue)};
 }
 
 } // namespace

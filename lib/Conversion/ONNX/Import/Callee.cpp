@@ -4,30 +4,13 @@
 #include "GraphImporter.h"
 
 #include "tinsmith/Dialect/Tin/IR/Control.h"
-#include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 
-#include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/ScopeExit.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
 
 namespace tinsmith::importer {
-namespace {
-
-/// Weights are copied into a function, whose kernels can then pack them.
-bool isWorthCopying(Value value, int &budget) {
-  Operation *op = value.getDefiningOp();
-  if (!op || --budget < 0)
-    return false;
-  bool isCheap = isa<ExtentsOp, IotaOp>(op) || isView(op) ||
-                 (isa<ConstantOp, ConcatOp, ElementwiseOp>(op) && constantShape(shapeOf(value)));
-  return isCheap &&
-         llvm::all_of(op->getOperands(), [&](Value x) { return isWorthCopying(x, budget); });
-}
-
-} // namespace
-
 Callee::Callee(Node &n, StringRef role)
     : n(n), facts(n.facts.forCallee()), olderSymbols(n.importer.symbolsFromData.size()) {
   constexpr size_t kMostFunctions = 10'000;
@@ -62,17 +45,8 @@ bool Callee::isOuter(const Dim &dim) const {
                        [&](const std::string &name) { return dim.dependsOn(name); });
 }
 
-Value Callee::copyInside(Value value, IRMapping &copies, OpBuilder &builder) {
-  if (!copies.contains(value)) {
-    for (Value operand : value.getDefiningOp()->getOperands())
-      copyInside(operand, copies, builder);
-    builder.clone(*value.getDefiningOp(), copies);
-  }
-  return copies.lookup(value);
-}
-
 Values Callee::close(ArrayRef<Callee *> callees) {
-  llvm::SetVector<Value, Values> captured;
+  SmallVector<func::FuncOp> functions;
   for (Callee *callee : callees) {
     Block &body = callee->function.front();
     auto builder = OpBuilder::atBlockEnd(&body);
@@ -80,30 +54,9 @@ Values Callee::close(ArrayRef<Callee *> callees) {
     builder.setInsertionPointToStart(&body);
     callee->facts.emit(builder);
     callee->n.importer.arithmetic.forget(body);
-    removeDeadOps(body, /*keepsChecks=*/true);
-
-    builder.setInsertionPointToStart(&body);
-    IRMapping copies;
-    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(body)))
-      for (OpOperand &use : op->getOpOperands()) {
-        if (use.get().getParentBlock() == &body)
-          continue;
-        if (int budget = 64; isWorthCopying(use.get(), budget))
-          use.set(callee->copyInside(use.get(), copies, builder));
-        else
-          captured.insert(use.get());
-      }
+    functions.push_back(callee->function);
   }
-  for (Callee *callee : callees) {
-    Block &body = callee->function.front();
-    for (Value value : captured)
-      value.replaceUsesWithIf(body.addArgument(value.getType(), callee->function.getLoc()),
-                              [&](OpOperand &use) { return use.getOwner()->getBlock() == &body; });
-    callee->function.setType(FunctionType::get(callee->function.getContext(),
-                                               body.getArgumentTypes(),
-                                               body.getTerminator()->getOperandTypes()));
-  }
-  return captured.takeVector();
+  return captureOuterValues(functions);
 }
 
 } // namespace tinsmith::importer

@@ -28,8 +28,6 @@ public:
   Values results;
 
 private:
-  mlir::Value copyInside(mlir::Value value, mlir::IRMapping &copies, mlir::OpBuilder &builder);
-
   Node &n;
   Facts facts;
   mlir::Operation *lastExamined = nullptr;

@@ -41,7 +41,7 @@ Packed pack(Node &n, ValueRange tensors, Type element) {
            " axes, but the limit is ", Packed::kMostAxes);
     row.resize(Packed::kMostAxes, -1);
     table.append(row);
-    flat.push_back(Term(n, tensor).flat());
+    flat.push_back(Expr(n, tensor).flat());
   }
   return {{n, n.concat(ValueRange(flat).drop_front(!tensors.empty()), 0)},
           {n, n.extents(table, {int64_t(tensors.size()), Packed::kMostAxes})}};

@@ -1,7 +1,7 @@
 // Sequences and optionals. They exist only during the import, as stand-ins for their tensors.
 #pragma once
 
-#include "Formula.h"
+#include "Node.h"
 
 namespace tinsmith::importer {
 
@@ -41,13 +41,13 @@ mlir::Value fromParts(Node &n, mlir::ValueRange parts, const Form &form);
 struct Packed {
   static constexpr int64_t kMostAxes = 8;
   /// The elements of all of its tensors in a row.
-  Term data;
+  Expr data;
   /// A row of `kMostAxes` for each tensor: its extents, and then -1.
-  Term shapes;
+  Expr shapes;
 
   Dim count() const { return shapes.shape().front(); }
   /// How many elements each tensor has.
-  Term sizes() const { return shapes.abs().reduce(tin::ReduceKind::Product, 1).flat(); }
+  Expr sizes() const { return shapes.abs().reduce(tin::ReduceKind::Product, 1).flat(); }
 };
 
 /// These also take an optional, as the sequence of its one tensor or of those in its sequence.

@@ -54,7 +54,7 @@ void requireTruth(Node &n, Value flag, bool truth, const Twine &why) {
     n.importer.facts.requireZero(truth ? 1 - dims->front() : dims->front(),
                                  {sentence(n.importer.nodeTitle, ": ", why), n.location});
   else
-    checkAll(n, truth ? Term(n, flag) : !Term(n, flag), why);
+    checkAll(n, truth ? Expr(n, flag) : !Expr(n, flag), why);
 }
 
 /// The type of a tensor outside a callee, with a new dimension for each extent that `varies`.

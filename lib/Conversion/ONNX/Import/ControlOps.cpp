@@ -52,7 +52,7 @@ Value withDeclaredRank(Node &n, size_t i, Value x) {
 Results importLoop(Node &n) {
   Dim limit = kLargestExtent;
   if (n.hasInput(0)) {
-    Term count(n, n.scalarInput(0));
+    Expr count(n, n.scalarInput(0));
     std::optional<Shape> known = n.findSizes(n.input(0));
     limit = !known                        ? measure(n, count.max(0).min(limit)).front()
             : known->front().isConstant() ? max(min(known->front(), limit), 0)
@@ -94,7 +94,7 @@ Value reversed(Node &n, Value x) {
 }
 
 Value rowOf(Node &n, Value x, const Dim &index) {
-  return dropAxes(n, n.sliceAxis(x, 0, index, 1), 0);
+  return n.dropAxes(n.sliceAxis(x, 0, index, 1), 0);
 }
 
 void checkCounts(Node &n, ArrayRef<StringRef> names, size_t count) {
@@ -138,12 +138,12 @@ Results importScan(Node &n) {
   Values inputs =
       llvm::map_to_vector(llvm::seq(n.inputs.size()), [&](size_t i) { return n.input(i); });
   for (auto [i, x] : llvm::enumerate(MutableArrayRef(inputs).take_back(scanned)))
-    x = moveAxis(n, x, normalizeAxis(listedOrZero(n, "scan_input_axes", i), rankOf(x)), 0);
+    x = n.moveAxis(x, normalizeAxis(listedOrZero(n, "scan_input_axes", i), rankOf(x)), 0);
   Iteration end = scan(n, inputs, scanned, "scan_input_directions");
   checkCounts(n, {"scan_output_axes", "scan_output_directions"}, end.stacked.size());
   for (auto [i, y] : llvm::enumerate(end.stacked)) {
     y = listedOrZero(n, "scan_output_directions", i) ? reversed(n, y) : y;
-    y = moveAxis(n, y, 0, normalizeAxis(listedOrZero(n, "scan_output_axes", i), rankOf(y)));
+    y = n.moveAxis(y, 0, normalizeAxis(listedOrZero(n, "scan_output_axes", i), rankOf(y)));
   }
   return joined(end);
 }

@@ -130,7 +130,7 @@ private:
     auto isNeeded = [&](int64_t label) { return llvm::is_contained(needed, label); };
     Ints axes = filter(axisRange(0, term.labels.size()),
                        [&](int64_t axis) { return !isNeeded(term.labels[axis]); });
-    return {dropAxes(n, n.reduce(ReduceKind::Sum, term.value, axes), axes),
+    return {n.dropAxes(n.reduce(ReduceKind::Sum, term.value, axes), axes),
             filter(term.labels, isNeeded)};
   }
 

@@ -28,7 +28,7 @@ Results importSwapped(Node &n) {
 
 Results importMean(Node &n) {
   // A sum of halves may overflow where their mean does not.
-  SmallVector<Value> terms = llvm::map_to_vector(n.inputs, [&](Value x) { return widen(n, x); });
+  SmallVector<Value> terms = llvm::map_to_vector(n.inputs, [&](Value x) { return n.widen(x); });
   Value mean = n.binary<DivOp>(asStandard(n, "Sum", terms), double(terms.size()));
   return n.cast(mean, elementTypeOf(n.input(0)));
 }
@@ -47,7 +47,7 @@ Results importPow(Node &n) {
   if (base.isInteger() ? !exponent.isInteger() : exponent.isF64())
     working = n.builder.getF64Type();
   else if (base != exponent)
-    working = elementTypeOf(widen(n, n.input(0)));
+    working = elementTypeOf(n.widen(n.input(0)));
   SmallVector<Value> x =
       n.broadcastTogether({n.cast(n.input(0), working), n.cast(n.input(1), working)});
   return n.cast(n.binary<PowOp>(x[0], x[1]), base);
@@ -108,9 +108,9 @@ Results importIdentity(Node &n) { return n.input(0); }
 Results importDropout(Node &n) {
   Value x = n.input(0);
   if (n.hasInput(2)) {
-    Term ratio(n, n.hasInput(1) ? n.scalarInput(1) : n.scalar(0.5, n.builder.getF32Type()));
+    Expr ratio(n, n.hasInput(1) ? n.scalarInput(1) : n.scalar(0.5, n.builder.getF32Type()));
     if (uniformValue(n.input(2)) != 0)
-      checkAll(n, (!Term(n, n.scalarInput(2))) | ratio.equals(0),
+      checkAll(n, (!Expr(n, n.scalarInput(2))) | ratio.equals(0),
                "training mode is not supported; export the model for inference");
   }
   Type mask = n.opset < 10 ? elementTypeOf(x) : n.builder.getI1Type();

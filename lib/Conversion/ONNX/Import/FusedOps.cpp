@@ -1,5 +1,4 @@
 // The activations, norms and products that ONNX Runtime's optimizers fuse.
-#include "Formula.h"
 #include "Operators.h"
 
 using namespace mlir;
@@ -8,18 +7,18 @@ using namespace tinsmith::tin;
 namespace tinsmith::importer {
 namespace {
 
-Term floatTerm(Node &n, size_t i) { return {n, floatInput(n, i)}; }
+Expr floatExpr(Node &n, size_t i) { return {n, floatInput(n, i)}; }
 
 /// With input `i` added, if there is one.
-Term plus(Node &n, Term x, size_t i) {
-  return n.hasInput(i) ? x + n.broadcastTo(floatTerm(n, i).as(x.type()), x.shape()) : x;
+Expr plus(Node &n, Expr x, size_t i) {
+  return n.hasInput(i) ? x + n.broadcastTo(floatExpr(n, i).as(x.type()), x.shape()) : x;
 }
 
 Value like(Node &n, Value x, size_t i = 0) { return n.cast(x, elementTypeOf(n.input(i))); }
 
 template <bool Tanh>
 Results importBiasGelu(Node &n) {
-  return like(n, n.unary<GeluOp>(plus(n, floatTerm(n, 0), 1), Tanh));
+  return like(n, n.unary<GeluOp>(plus(n, floatExpr(n, 0), 1), Tanh));
 }
 
 Results importBiasGelu(Node &n) {
@@ -28,39 +27,39 @@ Results importBiasGelu(Node &n) {
 }
 
 Results importQuickGelu(Node &n) {
-  Term x = floatTerm(n, 0);
+  Expr x = floatExpr(n, 0);
   return like(n, x * (x * n.getFloat("alpha", 1.702F)).apply<SigmoidOp>());
 }
 
-Value lastAxisParameter(Node &n, Term x, size_t i) {
+Value lastAxisParameter(Node &n, Expr x, size_t i) {
   Dim width = x.shape().back();
-  return n.hasInput(i) ? n.conform(floatTerm(n, i).as(x.type()), width, "a scale or a bias")
+  return n.hasInput(i) ? n.conform(floatExpr(n, i).as(x.type()), width, "a scale or a bias")
                        : Value(x.like(0).broadcast(width));
 }
 
 APFloat epsilonOrDefault(Node &n) { return APFloat(n.getFloat("epsilon", 1e-12F)); }
 
 /// The bias follows the scale.
-Value lastAxisNorm(Node &n, Term x, size_t scale) {
+Value lastAxisNorm(Node &n, Expr x, size_t scale) {
   n.input(scale);
   Value factors = lastAxisParameter(n, x, scale);
   return n.create<LayerNormOp>(Value(x).getType(), x, factors, lastAxisParameter(n, x, scale + 1),
                                rankOf(x) - 1, epsilonOrDefault(n));
 }
 
-Term withSkip(Node &n, size_t bias) {
+Expr withSkip(Node &n, size_t bias) {
   n.inputOfRank(0, 1);
   n.input(1);
-  return plus(n, plus(n, floatTerm(n, 0), 1), bias);
+  return plus(n, plus(n, floatExpr(n, 0), 1), bias);
 }
 
 Results importSkipLayerNorm(Node &n) {
-  Term sum = withSkip(n, 4);
+  Expr sum = withSkip(n, 4);
   return {like(n, lastAxisNorm(n, sum, 2)), Value(), Value(), like(n, sum)};
 }
 
 Results importSkipRmsNorm(Node &n) {
-  Term sum = withSkip(n, 3);
+  Expr sum = withSkip(n, 3);
   n.input(2);
   Value y = n.create<RmsNormOp>(Value(sum).getType(), sum, lastAxisParameter(n, sum, 2),
                                 rankOf(sum) - 1, epsilonOrDefault(n));
@@ -68,14 +67,14 @@ Results importSkipRmsNorm(Node &n) {
 }
 
 Results importSimplifiedLayerNorm(Node &n) {
-  Term x = floatTerm(n, 0);
-  return like(n, asStandard(n, "RMSNormalization", {x, floatTerm(n, 1).as(x.type())}, 23), 1);
+  Expr x = floatExpr(n, 0);
+  return like(n, asStandard(n, "RMSNormalization", {x, floatExpr(n, 1).as(x.type())}, 23), 1);
 }
 
 Results importEarlyLayerNorm(Node &n) {
-  Term x = floatTerm(n, 0);
-  Value bias = n.hasInput(2) ? floatTerm(n, 2).as(x.type()) : Value();
-  return like(n, asStandard(n, "LayerNormalization", {x, floatTerm(n, 1).as(x.type()), bias}), 1);
+  Expr x = floatExpr(n, 0);
+  Value bias = n.hasInput(2) ? floatExpr(n, 2).as(x.type()) : Value();
+  return like(n, asStandard(n, "LayerNormalization", {x, floatExpr(n, 1).as(x.type()), bias}), 1);
 }
 
 Results importEmbedLayerNorm(Node &n) {
@@ -83,30 +82,30 @@ Results importEmbedLayerNorm(Node &n) {
   Dim width = shapeOf(n.inputOfRank(2, 2, 2))[1];
   auto embedded = [&](size_t table, Value ids) {
     Dim rows = shapeOf(n.inputOfRank(table, 2, 2))[0];
-    return Term(n, n.conform(floatTerm(n, table), {rows, width}, "an embedding"))
+    return Expr(n, n.conform(floatExpr(n, table), {rows, width}, "an embedding"))
         .gather(n.broadcastTo(ids, shape));
   };
-  Term sum = embedded(2, indexInput(n, 0)) +
+  Expr sum = embedded(2, indexInput(n, 0)) +
              embedded(3, n.hasInput(8) ? indexInput(n, 8) : n.iota(shape[1], 0));
   if (n.hasInput(1) || n.hasInput(4))
     sum = sum + embedded(4, indexInput(n, 1));
-  Term kept = n.hasInput(7) ? Term(n, n.conform(indexInput(n, 7), shape, "the mask"))
+  Expr kept = n.hasInput(7) ? Expr(n, n.conform(indexInput(n, 7), shape, "the mask"))
                                   .equals(1)
                                   .asIndex()
                                   .sum(1)
                                   .flat()
-                            : Term(n, n.extents(Dim(0), {})).broadcast(shape[0]);
+                            : Expr(n, n.extents(Dim(0), {})).broadcast(shape[0]);
   return {like(n, lastAxisNorm(n, sum, 5), 2), kept.as(n.builder.getI32Type()), like(n, sum, 2)};
 }
 
 Results importFusedMatMul(Node &n) {
   auto operand = [&](size_t i, StringRef side) {
-    Value x = floatTerm(n, i);
+    Value x = floatExpr(n, i);
     if (n.getInt(("transBatch" + side).str()))
-      x = moveAxis(n, x, 0, rankOf(n.inputOfRank(i, 3)) - 2);
-    return rankOf(x) >= 2 && n.getInt(("trans" + side).str()) ? swapLastAxes(n, x) : x;
+      x = n.moveAxis(x, 0, rankOf(n.inputOfRank(i, 3)) - 2);
+    return rankOf(x) >= 2 && n.getInt(("trans" + side).str()) ? n.swapLastAxes(x) : x;
   };
-  return like(n, Term(n, asStandard(n, "MatMul", {operand(0, "A"), operand(1, "B")})) *
+  return like(n, Expr(n, asStandard(n, "MatMul", {operand(0, "A"), operand(1, "B")})) *
                      n.getFloat("alpha", 1));
 }
 

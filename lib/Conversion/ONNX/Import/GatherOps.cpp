@@ -44,7 +44,7 @@ Results importGatherElements(Node &n) {
     if (i != axis)
       n.requireAtMost(count, extent, "the indices must not be larger than the data");
   checkConstantIndices(indices, shapeOf(x)[axis]);
-  return gatherElements(n, x, indices, axis);
+  return n.gatherElements(x, indices, axis);
 }
 
 Results importGatherNd(Node &n) {
@@ -64,7 +64,7 @@ Results importGatherNd(Node &n) {
       index = n.iota(outer, axis);
     } else {
       Value part = n.reshape(n.sliceAxis(indices, outer.size(), axis - batch, 1), outer);
-      index = batch + depth == 1 ? part : checkedIndices(n, part, shape[axis]);
+      index = batch + depth == 1 ? part : n.checkedIndices(part, shape[axis]);
     }
     position = position
                    ? n.binary<AddOp>(n.binary<MulOp>(position, n.extents(shape[axis], {})), index)
@@ -83,7 +83,7 @@ Results importReverseSequence(Node &n) {
   Value time = n.iota(shape, axes[1]);
   Value mirrored =
       n.binary<SubOp>(n.broadcastAlong(n.binary<SubOp>(lengths, 1.0), axes[0], shape), time);
-  return gatherElements(n, x, n.select(n.binary<LessOp>(mirrored, 0.0), time, mirrored), axes[1]);
+  return n.gatherElements(x, n.select(n.binary<LessOp>(mirrored, 0.0), time, mirrored), axes[1]);
 }
 
 } // namespace

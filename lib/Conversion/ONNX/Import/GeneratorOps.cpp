@@ -52,9 +52,9 @@ Dim rangeLength(Node &n) {
     Dim start = n.knownDims(0).front(), distance = n.knownDims(1).front() - start;
     return ceilDiv(n.facts.max(step > 0 ? distance : -distance, 0), std::abs(*step));
   }
-  auto number = [&](size_t i) { return Term(n, widen(n, n.scalarInput(i))); };
+  auto number = [&](size_t i) { return Expr(n, n.widen(n.scalarInput(i))); };
   Type real = n.builder.getF64Type();
-  Term length = ((number(1) - number(0)).as(real) / number(2).as(real)).apply<CeilOp>().max(0);
+  Expr length = ((number(1) - number(0)).as(real) / number(2).as(real)).apply<CeilOp>().max(0);
   std::optional<Array> known = n.findArray(length);
   if (!known)
     return measure(n, length).front();
@@ -63,7 +63,7 @@ Dim rangeLength(Node &n) {
 }
 
 Results importRange(Node &n) {
-  Value start = widen(n, n.scalarInput(0)), step = widen(n, n.scalarInput(2));
+  Value start = n.widen(n.scalarInput(0)), step = n.widen(n.scalarInput(2));
   n.scalarInput(1);
   Value range = n.cast(n.iota(rangeLength(n), 0), elementTypeOf(start));
   if (uniformValue(step) != 1)

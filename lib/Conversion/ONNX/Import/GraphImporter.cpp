@@ -6,6 +6,7 @@
 #include "NodeChecks.h"
 #include "Operators.h"
 
+#include "tinsmith/Dialect/Tin/IR/Composites.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/IR/Interruption.h"
 
@@ -58,8 +59,16 @@ void checkOp(Operation *op) {
     problem = diagnostic.str();
     return success();
   });
-  if (failed(op->getName().verifyInvariants(op)))
+  if (failed(op->getName().verifyInvariants(op)) ||
+      failed(op->getName().verifyRegionInvariants(op)))
     refuse(problem);
+}
+
+/// Whether an op is written as it was read, also after a pass has expanded it.
+bool staysWritable(Operation *op) {
+  auto update = dyn_cast<CacheUpdateOp>(op);
+  return !expandsToLoop(op) && !(update && update.getOffsets()) &&
+         !isa<ScatterOp, ArgSortOp, BitCastOp, UnrealizedConversionCastOp>(op);
 }
 
 /// Hands a node's inputs to its importer in the form that it takes.
@@ -310,9 +319,7 @@ void GraphImporter::examineNewOps() {
   auto first = lastExamined ? std::next(lastExamined->getIterator()) : block->begin();
   for (Operation &op : llvm::make_range(first, block->end())) {
     lastExamined = &op;
-    expect(!staysExportable() ||
-               !isa<ScatterOp, ArgSortOp, BitCastOp, UnrealizedConversionCastOp>(op),
-           "it could not be written back");
+    expect(!staysExportable() || staysWritable(&op), "it could not be written back");
     checkOp(&op);
     arithmetic.evaluate(&op);
   }
@@ -352,8 +359,9 @@ void GraphImporter::refuseRunTimeOperand(Value operand, StringRef what) const {
   }
   std::string text = sentence(what, " must be known when the model is compiled, but it ");
   if (inputs.empty())
-    refuse(text, "depends on a free dimension or cannot be computed; fix the inputs' shapes with "
-                 "--shape");
+    refuse(text,
+           "depends on a dynamic dimension or cannot be computed; fix the inputs' shapes with "
+           "--shape");
   throw RunTimeOperand(sentence(text, "is computed from the data in '", llvm::join(inputs, "', '"),
                                 "'; export the model with that as a constant"),
                        inputs);

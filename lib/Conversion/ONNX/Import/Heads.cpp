@@ -10,7 +10,7 @@ namespace tinsmith::importer {
 namespace {
 
 /// The queries, and the part of the scale that is not in them.
-std::pair<Term, float> scaledQuery(Term query, const Scoring &scoring) {
+std::pair<Expr, float> scaledQuery(Expr query, const Scoring &scoring) {
   Dim size = query.shape().back();
   if (scoring.scale)
     return {query, *scoring.scale};
@@ -27,55 +27,72 @@ int64_t headCount(Node &n, StringRef attribute) {
   return count;
 }
 
-Term splitHeads(Node &n, Term x, const Dim &count) {
+Expr splitHeads(Node &n, Expr x, const Dim &count) {
   Shape shape = x.shape();
   Dim size = floorDiv(shape[2], count);
   n.require(Relation::Equal, shape[2], size * count, "the heads must divide the hidden size");
   return x.reshape({shape[0], shape[1], count, size}).transpose({0, 2, 1, 3});
 }
 
-Value mergeHeads(Node &n, Term x) {
+Value mergeHeads(Node &n, Expr x) {
   Shape s = x.shape();
   return x.transpose({0, 2, 1, 3}).reshape({s[0], s[2], s[1] * s[3]}).as(elementTypeOf(n.input(0)));
 }
 
-Term alike(Node &n, Term x, Term other, int64_t freeAxis, StringRef what) {
+Expr alike(Node &n, Expr x, Expr other, int64_t ownAxis, StringRef what) {
   Shape shape = other.shape();
-  shape[freeAxis] = x.shape()[freeAxis];
+  shape[ownAxis] = x.shape()[ownAxis];
   return {n, n.conform(x.as(other.type()), shape, what)};
 }
 
-Term afterPast(Node &n, Term past, Term x) {
-  return {n, n.concat({alike(n, past, x, 2, "the past"), x}, 2)};
+Expr afterPast(Node &n, Expr past, Expr x) {
+  return {n, n.infer<CacheUpdateOp>(alike(n, past, x, 2, "the past"), x, /*offsets=*/Value(), 2,
+                                    /*length=*/nullptr, /*truncate=*/false, /*circular=*/false)};
 }
 
 Heads conformHeads(Node &n, const Heads &heads) {
-  Term key = alike(n, heads.key, heads.query, 2, "the keys");
+  Shape shape = heads.query.shape(), own = heads.key.shape();
+  if (n.facts.simplify(own[1]) != n.facts.simplify(shape[1]))
+    shape[1] = own[1];
+  shape[2] = own[2];
+  Expr key(n, n.conform(heads.key.as(heads.query.type()), shape, "the keys"));
   return {heads.query, key, alike(n, heads.value, key, 3, "the values")};
 }
 
-SmallVector<Term, 4> scoreStages(Node &n, const Heads &heads, const Scoring &scoring) {
-  auto [query, scale] = scaledQuery({n, widen(n, heads.query)}, scoring);
-  Term products(n, n.matmul(query, swapLastAxes(n, widen(n, heads.key))));
-  Term scaled = products * scale;
-  Term capped =
+Value maskOf(Node &n, const Heads &heads, const Scoring &scoring) {
+  return applyKeyLimits(n, scoring.bias ? *scoring.bias : Value(), scoring.limits,
+                        tensorType(heads.scoreShape(), heads.query.type()));
+}
+
+SmallVector<Expr, 4> scoreStages(Node &n, const Heads &heads, const Scoring &scoring) {
+  auto [query, scale] = scaledQuery({n, n.widen(heads.query)}, scoring);
+  Value key = repeatHeads(n, heads.key, query.shape()[1]), mask = maskOf(n, heads, scoring);
+  Expr products(n, n.matmul(query, n.swapLastAxes(n.widen(key))));
+  Expr scaled = products * scale;
+  Expr capped =
       scoring.cap == 0 ? scaled : (products * (scale / scoring.cap)).apply<TanhOp>() * scoring.cap;
-  Term biased = scoring.bias ? capped + scoring.bias->as(capped.type()) : capped;
+  Expr biased = mask ? capped + n.cast(mask, capped.type()) : capped;
   return {scaled, capped, biased, {n, n.unary<SoftmaxOp>(biased, 3, /*log=*/false)}};
 }
 
-Term attend(Node &n, const Heads &heads, const Scoring &scoring) {
+Expr attend(Node &n, const Heads &heads, const Scoring &scoring) {
   if (scoring.cap != 0) {
-    Term weights = scoreStages(n, heads, scoring).back();
-    return Term(n, n.matmul(weights, widen(n, heads.value))).as(heads.query.type());
+    Expr weights = scoreStages(n, heads, scoring).back();
+    Value value = repeatHeads(n, heads.value, weights.shape()[1]);
+    return Expr(n, n.matmul(weights, n.widen(value))).as(heads.query.type());
   }
   auto [query, scale] = scaledQuery(heads.query, scoring);
-  Shape result = query.shape();
-  result.back() = heads.value.shape().back();
-  Value mask =
-      scoring.bias ? Value(scoring.bias->as(query.type()).broadcast(heads.scoreShape())) : Value();
-  return {n, n.create<AttentionOp>(tensorType(result, query.type()), query, heads.key, heads.value,
-                                   mask, APFloat(scale), /*zeroNans=*/false)};
+  Value mask = scoring.bias ? scoring.bias->as(query.type()) : Value();
+  return {n, buildAttention(n, query, heads.key, heads.value, mask, APFloat(scale),
+                            /*zeroNans=*/false, scoring.limits)};
+}
+
+Expr rotatePairs(Node &n, Expr x, Expr cosine, Expr sine, bool isInterleaved) {
+  Shape angles = x.shape();
+  angles.back() = cosine.shape().back();
+  n.requireAtMost(2 * angles.back(), x.shape().back(), "the rotated part must fit a head");
+  cosine = cosine.broadcast(angles);
+  return {n, n.infer<RotaryEmbeddingOp>(x, cosine, sine.broadcast(angles), isInterleaved)};
 }
 
 } // namespace tinsmith::importer

@@ -1,34 +1,12 @@
 // Small constructions that several families of operators share.
 #include "Idioms.h"
 
-#include "Formula.h"
 #include "RunTimeSizes.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
 
 namespace tinsmith::importer {
-
-Value dropAxes(Node &n, Value x, ArrayRef<int64_t> axes) {
-  Shape shape;
-  for (auto [axis, extent] : llvm::enumerate(shapeOf(x)))
-    if (!llvm::is_contained(axes, int64_t(axis)))
-      shape.push_back(extent);
-  return n.reshape(x, shape);
-}
-
-Value swapLastAxes(Node &n, Value x) {
-  Ints permutation = axisRange(0, rankOf(x));
-  std::swap(permutation.back(), permutation[permutation.size() - 2]);
-  return n.transpose(x, permutation);
-}
-
-Value moveAxis(Node &n, Value x, int64_t from, int64_t to) {
-  Ints order = axisRange(0, rankOf(x));
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return n.transpose(x, order);
-}
 
 Value concatChecked(Node &n, ArrayRef<Value> tensors, int64_t axis) {
   // Exporters write empty constants of any shape, and runtimes skip them.
@@ -58,26 +36,6 @@ SmallVector<Value> splitAxis(Node &n, Value x, int64_t axis, ArrayRef<Dim> sizes
   return parts;
 }
 
-Value repeatEach(Node &n, Value x, int64_t axis, int64_t count) {
-  Shape split = shapeOf(x), merged = split;
-  merged[axis] *= count;
-  split.insert(split.begin() + axis + 1, 1);
-  x = n.reshape(x, split);
-  split[axis + 1] = count;
-  return n.reshape(n.broadcast(x, split), merged);
-}
-
-Value widen(Node &n, Value x) {
-  Type type = elementTypeOf(x);
-  return type.isF16() || type.isBF16() ? n.cast(x, n.builder.getF32Type()) : x;
-}
-
-Value argReduce(Node &n, ReduceKind kind, Value x, int64_t axis, bool last) {
-  Shape shape = shapeOf(x);
-  shape[axis] = 1;
-  return n.create<ArgReduceOp>(tensorType(shape, n.builder.getI64Type()), x, kind, axis, last);
-}
-
 Value lpNorm(Node &n, Value x, int64_t p, function_ref<Value(Value)> sum) {
   expect(p >= 1, "p must be at least 1, but is ", p);
   if (p == 1)
@@ -96,7 +54,7 @@ Dim divideExactly(Node &n, const Dim &extent, int64_t divisor, StringRef what) {
 
 Value floatInput(Node &n, size_t i) {
   expect(isa<FloatType>(elementTypeOf(n.input(i))), "input ", i, " must hold floats");
-  return widen(n, n.input(i));
+  return n.widen(n.input(i));
 }
 
 Value indexInput(Node &n, size_t i) {
@@ -109,10 +67,6 @@ int64_t resolveIndex(int64_t index, int64_t extent) {
   return index < 0 ? index + extent : index;
 }
 
-Value checkedIndices(Node &n, Value indices, const Dim &extent) {
-  return n.gather(n.iota(extent, 0), indices, 0);
-}
-
 int64_t indexDepth(Node &n, int64_t most) {
   Dim depth = shapeOf(n.inputOfRank(1, 1)).back();
   expect(depth.constant() >= 1 && depth.constant() <= most,
@@ -120,20 +74,15 @@ int64_t indexDepth(Node &n, int64_t most) {
   return *depth.constant();
 }
 
-Value gatherElements(Node &n, Value x, Value indices, int64_t axis) {
-  return n.create<GatherElementsOp>(tensorType(shapeOf(indices), elementTypeOf(x)), x, indices,
-                                    axis);
-}
-
 Value truePositions(Node &n, Value mask) {
-  Term ones = Term(n, mask).asIndex();
+  Expr ones = Expr(n, mask).asIndex();
   Dim length = ones.shape().front();
   std::optional<Array> known = n.findArray(ones.sum(0));
   Dim count = known ? known->getInteger(0) : measure(n, ones.sum(0)).front();
   // The others go to one more row.
   Value rows = n.scatter(ones.like(0).broadcast({count + 1, 1}),
                          ones.sumBefore(0).where(mask, count), n.iota({length, 1}, 0));
-  return Term(n, rows).slice(0, 0, count).flat();
+  return Expr(n, rows).slice(0, 0, count).flat();
 }
 
 Value centre(Node &n, Value x, Value zeroPoint) {
@@ -144,9 +93,9 @@ Value centre(Node &n, Value x, Value zeroPoint) {
 
 Value requantize(Node &n, Value sums, Value leftScale, Value rightScale) {
   Shape shape = shapeOf(sums);
-  SmallVector<Value> scales = n.broadcastTogether({widen(n, leftScale), widen(n, rightScale)});
+  SmallVector<Value> scales = n.broadcastTogether({n.widen(leftScale), n.widen(rightScale)});
   Value factor = n.binary<MulOp>(scales[0], scales[1]);
-  factor = n.broadcastTo(n.binary<DivOp>(factor, widen(n, n.scalarInput(6))), shape);
+  factor = n.broadcastTo(n.binary<DivOp>(factor, n.widen(n.scalarInput(6))), shape);
   Value scaled = n.binary<MulOp>(n.cast(sums, elementTypeOf(factor)), factor);
   Value one = n.splat(1, scaled), zeroPoint = n.broadcast(n.scalarInput(7), shape);
   return n.create<QuantizeOp>(zeroPoint.getType(), scaled, one, zeroPoint);

@@ -5,19 +5,10 @@
 
 namespace tinsmith::importer {
 
-/// Drops axes whose extent is 1.
-mlir::Value dropAxes(Node &n, mlir::Value x, llvm::ArrayRef<int64_t> axes);
-mlir::Value swapLastAxes(Node &n, mlir::Value x);
-mlir::Value moveAxis(Node &n, mlir::Value x, int64_t from, int64_t to);
 /// These two require that the shapes fit.
 mlir::Value concatChecked(Node &n, llvm::ArrayRef<mlir::Value> tensors, int64_t axis);
 llvm::SmallVector<mlir::Value> splitAxis(Node &n, mlir::Value x, int64_t axis,
                                          llvm::ArrayRef<Dim> sizes);
-/// Repeats each element `count` times in a row along an axis.
-mlir::Value repeatEach(Node &n, mlir::Value x, int64_t axis, int64_t count);
-/// Half-precision floats as f32, for statistics. Other types stay.
-mlir::Value widen(Node &n, mlir::Value x);
-mlir::Value argReduce(Node &n, tin::ReduceKind kind, mlir::Value x, int64_t axis, bool last);
 /// `sum(abs(x) ^ p) ^ (1 / p)`.
 mlir::Value lpNorm(Node &n, mlir::Value x, int64_t p,
                    llvm::function_ref<mlir::Value(mlir::Value)> sum);
@@ -29,12 +20,10 @@ mlir::Value floatInput(Node &n, size_t i);
 /// The same for integers, as i64.
 mlir::Value indexInput(Node &n, size_t i);
 
-/// Counts a negative index from the end. One outside the axis is an error, now or in the run.
+/// Counts a negative index from the end. One outside the axis is an error.
 int64_t resolveIndex(int64_t index, int64_t extent);
-mlir::Value checkedIndices(Node &n, mlir::Value indices, const Dim &extent);
 /// How many axes each index of GatherND or ScatterND has.
 int64_t indexDepth(Node &n, int64_t most);
-mlir::Value gatherElements(Node &n, mlir::Value x, mlir::Value indices, int64_t axis);
 /// The indices at which a vector of booleans is true.
 mlir::Value truePositions(Node &n, mlir::Value mask);
 

@@ -35,7 +35,7 @@ Value multiply(Node &n, Value lhs, Value rhs) {
     added.push_back(batch.size());
   if (rhsIsVector)
     added.push_back(batch.size() + 1);
-  return dropAxes(n, result, added);
+  return n.dropAxes(result, added);
 }
 
 Results importMatMul(Node &n) { return multiply(n, n.input(0), n.input(1)); }
@@ -43,7 +43,7 @@ Results importMatMul(Node &n) { return multiply(n, n.input(0), n.input(1)); }
 Results importGemm(Node &n) {
   auto matrix = [&](size_t i, StringRef flag) {
     Value x = n.inputOfRank(i, 2, 2);
-    return n.getInt(flag) ? swapLastAxes(n, x) : x;
+    return n.getInt(flag) ? n.swapLastAxes(x) : x;
   };
   auto scaled = [&](Value x, StringRef name) {
     float factor = n.getFloat(name);
@@ -81,16 +81,16 @@ Results importDet(Node &n) {
   Shape shape = shapeOf(n.inputOfRank(0, 2));
   Dim size = shape[shape.size() - 2];
   shape.back() = size;
-  Term x(n, widen(n, n.conform(n.input(0), shape, "the matrices")));
+  Expr x(n, n.widen(n.conform(n.input(0), shape, "the matrices")));
   shape.pop_back_n(2);
   Dim count = product(shape);
   auto eliminate = [&](const Dim &k, ArrayRef<Value> carried) {
-    Term a(n, carried[0]), row = indicesAlong(n, size, 1, 3);
-    Term best(n, argReduce(n, ReduceKind::Max, a.slice(2, k).abs().where(row >= k, -1), 1, false));
-    Term swapped = row.unless(row.equals(best), k).unless(row.equals(k), best);
-    a = {n, gatherElements(n, a, swapped.broadcast(a.shape()), 1)};
-    Term pivot = a.slice(1, k).slice(2, k);
-    Term factor = (a.slice(2, k) / pivot).where((row > k) & !pivot.equals(0), 0);
+    Expr a(n, carried[0]), row = indicesAlong(n, size, 1, 3);
+    Expr best(n, n.argReduce(ReduceKind::Max, a.slice(2, k).abs().where(row >= k, -1), 1, false));
+    Expr swapped = row.unless(row.equals(best), k).unless(row.equals(k), best);
+    a = {n, n.gatherElements(a, swapped.broadcast(a.shape()), 1)};
+    Expr pivot = a.slice(1, k).slice(2, k);
+    Expr factor = (a.slice(2, k) / pivot).where((row > k) & !pivot.equals(0), 0);
     return Iteration{
         {a - factor * a.slice(1, k), pivot.where(best.equals(k), -pivot) * carried[1]}};
   };
@@ -123,7 +123,7 @@ Operators matrixOperators() {
       {"MatMul", 1, importMatMul},
       {"MatMulInteger", 10, importMatMulInteger},
       {"QLinearMatMul", 10, importQLinearMatMul, "no 8-bit floats"},
-      {"RotaryEmbedding", 23, importFunctionBody},
+      {"RotaryEmbedding", 23, importStandardRotaryEmbedding},
   };
 }
 

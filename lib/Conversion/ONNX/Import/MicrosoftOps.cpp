@@ -1,5 +1,4 @@
 // The operators of com.microsoft that ONNX Runtime's quantizers write.
-#include "Formula.h"
 #include "GraphImporter.h"
 #include "NarrowTypes.h"
 #include "Operators.h"
@@ -164,11 +163,11 @@ Results importMatMulNBits(Node &n) {
   expect(!n.hasInput(4), "g_idx is not supported");
   int64_t blocks = llvm::divideCeilSigned(depth, block);
   Value weight = unpackRows(n, 1, bits, width, depth, blocks * block * bits / 8);
-  auto spread = [&](Value x) { return n.sliceAxis(repeatEach(n, x, 0, block), 0, 0, depth); };
+  auto spread = [&](Value x) { return n.sliceAxis(n.repeatEach(x, 0, block), 0, 0, depth); };
   expect(product(shapeOf(floats(n, 2))) == width * blocks, "there must be ", width * blocks,
          " scales");
   Value scale = n.reshape(n.cast(n.input(2), n.builder.getF32Type()), {width, blocks});
-  scale = spread(swapLastAxes(n, scale));
+  scale = spread(n.swapLastAxes(scale));
   Value zero = n.hasInput(3)
                    ? spread(unpackRows(n, 3, bits, width, blocks, (blocks * bits + 7) / 8))
                    : n.splat(1 << (bits - 1), weight);
@@ -177,11 +176,11 @@ Results importMatMulNBits(Node &n) {
 }
 
 /// Bytes hold their values from the low end, along the last axis.
-Term unpackLastAxis(Node &n, Term bytes, int64_t bits) {
+Expr unpackLastAxis(Node &n, Expr bytes, int64_t bits) {
   Shape shape = bytes.shape(), spread = shape;
   spread.push_back(1);
   shape.back() *= 8 / bits;
-  Term shifts = indicesAlong(n, 8 / bits).as(bytes.type()) * bits;
+  Expr shifts = indicesAlong(n, 8 / bits).as(bytes.type()) * bits;
   return ((bytes.reshape(spread) >> shifts) & llvm::maxUIntN(bits)).reshape(shape);
 }
 
@@ -204,15 +203,15 @@ Results importGatherBlockQuantized(Node &n) {
   blocks[axis] = ceilDiv(extent, block);
   Value indices = indexInput(n, 1);
   auto picked = [&](Value x) {
-    Term rows = Term(n, storageOf(x)).gather(indices, along);
+    Expr rows = Expr(n, storageOf(x)).gather(indices, along);
     return isPacked && !isa<FloatType>(rows.type()) ? unpackLastAxis(n, rows, bits) : rows;
   };
   int64_t moved = axis + (axis > along ? rankOf(indices) - 1 : 0);
   auto spread = [&](Value x) {
-    return Term(n, repeatEach(n, x, moved, block)).slice(moved, 0, extent);
+    return Expr(n, n.repeatEach(x, moved, block)).slice(moved, 0, extent);
   };
-  Term scale = spread(picked(n.conform(floats(n, 2), blocks, "the scales")));
-  Term zero = scale.like(isPacked ? 1 << (bits - 1) : 0);
+  Expr scale = spread(picked(n.conform(floats(n, 2), blocks, "the scales")));
+  Expr zero = scale.like(isPacked ? 1 << (bits - 1) : 0);
   if (n.hasInput(3)) {
     expect(elementTypeOf(n.input(3)) == type, "the data and the zero points must have one type");
     blocks[axis] = ceilDiv(blocks[axis], isPacked ? 8 / bits : 1);

@@ -30,29 +30,29 @@ Value decodeFloats(Node &n, Value bits, Type type) {
 }
 
 /// The type is an exponent alone, with the bias of an f32.
-Value encodePowers(Node &n, Term x) {
+Value encodePowers(Node &n, Expr x) {
   constexpr int kFraction = 23, kNan = 255;
   int carry = n.getChoice<int>(
       "round_mode", {{"up", (1 << kFraction) - 1}, {"down", 0}, {"nearest", 1 << (kFraction - 1)}});
-  Term size = x.abs(), bits(n, n.bitCast(size, n.builder.getIntegerType(32, /*isSigned=*/false)));
+  Expr size = x.abs(), bits(n, n.bitCast(size, n.builder.getIntegerType(32, /*isSigned=*/false)));
   // The smallest power is a subnormal f32.
-  Term code = ((bits + carry) >> kFraction).unless(size <= 0x1p-127, 0);
+  Expr code = ((bits + carry) >> kFraction).unless(size <= 0x1p-127, 0);
   code =
       n.getInt("saturate", 1) ? code.min(kNan - 1) : code.min(kNan).unless(size < 0x1p-127, kNan);
   return code.unless(x.isNan(), kNan);
 }
 
 /// Rounds to the nearest even.
-Value encodeFloats(Node &n, Term x, Type type) {
+Value encodeFloats(Node &n, Expr x, Type type) {
   const llvm::fltSemantics &format = semanticsOf(type);
   int fraction = int(APFloat::semanticsPrecision(format)) - 1, dropped = 23 - fraction;
   int lowestExponent = APFloat::semanticsMinExponent(format);
   Type word = n.builder.getIntegerType(32, /*isSigned=*/false);
-  Term size = x.abs(), bits(n, n.bitCast(size, word));
-  Term normal = (bits + ((bits >> dropped) & 1) + ((1 << (dropped - 1)) - 1)) >> dropped;
+  Expr size = x.abs(), bits(n, n.bitCast(size, word));
+  Expr normal = (bits + ((bits >> dropped) & 1) + ((1 << (dropped - 1)) - 1)) >> dropped;
   normal = normal - ((126 + lowestExponent) << fraction);
-  Term subnormal = (size * std::ldexp(1, fraction - lowestExponent)).apply<RoundOp>().as(word);
-  Term code = subnormal.where(size < std::ldexp(1, lowestExponent), normal);
+  Expr subnormal = (size * std::ldexp(1, fraction - lowestExponent)).apply<RoundOp>().as(word);
+  Expr code = subnormal.where(size < std::ldexp(1, lowestExponent), normal);
 
   double largest = bitsOf(APFloat::getLargest(format));
   double signBit = std::ldexp(1, int(type.getIntOrFloatBitWidth()) - 1);
@@ -60,13 +60,13 @@ Value encodeFloats(Node &n, Term x, Type type) {
   double nan = hasNan ? bitsOf(APFloat::getNaN(format)) : signBit;
   // The infinity, or else the NaN, follows the largest number.
   code = code.min(n.getInt("saturate", 1) || !hasNan ? largest : largest + 1);
-  Term withSign = code | ((Term(n, n.bitCast(x, word)) >> 31) * signBit);
+  Expr withSign = code | ((Expr(n, n.bitCast(x, word)) >> 31) * signBit);
   bool lacksNegativeZero = hasNan && nan == signBit;
   return (lacksNegativeZero ? withSign.unless(code.equals(0), 0) : withSign).unless(x.isNan(), nan);
 }
 
 /// ONNX leaves a float outside the range undefined, and its own tools wrap it or give 0.
-Term truncateChecked(Node &n, Term x, Type type) {
+Expr truncateChecked(Node &n, Expr x, Type type) {
   int values = 1 << type.getIntOrFloatBitWidth();
   int lowest = type.isUnsignedInteger() ? 0 : -values / 2;
   checkAll(n, (x > lowest - 1) & (x < lowest + values),
@@ -150,7 +150,7 @@ Value importTensor(Node &n, const TensorProto &tensor) {
 
 Value fromLowBits(Node &n, Value bytes, Type type) {
   int width = int(type.getIntOrFloatBitWidth());
-  Term low = Term(n, bytes).as(storageType(type));
+  Expr low = Expr(n, bytes).as(storageType(type));
   if (width < 8)
     low = low & ((1 << width) - 1);
   if (type.isSignlessInteger())
@@ -160,7 +160,7 @@ Value fromLowBits(Node &n, Value bytes, Type type) {
 
 Value toLowBits(Node &n, Value tensor) {
   Type type = elementTypeOf(tensor);
-  Term bytes = Term(n, storageOf(tensor)).as(byteType(type.getContext()));
+  Expr bytes = Expr(n, storageOf(tensor)).as(byteType(type.getContext()));
   return type.isSignlessInteger() ? bytes & ((1 << type.getIntOrFloatBitWidth()) - 1) : bytes;
 }
 
@@ -173,7 +173,7 @@ Value expandNarrow(Node &n, Value tensor) {
 Value convert(Node &n, Value tensor, Type type) {
   if (elementTypeOf(tensor) == type)
     return tensor;
-  Term x(n, expandNarrow(n, tensor));
+  Expr x(n, expandNarrow(n, tensor));
   if (!isNarrow(type))
     return x.as(type);
   if (type.isInteger())

@@ -2,7 +2,7 @@
 // float as its bits, and an integer as its value.
 #pragma once
 
-#include "Formula.h"
+#include "Node.h"
 
 namespace onnx {
 class TensorProto;

@@ -224,14 +224,6 @@ SmallVector<Value> Node::broadcastTogether(ArrayRef<Value> values) {
 
 Dim Node::newSymbol() { return importer.newSymbol(opType().lower()); }
 
-Value Node::dimValue(const Dim &dim, Type elementType) {
-  if (!dim.isConstant())
-    return cast(extents(dim, {}), elementType);
-  Array array({}, elementType);
-  array.setInteger(0, *dim.constant());
-  return constant(array);
-}
-
 Value Node::integers(ArrayRef<int64_t> values) {
   Array array({int64_t(values.size())}, builder.getI64Type());
   llvm::copy(values, array.mutableValues<int64_t>().begin());

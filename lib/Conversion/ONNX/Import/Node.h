@@ -4,7 +4,7 @@
 #include "Facts.h"
 
 #include "tinsmith/Conversion/Refusal.h"
-#include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
+#include "tinsmith/Dialect/Tin/IR/Expr.h"
 
 namespace onnx {
 class AttributeProto;
@@ -17,6 +17,8 @@ namespace tinsmith::importer {
 class GraphImporter;
 struct Scope;
 
+using tin::Expr;
+using tin::indicesAlong;
 using Ints = llvm::SmallVector<int64_t>;
 
 /// A value for each output of a node. One that is not asked for may be null or missing.
@@ -90,8 +92,6 @@ public:
 
   /// A dimension for a control op to define.
   Dim newSymbol();
-  /// An expression as data of rank 0.
-  mlir::Value dimValue(const Dim &dim, mlir::Type elementType);
   mlir::Value integers(llvm::ArrayRef<int64_t> values);
 
   GraphImporter &importer;

@@ -1,5 +1,4 @@
 // Normalisations. Their statistics are taken in at least 32 bits.
-#include "Formula.h"
 #include "Operators.h"
 
 using namespace mlir;
@@ -20,7 +19,7 @@ Value parameter(Node &n, size_t i, Value x, const Dim &length) {
 Results importBatchNorm(Node &n) {
   expect(n.opset >= 14 || !n.hasOutput(1),
          "training mode is not supported; export the model for inference");
-  Value x = widen(n, n.inputOfRank(0, 2));
+  Value x = n.widen(n.inputOfRank(0, 2));
   Shape shape = shapeOf(x);
   shape[1] = product(shapeOf(n.input(1)));
   x = n.conform(x, shape, "for these parameters, the input");
@@ -30,11 +29,11 @@ Results importBatchNorm(Node &n) {
   if (n.getInt("training_mode")) {
     Ints axes = axisRange(0, rankOf(x));
     axes.erase(axes.begin() + 1);
-    Term mean(n, n.reduce(ReduceKind::Mean, x, axes)), centred = Term(n, x) - mean;
-    Term variance = (centred * centred).reduce(ReduceKind::Mean, axes);
+    Expr mean(n, n.reduce(ReduceKind::Mean, x, axes)), centred = Expr(n, x) - mean;
+    Expr variance = (centred * centred).reduce(ReduceKind::Mean, axes);
     double momentum = n.getFloat("momentum");
     for (auto [i, current] : {std::pair(2, mean.flat()), std::pair(3, variance.flat())}) {
-      Term running = Term(n, std::exchange(p[i], current)) * momentum + current * (1 - momentum);
+      Expr running = Expr(n, std::exchange(p[i], current)) * momentum + current * (1 - momentum);
       results.push_back(running.as(elementTypeOf(n.input(3))));
     }
   }
@@ -62,7 +61,7 @@ bool hasSharedParameters(Node &n, int64_t axis) {
 }
 
 Results importLayerNorm(Node &n) {
-  Value x = widen(n, n.input(0)), bias = n.optionalInput(2);
+  Value x = n.widen(n.input(0)), bias = n.optionalInput(2);
   int64_t axis = normalizeAxis(n.getInt("axis"), rankOf(x));
   Results results;
   if (hasSharedParameters(n, axis)) {
@@ -84,42 +83,36 @@ Results importLayerNorm(Node &n) {
 }
 
 Results importRmsNorm(Node &n) {
-  Value x = widen(n, n.input(0));
+  Value x = n.widen(n.input(0));
   int64_t axis = normalizeAxis(n.getInt("axis"), rankOf(x));
   if (!hasSharedParameters(n, axis))
     return importFunctionBody(n);
-  Value scale = n.broadcastTo(widen(n, n.input(1)), ArrayRef<Dim>(shapeOf(x)).drop_front(axis));
+  Value scale = n.broadcastTo(n.widen(n.input(1)), ArrayRef<Dim>(shapeOf(x)).drop_front(axis));
   return asInput(n, n.create<RmsNormOp>(x.getType(), x, scale, axis, epsilon(n)));
 }
 
-/// Scales and shifts along axis 1.
-Value affine(Node &n, Value x) {
-  Shape shape = shapeOf(x);
-  auto spread = [&](size_t i) { return n.broadcastAlong(parameter(n, i, x, shape[1]), 1, shape); };
-  Value scaled = n.binary<MulOp>(x, spread(1));
-  return n.binary<AddOp>(scaled, spread(2));
+/// `size` is that of each parameter. `groups` may be null.
+Value groupNorm(Node &n, const Dim &size, IntegerAttr groups) {
+  Value x = n.input(0), scale = parameter(n, 1, x, size);
+  return n.infer<GroupNormOp>(x, scale, parameter(n, 2, x, size), epsilon(n), groups,
+                              /*channelsLast=*/false);
 }
 
-Results importInstanceNorm(Node &n) {
-  return asInput(n, affine(n, layerNorm(n, widen(n, n.inputOfRank(0, 3)), 2, {}, {})));
-}
+Results importInstanceNorm(Node &n) { return groupNorm(n, shapeOf(n.inputOfRank(0, 3))[1], {}); }
 
 Results importGroupNorm(Node &n) {
-  Value x = widen(n, n.inputOfRank(0, 2));
+  Dim channels = shapeOf(n.inputOfRank(0, 2))[1];
   int64_t groups = n.getInt("num_groups");
   expect(groups >= 1, "num_groups must be positive, but is ", groups);
-  Shape shape = shapeOf(x), grouped = shape;
-  grouped[1] = divideExactly(n, shape[1], groups, "number of channels");
-  grouped.insert(grouped.begin() + 1, groups);
-  Value y = layerNorm(n, n.reshape(x, grouped), 2, {}, {});
+  divideExactly(n, channels, groups, "number of channels");
   // The parameters were for each group at first, and are for each channel since opset 21.
-  return asInput(n, n.opset < 21 ? n.reshape(affine(n, y), shape) : affine(n, n.reshape(y, shape)));
+  return groupNorm(n, n.opset < 21 ? groups : channels, n.builder.getI64IntegerAttr(groups));
 }
 
 /// ONNX's function body takes `E[x^2] - E[x]^2`, which cancels for data that is far from 0.
 Results importMeanVarianceNorm(Node &n) {
   constexpr double kEpsilon = 1e-9;
-  Term x(n, widen(n, n.input(0)));
+  Expr x(n, n.widen(n.input(0)));
   Ints axes = normalizeAxes(n.getInts("axes"), rankOf(x));
   axes = axes.empty() ? axisRange(0, rankOf(x)) : axes;
   llvm::sort(axes);
@@ -130,7 +123,7 @@ Results importMeanVarianceNorm(Node &n) {
 }
 
 Results importLrn(Node &n) {
-  Value x = widen(n, n.inputOfRank(0, 2));
+  Value x = n.widen(n.inputOfRank(0, 2));
   int64_t size = n.getInt("size");
   expect(size >= 1 && llvm::isInt<32>(size), "the size ", size, " is out of range");
   Shape shape = shapeOf(x), image{shape[0], 1, shape[1], product(ArrayRef(shape).drop_front(2))};
@@ -143,7 +136,7 @@ Results importLrn(Node &n) {
 }
 
 Results importLpNorm(Node &n) {
-  Value x = widen(n, n.input(0));
+  Value x = n.widen(n.input(0));
   int64_t axis = normalizeAxis(n.getInt("axis"), rankOf(x));
   Value norm =
       lpNorm(n, x, n.getInt("p"), [&](Value y) { return n.reduce(ReduceKind::Sum, y, axis); });

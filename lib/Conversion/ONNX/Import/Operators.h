@@ -32,8 +32,8 @@ const Operator *findOperator(llvm::StringRef domain, llvm::StringRef name, int64
 /// For an operator that ONNX defines in terms of others.
 Results importFunctionBody(Node &node);
 
-Results importConvTranspose(Node &node);
 Results importEinsum(Node &node);
+Results importStandardRotaryEmbedding(Node &node);
 Results importStandardAttention(Node &node);
 /// Imports the node's attributes as those of a standard operator, on other inputs.
 mlir::Value asStandard(Node &node, llvm::StringRef opType, llvm::ArrayRef<mlir::Value> inputs,

@@ -1,5 +1,4 @@
 // Pools over windows, and over whole images.
-#include "Formula.h"
 #include "Operators.h"
 
 using namespace mlir;
@@ -37,17 +36,17 @@ Results importPool(Node &n) {
 }
 
 /// Where in the whole input each window's first maximum is.
-Value placesOfMaxima(Node &n, Term maxima) {
-  Term windows(n, n.input(0));
+Value placesOfMaxima(Node &n, Expr maxima) {
+  Expr windows(n, n.input(0));
   Window window = slidingWindow(n, n.getInts("kernel_shape"));
   Shape input = windows.shape(), result = maxima.shape(), paired = result;
   int64_t size = int64_t(window.size());
-  Term place(n, n.extents(Dim(0), {})), isInside(n, n.scalar(1, n.builder.getI1Type()));
+  Expr place(n, n.extents(Dim(0), {})), isInside(n, n.scalar(1, n.builder.getI1Type()));
   Ints tapAxes;
   // Each spatial axis becomes two: the window, and the tap in it.
   for (int64_t i = 0; i < size; ++i) {
     const Dim &extent = input[2 + i];
-    Term position = indicesAlong(n, result[2 + i], 0, 2) * window.strides[i] - window.padsLow[i] +
+    Expr position = indicesAlong(n, result[2 + i], 0, 2) * window.strides[i] - window.padsLow[i] +
                     indicesAlong(n, window.kernel[i]) * window.dilations[i];
     windows = windows.gather(position.min(extent - 1).max(0), 2 + 2 * i);
     Shape column = position.shape();
@@ -59,29 +58,29 @@ Value placesOfMaxima(Node &n, Term maxima) {
     paired.insert(paired.begin() + tapAxes.back(), 1);
   }
   Shape extents(ArrayRef(input).drop_front(2));
-  Term isMaximum = isInside & (windows.equals(maxima.reshape(paired)) | windows.isNan());
+  Expr isMaximum = isInside & (windows.equals(maxima.reshape(paired)) | windows.isNan());
   place = place.where(isMaximum, product(extents)).reduce(ReduceKind::Min, tapAxes).reshape(result);
   if (n.getInt("storage_order")) {
-    Term reversed = place.like(0);
+    Expr reversed = place.like(0);
     for (const Dim &extent : llvm::reverse(extents)) {
       reversed = reversed * extent + place % extent;
       place = place / extent;
     }
     place = reversed;
   }
-  Term image =
+  Expr image =
       indicesAlong(n, input[0], 0, 2 + size) * input[1] + indicesAlong(n, input[1], 1, 2 + size);
   return place + image * product(extents);
 }
 
 Results importMaxPool(Node &n) {
-  Term maxima(n, pool(n, ReduceKind::Max, n.input(0)));
+  Expr maxima(n, pool(n, ReduceKind::Max, n.input(0)));
   return {maxima, n.hasOutput(1) ? placesOfMaxima(n, maxima) : Value()};
 }
 
 template <Pool Apply>
 Results importLpPool(Node &n) {
-  Value result = lpNorm(n, widen(n, n.input(0)), n.getInt("p"),
+  Value result = lpNorm(n, n.widen(n.input(0)), n.getInt("p"),
                         [&](Value x) { return Apply(n, ReduceKind::Sum, x); });
   return n.cast(result, elementTypeOf(n.input(0)));
 }

@@ -22,7 +22,7 @@ Value spread(Node &n, Value parameter) {
   Shape blocks = shape;
   blocks[axis] = ceilDiv(shape[axis], block);
   parameter = n.conform(parameter, blocks, what);
-  return n.sliceAxis(repeatEach(n, parameter, axis, block), axis, 0, shape[axis]);
+  return n.sliceAxis(n.repeatEach(parameter, axis, block), axis, 0, shape[axis]);
 }
 
 Value zeroPoint(Node &n, Type type) {
@@ -38,12 +38,12 @@ Results importQuantize(Node &n) {
   Type scaleType = elementTypeOf(scale);
   Type precision =
       n.getElementType("precision", scaleType.isInteger() ? n.builder.getF32Type() : scaleType);
-  Term x(n, n.cast(n.input(0), precision));
+  Expr x(n, n.cast(n.input(0), precision));
   scale = spread(n, n.cast(scale, precision));
   if (isa<FloatType>(type))
     return convert(n, n.hasInput(2) ? x / scale + zeroPoint(n, precision) : x / scale, type);
   Type stored = storageType(type);
-  Term y(n, n.create<QuantizeOp>(tensorType(shapeOf(x), stored), x, scale, zeroPoint(n, stored)));
+  Expr y(n, n.create<QuantizeOp>(tensorType(shapeOf(x), stored), x, scale, zeroPoint(n, stored)));
   if (!isNarrow(type))
     return Value(y);
   int values = 1 << type.getIntOrFloatBitWidth(),
@@ -53,9 +53,9 @@ Results importQuantize(Node &n) {
 
 Results importDequantize(Node &n) {
   Value x = expandNarrow(n, n.input(0)), given = expandNarrow(n, n.input(1));
-  Value scale = spread(n, widen(n, given)), zero = zeroPoint(n, elementTypeOf(x));
+  Value scale = spread(n, n.widen(given)), zero = zeroPoint(n, elementTypeOf(x));
   Value result = isa<FloatType>(elementTypeOf(x))
-                     ? Value((Term(n, x) - zero) * scale)
+                     ? Value((Expr(n, x) - zero) * scale)
                      : n.create<DequantizeOp>(scale.getType(), x, scale, zero);
   return n.cast(result, n.getElementType("output_dtype", elementTypeOf(given)));
 }

@@ -1,5 +1,4 @@
 // Random tensors. Each element is a hash of its position and of a number that the run draws.
-#include "Formula.h"
 #include "Operators.h"
 
 #include <numbers>
@@ -11,21 +10,21 @@ namespace tinsmith::importer {
 namespace {
 
 /// A bijection of 32 bits, in which each bit of the input flips about half of the output's.
-Term mix(Term x) {
+Expr mix(Expr x) {
   x = (x ^ (x >> 16)) * 0x21f0aaadU;
   x = (x ^ (x >> 15)) * 0x735a2d97U;
   return x ^ (x >> 15);
 }
 
 /// Strictly between 0 and 1.
-Term uniform(Node &n, ArrayRef<Dim> shape) {
+Expr uniform(Node &n, ArrayRef<Dim> shape) {
   constexpr int kBits = 23;
   Dim drawn = n.newSymbol();
   DrawOp::create(n.builder, n.location, Shape{drawn}, n.attribute("seed") != nullptr);
   Type word = n.builder.getIntegerType(32, /*isSigned=*/false);
-  Term key =
-      mix(mix(Term(n, n.dimValue(drawn, word)) + 1) ^ llvm::bit_cast<uint32_t>(n.getFloat("seed")));
-  Term bits =
+  Expr key =
+      mix(mix(Expr(n, n.dimValue(drawn, word)) + 1) ^ llvm::bit_cast<uint32_t>(n.getFloat("seed")));
+  Expr bits =
       mix(mix(indicesAlong(n, product(shape)).as(word) ^ key) + mix(key + 1)) >> (32 - kBits);
   return ((bits.as(n.builder.getF32Type()) + 0.5) * std::ldexp(1, -kBits)).reshape(shape);
 }
@@ -48,25 +47,25 @@ Results importUniform(Node &n) {
 
 /// By Box and Muller's transform.
 Results importNormal(Node &n) {
-  Term radius = (uniform(n, shapeToFill(n)).apply<LogOp>() * -2).apply<SqrtOp>();
-  Term cosine = (uniform(n, shapeToFill(n)) * (2 * std::numbers::pi)).apply<CosOp>();
+  Expr radius = (uniform(n, shapeToFill(n)).apply<LogOp>() * -2).apply<SqrtOp>();
+  Expr cosine = (uniform(n, shapeToFill(n)) * (2 * std::numbers::pi)).apply<CosOp>();
   return asResult(n, radius * cosine * n.getFloat("scale") + n.getFloat("mean"));
 }
 
 Results importBernoulli(Node &n) {
-  Term chance(n, widen(n, n.input(0)));
+  Expr chance(n, n.widen(n.input(0)));
   return asResult(n, uniform(n, chance.shape()).as(chance.type()) < chance);
 }
 
 Results importMultinomial(Node &n) {
-  Term logits(n, widen(n, n.inputOfRank(0, 2, 2)));
+  Expr logits(n, n.widen(n.inputOfRank(0, 2, 2)));
   Dim batch = logits.shape()[0], classes = logits.shape()[1], samples = n.getInt("sample_size");
   n.requireAtMost(1, min(classes, samples), "there must be a class and a sample");
-  Term odds =
+  Expr odds =
       (logits - logits.reduce(ReduceKind::Max, 1)).apply<ExpOp>().reshape({batch, 1, classes});
-  Term drawn = uniform(n, {batch, samples, 1}).as(odds.type()) * odds.sum(2);
+  Expr drawn = uniform(n, {batch, samples, 1}).as(odds.type()) * odds.sum(2);
   // The last class that starts below the number, and that can happen.
-  Term reached = indicesAlong(n, classes).where((odds.sumBefore(2) <= drawn) & (odds > 0), 0);
+  Expr reached = indicesAlong(n, classes).where((odds.sumBefore(2) <= drawn) & (odds > 0), 0);
   return asResult(n, reached.reduce(ReduceKind::Max, 2).reshape({batch, samples}));
 }
 

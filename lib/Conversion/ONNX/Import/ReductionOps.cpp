@@ -17,7 +17,7 @@ Results importReduce(Node &n) {
     axes = axisRange(0, rankOf(x));
   llvm::sort(axes);
   Value result = n.cast(Apply(n, x, axes), elementTypeOf(x));
-  return n.getInt("keepdims") ? result : dropAxes(n, result, axes);
+  return n.getInt("keepdims") ? result : n.dropAxes(result, axes);
 }
 
 template <ReduceKind Kind>
@@ -30,7 +30,7 @@ Value plain(Node &n, Value x, ArrayRef<int64_t> axes) {
 Value sum(Node &n, Value x, ArrayRef<int64_t> axes) { return n.reduce(ReduceKind::Sum, x, axes); }
 
 Value asFloat(Node &n, Value x) {
-  return elementTypeOf(x).isInteger() ? n.cast(x, n.builder.getF64Type()) : widen(n, x);
+  return elementTypeOf(x).isInteger() ? n.cast(x, n.builder.getF64Type()) : n.widen(x);
 }
 
 template <int64_t P>
@@ -39,7 +39,7 @@ Value norm(Node &n, Value x, ArrayRef<int64_t> axes) {
 }
 
 Value sumOfSquares(Node &n, Value x, ArrayRef<int64_t> axes) {
-  x = widen(n, x);
+  x = n.widen(x);
   return sum(n, n.binary<MulOp>(x, x), axes);
 }
 
@@ -61,8 +61,8 @@ Results importArgReduce(Node &n) {
   Value x = n.input(0);
   int64_t axis = normalizeAxis(n.getInt("axis"), rankOf(x));
   n.requireAtMost(1, shapeOf(x)[axis], "the axis must not be empty");
-  Value result = argReduce(n, Kind, x, axis, n.getInt("select_last_index"));
-  return n.getInt("keepdims") ? result : dropAxes(n, result, axis);
+  Value result = n.argReduce(Kind, x, axis, n.getInt("select_last_index"));
+  return n.getInt("keepdims") ? result : n.dropAxes(result, axis);
 }
 
 template <ReduceKind Kind>

@@ -1,7 +1,6 @@
 // Sizes, pads and positions that a model computes from its data.
 #include "RunTimeSizes.h"
 
-#include "Formula.h"
 #include "GraphImporter.h"
 
 #include "tinsmith/Dialect/Tin/IR/Control.h"
@@ -19,7 +18,7 @@ bool isSame(Value a, Value b, int &budget) {
   Operation *x = a.getDefiningOp(), *y = b.getDefiningOp();
   --budget;
   return budget > 0 && x && y && a.getType() == b.getType() && !isControl(x) &&
-         x->getName() == y->getName() &&
+         x->getNumResults() == 1 && x->getName() == y->getName() &&
          x->getPropertiesAsAttribute() == y->getPropertiesAsAttribute() &&
          llvm::all_of_zip(x->getOperands(), y->getOperands(),
                           [&](Value p, Value q) { return isSame(p, q, budget); });
@@ -41,7 +40,7 @@ Shape elementsOf(Node &n, Value value, bool maybeNegative) {
     if (product(shapeOf(value)) == int64_t(all.size()))
       return all;
   }
-  Term values = Term(n, value).flat().asIndex();
+  Expr values = Expr(n, value).flat().asIndex();
   if (!maybeNegative)
     return measure(n, values);
   values = values.min(kLargestExtent).max(-kLargestExtent);
@@ -68,7 +67,7 @@ Dim onlyElement(Node &n, size_t i, bool maybeNegative) {
 } // namespace
 
 Shape measure(Node &n, Value integers) {
-  integers = Term(n, integers).flat().asIndex();
+  integers = Expr(n, integers).flat().asIndex();
   for (MeasureOp earlier : n.builder.getBlock()->getOps<MeasureOp>())
     if (int budget = 100; isSame(earlier.getInput(), integers, budget))
       return n.facts.simplify(earlier.getDefines());
@@ -104,7 +103,7 @@ Shape shortened(Node &n, ArrayRef<Dim> dims) {
 }
 
 void checkAll(Node &n, Value holds, const Twine &why) {
-  Value faults = (!Term(n, holds)).flat().asIndex().sum(0).min(1);
+  Value faults = (!Expr(n, holds)).flat().asIndex().sum(0).min(1);
   std::optional<Array> known = n.findArray(faults);
   expect(!known || known->getInteger(0) == 0, why);
   if (!known)

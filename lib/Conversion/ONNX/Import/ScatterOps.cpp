@@ -1,5 +1,4 @@
 // Operators that write elements to places that their indices name.
-#include "Formula.h"
 #include "Operators.h"
 #include "RunTimeSizes.h"
 
@@ -20,7 +19,7 @@ std::optional<ReduceKind> reduction(Node &n) {
 }
 
 /// `rows` has a position for each row of the updates, among the first `depth` axes of the data.
-Value scatterRows(Node &n, Term data, size_t depth, Term rows, Term updates,
+Value scatterRows(Node &n, Expr data, size_t depth, Expr rows, Expr updates,
                   std::optional<ReduceKind> kind = std::nullopt) {
   Shape shape = data.shape();
   Dim width = product(ArrayRef(shape).drop_front(depth));
@@ -29,18 +28,18 @@ Value scatterRows(Node &n, Term data, size_t depth, Term rows, Term updates,
   Value result =
       n.scatter(data.reshape({product(ArrayRef(shape).take_front(depth)), width}).as(type),
                 rows.flat(), updates.reshape({product(rows.shape()), width}).as(type), kind);
-  return Term(n, result).as(data.type()).reshape(shape);
+  return Expr(n, result).as(data.type()).reshape(shape);
 }
 
 Results importScatterElements(Node &n) {
-  Term data(n, n.inputOfRank(0, 1));
+  Expr data(n, n.inputOfRank(0, 1));
   Shape shape = data.shape(), counts = shapeOf(n.inputOfRank(1, rankOf(data), rankOf(data)));
   int64_t rank = rankOf(data), axis = normalizeAxis(n.getInt("axis"), rank);
-  Term position(n, n.extents(Dim(0), {}));
+  Expr position(n, n.extents(Dim(0), {}));
   for (int64_t i = 0; i < rank; ++i) {
     if (i != axis)
       n.requireAtMost(counts[i], shape[i], "the indices must not be larger than the data");
-    position = position * shape[i] + (i == axis ? checkedIndices(n, n.input(1), shape[i])
+    position = position * shape[i] + (i == axis ? n.checkedIndices(n.input(1), shape[i])
                                                 : Value(indicesAlong(n, counts[i], i, rank)));
   }
   return scatterRows(n, data, rank, position, {n, n.conform(n.input(2), counts, "the updates")},
@@ -48,8 +47,8 @@ Results importScatterElements(Node &n) {
 }
 
 /// With known indices, each row of the result is a known row of the data or of the updates.
-Value scatterByGather(Node &n, const Array &indices, ArrayRef<int64_t> extents, Term updates) {
-  Term data(n, n.input(0));
+Value scatterByGather(Node &n, const Array &indices, ArrayRef<int64_t> extents, Expr updates) {
+  Expr data(n, n.input(0));
   int64_t depth = int64_t(extents.size()), rowCount = ShapedType::getNumElements(extents);
   Ints sources = axisRange(0, rowCount);
   for (int64_t update = 0; update < indices.size() / depth; ++update) {
@@ -58,53 +57,47 @@ Value scatterByGather(Node &n, const Array &indices, ArrayRef<int64_t> extents, 
       row = row * size + resolveIndex(indices.getInteger(update * depth + int64_t(axis)), size);
     sources[row] = rowCount + update;
   }
-  auto asRows = [&](Term x, int64_t count) {
+  auto asRows = [&](Expr x, int64_t count) {
     Shape shape(ArrayRef<Dim>(data.shape()).drop_front(depth - 1));
     shape.front() = count;
     return x.reshape(shape);
   };
   Value rows = n.concat({asRows(data, rowCount), asRows(updates, indices.size() / depth)}, 0);
-  return Term(n, rows).gather(n.integers(sources)).reshape(data.shape());
+  return Expr(n, rows).gather(n.integers(sources)).reshape(data.shape());
 }
 
 Results importScatterNd(Node &n) {
-  Term data(n, n.input(0));
+  Expr data(n, n.input(0));
   Shape shape = data.shape(), outer = shapeOf(n.inputOfRank(1, 1));
   int64_t depth = indexDepth(n, rankOf(data));
   outer.pop_back();
   Shape updateShape = outer;
   llvm::append_range(updateShape, ArrayRef(shape).drop_front(depth));
-  Term updates(n, n.conform(n.input(2), updateShape, "the updates"));
+  Expr updates(n, n.conform(n.input(2), updateShape, "the updates"));
 
   std::optional<Ints> extents = constantShape(ArrayRef(shape).take_front(depth));
   if (extents && !reduction(n) && llvm::isInt<28>(ShapedType::getNumElements(*extents)))
     if (std::optional<Array> indices = n.findArray(n.input(1)))
       return scatterByGather(n, *indices, *extents, updates);
-  Term position(n, n.extents(Dim(0), {}));
+  Expr position(n, n.extents(Dim(0), {}));
   for (int64_t axis = 0; axis < depth; ++axis) {
-    Term index = Term(n, n.input(1)).slice(int64_t(outer.size()), axis).reshape(outer);
-    position = position * shape[axis] + checkedIndices(n, index, shape[axis]);
+    Expr index = Expr(n, n.input(1)).slice(int64_t(outer.size()), axis).reshape(outer);
+    position = position * shape[axis] + n.checkedIndices(index, shape[axis]);
   }
   return scatterRows(n, data, depth, position, updates, reduction(n));
 }
 
 Results importTensorScatter(Node &n) {
-  Term cache(n, n.inputOfRank(0, 2));
-  Shape shape = cache.shape(), counts = shape;
+  Value cache = n.inputOfRank(0, 2);
+  Shape shape = shapeOf(cache);
   int64_t axis = normalizeAxis(n.getInt("axis"), rankOf(cache));
   expect(axis > 0, "the axis must not be the batch's");
-  counts[axis] = shapeOf(n.inputOfRank(1, rankOf(cache), rankOf(cache)))[axis];
-  Term updates(n, n.conform(n.input(1), counts, "the update"));
-  Term place = indicesAlong(n, counts[axis], 2, 3);
-  if (n.hasInput(2))
-    place = place +
-            Term(n, n.conform(n.input(2), shape[0], "the write indices")).reshape({shape[0], 1, 1});
-  place = n.getChoice<bool>("mode", {{"linear", false}, {"circular", true}})
-              ? place % shape[axis]
-              : Term(n, checkedIndices(n, place, shape[axis]));
-  Dim between = product(ArrayRef(shape).slice(1, axis - 1));
-  Term line = indicesAlong(n, shape[0], 0, 3) * between + indicesAlong(n, between, 1, 3);
-  return scatterRows(n, cache, axis + 1, line * shape[axis] + place, updates);
+  shape[axis] = shapeOf(n.inputOfRank(1, rankOf(cache), rankOf(cache)))[axis];
+  Value rows = n.conform(n.input(1), shape, "the update");
+  Value offsets = n.hasInput(2) ? n.conform(n.input(2), shape[0], "the write indices")
+                                : n.broadcast(n.extents(Dim(0), {}), shape[0]);
+  return n.infer<CacheUpdateOp>(cache, rows, offsets, axis, /*length=*/nullptr, /*truncate=*/false,
+                                n.getChoice<bool>("mode", {{"linear", false}, {"circular", true}}));
 }
 
 bool isInputOrWeight(Value x) {
@@ -114,7 +107,7 @@ bool isInputOrWeight(Value x) {
 }
 
 Results importMaxUnpool(Node &n) {
-  Term x(n, n.input(0)), places(n, n.conform(n.input(1), x.shape(), "the indices"));
+  Expr x(n, n.input(0)), places(n, n.conform(n.input(1), x.shape(), "the indices"));
   auto scattered = [&](ArrayRef<Dim> shape) {
     checkShape(shape, "the result");
     return scatterRows(n, x.like(0).broadcast(shape), shape.size(), places, x);
@@ -154,7 +147,7 @@ Results importCol2Im(Node &n) {
   checkShape(image, "the image");
   checkShape(block, "the block");
   Window window = readWindow(n, Ints(size, 1), size);
-  Term pixel(n, n.extents(Dim(0), {})), isInside(n, n.scalar(1, n.builder.getI1Type()));
+  Expr pixel(n, n.extents(Dim(0), {})), isInside(n, n.scalar(1, n.builder.getI1Type()));
   Shape counts;
   for (int64_t i = 0; i < size; ++i) {
     Dim room = image[i] + window.padsLow[i] + window.padsHigh[i] -
@@ -163,7 +156,7 @@ Results importCol2Im(Node &n) {
     n.requireAtMost(0, room, "a block must fit the image");
     Dim count = floorDiv(room, window.strides[i]) + 1;
     counts.push_back(count);
-    Term place = indicesAlong(n, block[i], i, 2 * size) * window.dilations[i] - window.padsLow[i] +
+    Expr place = indicesAlong(n, block[i], i, 2 * size) * window.dilations[i] - window.padsLow[i] +
                  indicesAlong(n, count, size + i, 2 * size) * window.strides[i];
     isInside = isInside & (place >= 0) & (place < image[i]);
     pixel = pixel * image[i] + place;
@@ -171,10 +164,10 @@ Results importCol2Im(Node &n) {
   checkShape(llvm::to_vector(llvm::concat<Dim>(block, counts)), "the table of blocks");
   Dim blocks = product(counts), taps = product(block), pixels = product(image),
       channels = floorDiv(input[1], taps);
-  Term columns(n, n.conform(n.input(0), {input[0], channels * taps, blocks}, "the input"));
+  Expr columns(n, n.conform(n.input(0), {input[0], channels * taps, blocks}, "the input"));
   columns = columns.reshape({input[0] * channels, taps * blocks}).transpose({1, 0});
   // What falls into the padding goes to one more row.
-  Term sums(n, scatterRows(n, columns.like(0).broadcast({pixels + 1, input[0] * channels}), 1,
+  Expr sums(n, scatterRows(n, columns.like(0).broadcast({pixels + 1, input[0] * channels}), 1,
                            pixel.where(isInside, pixels), columns, ReduceKind::Sum));
   image.insert(image.begin(), {input[0], channels});
   return Value(sums.slice(0, 0, pixels).transpose({1, 0}).reshape(image));

@@ -31,7 +31,7 @@ Dim positionFrom(Node &n, size_t i, const Dim &places) {
   return position;
 }
 
-Term sizeOfFirst(const Packed &sequence, const Dim &count) {
+Expr sizeOfFirst(const Packed &sequence, const Dim &count) {
   return sequence.sizes().slice(0, 0, count).sum(0);
 }
 
@@ -49,7 +49,7 @@ void requireInside(Node &n, const Packed &sequence, const Dim &end) {
 
 /// The extents in one row of the shapes.
 Shape extentsAt(Node &n, const Packed &sequence, const Dim &position, int64_t rank) {
-  Term row = sequence.shapes.slice(0, position).flat();
+  Expr row = sequence.shapes.slice(0, position).flat();
   checkAll(n, (row < 0).equals(indicesAlong(n, Packed::kMostAxes) >= rank),
            sentence("the tensors in the sequence must have rank ", rank));
   return measure(n, row.slice(0, 0, rank));
@@ -60,9 +60,9 @@ Value elementAt(Node &n, Value sequence, const Dim &position) {
   if (tensors && position.isConstant())
     return (*tensors)[*position.constant()];
   if (tensors && !tensors->empty() && llvm::all_equal(ValueRange(*tensors).getTypes())) {
-    Values rows = llvm::map_to_vector(*tensors, [&](Value x) { return Value(Term(n, x).flat()); });
+    Values rows = llvm::map_to_vector(*tensors, [&](Value x) { return Value(Expr(n, x).flat()); });
     Dim size = shapeOf(rows.front()).front();
-    return Term(n, n.concat(rows, 0))
+    return Expr(n, n.concat(rows, 0))
         .slice(0, position * size, size)
         .reshape(shapeOf(tensors->front()));
   }
@@ -89,7 +89,7 @@ Value splice(Node &n, const Dim &position, int64_t removed, ValueRange added) {
     requireInside(n, old, start);
     return start;
   };
-  auto around = [&](Term whole, Value middle, const Dim &cut, const Dim &resumed) {
+  auto around = [&](Expr whole, Value middle, const Dim &cut, const Dim &resumed) {
     Dim rest = whole.shape().front() - resumed;
     return n.concat({whole.slice(0, 0, cut), middle, whole.slice(0, resumed, rest)}, 0);
   };
@@ -122,22 +122,22 @@ Results importErase(Node &n) {
 }
 
 /// Pieces of `size` along an axis, of which there may be any number.
-Value splitPacked(Node &n, Term x, int64_t axis, const Dim &size, bool dropsAxis) {
+Value splitPacked(Node &n, Expr x, int64_t axis, const Dim &size, bool dropsAxis) {
   Shape shape = x.shape();
   Dim extent = shape[axis], count = ceilDiv(extent, size);
   Dim outer = product(ArrayRef(shape).take_front(axis));
   Dim inner = product(ArrayRef(shape).drop_front(axis + 1));
-  auto lengthOfPiece = [&](Term piece) { return (-piece * size + extent).min(size); };
-  Term position = indicesAlong(n, product(shape)), piece = position / (outer * size * inner);
-  Term inPiece = position - piece * (outer * size * inner), run = lengthOfPiece(piece) * inner;
-  Term source = inPiece / run * (extent * inner) + piece * (size * inner) + inPiece % run;
+  auto lengthOfPiece = [&](Expr piece) { return (-piece * size + extent).min(size); };
+  Expr position = indicesAlong(n, product(shape)), piece = position / (outer * size * inner);
+  Expr inPiece = position - piece * (outer * size * inner), run = lengthOfPiece(piece) * inner;
+  Expr source = inPiece / run * (extent * inner) + piece * (size * inner) + inPiece % run;
 
   Value sample = x.slice(axis, 0, 0);
   sample = dropsAxis
-               ? n.broadcast(n.scalar(0, x.type()), shapeOf(dropAxes(n, x.slice(axis, 0), axis)))
+               ? n.broadcast(n.scalar(0, x.type()), shapeOf(n.dropAxes(x.slice(axis, 0), axis)))
                : sample;
   Value one = makeList(n, sample, x.type());
-  Term shapes = packed(n, one).shapes.broadcast({count, Packed::kMostAxes});
+  Expr shapes = packed(n, one).shapes.broadcast({count, Packed::kMostAxes});
   if (!dropsAxis)
     shapes = shapes.unless(indicesAlong(n, Packed::kMostAxes).equals(axis),
                            lengthOfPiece(indicesAlong(n, count, 0, 2)));
@@ -146,7 +146,7 @@ Value splitPacked(Node &n, Term x, int64_t axis, const Dim &size, bool dropsAxis
 
 Results importSplitToSequence(Node &n) {
   constexpr int64_t kLongestList = 1024;
-  Term x(n, n.input(0));
+  Expr x(n, n.input(0));
   int64_t axis = normalizeAxis(n.getInt("axis"), rankOf(x));
   Dim extent = x.shape()[axis];
   bool dropsAxis = !n.hasInput(1) && !n.getInt("keepdims");
@@ -164,7 +164,7 @@ Results importSplitToSequence(Node &n) {
   }
   Values pieces = splitAxis(n, x, axis, sizes);
   for (Value &piece : pieces)
-    piece = dropsAxis ? dropAxes(n, piece, axis) : piece;
+    piece = dropsAxis ? n.dropAxes(piece, axis) : piece;
   return makeList(n, pieces, x.type());
 }
 
@@ -173,7 +173,7 @@ Value concatPacked(Node &n, Value sequence, bool stacks) {
   n.requireAtMost(1, all.count(), "the sequence must not be empty");
   Shape shape = extentsAt(n, all, 0, rankInside(sequence));
   int64_t axis = normalizeAxis(n.getInt("axis"), int64_t(shape.size()) + stacks);
-  Term mayDiffer = indicesAlong(n, Packed::kMostAxes).equals(stacks ? -1 : axis);
+  Expr mayDiffer = indicesAlong(n, Packed::kMostAxes).equals(stacks ? -1 : axis);
   checkAll(n, all.shapes.equals(all.shapes.slice(0, 0)) | mayDiffer,
            "the tensors must have one shape, apart from the axis that is joined");
   if (stacks) {
@@ -183,16 +183,16 @@ Value concatPacked(Node &n, Value sequence, bool stacks) {
     std::rotate(order.begin(), order.begin() + 1, order.begin() + axis + 1);
     return all.data.slice(0, 0, product(shape)).reshape(shape).transpose(order);
   }
-  Term lengths = all.shapes.slice(1, axis).flat(), starts = lengths.sumBefore(0);
+  Expr lengths = all.shapes.slice(1, axis).flat(), starts = lengths.sumBefore(0);
   shape[axis] = measure(n, lengths.sum(0)).front();
   requireInside(n, all, product(shape));
   Dim outer = product(ArrayRef(shape).take_front(axis));
   Dim inner = product(ArrayRef(shape).drop_front(axis + 1));
-  Term along = indicesAlong(n, shape[axis]);
-  Term owner = (starts <= along.reshape({shape[axis], 1})).asIndex().sum(1).flat() - 1;
-  Term row = starts.gather(owner) * (outer - 1) + along +
+  Expr along = indicesAlong(n, shape[axis]);
+  Expr owner = (starts <= along.reshape({shape[axis], 1})).asIndex().sum(1).flat() - 1;
+  Expr row = starts.gather(owner) * (outer - 1) + along +
              indicesAlong(n, outer, 0, 2) * lengths.gather(owner);
-  Term rows = all.data.slice(0, 0, product(shape)).reshape({outer * shape[axis], inner});
+  Expr rows = all.data.slice(0, 0, product(shape)).reshape({outer * shape[axis], inner});
   return (outer == 1 ? rows : rows.gather(row)).reshape(shape);
 }
 

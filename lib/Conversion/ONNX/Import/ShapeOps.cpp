@@ -99,7 +99,7 @@ Results importSqueeze(Node &n) {
   if (!axes.empty()) {
     for (int64_t axis : axes)
       n.require(Relation::Equal, shape[axis], 1, "a squeezed axis must have one element");
-    return dropAxes(n, n.input(0), axes);
+    return n.dropAxes(n.input(0), axes);
   }
   for (auto [axis, extent] : llvm::enumerate(shape)) {
     // A model that is written back has no check at run time.
@@ -110,7 +110,7 @@ Results importSqueeze(Node &n) {
     else if (!n.facts.different(extent, 1))
       n.requireAtMost(2, extent, "without axes, a free extent of 1 would change the result's rank");
   }
-  return dropAxes(n, n.input(0), axes);
+  return n.dropAxes(n.input(0), axes);
 }
 
 Results importUnsqueeze(Node &n) {
@@ -147,8 +147,7 @@ Results importTile(Node &n) {
     n.requireAtMost(0, count, "repeats must not be negative");
   Shape shape = shapeOf(x);
   checkShape(llvm::to_vector(llvm::concat<Dim>(shape, repeats)), "the repeated shape");
-  return n.create<TileOp>(tensorType(TileOp::resultShape(shape, repeats), elementTypeOf(x)), x,
-                          ArrayRef(repeats));
+  return n.infer<TileOp>(x, ArrayRef(repeats));
 }
 
 Results importConcat(Node &n) {

@@ -1,5 +1,4 @@
 // Fourier transforms, as products with their basis, and the mel filters.
-#include "Formula.h"
 #include "Operators.h"
 #include "RunTimeSizes.h"
 
@@ -27,15 +26,15 @@ struct Transform {
 Value basisOf(Node &n, const Transform &t, Type type) {
   constexpr int64_t kLargestStored = 1 << 22;
   // With four steps between two angles, a sine is the cosine of a whole number of steps.
-  Term angles =
+  Expr angles =
       indicesAlong(n, 4 * t.length).as(n.builder.getF64Type()) * (std::numbers::pi / 2) / t.length;
-  Term cosines = angles.apply<CosOp>();
+  Expr cosines = angles.apply<CosOp>();
   cosines = (t.isInverse ? cosines / t.length : cosines).as(type);
-  Term point = indicesAlong(n, t.given, 0, 4);
-  Term quarters = indicesAlong(n, t.partsIn, 1, 4) - indicesAlong(n, t.partsOut(), 3, 4);
-  Term steps =
+  Expr point = indicesAlong(n, t.given, 0, 4);
+  Expr quarters = indicesAlong(n, t.partsIn, 1, 4) - indicesAlong(n, t.partsOut(), 3, 4);
+  Expr steps =
       point * indicesAlong(n, t.results(), 2, 4) * (t.isInverse ? 4 : -4) + quarters * t.length;
-  Term basis = cosines.gather(steps % (4 * t.length));
+  Expr basis = cosines.gather(steps % (4 * t.length));
   // Each bin stands for its mirror image too, unless it is its own.
   if (t.givesReals())
     basis = basis.where(point.equals(0) | (point * 2).equals(t.length), basis * 2);
@@ -46,7 +45,7 @@ Value basisOf(Node &n, const Transform &t, Type type) {
 }
 
 /// Of the second to last axis.
-Value transform(Node &n, Term x, const Dim &length, bool isInverse, bool isOneSided) {
+Value transform(Node &n, Expr x, const Dim &length, bool isInverse, bool isOneSided) {
   Shape shape = x.shape();
   Dim parts = shape.pop_back_val(), extent = shape.pop_back_val();
   n.requireAtMost(1, parts, "a number must have one part or two");
@@ -54,7 +53,7 @@ Value transform(Node &n, Term x, const Dim &length, bool isInverse, bool isOneSi
   n.requireAtMost(1, length, "the length of the transform must be positive");
   Dim used = isInverse && isOneSided ? floorDiv(length, 2) + 1 : length;
   Transform t{length, n.facts.min(extent, used), parts, isInverse, isOneSided};
-  Term rows = x.slice(int64_t(shape.size()), 0, t.given).reshape({product(shape), t.given * parts});
+  Expr rows = x.slice(int64_t(shape.size()), 0, t.given).reshape({product(shape), t.given * parts});
   shape.append({t.results(), t.partsOut()});
   return n.cast(n.reshape(n.matmul(rows, basisOf(n, t, x.type())), shape),
                 elementTypeOf(n.input(0)));
@@ -65,14 +64,14 @@ Results importDft(Node &n) {
   int64_t axis = normalizeAxis(n.hasInput(2) ? n.knownInt(2) : n.getInt("axis", -2), rank);
   expect(axis < rank - 1, "the last axis holds the parts of numbers, and cannot be transformed");
   bool isInverse = n.getInt("inverse"), isOneSided = n.getInt("onesided");
-  Term x(n, moveAxis(n, widen(n, n.input(0)), axis, rank - 2));
+  Expr x(n, n.moveAxis(n.widen(n.input(0)), axis, rank - 2));
   Dim extent = x.shape()[rank - 2];
   Dim length = n.hasInput(1) ? sizeFrom(n, 1) : isInverse && isOneSided ? 2 * (extent - 1) : extent;
-  return moveAxis(n, transform(n, x, length, isInverse, isOneSided), rank - 2, axis);
+  return n.moveAxis(transform(n, x, length, isInverse, isOneSided), rank - 2, axis);
 }
 
 Results importStft(Node &n) {
-  Term x(n, widen(n, n.inputOfRank(0, 2, 3)));
+  Expr x(n, n.widen(n.inputOfRank(0, 2, 3)));
   // PyTorch leaves the last axis of a real signal out.
   x = rankOf(x) == 2 ? x.reshape({x.shape()[0], x.shape()[1], 1}) : x;
   Dim extent = x.shape()[1], step = sizeFrom(n, 1);
@@ -83,26 +82,26 @@ Results importStft(Node &n) {
     n.require(Relation::Equal, length, sizeFrom(n, 3), "the window must be as long as a frame");
   n.requireAtMost(1, step, "the step must be positive");
   n.requireAtMost(length, extent, "a frame must fit the signal");
-  Term starts = indicesAlong(n, floorDiv(extent - length, step) + 1, 0, 2) * step;
-  Term frames = x.gather(starts + indicesAlong(n, length), 1);
+  Expr starts = indicesAlong(n, floorDiv(extent - length, step) + 1, 0, 2) * step;
+  Expr frames = x.gather(starts + indicesAlong(n, length), 1);
   if (n.hasInput(2))
-    frames = frames * n.reshape(widen(n, n.input(2)), {length, 1});
+    frames = frames * n.reshape(n.widen(n.input(2)), {length, 1});
   return transform(n, frames, length, /*isInverse=*/false, n.getInt("onesided"));
 }
 
 Results importMelWeightMatrix(Node &n) {
   Dim bands = sizeFrom(n, 0), length = sizeFrom(n, 1);
   Type real = n.builder.getF64Type();
-  auto number = [&](size_t i) { return Term(n, n.scalarInput(i)).as(real); };
+  auto number = [&](size_t i) { return Expr(n, n.scalarInput(i)).as(real); };
   // The mel scale is this logarithm times a factor, which cancels.
   auto pitch = [&](size_t i) { return (number(i) / 700 + 1).apply<LogOp>(); };
-  Term pitches =
+  Expr pitches =
       indicesAlong(n, bands + 2).as(real) * (pitch(4) - pitch(3)) / (bands + 2) + pitch(3);
-  Term edges = ((pitches.apply<ExpOp>() - 1) * 700 * (length + 1) / number(2)).floor();
-  Term low = edges.slice(0, 0, bands), centre = edges.slice(0, 1, bands),
+  Expr edges = ((pitches.apply<ExpOp>() - 1) * 700 * (length + 1) / number(2)).floor();
+  Expr low = edges.slice(0, 0, bands), centre = edges.slice(0, 1, bands),
        high = edges.slice(0, 2, bands);
-  Term bin = indicesAlong(n, floorDiv(length, 2) + 1, 0, 2).as(real);
-  Term slope = ((bin - low) / (centre - low)).where(bin < centre, (high - bin) / (high - centre));
+  Expr bin = indicesAlong(n, floorDiv(length, 2) + 1, 0, 2).as(real);
+  Expr slope = ((bin - low) / (centre - low)).where(bin < centre, (high - bin) / (high - centre));
   return n.cast(slope.max(0).unless(bin.equals(centre), 1), n.getElementType("output_datatype"));
 }
 

@@ -1,5 +1,4 @@
 // Operators that cut a tensor, or extend it.
-#include "Formula.h"
 #include "Operators.h"
 #include "RunTimeSizes.h"
 

@@ -1,4 +1,4 @@
-// ONNX's own Attention. Its function body is not used, since that lacks the specification's errata.
+// ONNX's own Attention and RotaryEmbedding.
 #include "Heads.h"
 #include "Operators.h"
 
@@ -12,9 +12,9 @@ namespace {
 
 enum Input : size_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyCounts };
 
-Term readHeads(Node &n, Input i) {
+Expr readHeads(Node &n, Input i) {
   int64_t rank = rankOf(n.inputOfRank(kQuery, 3, 4));
-  Term x(n, n.inputOfRank(i, rank, rank));
+  Expr x(n, n.inputOfRank(i, rank, rank));
   StringRef count = i == kQuery ? "q_num_heads" : "kv_num_heads";
   if (rank == 3)
     return splitHeads(n, x, headCount(n, count));
@@ -24,22 +24,18 @@ Term readHeads(Node &n, Input i) {
 }
 
 /// Each head of the keys or values serves a run of the queries' heads.
-Term shared(Node &n, Term x, const Dim &queryHeads) {
-  Shape s = x.shape();
-  if (s[1] == queryHeads)
-    return x;
-  n.requireAtMost(1, s[1], "the keys and values must have a head");
-  Dim run = floorDiv(queryHeads, s[1]);
-  n.require(Relation::Equal, queryHeads, run * s[1], "the keys' heads must divide the queries'");
-  return x.reshape({s[0], s[1], 1, s[2], s[3]})
-      .broadcast({s[0], s[1], run, s[2], s[3]})
-      .reshape({s[0], queryHeads, s[2], s[3]});
+void requireHeadGroups(Node &n, const Dim &queryHeads, const Dim &keyHeads) {
+  if (keyHeads == queryHeads)
+    return;
+  n.requireAtMost(1, keyHeads, "the keys and values must have a head");
+  n.require(Relation::Equal, queryHeads, floorDiv(queryHeads, keyHeads) * keyHeads,
+            "the keys' heads must divide the queries'");
 }
 
 /// The mask as numbers to add. It has rank 4, and is not broadcast along the first three axes.
-Term readAttentionMask(Node &n, ArrayRef<Dim> scores) {
+Expr readAttentionMask(Node &n, ArrayRef<Dim> scores) {
   Type type = elementTypeOf(n.input(kQuery));
-  Term mask(n, n.inputOfRank(kMask, 0, 4)), never(n, n.scalar(-INFINITY, type));
+  Expr mask(n, n.inputOfRank(kMask, 0, 4)), never(n, n.scalar(-INFINITY, type));
   Shape shape = mask.shape();
   shape.insert(shape.begin(), 4 - shape.size(), 1);
   mask = (mask.type().isInteger(1) ? never.unless(mask, 0) : mask.as(type)).reshape(shape);
@@ -56,33 +52,36 @@ Term readAttentionMask(Node &n, ArrayRef<Dim> scores) {
 }
 
 /// `past` is the number of keys before the first query's own.
-std::optional<Term> readAttentionBias(Node &n, const Heads &heads, const Dim &past) {
-  Shape scores = heads.scoreShape();
-  Term key = indicesAlong(n, scores[3], 3, 4), query = indicesAlong(n, scores[2], 2, 4);
-  std::optional<Term> bias, isSeen;
-  if (n.hasInput(kMask))
-    bias = readAttentionMask(n, scores);
-  Term position = query + past;
-  if (n.hasInput(kKeyCounts)) {
-    Term counts = Term(n, n.conform(n.input(kKeyCounts), scores[0], "nonpad_kv_seqlen"))
-                      .reshape({scores[0], 1, 1, 1});
-    isSeen = key < counts;
-    // In a cache that is updated outside, the queries are the last of the valid keys.
-    position = query + (counts - scores[2]);
-  }
-  if (n.getInt("is_causal"))
-    isSeen = key <= position;
-  return isSeen ? bias.value_or(heads.query.like(0)).where(*isSeen, -INFINITY) : bias;
+KeyLimits readKeyLimits(Node &n, ArrayRef<Dim> scores, const Dim &past) {
+  bool isCausal = n.getInt("is_causal");
+  if (!n.hasInput(kKeyCounts))
+    return {.isCausal = isCausal, .offset = isCausal ? past : 0};
+  Expr counts(n, n.conform(n.input(kKeyCounts), scores[0], "nonpad_kv_seqlen"));
+  // In a cache that is updated outside, the queries are the last of the valid keys.
+  return isCausal ? KeyLimits{.isCausal = true, .offsets = counts - scores[2]}
+                  : KeyLimits{.lengths = counts};
+}
+
+/// Which queries see no key; null where each sees one. The data has no say, so that a NaN in it is
+/// not hidden.
+Value findEmptyRows(Node &n, const Heads &heads, const Scoring &scoring) {
+  Shape scores = heads.scoreShape(), perItem{scores[0], 1, 1, 1};
+  if (scoring.bias)
+    return Expr(n, maskOf(n, heads, scoring)).reduce(ReduceKind::Max, 3).equals(-INFINITY);
+  if (Value offsets = scoring.limits.offsets)
+    return indicesAlong(n, scores[2], 2, 4) + n.reshape(offsets, perItem) < 0;
+  return scoring.limits.lengths ? Expr(n, scoring.limits.lengths).reshape(perItem) <= 0 : Value();
 }
 
 } // namespace
 
+// Its function body is not used, since that lacks the specification's errata.
 Results importStandardAttention(Node &n) {
   expect(n.hasInput(kPastKey) == n.hasInput(kPastValue),
          "past_key and past_value must be given together");
   expect(!n.hasInput(kPastKey) || !n.hasInput(kKeyCounts),
          "nonpad_kv_seqlen cannot be given with a past");
-  Term query = readHeads(n, kQuery), key = readHeads(n, kKey), value = readHeads(n, kValue);
+  Expr query = readHeads(n, kQuery), key = readHeads(n, kKey), value = readHeads(n, kValue);
   Dim past = 0;
   if (n.hasInput(kPastKey)) {
     past = shapeOf(n.inputOfRank(kPastKey, 4, 4))[2];
@@ -94,27 +93,52 @@ Results importStandardAttention(Node &n) {
   if (n.getInt("softmax_precision") == onnx::TensorProto::DOUBLE || value.type().isF64())
     query = query.as(n.builder.getF64Type());
   else if (value.type() != type)
-    query = {n, widen(n, query)};
-  Dim count = query.shape()[1];
-  Heads heads = conformHeads(n, {query, shared(n, key, count), shared(n, value, count)});
+    query = {n, n.widen(query)};
+  requireHeadGroups(n, query.shape()[1], key.shape()[1]);
+  Heads heads = conformHeads(n, {query, key, value});
   Scoring scoring{n.attribute("scale") ? std::optional(n.getFloat("scale")) : std::nullopt,
-                  n.getFloat("softcap"), readAttentionBias(n, heads, past)};
+                  n.getFloat("softcap")};
+  if (n.hasInput(kMask))
+    scoring.bias = readAttentionMask(n, heads.scoreShape());
+  scoring.limits = readKeyLimits(n, heads.scoreShape(), past);
   expect(scoring.cap >= 0, "softcap must not be negative");
 
-  // The bias alone says which rows are zeros, so that a NaN in the data is not hidden.
-  auto withEmptyRows = [&](Term x) {
-    if (!n.hasInput(kMask) && !n.hasInput(kKeyCounts))
-      return x;
-    return x.unless(scoring.bias->reduce(ReduceKind::Max, 3).equals(-INFINITY), 0);
+  auto withEmptyRows = [&](Expr x) {
+    Value isEmpty = findEmptyRows(n, heads, scoring);
+    return isEmpty ? x.unless(isEmpty, 0) : x;
   };
-  Term y = withEmptyRows(attend(n, heads, scoring));
+  Expr y = withEmptyRows(attend(n, heads, scoring));
   Results results{rankOf(n.input(kQuery)) == 3 ? mergeHeads(n, y) : y.as(type), key, value};
   if (n.hasOutput(3)) {
-    SmallVector<Term, 4> stages = scoreStages(n, heads, scoring);
+    SmallVector<Expr, 4> stages = scoreStages(n, heads, scoring);
     stages.back() = withEmptyRows(stages.back());
     results.push_back(stages[n.getInt("qk_matmul_output_mode")].as(type));
   }
   return results;
+}
+
+Results importStandardRotaryEmbedding(Node &n) {
+  constexpr size_t kCosines = 1, kSines = 2, kPositions = 3;
+  Expr x(n, n.inputOfRank(0, 3, 4));
+  bool isMerged = rankOf(x) == 3;
+  if (isMerged)
+    x = splitHeads(n, x, headCount(n, "num_heads"));
+  Shape s = x.shape();
+  Dim rotated = n.getInt("rotary_embedding_dim") ? headCount(n, "rotary_embedding_dim") : s[3];
+  Dim pairs = divideExactly(n, rotated, 2, "size of the rotated part");
+  auto angles = [&](size_t i) {
+    int64_t rank = n.hasInput(kPositions) ? 2 : 3;
+    Value table = n.inputOfRank(i, rank, rank);
+    if (n.hasInput(kPositions))
+      table = n.gather(table, n.inputOfRank(kPositions, 2, 2), 0);
+    Shape own = shapeOf(table);
+    table = n.conform(table, {own[0], own[1], pairs}, "the cosines and sines");
+    return Expr(
+        n, n.broadcastTo(n.reshape(table, {own[0], 1, own[1], pairs}), {s[0], s[1], s[2], pairs}));
+  };
+  Expr cosine = angles(kCosines);
+  Expr y = rotatePairs(n, x, cosine, angles(kSines), n.getInt("interleaved"));
+  return isMerged ? mergeHeads(n, y) : y;
 }
 
 } // namespace tinsmith::importer

@@ -1,5 +1,4 @@
 // Operators on sequences of tokens.
-#include "Formula.h"
 #include "Operators.h"
 
 using namespace mlir;
@@ -9,13 +8,13 @@ namespace tinsmith::importer {
 namespace {
 
 /// How often each of `grams`, `[gram, item]`, occurs in each row with its items `step` apart.
-Term occurrences(Node &n, Term rows, Term grams, int64_t step) {
+Expr occurrences(Node &n, Expr rows, Expr grams, int64_t step) {
   Dim count = grams.shape()[0], width = rows.shape()[1];
   int64_t size = *grams.shape()[1].constant();
   Dim starts = n.facts.max(width - (size - 1) * step, 0);
-  Term matches(n, n.scalar(1, n.builder.getI1Type()));
+  Expr matches(n, n.scalar(1, n.builder.getI1Type()));
   for (int64_t i = 0; i < size; ++i) {
-    Term items = rows.slice(1, n.facts.min(i * step, width), starts);
+    Expr items = rows.slice(1, n.facts.min(i * step, width), starts);
     matches = matches & items.equals(grams.slice(1, i).reshape({count, 1, 1}));
   }
   return matches.as(n.builder.getF32Type()).sum(2).reshape({count, rows.shape()[0]});
@@ -35,8 +34,8 @@ Results importTfIdf(Node &n) {
 
   Shape shape = shapeOf(n.inputOfRank(0, 1, 2));
   Dim batch = shape.size() == 2 ? shape[0] : 1, width = *llvm::max_element(places) + 1;
-  Term rows = Term(n, n.input(0)).asIndex().reshape({batch, shape.back()});
-  Term counts(n, n.broadcast(n.scalar(0, n.builder.getF32Type()), {width, batch}));
+  Expr rows = Expr(n, n.input(0)).asIndex().reshape({batch, shape.back()});
+  Expr counts(n, n.broadcast(n.scalar(0, n.builder.getF32Type()), {width, batch}));
   ArrayRef<int64_t> unused = places;
   for (int64_t size = 1; size < int64_t(ends.size()); ++size) {
     int64_t count = (ends[size] - ends[size - 1]) / size;
@@ -44,7 +43,7 @@ Results importTfIdf(Node &n) {
     ArrayRef<int64_t> own = std::exchange(unused, unused.drop_front(count)).take_front(count);
     if (count == 0 || size < n.getInt("min_gram_length") || size > n.getInt("max_gram_length"))
       continue;
-    Term grams(n, n.integers(ArrayRef(pool).slice(ends[size - 1], count * size)));
+    Expr grams(n, n.integers(ArrayRef(pool).slice(ends[size - 1], count * size)));
     for (int64_t step = 1; step <= (size == 1 ? 1 : skips + 1); ++step)
       counts = {n, n.scatter(counts, n.integers(own),
                              occurrences(n, rows, grams.reshape({count, size}), step),

@@ -76,12 +76,9 @@ ElementsAttr Array::toAttribute() const {
                                       : DenseElementsAttr::getFromRawBuffer(tensor, raw);
 
   auto &blobs = dialectOf(tensor.getContext()).weightBlobs;
-  if (!owner) {
-    // Borrowed bytes belong to another blob, which may be released before this one.
-    Array copy(shape(), elementType());
-    llvm::copy(raw, reinterpret_cast<char *>(copy.data));
-    return copy.toAttribute();
-  }
+  // Borrowed bytes belong to another blob, which may be released before this one.
+  if (!owner)
+    return copy().toAttribute();
   AsmResourceBlob blob(
       raw, elementBytes(elementType()), [keep = owner](void *, size_t, size_t) {},
       /*dataIsMutable=*/false);
@@ -89,6 +86,12 @@ ElementsAttr Array::toAttribute() const {
       DenseResourceElementsAttr::get(tensor, "w" + std::to_string(blobs.size()), std::move(blob));
   blobs.push_back(attribute.getRawHandle());
   return attribute;
+}
+
+Array Array::copy() const {
+  Array result(shape(), elementType());
+  std::copy_n(data, byteSize(), result.data);
+  return result;
 }
 
 Array Array::reshaped(ArrayRef<int64_t> newShape) const {
@@ -155,7 +158,7 @@ void Array::setInteger(int64_t position, int64_t value) {
 }
 
 std::optional<double> uniformValue(Value value) {
-  while (isa_and_present<BroadcastOp, ReshapeOp, TransposeOp, SliceOp>(value.getDefiningOp()))
+  while (isa_and_present<ViewOp>(value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
   std::optional<Array> array = Array::ofConstant(value);
   if (!array || array->size() == 0)

@@ -1,14 +1,27 @@
 // Builds tin ops from their operands, working out the result types.
 #include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
 
-#include "mlir/Dialect/Utils/IndexingUtils.h"
-
 using namespace mlir;
 
 namespace tinsmith::tin {
 
 static Type withShape(Value like, ArrayRef<Dim> shape) {
   return tensorType(shape, elementTypeOf(like));
+}
+
+Value GraphBuilder::insertInferred(const OperationState &state) {
+  auto op = mlir::cast<InferShapeOp>(Operation::create(state));
+  Value result = op->getResult(0);
+  result.setType(tensorType(op.inferShape(), op.inferElementType()));
+  // As in `createOrFold`, a listener hears only of an op that stays.
+  builder.getInsertionBlock()->getOperations().insert(builder.getInsertionPoint(), op);
+  if (SmallVector<Value> folded; succeeded(builder.tryFold(op, folded)) && !folded.empty()) {
+    op.erase();
+    return folded.front();
+  }
+  if (OpBuilder::Listener *listener = builder.getListener())
+    listener->notifyOperationInserted(op, {});
+  return result;
 }
 
 Value GraphBuilder::constant(const Array &array) {
@@ -29,6 +42,14 @@ Value GraphBuilder::extents(ArrayRef<Dim> values, ArrayRef<int64_t> shape) {
   return create<ExtentsOp>(RankedTensorType::get(shape, builder.getI64Type()), values);
 }
 
+Value GraphBuilder::dimValue(const Dim &dim, Type elementType) {
+  if (!dim.isConstant())
+    return cast(extents(dim, {}), elementType);
+  Array array({}, elementType);
+  array.setInteger(0, *dim.constant());
+  return constant(array);
+}
+
 Value GraphBuilder::iota(ArrayRef<Dim> shape, int64_t axis) {
   return create<IotaOp>(tensorType(shape, builder.getI64Type()), axis);
 }
@@ -38,8 +59,35 @@ Value GraphBuilder::reshape(Value input, ArrayRef<Dim> shape) {
 }
 
 Value GraphBuilder::transpose(Value input, ArrayRef<int64_t> permutation) {
-  auto shape = applyPermutation(ArrayRef<Dim>(shapeOf(input)), permutation);
-  return create<TransposeOp>(withShape(input, shape), input, permutation);
+  return infer<TransposeOp>(input, permutation);
+}
+
+Value GraphBuilder::swapLastAxes(Value input) {
+  return moveAxis(input, rankOf(input) - 1, rankOf(input) - 2);
+}
+
+Value GraphBuilder::moveAxis(Value input, int64_t from, int64_t to) {
+  SmallVector<int64_t> order = axesFrom(0, input);
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return transpose(input, order);
+}
+
+Value GraphBuilder::dropAxes(Value input, ArrayRef<int64_t> axes) {
+  Shape shape;
+  for (auto [axis, extent] : llvm::enumerate(shapeOf(input)))
+    if (!llvm::is_contained(axes, int64_t(axis)))
+      shape.push_back(extent);
+  return reshape(input, shape);
+}
+
+Value GraphBuilder::repeatEach(Value input, int64_t axis, int64_t count) {
+  Shape split = shapeOf(input), merged = split;
+  merged[axis] *= count;
+  split.insert(split.begin() + axis + 1, 1);
+  input = reshape(input, split);
+  split[axis + 1] = count;
+  return reshape(broadcast(input, split), merged);
 }
 
 Value GraphBuilder::broadcast(Value input, ArrayRef<Dim> shape) {
@@ -68,10 +116,7 @@ Value GraphBuilder::sliceAxis(Value input, int64_t axis, const Dim &start, const
 }
 
 Value GraphBuilder::concat(ValueRange inputs, int64_t axis) {
-  Shape shape = shapeOf(inputs.front());
-  for (Value input : inputs.drop_front())
-    shape[axis] += shapeOf(input)[axis];
-  return create<ConcatOp>(withShape(inputs.front(), shape), inputs, axis);
+  return infer<ConcatOp>(inputs, axis);
 }
 
 Value GraphBuilder::pad(Value input, ArrayRef<Dim> low, ArrayRef<Dim> high, PadMode mode,
@@ -86,19 +131,29 @@ Value GraphBuilder::pad(Value input, ArrayRef<Dim> low, ArrayRef<Dim> high, PadM
 }
 
 Value GraphBuilder::gather(Value input, Value indices, int64_t axis) {
-  Shape shape = shapeOf(input), inner = shapeOf(indices);
-  shape.insert(shape.erase(shape.begin() + axis), inner.begin(), inner.end());
-  return create<GatherOp>(withShape(input, shape), input, indices, axis);
+  return infer<GatherOp>(input, indices, axis);
+}
+
+Value GraphBuilder::gatherElements(Value input, Value indices, int64_t axis) {
+  return infer<GatherElementsOp>(input, indices, axis);
+}
+
+Value GraphBuilder::checkedIndices(Value indices, const Dim &extent) {
+  return gather(iota(extent, 0), indices, 0);
 }
 
 Value GraphBuilder::scatter(Value input, Value indices, Value updates,
                             std::optional<ReduceKind> kind) {
-  return create<ScatterOp>(input.getType(), input, indices, updates,
-                           kind ? ReduceKindAttr::get(builder.getContext(), *kind) : nullptr);
+  return infer<ScatterOp>(input, indices, updates,
+                          kind ? ReduceKindAttr::get(builder.getContext(), *kind) : nullptr);
+}
+
+Value GraphBuilder::argReduce(ReduceKind kind, Value input, int64_t axis, bool last) {
+  return infer<ArgReduceOp>(input, kind, axis, last);
 }
 
 Value GraphBuilder::argSort(Value input, bool descending) {
-  return create<ArgSortOp>(tensorType(shapeOf(input), builder.getI64Type()), input, descending);
+  return infer<ArgSortOp>(input, descending);
 }
 
 Value GraphBuilder::bitCast(Value input, Type elementType) {
@@ -112,32 +167,28 @@ Value GraphBuilder::cast(Value input, Type elementType) {
   return create<CastOp>(tensorType(shapeOf(input), elementType), input);
 }
 
+Value GraphBuilder::widen(Value input) {
+  Type type = elementTypeOf(input);
+  return type.isF16() || type.isBF16() ? cast(input, builder.getF32Type()) : input;
+}
+
 Value GraphBuilder::select(Value condition, Value onTrue, Value onFalse) {
   Shape shape = commonShape({condition, onTrue, onFalse});
   condition = broadcast(condition, shape);
   onTrue = broadcast(onTrue, shape);
-  return create<SelectOp>(onTrue.getType(), condition, onTrue, broadcast(onFalse, shape));
+  return infer<SelectOp>(condition, onTrue, broadcast(onFalse, shape));
 }
 
 Value GraphBuilder::reduce(ReduceKind kind, Value input, ArrayRef<int64_t> axes) {
-  Shape shape = shapeOf(input);
-  for (int64_t axis : axes)
-    shape[axis] = 1;
-  return create<ReduceOp>(withShape(input, shape), input, kind, axes);
+  return infer<ReduceOp>(input, kind, axes);
 }
 
-Value GraphBuilder::matmul(Value lhs, Value rhs) {
-  Shape shape = shapeOf(lhs);
-  shape.back() = shapeOf(rhs).back();
-  return create<MatMulOp>(withShape(lhs, shape), lhs, rhs);
-}
+Value GraphBuilder::matmul(Value lhs, Value rhs) { return infer<MatMulOp>(lhs, rhs); }
 
 Value GraphBuilder::conv(Value input, Value weight, Value bias, const Window &window,
                          int64_t groups) {
-  Shape shape = window.resultShape(shapeOf(input), shapeOf(weight).front());
-  return create<ConvOp>(withShape(input, shape), input, weight, bias, window.strides,
-                        window.dilations, window.padsLow, window.padsHigh, groups,
-                        window.channelsLast);
+  return infer<ConvOp>(input, weight, bias, window.strides, window.dilations, window.padsLow,
+                       window.padsHigh, groups, window.channelsLast);
 }
 
 Value GraphBuilder::pool(ReduceKind kind, Value input, const Window &window, bool countPadding,

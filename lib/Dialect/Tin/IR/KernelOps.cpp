@@ -17,16 +17,13 @@ void TinDialect::registerKernelOps() {
       >();
 }
 
-bool isAnchor(Operation *op) {
-  return isa<ConvOp, MatMulOp, PoolOp, ReduceOp, ArgReduceOp, ScanOp, SoftmaxOp, LayerNormOp,
-             RmsNormOp, AttentionOp, ScatterOp, ArgSortOp>(op);
-}
+bool isAnchor(Operation *op) { return isa<AnchorOp>(op); }
 
 bool isBarrier(Operation *op) { return isControl(op) || isa_and_present<SubgraphOp, CustomOp>(op); }
 
-bool isView(Operation *op) { return isPermutingView(op) || isa<BroadcastOp, SliceOp>(op); }
+bool isView(Operation *op) { return isa<ViewOp>(op); }
 
-bool isPermutingView(Operation *op) { return isa<ReshapeOp, TransposeOp>(op); }
+bool isPermutingView(Operation *op) { return isa<PermutingViewOp>(op); }
 
 bool isConstantView(Operation *op) {
   while (op && isView(op))

@@ -117,36 +117,35 @@ private:
 
 bool isUnderstood(Operation *op) {
   return isa_and_present<TinDialect>(op->getDialect()) && !isa<OpaqueOp>(op) && !isBarrier(op) &&
-         op->getNumResults() == 1;
+         op->getNumResults() > 0;
 }
 
-bool isNormOrSoftmax(Operation *op) {
-  return isa<SoftmaxOp, LayerNormOp, RmsNormOp, AttentionOp>(op);
+bool isNormOrSoftmax(Operation *op) { return op->hasTrait<Normalizes>(); }
+
+bool isContracted(OpOperand &use) {
+  return use.getOwner()->hasTrait<Contracts>() && use.getOperandNumber() < 2;
 }
 
-bool isFactorOfProduct(OpOperand &use) {
-  return isa<ConvOp, MatMulOp>(use.getOwner()) && use.getOperandNumber() < 2;
-}
-
-/// The product with trained weights whose result an addition takes in, as a residual block's does.
+/// The contraction with trained weights whose result an addition takes in, as a residual block's
+/// does.
 Operation *trainedBranchOf(OpOperand &use) {
   Operation *op = isa<AddOp>(use.getOwner()) ? sourceOf(otherSide(use)).getDefiningOp() : nullptr;
   if (auto kernel = dyn_cast_if_present<KernelOp>(op))
     op = sourceOf(kernel.getYielded()).getDefiningOp();
-  bool isTrained = isa_and_present<ConvOp, MatMulOp>(op) && isConstant(op->getOperand(1)) &&
+  bool isTrained = op && op->hasTrait<Contracts>() && isConstant(op->getOperand(1)) &&
                    !holdsRoundNumbers(op->getOperand(1));
   return isTrained ? op : nullptr;
 }
 
-bool hasBias(Operation *product) {
-  auto conv = dyn_cast_if_present<ConvOp>(product);
-  return conv && conv.getBias() && numberOf(conv.getBias()) != 0;
+bool hasBias(Operation *contraction) {
+  return contraction && contraction->getNumOperands() > 2 &&
+         numberOf(contraction->getOperand(2)) != 0;
 }
 
 /// These sum in an order of the target's choice, so nothing after them can rely on an exact result.
 bool roundsAsItLikes(OpOperand &use) {
   return isNormOrSoftmax(use.getOwner()) || trainedBranchOf(use) ||
-         (isFactorOfProduct(use) && !holdsRoundNumbers(otherSide(use)));
+         (isContracted(use) && !holdsRoundNumbers(otherSide(use)));
 }
 
 /// The test in `x < 0 ? a * x : x`, whose two sides meet at 0.
@@ -208,7 +207,7 @@ bool fillsZeros(OpOperand &use) {
   if (isa<AddOp, SubOp>(user))
     return (isConstant(otherSide(use)) && !numberOf(otherSide(use))) ||
            hasBias(trainedBranchOf(use));
-  if (!isFactorOfProduct(use) || holdsRoundNumbers(otherSide(use)))
+  if (!isContracted(use) || holdsRoundNumbers(otherSide(use)))
     return false;
   return !isConstant(otherSide(use)) || hasBias(user);
 }
@@ -230,7 +229,7 @@ bool signOfZeroMatters(Value value) {
                                         : isa<DivOp, QuantizeOp>(user));
   };
   return reaches(value, readsSign, [](OpOperand &use) {
-    return isNormOrSoftmax(use.getOwner()) || isFactorOfProduct(use);
+    return isNormOrSoftmax(use.getOwner()) || isContracted(use);
   });
 }
 

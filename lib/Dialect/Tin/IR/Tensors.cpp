@@ -71,6 +71,10 @@ Window ConvOp::getWindow() {
   return windowOf(*this, getWeight().getType().getShape().drop_front(2));
 }
 
+Window ConvTransposeOp::getWindow() {
+  return windowOf(*this, getWeight().getType().getShape().drop_front(2));
+}
+
 Window PoolOp::getWindow() { return windowOf(*this, getKernel()); }
 
 Shape PadOp::getHigh() {
@@ -78,14 +82,6 @@ Shape PadOp::getHigh() {
   for (auto [amount, extent, low] : llvm::zip_equal(high, shapeOf(getInput()), getLow()))
     amount = amount - extent - low;
   return high;
-}
-
-Shape TileOp::resultShape(ArrayRef<Dim> input, ArrayRef<Dim> repeats) {
-  Shape result(std::max(input.size(), repeats.size()), 1);
-  for (ArrayRef<Dim> factors : {input, repeats})
-    for (auto [extent, factor] : llvm::zip(llvm::reverse(result), llvm::reverse(factors)))
-      extent *= factor;
-  return result;
 }
 
 std::optional<bool> RequireOp::decide(Relation relation, const Dim &left, const Dim &right) {

@@ -1,12 +1,12 @@
-// What makes each op well formed. Symbolic relations are refused only where they are disproved.
-#include "tinsmith/Dialect/Tin/IR/TinOps.h"
+// What makes each primitive well formed. Symbolic relations are refused only where they are
+// disproved. The result of an op that infers its shape is checked by that interface.
+#include "Checks.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
 
 namespace tinsmith::tin {
-namespace {
 
 LogicalResult expectShape(Operation *op, StringRef what, Value value, ArrayRef<Dim> expected) {
   Shape actual = shapeOf(value);
@@ -38,7 +38,7 @@ LogicalResult expectRankAtLeast(Operation *op, Value value, int64_t least) {
   return op->emitOpError("expects a rank of at least ") << least << ", but has " << rankOf(value);
 }
 
-LogicalResult expectKind(Operation *op, ReduceKind kind, ArrayRef<ReduceKind> allowed) {
+static LogicalResult expectKind(Operation *op, ReduceKind kind, ArrayRef<ReduceKind> allowed) {
   if (llvm::is_contained(allowed, kind))
     return success();
   return op->emitOpError("does not take the kind ") << stringifyReduceKind(kind);
@@ -48,6 +48,10 @@ bool anyNegative(ArrayRef<Dim> dims) {
   return llvm::any_of(dims, [](const Dim &dim) { return provablyBelow(dim, 0); });
 }
 
+static LogicalResult expectPads(Operation *op, ArrayRef<Dim> pads) {
+  return anyNegative(pads) ? op->emitOpError("expects pads that are not negative") : success();
+}
+
 LogicalResult verifyWindow(Operation *op, const Window &window) {
   int64_t size = rankOf(op->getOperand(0)) - 2;
   if (failed(expectRankAtLeast(op, op->getOperand(0), 3)) ||
@@ -55,43 +59,13 @@ LogicalResult verifyWindow(Operation *op, const Window &window) {
       failed(expectCount(op, "strides", window.strides.size(), size)) ||
       failed(expectCount(op, "dilations", window.dilations.size(), size)) ||
       failed(expectCount(op, "low pads", window.padsLow.size(), size)) ||
-      failed(expectCount(op, "high pads", window.padsHigh.size(), size)) ||
-      failed(expectCount(op, "result axes", rankOf(op->getResult(0)), size + 2)))
+      failed(expectCount(op, "high pads", window.padsHigh.size(), size)))
     return failure();
   if (llvm::any_of(llvm::concat<const int64_t>(window.kernel, window.strides, window.dilations),
                    [](int64_t value) { return value < 1; }))
-    return op->emitOpError("expects fixed, positive kernel extents, strides and dilations");
-  if (anyNegative(window.padsLow) || anyNegative(window.padsHigh))
-    return op->emitOpError("expects pads that are not negative");
-  return success();
+    return op->emitOpError("expects static, positive kernel extents, strides and dilations");
+  return expectPads(op, window.padsLow);
 }
-
-/// `deep` is the side with more channels.
-LogicalResult verifyReorg(Operation *op, Value wide, Value deep, int64_t block) {
-  if (failed(expectCount(op, "axes", rankOf(wide), 4)) ||
-      failed(expectCount(op, "axes", rankOf(deep), 4)))
-    return failure();
-  if (block < 1)
-    return op->emitOpError("expects a positive block size, but has ") << block;
-  Shape w = shapeOf(wide), d = shapeOf(deep);
-  if (w[0] != d[0] || provablyDifferent(w[1] * block * block, d[1]) ||
-      provablyDifferent(w[2], d[2] * block) || provablyDifferent(w[3], d[3] * block))
-    return op->emitOpError("cannot exchange ")
-           << str(w) << " and " << str(d) << " in blocks of " << block;
-  return success();
-}
-
-LogicalResult verifyNorm(Operation *op, int64_t axis) {
-  if (failed(expectAxis(op, axis, op->getOperand(0))))
-    return failure();
-  Shape input = shapeOf(op->getOperand(0));
-  for (Value parameter : op->getOperands().drop_front())
-    if (failed(expectShape(op, "parameter", parameter, ArrayRef(input).drop_front(axis))))
-      return failure();
-  return success();
-}
-
-} // namespace
 
 LogicalResult verifyElementwise(Operation *op) {
   if (op->getNumResults() != 1 || !hasKnownShape(op->getResult(0).getType()))
@@ -105,7 +79,7 @@ LogicalResult verifyElementwise(Operation *op) {
 
 LogicalResult ConstantOp::verify() {
   if (!getType().hasStaticShape())
-    return emitOpError("expects a fixed shape");
+    return emitOpError("expects a static shape");
   auto resource = dyn_cast<DenseResourceElementsAttr>(getValue());
   if (!resource)
     return isa<DenseElementsAttr>(getValue()) ? success() : emitOpError("expects dense elements");
@@ -115,7 +89,7 @@ LogicalResult ConstantOp::verify() {
 
 LogicalResult ExtentsOp::verify() {
   if (!getType().hasStaticShape())
-    return emitOpError("expects a fixed shape");
+    return emitOpError("expects a static shape");
   return expectCount(*this, "values", getValues().size(), getType().getNumElements());
 }
 
@@ -137,8 +111,7 @@ LogicalResult TransposeOp::verify() {
     return failure();
   if (!isPermutationVector(getPermutation()))
     return emitOpError("expects each axis once in the permutation");
-  return expectResult(*this,
-                      applyPermutation(ArrayRef<Dim>(shapeOf(getInput())), getPermutation()));
+  return success();
 }
 
 LogicalResult BroadcastOp::verify() {
@@ -170,20 +143,19 @@ LogicalResult SliceOp::verify() {
 }
 
 LogicalResult ConcatOp::verify() {
-  if (failed(expectAxis(*this, getAxis(), getResult())))
+  if (getInputs().empty())
+    return emitOpError("expects an operand");
+  if (failed(expectAxis(*this, getAxis(), getInputs().front())))
     return failure();
-  Shape expected = shapeOf(getResult());
-  Dim total = 0;
+  Shape expected = shapeOf(getInputs().front());
   for (Value input : getInputs()) {
     if (failed(expectCount(*this, "axes in each operand", rankOf(input), expected.size())))
       return failure();
     expected[getAxis()] = shapeOf(input)[getAxis()];
-    total += expected[getAxis()];
     if (failed(expectShape(*this, "operand", input, expected)))
       return failure();
   }
-  expected[getAxis()] = total;
-  return expectResult(*this, expected);
+  return success();
 }
 
 LogicalResult PadOp::verify() {
@@ -200,13 +172,7 @@ LogicalResult PadOp::verify() {
   return success();
 }
 
-LogicalResult GatherOp::verify() {
-  if (failed(expectAxis(*this, getAxis(), getInput())))
-    return failure();
-  Shape expected = shapeOf(getInput()), indices = shapeOf(getIndices());
-  expected.insert(expected.erase(expected.begin() + getAxis()), indices.begin(), indices.end());
-  return expectResult(*this, expected);
-}
+LogicalResult GatherOp::verify() { return expectAxis(*this, getAxis(), getInput()); }
 
 LogicalResult GatherElementsOp::verify() {
   if (failed(expectAxis(*this, getAxis(), getInput())) ||
@@ -215,7 +181,7 @@ LogicalResult GatherElementsOp::verify() {
   for (auto [axis, extent, count] : llvm::enumerate(shapeOf(getInput()), shapeOf(getIndices())))
     if (axis != getAxis() && provablyBelow(extent, count))
       return emitOpError("has more indices than elements on axis ") << axis;
-  return expectResult(*this, shapeOf(getIndices()));
+  return success();
 }
 
 LogicalResult ScatterOp::verify() {
@@ -231,11 +197,7 @@ LogicalResult ScatterOp::verify() {
                      {shapeOf(getIndices())[0], shapeOf(getInput())[1]});
 }
 
-LogicalResult ArgSortOp::verify() {
-  if (failed(expectRankAtLeast(*this, getInput(), 1)))
-    return failure();
-  return expectResult(*this, shapeOf(getInput()));
-}
+LogicalResult ArgSortOp::verify() { return expectRankAtLeast(*this, getInput(), 1); }
 
 LogicalResult BitCastOp::verify() {
   return expectCount(*this, "bytes in each element", elementBytes(elementTypeOf(*this)),
@@ -243,31 +205,24 @@ LogicalResult BitCastOp::verify() {
 }
 
 LogicalResult ReduceOp::verify() {
-  Shape expected = shapeOf(getInput());
   int64_t previous = -1;
   for (int64_t axis : getAxes()) {
     if (failed(expectAxis(*this, axis, getInput())))
       return failure();
     if (axis <= std::exchange(previous, axis))
       return emitOpError("expects ascending axes");
-    expected[axis] = 1;
   }
-  return expectResult(*this, expected);
+  return success();
 }
 
 LogicalResult ArgReduceOp::verify() {
-  if (failed(expectAxis(*this, getAxis(), getInput())) ||
-      failed(expectKind(*this, getKind(), {ReduceKind::Max, ReduceKind::Min})))
-    return failure();
-  Shape expected = shapeOf(getInput());
-  expected[getAxis()] = 1;
-  return expectResult(*this, expected);
+  return success(succeeded(expectAxis(*this, getAxis(), getInput())) &&
+                 succeeded(expectKind(*this, getKind(), {ReduceKind::Max, ReduceKind::Min})));
 }
 
 LogicalResult ScanOp::verify() {
   return success(succeeded(expectAxis(*this, getAxis(), getInput())) &&
-                 succeeded(expectKind(*this, getKind(), {ReduceKind::Sum, ReduceKind::Product})) &&
-                 succeeded(expectResult(*this, shapeOf(getInput()))));
+                 succeeded(expectKind(*this, getKind(), {ReduceKind::Sum, ReduceKind::Product})));
 }
 
 LogicalResult MatMulOp::verify() {
@@ -277,13 +232,12 @@ LogicalResult MatMulOp::verify() {
   Shape lhs = shapeOf(getLhs()), rhs = shapeOf(getRhs());
   Shape expected(rhs.size() == 2 ? ArrayRef<Dim>() : ArrayRef(lhs).drop_back(2));
   expected.append({lhs.back(), rhs.back()});
-  lhs.back() = rhs.back();
-  return success(succeeded(expectShape(*this, "right operand", getRhs(), expected)) &&
-                 succeeded(expectResult(*this, lhs)));
+  return expectShape(*this, "right operand", getRhs(), expected);
 }
 
 LogicalResult ConvOp::verify() {
-  if (failed(expectRankAtLeast(*this, getWeight(), 3)) || failed(verifyWindow(*this, getWindow())))
+  if (failed(expectRankAtLeast(*this, getWeight(), 3)) ||
+      failed(verifyWindow(*this, getWindow())) || failed(expectPads(*this, getPadsHigh())))
     return failure();
   Window window = getWindow();
   Shape input = shapeOf(getInput()), weight = shapeOf(getWeight());
@@ -293,71 +247,13 @@ LogicalResult ConvOp::verify() {
     return emitOpError("cannot apply a weight of shape ")
            << str(weight) << " to " << input[window.channelAxis()].str() << " channels in "
            << groups << " groups";
-  if (getBias() && failed(expectShape(*this, "bias", getBias(), {weight[0]})))
-    return failure();
-  return expectResult(*this, window.resultShape(input, weight[0]));
+  return getBias() ? expectShape(*this, "bias", getBias(), {weight[0]}) : success();
 }
 
 LogicalResult PoolOp::verify() {
-  Window window = getWindow();
-  if (failed(verifyWindow(*this, window)) ||
-      failed(expectKind(*this, getKind(), {ReduceKind::Max, ReduceKind::Mean, ReduceKind::Sum})))
+  if (failed(verifyWindow(*this, getWindow())) || failed(expectPads(*this, getPadsHigh())))
     return failure();
-  Shape input = shapeOf(getInput()), result = shapeOf(getResult());
-  Shape expected = window.resultShape(input, input[window.channelAxis()]);
-  for (size_t i = 0; i < window.size(); ++i) {
-    Dim extra = result[window.axis(i)] - expected[window.axis(i)];
-    if (!provablyBelow(1, extra) && !provablyBelow(extra, -1))
-      expected[window.axis(i)] = result[window.axis(i)];
-  }
-  return expectResult(*this, expected);
-}
-
-LogicalResult SoftmaxOp::verify() { return expectAxis(*this, getAxis(), getInput()); }
-
-LogicalResult LayerNormOp::verify() { return verifyNorm(*this, getAxis()); }
-
-LogicalResult RmsNormOp::verify() { return verifyNorm(*this, getAxis()); }
-
-LogicalResult BatchNormOp::verify() {
-  if (failed(expectAxis(*this, getAxis(), getInput())))
-    return failure();
-  for (Value parameter : getOperands().drop_front())
-    if (failed(expectShape(*this, "parameter", parameter, {shapeOf(getInput())[getAxis()]})))
-      return failure();
-  return success();
-}
-
-LogicalResult AttentionOp::verify() {
-  for (Value operand : getOperands())
-    if (failed(expectRankAtLeast(*this, operand, 2)))
-      return failure();
-  Shape query = shapeOf(getQuery()), value = shapeOf(getValue());
-  auto batched = [&](const Dim &rows, const Dim &columns) {
-    Shape shape(ArrayRef(query).drop_back(2));
-    shape.append({rows, columns});
-    return shape;
-  };
-  Dim queries = query[query.size() - 2], keys = value[value.size() - 2];
-  return success(
-      succeeded(expectShape(*this, "key", getKey(), batched(keys, query.back()))) &&
-      succeeded(expectShape(*this, "value", getValue(), batched(keys, value.back()))) &&
-      (!getMask() || succeeded(expectShape(*this, "mask", getMask(), batched(queries, keys)))) &&
-      succeeded(expectResult(*this, batched(queries, value.back()))));
-}
-
-LogicalResult TileOp::verify() {
-  if (anyNegative(getRepeats()))
-    return emitOpError("expects repeats that are not negative, but has ") << str(getRepeats());
-  return expectResult(*this, resultShape(shapeOf(getInput()), getRepeats()));
-}
-
-LogicalResult SpaceToDepthOp::verify() {
-  return verifyReorg(*this, getInput(), getResult(), getBlock());
-}
-
-LogicalResult DepthToSpaceOp::verify() {
-  return verifyReorg(*this, getResult(), getInput(), getBlock());
+  return expectKind(*this, getKind(), {ReduceKind::Max, ReduceKind::Mean, ReduceKind::Sum});
 }
 
 } // namespace tinsmith::tin

@@ -2,6 +2,8 @@
 #include "Elements.h"
 #include "Step.h"
 
+#include "tinsmith/Dialect/Tin/IR/Composites.h"
+
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <numeric>
@@ -64,18 +66,40 @@ void runCompositeOp(Step &step, BatchNormOp op) {
   store(step.result, 0, x);
 }
 
+/// Puts minus infinity in place of the mask for the keys that a query of a batch item does not see.
+void hideKeys(Step &step, AttentionOp op, int64_t item, int64_t query,
+              MutableArrayRef<double> mask) {
+  KeyLimits limits = KeyLimits::of(op);
+  auto ofItem = [&](MutableOperandRange vector) {
+    return step.operands[vector[0].getOperandNumber()].getInteger(item);
+  };
+  Integer last = limits.lengths ? Integer(ofItem(op.getLengthsMutable())) - 1 : INT64_MAX;
+  if (limits.isCausal)
+    last = std::min(last, Integer(query) + step.resolve(limits.offset).front() +
+                              (limits.offsets ? ofItem(op.getOffsetsMutable()) : 0));
+  for (auto [key, element] : llvm::enumerate(mask))
+    if (Integer distance = last - key;
+        distance < 0 || (limits.window && distance >= *limits.window))
+      element = -HUGE_VAL;
+}
+
 void runCompositeOp(Step &step, AttentionOp op) {
   int64_t queries = step.result.shape().take_back(2)[0], depth = step.operands[0].shape().back();
   int64_t keys = step.operands[1].shape().take_back(2)[0], width = step.result.shape().back();
   std::vector<double> query(depth), key = loadAll<double>(step.operands[1]);
   std::vector<double> value = loadAll<double>(step.operands[2]);
   double scale = op.getScale().convertToDouble();
-  for (int64_t row = 0; row < step.result.size() / width; ++row) {
-    int64_t firstKey = row / queries * keys;
+  int64_t rows = step.result.size() / width;
+  int64_t keyHeads = countOf(step.operands[1].shape().drop_back(2));
+  if (keyHeads == 0 || rows / queries % keyHeads != 0)
+    return step.fail("has heads of keys that do not divide those of the queries");
+  for (int64_t row = 0; row < rows; ++row) {
+    int64_t firstKey = row / (rows / keyHeads) * keys;
     std::vector<double> weights(keys, 0), sums(width, 0);
     load(step.operands[0], row * depth, query);
     if (op.getMask())
       load(step.operands[3], row * keys, weights);
+    hideKeys(step, op, row / (rows / step.result.shape().front()), row % queries, weights);
     for (int64_t k = 0; k < keys; ++k)
       weights[k] += scale * std::inner_product(query.begin(), query.end(),
                                                key.begin() + (firstKey + k) * depth, 0.0);

@@ -17,19 +17,12 @@ double sizeOf(Value value) {
   return size;
 }
 
-/// How many terms each element of the result has.
-static double termsOf(Operation *op) {
-  if (auto matmul = dyn_cast<MatMulOp>(op))
-    return double(matmul.getLhs().getType().getShape().back());
-  if (auto conv = dyn_cast<ConvOp>(op))
-    return double(llvm::product_of(conv.getWeight().getType().getShape().drop_front()));
-  if (auto pool = dyn_cast<PoolOp>(op))
-    return llvm::product_of(pool.getKernel(), 1.0);
-  if (auto attention = dyn_cast<AttentionOp>(op))
-    return double(attention.getKey().getType().getShape().take_back(2)[0]);
-  return 1;
+double operationsOf(Operation *op) {
+  auto anchor = dyn_cast<AnchorOp>(op);
+  if (!anchor)
+    return sizeOf(op->getResult(0));
+  std::optional<SmallVector<int64_t>> factors = constantShape(anchor.getOperationFactors());
+  return factors ? llvm::product_of(*factors, 1.0) : HUGE_VAL;
 }
-
-double productsOf(Operation *op) { return sizeOf(op->getResult(0)) * termsOf(op); }
 
 } // namespace tinsmith::tin

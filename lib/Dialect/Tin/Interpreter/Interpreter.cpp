@@ -1,6 +1,7 @@
 // Runs ops, constant subgraphs and whole functions.
 #include "Step.h"
 
+#include "tinsmith/Dialect/Tin/IR/Composites.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/IR/Interruption.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
@@ -57,6 +58,28 @@ void allocateResult(Step &step, ArrayRef<int64_t> shape, Type elementType) {
   step.result = Array(shape, elementType, memory, std::shared_ptr<void>(memory, std::free));
 }
 
+/// A module whose first function computes an op by its decomposition.
+OwningOpRef<ModuleOp> decomposeAside(Operation *op) {
+  OwningOpRef<ModuleOp> module = ModuleOp::create(op->getLoc());
+  auto builder = OpBuilder::atBlockEnd(module->getBody());
+  auto function =
+      func::FuncOp::create(builder, op->getLoc(), "main",
+                           builder.getFunctionType(op->getOperandTypes(), op->getResultTypes()));
+  builder.setInsertionPointToEnd(function.addEntryBlock());
+  Operation *copy = builder.clone(*op);
+  copy->setOperands(function.getArguments());
+  func::ReturnOp::create(builder, op->getLoc(), copy->getResults());
+  replaceByDecomposition(cast<CompositeOp>(copy));
+  return module;
+}
+
+Block &firstBodyOf(ModuleOp module) {
+  return cast<func::FuncOp>(module.getBody()->front()).front();
+}
+
+/// The meaning of a composite that has none of its own.
+void runDecomposition(Step &step);
+
 void runOp(Step &step) {
   Operation *op = step.op;
   if (auto opaque = dyn_cast<OpaqueOp>(op))
@@ -83,9 +106,10 @@ void runOp(Step &step) {
   allocateResult(step, shape, elementTypeOf(op->getResult(0)));
   if (!step.result || step.result.size() == 0)
     return;
-  if (!evaluateElementwise(step) && !evaluateMovement(step) && !evaluateReduction(step) &&
-      !evaluateComposite(step) && !evaluateOrdering(step))
-    step.fail("cannot be interpreted");
+  if (evaluateElementwise(step) || evaluateMovement(step) || evaluateReduction(step) ||
+      evaluateComposite(step) || evaluateLayer(step) || evaluateOrdering(step))
+    return;
+  isa<CompositeOp>(op) ? runDecomposition(step) : step.fail("cannot be interpreted");
 }
 
 /// The arrays of a run, each kept until its last use.
@@ -115,6 +139,25 @@ private:
   };
   DenseMap<Value, Slot> slots;
 };
+
+void runDecomposition(Step &step) {
+  OwningOpRef<ModuleOp> module = decomposeAside(step.op);
+  Block &body = firstBodyOf(*module);
+  Frame frame;
+  for (Operation &op : body)
+    frame.expectUses(&op);
+  for (auto [argument, operand] : llvm::zip_equal(body.getArguments(), step.operands))
+    frame.define(argument, operand);
+  for (Operation &op : body.without_terminator()) {
+    SmallVector<Array> operands = frame.takeOperands(&op);
+    Step part{&op, operands, step.bindings};
+    runOp(part);
+    if (!part.error.empty())
+      return step.fail(part.error);
+    frame.define(op.getResult(0), part.result);
+  }
+  step.result = frame.takeOperands(body.getTerminator()).front();
+}
 
 LogicalResult check(RequireOp require, const Bindings &bindings) {
   Step step{require, {}, bindings};
@@ -229,8 +272,11 @@ FailureOr<SmallVector<Array>> interpreter::runBlock(Block &block, ArrayRef<Array
   for (Operation &op : block.without_terminator()) {
     if (failed(checkInterruption(op.getLoc())))
       return failure();
-    if (isControl(&op)) {
-      FailureOr<SmallVector<Array>> results = runControl(&op, frame.takeOperands(&op), bindings);
+    if (isControl(&op) || (isa<CompositeOp>(op) && op.getNumResults() > 1)) {
+      FailureOr<SmallVector<Array>> results =
+          isControl(&op)
+              ? runControl(&op, frame.takeOperands(&op), bindings)
+              : runBlock(firstBodyOf(*decomposeAside(&op)), frame.takeOperands(&op), bindings);
       for (const std::string &name : definedSymbols(&op))
         undefined.erase(name);
       if (failed(results) || !checkWhatIsKnown())
@@ -287,8 +333,8 @@ std::optional<Array> evaluateCheaply(Value value) {
       return false;
     for (Value operand : op->getOperands())
       most = std::max(most, sizeOf(operand));
-    return isa<ConstantOp>(op) ||
-           (sizeOf(op->getResult(0)) <= most && productsOf(op) <= std::max(most, kMostProducts));
+    return isa<ConstantOp>(op) || (sizeOf(op->getResult(0)) <= most &&
+                                   operationsOf(op) <= std::max(most, kMostOperations));
   };
   std::optional<SmallVector<Operation *>> ops = constantSubgraph(value);
   return ops && llvm::all_of(*ops, isCheap) ? evaluateConstant(value) : std::nullopt;
@@ -303,11 +349,8 @@ FailureOr<SmallVector<Array>> interpret(func::FuncOp function, ArrayRef<Array> i
   FailureOr<SmallVector<Array>> results = runBlock(function.front(), inputs, *bindings);
   if (failed(results))
     return failure();
-  for (Array &result : *results) {
-    Array copy(result.shape(), result.elementType());
-    std::copy_n(result.bytes(), result.byteSize(), copy.mutableBytes());
-    result = copy;
-  }
+  for (Array &result : *results)
+    result = result.copy();
   return results;
 }
 

@@ -30,6 +30,7 @@ bool evaluateElementwise(Step &step);
 bool evaluateMovement(Step &step);
 bool evaluateReduction(Step &step);
 bool evaluateComposite(Step &step);
+bool evaluateLayer(Step &step);
 bool evaluateOrdering(Step &step);
 
 /// These fail after a diagnostic. A control op adds the dimensions that it defines.

@@ -1,9 +1,10 @@
 // The pass that makes convolutions and pools channels-last.
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
 
-#include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
+#include "tinsmith/Dialect/Tin/IR/Composites.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
@@ -14,22 +15,38 @@ namespace tinsmith::tin {
 
 namespace {
 
-constexpr size_t kMaxSpatialAxes = 3;
+constexpr int64_t kMaxSpatialAxes = 3;
 
-template <typename Op>
-void makeChannelsLast(Op op) {
-  if (op.getChannelsLast() || op.getStrides().size() > kMaxSpatialAxes)
+/// Whether the channels are on axis 1, and the op can have them last.
+bool hasChannelsFirst(Operation *op) {
+  return llvm::TypeSwitch<Operation *, bool>(op)
+      .Case<ConvOp, ConvTransposeOp, PoolOp, GroupNormOp>(
+          [](auto layer) { return !layer.getChannelsLast(); })
+      .Case([](ResizeOp resize) {
+        return rankOf(resize) > 2 && Resampling::of(resize).stretches[1].isIdentity();
+      })
+      .Default(false);
+}
+
+void makeChannelsLast(Operation *op) {
+  Value result = op->getResult(0);
+  if (rankOf(result) < 3 || rankOf(result) > 2 + kMaxSpatialAxes)
     return;
-  Value result = op.getResult();
-  auto toLast = llvm::to_vector(llvm::seq(rankOf(result)));
+  SmallVector<int64_t> toLast = axesFrom(0, result);
   std::rotate(toLast.begin() + 1, toLast.begin() + 2, toLast.end());
 
   OpBuilder builder(op);
-  GraphBuilder graph(builder, op.getLoc());
-  op.getInputMutable().set(graph.transpose(op.getInput(), toLast));
-  op.setChannelsLast(true);
-  Shape shape = shapeOf(result);
-  result.setType(tensorType(applyPermutation(ArrayRef(shape), toLast), elementTypeOf(result)));
+  GraphBuilder graph(builder, op->getLoc());
+  op->setOperand(0, graph.transpose(op->getOperand(0), toLast));
+  Shape shape(applyPermutation(ArrayRef<Dim>(shapeOf(result)), toLast));
+  result.setType(tensorType(shape, elementTypeOf(result)));
+  if (auto resize = dyn_cast<ResizeOp>(op)) {
+    resize.setSizesAttr(DimsAttr::get(op->getContext(), shape));
+    if (std::optional<ArrayRef<float>> scales = resize.getScales())
+      resize.setScales(applyPermutation(*scales, toLast));
+  } else {
+    op->setAttr("channels_last", builder.getUnitAttr());
+  }
   builder.setInsertionPointAfter(op);
   Value restored = graph.transpose(result, invertPermutationVector(toLast));
   result.replaceAllUsesExcept(restored, restored.getDefiningOp());
@@ -38,10 +55,8 @@ void makeChannelsLast(Op op) {
 struct ChannelsLast : impl::ChannelsLastPassBase<ChannelsLast> {
   void runOnOperation() override {
     getOperation().walk([](Operation *op) {
-      if (auto conv = dyn_cast<ConvOp>(op))
-        makeChannelsLast(conv);
-      else if (auto pool = dyn_cast<PoolOp>(op))
-        makeChannelsLast(pool);
+      if (hasChannelsFirst(op))
+        makeChannelsLast(op);
     });
   }
 };

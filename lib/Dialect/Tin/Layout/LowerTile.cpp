@@ -3,7 +3,7 @@
 
 #include "Views.h"
 
-#include "tinsmith/Dialect/Tin/Simplify/Decompositions.h"
+#include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -33,7 +33,7 @@ void computeInSplitShape(Operation *user, const Rearrangement &split) {
 void lowerTile(TileOp tile, bool onlyBroadcasts) {
   OpBuilder builder(tile);
   GraphBuilder graph(builder, tile.getLoc());
-  Value lowered = decompose(graph, tile);
+  Value lowered = tile.decompose(graph).front();
   // It merges the two halves of each axis that is really tiled.
   auto merge = lowered.getDefiningOp<ReshapeOp>();
   bool splitsAxes = merge && rankOf(merge.getInput()) > rankOf(tile) &&

@@ -124,12 +124,6 @@ double Layer::multiplications() const {
          double(outputChannels());
 }
 
-Array Layer::copyOfWeight() const {
-  Array copy(weight.shape(), weight.elementType());
-  std::copy_n(weight.bytes(), weight.byteSize(), copy.mutableBytes());
-  return copy;
-}
-
 Value Layer::rebuild(OpBuilder &builder, Value newInput, Value newWeight, Value newBias) const {
   GraphBuilder graph(builder, op->getLoc());
   if (auto conv = dyn_cast<ConvOp>(op))

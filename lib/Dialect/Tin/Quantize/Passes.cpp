@@ -1,6 +1,7 @@
 // The passes that quantize and equalise without samples.
 #include "tinsmith/Dialect/Tin/Quantize/Passes.h"
 
+#include "tinsmith/Dialect/Tin/Layout/Passes.h"
 #include "tinsmith/Dialect/Tin/Quantize/Equalization.h"
 #include "tinsmith/Dialect/Tin/Quantize/Plan.h"
 
@@ -13,6 +14,19 @@ namespace tinsmith::quantization {
 #include "tinsmith/Dialect/Tin/Quantize/Passes.h.inc"
 
 namespace {
+
+/// The layers inside a composite can be reached only once it is expanded.
+OpPassManager expansionOfLayers() {
+  OpPassManager passes(ModuleOp::getOperationName());
+  passes.addPass(tin::createExpandCompositesPass());
+  return passes;
+}
+
+auto plainFunctions(ModuleOp module) {
+  return llvm::make_filter_range(module.getOps<func::FuncOp>(), [](func::FuncOp function) {
+    return function.getBody().hasOneBlock();
+  });
+}
 
 struct QuantizePass : impl::QuantizePassBase<QuantizePass> {
   using Base::Base;
@@ -39,21 +53,26 @@ struct QuantizePass : impl::QuantizePassBase<QuantizePass> {
   }
 
   void runOnOperation() override {
-    if (!getOperation().getBody().hasOneBlock())
-      return;
-    if (llvm::Error error = quantize(getOperation())) {
-      getOperation().emitError(llvm::toString(std::move(error)));
-      signalPassFailure();
-    }
+    OpPassManager expansion = expansionOfLayers();
+    if (failed(runPipeline(expansion, getOperation())))
+      return signalPassFailure();
+    for (func::FuncOp function : plainFunctions(getOperation()))
+      if (llvm::Error error = quantize(function)) {
+        function.emitError(llvm::toString(std::move(error)));
+        return signalPassFailure();
+      }
   }
 };
 
 struct EqualizeWeightsPass : impl::EqualizeWeightsPassBase<EqualizeWeightsPass> {
   void runOnOperation() override {
-    if (!getOperation().getBody().hasOneBlock())
-      return;
-    Equalizer equalizer(getOperation());
-    llvm::cantFail(equalizer.apply(equalizer.balanceWeights()));
+    OpPassManager expansion = expansionOfLayers();
+    if (failed(runPipeline(expansion, getOperation())))
+      return signalPassFailure();
+    for (func::FuncOp function : plainFunctions(getOperation())) {
+      Equalizer equalizer(function);
+      llvm::cantFail(equalizer.apply(equalizer.balanceWeights()));
+    }
   }
 };
 

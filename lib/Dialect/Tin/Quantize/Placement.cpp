@@ -28,9 +28,7 @@ bool isMoved(OpOperand &use) {
   return use.getOperandNumber() < movedOperands(use.getOwner()).size();
 }
 
-bool needsFloats(Operation *op) {
-  return isa_and_present<LayerNormOp, RmsNormOp, SoftmaxOp, AttentionOp, OpaqueOp>(op);
-}
+bool needsFloats(Operation *op) { return op && (op->hasTrait<Normalizes>() || isa<OpaqueOp>(op)); }
 
 bool isReal(Value value) { return hasKnownShape(value.getType()) && elementTypeOf(value).isF32(); }
 

@@ -152,7 +152,7 @@ private:
   /// Only the rows that are looked up are dequantized, in any runtime.
   Value quantizeTable(const Layer &layer) {
     GraphBuilder graph(builder, layer.op->getLoc());
-    Array weight = layer.copyOfWeight();
+    Array weight = layer.weight.copy();
     WeightFormat format{.isUnsigned = scheme.unsignedWeights, .axis = 0};
     if (scheme.perTensor || scheme.isInsideLayer)
       format.axis.reset();
@@ -229,7 +229,7 @@ private:
     bool hasWideSums = bitsOf(choice) > 8;
     if (inputType)
       leastScales = leastWeightScales(bias, inputType.getScale() * (hasWideSums ? 256 : 1));
-    Array real = layer.copyOfWeight();
+    Array real = layer.weight.copy();
     QuantizedArray weight = quantizeWeight(real, formatOf(layer, choice), leastScales);
     correctBias(layer, real, bias);
 

@@ -132,7 +132,7 @@ void multiplyChannels(ChannelAxis channels, ArrayRef<OpOperand *> uses, ArrayRef
 
 /// Either list may be empty.
 void rescale(const Layer &layer, ArrayRef<float> inputFactors, ArrayRef<float> outputFactors) {
-  Array weight = layer.copyOfWeight();
+  Array weight = layer.weight.copy();
   MutableArrayRef<float> values = weight.mutableValues<float>();
   layer.forEachWeight([&](int64_t i, int64_t output, int64_t input) {
     values[i] *= (outputFactors.empty() ? 1 : outputFactors[output]) /

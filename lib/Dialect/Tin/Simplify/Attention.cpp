@@ -2,6 +2,8 @@
 #include "Formulas.h"
 #include "Rules.h"
 
+#include "tinsmith/Dialect/Tin/IR/Composites.h"
+
 using namespace mlir;
 
 namespace tinsmith::tin {
@@ -17,7 +19,7 @@ Value beforeNanGuard(Value value) {
 }
 
 /// `mask` may be null.
-Value buildAttention(GraphBuilder &graph, MatMulOp root, Value scores, Value mask, bool zeroNans) {
+Value attentionAround(GraphBuilder &graph, MatMulOp root, Value scores, Value mask, bool zeroNans) {
   Line scaled = multipleOf(scores);
   auto products = scaled.base.hasOneUse() ? scaled.base.getDefiningOp<MatMulOp>() : MatMulOp();
   if (!products || rankOf(products.getRhs()) != rankOf(root))
@@ -26,8 +28,8 @@ Value buildAttention(GraphBuilder &graph, MatMulOp root, Value scores, Value mas
   std::optional<APFloat> scale = asAttribute(scaled.slope * query.slope * key.slope, root);
   if (!scale)
     return {};
-  return graph.create<AttentionOp>(root.getType(), query.base, transposeMatrices(graph, key.base),
-                                   root.getRhs(), mask, *scale, zeroNans);
+  return buildAttention(graph, query.base, graph.swapLastAxes(key.base), root.getRhs(), mask,
+                        *scale, zeroNans);
 }
 
 Value recognizeAttention(GraphBuilder &graph, MatMulOp op) {
@@ -38,9 +40,9 @@ Value recognizeAttention(GraphBuilder &graph, MatMulOp op) {
     return {};
   auto masked = privateOp<AddOp>(softmax.getInput());
   if (!masked)
-    return buildAttention(graph, op, softmax.getInput(), {}, bool(guarded));
+    return attentionAround(graph, op, softmax.getInput(), {}, bool(guarded));
   for (auto [scores, mask] : bothOrders(masked))
-    if (Value attention = buildAttention(graph, op, scores, mask, bool(guarded)))
+    if (Value attention = attentionAround(graph, op, scores, mask, bool(guarded)))
       return attention;
   return {};
 }

@@ -58,7 +58,7 @@ Value fold(GraphBuilder &graph, Operation *op) {
       return {};
     freed += known->freed;
   }
-  if (size > std::max<double>(kSmallConstant, freed) || productsOf(op) > kMostProducts)
+  if (size > std::max<double>(kSmallConstant, freed) || operationsOf(op) > kMostOperations)
     return {};
   std::optional<Array> array = evaluateConstant(result);
   return array ? graph.constant(*array) : Value();

@@ -164,10 +164,4 @@ bool isFinite(const Array &array) {
                       [&](int64_t i) { return std::isfinite(array.getFloat(i)); });
 }
 
-Value transposeMatrices(GraphBuilder &graph, Value value) {
-  SmallVector<int64_t> permutation = axesFrom(0, value);
-  std::swap(permutation.back(), permutation[permutation.size() - 2]);
-  return graph.transpose(value, permutation);
-}
-
 } // namespace tinsmith::tin

@@ -13,12 +13,6 @@ static bool holdsLevel(const Array &weights, int64_t level) {
   return std::memchr(weights.bytes(), uint8_t(level), weights.size());
 }
 
-Array copyOf(const Array &weights) {
-  Array copy(weights.shape(), weights.elementType());
-  llvm::copy(weights.values<int8_t>(), copy.mutableValues<int8_t>().begin());
-  return copy;
-}
-
 bool Filter::isConstantIn(Operation *op) {
   return Tensor(op->getOperand(1)).isConstant() && Tensor(op->getOperand(2)).isConstant();
 }
@@ -64,7 +58,7 @@ Array takeExcess(Filter &filter, Encoding in, Encoding out) {
   bool shifts = filter.zeroPoint < 0 || (filter.zeroPoint > 0 && filter.zeroPoint < INT8_MAX &&
                                          !holdsLevel(filter.values, INT8_MAX));
   filter.zeroPoint += shifts;
-  filter.values = copyOf(filter.values);
+  filter.values = filter.values.copy();
   Array excess(filter.values.shape(), filter.values.elementType());
   Ints counts(filter.outputs());
   int64_t each = excess.size() / filter.outputs();

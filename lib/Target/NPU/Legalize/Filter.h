@@ -57,9 +57,6 @@ inline int64_t positionIn(const Filter &filter, int64_t o, int64_t y, int64_t x,
   return ((o * shape[1] + y) * shape[2] + x) * shape[3] + i;
 }
 
-/// Of 8 bits, to be written to.
-tin::Array copyOf(const tin::Array &weights);
-
 /// Whether weights break LiteRT's kernels for Arm, which need them within [-127, 127].
 bool hasExcess(const Capabilities &npu, Encoding in, Tensor weights);
 /// Holds such weights to that range. If that could move a result by a level, it gives the weights

@@ -39,7 +39,7 @@ void fitScales(Filter &filter, Encoding in, Encoding out) {
   int64_t each = filter.values.size() / filter.outputs();
   int64_t shared = filter.outputs() / int64_t(filter.scales.size());
   double toScale = double(out.scale) / in.scale;
-  filter.values = copyOf(filter.values);
+  filter.values = filter.values.copy();
   for (auto [i, scale] : llvm::enumerate(filter.scales)) {
     auto outputs = llvm::seq<int64_t>(i * shared, (i + 1) * shared);
     double least = kLeastMultiplier * toScale;

@@ -2,6 +2,7 @@
 #include "VulkanVariants.h"
 
 #include "tinsmith/Conversion/Kernels/Passes.h"
+#include "tinsmith/Dialect/Tin/IR/Composites.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
 #include "tinsmith/Target/CPU/Backend.h"
@@ -96,8 +97,10 @@ public:
       return llvm::createStringError("the runtime keeps the states, so shaders that stand alone "
                                      "have none; leave out --state");
     ModuleOp module = modules.front();
-    if (module.walk([](Operation *op) { return WalkResult(success(!tin::isControl(op))); })
-            .wasInterrupted())
+    auto findHostCode = [](Operation *op) {
+      return WalkResult(failure(tin::isControl(op) || tin::expandsToLoop(op)));
+    };
+    if (module.walk(findHostCode).wasInterrupted())
       return refuseModule(module,
                           "a branch, a loop or a size that depends on data needs code on the host, "
                           "so the shaders cannot stand alone; compile to a .tin file");

@@ -186,7 +186,7 @@ func.func @main(%x: tensor<1x3x8xf32>, %w: tensor<4x2x1xf32>) {
 // -----
 
 func.func @main(%x: tensor<1x3x8xf32>) {
-  // expected-error @+1 {{expects fixed, positive kernel extents, strides and dilations}}
+  // expected-error @+1 {{expects static, positive kernel extents, strides and dilations}}
   %0 = tin.pool <max> %x kernel [2] strides [0] dilations [1] pads <0> <0>
       : tensor<1x3x8xf32> -> tensor<1x3x4xf32>
   return

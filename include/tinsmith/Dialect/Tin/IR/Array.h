@@ -10,7 +10,7 @@
 
 namespace tinsmith::tin {
 
-/// A dense row-major tensor with a fixed shape. Copies share their bytes.
+/// A dense row-major tensor with a static shape. Assigning one shares its bytes.
 class Array {
 public:
   Array() = default;
@@ -26,6 +26,8 @@ public:
 
   /// Small arrays are uniqued, and larger ones become blobs that share these bytes.
   mlir::ElementsAttr toAttribute() const;
+  /// With bytes of its own, which may be written.
+  Array copy() const;
   Array reshaped(llvm::ArrayRef<int64_t> newShape) const;
 
   explicit operator bool() const { return bool(tensor); }

@@ -11,7 +11,7 @@ namespace tinsmith::tin {
 
 using SymbolNames = std::set<std::string>;
 
-/// The most that an input's free extent or a measured dimension can be.
+/// The most that an input's dynamic dimension or a measured dimension can be.
 constexpr int64_t kLargestExtent = INT32_MAX;
 
 inline bool isControl(mlir::Operation *op) {
@@ -32,6 +32,9 @@ bool intersect(const SymbolNames &a, const SymbolNames &b);
 /// Erases the ops that the terminator does not need, and the requirements on the dimensions that go
 /// with them. With `keepsChecks`, a requirement keeps its dimensions instead.
 void removeDeadOps(mlir::Block &block, bool keepsChecks);
+/// Finishes functions whose ops still use their caller's values: those are copied inside where that
+/// is cheap, and else become further arguments of all of the functions. Gives the values for these.
+llvm::SmallVector<mlir::Value> captureOuterValues(llvm::ArrayRef<mlir::func::FuncOp> functions);
 /// Erases the private functions that no public one leads to.
 void removeDeadFunctions(mlir::ModuleOp module);
 /// Moves each op after the definitions of its dimensions, which rewrites do not see.

@@ -21,7 +21,7 @@ def Tin_MeasureOp : Tin_ControlOp<"measure"> {
     tin.measure %0 defines <rows, columns> : tensor<2xi64>
     ```
   }];
-  let arguments = (ins Tin_TensorOf<[I64], "tensor of i64">:$input, Tin_DimsAttr:$defines);
+  let arguments = (ins Tin_I64Tensor:$input, Tin_DimsAttr:$defines);
   let assemblyFormat = "$input `defines` $defines attr-dict `:` type($input)";
 }
 

@@ -28,10 +28,17 @@ class Tin_BinaryOp<string mnemonic, string meaning, Type type = Tin_NumberTensor
   let arguments = (ins type:$lhs, type:$rhs);
 }
 
-class Tin_CompareOp<string mnemonic, string meaning, Type type>
-    : Tin_ElementwiseOp<mnemonic, meaning, [AllTypesMatch<["lhs", "rhs"]>]> {
-  let arguments = (ins type:$lhs, type:$rhs);
+class Tin_TestOp<string mnemonic, string meaning, list<Trait> traits = []>
+    : Tin_ElementwiseOp<mnemonic, meaning, traits # [Tin_InferShape]> {
   let results = (outs Tin_BoolTensor:$result);
+  let extraClassDeclaration = [{
+    ::mlir::Type inferElementType() { return ::mlir::IntegerType::get(getContext(), 1); }
+  }];
+}
+
+class Tin_CompareOp<string mnemonic, string meaning, Type type>
+    : Tin_TestOp<mnemonic, meaning, [AllTypesMatch<["lhs", "rhs"]>]> {
+  let arguments = (ins type:$lhs, type:$rhs);
 }
 
 def Tin_AbsOp : Tin_UnaryOp<"abs", "Absolute value", Tin_NumberTensor, [Idempotent]>;
@@ -94,9 +101,8 @@ def Tin_EqualOp : Tin_CompareOp<"equal", "`lhs == rhs`; false for NaN", Tin_Tens
 def Tin_LessOp : Tin_CompareOp<"less", "`lhs < rhs`; false for NaN", Tin_NumberTensor>;
 def Tin_LessEqualOp : Tin_CompareOp<"less_equal", "`lhs <= rhs`; false for NaN", Tin_NumberTensor>;
 
-def Tin_IsNanOp : Tin_ElementwiseOp<"is_nan", "Whether an element is NaN"> {
+def Tin_IsNanOp : Tin_TestOp<"is_nan", "Whether an element is NaN"> {
   let arguments = (ins Tin_FloatTensor:$input);
-  let results = (outs Tin_BoolTensor:$result);
 }
 
 def Tin_ClampOp : Tin_UniformOp<"clamp", "`min(max(input, low), high)`", Tin_NumberTensor> {
@@ -104,7 +110,7 @@ def Tin_ClampOp : Tin_UniformOp<"clamp", "`min(max(input, low), high)`", Tin_Num
 }
 
 def Tin_SelectOp : Tin_ElementwiseOp<"select", "`condition ? on_true : on_false`",
-                                     [AllTypesMatch<["on_true", "on_false", "result"]>]> {
+    [AllTypesMatch<["on_true", "on_false", "result"]>, Tin_Infers<["inferElementType"]>]> {
   let arguments = (ins Tin_BoolTensor:$condition, Tin_Tensor:$on_true, Tin_Tensor:$on_false);
   let results = (outs Tin_Tensor:$result);
   let hasFolder = 1;
@@ -127,7 +133,8 @@ def Tin_BitCastOp : Tin_ElementwiseOp<"bit_cast", "The same bits, as another typ
 }
 
 def Tin_QuantizeOp : Tin_ElementwiseOp<"quantize", "`saturate(round(input / scale) + zero_point)`",
-    [AllTypesMatch<["input", "scale"]>, AllTypesMatch<["zero_point", "result"]>]> {
+    [AllTypesMatch<["input", "scale"]>, AllTypesMatch<["zero_point", "result"]>,
+     Tin_Infers<["inferElementType"]>]> {
   let description = [{Rounds half to even. NaN gives the zero point.}];
   let arguments = (ins Tin_FloatTensor:$input, Tin_FloatTensor:$scale,
                        Tin_IntegerTensor:$zero_point);
@@ -135,7 +142,8 @@ def Tin_QuantizeOp : Tin_ElementwiseOp<"quantize", "`saturate(round(input / scal
 }
 
 def Tin_DequantizeOp : Tin_ElementwiseOp<"dequantize", "`(input - zero_point) * scale`",
-    [AllTypesMatch<["input", "zero_point"]>, AllTypesMatch<["scale", "result"]>]> {
+    [AllTypesMatch<["input", "zero_point"]>, AllTypesMatch<["scale", "result"]>,
+     Tin_Infers<["inferElementType"]>]> {
   let description = [{The difference is taken in 32 bits, or in the input's type if that is wider.}];
   let arguments = (ins Tin_IntegerTensor:$input, Tin_FloatTensor:$scale,
                        Tin_IntegerTensor:$zero_point);

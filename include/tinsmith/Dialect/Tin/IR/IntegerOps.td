@@ -6,7 +6,7 @@
 include "tinsmith/Dialect/Tin/IR/TinBase.td"
 
 def Tin_ByteTensor : Tin_TensorOf<[I8, UI8], "tensor of 8-bit integers">;
-def Tin_SingleTensor : Tin_TensorOf<[F32], "tensor of f32">;
+def Tin_F32Tensor : Tin_TensorOf<[F32], "tensor of f32">;
 
 class Tin_IntegerOp<string mnemonic, list<Trait> traits = []>
     : Tin_Op<mnemonic, traits # [Pure, DeclareOpInterfaceMethods<Tin_Elementwise>]> {
@@ -38,7 +38,7 @@ def Tin_RequantizeOp : Tin_IntegerOp<"requantize"> {
     ```
   }];
   let arguments = (ins Tin_TensorOf<[F32, I32, I8, UI8], "tensor of f32, i32 or bytes">:$input,
-                       Tin_SingleTensor:$multiplier, Tin_SingleTensor:$offset,
+                       Tin_F32Tensor:$multiplier, Tin_F32Tensor:$offset,
                        I64Attr:$zero_point, I64Attr:$low, I64Attr:$high);
   let results = (outs Tin_ByteTensor:$result);
   let hasVerifier = 1;

@@ -4,7 +4,16 @@
 
 include "tinsmith/Dialect/Tin/IR/TinBase.td"
 
-def Tin_ReduceOp : Tin_TensorOp<"reduce", [SameOperandsAndResultElementType]> {
+// An anchor that reads each element of its input for many results.
+class Tin_ReusingOp<string mnemonic, list<Trait> traits>
+    : Tin_TensorOp<mnemonic,
+                   traits # [DeclareOpInterfaceMethods<Tin_Anchor, ["getOperationFactors"]>]> {
+  code methods = "";
+  let extraClassDeclaration = "bool reusesInput() { return true; }" # methods;
+}
+
+def Tin_ReduceOp
+    : Tin_TensorOp<"reduce", [SameOperandsAndResultElementType, Tin_Infers<>, Tin_Anchor]> {
   let summary = "Combines elements along axes, which stay with an extent of 1";
   let description = [{
     The axes ascend. `max` and `min` give NaN if any element is NaN, and the type's lowest or
@@ -19,7 +28,8 @@ def Tin_ReduceOp : Tin_TensorOp<"reduce", [SameOperandsAndResultElementType]> {
   let hasFolder = 1;
 }
 
-def Tin_ArgReduceOp : Tin_TensorOp<"arg_reduce"> {
+def Tin_ArgReduceOp
+    : Tin_TensorOp<"arg_reduce", [Tin_Infers<["inferShape", "inferElementType"]>, Tin_Anchor]> {
   let summary = "The index of the largest or smallest element along an axis";
   let description = [{
     Of equal elements the first wins, or the `last`. NaN wins over any number, as in NumPy.
@@ -30,11 +40,11 @@ def Tin_ArgReduceOp : Tin_TensorOp<"arg_reduce"> {
   }];
   let arguments = (ins Tin_NumberTensor:$input, Tin_ReduceKindAttr:$kind, I64Attr:$axis,
                        UnitAttr:$last);
-  let results = (outs Tin_TensorOf<[I64], "tensor of i64">:$result);
+  let results = (outs Tin_I64Tensor:$result);
   let assemblyFormat = "$kind $input `axis` $axis attr-dict `:` type($input) `->` type($result)";
 }
 
-def Tin_ScanOp : Tin_TensorOp<"scan", [SameOperandsAndResultType]> {
+def Tin_ScanOp : Tin_TensorOp<"scan", [SameOperandsAndResultType, Tin_InferShape, Tin_Anchor]> {
   let summary = "Running sums or products along an axis";
   let description = [{
     An `exclusive` scan leaves each element out of its own result. A `reverse` one starts at the end.
@@ -48,7 +58,7 @@ def Tin_ScanOp : Tin_TensorOp<"scan", [SameOperandsAndResultType]> {
   let assemblyFormat = "$kind $input `axis` $axis attr-dict `:` type($result)";
 }
 
-def Tin_ArgSortOp : Tin_TensorOp<"arg_sort"> {
+def Tin_ArgSortOp : Tin_TensorOp<"arg_sort", [Tin_Infers<["inferElementType"]>, Tin_Anchor]> {
   let summary = "The indices that sort the last axis";
   let description = [{
     Equal elements keep their order, also when `descending`. NaN is larger than any number.
@@ -58,11 +68,12 @@ def Tin_ArgSortOp : Tin_TensorOp<"arg_sort"> {
     ```
   }];
   let arguments = (ins Tin_NumberTensor:$input, UnitAttr:$descending);
-  let results = (outs Tin_TensorOf<[I64], "tensor of i64">:$result);
+  let results = (outs Tin_I64Tensor:$result);
   let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
 }
 
-def Tin_MatMulOp : Tin_TensorOp<"matmul", [SameOperandsAndResultElementType]> {
+def Tin_MatMulOp
+    : Tin_ReusingOp<"matmul", [SameOperandsAndResultElementType, Tin_Infers<>, Tin_Contracts]> {
   let summary = "`[..., M, K] x [..., K, N]`";
   let description = [{
     `rhs` has the batch axes of `lhs`, or none.
@@ -77,18 +88,25 @@ def Tin_MatMulOp : Tin_TensorOp<"matmul", [SameOperandsAndResultElementType]> {
 
 // Slides a window over one or more spatial axes. Tensors are `[N, C, spatial...]`, or with
 // `channels_last` `[N, spatial..., C]`.
-class Tin_WindowOp<string mnemonic, dag leading, dag trailing>
-    : Tin_TensorOp<mnemonic, [SameOperandsAndResultElementType]> {
+class Tin_WindowOp<string mnemonic, dag leading, dag trailing, list<Trait> traits>
+    : Tin_ReusingOp<mnemonic, [SameOperandsAndResultElementType] # traits> {
   let arguments = !con(leading,
       (ins DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations, Tin_DimsAttr:$pads_low,
            Tin_DimsAttr:$pads_high),
       trailing, (ins UnitAttr:$channels_last));
-  let extraClassDeclaration = [{ Window getWindow(); }];
+  let methods = [{ Window getWindow(); }];
 }
 
-def Tin_ConvOp : Tin_WindowOp<"conv",
-    (ins Tin_NumberTensor:$input, Tin_NumberTensor:$weight, Optional<Tin_NumberTensor>:$bias),
-    (ins I64Attr:$groups)> {
+class Tin_ConvolutionOp<string mnemonic, Type type, list<Trait> traits = []>
+    : Tin_WindowOp<mnemonic, (ins type:$input, type:$weight, Optional<type>:$bias),
+                   (ins I64Attr:$groups), traits # [Tin_Infers<>, Tin_Contracts]> {
+  let assemblyFormat = [{
+    $input `,` $weight (`,` $bias^)? `strides` $strides `dilations` $dilations
+    `pads` $pads_low $pads_high `groups` $groups attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Tin_ConvOp : Tin_ConvolutionOp<"conv", Tin_NumberTensor> {
   let summary = "Convolution over any number of spatial axes";
   let description = [{
     Tensors are `[N, C, spatial...]`, or `[N, spatial..., C]` with `channels_last`. In both layouts
@@ -99,15 +117,11 @@ def Tin_ConvOp : Tin_WindowOp<"conv",
         : (tensor<1x3x8xf32>, tensor<4x3x3xf32>) -> tensor<1x4x8xf32>
     ```
   }];
-  let assemblyFormat = [{
-    $input `,` $weight (`,` $bias^)? `strides` $strides `dilations` $dilations
-    `pads` $pads_low $pads_high `groups` $groups attr-dict `:` functional-type(operands, results)
-  }];
 }
 
 def Tin_PoolOp : Tin_WindowOp<"pool",
     (ins Tin_NumberTensor:$input, Tin_ReduceKindAttr:$kind, DenseI64ArrayAttr:$kernel),
-    (ins UnitAttr:$count_padding)> {
+    (ins UnitAttr:$count_padding), [Tin_Infers<["inferShape", "verifyResultShape"]>]> {
   let summary = "The maximum, mean or sum of each window";
   let description = [{
     The result's shape says how many windows there are, so the last may reach past the padding.

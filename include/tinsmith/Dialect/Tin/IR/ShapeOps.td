@@ -73,7 +73,10 @@ class Tin_MovementOp<string mnemonic, dag attributes = (ins), string format = ""
   let assemblyFormat = "$input " # format # " attr-dict `:` type($input) `->` type($result)";
 }
 
-def Tin_ReshapeOp : Tin_MovementOp<"reshape"> {
+defvar Tin_ViewTraits = [DeclareOpInterfaceMethods<Tin_View>];
+defvar Tin_PermutingTraits = Tin_ViewTraits # [DeclareOpInterfaceMethods<Tin_PermutingView>];
+
+def Tin_ReshapeOp : Tin_MovementOp<"reshape", (ins), "", Tin_PermutingTraits> {
   let summary = "The same elements, in row-major order, under another shape";
   let description = [{
     ```mlir
@@ -84,7 +87,7 @@ def Tin_ReshapeOp : Tin_MovementOp<"reshape"> {
 }
 
 def Tin_TransposeOp : Tin_MovementOp<"transpose", (ins DenseI64ArrayAttr:$permutation),
-                                     "$permutation"> {
+                                     "$permutation", Tin_PermutingTraits # [Tin_Infers<>]> {
   let summary = "Reorders axes: the result's axis `i` is the input's axis `permutation[i]`";
   let description = [{
     ```mlir
@@ -94,7 +97,7 @@ def Tin_TransposeOp : Tin_MovementOp<"transpose", (ins DenseI64ArrayAttr:$permut
   let hasFolder = 1;
 }
 
-def Tin_BroadcastOp : Tin_MovementOp<"broadcast"> {
+def Tin_BroadcastOp : Tin_MovementOp<"broadcast", (ins), "", Tin_ViewTraits> {
   let summary = "Repeats along axes of extent 1 and along new leading axes, as NumPy does";
   let description = [{
     A symbolic extent that differs from the result's is, at run time, either 1 or equal to it.
@@ -107,7 +110,7 @@ def Tin_BroadcastOp : Tin_MovementOp<"broadcast"> {
 }
 
 def Tin_SliceOp : Tin_MovementOp<"slice", (ins Tin_DimsAttr:$starts, DenseI64ArrayAttr:$steps),
-                                 "`from` $starts `by` $steps"> {
+                                 "`from` $starts `by` $steps", Tin_ViewTraits> {
   let summary = "`result[i] = input[starts + i * steps]`, on every axis";
   let description = [{
     Steps may be negative. Every index that is read lies inside the input.
@@ -119,7 +122,7 @@ def Tin_SliceOp : Tin_MovementOp<"slice", (ins Tin_DimsAttr:$starts, DenseI64Arr
   let hasFolder = 1;
 }
 
-def Tin_ConcatOp : Tin_TensorOp<"concat", [SameOperandsAndResultElementType]> {
+def Tin_ConcatOp : Tin_TensorOp<"concat", [SameOperandsAndResultElementType, Tin_Infers<>]> {
   let summary = "Joins tensors along an axis";
   let description = [{
     ```mlir
@@ -149,7 +152,7 @@ def Tin_PadOp : Tin_TensorOp<"pad", [SameOperandsAndResultElementType]> {
 }
 
 class Tin_GatherBase<string mnemonic>
-    : Tin_TensorOp<mnemonic, [AllElementTypesMatch<["input", "result"]>]> {
+    : Tin_TensorOp<mnemonic, [AllElementTypesMatch<["input", "result"]>, Tin_Infers<>]> {
   let arguments = (ins Tin_Tensor:$input, Tin_IndexTensor:$indices, I64Attr:$axis);
   let assemblyFormat = !strconcat("$input `,` $indices `axis` $axis ", Tin_Signature.format);
 }
@@ -177,7 +180,8 @@ def Tin_GatherElementsOp : Tin_GatherBase<"gather_elements"> {
 }
 
 def Tin_ScatterOp : Tin_TensorOp<"scatter", [AllTypesMatch<["input", "result"]>,
-                                             AllElementTypesMatch<["input", "updates"]>]> {
+                                             AllElementTypesMatch<["input", "updates"]>,
+                                             Tin_InferShape, Tin_Anchor]> {
   let summary = "A matrix with some of its rows replaced, or combined with others";
   let description = [{
     Row `i` of `updates` goes to row `indices[i]`, in order. An index below 0 or past the rows is
@@ -187,7 +191,7 @@ def Tin_ScatterOp : Tin_TensorOp<"scatter", [AllTypesMatch<["input", "result"]>,
     %3 = tin.scatter %0, %1, %2 : (tensor<9x4xf32>, tensor<2xi64>, tensor<2x4xf32>) -> tensor<9x4xf32>
     ```
   }];
-  let arguments = (ins Tin_Tensor:$input, Tin_TensorOf<[I64], "tensor of i64">:$indices,
+  let arguments = (ins Tin_Tensor:$input, Tin_I64Tensor:$indices,
                        Tin_Tensor:$updates, OptionalAttr<Tin_ReduceKindAttr>:$kind);
   let assemblyFormat = !strconcat("($kind^)? operands ", Tin_Signature.format);
 }

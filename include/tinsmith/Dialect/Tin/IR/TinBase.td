@@ -6,13 +6,14 @@ include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
+include "tinsmith/Dialect/Tin/IR/Interfaces.td"
 
 def Tin_Dialect : Dialect {
   let name = "tin";
   let cppNamespace = "::tinsmith::tin";
   let summary = "Tensor programs with symbolic dimensions";
   let description = [{
-    Values are ranked tensors. A tensor with a free extent carries its whole shape, as expressions
+    Values are ranked tensors. A tensor with a dynamic dimension carries its whole shape, as expressions
     of named dimensions: `tensor<?x?x8xf32, #tin.dims<batch, 2*length, 8>>`. So two shapes are
     known to be equal exactly when the types are, and no op takes a shape as an operand.
 
@@ -93,6 +94,27 @@ def Tin_ChannelOrder : Tin_Enum<"ChannelOrder", "the order of channels after a r
   I32EnumCase<"BlockMajor", 0, "block_major">, I32EnumCase<"ChannelMajor", 1, "channel_major">]>;
 def Tin_ChannelOrderAttr : Tin_EnumAttr<Tin_ChannelOrder, "channel_order">;
 
+def Tin_Interpolation : Tin_Enum<"Interpolation", "how a resize weighs neighbours", [
+  I32EnumCase<"Nearest", 0, "nearest">, I32EnumCase<"Linear", 1, "linear">,
+  I32EnumCase<"Cubic", 2, "cubic">]>;
+def Tin_InterpolationAttr : Tin_EnumAttr<Tin_Interpolation, "interpolation">;
+
+def Tin_ResizeGrid : Tin_Enum<"ResizeGrid", "where a resize's positions lie in its input", [
+  I32EnumCase<"Asymmetric", 0, "asymmetric">, I32EnumCase<"HalfPixel", 1, "half_pixel">,
+  I32EnumCase<"Symmetric", 2, "half_pixel_symmetric">,
+  I32EnumCase<"PyTorch", 3, "pytorch_half_pixel">,
+  I32EnumCase<"Centres", 4, "tf_half_pixel_for_nn">, I32EnumCase<"Corners", 5, "align_corners">]>;
+def Tin_ResizeGridAttr : Tin_EnumAttr<Tin_ResizeGrid, "resize_grid">;
+
+def Tin_NearestMode : Tin_Enum<"NearestMode", "how a position is rounded to a pixel", [
+  I32EnumCase<"HalfDown", 0, "round_prefer_floor">, I32EnumCase<"HalfUp", 1, "round_prefer_ceil">,
+  I32EnumCase<"Down", 2, "floor">, I32EnumCase<"Up", 3, "ceil">]>;
+def Tin_NearestModeAttr : Tin_EnumAttr<Tin_NearestMode, "nearest_mode">;
+
+def Tin_CellKind : Tin_Enum<"CellKind", "the cell of a recurrent layer", [
+  I32EnumCase<"Rnn", 0, "rnn">, I32EnumCase<"Gru", 1, "gru">, I32EnumCase<"Lstm", 2, "lstm">]>;
+def Tin_CellKindAttr : Tin_EnumAttr<Tin_CellKind, "cell_kind">;
+
 def Tin_Float : AnyTypeOf<[F16, BF16, F32, F64]>;
 def Tin_Integer : AnyTypeOf<[SignlessIntOfWidths<[8, 16, 32, 64]>, UnsignedIntOfWidths<[8, 16, 32, 64]>]>;
 
@@ -107,25 +129,8 @@ def Tin_FloatTensor : Tin_TensorOf<[Tin_Float], "tensor of floats">;
 def Tin_IntegerTensor : Tin_TensorOf<[Tin_Integer], "tensor of integers">;
 def Tin_BitsTensor : Tin_TensorOf<[Tin_Integer, I1], "tensor of integers or booleans">;
 def Tin_BoolTensor : Tin_TensorOf<[I1], "tensor of booleans">;
+def Tin_I64Tensor : Tin_TensorOf<[I64], "tensor of i64">;
 def Tin_IndexTensor : Tin_TensorOf<[I32, I64], "tensor of indices">;
-
-def Tin_Elementwise : OpInterface<"ElementwiseOp"> {
-  let cppNamespace = "::tinsmith::tin";
-  let description = [{
-    An op whose operands all have the result's shape, and whose result at an index depends only on
-    the operands at that index.
-  }];
-  let methods = [InterfaceMethod<
-    [{Computes one element, or a vector of them, with `arith` and `math` ops on signless types.}],
-    "::mlir::Value", "buildScalarBody",
-    (ins "::mlir::ImplicitLocOpBuilder &":$b, "::mlir::ValueRange":$x)>];
-  let verify = [{ return ::tinsmith::tin::verifyElementwise($_op); }];
-}
-
-// Ops that the decompose pass writes in terms of primitives.
-def Tin_Composite : NativeOpTrait<"Composite"> {
-  let cppNamespace = "::tinsmith::tin";
-}
 
 class Tin_Op<string mnemonic, list<Trait> traits = []> : Op<Tin_Dialect, mnemonic, traits>;
 

@@ -16,8 +16,8 @@
 
 namespace tinsmith::tin {
 
-/// Whether this is a ranked tensor type with an expression for every free extent, and in the one
-/// spelling that `tensorType` gives it.
+/// Whether this is a ranked tensor type with an expression for every dynamic dimension, and in the
+/// one spelling that `tensorType` gives it.
 bool hasKnownShape(mlir::Type type);
 Shape shapeOf(mlir::Type type);
 inline Shape shapeOf(mlir::Value value) { return shapeOf(value.getType()); }
@@ -57,10 +57,17 @@ struct Window {
   Shape resultShape(llvm::ArrayRef<Dim> input, const Dim &channels) const;
 };
 
+class GraphBuilder;
+
+/// Interfaces.td describes these traits.
 template <typename Op>
-class Composite : public mlir::OpTrait::TraitBase<Op, Composite> {};
+class Contracts : public mlir::OpTrait::TraitBase<Op, Contracts> {};
+template <typename Op>
+class Normalizes : public mlir::OpTrait::TraitBase<Op, Normalizes> {};
 
 mlir::LogicalResult verifyElementwise(mlir::Operation *op);
+/// Checks the shape of the op's first result.
+mlir::LogicalResult expectResult(mlir::Operation *op, llvm::ArrayRef<Dim> expected);
 
 } // namespace tinsmith::tin
 

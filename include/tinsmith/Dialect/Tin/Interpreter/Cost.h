@@ -5,13 +5,13 @@
 
 namespace tinsmith::tin {
 
-/// The limits on the elements that one fold expands to, and on its multiplications. They keep it to
+/// The limits on the elements that one fold expands to, and on its arithmetic. They keep it to
 /// about a second; the compiled model does more than that faster.
-constexpr double kMostExpandedElements = 1 << 24, kMostProducts = 1 << 30;
+constexpr double kMostExpandedElements = 1 << 24, kMostOperations = 0x1p31;
 
 /// Infinite for a symbolic shape.
 double sizeOf(mlir::Value value);
-/// The terms of all of the elements of its result.
-double productsOf(mlir::Operation *op);
+/// A multiply-add counts as two. Infinite for a symbolic shape.
+double operationsOf(mlir::Operation *op);
 
 } // namespace tinsmith::tin

@@ -4,11 +4,35 @@
 
 include "mlir/Pass/PassBase.td"
 
+def ExpandCompositesPass : Pass<"expand-composites", "::mlir::ModuleOp"> {
+  let summary = "Decomposes the composites that stand for whole layers, and simplifies the result";
+  let description = [{
+    ```
+    conv_transpose(x, w)      => a conv for each set of phases with equal taps, interleaved
+    resize(x)                 => for each axis, a weighted sum of gathers, or a broadcast
+    group_norm(x, g, b)       => layer_norm(reshape(x)) * g + b
+    rotary_embedding(x, c, s) => concat(a * c - b * s, a * s + b * c, rest), for slices a and b of x
+    cache_update(c, r)        => concat(c, r), or with offsets a scatter
+    recurrent(x, w, r, h)     => a loop over the rows of matmul(x, transpose(w))
+    attention(q, k, v) {...}  => plain attention, with repeated heads and its limits as a mask
+    ```
+
+    If it finds none of these, it does nothing. The other composites are left for `decompose`, since
+    simplification recognises or folds them.
+  }];
+  let options = [
+    ListOption<"keep", "keep", "std::string", "The composites to keep whole, such as resize">,
+    Option<"plainAttention", "plain-attention", "bool", "true",
+           "Attention that is kept still loses its head groups and limits">,
+    Option<"simplify", "simplify", "bool", "true", "Off where the simplify phase follows anyway">];
+}
+
 def ChannelsLastPass : Pass<"channels-last", "::mlir::func::FuncOp"> {
   let summary = "Makes convolutions and pools channels-last";
   let description = [{
-    Applies to one, two or three spatial axes. Weights stay as they are, and `remove-reshapes` then
-    cancels the transposes between layers.
+    Applies to one, two or three spatial axes, and also to transposed convolutions, group norms and
+    resizes of those axes. Weights stay as they are, and `remove-reshapes` then cancels the
+    transposes between layers.
 
     ```
     conv(x, w) => transpose(conv(transpose(x, [0, 2, 3, 1]), w) {channels_last}, [0, 3, 1, 2])

@@ -57,7 +57,6 @@ struct Layer {
           visit(position++, output, input);
   }
 
-  tin::Array copyOfWeight() const;
   /// A convolution or matmul like this one, on other operands. `newBias` may be null.
   mlir::Value rebuild(mlir::OpBuilder &builder, mlir::Value newInput, mlir::Value newWeight,
                       mlir::Value newBias) const;

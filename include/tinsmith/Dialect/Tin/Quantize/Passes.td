@@ -4,11 +4,11 @@
 
 include "mlir/Pass/PassBase.td"
 
-def QuantizePass : Pass<"quantize", "::mlir::func::FuncOp"> {
+def QuantizePass : Pass<"quantize", "::mlir::ModuleOp"> {
   let summary = "Quantizes the convolutions, matmuls and tables of a simplified graph";
   let description = [{
     This is the rewrite of `tinsmith quantize`, without what needs samples: static ranges and the
-    factors of equalisation come from a range table.
+    factors of equalisation come from a range table. It begins with `expand-composites`.
 
     ```
     int8-static:   conv(x, w, b) -> conv(dequantize(quantize(x)), dequantize(w8), dequantize(b32))
@@ -31,7 +31,7 @@ def QuantizePass : Pass<"quantize", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::quant::QuantDialect"];
 }
 
-def EqualizeWeightsPass : Pass<"equalize-weights", "::mlir::func::FuncOp"> {
+def EqualizeWeightsPass : Pass<"equalize-weights", "::mlir::ModuleOp"> {
   let summary = "Gives each channel the same largest weight in the layers that write and read it";
   let description = [{
     `f` has a positive factor for each channel. It may pass through ReLU, leaky ReLU, pools,

@@ -19,13 +19,13 @@ def FoldConstantsPass : Pass<"fold-constants", "::mlir::func::FuncOp"> {
     - An op whose result has more than 2^18 elements and more than the constants that it frees.
       A constant with `n` uses counts for `1 / n` of its size, so a large shared weight is split
       but not copied.
-    - An op that takes more than 2^30 multiplications, or reads a broadcast, tile or iota that has
+    - An op that takes more than 2^31 arithmetic operations, or reads a broadcast, tile or iota that has
       more than 2^24 elements and more than the result.
     - An op that would fail, such as a gather outside its axis. The error comes at run time.
   }];
 }
 
-def DecomposePass : Pass<"decompose", "::mlir::func::FuncOp"> {
+def DecomposePass : Pass<"decompose", "::mlir::ModuleOp"> {
   let summary = "Writes composite ops in terms of primitives";
   let description = [{
     ```
@@ -39,8 +39,9 @@ def DecomposePass : Pass<"decompose", "::mlir::func::FuncOp"> {
     space_to_depth(x)          -> reshape(transpose(reshape(x))), and depth_to_space likewise
     ```
 
-    Composites of `f16` and `bf16` are computed in `f32`. The two vectors of a batch norm are folded
-    where they are constant and finite, and the mean is within 256 deviations of 0; else it becomes
+    The other composites decompose as in `expand-composites`. Norms, softmax and attention of `f16`
+    and `bf16` are computed in `f32`. The two vectors of a batch norm are folded where they are
+    constant and finite, and the mean is within 256 deviations of 0; else it becomes
     `(x - m) * a + b`. With `zero_nans`, attention's weights `p` become `select(is_nan(p), 0, p)`.
   }];
   let options = [ListOption<"keep", "keep", "std::string",

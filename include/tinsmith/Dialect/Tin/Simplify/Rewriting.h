@@ -41,12 +41,4 @@ bool isFinite(const Array &array);
 
 inline bool isFloat(mlir::Value value) { return mlir::isa<mlir::FloatType>(elementTypeOf(value)); }
 
-/// The axes from `first` to the last one of a value.
-inline llvm::SmallVector<int64_t> axesFrom(int64_t first, mlir::Value value) {
-  return llvm::to_vector(llvm::seq(first, rankOf(value)));
-}
-
-/// Transposes the last two axes.
-mlir::Value transposeMatrices(GraphBuilder &graph, mlir::Value value);
-
 } // namespace tinsmith::tin

@@ -1,0 +1,178 @@
+// Resizes, rotary embeddings, cache updates and recurrent layers, as the operators of those names.
+#include "Writer.h"
+
+#include "tinsmith/Dialect/Tin/IR/Composites.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::exporter {
+namespace {
+
+Tensor floatList(Graph &g, ArrayRef<float> values) {
+  Array array({int64_t(values.size())}, g.types.getF32Type());
+  llvm::copy(values, array.mutableValues<float>().begin());
+  return g.constant(array);
+}
+
+/// Runtimes interpolate only the spatial axes of f32 images, and they align corners with the
+/// rounded size. ONNX Runtime also skips an axis whose extent stays, whatever its scale.
+bool runtimesResizeAlike(ResizeOp op, const Resampling &how) {
+  int64_t rank = rankOf(op);
+  bool isImage = (how.mode == Interpolation::Cubic ? rank == 4 : rank == 4 || rank == 5) &&
+                 how.stretches[0].isIdentity() && how.stretches[1].isIdentity();
+  if (!elementTypeOf(op).isF32() || (how.mode != Interpolation::Nearest && !isImage))
+    return false;
+  return llvm::all_of(how.stretches, [&](const Stretch &s) {
+    bool isWhole = !s.numerator || *s.numerator == std::floor(*s.numerator);
+    return isWhole || (how.grid != ResizeGrid::Corners && s.from != s.to);
+  });
+}
+
+bool opsetHasResize(int64_t opset, const Resampling &how) {
+  if (how.grid == ResizeGrid::Centres)
+    return opset == 11 || opset == 12;
+  return opset >= (how.grid == ResizeGrid::Symmetric ? 19 : how.antialiases ? 18 : 11);
+}
+
+Tensor writeResize(Writer &w, ResizeOp op) {
+  Resampling how = Resampling::of(op);
+  bool mayShrink = llvm::any_of(how.stretches, [](const Stretch &s) { return s.scale() < 1; });
+  bool roundsBothWays = how.mode == Interpolation::Nearest && !how.rounding && mayShrink;
+  if (!opsetHasResize(w.opset, how) || roundsBothWays || !runtimesResizeAlike(op, how))
+    return {};
+  NodeAttributes attributes{{"mode", stringifyInterpolation(how.mode)},
+                            {"coordinate_transformation_mode", stringifyResizeGrid(how.grid)}};
+  if (how.mode == Interpolation::Nearest)
+    attributes.emplace_back("nearest_mode",
+                            stringifyNearestMode(how.rounding.value_or(NearestMode::Down)));
+  if (op.getCubicCoefficient())
+    attributes.emplace_back("cubic_coeff_a", *op.getCubicCoefficient());
+  if (how.excludesOutside)
+    attributes.emplace_back("exclude_outside", 1);
+  if (how.antialiases)
+    attributes.emplace_back("antialias", 1);
+  Tensor x = w.full(op.getInput());
+  w.offerDimensions(x);
+  // Before opset 13, an input that is not used is empty instead of left out.
+  Tensor unused = w.opset < 13 ? floatList(w, {}) : Tensor();
+  if (op.getScales())
+    return w.add("Resize", {x, unused, floatList(w, *op.getScales())}, op.getSizes(), attributes);
+  return w.add("Resize", {x, unused, unused, extents(w, op.getSizes())}, op.getSizes(), attributes);
+}
+
+/// The operator has heads on axis 1, which all turn by the same angles.
+Tensor writeRotaryEmbedding(Writer &w, RotaryEmbeddingOp op) {
+  Shape shape = shapeOf(op), angles = shapeOf(op.getCosine());
+  auto isSharedByHeads = [&](Value x) { return withRank(w.compact(x).shape, 4)[1] == 1; };
+  if (w.opset < 23 || rankOf(op) != 4 || !elementTypeOf(op).isF32() ||
+      !provablyBelow(0, angles.back()) || !angles.back().isConstant() ||
+      !isSharedByHeads(op.getCosine()) || !isSharedByHeads(op.getSine()))
+    return {};
+  Tensor x = w.full(op.getInput());
+  w.offerDimensions(x);
+  angles[1] = 1;
+  auto table = [&](Value value) {
+    return reshape(w, expand(w, w.compact(value), angles), {angles[0], angles[2], angles[3]});
+  };
+  return w.add("RotaryEmbedding", {x, table(op.getCosine()), table(op.getSine())}, shape,
+               {{"interleaved", int64_t(op.getInterleaved())},
+                {"rotary_embedding_dim", 2 * *angles.back().constant()}});
+}
+
+Tensor writeCacheUpdate(Writer &w, CacheUpdateOp op) {
+  if (w.opset < 24 || !op.getOffsets() || op.getTruncate() ||
+      op.getType() != op.getCache().getType())
+    return {};
+  return w.add("TensorScatter",
+               {w.full(op.getCache()), w.full(op.getRows()), w.full(op.getOffsets())}, shapeOf(op),
+               {{"axis", int64_t(op.getAxis())},
+                {"mode", StringRef(op.getCircular() ? "circular" : "linear")}});
+}
+
+NodeAttributes recurrentAttributes(RecurrentOp op, int64_t units) {
+  NodeAttributes attributes{{"hidden_size", units},
+                            {"direction", StringRef(op.getReverse() ? "reverse" : "forward")}};
+  if (op.getLinearBeforeReset())
+    attributes.emplace_back("linear_before_reset", 1);
+  if (op.getInputForget())
+    attributes.emplace_back("input_forget", 1);
+  if (op.getClip())
+    attributes.emplace_back("clip", *op.getClip());
+  if (!op.getActivations())
+    return attributes;
+  SmallVector<StringRef> names;
+  SmallVector<float> alphas, betas;
+  for (const auto &[name, alpha, beta] : CellActivation::of(op)) {
+    names.push_back(name);
+    if (alpha)
+      alphas.push_back(float(*alpha));
+    if (beta)
+      betas.push_back(float(*beta));
+  }
+  attributes.emplace_back("activations", ArrayRef(names));
+  if (!alphas.empty())
+    attributes.emplace_back("activation_alpha", ArrayRef(alphas));
+  if (!betas.empty())
+    attributes.emplace_back("activation_beta", ArrayRef(betas));
+  return attributes;
+}
+
+/// The bias of the input, and then that of the state, of which only a GRU's last gate is needed.
+Tensor recurrentBiases(Writer &w, RecurrentOp op, int64_t units) {
+  if (!op.getBias() && !op.getResetBias())
+    return {};
+  int64_t size = gateCount(op.getKind()) * units;
+  auto zeros = [&](int64_t count) {
+    return w.constant(Array({count}, elementTypeOf(op.getInput())));
+  };
+  Tensors parts{op.getBias() ? w.full(op.getBias()) : zeros(size),
+                zeros(op.getResetBias() ? size - units : size)};
+  if (op.getResetBias())
+    parts.push_back(w.full(op.getResetBias()));
+  return w.add("Concat", parts, Dim(2 * size), {{"axis", int64_t(0)}});
+}
+
+} // namespace
+
+void writeRecurrent(Writer &w, RecurrentOp op) {
+  Shape outputs = shapeOf(op.getOutputs());
+  expect(outputs.back().isConstant(), "a recurrent layer needs a static number of hidden units");
+  int64_t units = *outputs.back().constant();
+  auto ofOneDirection = [&](const Tensor &x) {
+    return x ? reshape(w, x, withRank(x.shape, x.rank() + 1)) : x;
+  };
+  auto state = [&](Value x) {
+    return x && uniformValue(x) != 0 ? ofOneDirection(w.full(x)) : Tensor();
+  };
+  Tensor x = w.full(op.getInput());
+  w.offerDimensions(x);
+  Tensors inputs{x,
+                 ofOneDirection(w.full(op.getWeight())),
+                 ofOneDirection(w.full(op.getRecurrence())),
+                 ofOneDirection(recurrentBiases(w, op, units)),
+                 op.getLengths() ? w.cast(w.full(op.getLengths()), w.types.getI32Type()) : Tensor(),
+                 state(op.getHidden()),
+                 state(op.getCell()),
+                 ofOneDirection(w.full(op.getPeepholes()))};
+  outputs.insert(outputs.begin() + 1, 1);
+  SmallVector<Type> types(op->getNumResults(),
+                          tensorType(ArrayRef(outputs).drop_front(), x.element()));
+  types.front() = tensorType(outputs, x.element());
+  Tensors results = w.addWithResults(stringifyCellKind(op.getKind()).upper(), inputs, types,
+                                     recurrentAttributes(op, units));
+  for (auto [result, tensor] : llvm::zip_equal(op->getResults(), results))
+    w.define(result, reshape(w, tensor, shapeOf(result)));
+}
+
+Tensor writeLayer(Writer &w, Operation *op) {
+  return TypeSwitch<Operation *, Tensor>(op)
+      .Case([&](ResizeOp op) { return writeResize(w, op); })
+      .Case([&](RotaryEmbeddingOp op) { return writeRotaryEmbedding(w, op); })
+      .Case([&](CacheUpdateOp op) { return writeCacheUpdate(w, op); })
+      .Default(Tensor());
+}
+
+} // namespace tinsmith::exporter
