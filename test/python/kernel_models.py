@@ -108,10 +108,11 @@ class Graph:
         self.nodes.append(helper.make_node(kind, inputs, [f"t{len(self.nodes)}"], **attributes))
         return self.nodes[-1].output[0]
 
-    def model(self, *outputs):
+    def model(self, *outputs, opset=21):
         results = [helper.make_empty_tensor_value_info(name) for name in outputs]
         graph = helper.make_graph(self.nodes, "g", self.inputs, results, self.weights)
-        model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)])
+        opsets = [helper.make_opsetid("", opset)]
+        model = helper.make_model(graph, ir_version=10, opset_imports=opsets)
         return onnx.shape_inference.infer_shapes(model, strict_mode=True)
 
     def some_axes(self, axes):

@@ -111,6 +111,33 @@ def test_a_range_table_reaches_inside_composites(target, passes):
     assert distance(ours, exact) < 0.05
 
 
+def listener():
+    """When its table was stored, the tensors inside its two composites had other numbers."""
+    g = Network(8)
+    x = g.dense("first", g.input(g.normal(5, 1, 8)), 8, 8)
+    angles = g.normal(5, 1, 2)
+    tables = g.constant(np.cos(angles)), g.constant(np.sin(angles))
+    x = g.named("turn", g.op("RotaryEmbedding", x, *tables, num_heads=2))
+    weights = [g.weight(2, 32, 8, summed=8) for _ in range(2)]
+    how = {"hidden_size": 8, "direction": "bidirectional"}
+    x = g.named("memory", g.op("LSTM", x, *weights, g.weight(2, 64, summed=8), **how))
+    return g.model(g.dense("last", x, 8, 4), opset=23), [
+        {"x0": g.normal(5, 1, 8)} for _ in range(8)
+    ]
+
+
+def test_a_range_table_fits_tensors_that_are_numbered_anew():
+    model, samples = listener()
+    path = FORMATS / "listener-tflite-v1.json"
+    module, found = quantized(model, ranges=path, target="tflite")
+    before, now = (json.loads(text)["ranges"] for text in (path.read_text(), found.ranges))
+    assert set(before) != set(now)
+    assert sorted(map(str, before.values())) == sorted(map(str, now.values()))
+    ours = np.stack([module.interpret(sample)[0] for sample in samples])
+    exact = np.stack([in_onnxruntime(model, sample)[0] for sample in samples])
+    assert distance(ours, exact) < 0.05
+
+
 @stored("tuning-*.json")
 def test_a_tuning_file_is_read(path):
     assert _core.read_tuning_file(bytes(path))

@@ -5,7 +5,6 @@
 
 #include <cmath>
 #include <map>
-#include <set>
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -13,33 +12,44 @@ using namespace tinsmith::tin;
 namespace tinsmith::quantization {
 namespace {
 
-/// The node that a name such as "fc#1" is inside of, or nothing for a name without a number.
-std::optional<StringRef> nodeAround(StringRef name) {
-  auto [node, number] = name.rsplit('#');
-  return !number.empty() && llvm::all_of(number, llvm::isDigit) ? std::optional(node)
-                                                                : std::nullopt;
+/// The node that a name such as "fc#1" is inside of, and its number. A node's result has 0.
+std::pair<StringRef, unsigned> splitNumber(StringRef name) {
+  auto [node, digits] = name.rsplit('#');
+  unsigned number = 0;
+  return digits.getAsInteger(10, number) ? std::pair(name, 0U) : std::pair(node, number);
 }
 
-/// The numbers inside a node change when its expansion does. One tensor is still the same one.
-/// Of several, none can be told from another, and they stay in float.
+/// The numbers inside a node change when its expansion gains or loses a view, which moves no tensor
+/// past another. So as many tensors as before are the same ones, in order. If their count has
+/// changed, none can be told from another, and they stay in float.
 void renumber(ArrayRef<std::string> groups, const llvm::StringSet<> &nodes, RangeTable &table) {
   struct Names {
-    std::set<std::string> stored, wanted;
+    std::map<unsigned, std::string> stored, wanted;
   };
   std::map<std::string, Names> byNode;
   for (const std::string &name : llvm::make_first_range(table.ranges))
-    if (auto node = nodeAround(name); node && nodes.contains(*node))
-      byNode[node->str()].stored.insert(name);
-  for (const std::string &name : groups)
-    if (auto node = nodeAround(name))
-      byNode[node->str()].wanted.insert(name);
-  for (const auto &[stored, wanted] : llvm::make_second_range(byNode)) {
+    if (auto [node, number] = splitNumber(name); nodes.contains(node))
+      byNode[node.str()].stored[number] = name;
+  for (const std::string &name : groups) {
+    auto [node, number] = splitNumber(name);
+    byNode[node.str()].wanted[number] = name;
+  }
+  for (auto &[stored, wanted] : llvm::make_second_range(byNode)) {
+    // The result takes part only where a view that followed it has come or gone.
+    if (stored.size() != wanted.size()) {
+      stored.erase(0);
+      wanted.erase(0);
+    }
     if (stored.empty() || stored == wanted)
       continue;
-    bool isSame = stored.size() == 1 && wanted.size() == 1;
-    std::optional<TensorRange> range = isSame ? table.ranges[*stored.begin()] : std::nullopt;
-    table.ranges.remove_if([&](const auto &entry) { return stored.contains(entry.first); });
-    for (const std::string &name : wanted)
+    SmallVector<std::optional<TensorRange>> ranges;
+    for (const std::string &name : llvm::make_second_range(stored)) {
+      ranges.push_back(table.ranges[name]);
+      table.ranges.erase(name);
+    }
+    if (stored.size() != wanted.size())
+      ranges.assign(wanted.size(), std::nullopt);
+    for (auto [name, range] : llvm::zip_equal(llvm::make_second_range(wanted), ranges))
       table.ranges[name] = range;
   }
 }
