@@ -129,16 +129,22 @@ Scale scaleOf(Operation *op) {
   return scale && zeroPoint ? Scale({*scale, *zeroPoint}) : std::nullopt;
 }
 
+bool onlyCopiesElements(Operation *op) {
+  auto resize = dyn_cast<ResizeOp>(op);
+  return isView(op) || (resize && resize.getMode() == Interpolation::Nearest);
+}
+
 Scale scaleOfReaders(Value tensor) {
   auto scales = llvm::map_to_vector(tensor.getUsers(), [](Operation *user) {
-    return isView(user) ? scaleOfReaders(user->getResult(0)) : scaleOf<DequantizeOp>(user);
+    return onlyCopiesElements(user) ? scaleOfReaders(user->getResult(0))
+                                    : scaleOf<DequantizeOp>(user);
   });
   return !scales.empty() && llvm::all_equal(scales) ? scales.front() : std::nullopt;
 }
 
 Scale scaleOfWriter(Value tensor) {
   Operation *op = tensor.getDefiningOp();
-  return op && isView(op) ? scaleOfWriter(op->getOperand(0)) : scaleOf<QuantizeOp>(op);
+  return op && onlyCopiesElements(op) ? scaleOfWriter(op->getOperand(0)) : scaleOf<QuantizeOp>(op);
 }
 
 } // namespace

@@ -1,4 +1,4 @@
-// Convolutions and matmuls of quantized operands, as ones of widened bytes.
+// Convolutions and matmuls of quantized operands, as ones of widened int8.
 #include "Rules.h"
 
 using namespace mlir;
@@ -7,18 +7,18 @@ using namespace tinsmith::tin;
 namespace tinsmith::integer {
 namespace {
 
-/// `(bytes - zeroPoint) * scale`. The two parameters have no repeats.
+/// `(integers - zeroPoint) * scale`. The two parameters have no repeats.
 struct Operand {
-  Value bytes, zeroPoint;
+  Value integers, zeroPoint;
   /// Null for an operand of integers.
   Value scale;
 };
 
-Value zeroLike(GraphBuilder &graph, Value bytes) {
-  return graph.reshape(graph.scalar(0, elementTypeOf(bytes)), Shape(rankOf(bytes), 1));
+Value zeroLike(GraphBuilder &graph, Value integers) {
+  return graph.reshape(graph.scalar(0, elementTypeOf(integers)), Shape(rankOf(integers), 1));
 }
 
-/// The bytes of which `value` is a cast, under the same views.
+/// The integers of which `value` is a cast, under the same views.
 Value beforeCast(GraphBuilder &graph, Value value) {
   Operation *op = value.getDefiningOp();
   if (isa_and_present<CastOp>(op) && holdsBytes(op->getOperand(0)))
@@ -27,12 +27,12 @@ Value beforeCast(GraphBuilder &graph, Value value) {
   return inner ? cloneOn(graph, op, inner) : Value();
 }
 
-/// A constant of i32, without repeats, in the type of `bytes`. Null if it does not fit.
-Value narrowedLike(GraphBuilder &graph, Value bytes, Value wide) {
+/// A constant of i32, without repeats, in the type of `integers`. Null if it does not fit.
+Value narrowedLike(GraphBuilder &graph, Value integers, Value wide) {
   Value constant = constantWithoutRepeats(graph, wide);
   if (!constant)
     return {};
-  Value narrow = folded(graph, graph.cast(constant, elementTypeOf(bytes)));
+  Value narrow = folded(graph, graph.cast(constant, elementTypeOf(integers)));
   Array before = *Array::ofConstant(constant), after = *Array::ofConstant(narrow);
   auto isKept = [&](int64_t i) { return before.getInteger(i) == after.getInteger(i); };
   return llvm::all_of(llvm::seq(before.size()), isKept) ? narrow : Value();
@@ -53,22 +53,22 @@ std::optional<Operand> splitConstant(GraphBuilder &graph, const Array &wide, siz
   Type type = isSigned ? graph.builder.getI8Type() : graph.builder.getIntegerType(8, false);
   SmallVector<int64_t> narrow(wide.shape().size(), 1);
   narrow[outputAxis] = outputs;
-  Array bytes(wide.shape(), type), zeroPoint(narrow, type);
+  Array integers(wide.shape(), type), zeroPoint(narrow, type);
   for (auto [i, value] : llvm::enumerate(values)) {
     int64_t offset = zeroPoints[i / stride % outputs];
     if (std::max(value + offset, offset) > UINT8_MAX)
       return std::nullopt;
-    bytes.mutableValues<uint8_t>()[i] = value + offset;
+    integers.mutableValues<uint8_t>()[i] = value + offset;
   }
   llvm::copy(zeroPoints, zeroPoint.mutableValues<uint8_t>().begin());
-  return Operand{graph.constant(bytes), withoutRepeats(graph, graph.constant(zeroPoint))};
+  return Operand{graph.constant(integers), withoutRepeats(graph, graph.constant(zeroPoint))};
 }
 
 std::optional<Operand> splitIntegers(GraphBuilder &graph, Value value, size_t outputAxis) {
   if (std::optional<Array> constant = Array::ofConstant(value))
     return splitConstant(graph, *constant, outputAxis);
-  if (Value bytes = beforeCast(graph, value))
-    return Operand{bytes, zeroLike(graph, bytes)};
+  if (Value integers = beforeCast(graph, value))
+    return Operand{integers, zeroLike(graph, integers)};
   Operation *op = value.getDefiningOp();
   if (op && isView(op)) {
     std::optional<Operand> inner =
@@ -77,20 +77,21 @@ std::optional<Operand> splitIntegers(GraphBuilder &graph, Value value, size_t ou
             : splitIntegers(graph, op->getOperand(0), 0);
     if (!inner)
       return std::nullopt;
-    Value zeroPoint = cloneOn(graph, op, graph.broadcast(inner->zeroPoint, shapeOf(inner->bytes)));
-    return Operand{cloneOn(graph, op, inner->bytes), withoutRepeats(graph, zeroPoint)};
+    Value zeroPoint =
+        cloneOn(graph, op, graph.broadcast(inner->zeroPoint, shapeOf(inner->integers)));
+    return Operand{cloneOn(graph, op, inner->integers), withoutRepeats(graph, zeroPoint)};
   }
   if (!isa_and_present<SubOp>(op))
     return std::nullopt;
-  Value bytes = beforeCast(graph, op->getOperand(0)),
+  Value integers = beforeCast(graph, op->getOperand(0)),
         zeroPoint = beforeCast(graph, op->getOperand(1));
-  if (bytes && !zeroPoint)
-    zeroPoint = narrowedLike(graph, bytes, op->getOperand(1));
-  if (zeroPoint && !bytes)
-    bytes = narrowedLike(graph, zeroPoint, op->getOperand(0));
-  if (!bytes || !zeroPoint || elementTypeOf(zeroPoint) != elementTypeOf(bytes))
+  if (integers && !zeroPoint)
+    zeroPoint = narrowedLike(graph, integers, op->getOperand(1));
+  if (zeroPoint && !integers)
+    integers = narrowedLike(graph, zeroPoint, op->getOperand(0));
+  if (!integers || !zeroPoint || elementTypeOf(zeroPoint) != elementTypeOf(integers))
     return std::nullopt;
-  return Operand{graph.broadcast(bytes, shapeOf(value)), withoutRepeats(graph, zeroPoint)};
+  return Operand{graph.broadcast(integers, shapeOf(value)), withoutRepeats(graph, zeroPoint)};
 }
 
 std::optional<Operand> split(GraphBuilder &graph, Value value, size_t outputAxis) {
@@ -118,13 +119,13 @@ int64_t largest(const Operand &operand) {
   if (!zeroPoint)
     return UINT8_MAX;
   int64_t aboveLowest =
-      int64_t(*zeroPoint) + (elementTypeOf(operand.bytes).isSignlessInteger() ? 128 : 0);
+      int64_t(*zeroPoint) + (elementTypeOf(operand.integers).isSignlessInteger() ? 128 : 0);
   return std::max(aboveLowest, UINT8_MAX - aboveLowest);
 }
 
-Value widen(GraphBuilder &graph, Value bytes, Value zeroPoint) {
-  Shape shape = shapeOf(bytes);
-  return graph.create<WidenOp>(tensorType(shape, graph.builder.getI32Type()), bytes,
+Value widen(GraphBuilder &graph, Value integers, Value zeroPoint) {
+  Shape shape = shapeOf(integers);
+  return graph.create<WidenOp>(tensorType(shape, graph.builder.getI32Type()), integers,
                                graph.broadcast(zeroPoint, shape));
 }
 
@@ -160,14 +161,14 @@ Value multiplyIntegers(GraphBuilder &graph, Operation *op) {
     return {};
 
   Unsigner unsign;
-  Value left = widen(graph, unsign(lhs->bytes), unsign(lhs->zeroPoint));
-  Value right = widen(graph, rhs->bytes, rhs->zeroPoint);
+  Value left = widen(graph, unsign(lhs->integers), unsign(lhs->zeroPoint));
+  Value right = widen(graph, rhs->integers, rhs->zeroPoint);
   Value bias = conv ? Value(conv.getBias()) : Value();
-  Value sums = conv ? graph.conv(left, right, lhs->scale ? Value() : bias, conv.getWindow(),
-                                 conv.getGroups())
-                    : graph.matmul(left, right);
+  Value accumulators = conv ? graph.conv(left, right, lhs->scale ? Value() : bias, conv.getWindow(),
+                                         conv.getGroups())
+                            : graph.matmul(left, right);
   if (!lhs->scale)
-    return sums;
+    return accumulators;
 
   size_t channelAxis = conv ? conv.getWindow().channelAxis() : 0;
   if (conv) {
@@ -176,7 +177,8 @@ Value multiplyIntegers(GraphBuilder &graph, Operation *op) {
     rhs->scale = graph.reshape(rhs->scale, perChannel);
   }
   Value scale = productOfScales(graph, lhs->scale, rhs->scale, shape);
-  Value result = graph.create<DequantizeOp>(scale.getType(), sums, scale, graph.splat(0, sums));
+  Value result = graph.create<DequantizeOp>(scale.getType(), accumulators, scale,
+                                            graph.splat(0, accumulators));
   return bias ? graph.binary<AddOp>(result, graph.broadcastAlong(bias, channelAxis, shape))
               : result;
 }

@@ -14,7 +14,7 @@ namespace tinsmith::integer {
 
 namespace {
 
-/// Whether a product or a gather reads a value, perhaps through views.
+/// Whether a conv, a matmul or a gather reads a value, perhaps through views.
 bool isWeight(Value value) {
   return llvm::any_of(value.getUses(), [](OpOperand &use) {
     Operation *user = use.getOwner();
@@ -79,10 +79,10 @@ Value hoistQuantize(GraphBuilder &graph, QuantizeOp op) {
 struct LowerToIntegersPass : impl::LowerToIntegersPassBase<LowerToIntegersPass> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
-    bool hasBytes = llvm::any_of(function.getOps(), [](Operation &op) {
+    bool hasInt8 = llvm::any_of(function.getOps(), [](Operation &op) {
       return isa<QuantizeOp, DequantizeOp>(op) || (isa<CastOp>(op) && holdsBytes(op.getOperand(0)));
     });
-    if (!hasBytes)
+    if (!hasInt8)
       return;
     applyRules(function, {rule(foldParameter)});
     makeActivationsUnsigned(function);

@@ -1,4 +1,4 @@
-// The parts of a quantized tensor: its bytes, its scale and its zero point.
+// The parts of a quantized tensor: its integers, its scale and its zero point.
 #include "Operands.h"
 
 #include "tinsmith/Conversion/Kernels/IndexMaps.h"
@@ -51,21 +51,21 @@ bool onlySelects(Operation *op) {
   return isView(op) || isa<ConcatOp, PadOp>(op) || (pool && pool.getKind() == ReduceKind::Max);
 }
 
-Value Unsigner::operator()(Value bytes) {
-  if (elementTypeOf(bytes).isUnsignedInteger())
-    return bytes;
-  if (Value known = made.lookup(bytes))
+Value Unsigner::operator()(Value integers) {
+  if (elementTypeOf(integers).isUnsignedInteger())
+    return integers;
+  if (Value known = made.lookup(integers))
     return known;
-  OpBuilder builder(bytes.getContext());
-  builder.setInsertionPointAfterValue(bytes);
-  GraphBuilder graph(builder, bytes.getLoc());
-  Value result = build(graph, bytes);
-  return made[bytes] = result;
+  OpBuilder builder(integers.getContext());
+  builder.setInsertionPointAfterValue(integers);
+  GraphBuilder graph(builder, integers.getLoc());
+  Value result = build(graph, integers);
+  return made[integers] = result;
 }
 
-Value Unsigner::build(GraphBuilder &graph, Value bytes) {
-  Type unsignedByte = graph.builder.getIntegerType(8, /*isSigned=*/false);
-  Operation *op = bytes.getDefiningOp();
+Value Unsigner::build(GraphBuilder &graph, Value integers) {
+  Type uint8 = graph.builder.getIntegerType(8, /*isSigned=*/false);
+  Operation *op = integers.getDefiningOp();
   if (auto quantize = dyn_cast_if_present<QuantizeOp>(op)) {
     Value zeroPoint = (*this)(quantize.getZeroPoint());
     return graph.create<QuantizeOp>(zeroPoint.getType(), quantize.getInput(), quantize.getScale(),
@@ -73,7 +73,7 @@ Value Unsigner::build(GraphBuilder &graph, Value bytes) {
   }
   if (op && onlySelects(op))
     return cloneOn(graph, op, llvm::map_to_vector(op->getOperands(), std::ref(*this)));
-  Value flipped = graph.cast(graph.binary<XorOp>(bytes, -128), unsignedByte);
+  Value flipped = graph.cast(graph.binary<XorOp>(integers, -128), uint8);
   return isa_and_present<ConstantOp>(op) ? folded(graph, flipped) : flipped;
 }
 

@@ -1,4 +1,4 @@
-// The parts of a quantized tensor: its bytes, its scale and its zero point.
+// The parts of a quantized tensor: its integers, its scale and its zero point.
 #pragma once
 
 #include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
@@ -18,13 +18,14 @@ mlir::Value constantWithoutRepeats(GraphBuilder &graph, mlir::Value value);
 /// A constant with the value of an expression of constants, or null if it is none.
 mlir::Value folded(GraphBuilder &graph, mlir::Value value);
 
-/// Signed bytes as unsigned ones that are 128 higher. Where it can, it makes them so at the source.
+/// Signed int8 values as unsigned ones that are 128 higher. Where it can, it makes them so at the
+/// source.
 class Unsigner {
 public:
-  mlir::Value operator()(mlir::Value bytes);
+  mlir::Value operator()(mlir::Value integers);
 
 private:
-  mlir::Value build(GraphBuilder &graph, mlir::Value bytes);
+  mlir::Value build(GraphBuilder &graph, mlir::Value integers);
 
   llvm::DenseMap<mlir::Value, mlir::Value> made;
 };

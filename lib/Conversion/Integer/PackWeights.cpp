@@ -1,4 +1,4 @@
-// The pass that stores the quantized weights of float products in the form that kernels read.
+// The pass that stores the quantized weights of float layers in the form that kernels read.
 #include "Operands.h"
 
 #include "tinsmith/Conversion/Integer/Passes.h"
@@ -17,17 +17,17 @@ namespace {
 /// Fewer weights than this take too little room to be worth unpacking at every run.
 constexpr int64_t kFewestToKeep = 4096;
 
-/// Bytes that hold rows `2i` and `2i + 1` as their halves, each `bias` higher. Absent if the values
-/// do not fit.
-std::optional<Array> asNibbles(const Array &bytes, int bias) {
-  int64_t columns = bytes.shape().back(), rows = bytes.size() / columns;
+/// Bytes that hold rows `2i` and `2i + 1` as their nibbles, each `bias` higher. Absent if the
+/// values do not fit.
+std::optional<Array> asNibbles(const Array &integers, int bias) {
+  int64_t columns = integers.shape().back(), rows = integers.size() / columns;
   if (rows % 2 != 0)
     return std::nullopt;
   Array packed({rows / 2, 1, columns},
-               IntegerType::get(bytes.type().getContext(), 8, IntegerType::Unsigned));
+               IntegerType::get(integers.type().getContext(), 8, IntegerType::Unsigned));
   for (int64_t row = 0; row < rows; ++row)
     for (int64_t column = 0; column < columns; ++column) {
-      uint8_t nibble = bytes.values<uint8_t>()[row * columns + column] + bias;
+      uint8_t nibble = integers.values<uint8_t>()[row * columns + column] + bias;
       if (nibble > 15)
         return std::nullopt;
       packed.mutableValues<uint8_t>()[row / 2 * columns + column] |= nibble << (row % 2 * 4);
@@ -35,27 +35,28 @@ std::optional<Array> asNibbles(const Array &bytes, int bias) {
   return packed;
 }
 
-/// An expression with the values of `bytes`, whose constant is as small as it can be.
-Value stored(GraphBuilder &graph, const Array &bytes) {
-  int bias = bytes.elementType().isUnsignedInteger() ? 0 : 8;
-  std::optional<Array> packed = asNibbles(bytes, bias);
+/// An expression with the values of `integers`, whose constant is as small as it can be.
+Value stored(GraphBuilder &graph, const Array &integers) {
+  int bias = integers.elementType().isUnsignedInteger() ? 0 : 8;
+  std::optional<Array> packed = asNibbles(integers, bias);
   if (!packed)
-    return graph.constant(bytes);
+    return graph.constant(integers);
   // A kernel that knows the row knows this shift, which it would not if that were a constant's.
   Value shifts = graph.binary<MulOp>(graph.cast(graph.iota({2, 1}, 0), packed->elementType()), 4);
-  Value halves = graph.binary<ShiftRightOp>(graph.constant(*packed), shifts);
-  halves = graph.cast(graph.binary<AndOp>(halves, 15), bytes.elementType());
-  return graph.reshape(bias ? graph.binary<SubOp>(halves, bias) : halves, toShape(bytes.shape()));
+  Value nibbles = graph.binary<ShiftRightOp>(graph.constant(*packed), shifts);
+  nibbles = graph.cast(graph.binary<AndOp>(nibbles, 15), integers.elementType());
+  return graph.reshape(bias ? graph.binary<SubOp>(nibbles, bias) : nibbles,
+                       toShape(integers.shape()));
 }
 
 /// The same for a matrix, stored in strips of `width` columns, each of which is contiguous.
-Value storedInStrips(GraphBuilder &graph, const Array &bytes, int64_t width) {
-  int64_t rows = bytes.shape()[0], columns = bytes.shape()[1];
+Value storedInStrips(GraphBuilder &graph, const Array &integers, int64_t width) {
+  int64_t rows = integers.shape()[0], columns = integers.shape()[1];
   auto strips = int64_t(llvm::divideCeil(columns, width));
-  Array regrouped({strips, rows, width}, bytes.elementType());
+  Array regrouped({strips, rows, width}, integers.elementType());
   for (int64_t row = 0; row < rows; ++row)
     for (int64_t first = 0; first < columns; first += width)
-      std::copy_n(bytes.bytes() + row * columns + first, std::min(width, columns - first),
+      std::copy_n(integers.bytes() + row * columns + first, std::min(width, columns - first),
                   regrouped.mutableBytes() + first * rows + row * width);
   Value wide =
       graph.reshape(graph.transpose(stored(graph, regrouped), {1, 0, 2}), {rows, strips * width});
@@ -91,14 +92,14 @@ void pack(DequantizeOp weight, int64_t stripWidth) {
   }
   if (weight.getInput().getDefiningOp<BroadcastOp>())
     return;
-  std::optional<Array> bytes = evaluateConstant(graph.transpose(weight.getInput(), *order));
-  if (!bytes)
+  std::optional<Array> integers = evaluateConstant(graph.transpose(weight.getInput(), *order));
+  if (!integers)
     return;
-  bool takesStrips = stripWidth > 0 && rankOf(weight) == 2 && bytes->shape()[1] > stripWidth &&
+  bool takesStrips = stripWidth > 0 && rankOf(weight) == 2 && integers->shape()[1] > stripWidth &&
                      llvm::all_of(weight->getUsers(), llvm::IsaPred<MatMulOp>);
   weight.getInputMutable().assign(
-      takesStrips ? storedInStrips(graph, *bytes, stripWidth)
-                  : graph.transpose(stored(graph, *bytes), invertPermutationVector(*order)));
+      takesStrips ? storedInStrips(graph, *integers, stripWidth)
+                  : graph.transpose(stored(graph, *integers), invertPermutationVector(*order)));
 }
 
 struct PackWeightsPass : impl::PackWeightsPassBase<PackWeightsPass> {

@@ -11,9 +11,9 @@ namespace {
 
 /// With factors under this, no sum of a few products with 32-bit integers overflows.
 constexpr float kLargestFactor = 1e25;
-/// A byte's product with such a factor is rounded by under a tenth of a unit. A larger one, as a
+/// An int8's product with such a factor is rounded by under a tenth of a unit. A larger one, as a
 /// mask's, would leave its error where it cancels the zero point's.
-constexpr float kLargestByteFactor = 0x1p12;
+constexpr float kLargestInt8Factor = 0x1p12;
 constexpr size_t kMostTerms = 8;
 constexpr int kDeepestSearch = 8;
 
@@ -74,7 +74,7 @@ public:
   bool isModerate() const {
     return isBelow(offset, kLargestFactor) && llvm::all_of(terms, [](const Term &term) {
              return isBelow(term.factor,
-                            holdsBytes(term.integers) ? kLargestByteFactor : kLargestFactor);
+                            holdsBytes(term.integers) ? kLargestInt8Factor : kLargestFactor);
            });
   }
 
@@ -151,7 +151,7 @@ Value requantize(GraphBuilder &graph, QuantizeOp op) {
   if (!sum.add(value, inverse) || sum.terms.empty() || !sum.isModerate())
     return finish(value, inverse, graph.scalar(-0.0, f32));
 
-  // The sums of a product go first, so that the rest can be ready before them.
+  // The accumulators of a layer go first, so that the rest can be ready before them.
   std::stable_partition(sum.terms.begin(), sum.terms.end(),
                         [](const Sum::Term &term) { return !holdsBytes(term.integers); });
   Value offset = sum.offset;

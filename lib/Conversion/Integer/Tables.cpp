@@ -1,4 +1,4 @@
-// Elementwise functions from bytes to bytes, as tables.
+// Elementwise functions from int8 to int8, as tables.
 #include "tinsmith/Conversion/Integer/Tables.h"
 
 #include "Rules.h"
@@ -16,7 +16,7 @@ namespace {
 constexpr int64_t kEntries = 256;
 constexpr size_t kMostOps = 64;
 
-/// Copies the ops between one tensor of bytes and a result, so that they work on every byte.
+/// Copies the ops between one int8 tensor and a result, so that they work on all 256 values.
 class Function {
 public:
   explicit Function(Location location) : builder(location.getContext()), graph(builder, location) {
@@ -55,10 +55,10 @@ private:
     if (holdsBytes(value) && !isa_and_present<LookupOp>(op)) {
       if (std::exchange(source, value))
         return {};
-      Array bytes({kEntries}, element);
-      MutableArrayRef<uint8_t> values = bytes.mutableValues<uint8_t>();
+      Array integers({kEntries}, element);
+      MutableArrayRef<uint8_t> values = integers.mutableValues<uint8_t>();
       std::iota(values.begin(), values.end(), 0);
-      return graph.constant(bytes);
+      return graph.constant(integers);
     }
     return isa_and_present<ElementwiseOp>(op) && ++visited <= kMostOps ? copy(op) : Value();
   }

@@ -16,14 +16,14 @@ def LowerToIntegersPass : Pass<"lower-to-integers", "::mlir::func::FuncOp"> {
     q(view, concat, pad or max pool)     -> the same op on quantized operands
     ```
 
-    A product becomes an integer one if scales and zero points are the same along its sums, and
-    these cannot overflow 32 bits. Signed activations become unsigned, with zero points 128 higher.
+    A conv or matmul is computed in integers if its scales and zero points are the same along the
+    summed axes, and its accumulators cannot overflow 32 bits. Signed activations become unsigned, with zero points 128 higher.
     Scales merge, so a result may differ by one unit from computing each op in floats.
   }];
 }
 
 def PackWeightsPass : Pass<"pack-quantized-weights", "::mlir::func::FuncOp"> {
-  let summary = "Stores the quantized weights of float products in the form that kernels read";
+  let summary = "Stores the quantized weights of float layers in the form that kernels read";
   let description = [{
     The outputs become the innermost axis, and values that all fit 4 bits are stored two to a byte.
     Weights that are small, or belong to a depthwise convolution, become floats.

@@ -1,4 +1,4 @@
-// Elementwise functions from bytes to bytes, as tables.
+// Elementwise functions from int8 to int8, as tables.
 #pragma once
 
 #include "tinsmith/Dialect/Tin/IR/Array.h"
@@ -14,7 +14,7 @@ struct ByteFunction {
   bool isAffine;
 };
 
-/// Where a quantize's result depends, through elementwise ops, on one tensor of bytes alone.
+/// Where a quantize's result depends, through elementwise ops, on one int8 tensor alone.
 std::optional<ByteFunction> asByteFunction(tin::QuantizeOp op);
 
 } // namespace tinsmith::integer

@@ -13,7 +13,7 @@ mlir::Type toElementType(int64_t onnxType, mlir::MLIRContext *context);
 onnx::TensorProto::DataType toOnnxType(mlir::Type elementType);
 /// As ONNX's text syntax spells it, such as "float" or "int64".
 std::string onnxTypeName(int64_t onnxType);
-/// A free extent gets the text of its expression as its name.
+/// A dynamic dimension gets the text of its expression as its name.
 onnx::TypeProto toTypeProto(mlir::RankedTensorType type);
 
 /// Refuses a shape with a negative extent, or with more elements than any memory holds.

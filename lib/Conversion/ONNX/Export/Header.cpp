@@ -80,7 +80,7 @@ private:
 
   void update(Dimension &dim, const Dimension &actual, bool isInput) {
     if (!actual.has_dim_value()) {
-      // An output's number may be left over from tracing, while its input is free.
+      // An output's number may be left over from tracing, while its input is dynamic.
       if (dim.has_dim_value() && dim.dim_value() >= 0)
         dim.set_dim_param(actual.dim_param());
       return;

@@ -63,23 +63,33 @@ Tensor writeResize(Writer &w, ResizeOp op) {
   return w.add("Resize", {x, unused, unused, extents(w, op.getSizes())}, op.getSizes(), attributes);
 }
 
-/// The operator has heads on axis 1, which all turn by the same angles.
+/// The operator turns all heads by the same angles. They are on axis 1, or merged into the last.
 Tensor writeRotaryEmbedding(Writer &w, RotaryEmbeddingOp op) {
   Shape shape = shapeOf(op), angles = shapeOf(op.getCosine());
-  auto isSharedByHeads = [&](Value x) { return withRank(w.compact(x).shape, 4)[1] == 1; };
-  if (w.opset < 23 || rankOf(op) != 4 || !elementTypeOf(op).isF32() ||
-      !provablyBelow(0, angles.back()) || !angles.back().isConstant() ||
-      !isSharedByHeads(op.getCosine()) || !isSharedByHeads(op.getSine()))
+  if (w.opset < 23 || rankOf(op) != 4 || !elementTypeOf(op).isF32() || angles[3].constant() < 1)
     return {};
+  auto isSharedAlong = [&](int64_t axis) {
+    return llvm::all_of(op.getOperands().drop_front(),
+                        [&](Value x) { return withRank(w.compact(x).shape, 4)[axis] == 1; });
+  };
   Tensor x = w.full(op.getInput());
   w.offerDimensions(x);
-  angles[1] = 1;
+  NodeAttributes attributes{{"interleaved", int64_t(op.getInterleaved())},
+                            {"rotary_embedding_dim", 2 * *angles[3].constant()}};
+  bool isMerged = !isSharedAlong(1);
+  if (isMerged) {
+    if (!isSharedAlong(2) || !shape[2].isConstant())
+      return {};
+    x = reshape(w, x, {shape[0], shape[1], shape[2] * shape[3]});
+    attributes.emplace_back("num_heads", *shape[2].constant());
+  }
+  angles[isMerged ? 2 : 1] = 1;
   auto table = [&](Value value) {
-    return reshape(w, expand(w, w.compact(value), angles), {angles[0], angles[2], angles[3]});
+    Shape rows{angles[0], angles[1] * angles[2], angles[3]};
+    return reshape(w, expand(w, w.compact(value), angles), rows);
   };
-  return w.add("RotaryEmbedding", {x, table(op.getCosine()), table(op.getSine())}, shape,
-               {{"interleaved", int64_t(op.getInterleaved())},
-                {"rotary_embedding_dim", 2 * *angles.back().constant()}});
+  Tensors inputs{x, table(op.getCosine()), table(op.getSine())};
+  return reshape(w, w.add("RotaryEmbedding", inputs, x.shape, attributes), shape);
 }
 
 Tensor writeCacheUpdate(Writer &w, CacheUpdateOp op) {

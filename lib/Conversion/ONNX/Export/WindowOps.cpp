@@ -22,7 +22,7 @@ struct Sliding : Window {
   bool everyAxis(function_ref<bool(size_t)> holds) const {
     return llvm::all_of(llvm::seq(size()), holds);
   }
-  bool hasFixedPads() const { return constantShape(padsLow) && constantShape(padsHigh); }
+  bool hasStaticPads() const { return constantShape(padsLow) && constantShape(padsHigh); }
 };
 
 NodeAttributes geometry(const Window &window) {
@@ -43,7 +43,7 @@ bool hasSamePadding(const Sliding &s, bool extraAtEnd) {
 
 /// The attribute that says the pads, if one can.
 std::optional<NodeAttribute> padding(const Sliding &s) {
-  if (s.hasFixedPads()) {
+  if (s.hasStaticPads()) {
     Ints pads = *constantShape(s.padsLow);
     llvm::append_range(pads, *constantShape(s.padsHigh));
     return NodeAttribute("pads", pads);
@@ -110,7 +110,7 @@ bool roundsUp(const Sliding &s) {
 Tensor plainPool(Graph &g, StringRef opType, Sliding s, bool countsPadding) {
   NodeAttributes attributes = geometry(s);
   if (!s.everyAxis([&](size_t i) { return s.result[s.axis(i)] == s.count(i, s.extent(i)); })) {
-    if (g.opset >= 10 && s.hasFixedPads() && roundsUp(s))
+    if (g.opset >= 10 && s.hasStaticPads() && roundsUp(s))
       attributes.emplace_back("ceil_mode", 1);
     else if (!countsPadding && s.everyAxis([&](size_t i) { return s.reach(i).isConstant(); }))
       for (size_t i = 0; i < s.size(); ++i)

@@ -57,7 +57,7 @@ Tensor Writer::fold(Operation *op) {
   if (std::optional<Array> array = Array::ofConstant(result))
     return constant(*array);
   Shape shape = shapeOf(result);
-  // Runtimes differ on the shapes of empty results. A free extent is left to broadcasting.
+  // Runtimes differ on the shapes of empty results. A dynamic dimension is left to broadcasting.
   if (llvm::is_contained(shape, 0)) {
     // In a subgraph, ONNX Runtime's optimiser takes an empty constant for a zero that it may drop.
     for (Value operand : op->getOperands())

@@ -18,7 +18,7 @@ Filter readFilter(Node &n, size_t weightInput = 1) {
   int64_t rank = rankOf(n.inputOfRank(0, 3));
   Shape weight = shapeOf(n.inputOfRank(weightInput, rank, rank));
   std::optional<Ints> sizes = constantShape(weight);
-  expect(sizes.has_value(), "the weight must have a fixed shape, but has ", weight);
+  expect(sizes.has_value(), "the weight must have a static shape, but has ", weight);
   Filter filter{Ints(ArrayRef(*sizes).drop_front(2)), n.getInt("group"), (*sizes)[0], (*sizes)[1]};
   expect(n.getInts("kernel_shape").empty() || n.getInts("kernel_shape") == filter.kernel,
          "kernel_shape is ", n.getInts("kernel_shape"), ", but the weight has shape ", weight);
@@ -110,9 +110,9 @@ Results importQLinearConv(Node &n) {
   Filter filter = readFilter(n, 3);
   Value x = centre(n, n.input(0), n.scalarInput(2));
   Value weight = centre(n, n.input(3), column(n, 5, rankOf(x)));
-  Value sums = convolve(n, filter, x, weight, readBias(n, filter.outer, 8));
+  Value accumulators = convolve(n, filter, x, weight, readBias(n, filter.outer, 8));
   Value inputScale = n.scalarInput(1);
-  return requantize(n, sums, inputScale, column(n, 4, rankOf(x) - 1));
+  return requantize(n, accumulators, inputScale, column(n, 4, rankOf(x) - 1));
 }
 
 } // namespace

@@ -1,4 +1,4 @@
-// Einsum, as transposes, sums and matrix products, taken from left to right.
+// Einsum, as transposes, sums and matmuls, taken from left to right.
 #include "Operators.h"
 
 #include "llvm/ADT/StringExtras.h"

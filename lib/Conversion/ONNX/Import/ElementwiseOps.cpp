@@ -27,7 +27,7 @@ Results importSwapped(Node &n) {
 }
 
 Results importMean(Node &n) {
-  // A sum of halves may overflow where their mean does not.
+  // A sum of f16 may overflow where their mean does not.
   SmallVector<Value> terms = llvm::map_to_vector(n.inputs, [&](Value x) { return n.widen(x); });
   Value mean = n.binary<DivOp>(asStandard(n, "Sum", terms), double(terms.size()));
   return n.cast(mean, elementTypeOf(n.input(0)));

@@ -1,4 +1,4 @@
-// What a model needs of its free dimensions, and what follows from that.
+// What a model needs of its dynamic dimensions, and what follows from that.
 #pragma once
 
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"

@@ -1,4 +1,4 @@
-// The activations, norms and products that ONNX Runtime's optimizers fuse.
+// The activations, norms and matmuls that ONNX Runtime's optimizers fuse.
 #include "Operators.h"
 
 using namespace mlir;

@@ -70,7 +70,7 @@ int64_t resolveIndex(int64_t index, int64_t extent) {
 int64_t indexDepth(Node &n, int64_t most) {
   Dim depth = shapeOf(n.inputOfRank(1, 1)).back();
   expect(depth.constant() >= 1 && depth.constant() <= most,
-         "the indices' last extent must be fixed, from 1 to ", most, ", but is ", depth);
+         "the indices' last extent must be static, from 1 to ", most, ", but is ", depth);
   return *depth.constant();
 }
 
@@ -86,17 +86,18 @@ Value truePositions(Node &n, Value mask) {
 }
 
 Value centre(Node &n, Value x, Value zeroPoint) {
-  Type sums = n.builder.getI32Type();
-  x = n.cast(x, sums);
-  return zeroPoint ? n.binary<SubOp>(x, n.broadcastTo(n.cast(zeroPoint, sums), shapeOf(x))) : x;
+  Type accumulators = n.builder.getI32Type();
+  x = n.cast(x, accumulators);
+  return zeroPoint ? n.binary<SubOp>(x, n.broadcastTo(n.cast(zeroPoint, accumulators), shapeOf(x)))
+                   : x;
 }
 
-Value requantize(Node &n, Value sums, Value leftScale, Value rightScale) {
-  Shape shape = shapeOf(sums);
+Value requantize(Node &n, Value accumulators, Value leftScale, Value rightScale) {
+  Shape shape = shapeOf(accumulators);
   SmallVector<Value> scales = n.broadcastTogether({n.widen(leftScale), n.widen(rightScale)});
   Value factor = n.binary<MulOp>(scales[0], scales[1]);
   factor = n.broadcastTo(n.binary<DivOp>(factor, n.widen(n.scalarInput(6))), shape);
-  Value scaled = n.binary<MulOp>(n.cast(sums, elementTypeOf(factor)), factor);
+  Value scaled = n.binary<MulOp>(n.cast(accumulators, elementTypeOf(factor)), factor);
   Value one = n.splat(1, scaled), zeroPoint = n.broadcast(n.scalarInput(7), shape);
   return n.create<QuantizeOp>(zeroPoint.getType(), scaled, one, zeroPoint);
 }

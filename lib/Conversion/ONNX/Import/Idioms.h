@@ -29,9 +29,10 @@ mlir::Value truePositions(Node &n, mlir::Value mask);
 
 /// Quantized integers as i32, without their zero point, which may be null and else broadcasts.
 mlir::Value centre(Node &n, mlir::Value x, mlir::Value zeroPoint);
-/// Quantizes the i32 sums of products of a QLinear operator, whose inputs 6 and 7 are the result's
+/// Quantizes the i32 accumulators of a QLinear operator, whose inputs 6 and 7 are the result's
 /// scale and zero point. The operands' scales broadcast.
-mlir::Value requantize(Node &n, mlir::Value sums, mlir::Value leftScale, mlir::Value rightScale);
+mlir::Value requantize(Node &n, mlir::Value accumulators, mlir::Value leftScale,
+                       mlir::Value rightScale);
 
 /// Reads the strides, dilations, pads and auto_pad of a convolution or a pool.
 tin::Window readWindow(Node &n, llvm::ArrayRef<int64_t> kernel,

@@ -1,4 +1,4 @@
-// Matrix products, and the operators that are built on them.
+// Matmuls, and the operators that are built on them.
 #include "ControlFlow.h"
 #include "Operators.h"
 
@@ -8,7 +8,7 @@ using namespace tinsmith::tin;
 namespace tinsmith::importer {
 namespace {
 
-/// NumPy's product: vectors count as matrices, and batch axes broadcast.
+/// NumPy's matmul: vectors count as matrices, and batch axes broadcast.
 Value multiply(Node &n, Value lhs, Value rhs) {
   Shape a = shapeOf(lhs), b = shapeOf(rhs);
   expect(!a.empty() && !b.empty(), "a scalar has no matrix product");

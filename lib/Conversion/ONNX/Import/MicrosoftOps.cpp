@@ -98,7 +98,7 @@ Results importQLinearGemm(Node &n) {
   n.inputOfRank(3, 2, 2);
   SmallVector<Value> operands{dequantize(n, 0), dequantize(n, 3, 4, 5, !n.getInt("transB"))};
   if (n.hasInput(6)) {
-    // The bias is in the unit of the sums.
+    // The bias is in the unit of the accumulators.
     Type real = n.builder.getF32Type();
     SmallVector<Value> factors = n.broadcastTogether(
         {n.cast(n.input(6), real), n.cast(n.scalarInput(1), real), n.cast(n.input(4), real)});

@@ -5,7 +5,7 @@
 
 namespace tinsmith::importer {
 
-/// A new dimension for each element of a tensor of fixed size. None may be negative.
+/// A new dimension for each element of a tensor of a static shape. None may be negative.
 Shape measure(Node &n, mlir::Value integers);
 /// The elements of input `i`, as expressions where they are known now, and else measured.
 Shape sizesFrom(Node &n, size_t i);

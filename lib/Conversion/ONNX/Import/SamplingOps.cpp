@@ -89,7 +89,7 @@ Results importDeformConv(Node &n) {
   int64_t groups = n.getInt("group"), offsetGroups = n.getInt("offset_group");
   expect(filter && groups >= 1 && offsetGroups >= 1 && (*filter)[0] % groups == 0 &&
              (*filter)[1] * groups % offsetGroups == 0,
-         "the weight must have a fixed shape that the groups divide");
+         "the weight must have a static shape that the groups divide");
   Window window = readWindow(n, ArrayRef(*filter).drop_front(2));
   expect(n.getInts("kernel_shape").empty() || n.getInts("kernel_shape") == window.kernel,
          "kernel_shape is ", n.getInts("kernel_shape"), ", but the weight has shape ", *filter);

@@ -24,7 +24,7 @@ Results importShape(Node &n) {
 
 Results importSize(Node &n) { return n.extents(product(shapeOf(n.input(0))), {}); }
 
-/// Removes the free extents that both lists have, so that what is left is simple to compare.
+/// Removes the dynamic dimensions that both lists have, so that what is left is simple to compare.
 void cancelCommon(Shape &a, Shape &b) {
   llvm::erase_if(a, [&](const Dim &extent) {
     auto *match = extent.isConstant() ? b.end() : llvm::find(b, extent);
@@ -104,11 +104,12 @@ Results importSqueeze(Node &n) {
   for (auto [axis, extent] : llvm::enumerate(shape)) {
     // A model that is written back has no check at run time.
     expect(!n.importer.isForExport() || extent == 1 || n.facts.different(extent, 1),
-           "the result's rank depends on a free extent");
+           "the result's rank depends on a dynamic dimension");
     if (extent == 1)
       axes.push_back(axis);
     else if (!n.facts.different(extent, 1))
-      n.requireAtMost(2, extent, "without axes, a free extent of 1 would change the result's rank");
+      n.requireAtMost(2, extent,
+                      "without axes, a dynamic dimension of 1 would change the result's rank");
   }
   return n.dropAxes(n.input(0), axes);
 }

@@ -1,4 +1,4 @@
-// Fourier transforms, as products with their basis, and the mel filters.
+// Fourier transforms, as matmuls with their basis, and the mel filters.
 #include "Operators.h"
 #include "RunTimeSizes.h"
 

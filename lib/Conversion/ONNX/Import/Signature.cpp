@@ -14,7 +14,7 @@ namespace {
 
 using Dimension = onnx::TensorShapeProto::Dimension;
 
-bool isFixed(const Dimension &dim) { return dim.has_dim_value() && dim.dim_value() >= 0; }
+bool isStatic(const Dimension &dim) { return dim.has_dim_value() && dim.dim_value() >= 0; }
 
 /// Some exporters give every unknown extent the same stand-in for a name.
 bool isNamed(const Dimension &dim) {
@@ -25,7 +25,7 @@ const auto &dimsOf(const onnx::TypeProto &type) { return type.tensor_type().shap
 
 std::string declaredShape(const onnx::TypeProto &type) {
   auto extents = llvm::map_range(dimsOf(type), [](const Dimension &dim) {
-    return isFixed(dim) ? std::to_string(dim.dim_value()) : isNamed(dim) ? dim.dim_param() : "?";
+    return isStatic(dim) ? std::to_string(dim.dim_value()) : isNamed(dim) ? dim.dim_param() : "?";
   });
   return "[" + llvm::join(extents, ", ") + "]";
 }
@@ -121,7 +121,7 @@ void Signature::fixShape(const onnx::ValueInfoProto &input, ArrayRef<int64_t> si
                                   declaredShape(input.type()), ", so it cannot be given ", sizes);
   expect(dimsOf(input.type()).size() == sizes.size(), mismatch, ": the ranks differ");
   for (auto [axis, dim, size] : llvm::enumerate(dimsOf(input.type()), sizes)) {
-    expect(!isFixed(dim) || dim.dim_value() == size, mismatch, ": the model fixes axis ", axis);
+    expect(!isStatic(dim) || dim.dim_value() == size, mismatch, ": the model fixes axis ", axis);
     if (!isNamed(dim))
       continue;
     Dim &named = namedDims[dim.dim_param()];
@@ -140,7 +140,7 @@ Dim Signature::freshSymbol(std::string name) const {
 bool Signature::isComplete(const onnx::TypeProto &type) const {
   return findElementType(type.tensor_type().elem_type(), context) &&
          type.tensor_type().has_shape() && llvm::all_of(dimsOf(type), [&](const Dimension &dim) {
-           return isFixed(dim) || namedDims.contains(dim.dim_param());
+           return isStatic(dim) || namedDims.contains(dim.dim_param());
          });
 }
 
@@ -152,7 +152,7 @@ Type Signature::typeOf(const onnx::TypeProto &type, StringRef tensorName) const 
     return UnrankedTensorType::get(element);
   Shape shape;
   for (auto [axis, dim] : llvm::enumerate(dimsOf(type)))
-    shape.push_back(isFixed(dim) ? Dim(dim.dim_value())
+    shape.push_back(isStatic(dim) ? Dim(dim.dim_value())
                     : namedDims.contains(dim.dim_param())
                         ? namedDims.at(dim.dim_param())
                         : freshSymbol(sentence(tensorName, "_dim", axis)));

@@ -120,9 +120,10 @@ Results importStandardAttention(Node &n) {
 Results importStandardRotaryEmbedding(Node &n) {
   constexpr size_t kCosines = 1, kSines = 2, kPositions = 3;
   Expr x(n, n.inputOfRank(0, 3, 4));
+  // Merged heads are split where they are, after the positions.
   bool isMerged = rankOf(x) == 3;
   if (isMerged)
-    x = splitHeads(n, x, headCount(n, "num_heads"));
+    x = splitHeads(n, x, headCount(n, "num_heads")).transpose({0, 2, 1, 3});
   Shape s = x.shape();
   Dim rotated = n.getInt("rotary_embedding_dim") ? headCount(n, "rotary_embedding_dim") : s[3];
   Dim pairs = divideExactly(n, rotated, 2, "size of the rotated part");
@@ -133,12 +134,13 @@ Results importStandardRotaryEmbedding(Node &n) {
       table = n.gather(table, n.inputOfRank(kPositions, 2, 2), 0);
     Shape own = shapeOf(table);
     table = n.conform(table, {own[0], own[1], pairs}, "the cosines and sines");
-    return Expr(
-        n, n.broadcastTo(n.reshape(table, {own[0], 1, own[1], pairs}), {s[0], s[1], s[2], pairs}));
+    Shape forAllHeads{own[0], own[1], pairs};
+    forAllHeads.insert(forAllHeads.begin() + (isMerged ? 2 : 1), 1);
+    return Expr(n, n.broadcastTo(n.reshape(table, forAllHeads), {s[0], s[1], s[2], pairs}));
   };
   Expr cosine = angles(kCosines);
   Expr y = rotatePairs(n, x, cosine, angles(kSines), n.getInt("interleaved"));
-  return isMerged ? mergeHeads(n, y) : y;
+  return n.reshape(y, shapeOf(n.input(0)));
 }
 
 } // namespace tinsmith::importer

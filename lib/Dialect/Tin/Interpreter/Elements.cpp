@@ -13,7 +13,7 @@ static std::vector<double> tabulate(const llvm::fltSemantics &semantics) {
   return table;
 }
 
-static ArrayRef<double> valuesOfHalf(Type type) {
+static ArrayRef<double> valuesOf16Bits(Type type) {
   if (type.isF16()) {
     static const std::vector<double> table = tabulate(APFloat::IEEEhalf());
     return table;
@@ -29,7 +29,7 @@ void load(const Array &array, int64_t begin, MutableArrayRef<double> numbers) {
   } else if (type.isF64()) {
     llvm::copy(array.values<double>().slice(begin, numbers.size()), numbers.begin());
   } else {
-    ArrayRef<double> table = valuesOfHalf(type);
+    ArrayRef<double> table = valuesOf16Bits(type);
     llvm::transform(array.values<uint16_t>().slice(begin, numbers.size()), numbers.begin(),
                     [&](uint16_t bits) { return table[bits]; });
   }

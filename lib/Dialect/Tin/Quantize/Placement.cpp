@@ -157,7 +157,7 @@ private:
     }
   }
 
-  /// A bias is added to the sums, and the saturation of a quantize does the work of a ReLU.
+  /// A bias is added to the accumulators, and the saturation of a quantize does the work of a ReLU.
   void markUnlessAbsorbed(Value value, const DenseSet<Operation *> &biasOps) {
     if (!isReal(value) || value.use_empty() || plan.unreachable.contains(value))
       return;

@@ -224,18 +224,18 @@ private:
           choice.precision == Precision::Dynamic ? dynamicInput(graph, layer) : layer.input().get();
     }
     std::vector<float> bias = layer.bias, leastScales;
-    // Sums of 16-bit inputs have at least 40 bits, which ONNX cannot spell, so their bias stays
-    // float.
-    bool hasWideSums = bitsOf(choice) > 8;
+    // Accumulators of 16-bit inputs have at least 40 bits, which ONNX cannot spell, so their bias
+    // stays float.
+    bool hasWideAccumulators = bitsOf(choice) > 8;
     if (inputType)
-      leastScales = leastWeightScales(bias, inputType.getScale() * (hasWideSums ? 256 : 1));
+      leastScales = leastWeightScales(bias, inputType.getScale() * (hasWideAccumulators ? 256 : 1));
     Array real = layer.weight.copy();
     QuantizedArray weight = quantizeWeight(real, formatOf(layer, choice), leastScales);
     correctBias(layer, real, bias);
 
     Value newWeight = dequantized(graph, weight), newBias;
     if (!bias.empty())
-      newBias = inputType && !hasWideSums
+      newBias = inputType && !hasWideAccumulators
                     ? dequantized(graph, quantizeBias(bias, inputType.getScale(), weight.type))
                     : constantVector(graph, bias);
     return layer.rebuild(builder, input, newWeight, newBias);

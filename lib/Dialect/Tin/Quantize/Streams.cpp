@@ -45,7 +45,7 @@ public:
           !llvm::all_of(tensor.getUses(), [&](OpOperand &use) { return visitUse(use, axis); }))
         return std::nullopt;
     }
-    // A product after moved data would take a kernel of its own.
+    // A multiplication after moved data would take a kernel of its own.
     if (layer.isConv() && llvm::any_of(stream.products, [](const auto &product) {
           return isa_and_present<ConcatOp, SliceOp, ReshapeOp, PadOp>(
               product.first.tensor.getDefiningOp());

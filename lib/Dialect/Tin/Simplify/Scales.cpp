@@ -12,7 +12,7 @@ namespace tinsmith::tin {
 namespace {
 
 /// A scale beyond this brings its input into a range for which f16 is fit. Without it, a target
-/// that rounds a product's input to f16 would overflow or lose digits.
+/// that rounds a layer's input to f16 would overflow or lose digits.
 constexpr double kLargestInputScale = 256;
 
 /// A constant with one value, or one for each index along an axis.
@@ -140,14 +140,14 @@ std::optional<Array> scaleArray(const Array &old, const Channels &scale, int64_t
   int64_t extent = old.shape()[axis], run = llvm::product_of(old.shape().drop_front(axis + 1));
   int64_t lines = llvm::product_of(old.shape().take_front(axis)), next = 0;
   std::vector<ScaledChannel> channels(groups * extent);
-  bool isSingle = old.elementType().isF32();
+  bool isF32 = old.elementType().isF32();
   for (int64_t line = 0; line < lines; ++line)
     for (int64_t first = line / (lines / groups) * extent, c = first; c < first + extent; ++c) {
       double factor = scale[c], most = channels[c].before;
       for (int64_t end = next + run; next < end; ++next) {
-        double weight = isSingle ? old.values<float>()[next] : old.getFloat(next);
+        double weight = isF32 ? old.values<float>()[next] : old.getFloat(next);
         most = std::max(most, std::abs(weight));
-        if (isSingle)
+        if (isF32)
           scaled.mutableValues<float>()[next] = float(weight * factor);
         else
           scaled.setFloat(next, weight * factor);
@@ -170,7 +170,8 @@ Value scaleWeight(GraphBuilder &graph, Value weight, const Channels &scale, int6
   return scaled && isFinite(*scaled) ? graph.constant(*scaled) : Value();
 }
 
-/// Whether a product may be exact, as a box filter over a mask is, and what follows relies on that.
+/// Whether a layer's result may be exact, as a box filter over a mask is, and what follows relies
+/// on that.
 bool mustStayExact(Value weight, Value result) {
   return holdsRoundNumbers(weight) && lastBitMatters(result);
 }

@@ -10,7 +10,7 @@ namespace tinsmith::tin {
 bool signOfZeroMatters(mlir::Value value);
 
 /// Whether the last bit could reach a floor, a comparison, a cast to integers or a similar jump.
-/// A norm, a softmax or a product with trained weights rounds as it likes, and so hides the bit.
+/// A norm, a softmax or a layer with trained weights rounds as it likes, and so hides the bit.
 bool decisionReads(mlir::Value value);
 
 /// Whether an element near zero could reach a divisor, a logarithm or a root.
@@ -21,7 +21,7 @@ bool poleReads(mlir::Value value);
 bool lastBitMatters(mlir::Value value);
 
 /// Whether a method that blurs whole numbers and exact zeros would show: a decision reads the
-/// value, or its zeros reach a pole or a test for zero, also through products that have no bias.
+/// value, or its zeros reach a pole or a test for zero, also through layers that have no bias.
 bool exactResultMatters(mlir::Value value);
 
 /// Whether a constant holds only whole numbers or short binary fractions, as a filter written by

@@ -16,7 +16,7 @@ using Bindings = llvm::StringMap<int64_t>;
 mlir::FailureOr<Array> evaluate(mlir::Operation *op, llvm::ArrayRef<Array> operands,
                                 const Bindings &bindings = {});
 
-/// Computes a value that depends only on constants and fixed shapes, and reports nothing if it
+/// Computes a value that depends only on constants and static shapes, and reports nothing if it
 /// cannot. Like `Array::ofConstant`, the result may share the bytes of a weight.
 std::optional<Array> evaluateConstant(mlir::Value value);
 /// The same, unless an op on the way is past the limits in Cost.h.

@@ -39,7 +39,7 @@ public:
   explicit Equalizer(mlir::func::FuncOp function);
 
   /// Factors that give each channel the same largest weight on both sides of a stream, which is
-  /// what weights with one scale each need. No stream with a product gets any.
+  /// what weights with one scale each need. No stream that needs a multiplication gets any.
   ChannelValues balanceWeights() const;
   /// The factors with the least rounding noise, for weights with a scale for each channel, or none
   /// if they would gain little. `statistics` is of the stream's stored tensors.

@@ -40,7 +40,7 @@ QuantizedArray quantizeWeight(tin::Array &weight, const WeightFormat &format,
                               llvm::ArrayRef<float> leastScales = {});
 /// The scales of a weight below which a bias would not fit the 32 bits of the sums.
 std::vector<float> leastWeightScales(llvm::ArrayRef<float> bias, double inputScale);
-/// As int32, in the unit of the sums.
+/// As int32, in the unit of the accumulators.
 QuantizedArray quantizeBias(llvm::ArrayRef<float> bias, double inputScale,
                             mlir::quant::QuantizedType weight);
 
