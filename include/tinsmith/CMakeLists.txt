@@ -4,13 +4,14 @@ tinsmith_tablegen(Dialect/Tin/IR/TinOps.td
 tinsmith_tablegen(Dialect/Tin/IR/KernelOps.td
   Dialect/Tin/IR/KernelOps.h.inc -gen-op-decls
   Dialect/Tin/IR/KernelOps.cpp.inc -gen-op-defs)
-tinsmith_tablegen(Dialect/Tin/IR/TinBase.td
-  Dialect/Tin/IR/TinDialect.h.inc -gen-dialect-decls
-  Dialect/Tin/IR/TinDialect.cpp.inc -gen-dialect-defs
+tinsmith_tablegen(Dialect/Tin/IR/CodegenAttributes.td
   Dialect/Tin/IR/TinEnums.h.inc -gen-enum-decls
   Dialect/Tin/IR/TinEnums.cpp.inc -gen-enum-defs
   Dialect/Tin/IR/TinAttributes.h.inc -gen-attrdef-decls
   Dialect/Tin/IR/TinAttributes.cpp.inc -gen-attrdef-defs)
+tinsmith_tablegen(Dialect/Tin/IR/TinBase.td
+  Dialect/Tin/IR/TinDialect.h.inc -gen-dialect-decls
+  Dialect/Tin/IR/TinDialect.cpp.inc -gen-dialect-defs)
 tinsmith_tablegen(Dialect/Tin/IR/Interfaces.td
   Dialect/Tin/IR/TinInterfaces.h.inc -gen-op-interface-decls
   Dialect/Tin/IR/TinInterfaces.cpp.inc -gen-op-interface-defs)

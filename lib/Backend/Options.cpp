@@ -73,6 +73,13 @@ std::vector<Options::Pair> Options::pairs(const Option &option) const {
   return all;
 }
 
+std::map<std::string, std::string> Options::givenTexts() const {
+  std::map<std::string, std::string> texts;
+  for (const auto &[name, values] : given)
+    texts[name.str()] = llvm::join(values, ",");
+  return texts;
+}
+
 bool Options::differsFromDefault(const Option &option) const {
   return llvm::join(list(option), ",") != option.byDefault;
 }

@@ -1,8 +1,11 @@
 // Takes modules through a back end's phases to its output.
 #include "tinsmith/Driver/Compile.h"
 
+#include "DimOption.h"
+#include "Resume.h"
+
 #include "tinsmith/Conversion/Kernels/Switches.h"
-#include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+#include "tinsmith/Dialect/Tin/IR/Codegen.h"
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
 #include "tinsmith/Driver/Interface.h"
 #include "tinsmith/Driver/Runnable.h"
@@ -13,7 +16,7 @@ using namespace mlir;
 namespace tinsmith {
 namespace {
 
-/// Up to this phase, a module holds only the functions of its graph.
+/// Up to this phase, a module holds no generated code.
 constexpr Phase kLastGraphPhase = Phase::PlanMemory;
 
 void nameInputsAndOutputs(func::FuncOp function) {
@@ -22,10 +25,6 @@ void nameInputsAndOutputs(func::FuncOp function) {
     function.setArgAttr(index, tin::TinDialect::kNameAttr, builder.getStringAttr(name));
   for (auto [index, name] : llvm::enumerate(outputNames(function)))
     function.setResultAttr(index, tin::TinDialect::kNameAttr, builder.getStringAttr(name));
-}
-
-bool isFused(ModuleOp module) {
-  return module.walk([](tin::KernelOp) { return WalkResult::interrupt(); }).wasInterrupted();
 }
 
 bool hasStates(const Module &module) {
@@ -67,19 +66,31 @@ void buildPhases(OpPassManager &passes, const Backend &backend, Phase after, Pha
 }
 
 llvm::Error runPhasesOn(Module &module, const Backend &backend, const Schedule &schedule) {
-  // The earlier phases do not look inside kernels.
-  Phase done = std::max(schedule.resumeAfter, isFused(module.op()) ? Phase::Fuse : Phase::Import);
-  Phase last = std::max(schedule.stopAfter, done);
-  std::unique_ptr<PassManager> passes = module.makePassManager();
-  if (schedule.instrument && failed(schedule.instrument(*passes)))
+  FailureOr<Phase> resumed = phaseToResumeAfter(module.op(), backend, schedule.resumeAfter);
+  if (failed(resumed))
+    return module.takeError();
+  Phase done = *resumed, last = std::max(schedule.stopAfter, done);
+  if (done < Phase::SelectLowering && Phase::SelectLowering <= last &&
+      backend.phases().contains(Phase::SelectLowering))
+    noteOptions(module.op(), backend);
+
+  std::unique_ptr<PassManager> graphPasses = module.makePassManager(),
+                               codePasses = module.makePassManager();
+  if (schedule.instrument &&
+      (failed(schedule.instrument(*graphPasses)) || failed(schedule.instrument(*codePasses))))
     return module.takeError();
   // Reshapes are explained while they still stand in the graph, outside any kernel.
   Phase explained = schedule.explainsReshapes ? std::clamp(Phase::Layout, done, last) : done;
-  buildPhases(*passes, backend, done, explained);
+  buildPhases(*graphPasses, backend, done, explained);
   if (schedule.explainsReshapes)
-    passes->addPass(tin::createExplainReshapesPass());
-  buildPhases(*passes, backend, explained, last);
-  return module.run(*passes);
+    graphPasses->addPass(tin::createExplainReshapesPass());
+  // Only kernels are generated and lowered on several threads.
+  Phase lastSerial = backend.phases().contains(Phase::GenerateKernels) ? kLastGraphPhase : last;
+  buildPhases(*graphPasses, backend, explained, std::min(last, lastSerial));
+  buildPhases(*codePasses, backend, std::max(done, lastSerial), last);
+  if (llvm::Error error = module.run(*graphPasses))
+    return error;
+  return codePasses->empty() ? llvm::Error::success() : module.runOnThreads(*codePasses);
 }
 
 } // namespace
@@ -102,6 +113,8 @@ llvm::Error runPhases(MutableArrayRef<Module> modules, const Backend &backend,
     }
     if (llvm::Error error = prepareStates(modules, backend.options(), schedule.resumeAfter))
       return error;
+    if (llvm::Error error = declareDimSizes(modules, backend.options()))
+      return error;
   }
   for (Module &module : modules)
     if (llvm::Error error = runPhasesOn(module, backend, schedule))
@@ -111,14 +124,21 @@ llvm::Error runPhases(MutableArrayRef<Module> modules, const Backend &backend,
 
 llvm::Expected<Output> compile(MutableArrayRef<Module> modules, const Backend &backend,
                                const OutputRequest &request, const Schedule &schedule) {
-  if (llvm::Error error = findFormat(backend, request.format).takeError())
-    return std::move(error);
+  llvm::Expected<Format> format = findFormat(backend, request.format);
+  if (!format)
+    return format.takeError();
   if (modules.size() > 1 && !backend.traits().takesSeveralModels)
     return llvm::createStringError("the target " + backend.target() +
                                    " does not take several models; compile each alone");
   SmallVector<ModuleOp> ops = llvm::map_to_vector(modules, std::mem_fn(&Module::op));
   if (llvm::Error error = withDiagnostics(backend.checkRequest(ops, request), modules))
     return std::move(error);
+  for (ModuleOp op : ops) {
+    if (format->kind == Format::Kind::Library)
+      op->setAttr(tin::kLinkedAttr, UnitAttr::get(op.getContext()));
+    if (ops.size() > 1)
+      op->setAttr(tin::kSharesWeightsAttr, UnitAttr::get(op.getContext()));
+  }
   if (llvm::Error error = runPhases(modules, backend, schedule))
     return std::move(error);
   llvm::Expected<Output> output = backend.serialize(ops, request);

@@ -11,6 +11,7 @@
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassInstrumentation.h"
+#include "llvm/ADT/ScopeExit.h"
 
 using namespace mlir;
 
@@ -205,6 +206,12 @@ std::unique_ptr<PassManager> Module::makePassManager() const {
 
 llvm::Error Module::run(PassManager &passes) {
   return failed(passes.run(op())) ? takeError() : llvm::Error::success();
+}
+
+llvm::Error Module::runOnThreads(PassManager &passes) {
+  context().enableMultithreading();
+  llvm::scope_exit joinThreads([&] { context().disableMultithreading(); });
+  return run(passes);
 }
 
 llvm::Error Module::run(function_ref<void(OpPassManager &)> build) {

@@ -44,7 +44,7 @@ LogicalResult checkFunction(func::FuncOp function) {
              << type << ", which is not a tensor of numbers with a known shape";
   std::set<std::string> unbound = unboundDimensions(function);
   // Once the batch is split, the function's inputs no longer show its size.
-  if (tin::Dim batch = kernels::itemsOf(function); batch.asSymbol())
+  if (tin::Dim batch = kernels::splitBatchOf(function); batch.asSymbol())
     unbound.erase(batch.asSymbol()->str());
   if (!function.isPrivate() && !unbound.empty())
     return function.emitError("the dimension '")
@@ -60,7 +60,11 @@ llvm::Error checkRunnable(Module &module) {
   if (llvm::Error error = module.runPasses("lower-quant-types"))
     return error;
   Block &body = *module.op().getBody();
-  if (body.empty() || !llvm::all_of(body, llvm::IsaPred<func::FuncOp>))
+  auto isFunctionOrItsCode = [](Operation &op) {
+    return isa<func::FuncOp>(op) ||
+           (isa<ModuleOp>(op) && (op.hasAttr(tin::kCpuAttr) || op.hasAttr(tin::kGpuAttr)));
+  };
+  if (body.getOps<func::FuncOp>().empty() || !llvm::all_of(body, isFunctionOrItsCode))
     return llvm::createStringError(module.name() +
                                    ": the module must hold functions, and only those");
   for (func::FuncOp function : body.getOps<func::FuncOp>())

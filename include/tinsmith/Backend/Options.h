@@ -8,6 +8,7 @@
 #include "llvm/Support/Error.h"
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -73,6 +74,8 @@ public:
 
   /// Whether the user gave it, even if with its default value.
   bool isGiven(const Option &option) const { return given.contains(option.name); }
+  /// The value of each option that was given, as one text.
+  std::map<std::string, std::string> givenTexts() const;
   bool differsFromDefault(const Option &option) const;
   /// Refuses a value that is not one of the option's choices.
   llvm::Error checkChoice(const Option &option) const;
@@ -101,6 +104,13 @@ inline constexpr Option kStateOption{
     .help = "An output that feeds an input in the next run. A * in both stands for the same text.",
     .keyword = "states"};
 
+inline constexpr Option kDimOption{.name = "dim",
+                                   .kind = Option::Kind::Pairs,
+                                   .valueName = "NAME=TYPICAL[:BOUND]",
+                                   .help = "The size of a dynamic dimension to choose kernels for, "
+                                           "and the largest that runs may have.",
+                                   .keyword = "dims"};
+
 inline constexpr Option kTunedOption{
     .name = "tuned",
     .kind = Option::Kind::Flag,
@@ -121,7 +131,8 @@ inline constexpr Option kKeepSignatureOption{
             "can still be interpreted or exported.",
     .isInternal = true};
 
-inline constexpr const Option *kCommonOptions[] = {&kPrecisionOption, &kStateOption, &kTunedOption,
-                                                   &kDisableOption, &kKeepSignatureOption};
+inline constexpr const Option *kCommonOptions[] = {&kPrecisionOption, &kStateOption,
+                                                   &kDimOption,       &kTunedOption,
+                                                   &kDisableOption,   &kKeepSignatureOption};
 
 } // namespace tinsmith

@@ -13,7 +13,7 @@
 namespace tinsmith {
 
 /// A module and its clones share a context and weights, and serve one thread at a time. No thread
-/// is started, so a process that holds one may fork.
+/// outlives a call, so a process that holds one may fork.
 ///
 /// An error holds the diagnostics of its cause, which name the file and the node. Its message is
 /// empty where a handler that was added to the context took them all.
@@ -44,6 +44,8 @@ public:
   std::unique_ptr<mlir::PassManager> makePassManager() const;
   /// After a failure the ops may be invalid.
   llvm::Error run(mlir::PassManager &passes);
+  /// For passes on the whole module that share their work among the context's threads.
+  llvm::Error runOnThreads(mlir::PassManager &passes);
   /// Runs the passes that `build` adds.
   llvm::Error run(llvm::function_ref<void(mlir::OpPassManager &)> build);
   /// Runs passes, and phases of the default target, by name: "remove-reshapes,cse".

@@ -3,6 +3,7 @@
 
 #include "tinsmith/Conversion/Kernels/IndexMaps.h"
 #include "tinsmith/Dialect/Tin/IR/Array.h"
+#include "tinsmith/Dialect/Tin/IR/DimSizes.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -20,6 +21,7 @@ std::optional<Contraction> Contraction::of(Operation *op) {
   if (left && right && elementTypeOf(left.getInput()).isUnsignedInteger()) {
     std::tie(problem.lhs, problem.lhsZeroPoint) = std::pair(left.getInput(), left.getZeroPoint());
     std::tie(problem.rhs, problem.rhsZeroPoint) = std::pair(right.getInput(), right.getZeroPoint());
+    problem.depthPerStep = 4;
   } else if (!elementTypeOf(problem.result).isF32()) {
     return std::nullopt;
   }
@@ -37,7 +39,7 @@ std::optional<Contraction> Contraction::of(Operation *op) {
     problem.depth = rhs[1];
     problem.taps = toShape(problem.window->kernel);
   } else {
-    // Where all items share the right operand, they are just more rows.
+    // Where the whole batch shares the right operand, it is just more rows.
     size_t batchRank = rhs.size() - 2;
     problem.batchShape = Shape(leading.take_front(batchRank));
     problem.batch = product(problem.batchShape);
@@ -68,30 +70,30 @@ bool Contraction::needsRowSums() const {
          uniformValue(rhsZeroPoint) != (elementTypeOf(rhs).isUnsignedInteger() ? 128.0 : 0.0);
 }
 
-Shape Contraction::resultIndex(const Dim &item, const Dim &row, const Dim &column) const {
-  Shape index = delinearize(item, batchShape);
+Shape Contraction::resultIndex(const Dim &batchIndex, const Dim &row, const Dim &column) const {
+  Shape index = delinearize(batchIndex, batchShape);
   index.append(delinearize(row, rowShape));
-  index.push_back(window ? item * columns + column : column);
+  index.push_back(window ? batchIndex * columns + column : column);
   return index;
 }
 
-Shape Contraction::lhsIndex(const Dim &item, const Dim &row, ArrayRef<Dim> tap,
+Shape Contraction::lhsIndex(const Dim &batchIndex, const Dim &row, ArrayRef<Dim> tap,
                             const Dim &k) const {
-  Shape index = resultIndex(item, row, 0);
-  index.back() = window ? item * depth + k : k;
+  Shape index = resultIndex(batchIndex, row, 0);
+  index.back() = window ? batchIndex * depth + k : k;
   for (auto [i, offset] : llvm::enumerate(tap))
     index[window->axis(i)] = window->position(i, index[window->axis(i)], offset);
   return index;
 }
 
-Shape Contraction::rhsIndex(const Dim &item, ArrayRef<Dim> tap, const Dim &k,
+Shape Contraction::rhsIndex(const Dim &batchIndex, ArrayRef<Dim> tap, const Dim &k,
                             const Dim &column) const {
   if (window) {
-    Shape index{item * columns + column, k};
+    Shape index{batchIndex * columns + column, k};
     llvm::append_range(index, tap);
     return index;
   }
-  Shape index = delinearize(item, batchShape);
+  Shape index = delinearize(batchIndex, batchShape);
   index.append({k, column});
   return index;
 }
@@ -104,11 +106,16 @@ SmallVector<size_t> Contraction::paddedAxes() const {
   return axes;
 }
 
-int64_t Contraction::freshWordsPerRow() const {
-  int64_t words = estimate(wordsPerTap());
+int64_t Contraction::freshTapsPerRow() const {
+  int64_t count = 1;
   for (size_t i = 0; i < taps.size(); ++i)
-    words *= std::min(window->kernel[i], window->strides[i]);
-  return words;
+    count *= std::min(window->kernel[i], window->strides[i]);
+  return count;
+}
+
+bool Contraction::mayHaveOneRow() const {
+  bool hasPixels = window && product(ArrayRef(rowShape).drop_front()) != 1;
+  return !rows.isConstant() && !hasPixels && atUnitSizes(rows) <= 1;
 }
 
 } // namespace tinsmith::kernels

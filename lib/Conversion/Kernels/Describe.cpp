@@ -2,6 +2,7 @@
 #include "tinsmith/Conversion/Kernels/Describe.h"
 
 #include "tinsmith/Conversion/Kernels/Storage.h"
+#include "tinsmith/Dialect/Tin/IR/DimSizes.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -101,12 +102,13 @@ SmallVector<Operation *> namedOps(KernelOp kernel) {
 } // namespace
 
 EntryPoint describe(func::FuncOp function) {
-  EntryPoint entry{function.getName().str()};
+  auto original = function->getAttrOfType<StringAttr>(kVariantOfAttr);
+  EntryPoint entry{original ? original.str() : function.getName().str()};
   for (auto [i, type] : llvm::enumerate(function.getArgumentTypes()))
-    entry.inputs.push_back(describeTensor(typeOfAllItems(function, type),
+    entry.inputs.push_back(describeTensor(typeOfWholeBatch(function, type),
                                           function.getArgAttrDict(i), "input" + Twine(i)));
   for (auto [i, type] : llvm::enumerate(function.getResultTypes()))
-    entry.outputs.push_back(describeTensor(typeOfAllItems(function, type),
+    entry.outputs.push_back(describeTensor(typeOfWholeBatch(function, type),
                                            function.getResultAttrDict(i), "output" + Twine(i)));
   for (uint32_t input = 0; input < function.getNumArguments(); ++input)
     if (auto output = function.getArgAttrOfType<IntegerAttr>(input, TinDialect::kStateAttr)) {
@@ -114,10 +116,11 @@ EntryPoint describe(func::FuncOp function) {
       entry.states.push_back({input, uint32_t(output.getInt()),
                               growsInPlace(op) ? int32_t(cast<ConcatOp>(op).getAxis()) : -1});
     }
-  ArenaSize arena = *arenaOf(function);
-  entry.arenaBytes = atUnitSizes(arena.bytes);
-  entry.arenaExpression = arena.bytes.isConstant() ? "" : arena.bytes.str();
-  entry.peakLiveBytes = arena.peakLiveBytes;
+  MemoryPlanAttr plan = memoryPlanOf(function);
+  Dim arena = plan.getArenas().getDims().front();
+  entry.arenaBytes = atUnitSizes(arena);
+  entry.arenaExpression = arena.isConstant() ? "" : arena.str();
+  entry.peakLiveBytes = plan.getPeakLiveBytes();
   return entry;
 }
 
@@ -131,7 +134,8 @@ LaunchDescription describe(KernelOp kernel) {
       if (!llvm::is_contained(nodes, node))
         nodes.push_back(node);
   }
-  return {llvm::join(names, " > "), kernel.getDevice().str(), nodes};
+  return {llvm::join(names, " > "), kernel.getDevice().str(), nodes,
+          kernel.getReason().value_or("").str()};
 }
 
 LaunchDescription describe(SubgraphOp op) {
@@ -170,51 +174,6 @@ Dim operationCount(KernelOp kernel) {
     else if (isa<ElementwiseOp>(op) && !isa<WidenOp>(op))
       total += product(shapeOf(op.getResult(0)));
   return total;
-}
-
-std::string fingerprint(KernelOp kernel, std::vector<std::string> *symbols) {
-  auto numbered = [&](StringRef name) -> std::optional<Dim> {
-    size_t number = llvm::find(*symbols, name) - symbols->begin();
-    if (number == symbols->size())
-      symbols->push_back(name.str());
-    // The generators choose by a dimension's typical size.
-    return Dim::symbol((Twine(number) + "~" + Twine(estimate(Dim::symbol(name)))).str());
-  };
-  auto anonymous = [&](ArrayRef<Dim> dims) {
-    return llvm::map_to_vector<4>(
-        dims, [&](const Dim &x) { return symbols ? x.substitute(numbered) : x; });
-  };
-  AttrTypeReplacer replacer;
-  replacer.addReplacement(
-      [&](DimsAttr dims) { return DimsAttr::get(dims.getContext(), anonymous(dims.getDims())); });
-
-  // Types and attributes are uniqued, so their addresses stand for them.
-  std::string text;
-  llvm::raw_string_ostream stream(text);
-  DenseMap<Value, size_t> numbers;
-  auto define = [&](Value value) {
-    numbers.try_emplace(value, numbers.size());
-    stream << replacer.replace(value.getType()).getAsOpaquePointer() << ';';
-  };
-  stream << str(anonymous(storageOf(kernel)->strides));
-  for (auto [input, argument] :
-       llvm::zip_equal(kernel.getInputs(), kernel.getBody()->getArguments())) {
-    Storage storage = *storageOf(input);
-    stream << (storage.buffer == Storage::Buffer::Constant ? "constant"
-               : isChained(input.getDefiningOp())          ? "ring"
-                                                           : str(anonymous(storage.strides)));
-    define(argument);
-  }
-  for (Operation &op : *kernel.getBody()) {
-    stream << op.getName();
-    if (Attribute properties = op.getPropertiesAsAttribute())
-      stream << replacer.replace(properties).getAsOpaquePointer();
-    stream << op.getRawDictionaryAttrs().getAsOpaquePointer();
-    for (Value operand : op.getOperands())
-      stream << ',' << numbers[operand];
-    llvm::for_each(op.getResults(), define);
-  }
-  return text;
 }
 
 } // namespace tinsmith::kernels

@@ -1,7 +1,6 @@
 // The generic lowering: code for any element of any tensor inside a kernel.
 #include "tinsmith/Conversion/Kernels/ElementEmitter.h"
 
-#include "tinsmith/Conversion/Kernels/Storage.h"
 #include "tinsmith/Dialect/Tin/IR/Array.h"
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 
@@ -61,32 +60,7 @@ Type carrierType(Type element) {
 }
 
 ElementEmitter::ElementEmitter(KernelOp kernel, LoopBuilder &loops, Memory &memory)
-    : loops(loops), kernel(kernel), memory(memory), b(loops.b),
-      resultLayout{storageOf(kernel)->strides} {
-  for (Value input : kernel.getInputs())
-    operandLayouts.push_back({storageOf(input)->strides});
-}
-
-Dim ElementEmitter::Layout::position(ArrayRef<Dim> index) const {
-  if (ringRows == 0)
-    return linearize(index, strides);
-  return mod(index[1], ringRows) * strides[1] +
-         linearize(index.drop_front(2), ArrayRef(strides).drop_front(2));
-}
-
-void ElementEmitter::keepRows(std::optional<unsigned> operand, int64_t count) {
-  (operand ? operandLayouts[*operand] : resultLayout).ringRows = count;
-}
-
-std::optional<ElementEmitter::Address> ElementEmitter::addressOf(Value tensor,
-                                                                 ArrayRef<Dim> index) const {
-  Element source = throughViews(tensor, index);
-  auto argument = dyn_cast<BlockArgument>(source.tensor);
-  if (!argument)
-    return std::nullopt;
-  unsigned operand = argument.getArgNumber();
-  return Address{operand, operandLayouts[operand].position(source.index)};
-}
+    : Accesses(kernel), loops(loops), memory(memory), b(loops.b) {}
 
 Value ElementEmitter::element(Value tensor, ArrayRef<Dim> index, const Lanes &lanes) {
   Known known;
@@ -286,44 +260,6 @@ Value ElementEmitter::gathered(Operation *op, int64_t axis, ArrayRef<Dim> index,
   })[0];
 }
 
-SmallVector<Operation *> ElementEmitter::opsAfter(Value tensor) const {
-  llvm::SmallDenseSet<Value> dependent{tensor};
-  SmallVector<Operation *> ops;
-  for (Operation &op : kernel.getBody()->without_terminator())
-    if (llvm::any_of(op.getOperands(),
-                     [&](Value operand) { return dependent.contains(operand); })) {
-      dependent.insert(op.getResult(0));
-      ops.push_back(&op);
-    }
-  return ops;
-}
-
-Dim ElementEmitter::resultPosition(Value tensor, ArrayRef<Dim> index) const {
-  Shape at(index);
-  for (Operation *op : opsAfter(tensor))
-    if (isPermutingView(op))
-      at = resultIndex(op, at);
-  return resultLayout.position(at);
-}
-
-SmallVector<ElementEmitter::Address> ElementEmitter::streamsAfter(Value tensor,
-                                                                  ArrayRef<Dim> index) const {
-  SmallVector<Address> streams;
-  Shape at(index);
-  for (Operation *op : opsAfter(tensor)) {
-    if (isPermutingView(op)) {
-      at = resultIndex(op, at);
-      continue;
-    }
-    for (Value operand : op->getOperands())
-      if (std::optional<Address> address = addressOf(operand, at);
-          address &&
-          product(shapeOf(kernel.getInputs()[address->operand])) == product(shapeOf(tensor)))
-        streams.push_back(*address);
-  }
-  return streams;
-}
-
 void ElementEmitter::finish(Value tensor, Value value, ArrayRef<Dim> index, const Lanes &lanes) {
   Shape at(index);
   Known known;
@@ -336,33 +272,6 @@ void ElementEmitter::finish(Value tensor, Value value, ArrayRef<Dim> index, cons
     known[op->getResult(0)] = {at, value};
   }
   write(value, resultLayout.position(at), lanes);
-}
-
-void ElementEmitter::forEachRead(Value tensor, ArrayRef<Dim> index,
-                                 function_ref<void(const Element &)> visit) const {
-  SmallVector<Element> pending{{tensor, Shape(index)}};
-  llvm::SmallDenseSet<Value> seen;
-  while (!pending.empty()) {
-    Element next = pending.pop_back_val();
-    if (!seen.insert(next.tensor).second)
-      continue;
-    Element source = throughViews(next.tensor, next.index);
-    visit(source);
-    Operation *op = source.tensor.getDefiningOp();
-    if (isa_and_present<ElementwiseOp>(op)) {
-      for (Value operand : op->getOperands())
-        pending.push_back({operand, source.index});
-    } else if (auto pad = dyn_cast_if_present<PadOp>(op)) {
-      for (auto [position, low] : llvm::zip_equal(source.index, pad.getLow()))
-        position = position - low;
-      pending.push_back({pad.getInput(), source.index});
-    } else if (auto concat = dyn_cast_if_present<ConcatOp>(op)) {
-      for (Value part : concat.getInputs()) {
-        pending.push_back({part, source.index});
-        source.index[concat.getAxis()] += -shapeOf(part)[concat.getAxis()];
-      }
-    }
-  }
 }
 
 } // namespace tinsmith::kernels

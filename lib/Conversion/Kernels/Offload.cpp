@@ -13,19 +13,35 @@ constexpr int64_t kWidestLoad = 32;
 
 static Dim roundUp(const Dim &bytes, int64_t unit) { return ceilDiv(bytes, unit) * unit; }
 
-Value bufferOf(Value tensor) {
-  for (Operation *user : tensor.getUsers())
-    if (isa<ConcatOp>(user))
-      return bufferOf(user->getResult(0));
-  return tensor;
+bool isOffloaded(Operation *op) {
+  auto kernel = dyn_cast<KernelOp>(op);
+  return kernel && !runsOnHost(kernel);
+}
+
+void moveToHost(KernelOp kernel, StringRef reason) {
+  kernel.setDevice(kHostDevice);
+  kernel.setReason(reason);
+  forgetLowering(kernel);
+}
+
+llvm::SetVector<StringAttr> shadersOf(ArrayRef<func::FuncOp> functions) {
+  llvm::SetVector<StringAttr> shaders;
+  for (func::FuncOp function : functions)
+    for (KernelOp kernel : llvm::make_filter_range(function.getOps<KernelOp>(), isOffloaded))
+      for (LaunchAttr launch : kernel.getAllLaunches())
+        shaders.insert(launch.getCodeName());
+  return shaders;
+}
+
+Shape gridOf(LaunchAttr launch) {
+  Dim workgroups = onlyDim(launch.getTasks());
+  return {min(workgroups, kWorkgroupsPerRow), ceilDiv(workgroups, kWorkgroupsPerRow), 1};
 }
 
 Dim offsetInBuffer(Value tensor) {
   return floorDiv(storageOf(tensor)->offset - storageOf(bufferOf(tensor))->offset,
                   elementBytes(elementTypeOf(tensor)));
 }
-
-Dim bytesOf(Value tensor) { return product(shapeOf(tensor)) * elementBytes(elementTypeOf(tensor)); }
 
 Dim boundBytesOf(Value buffer) { return roundUp(max(bytesOf(buffer), 1), kWidestLoad); }
 
@@ -42,7 +58,8 @@ Shape elementCounts(KernelOp kernel) {
   return counts;
 }
 
-DeviceArena::DeviceArena(func::FuncOp function) : bytes(arenaOf(function)->bytes) {
+DeviceArena::DeviceArena(func::FuncOp function)
+    : bytes(memoryPlanOf(function).getArenas().getDims().front()) {
   SmallVector<Value> tensors(function.getArguments());
   llvm::append_range(tensors, function.front().getTerminator()->getOperands());
   for (Operation &op : function.getOps())

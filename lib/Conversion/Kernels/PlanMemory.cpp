@@ -2,6 +2,7 @@
 #include "tinsmith/Conversion/Kernels/Passes.h"
 #include "tinsmith/Conversion/Kernels/Storage.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
+#include "tinsmith/Dialect/Tin/IR/DimSizes.h"
 #include "tinsmith/abi.h"
 
 #include <numeric>
@@ -57,7 +58,7 @@ int64_t packInOrder(MutableArrayRef<Buffer> buffers) {
 }
 
 /// No one order is best for every graph, so this takes the best of three.
-Dim packFixed(std::vector<Buffer> &buffers) {
+Dim packStatic(std::vector<Buffer> &buffers) {
   using Priority = int64_t (*)(const Buffer &);
   constexpr Priority priorities[] = {
       [](const Buffer &b) { return b.typicalBytes; },
@@ -75,9 +76,9 @@ Dim packFixed(std::vector<Buffer> &buffers) {
   return best;
 }
 
-/// Gaps cannot be compared when sizes are symbolic. Instead, buffers that are never alive together
+/// Gaps cannot be compared when sizes are dynamic. Instead, buffers that are never alive together
 /// share a slot as large as the largest of them, and the slots follow each other.
-Dim packSymbolic(std::vector<Buffer> &buffers) {
+Dim packDynamic(std::vector<Buffer> &buffers) {
   llvm::stable_sort(buffers, [](auto &a, auto &b) { return a.typicalBytes > b.typicalBytes; });
   std::vector<SmallVector<Buffer *>> slots;
   for (Buffer &buffer : buffers) {
@@ -132,28 +133,30 @@ std::vector<std::vector<Buffer>> splitByArena(Block &graph, ArrayRef<Buffer> buf
 }
 
 /// Records where a tensor is, and so where the parts of a concat are.
-void assign(Value tensor, Storage storage) {
-  if (auto input = dyn_cast<BlockArgument>(tensor))
-    return setStrides(input, storage.strides);
-  setStorage(cast<OpResult>(tensor), storage);
-  auto concat = tensor.getDefiningOp<ConcatOp>();
+void assign(Value tensor, BufferKind kind, int64_t number, Dim offset) {
+  auto result = dyn_cast<OpResult>(tensor);
+  if (!result)
+    return;
+  Operation *op = result.getOwner();
+  MLIRContext *context = op->getContext();
+  Shape strides = stridesOf(tensor);
+  auto buffer = BufferAttr::get(
+      context, kind, number, dimAttribute(context, offset),
+      strides == denseStrides(shapeOf(tensor)) ? nullptr : DimsAttr::get(context, strides));
+  SmallVector<Attribute> buffers(op->getNumResults(), buffer);
+  if (auto others = op->getAttrOfType<ArrayAttr>(kBuffersAttr))
+    buffers.assign(others.begin(), others.end());
+  buffers[result.getResultNumber()] = buffer;
+  op->setAttr(kBuffersAttr, ArrayAttr::get(context, buffers));
+
+  auto concat = dyn_cast<ConcatOp>(op);
   if (!concat)
     return;
-  Dim step = storage.strides[concat.getAxis()] * elementBytes(elementTypeOf(concat));
+  Dim step = strides[concat.getAxis()] * elementBytes(elementTypeOf(concat));
   for (Value part : concat.getInputs()) {
-    assign(part, storage);
-    storage.offset += shapeOf(part)[concat.getAxis()] * step;
+    assign(part, kind, number, offset);
+    offset += shapeOf(part)[concat.getAxis()] * step;
   }
-}
-
-Shape stridesOfOutput(Value output, int64_t number) {
-  Shape shape = shapeOf(output), strides = denseStrides(shape);
-  int64_t axis =
-      growsInPlace(output.getDefiningOp()) ? output.getDefiningOp<ConcatOp>().getAxis() : 0;
-  for (int64_t outer = axis - 1; outer >= 0; --outer)
-    strides[outer] =
-        outer + 1 == axis ? pitchOfOutput(number) : strides[outer + 1] * shape[outer + 1];
-  return strides;
 }
 
 bool isDestination(Operation *op) { return isa<ConcatOp, func::ReturnOp>(op); }
@@ -183,23 +186,22 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
       return signalPassFailure();
 
     std::vector<Buffer> buffers = findBuffers(graph);
-    auto dense = [](Value tensor) { return denseStrides(shapeOf(tensor)); };
-    for (KernelOp kernel : llvm::make_filter_range(graph.getOps<KernelOp>(), isChained))
-      assign(kernel, {Storage::Buffer::Arena, 0, 0, dense(kernel)});
+    for (Operation &op : graph)
+      op.removeDiscardableAttr(kBuffersAttr);
     Shape sizes;
     for (std::vector<Buffer> &arena : splitByArena(graph, buffers)) {
-      bool isFixed = llvm::all_of(arena, [](const Buffer &b) { return b.bytes.isConstant(); });
-      sizes.push_back(isFixed ? packFixed(arena) : packSymbolic(arena));
+      bool isStatic = llvm::all_of(arena, [](const Buffer &b) { return b.bytes.isConstant(); });
+      sizes.push_back(isStatic ? packStatic(arena) : packDynamic(arena));
       for (const Buffer &buffer : arena)
         for (Value tensor : llvm::concat<const Value>(ArrayRef(buffer.tensor), buffer.heirs))
-          assign(tensor,
-                 {Storage::Buffer::Arena, int64_t(sizes.size()) - 1, buffer.offset, dense(tensor)});
+          assign(tensor, BufferKind::Arena, int64_t(sizes.size()) - 1, buffer.offset);
     }
-    setArena(getOperation(), {sizes.front(), peakLiveBytes(buffers, graph.getOperations().size()),
-                              Shape(llvm::drop_begin(sizes))});
+    MLIRContext *context = &getContext();
+    getOperation()->setAttr(
+        kMemoryPlanAttr, MemoryPlanAttr::get(context, DimsAttr::get(context, sizes),
+                                             peakLiveBytes(buffers, graph.getOperations().size())));
     for (auto [number, output] : llvm::enumerate(graph.getTerminator()->getOperands()))
-      assign(output, {Storage::Buffer::Output, int64_t(number), 0,
-                      stridesOfOutput(output, int64_t(number))});
+      assign(output, BufferKind::Output, int64_t(number), 0);
   }
 
   /// The buffer that an op may change in place, since nothing reads it later.
@@ -244,10 +246,9 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
         spent->heirs.push_back(tensor);
         continue;
       }
-      Dim bytes = product(shapeOf(tensor)) * elementBytes(elementTypeOf(tensor));
       int64_t unit = llvm::alignTo(std::max<int64_t>(alignment, 1), TIN_ABI_ALIGNMENT);
-      bytes = ceilDiv(bytes, unit) * unit;
-      buffers.push_back({tensor, life, bytes, estimate(bytes)});
+      Dim bytes = ceilDiv(bytesOf(tensor), unit) * unit;
+      buffers.push_back({tensor, life, bytes, typicalSize(bytes, &op)});
     }
     return buffers;
   }

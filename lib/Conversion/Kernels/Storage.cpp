@@ -1,4 +1,4 @@
-// The attributes that record the memory plan.
+// Where the memory plan puts each tensor of a fused function.
 #include "tinsmith/Conversion/Kernels/Storage.h"
 
 #include "tinsmith/Dialect/Tin/IR/Control.h"
@@ -8,76 +8,77 @@ using namespace tinsmith::tin;
 
 namespace tinsmith::kernels {
 
-constexpr StringLiteral kOutput = "tin.output", kOffset = "tin.offset", kStrides = "tin.strides",
-                        kArena = "tin.arena", kArenaBytes = "tin.arena_bytes",
-                        kPeakLiveBytes = "tin.peak_live_bytes", kChained = "tin.chained",
-                        kGrows = "tin.grows", kItems = "tin.items";
+constexpr StringLiteral kGrows = "tin.grows";
 
-static std::optional<Dim> singleDim(Operation *op, StringRef name) {
-  auto attribute = op->getAttrOfType<DimsAttr>(name);
-  if (!attribute || attribute.getDims().size() != 1)
-    return std::nullopt;
-  return attribute.getDims().front();
-}
-
-/// Only a subgraph or a custom op has several results, which are dense and in the arena.
-static std::string offsetName(OpResult tensor) {
-  unsigned number = tensor.getResultNumber();
-  return kOffset.str() + (number > 0 ? std::to_string(number) : "");
+static BufferAttr bufferAttributeOf(OpResult tensor) {
+  auto buffers = tensor.getOwner()->getAttrOfType<ArrayAttr>(kBuffersAttr);
+  return buffers ? cast<BufferAttr>(buffers[tensor.getResultNumber()]) : nullptr;
 }
 
 std::optional<Storage> storageOf(Value tensor) {
-  Shape strides = denseStrides(shapeOf(tensor));
-  if (auto argument = dyn_cast<BlockArgument>(tensor)) {
-    auto function = dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp());
-    if (auto given = function
-                         ? function.getArgAttrOfType<DimsAttr>(argument.getArgNumber(), kStrides)
-                         : nullptr)
-      strides = Shape(given.getDims());
-    return Storage{Storage::Buffer::Input, argument.getArgNumber(), 0, strides};
-  }
+  if (auto argument = dyn_cast<BlockArgument>(tensor))
+    return Storage{Storage::Buffer::Input, argument.getArgNumber()};
   Operation *op = tensor.getDefiningOp();
   if (isa<ConstantOp>(op))
-    return Storage{Storage::Buffer::Constant, 0, 0, strides};
+    return Storage{Storage::Buffer::Constant};
   if (isControl(op))
-    return Storage{Storage::Buffer::Borrowed, 0, 0, strides};
-
-  std::optional<Dim> offset = singleDim(op, offsetName(cast<OpResult>(tensor)));
-  if (auto given = op->getAttrOfType<DimsAttr>(kStrides))
-    strides = Shape(given.getDims());
-  if (!offset || strides.size() != rankOf(tensor))
+    return Storage{Storage::Buffer::Borrowed};
+  BufferAttr buffer = bufferAttributeOf(cast<OpResult>(tensor));
+  if (!buffer)
     return std::nullopt;
-  if (auto output = op->getAttrOfType<IntegerAttr>(kOutput))
-    return Storage{Storage::Buffer::Output, output.getInt(), *offset, strides};
-  auto arena = op->getAttrOfType<IntegerAttr>(kArena);
-  return Storage{Storage::Buffer::Arena, arena ? arena.getInt() : 0, *offset, strides};
+  return Storage{buffer.getKind() == BufferKind::Output ? Storage::Buffer::Output
+                                                        : Storage::Buffer::Arena,
+                 buffer.getNumber(), onlyDim(buffer.getOffset())};
 }
 
-void setStorage(OpResult tensor, const Storage &storage) {
-  Operation *op = tensor.getOwner();
-  Builder builder(op);
-  op->setAttr(offsetName(tensor), DimsAttr::get(op->getContext(), {storage.offset}));
-  if (storage.buffer == Storage::Buffer::Output)
-    op->setAttr(kOutput, builder.getI64IntegerAttr(storage.number));
-  else if (storage.number > 0)
-    op->setAttr(kArena, builder.getI64IntegerAttr(storage.number));
-  if (storage.strides != denseStrides(shapeOf(tensor)))
-    op->setAttr(kStrides, DimsAttr::get(op->getContext(), storage.strides));
+Value bufferOf(Value tensor) {
+  // A constant may have many users, and is never a part.
+  if (tensor.getDefiningOp<ConstantOp>())
+    return tensor;
+  for (Operation *user : tensor.getUsers())
+    if (isa<ConcatOp>(user))
+      return bufferOf(user->getResult(0));
+  return tensor;
 }
 
-bool isChained(Operation *kernel) { return kernel && kernel->hasAttr(kChained); }
-
-void setChained(Operation *kernel) {
-  kernel->setAttr(kChained, UnitAttr::get(kernel->getContext()));
+Shape stridesOf(Value tensor) {
+  Value whole = bufferOf(tensor);
+  Shape shape = shapeOf(whole), strides = denseStrides(shape);
+  auto concat = whole.getDefiningOp<ConcatOp>();
+  if (!growsInPlace(concat))
+    return strides;
+  int64_t axis = concat.getAxis();
+  for (OpOperand &use : whole.getUses())
+    for (int64_t outer = axis - 1; outer >= 0 && isa<func::ReturnOp>(use.getOwner()); --outer)
+      strides[outer] = outer + 1 == axis ? pitchOfOutput(use.getOperandNumber())
+                                         : strides[outer + 1] * shape[outer + 1];
+  return strides;
 }
 
-SmallVector<KernelOp> chainOf(KernelOp last) {
-  SmallVector<KernelOp> chain;
-  for (Value input : last.getInputs())
-    if (isChained(input.getDefiningOp()))
-      chain = chainOf(input.getDefiningOp<KernelOp>());
-  chain.push_back(last);
-  return chain;
+Dim bytesOf(Value tensor) { return product(shapeOf(tensor)) * elementBytes(elementTypeOf(tensor)); }
+
+MemoryPlanAttr memoryPlanOf(func::FuncOp function) {
+  return function->getAttrOfType<MemoryPlanAttr>(kMemoryPlanAttr);
+}
+
+LogicalResult verifyPlanned(func::FuncOp function) {
+  MemoryPlanAttr plan = memoryPlanOf(function);
+  size_t laterArenas =
+      llvm::count_if(function.getOps(), [](Operation &op) { return !definedSymbols(&op).empty(); });
+  if (!plan || plan.getArenas().getDims().size() != laterArenas + 1 || function.isExternal() ||
+      !llvm::all_of(function.getArgumentTypes(), hasKnownShape))
+    return function.emitError("has no memory plan; run the phases up to plan-memory first");
+  auto isPlanned = [](OpResult tensor) {
+    BufferAttr buffer = bufferAttributeOf(tensor);
+    if (!buffer)
+      return isChained(tensor.getOwner()) || storageOf(tensor).has_value();
+    return stridesOf(tensor) == (buffer.getStrides() ? Shape(buffer.getStrides().getDims())
+                                                     : denseStrides(shapeOf(tensor)));
+  };
+  for (Operation &op : function.getOps())
+    if (!llvm::all_of(op.getResults(), isPlanned))
+      return op.emitOpError("is not in the memory plan as it is; run fuse and plan-memory again");
+  return success();
 }
 
 bool growsInPlace(Operation *concat) { return concat && concat->hasAttr(kGrows); }
@@ -88,45 +89,20 @@ void setGrowsInPlace(Operation *concat) {
 
 Dim pitchOfOutput(int64_t number) { return Dim::symbol("tin.pitch" + std::to_string(number)); }
 
-void setStrides(BlockArgument input, ArrayRef<Dim> strides) {
-  cast<func::FuncOp>(input.getOwner()->getParentOp())
-      .setArgAttr(input.getArgNumber(), kStrides,
-                  DimsAttr::get(input.getContext(), Shape(strides)));
+Dim splitBatchOf(func::FuncOp function) {
+  auto batch = function->getAttrOfType<DimsAttr>(kBatchAttr);
+  return batch ? onlyDim(batch) : 1;
 }
 
-Dim itemsOf(func::FuncOp function) { return singleDim(function, kItems).value_or(1); }
-
-void setItems(func::FuncOp function, const Dim &items) {
-  function->setAttr(kItems, DimsAttr::get(function.getContext(), {items}));
+void setSplitBatch(func::FuncOp function, const Dim &batch) {
+  function->setAttr(kBatchAttr, dimAttribute(function.getContext(), batch));
 }
 
-Type typeOfAllItems(func::FuncOp function, Type type) {
+Type typeOfWholeBatch(func::FuncOp function, Type type) {
   Shape shape = shapeOf(type);
   if (!shape.empty())
-    shape[0] *= itemsOf(function);
+    shape[0] *= splitBatchOf(function);
   return tensorType(shape, cast<ShapedType>(type).getElementType());
-}
-
-std::optional<ArenaSize> arenaOf(func::FuncOp function) {
-  auto bytes = function->getAttrOfType<DimsAttr>(kArenaBytes);
-  size_t later =
-      llvm::count_if(function.getOps(), [](Operation &op) { return !definedSymbols(&op).empty(); });
-  auto peak = function->getAttrOfType<IntegerAttr>(kPeakLiveBytes);
-  if (!bytes || !peak || bytes.getDims().size() != later + 1)
-    return std::nullopt;
-  return ArenaSize{bytes.getDims().front(), peak.getInt(), Shape(bytes.getDims().drop_front())};
-}
-
-void setArena(func::FuncOp function, const ArenaSize &arena) {
-  Shape sizes{arena.bytes};
-  sizes.append(arena.later);
-  function->setAttr(kArenaBytes, DimsAttr::get(function.getContext(), sizes));
-  function->setAttr(kPeakLiveBytes, Builder(function).getI64IntegerAttr(arena.peakLiveBytes));
-}
-
-int64_t atUnitSizes(const Dim &dim) {
-  Dim value = dim.substitute([](StringRef) { return std::optional<Dim>(1); });
-  return std::max<int64_t>(*value.constant(), 0);
 }
 
 } // namespace tinsmith::kernels

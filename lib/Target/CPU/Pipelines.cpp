@@ -27,8 +27,8 @@ namespace {
 
 constexpr int64_t kMostChannelsToPad = 4;
 
-/// The channels are filled up to one word, which is what a product reads.
-void padBytesExplicitly(ConvOp conv, WidenOp input, WidenOp weight) {
+/// The channels are filled up to one word, which is what a step of a GEMM reads.
+void padInt8Explicitly(ConvOp conv, WidenOp input, WidenOp weight) {
   Window window = conv.getWindow();
   Shape low(rankOf(input), 0), high = low, extra = low, none(window.size(), 0);
   std::optional<double> zeroPoint = uniformValue(input.getZeroPoint());
@@ -57,7 +57,7 @@ void padBytesExplicitly(ConvOp conv, WidenOp input, WidenOp weight) {
 void padExplicitly(ConvOp conv) {
   if (auto bytes = conv.getInput().getDefiningOp<WidenOp>()) {
     if (auto weight = conv.getWeight().getDefiningOp<WidenOp>())
-      padBytesExplicitly(conv, bytes, weight);
+      padInt8Explicitly(conv, bytes, weight);
     return;
   }
   Window window = conv.getWindow();
@@ -132,6 +132,7 @@ void buildLegalizePipeline(OpPassManager &passes) {
   functions.addPass(kernels::createWidenHalvesPass());
   functions.addPass(createWidenProductsPass());
   functions.addPass(createFoldConstantsPass());
+  passes.addPass(kernels::createInferDimSizesPass());
 }
 
 void buildPrepareKernelsPipeline(OpPassManager &passes) {
@@ -148,6 +149,22 @@ void buildPrepareKernelsPipeline(OpPassManager &passes) {
 void buildSplitBatchPipeline(OpPassManager &passes) {
   passes.addNestedPass<func::FuncOp>(createSplitBatchPass());
 }
+
+void buildAssignDevicesPipeline(OpPassManager &passes, const DeviceOptions &options) {
+  passes.addPass(kernels::createInferDimSizesPass());
+  passes.addPass(
+      createAssignDevicesPass({options.triple, options.cpus, options.precision, options.tilesFor}));
+}
+
+void buildSelectLoweringPipeline(OpPassManager &passes, bool tuned, Tuning tuning) {
+  passes.addPass(createSelectLoweringPass({tuned}, std::move(tuning)));
+}
+
+void buildGenerateKernelsPipeline(OpPassManager &passes) {
+  passes.addPass(createGenerateKernelsPass());
+}
+
+void buildLowerPipeline(OpPassManager &passes) { passes.addPass(createLowerToLlvmPass()); }
 
 void buildChainPipeline(OpPassManager &passes) {
   passes.addNestedPass<func::FuncOp>(createChainKernelsPass());

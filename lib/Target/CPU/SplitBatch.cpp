@@ -1,9 +1,10 @@
-// Makes a graph for a batch of images into one for each item, where the items do not meet.
+// Makes a graph for a batch of images into one for each image, where the images do not meet.
 #include "Passes.h"
 
 #include "tinsmith/Conversion/Kernels/Storage.h"
 #include "tinsmith/Conversion/Kernels/Switches.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
+#include "tinsmith/Dialect/Tin/IR/DimSizes.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -15,11 +16,11 @@ namespace tinsmith::cpu {
 
 namespace {
 
-/// Items with smaller tensors fit in a cache together, and gain by sharing each read of a weight.
+/// Images with smaller tensors fit in a cache together, and gain by sharing each read of a weight.
 constexpr int64_t kSmallestSplitTensor = 512 << 10;
 
-/// For an op whose result has the items along its first axis: how many of its first operands have
-/// them there too. The others are the same for all items. Absent if the op may mix items.
+/// For an op whose result has the batch along its first axis: how many of its first operands have
+/// it there too. The others are the same for the whole batch. Absent if the op may mix images.
 std::optional<unsigned> batchedOperands(Operation *op) {
   using Count = std::optional<unsigned>;
   auto when = [](bool holds, unsigned count = 1) { return holds ? Count(count) : std::nullopt; };
@@ -53,7 +54,7 @@ std::optional<unsigned> batchedOperands(Operation *op) {
 
 class Splitter {
 public:
-  Splitter(func::FuncOp function, Dim items) : function(function), items(std::move(items)) {}
+  Splitter(func::FuncOp function, Dim batch) : function(function), batch(std::move(batch)) {}
 
   void run() {
     if (!classify())
@@ -61,39 +62,39 @@ public:
     int64_t largest = 0;
     for (ConvOp conv : function.getOps<ConvOp>())
       if (isBatched.lookup(conv) && conv.getWindow().size() > 1)
-        largest = std::max(largest, 4 * estimate(product(shapeOfItem(conv))));
+        largest = std::max(largest, 4 * typicalSize(product(shapeOfImage(conv)), conv));
     if (largest < kSmallestSplitTensor)
       return;
     for (auto [tensor, batched] : isBatched)
       if (batched)
-        tensor.setType(tensorType(shapeOfItem(tensor), elementTypeOf(tensor)));
+        tensor.setType(tensorType(shapeOfImage(tensor), elementTypeOf(tensor)));
     Block &graph = function.front();
     function.setType(FunctionType::get(function.getContext(), graph.getArgumentTypes(),
                                        graph.getTerminator()->getOperandTypes()));
-    kernels::setItems(function, items);
+    kernels::setSplitBatch(function, batch);
   }
 
 private:
-  Shape shapeOfItem(Value tensor) const {
+  Shape shapeOfImage(Value tensor) const {
     Shape shape = shapeOf(tensor);
     shape[0] =
-        items.isConstant() ? floorDiv(shape[0], items) : shape[0].substitute(*items.asSymbol(), 1);
+        batch.isConstant() ? floorDiv(shape[0], batch) : shape[0].substitute(*batch.asSymbol(), 1);
     return shape;
   }
 
-  bool countsItems(ArrayRef<Dim> dims) const {
-    return intersect(symbolsIn(dims), symbolsIn(items));
+  bool dependsOnBatch(ArrayRef<Dim> dims) const {
+    return intersect(symbolsIn(dims), symbolsIn(batch));
   }
 
   bool demand(Value tensor, bool batched) {
     bool fits = batched
-                    ? rankOf(tensor) > 0 && shapeOfItem(tensor)[0] * items == shapeOf(tensor)[0] &&
-                          !countsItems(shapeOfItem(tensor))
-                    : !countsItems(shapeOf(tensor));
+                    ? rankOf(tensor) > 0 && shapeOfImage(tensor)[0] * batch == shapeOf(tensor)[0] &&
+                          !dependsOnBatch(shapeOfImage(tensor))
+                    : !dependsOnBatch(shapeOf(tensor));
     return fits && isBatched.try_emplace(tensor, batched).first->second == batched;
   }
 
-  /// From the outputs to the inputs, all of which must have the items.
+  /// From the outputs to the inputs, all of which must have the batch.
   bool classify() {
     for (Operation &op : llvm::reverse(function.front())) {
       if (isa<RequireOp>(op))
@@ -103,7 +104,7 @@ private:
         return false;
       for (NamedAttribute attribute : op.getAttrDictionary())
         if (auto dims = dyn_cast<DimsAttr>(attribute.getValue());
-            dims && countsItems(dims.getDims()))
+            dims && dependsOnBatch(dims.getDims()))
           return false;
       std::optional<unsigned> count = isEnd                        ? op.getNumOperands()
                                       : isBatched[op.getResult(0)] ? batchedOperands(&op)
@@ -114,13 +115,13 @@ private:
         return false;
     }
     return llvm::all_of(function.getArguments(), [&](BlockArgument input) {
-      return demand(input, true) && shapeOf(input)[0] == items &&
+      return demand(input, true) && shapeOf(input)[0] == batch &&
              !function.getArgAttr(input.getArgNumber(), TinDialect::kStateAttr);
     });
   }
 
   func::FuncOp function;
-  Dim items;
+  Dim batch;
   DenseMap<Value, bool> isBatched;
 };
 
@@ -128,12 +129,12 @@ struct SplitBatchPass : impl::SplitBatchPassBase<SplitBatchPass> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
     if (function.isPrivate() || function.getNumArguments() == 0 ||
-        rankOf(function.getArgument(0)) == 0 || kernels::itemsOf(function) != 1 ||
-        kernels::isDisabled(function, kernels::Switch::Items))
+        rankOf(function.getArgument(0)) == 0 || kernels::splitBatchOf(function) != 1 ||
+        kernels::isDisabled(function, kernels::Switch::BatchSplitting))
       return;
-    Dim items = shapeOf(function.getArgument(0))[0];
-    if (items.asSymbol() || items.constant() > 1)
-      Splitter(function, items).run();
+    Dim batch = shapeOf(function.getArgument(0))[0];
+    if (batch.asSymbol() || batch.constant() > 1)
+      Splitter(function, batch).run();
   }
 };
 

@@ -1,6 +1,9 @@
 // What the code generators know about a processor.
 #include "tinsmith/Target/CPU/Target.h"
 
+#include "Kernels/Instructions.h"
+
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/TargetSelect.h"
@@ -13,29 +16,34 @@
 
 #include <mutex>
 
-using namespace llvm;
-
 namespace tinsmith::cpu {
 namespace {
 
 using Family = Target::Family;
 
-/// The features that generated code gains from. The runtime can test each of them.
-ArrayRef<StringLiteral> usefulFeatures(Family family) {
-  static constexpr StringLiteral x86[] = {
-      "sse3",     "ssse3",    "sse4.1",   "sse4.2",     "popcnt",     "avx",    "avx2",
-      "fma",      "f16c",     "bmi",      "bmi2",       "lzcnt",      "movbe",  "avx512f",
-      "avx512vl", "avx512bw", "avx512dq", "avx512vbmi", "avx512vnni", "avxvnni"};
-  static constexpr StringLiteral aarch64[] = {"neon", "dotprod"},
-                                 riscv[] = {"m", "f", "d", "c", "v"}, cortexM[] = {"dsp", "mve.fp"};
-  const ArrayRef<StringLiteral> all[] = {x86, aarch64, riscv, cortexM};
-  return all[size_t(family)];
+/// The features that generated code gains from, at any precision. The runtime can test each of
+/// them.
+llvm::SmallVector<llvm::StringRef> usefulFeatures(Family family) {
+  const llvm::SmallVector<llvm::StringRef> ofAnyCode[] = {
+      {"sse3", "ssse3", "sse4.1", "sse4.2", "popcnt", "avx", "avx2", "fma", "f16c", "bmi", "bmi2",
+       "lzcnt", "movbe", "avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512vbmi"},
+      {"neon"},
+      {"m", "f", "d", "c", "v"},
+      {"dsp", "mve.fp"}};
+  llvm::SmallVector<llvm::StringRef> features = ofAnyCode[size_t(family)];
+  for (const Instruction &instruction : allInstructions())
+    for (llvm::StringRef feature : instruction.features)
+      if (instruction.family == family &&
+          (instruction.isInteger() || instruction.lhs == NumberKind::F32) && !feature.empty() &&
+          !llvm::is_contained(features, feature))
+        features.push_back(feature);
+  return features;
 }
 
 struct VectorUnit {
   Family family;
   /// Empty where there is no unit, and a vector is four scalar registers.
-  StringLiteral feature;
+  llvm::StringLiteral feature;
   int64_t vectorBytes, registers, level1Bytes, level2Bytes;
 };
 
@@ -68,26 +76,27 @@ void initializeBackEnds() {
   });
 }
 
-std::optional<Family> familyOf(const Triple &triple) {
-  if (triple.getArch() == Triple::x86_64 && !triple.isX32())
+std::optional<Family> familyOf(const llvm::Triple &triple) {
+  if (triple.getArch() == llvm::Triple::x86_64 && !triple.isX32())
     return Family::X86;
-  if (triple.getArch() == Triple::aarch64 && triple.getEnvironment() != Triple::GNUILP32)
+  if (triple.getArch() == llvm::Triple::aarch64 &&
+      triple.getEnvironment() != llvm::Triple::GNUILP32)
     return Family::AArch64;
-  if (triple.getArch() == Triple::riscv64)
+  if (triple.getArch() == llvm::Triple::riscv64)
     return Family::RiscV;
-  if (triple.getArch() == Triple::thumb &&
-      ARM::parseArchProfile(triple.getArchName()) == ARM::ProfileKind::M)
+  if (triple.getArch() == llvm::Triple::thumb &&
+      llvm::ARM::parseArchProfile(triple.getArchName()) == llvm::ARM::ProfileKind::M)
     return Family::CortexM;
   return std::nullopt;
 }
 
 struct Naming {
   /// The processor that features are added to, and the most modest one that users can name.
-  StringRef base, modest;
-  StringLiteral examples;
+  llvm::StringRef base, modest;
+  llvm::StringLiteral examples;
 };
 
-Naming namingOf(Family family, const Triple &triple) {
+Naming namingOf(Family family, const llvm::Triple &triple) {
   switch (family) {
   case Family::X86:
     return {"x86-64", "x86-64-v2",
@@ -98,25 +107,28 @@ Naming namingOf(Family family, const Triple &triple) {
     return {"generic-rv64", "rv64gc",
             "rv64gc, rv64gcv or one of LLVM's names, such as spacemit-x60"};
   case Family::CortexM:
-    return {"", ARM::getARMCPUForArch(triple), "one of LLVM's names, such as cortex-m4"};
+    return {"", llvm::ARM::getARMCPUForArch(triple), "one of LLVM's names, such as cortex-m4"};
   }
 }
 
 /// Empty for a processor that the triple does not have.
-StringMap<bool> featuresOf(const Target &target, const Triple &triple) {
-  StringMap<bool> features;
-  if (target.family == Family::RiscV && is_contained({"rv64gc", "rv64gcv"}, target.cpu))
+llvm::StringMap<bool> featuresOf(const Target &target, const llvm::Triple &triple) {
+  llvm::StringMap<bool> features;
+  if (target.family == Family::RiscV && llvm::is_contained({"rv64gc", "rv64gcv"}, target.cpu))
     return {{"m", true}, {"f", true}, {"d", true}, {"c", true}, {"v", target.cpu.back() == 'v'}};
-  if ((target.family == Family::X86 && X86::parseArchX86(target.cpu, true) == X86::CK_None) ||
-      (target.family == Family::RiscV && !RISCV::parseCPU(target.cpu, /*IsRV64=*/true)) ||
-      (target.family == Family::AArch64 && !AArch64::parseCpu(target.cpu)) ||
-      (target.family == Family::CortexM && ARM::parseArchProfile(ARM::getArchName(ARM::parseCPUArch(
-                                               target.cpu))) != ARM::ProfileKind::M))
+  if ((target.family == Family::X86 &&
+       llvm::X86::parseArchX86(target.cpu, true) == llvm::X86::CK_None) ||
+      (target.family == Family::RiscV && !llvm::RISCV::parseCPU(target.cpu, /*IsRV64=*/true)) ||
+      (target.family == Family::AArch64 && !llvm::AArch64::parseCpu(target.cpu)) ||
+      (target.family == Family::CortexM &&
+       llvm::ARM::parseArchProfile(llvm::ARM::getArchName(llvm::ARM::parseCPUArch(target.cpu))) !=
+           llvm::ARM::ProfileKind::M))
     return features;
   std::string unused;
-  std::unique_ptr<MCSubtargetInfo> processor(
-      TargetRegistry::lookupTarget(triple, unused)->createMCSubtargetInfo(triple, target.cpu, ""));
-  for (const SubtargetFeatureKV &feature : processor->getEnabledProcessorFeatures())
+  std::unique_ptr<llvm::MCSubtargetInfo> processor(
+      llvm::TargetRegistry::lookupTarget(triple, unused)
+          ->createMCSubtargetInfo(triple, target.cpu, ""));
+  for (const llvm::SubtargetFeatureKV &feature : processor->getEnabledProcessorFeatures())
     features[feature.Key] = true;
   // Only the triple says whether a Cortex-M was built with its floating-point unit.
   if (target.family == Family::CortexM && !triple.isHardFloatABI())
@@ -124,9 +136,16 @@ StringMap<bool> featuresOf(const Target &target, const Triple &triple) {
   return features;
 }
 
-void choosePrecision(Target &target, Precision wanted, const StringMap<bool> &available) {
-  StringRef needed = wanted == Precision::BF16 ? "avx512bf16" : "fullfp16";
-  if (wanted != Precision::F32 && target.family != Family::CortexM && available.lookup(needed)) {
+/// Code only needs it if a lower precision is asked for.
+llvm::StringRef featureForPrecision(Family family) {
+  return family == Family::X86 ? "avx512bf16" : "fullfp16";
+}
+
+void choosePrecision(Target &target, Precision wanted, const llvm::StringMap<bool> &available) {
+  llvm::StringRef needed = featureForPrecision(target.family);
+  bool hasArithmetic = (wanted == Precision::BF16 && target.family == Family::X86) ||
+                       (wanted == Precision::F16 && target.family == Family::AArch64);
+  if (hasArithmetic && available.lookup(needed)) {
     target.features.push_back(needed.str());
     target.precision = wanted;
   } else if (wanted == Precision::F16 && target.convertsFloat16()) {
@@ -136,14 +155,15 @@ void choosePrecision(Target &target, Precision wanted, const StringMap<bool> &av
 
 } // namespace
 
-Expected<Target> Target::lookUp(StringRef tripleName, StringRef cpu, Precision precision) {
-  Triple host(sys::getProcessTriple());
-  Triple triple(Triple::normalize(tripleName.empty() ? host.str() : tripleName.str()));
+llvm::Expected<Target> Target::lookUp(llvm::StringRef tripleName, llvm::StringRef cpu,
+                                      Precision precision) {
+  llvm::Triple host(llvm::sys::getProcessTriple());
+  llvm::Triple triple(llvm::Triple::normalize(tripleName.empty() ? host.str() : tripleName.str()));
   std::optional<Family> family = familyOf(triple);
   if (!family ||
       !(triple.isOSBinFormatELF() || triple.isOSBinFormatMachO() || triple.isOSBinFormatCOFF()) ||
       (!triple.isOSBinFormatELF() && family != Family::X86 && family != Family::AArch64))
-    return createStringError(
+    return llvm::createStringError(
         "cannot compile for the triple '" + triple.str() +
         "'; the CPU target supports x86_64, aarch64, riscv64 and Cortex-M, as in "
         "aarch64-linux-gnu or thumbv7em-none-eabihf");
@@ -151,21 +171,23 @@ Expected<Target> Target::lookUp(StringRef tripleName, StringRef cpu, Precision p
 
   Naming naming = namingOf(*family, triple);
   bool isNative = cpu == "native" && triple.getArch() == host.getArch();
-  Target target{triple.str(), (isNative          ? sys::getHostCPUName()
+  Target target{triple.str(), (isNative          ? llvm::sys::getHostCPUName()
                                : cpu == "native" ? naming.modest
                                                  : cpu)
                                   .str()};
   target.family = *family;
   target.baseCpu = naming.base.empty() ? target.cpu : naming.base.str();
   target.tuneCpu = target.cpu.starts_with("rv64") ? target.baseCpu : target.cpu;
-  StringMap<bool> available = isNative ? sys::getHostCPUFeatures() : featuresOf(target, triple);
+  llvm::StringMap<bool> available =
+      isNative ? llvm::sys::getHostCPUFeatures() : featuresOf(target, triple);
   if (available.empty())
-    return createStringError("'" + cpu + "' is not a processor for " + triple.getArchName() +
-                             "; use " + naming.examples + ", or name its platform with --triple");
+    return llvm::createStringError("'" + cpu + "' is not a processor for " + triple.getArchName() +
+                                   "; use " + naming.examples +
+                                   ", or name its platform with --triple");
   // The system's calling convention needs these.
   if (family == Family::RiscV)
     available["m"] = available["f"] = available["d"] = true;
-  for (StringRef feature : usefulFeatures(*family))
+  for (llvm::StringRef feature : usefulFeatures(*family))
     if (available.lookup(feature))
       target.features.push_back(feature.str());
   choosePrecision(target, precision, available);
@@ -177,14 +199,79 @@ Expected<Target> Target::lookUp(StringRef tripleName, StringRef cpu, Precision p
       target.level2Bytes = unit.level2Bytes;
       return target;
     }
-  return createStringError("the processor '" + cpu + "' lacks " +
-                           (family == Family::X86 ? "SSE4.2" : "NEON") + "; use " + naming.modest +
-                           " or newer");
+  return llvm::createStringError("the processor '" + cpu + "' lacks " +
+                                 (family == Family::X86 ? "SSE4.2" : "NEON") + "; use " +
+                                 naming.modest + " or newer");
 }
 
-bool Target::hasRuntime() const { return family != Family::CortexM && Triple(triple).isOSLinux(); }
+llvm::Expected<std::vector<Target>> Target::lookUpAll(llvm::StringRef triple, llvm::StringRef cpus,
+                                                      llvm::StringRef wanted,
+                                                      llvm::StringRef tilesFor) {
+  if (!llvm::is_contained({"f32", "f16", "bf16"}, wanted))
+    return llvm::createStringError("unknown precision '" + wanted +
+                                   "'; the CPU has f32, f16 and bf16");
+  Precision precision = *tin::symbolizeGemmPrecision(wanted);
+  std::vector<Target> targets;
+  for (llvm::StringRef name : llvm::split(cpus, ','))
+    if (llvm::Error error = lookUp(triple, name.trim(), precision).moveInto(targets.emplace_back()))
+      return std::move(error);
+  auto isF32 = [](const Target &x) { return x.precision == Precision::F32; };
+  if (precision != Precision::F32 && llvm::all_of(targets, isF32))
+    return llvm::createStringError("the precision " + wanted + " needs " +
+                                   (precision == Precision::F16 ? "F16C or Arm" : "AVX512-BF16") +
+                                   ", which '" + targets.front().cpu +
+                                   "' lacks; leave it out, or name another processor with --cpu");
+  llvm::stable_sort(targets, [](const Target &a, const Target &b) {
+    return std::pair(a.vectorBytes, a.features.size()) >
+           std::pair(b.vectorBytes, b.features.size());
+  });
+  if (tilesFor.empty())
+    return targets;
+  llvm::Expected<Target> model = lookUp(triple, tilesFor);
+  if (!model)
+    return model.takeError();
+  for (Target &target : targets)
+    target = target.withTilesOf(*model);
+  return targets;
+}
 
-bool Target::has(StringRef feature) const { return is_contained(features, feature); }
+tin::CpuAttr Target::toAttribute(mlir::MLIRContext *context) const {
+  mlir::ArrayAttr names =
+      mlir::Builder(context).getStrArrayAttr(llvm::to_vector_of<llvm::StringRef>(features));
+  return tin::CpuAttr::get(context, triple, cpu, names, vectorBytes, vectorRegisters, level1Bytes,
+                           level2Bytes, precision);
+}
+
+llvm::Expected<Target> Target::of(tin::CpuAttr attribute) {
+  // A host's processor may have no name of its own, or one that lacks its features.
+  bool isHost = attribute.getName() == llvm::sys::getHostCPUName() &&
+                llvm::Triple(attribute.getTriple()).getArch() ==
+                    llvm::Triple(llvm::sys::getProcessTriple()).getArch();
+  llvm::Expected<Target> target =
+      lookUp(attribute.getTriple(), isHost ? "native" : attribute.getName());
+  if (!target)
+    return target;
+  target->features.clear();
+  for (llvm::StringRef feature : attribute.getFeatures().getAsValueRange<mlir::StringAttr>()) {
+    if (!llvm::is_contained(usefulFeatures(target->family), feature) &&
+        feature != featureForPrecision(target->family))
+      return llvm::createStringError("the runtime cannot test a processor for the feature '" +
+                                     feature + "'");
+    target->features.push_back(feature.str());
+  }
+  target->vectorBytes = attribute.getVectorBytes();
+  target->vectorRegisters = attribute.getVectorRegisters();
+  target->level1Bytes = attribute.getL1Bytes();
+  target->level2Bytes = attribute.getL2Bytes();
+  target->precision = attribute.getPrecision();
+  return target;
+}
+
+bool Target::hasRuntime() const {
+  return family != Family::CortexM && llvm::Triple(triple).isOSLinux();
+}
+
+bool Target::has(llvm::StringRef feature) const { return llvm::is_contained(features, feature); }
 
 Target Target::withTilesOf(const Target &other) const {
   Target mixed = other;

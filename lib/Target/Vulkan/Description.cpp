@@ -1,6 +1,10 @@
 // Shaders, weights and a description in JSON, for users with an engine of their own.
+#include "Serialize.h"
+
 #include "tinsmith/Conversion/Kernels/Describe.h"
+#include "tinsmith/Conversion/Kernels/Offload.h"
 #include "tinsmith/Dialect/Tin/IR/Array.h"
+#include "tinsmith/Dialect/Tin/IR/DimSizes.h"
 #include "tinsmith/Target/Vulkan/Compile.h"
 #include "tinsmith/abi.h"
 
@@ -27,11 +31,27 @@ json::Array listOf(const Range &items) {
   return json::Array(llvm::map_range(items, [](const auto &item) { return toJson(item); }));
 }
 
+/// The description has no branches, and every version is right for all sizes.
+LaunchAttr typicalLaunch(KernelOp kernel) {
+  SmallVector<VersionAttr> versions = kernel.getAllVersions();
+  auto suits = [&](VersionAttr x) {
+    return typicalSize(onlyDim(x.getSize()), kernel) <= x.getAtMost();
+  };
+  return kernel.getAllLaunches()[llvm::find_if(versions, suits) - versions.begin()];
+}
+
+SmallVector<KernelOp> kernelsWithoutShaders(const DeviceCode &code) {
+  SmallVector<KernelOp> found;
+  for (func::FuncOp function : code.functions)
+    llvm::append_range(found, llvm::make_filter_range(function.getOps<KernelOp>(), runsOnHost));
+  return found;
+}
+
 class Writer {
 public:
   json::Object variant(const DeviceCode &code) {
     json::Array entries;
-    for (func::FuncOp graph : ModuleOp(code.module).getOps<func::FuncOp>())
+    for (func::FuncOp graph : code.functions)
       entries.push_back(entry(graph, code));
     return json::Object{{"features", listOf(code.features)}, {"entries", std::move(entries)}};
   }
@@ -68,8 +88,12 @@ private:
 
   json::Object step(KernelOp kernel, const DeviceArena &arena, const DeviceCode &code) {
     LaunchDescription launch = describe(kernel);
-    const Dispatch &dispatch = code.placement.dispatches.at(kernel);
-    const Shader &shader = code.shaders[dispatch.shader];
+    LaunchAttr dispatch = typicalLaunch(kernel);
+    const Shader &shader =
+        code.shaders[llvm::find(code.names, dispatch.getCodeName()) - code.names.begin()];
+    auto symbols = llvm::map_to_vector(dispatch.getArguments(), [](ArgumentAttr x) {
+      return x.getSize() ? onlyDim(x.getSize()).asSymbol().value_or("") : "";
+    });
     json::Array bindings;
     for (Value tensor : llvm::concat<Value>(kernel->getResults(), kernel->getOperands())) {
       Value buffer = bufferOf(tensor);
@@ -84,8 +108,8 @@ private:
                         {"nodes", listOf(launch.nodes)},
                         {"shader", fileOf(shader)},
                         {"subgroup_size", shader.subgroupSize},
-                        {"groups", listOf(dispatch.grid())},
-                        {"symbols", listOf(dispatch.symbols)},
+                        {"groups", listOf(gridOf(dispatch))},
+                        {"symbols", listOf(symbols)},
                         {"bindings", std::move(bindings)}};
   }
 
@@ -117,11 +141,24 @@ private:
 
 } // namespace
 
-std::map<std::string, std::string> describeForOtherEngines(ArrayRef<DeviceCode> variants) {
+FailureOr<std::map<std::string, std::string>> describeForOtherEngines(ModuleOp module) {
+  FailureOr<std::vector<DeviceCode>> variants = serializeShaders(module);
+  if (failed(variants))
+    return failure();
+  SmallVector<KernelOp> missing = kernelsWithoutShaders(variants->front());
+  for (KernelOp kernel : missing)
+    kernel.emitError("has no shader, as ")
+        << kernel.getReason().value_or("it is placed on the host")
+        << "; cut it off, or compile to a .tin file, which runs it on the CPU";
+  if (!missing.empty())
+    return failure();
+
   Writer writer;
   json::Array list;
-  for (const DeviceCode &code : variants)
-    list.push_back(writer.variant(code));
+  CpuAttr host = cpuOf(variants->front().functions.front());
+  for (const DeviceCode &code : *variants)
+    if (cpuOf(code.functions.front()) == host && kernelsWithoutShaders(code).empty())
+      list.push_back(writer.variant(code));
   json::Value root = json::Object{
       {"version", kDescriptionVersion}, {"weights", kWeightsFile}, {"variants", std::move(list)}};
   writer.files["model.json"] = llvm::formatv("{0:2}\n", root);

@@ -106,12 +106,12 @@ Value expand(Operation *op, const Variant &variant) {
       // Upstream's conversion gives the remainder of the lowest integer the wrong sign.
       .Case([&](arith::RemSIOp) { return x() - x().apply<arith::DivSIOp>(y()) * y(); })
       .Case([&](arith::ExtFOp widen) -> Value {
-        if (variant.halfControls || !isHalf(widen.getIn()))
+        if (variant.f16Controls || !isHalf(widen.getIn()))
           return {};
         return fromHalfBits(bitsOfHalves(b, widen.getIn()));
       })
       .Case([&](arith::TruncFOp narrow) {
-        return variant.halfControls || !isHalf(narrow) ? Value() : halvesOfBits(b, toHalfBits(x()));
+        return variant.f16Controls || !isHalf(narrow) ? Value() : halvesOfBits(b, toHalfBits(x()));
       })
       .Case([&](arith::CmpFOp comparison) { return compare(b, comparison, variant); })
       .Case([&](arith::ExtSIOp extension) { return extendSign(b, extension); })

@@ -13,8 +13,6 @@
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "mlir/IR/Verifier.h"
-#include "mlir/Target/SPIRV/Serialization.h"
 #include "mlir/Transforms/CSE.h"
 
 using namespace mlir;
@@ -60,26 +58,25 @@ spirv::VerCapExtAttr requiring(MLIRContext *context, function_ref<bool(StringRef
   return spirv::VerCapExtAttr::get(spirv::Version::V_1_3, capabilities, extensions, context);
 }
 
-void noteTypes(ShaderCode &shader) {
-  shader.module->walk([&](Operation *op) {
+void noteTypes(spirv::ModuleOp module, Features &features) {
+  module.walk([&](Operation *op) {
     for (Type type : op->getResultTypes()) {
       auto pointer = dyn_cast<spirv::PointerType>(type);
       Type element = getElementTypeOrSelf(pointer ? pointer.getPointeeType() : type);
       unsigned width = element.isIntOrFloat() ? element.getIntOrFloatBitWidth() : 32;
       if (width == 1 || width == 32)
         continue;
-      shader.typeFeatures.insert((element.isInteger() ? "int" : "float") + std::to_string(width));
+      features.insert((element.isInteger() ? "int" : "float") + std::to_string(width));
       if (pointer && pointer.getStorageClass() == spirv::StorageClass::StorageBuffer && width < 32)
-        shader.typeFeatures.insert("storage" + std::to_string(width));
+        features.insert("storage" + std::to_string(width));
     }
   });
 }
 
 /// Makes the device's own f16 behave as IEEE 754 says.
-void requireHalfControls(ShaderCode &shader, spirv::FuncOp function) {
+void requireF16Controls(spirv::FuncOp function) {
   using Mode = spirv::ExecutionMode;
-  shader.features.insert("float16_controls");
-  auto b = ImplicitLocOpBuilder::atBlockEnd(function.getLoc(), shader.module->getBody());
+  auto b = ImplicitLocOpBuilder::atBlockEnd(function.getLoc(), function->getBlock());
   for (Mode mode : {Mode::DenormPreserve, Mode::RoundingModeRTE, Mode::SignedZeroInfNanPreserve})
     spirv::ExecutionModeOp::create(b, function, mode, {16});
   // Some devices have one rounding mode for all widths.
@@ -106,9 +103,9 @@ void registerDialects(DialectRegistry &registry) {
                   ub::UBDialect, vector::VectorDialect>();
 }
 
-std::string missingFunction(spirv::ModuleOp module) {
+std::string missingFunction(ModuleOp shader) {
   std::string name;
-  module.walk([&](Operation *op) {
+  shader.walk([&](Operation *op) {
     if (name.empty() && isa<math::MathDialect>(op->getDialect()) &&
         getElementTypeOrSelf(op->getResult(0)).isF64() &&
         !isa<math::AbsFOp, math::FloorOp, math::CeilOp, math::RoundEvenOp, math::SqrtOp>(op))
@@ -117,15 +114,31 @@ std::string missingFunction(spirv::ModuleOp module) {
   return name;
 }
 
-Lowering::Lowering(MLIRContext *context)
+SpirvLowering::SpirvLowering(MLIRContext *context)
     : types(spirv::TargetEnvAttr::get(requiring(context, [](StringRef) { return true; }),
                                       spirv::getDefaultResourceLimits(context)),
             {.emulateUnsupportedFloatTypes = false, .emulateLT32BitScalarTypes = false}) {}
 
-LogicalResult Lowering::run(ShaderCode &shader, const Variant &variant) {
-  spirv::ModuleOp module = *shader.module;
-  MLIRContext *context = module.getContext();
-  auto function = *module.getOps<spirv::FuncOp>().begin();
+spirv::ModuleOp spirvOf(ModuleOp shader) {
+  auto all = shader.getOps<spirv::ModuleOp>();
+  return all.empty() ? nullptr : *all.begin();
+}
+
+LogicalResult SpirvLowering::run(ModuleOp shader, const Variant &variant,
+                                 Features &typeFeatures) const {
+  MLIRContext *context = shader.getContext();
+  if (!llvm::hasSingleElement(shader.getOps<spirv::FuncOp>()))
+    return failure();
+  auto function = *shader.getOps<spirv::FuncOp>().begin();
+  // Cooperative matrices need Vulkan's memory model.
+  OpBuilder builder(context);
+  auto module = spirv::ModuleOp::create(builder, shader.getLoc(), spirv::AddressingModel::Logical,
+                                        subgroupSizeOf(shader) ? spirv::MemoryModel::Vulkan
+                                                               : spirv::MemoryModel::GLSL450);
+  module.getBody()->getOperations().splice(module.getBody()->end(),
+                                           shader.getBody()->getOperations());
+  shader.push_back(module);
+
   // Folding removes the casts through 16-bit integers, for which a device would need a feature.
   RewritePatternSet folds(context);
   arith::BitcastOp::getCanonicalizationPatterns(folds, context);
@@ -153,21 +166,18 @@ LogicalResult Lowering::run(ShaderCode &shader, const Variant &variant) {
     return failure();
   function.walk(initializeResults);
 
-  noteTypes(shader);
-  if (variant.halfControls && shader.typeFeatures.contains("float16"))
-    requireHalfControls(shader, function);
+  noteTypes(module, typeFeatures);
+  Features features = featuresOf(shader);
+  features.insert(typeFeatures.begin(), typeFeatures.end());
+  if (variant.f16Controls && features.contains("float16")) {
+    features.insert("float16_controls");
+    requireF16Controls(function);
+  }
+  setFeatures(shader, features);
   module.setVceTripleAttr(requiring(context, [&](StringRef feature) {
-    return llvm::any_of(llvm::concat<const std::string>(shader.features, shader.typeFeatures),
-                        [&](StringRef used) { return used.split(':').first == feature; });
+    return llvm::any_of(features, [&](StringRef used) { return used.split(':').first == feature; });
   }));
-  return verify(module);
-}
-
-FailureOr<std::vector<uint32_t>> serialize(spirv::ModuleOp module) {
-  SmallVector<uint32_t, 0> words;
-  if (failed(spirv::serialize(module, words, {.emitSymbolName = false})))
-    return failure();
-  return std::vector<uint32_t>(words.begin(), words.end());
+  return success();
 }
 
 } // namespace tinsmith::vulkan

@@ -9,19 +9,22 @@
 namespace tinsmith::vulkan {
 
 /// The first function in a module that SPIR-V has for no float64. Empty if there is none.
-std::string missingFunction(mlir::spirv::ModuleOp module);
+std::string missingFunction(mlir::ModuleOp shader);
 
-/// Lowers one shader after another with the same patterns.
-class Lowering {
+/// Lowers any number of shaders in place, also at the same time.
+class SpirvLowering {
 public:
-  explicit Lowering(mlir::MLIRContext *context);
-  /// Leaves only SPIR-V ops, and records the types and capabilities that they need.
-  mlir::LogicalResult run(ShaderCode &shader, const Variant &variant);
+  explicit SpirvLowering(mlir::MLIRContext *context);
+  /// Leaves one `spirv.module`, and adds the features that it needs to the shader's. Those that are
+  /// for types other than 32-bit ones also go to `typeFeatures`.
+  mlir::LogicalResult run(mlir::ModuleOp shader, const Variant &variant,
+                          Features &typeFeatures) const;
 
 private:
   mlir::SPIRVTypeConverter types;
 };
 
-mlir::FailureOr<std::vector<uint32_t>> serialize(mlir::spirv::ModuleOp module);
+/// Null before a shader is lowered.
+mlir::spirv::ModuleOp spirvOf(mlir::ModuleOp shader);
 
 } // namespace tinsmith::vulkan

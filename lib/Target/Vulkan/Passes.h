@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
 namespace tinsmith::vulkan {
@@ -10,4 +11,6 @@ namespace tinsmith::vulkan {
 #define GEN_PASS_REGISTRATION
 #include "tinsmith/Target/Vulkan/Passes.h.inc"
 
+/// What `vulkan-store-halves` does.
+mlir::LogicalResult storeInF16(mlir::func::FuncOp function, llvm::ArrayRef<std::string> keepF32);
 } // namespace tinsmith::vulkan

@@ -16,8 +16,9 @@ namespace tinsmith::vulkan {
 void buildLegalizePipeline(OpPassManager &passes) {
   OpPassManager &functions = passes.nest<func::FuncOp>();
   functions.addPass(kernels::createWidenHalvesPass());
-  functions.addPass(createSplitOpsPass());
-  functions.addPass(tin::createFoldConstantsPass());
+  passes.addPass(kernels::createInferDimSizesPass());
+  passes.addNestedPass<func::FuncOp>(createSplitOpsPass());
+  passes.addNestedPass<func::FuncOp>(tin::createFoldConstantsPass());
 }
 
 void buildPrepareKernelsPipeline(OpPassManager &passes) {
@@ -34,10 +35,22 @@ void buildPlanMemoryPipeline(OpPassManager &passes) {
   passes.addNestedPass<func::FuncOp>(kernels::createPlanMemoryPass({TIN_ABI_DEVICE_ALIGNMENT}));
 }
 
-void buildHalvesPipeline(OpPassManager &passes, ArrayRef<std::string> keepF32) {
-  passes.addNestedPass<func::FuncOp>(createStoreHalvesPass({llvm::to_vector(keepF32)}));
-  buildPlanMemoryPipeline(passes);
+void buildAssignDevicesPipeline(OpPassManager &passes, const DeviceOptions &options) {
+  passes.addPass(kernels::createInferDimSizesPass());
+  passes.addPass(
+      createAssignDevicesPass({options.precision, llvm::to_vector(options.keepF32),
+                               llvm::to_vector(options.cooperativeMatrices), options.portable}));
 }
+
+void buildSelectLoweringPipeline(OpPassManager &passes, bool tuned) {
+  passes.addPass(createSelectLoweringPass({tuned}));
+}
+
+void buildGenerateKernelsPipeline(OpPassManager &passes) {
+  passes.addPass(createGenerateKernelsPass());
+}
+
+void buildLowerPipeline(OpPassManager &passes) { passes.addPass(createLowerToSpirvPass()); }
 
 void registerPasses() { registerVulkanPasses(); }
 

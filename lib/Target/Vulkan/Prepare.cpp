@@ -2,6 +2,7 @@
 #include "Passes.h"
 #include "Shaders/Generators.h"
 
+#include "tinsmith/Dialect/Tin/IR/DimSizes.h"
 #include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 
@@ -23,9 +24,10 @@ constexpr int64_t kMostPieces = 128;
 /// Null where one dispatch does it well.
 Value reduceInTwoSteps(GraphBuilder &graph, ReduceOp op) {
   Shape input = shapeOf(op.getInput());
-  int64_t results = std::max<int64_t>(estimate(product(shapeOf(op))), 1);
+  int64_t results = std::max<int64_t>(typicalSize(product(shapeOf(op)), op), 1);
   bool isExact = op.getKind() != ReduceKind::Mean || isa<FloatType>(elementTypeOf(op));
-  if (!isExact || results >= kEnoughResults || estimate(product(input)) / results <= kFewTerms)
+  if (!isExact || results >= kEnoughResults ||
+      typicalSize(product(input), op) / results <= kFewTerms)
     return {};
   auto axes = llvm::filter_to_vector(op.getAxes(), [&](int64_t axis) { return input[axis] != 1; });
   if (axes.size() > 1)

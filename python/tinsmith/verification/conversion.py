@@ -58,7 +58,9 @@ class Conversion:
         quantize_options["exclude"] = present(quantize_options.get("exclude", ()))
         quantize_options["progress"] = quantize_options["measure_layers"] = False
         return replace(
-            self.with_options(states=None, keep_f32=present(self.options.get("keep_f32", ()))),
+            self.with_options(
+                states=None, dims=None, keep_f32=present(self.options.get("keep_f32", ()))
+            ),
             shapes={name: shape for name, shape in self.shapes.items() if name in feeds},
             samples=None if self.samples is None else [feeds],
             quantize_options=quantize_options,

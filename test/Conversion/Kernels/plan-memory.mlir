@@ -1,11 +1,11 @@
 // RUN: convert-opt %s --split-input-file --fuse --plan-memory | FileCheck %s
 
 // CHECK-LABEL: @dead_tensors_give_up_their_bytes
-// CHECK-SAME: tin.arena_bytes = #tin.dims<2048>, tin.peak_live_bytes = 2048
-// CHECK: tin.offset = #tin.dims<0>}
-// CHECK: tin.offset = #tin.dims<1024>}
-// CHECK: tin.offset = #tin.dims<0>}
-// CHECK: tin.offset = #tin.dims<0>, tin.output = 0
+// CHECK-SAME: #tin.memory_plan<arenas = <2048>, peak_live_bytes = 2048>
+// CHECK: #tin.buffer<arena 0, offset = <0>>
+// CHECK: #tin.buffer<arena 0, offset = <1024>>
+// CHECK: #tin.buffer<arena 0, offset = <0>>
+// CHECK: #tin.buffer<output 0, offset = <0>>
 func.func @dead_tensors_give_up_their_bytes(%x: tensor<256xf32>) -> tensor<256xf32> {
   %0 = tin.softmax %x axis 0 : tensor<256xf32>
   %1 = tin.softmax %0 axis 0 : tensor<256xf32>
@@ -19,8 +19,8 @@ func.func @dead_tensors_give_up_their_bytes(%x: tensor<256xf32>) -> tensor<256xf
 !rows = tensor<?x16xf32, #tin.dims<n, 16>>
 
 // CHECK-LABEL: @offsets_follow_the_sizes
-// CHECK-SAME: tin.arena_bytes = #tin.dims<128*n>
-// CHECK: tin.offset = #tin.dims<64*n>
+// CHECK-SAME: arenas = <128*n>
+// CHECK: #tin.buffer<arena 0, offset = <64*n>>
 func.func @offsets_follow_the_sizes(%x: !rows) -> !rows {
   %0 = tin.softmax %x axis 1 : !rows
   %1 = tin.softmax %0 axis 1 : !rows
@@ -31,9 +31,9 @@ func.func @offsets_follow_the_sizes(%x: !rows) -> !rows {
 // -----
 
 // CHECK-LABEL: @parts_of_a_concat_have_its_strides
-// CHECK-SAME: tin.arena_bytes = #tin.dims<0>
-// CHECK: tin.offset = #tin.dims<0>, tin.output = 0 : i64, tin.strides = #tin.dims<6, 1>
-// CHECK: tin.offset = #tin.dims<12>, tin.output = 0 : i64, tin.strides = #tin.dims<6, 1>
+// CHECK-SAME: arenas = <0>
+// CHECK: #tin.buffer<output 0, offset = <0>, strides = <6, 1>>
+// CHECK: #tin.buffer<output 0, offset = <12>, strides = <6, 1>>
 func.func @parts_of_a_concat_have_its_strides(%x: tensor<2x3xf32>) -> tensor<2x6xf32> {
   %0 = tin.exp %x : tensor<2x3xf32>
   %1 = tin.relu %x : tensor<2x3xf32>

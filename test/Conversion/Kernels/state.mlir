@@ -1,8 +1,8 @@
 // RUN: convert-opt %s --fuse --plan-memory | FileCheck %s
 
 // The past stays where it is, and only the new rows have a kernel.
-// CHECK-LABEL: @grows(%arg0: {{.*}} tin.strides = #tin.dims<"tin.pitch0", 4, 1>
-// CHECK: %[[NEW:.*]] = tin.kernel {{.*}}tin.offset = #tin.dims<16*past>
+// CHECK-LABEL: @grows(
+// CHECK: %[[NEW:.*]] = tin.kernel {{.*}}offset = <16*past>, strides = <"tin.pitch0", 4, 1>
 // CHECK-NOT: tin.kernel
 // CHECK: tin.concat %arg0, %[[NEW]] {{.*}}tin.grows
 !past = tensor<2x?x4xf32, #tin.dims<2, past, 4>>

@@ -1,26 +1,111 @@
-// One generator gives each instruction set its own registers and instructions.
-// RUN: convert-opt %s --emit=assembly --cpu=x86-64-v4 | FileCheck %s --check-prefix=V4 --implicit-check-not=vpmaddubsw
-// RUN: convert-opt %s --emit=assembly --cpu=cascadelake | FileCheck %s --check-prefix=VNNI
-// RUN: convert-opt %s --emit=assembly --cpu=alderlake | FileCheck %s --check-prefix=AVXVNNI --implicit-check-not=zmm
-// RUN: convert-opt %s --emit=assembly --cpu=x86-64-v3 | FileCheck %s --check-prefix=V3 --implicit-check-not=zmm --implicit-check-not=vpmaddubsw
-// RUN: convert-opt %s --emit=assembly --cpu=x86-64-v2 | FileCheck %s --check-prefix=V2 --implicit-check-not=ymm
+// Every row of the table of instructions: where it is selected, and what it becomes.
 
-// V4: vfmadd{{.*}}%zmm{{2[0-9]}}
-// V4: vpmaddwd{{.*}}%zmm
-// VNNI: vpdpbusd{{.*}}%zmm
-// AVXVNNI: vpdpbusd{{.*}}%ymm
-// V3: vfmadd{{.*}}%ymm
-// V3: vpmaddwd{{.*}}%ymm
-// V2: mulps
-// V2: pmaddwd
-func.func @floats(%x: tensor<48x64xf32>, %w: tensor<64x64xf32>) -> tensor<48x64xf32> {
+// RUN: convert-opt %s --stop-after=select-lowering --cpu=x86-64-v2 | FileCheck %s --check-prefix=V2
+// RUN: convert-opt %s --emit=assembly --cpu=x86-64-v2 | FileCheck %s --check-prefix=V2-ASM --implicit-check-not=ymm
+// V2: instruction = "fma"
+// V2: instruction = "pmaddwd"
+// V2: instruction = "pmaddwd.paired"
+// V2-ASM: mulps
+// V2-ASM: pmaddwd
+
+// RUN: convert-opt %s --stop-after=select-lowering --cpu=x86-64-v3 | FileCheck %s --check-prefix=V3
+// RUN: convert-opt %s --emit=assembly --cpu=x86-64-v3 | FileCheck %s --check-prefix=V3-ASM --implicit-check-not=zmm --implicit-check-not=vpmaddubsw
+// V3: instruction = "fma"
+// V3: instruction = "pmaddwd"
+// V3: instruction = "pmaddwd.paired"
+// V3-ASM: vfmadd{{.*}}%ymm
+// V3-ASM: vpmaddwd{{.*}}%ymm
+// V3-ASM: vpaddw{{.*}}%ymm
+
+// RUN: convert-opt %s --stop-after=select-lowering --cpu=x86-64-v4 | FileCheck %s --check-prefix=V4
+// RUN: convert-opt %s --emit=assembly --cpu=x86-64-v4 | FileCheck %s --check-prefix=V4-ASM --implicit-check-not=vpmaddubsw
+// V4: instruction = "fma"
+// V4: instruction = "pmaddwd"
+// V4: instruction = "pmaddwd.paired"
+// V4-ASM: vfmadd{{.*}}%zmm{{2[0-9]}}
+// V4-ASM: vpmaddwd{{.*}}%zmm
+
+// RUN: convert-opt %s --stop-after=select-lowering --cpu=cascadelake | FileCheck %s --check-prefix=VNNI
+// RUN: convert-opt %s --emit=assembly --cpu=cascadelake | FileCheck %s --check-prefix=VNNI-ASM
+// VNNI: instruction = "fma"
+// VNNI: instruction = "vpdpbusd"
+// VNNI: instruction = "vpdpbusd"
+// VNNI-ASM: vpdpbusd{{.*}}%zmm
+
+// RUN: convert-opt %s --stop-after=select-lowering --cpu=alderlake | FileCheck %s --check-prefix=AVXVNNI
+// RUN: convert-opt %s --emit=assembly --cpu=alderlake | FileCheck %s --check-prefix=AVXVNNI-ASM --implicit-check-not=zmm
+// AVXVNNI: instruction = "fma"
+// AVXVNNI: instruction = "vpdpbusd"
+// AVXVNNI: instruction = "vpdpbusd"
+// AVXVNNI-ASM: vpdpbusd{{.*}}%ymm
+
+// RUN: convert-opt %s --stop-after=select-lowering --cpu=znver4 --precision=bf16 | FileCheck %s --check-prefix=BF16
+// RUN: convert-opt %s --emit=assembly --cpu=znver4 --precision=bf16 | FileCheck %s --check-prefix=BF16-ASM
+// BF16: instruction = "vdpbf16ps"
+// BF16: instruction = "vpdpbusd"
+// BF16: instruction = "vpdpbusd"
+// BF16-ASM: vdpbf16ps{{.*}}%zmm
+
+// RUN: convert-opt %s --stop-after=select-lowering --triple=aarch64-linux-gnu | FileCheck %s --check-prefix=NEON
+// RUN: convert-opt %s --emit=assembly --triple=aarch64-linux-gnu | FileCheck %s --check-prefix=NEON-ASM --implicit-check-not=sdot
+// NEON: instruction = "fmla"
+// NEON: instruction = "mul.i16"
+// NEON: instruction = "mul.i16.paired"
+// NEON-ASM: fmla {{.*}}.s[3]
+// NEON-ASM: smull
+
+// RUN: convert-opt %s --stop-after=select-lowering --triple=aarch64-linux-gnu --cpu=cortex-a76 | FileCheck %s --check-prefix=A76
+// RUN: convert-opt %s --emit=assembly --triple=aarch64-linux-gnu --cpu=cortex-a76 | FileCheck %s --check-prefix=A76-ASM
+// A76: instruction = "fmla"
+// A76: instruction = "sdot"
+// A76: instruction = "sdot"
+// A76-ASM: fmla {{.*}}.s[3]
+// A76-ASM: sdot {{.*}}.4b[3]
+
+// RUN: convert-opt %s --stop-after=select-lowering --triple=aarch64-linux-gnu --cpu=cortex-a76 --precision=f16 | FileCheck %s --check-prefix=F16
+// RUN: convert-opt %s --emit=assembly --triple=aarch64-linux-gnu --cpu=cortex-a76 --precision=f16 | FileCheck %s --check-prefix=F16-ASM
+// F16: instruction = "fmla.f16"
+// F16: instruction = "sdot"
+// F16: instruction = "sdot"
+// F16-ASM: fmla {{.*}}.8h
+
+// RUN: convert-opt %s --stop-after=select-lowering --triple=riscv64-linux-gnu --cpu=rv64gcv | FileCheck %s --check-prefix=RVV
+// RUN: convert-opt %s --emit=assembly --triple=riscv64-linux-gnu --cpu=rv64gcv | FileCheck %s --check-prefix=RVV-ASM
+// RVV: instruction = "fma"
+// RVV: instruction = "mul.i16"
+// RVV: instruction = "mul.i16.paired"
+// RVV-ASM: vfm{{acc|add}}
+
+// RUN: convert-opt %s --stop-after=select-lowering --triple=thumbv7em-none-eabihf | FileCheck %s --check-prefix=M4
+// RUN: convert-opt %s --emit=assembly --triple=thumbv7em-none-eabihf | FileCheck %s --check-prefix=M4-ASM
+// M4: instruction = "fma"
+// M4: instruction = "smlad"
+// M4: instruction = "smlad.paired"
+// M4-ASM: smlad
+
+// RUN: convert-opt %s --stop-after=select-lowering --triple=thumbv8.1m.main-none-eabihf --cpu=cortex-m55 | FileCheck %s --check-prefix=M55
+// RUN: convert-opt %s --emit=assembly --triple=thumbv8.1m.main-none-eabihf --cpu=cortex-m55 | FileCheck %s --check-prefix=M55-ASM --implicit-check-not=smlad
+// M55: instruction = "fma"
+// M55: instruction = "mul.i16"
+// M55: instruction = "mul.i16.paired"
+// M55-ASM: vfma
+
+func.func @floats(%x: tensor<48x64xf32>) -> tensor<48x64xf32> {
+  %w = tin.constant dense<0.5> : tensor<64x64xf32>
   %0 = tin.matmul %x, %w : (tensor<48x64xf32>, tensor<64x64xf32>) -> tensor<48x64xf32>
   return %0 : tensor<48x64xf32>
 }
 
-func.func @bytes(%x: tensor<48x64xui8>, %w: tensor<64x64xi8>) -> tensor<48x64xi32> {
+func.func @int8_inputs(%x: tensor<48x64xui8>, %w: tensor<64x64xi8>) -> tensor<48x64xi32> {
   %0 = tin.cast %x : (tensor<48x64xui8>) -> tensor<48x64xi32>
   %1 = tin.cast %w : (tensor<64x64xi8>) -> tensor<64x64xi32>
   %2 = tin.matmul %0, %1 : (tensor<48x64xi32>, tensor<64x64xi32>) -> tensor<48x64xi32>
   return %2 : tensor<48x64xi32>
+}
+
+func.func @int8_weights(%x: tensor<48x64xui8>) -> tensor<48x64xi32> {
+  %w = tin.constant dense<3> : tensor<64x64xi32>
+  %0 = tin.cast %x : (tensor<48x64xui8>) -> tensor<48x64xi32>
+  %1 = tin.matmul %0, %w : (tensor<48x64xi32>, tensor<64x64xi32>) -> tensor<48x64xi32>
+  return %1 : tensor<48x64xi32>
 }

@@ -13,31 +13,34 @@ public:
   using Shape = tin::Shape;
 
   /// Absent for other ops, for channels-first convolutions, and unless the operands are f32 or
-  /// widened bytes, the left ones unsigned, whose zero points are the same along a sum.
+  /// widened int8, the left ones unsigned, whose zero points are the same along a sum.
   static std::optional<Contraction> of(mlir::Operation *op);
 
-  Shape lhsIndex(const Dim &item, const Dim &row, llvm::ArrayRef<Dim> tap, const Dim &k) const;
-  Shape rhsIndex(const Dim &item, llvm::ArrayRef<Dim> tap, const Dim &k, const Dim &column) const;
-  Shape resultIndex(const Dim &item, const Dim &row, const Dim &column) const;
+  Shape lhsIndex(const Dim &batchIndex, const Dim &row, llvm::ArrayRef<Dim> tap,
+                 const Dim &k) const;
+  Shape rhsIndex(const Dim &batchIndex, llvm::ArrayRef<Dim> tap, const Dim &k,
+                 const Dim &column) const;
+  Shape resultIndex(const Dim &batchIndex, const Dim &row, const Dim &column) const;
   /// The axes of `lhs` along which an index may fall into padding.
   llvm::SmallVector<size_t> paddedAxes() const;
   bool isInteger() const { return bool(lhsZeroPoint); }
-  /// A step multiplies one 32-bit word of each operand, which is one float, two of 16 bits or four
-  /// bytes.
-  int64_t elementsPerWord() const { return isInteger() ? 4 : 1 + roundsToShortFloats; }
-  Dim wordsPerTap() const { return ceilDiv(depth, elementsPerWord()); }
-  Dim steps() const { return tin::product(taps) * wordsPerTap(); }
-  /// How many words of `lhs` one more row brings in.
-  int64_t freshWordsPerRow() const;
+  Dim stepsPerTap() const { return ceilDiv(depth, depthPerStep); }
+  Dim steps() const { return tin::product(taps) * stepsPerTap(); }
+  /// How many of a row's taps the rows before it have not read.
+  int64_t freshTapsPerRow() const;
+  /// Whether the rows are dynamic and may well be one, as a decoder's are, unlike an image's
+  /// pixels.
+  bool mayHaveOneRow() const;
   /// Unless the right operand's zero point is the middle of its range, the sums of the left
   /// operand's rows are part of the result.
   bool needsRowSums() const;
 
-  /// For integers, `lhs` and `rhs` are the bytes.
+  /// For integers, `lhs` and `rhs` are the 8-bit tensors.
   mlir::Value lhs, rhs, bias, result, lhsZeroPoint, rhsZeroPoint;
   Dim batch, rows, columns, depth;
   Shape taps;
-  bool roundsToShortFloats = false;
+  /// The terms that one step adds to an accumulator. By default, as many as a 32-bit word holds.
+  int64_t depthPerStep = 1;
 
 private:
   bool hasUniformZeroPoints() const;

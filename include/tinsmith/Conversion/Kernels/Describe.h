@@ -17,8 +17,5 @@ LaunchDescription describe(tin::SubgraphOp subgraph);
 LaunchDescription describe(tin::CustomOp op);
 /// Counts a multiply-add as two.
 tin::Dim operationCount(tin::KernelOp kernel);
-/// Equal for kernels that can share their code.
-/// With `symbols`, their dimensions may differ in name, and it lists those in a matching order.
-std::string fingerprint(tin::KernelOp kernel, std::vector<std::string> *symbols = nullptr);
 
 } // namespace tinsmith::kernels

@@ -1,6 +1,7 @@
 // The generic lowering: code for any element of any tensor inside a kernel.
 #pragma once
 
+#include "tinsmith/Conversion/Kernels/Accesses.h"
 #include "tinsmith/Conversion/Kernels/LoopBuilder.h"
 
 namespace tinsmith::kernels {
@@ -26,30 +27,13 @@ mlir::Type carrierType(mlir::Type element);
 
 /// Evaluates a kernel's ops at an index. Tuned generators use it too: for their operands, and for
 /// all that follows their anchor.
-class ElementEmitter {
+class ElementEmitter : public Accesses {
 public:
-  /// The kernel must have a memory plan.
   ElementEmitter(tin::KernelOp kernel, LoopBuilder &loops, Memory &memory);
 
   mlir::Value element(mlir::Value tensor, llvm::ArrayRef<Dim> index, const Lanes &lanes);
   /// Runs the ops from `tensor` to the kernel's result on one of its elements, and stores that.
   void finish(mlir::Value tensor, mlir::Value value, llvm::ArrayRef<Dim> index, const Lanes &lanes);
-
-  struct Address {
-    unsigned operand;
-    Dim position;
-  };
-  /// Where an element lies, if only views separate the tensor from an operand.
-  std::optional<Address> addressOf(mlir::Value tensor, llvm::ArrayRef<Dim> index) const;
-  /// Where `finish` would store.
-  Dim resultPosition(mlir::Value tensor, llvm::ArrayRef<Dim> index) const;
-  /// What `finish` would read from the operands that are as large as the tensor.
-  llvm::SmallVector<Address> streamsAfter(mlir::Value tensor, llvm::ArrayRef<Dim> index) const;
-  /// Makes an operand, or else the result, a ring that holds `count` rows of one image.
-  void keepRows(std::optional<unsigned> operand, int64_t count);
-  /// Visits, without emitting code, what `element` would evaluate. Stops at anchors and gathers.
-  void forEachRead(mlir::Value tensor, llvm::ArrayRef<Dim> index,
-                   llvm::function_ref<void(const Element &)> visit) const;
 
   /// Builds a vector from one scalar evaluation for each lane.
   mlir::Value laneByLane(mlir::Value tensor, llvm::ArrayRef<Dim> index, const Lanes &lanes);
@@ -57,12 +41,6 @@ public:
   LoopBuilder &loops;
 
 private:
-  struct Layout {
-    Shape strides;
-    int64_t ringRows = 0;
-
-    Dim position(llvm::ArrayRef<Dim> index) const;
-  };
   /// What has been evaluated in the current block, so that a value with two users is emitted once.
   using Known = llvm::DenseMap<mlir::Value, std::pair<Shape, mlir::Value>>;
 
@@ -80,14 +58,9 @@ private:
   mlir::Value padded(tin::PadOp op, llvm::ArrayRef<Dim> index, const Lanes &lanes);
   mlir::Value gathered(mlir::Operation *op, int64_t axis, llvm::ArrayRef<Dim> index,
                        const Lanes &lanes);
-  /// The ops that depend on `tensor`, in order.
-  llvm::SmallVector<mlir::Operation *> opsAfter(mlir::Value tensor) const;
 
-  mutable tin::KernelOp kernel;
   Memory &memory;
   mlir::ImplicitLocOpBuilder &b;
-  llvm::SmallVector<Layout> operandLayouts;
-  Layout resultLayout;
 };
 
 /// An element of a reduce, arg_reduce, matmul, attention, conv or pool, by a plain loop over what

@@ -3,35 +3,31 @@
 
 #include "tinsmith/Conversion/Kernels/Storage.h"
 
+#include "llvm/ADT/SetVector.h"
+
 namespace tinsmith::kernels {
 
-/// How to run one kernel's shader. It binds the buffer of the result, and then of each operand.
-struct Dispatch {
-  int64_t shader = 0;
-  tin::Dim groups;
-  std::vector<std::string> symbols;
+/// The device of the kernels that the entry function's own processor runs.
+constexpr llvm::StringLiteral kHostDevice = "cpu";
 
-  /// A device takes few groups along an axis, so they are numbered in rows.
-  static constexpr int64_t kGroupsPerRow = 1 << 15;
-  /// Shaders index in 32 bits, with room to round up.
-  static constexpr int64_t kMostElements = 1 << 30;
-  tin::Shape grid() const {
-    return {min(groups, kGroupsPerRow), ceilDiv(groups, kGroupsPerRow), 1};
-  }
-};
+inline bool runsOnHost(tin::KernelOp kernel) { return kernel.getDevice() == kHostDevice; }
+/// Whether an op is a kernel that has a shader. That binds the buffer of the result, and then of
+/// each operand, and takes its launch's arguments as push constants.
+bool isOffloaded(mlir::Operation *op);
+/// Also forgets how it was to be lowered.
+void moveToHost(tin::KernelOp kernel, llvm::StringRef reason);
+/// The code of the offloaded kernels, each once, in the order in which a dispatch numbers it.
+llvm::SetVector<mlir::StringAttr> shadersOf(llvm::ArrayRef<mlir::func::FuncOp> functions);
 
-struct Placement {
-  /// The kernels that are not here run on the CPU.
-  llvm::DenseMap<mlir::Operation *, Dispatch> dispatches;
-  /// Why they do.
-  llvm::DenseMap<mlir::Operation *, std::string> reasons;
-};
+/// A device takes few workgroups along an axis, so they are numbered in rows.
+constexpr int64_t kWorkgroupsPerRow = 1 << 15;
+/// Shaders index in 32 bits, with room to round up.
+constexpr int64_t kMostShaderElements = 1 << 30;
+/// The workgroups along each of three axes.
+tin::Shape gridOf(tin::LaunchAttr launch);
 
-/// The tensor that owns the bytes of another: the outermost concat that it is written into.
-mlir::Value bufferOf(mlir::Value tensor);
 /// In elements.
 tin::Dim offsetInBuffer(mlir::Value tensor);
-tin::Dim bytesOf(mlir::Value tensor);
 /// The bytes that a shader binds for a buffer.
 tin::Dim boundBytesOf(mlir::Value buffer);
 /// Every count that a kernel's indices reach.

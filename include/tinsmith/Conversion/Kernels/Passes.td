@@ -23,6 +23,17 @@ def MoveSoftmaxLastPass : Pass<"move-softmax-last", "::mlir::func::FuncOp"> {
   }];
 }
 
+def InferDimSizesPass : Pass<"infer-dim-sizes", "::mlir::ModuleOp"> {
+  let summary = "Gives each dynamic dimension of the inputs a typical size, by its role";
+  let description = [{
+    One that has a size already, as from `--dim`, keeps it. A batch is 1: it is the first axis of an
+    input, and is never an input's last axis, summed in a GEMM, normalised or looped over. A side of
+    an image or a signal is the power of two, from 128 up, that leaves every window's result 16
+    wide. Any other is 128. Names play no part.
+  }];
+  let dependentDialects = ["::tinsmith::tin::TinDialect"];
+}
+
 def FusePass : Pass<"fuse", "::mlir::func::FuncOp"> {
   let summary = "Groups ops into kernels";
   let description = [{
@@ -40,7 +51,7 @@ def FusePass : Pass<"fuse", "::mlir::func::FuncOp"> {
 def PlanMemoryPass : Pass<"plan-memory", "::mlir::func::FuncOp"> {
   let summary = "Gives each kernel's result its place in the arena, or in an output";
   let description = [{
-    Tensors that are never alive together share bytes. With symbolic dimensions, offsets are
+    Tensors that are never alive together share bytes. With dynamic dimensions, offsets are
     expressions of them, so that one plan serves every size.
   }];
   let options = [Option<"alignment", "alignment", "unsigned", "64", "Of each tensor, in bytes">];

@@ -1,7 +1,7 @@
 // Where the memory plan puts each tensor of a fused function.
 #pragma once
 
-#include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+#include "tinsmith/Dialect/Tin/IR/Codegen.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -15,45 +15,31 @@ struct Storage {
   int64_t number = 0;
   /// In bytes, from the buffer's start.
   tin::Dim offset;
-  /// In elements.
-  tin::Shape strides;
 };
 
 /// Absent for a kernel's result before the memory plan has run.
 std::optional<Storage> storageOf(mlir::Value tensor);
-void setStorage(mlir::OpResult tensor, const Storage &storage);
-
-/// A chained kernel runs in the launch of its one user, and its result has no place in an arena.
-bool isChained(mlir::Operation *kernel);
-void setChained(mlir::Operation *kernel);
-/// The kernels of a launch, which is that of the last.
-llvm::SmallVector<tin::KernelOp> chainOf(tin::KernelOp last);
+/// In elements. They follow from fusion alone: a part of a concat has the strides of the whole.
+tin::Shape stridesOf(mlir::Value tensor);
+/// The tensor that owns the bytes of another: the outermost concat that it is written into.
+mlir::Value bufferOf(mlir::Value tensor);
+tin::Dim bytesOf(mlir::Value tensor);
+/// Null before the memory plan has run.
+tin::MemoryPlanAttr memoryPlanOf(mlir::func::FuncOp function);
+/// Refuses a function whose memory plan is missing, or is of other ops than it now has.
+mlir::LogicalResult verifyPlanned(mlir::func::FuncOp function);
 
 /// A concat that is a state, and whose first part is that state's input, which stays where it is.
 bool growsInPlace(mlir::Operation *concat);
 void setGrowsInPlace(mlir::Operation *concat);
 /// The stride of such a concat's axis before the one that grows. The runtime chooses it.
 tin::Dim pitchOfOutput(int64_t number);
-/// For the input of such a state.
-void setStrides(mlir::BlockArgument input, llvm::ArrayRef<tin::Dim> strides);
 
-/// A function runs so many times, each on the next rows of its inputs and outputs. Mostly 1.
-tin::Dim itemsOf(mlir::func::FuncOp function);
-void setItems(mlir::func::FuncOp function, const tin::Dim &items);
-/// The type of one of its inputs or outputs, with all items.
-mlir::Type typeOfAllItems(mlir::func::FuncOp function, mlir::Type type);
-
-struct ArenaSize {
-  tin::Dim bytes;
-  /// The most that is alive at once, which no plan can beat. Symbolic dimensions count as 1.
-  int64_t peakLiveBytes = 0;
-  /// One more arena for each op that defines dimensions, with the tensors whose sizes wait for it.
-  tin::Shape later;
-};
-
-std::optional<ArenaSize> arenaOf(mlir::func::FuncOp function);
-void setArena(mlir::func::FuncOp function, const ArenaSize &arena);
-/// The value of an expression when every symbolic dimension is 1.
-int64_t atUnitSizes(const tin::Dim &dim);
+/// After batch splitting, a function runs so many times, each on the next rows of its inputs and
+/// outputs. Otherwise it is 1.
+tin::Dim splitBatchOf(mlir::func::FuncOp function);
+void setSplitBatch(mlir::func::FuncOp function, const tin::Dim &batch);
+/// The type of one of its inputs or outputs, as the caller sees it.
+mlir::Type typeOfWholeBatch(mlir::func::FuncOp function, mlir::Type type);
 
 } // namespace tinsmith::kernels

@@ -9,13 +9,20 @@ namespace tinsmith::cpu {
 
 /// The options that choose the processors.
 std::vector<const Option *> processorOptions();
-/// Best first. `precision` is a value of `--precision`.
-llvm::Expected<std::vector<Target>> lookUpProcessors(const Options &options,
-                                                     llvm::StringRef precision = "f32");
+/// The processors that the options choose.
+struct Processors {
+  /// `precision` is a value of `--precision`.
+  static llvm::Expected<Processors> lookUp(const Options &options,
+                                           llvm::StringRef precision = "f32");
+
+  DeviceOptions options;
+  /// The one that the runtime prefers.
+  Target best;
+};
 
 class NativeBackend : public Backend {
 public:
-  NativeBackend(llvm::StringRef target, const Options &options, std::vector<Target> processors)
+  NativeBackend(llvm::StringRef target, const Options &options, Processors processors)
       : Backend(target, options), processors(std::move(processors)) {}
 
   llvm::SmallVector<std::string> keptComposites() const override;
@@ -23,18 +30,18 @@ public:
   llvm::SmallVector<Format> formats() const override;
   llvm::Error checkRequest(llvm::ArrayRef<mlir::ModuleOp> modules,
                            const OutputRequest &request) const override;
+  llvm::Expected<Output> serialize(llvm::ArrayRef<mlir::ModuleOp> modules,
+                                   const OutputRequest &request) const override;
 
 protected:
-  /// Gives the variants for one processor, best first.
-  using Generator = llvm::function_ref<mlir::FailureOr<std::vector<Program>>(
-      const Target &processor, const CodegenOptions &)>;
+  /// Adds what a device beside the processor needs to the variants' programs, and to the listing of
+  /// code if there is one.
+  virtual mlir::LogicalResult completePrograms(mlir::ModuleOp module,
+                                               llvm::MutableArrayRef<Program> programs,
+                                               llvm::raw_ostream *listing) const;
 
-  /// Writes the variants of all processors as a .tin file, a library or a listing. `module` has the
-  /// metadata.
-  llvm::Expected<Output> serializeVariants(mlir::ModuleOp module, const OutputRequest &request,
-                                           Generator generate) const;
-
-  std::vector<Target> processors;
+  Tuning tuning;
+  Processors processors;
 };
 
 } // namespace tinsmith::cpu

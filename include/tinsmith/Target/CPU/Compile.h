@@ -1,7 +1,6 @@
 // From a simplified graph to native code.
 #pragma once
 
-#include "tinsmith/Conversion/Kernels/Offload.h"
 #include "tinsmith/Conversion/Program.h"
 #include "tinsmith/Target/CPU/LinkedCode.h"
 #include "tinsmith/Target/CPU/Tuning.h"
@@ -18,38 +17,41 @@ void buildLegalizePipeline(mlir::OpPassManager &passes);
 void buildSplitBatchPipeline(mlir::OpPassManager &passes);
 /// What the CPU adds between layout and fusion. It runs on a module.
 void buildPrepareKernelsPipeline(mlir::OpPassManager &passes);
-/// What the CPU adds after fusion. It runs on a module.
+
+struct DeviceOptions {
+  /// Empty for this machine's.
+  std::string triple;
+  /// Separated by commas. Each gets a variant.
+  std::string cpus = "native";
+  std::string precision = "f32";
+  /// A processor whose tile sizes to use instead, to test them on a machine with narrower vectors.
+  std::string tilesFor;
+};
+
+/// These run on a fused module, in this order. The memory plan comes before the last two. Each
+/// leaves alone what it has done before, and the kernels of other devices.
+void buildAssignDevicesPipeline(mlir::OpPassManager &passes, const DeviceOptions &options);
 void buildChainPipeline(mlir::OpPassManager &passes);
+/// Without `tuned`, every kernel that can takes the generic path.
+void buildSelectLoweringPipeline(mlir::OpPassManager &passes, bool tuned, Tuning tuning = {});
+void buildGenerateKernelsPipeline(mlir::OpPassManager &passes);
+void buildLowerPipeline(mlir::OpPassManager &passes);
+
 void registerPasses();
 /// The dialects that generated code is written in.
 void registerDialects(mlir::DialectRegistry &registry);
 
-struct CodegenOptions {
-  /// Without it, every kernel takes the generic path.
-  bool tuned = true;
+struct SerializeOptions {
   /// Where set, these receive the generated code as text.
   llvm::raw_ostream *mlirListing = nullptr;
   llvm::raw_ostream *assemblyListing = nullptr;
-  Tuning *tuning = nullptr;
   /// Where set, it receives the code, and the programs have none.
   LinkedCode *linked = nullptr;
 };
 
-/// A fused module with a memory plan. Some of its kernels may run on a GPU.
-struct Offloaded {
-  mlir::ModuleOp module;
-  kernels::Placement placement;
-};
-
-/// A program for each variant. They share their code and their weights. Errors go to the context's
-/// diagnostics. The modules are not changed, and must outlive the programs' weight chunks.
-mlir::FailureOr<std::vector<Program>> compile(llvm::ArrayRef<Offloaded> variants,
-                                              const Target &target,
-                                              const CodegenOptions &options = {});
-/// One program with the entry points of all the modules, which share the weights that are equal.
-/// On failure, `culprit` is the position of the module whose context has the diagnostics.
-mlir::FailureOr<Program> compileTogether(llvm::ArrayRef<mlir::ModuleOp> modules,
-                                         const Target &target, const CodegenOptions &options,
-                                         size_t &culprit);
+/// A program for each variant, with the entry points of all the modules, which share the weights
+/// that are equal. The modules must outlive the programs' weight chunks.
+mlir::FailureOr<std::vector<Program>> serialize(llvm::ArrayRef<mlir::ModuleOp> modules,
+                                                const SerializeOptions &options);
 
 } // namespace tinsmith::cpu

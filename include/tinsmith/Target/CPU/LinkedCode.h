@@ -36,9 +36,11 @@ public:
   LinkedCode();
   ~LinkedCode();
 
-  /// A name that no other function has.
-  std::string newSymbol(llvm::StringRef stem) { return stem.str() + std::to_string(symbols++); }
-  /// Lowers the modules in place. Errors go to their context's diagnostics.
+  /// Adds to the `entries`, with a symbol that no other function has.
+  Entry &addEntry() {
+    return entries.emplace_back(kEntryPrefix.str() + std::to_string(entries.size()));
+  }
+  /// The modules are of the LLVM dialect. Errors go to their context's diagnostics.
   mlir::LogicalResult add(llvm::ArrayRef<CodeUnit> units, const Target &target);
 
   /// The object defines the exports and, unless `modelName` is empty, a `tin_linked_model`. Its
@@ -53,10 +55,11 @@ public:
   std::vector<Entry> entries;
 
 private:
+  static constexpr llvm::StringLiteral kEntryPrefix = "tin.entry";
+
   std::unique_ptr<llvm::LLVMContext> context;
   std::unique_ptr<llvm::Module> module;
   Target latest;
-  size_t symbols = 0;
 };
 
 } // namespace tinsmith::cpu

@@ -1,4 +1,4 @@
-// The passes that fit a graph to the CPU's kernels.
+// The passes that fit a graph to the CPU's kernels, and generate their code.
 #ifndef TINSMITH_CPU_PASSES
 #define TINSMITH_CPU_PASSES
 
@@ -11,7 +11,7 @@ def PadInputsPass : Pass<"cpu-pad-inputs", "::mlir::func::FuncOp"> {
     conv(x of few channels, pads) = conv(pad(x))
     ```
     With few channels, testing each tap for padding would cost as much as its arithmetic. The pad
-    goes before the input's transpose, where it copies whole rows. Bytes are also padded to four
+    goes before the input's transpose, where it copies whole rows. int8 is also padded to four
     channels, the group that one instruction multiplies.
   }];
 }
@@ -29,7 +29,7 @@ def WidenProductsPass : Pass<"cpu-widen-products", "::mlir::func::FuncOp"> {
 def SplitAttentionPass : Pass<"cpu-split-attention", "::mlir::func::FuncOp"> {
   let summary = "Decomposes the attention that the CPU's kernel does not take";
   let description = [{
-    That is attention in f64, with heads of a free size, or on quantized operands, whose products
+    That is attention in f64, with heads of a dynamic size, or on quantized operands, whose GEMMs
     are better done in integers.
   }];
 }
@@ -44,20 +44,67 @@ def MarkDirectConvolutionsPass : Pass<"cpu-mark-direct-convolutions", "::mlir::M
 }
 
 def SplitBatchPass : Pass<"cpu-split-batch", "::mlir::func::FuncOp"> {
-  let summary = "Makes a function of a batch of large images into one that runs for each item";
+  let summary = "Makes a function of a batch of large images into one that runs for each image";
   let description = [{
-    Only where no op mixes the items. The tensors of one item stay in the caches, where those of a
-    batch would not. The function's types become those of an item, and its `tin.items` is their
-    number. So it is no part of a phase: only a compilation runs it, after `legalize`.
+    Only where no op mixes the images. The tensors of one image stay in the caches, where those of
+    a batch would not. The function's types become those of one image, and its `tin.batch` is their
+    number.
   }];
 }
 
 def ChainKernelsPass : Pass<"cpu-chain-kernels", "::mlir::func::FuncOp"> {
   let summary = "Gives a depthwise convolution or a pool, and the convolutions beside it, one launch";
   let description = [{
-    It marks a kernel as `tin.chained` where its result is a large image that only the next kernel
+    It marks a kernel as `chained` where its result is a large image that only the next kernel
     reads. That image then exists only as a few rows in each thread's cache.
   }];
+}
+
+def AssignDevicesPass : Pass<"cpu-assign-devices", "::mlir::ModuleOp"> {
+  let summary = "Gives each function its processor, and copies the functions for each further one";
+  let description = [{
+    A function that has its `tin.cpu` already keeps it. The variants are put in the order in which
+    the runtime tries them: the one with the widest vectors and the most features first.
+  }];
+  let options = [
+    Option<"triple", "triple", "std::string", "", "The platform; by default this machine's">,
+    Option<"cpus", "cpu", "std::string", [{"native"}], "LLVM's names of processors, separated by commas">,
+    Option<"precision", "precision", "std::string", [{"f32"}], "f32, f16 or bf16">,
+    Option<"tilesFor", "tiles-for", "std::string", "", "A processor whose tile sizes to use instead">];
+  let dependentDialects = ["::tinsmith::tin::TinDialect"];
+}
+
+def SelectLoweringPass : Pass<"cpu-select-lowering", "::mlir::ModuleOp"> {
+  let summary = "Gives each of the CPU's kernels a #tin.lowering";
+  let description = [{
+    It chooses the method, the instruction, the tile and the packing by a cost model, at the typical
+    sizes. A GEMM whose rows are dynamic and may be one also gets a version for that case. A kernel
+    that has a lowering already keeps it.
+  }];
+  let options = [
+    Option<"tuned", "tuned", "bool", "true", "With =false, every kernel that can takes the generic path">];
+}
+
+def GenerateKernelsPass : Pass<"cpu-generate-kernels", "::mlir::ModuleOp"> {
+  let summary = "Generates the loops that each kernel's lowering describes";
+  let description = [{
+    It first checks each lowering against its kernel and its processor. The code is a nested module
+    of `scf`, `vector`, `arith` and `llvm` ops, which equal kernels share.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
+                           "::mlir::math::MathDialect", "::mlir::scf::SCFDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+def LowerToLlvmPass : Pass<"cpu-lower-to-llvm", "::mlir::ModuleOp"> {
+  let summary = "Lowers the generated code to the LLVM dialect";
+  let description = [{
+    Math functions become vectorised fits, or else calls through the runtime's table. In a module
+    that is marked `tin.linked`, those calls go to the C library.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
+                           "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
+                           "::mlir::vector::VectorDialect"];
 }
 
 #endif

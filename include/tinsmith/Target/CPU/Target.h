@@ -1,7 +1,8 @@
 // What the code generators know about a processor.
 #pragma once
 
-#include "llvm/ADT/StringRef.h"
+#include "tinsmith/Dialect/Tin/IR/TinOps.h"
+
 #include "llvm/Support/Error.h"
 
 #include <string>
@@ -9,16 +10,9 @@
 
 namespace tinsmith::cpu {
 
-/// Of the products with constant weights.
-enum class Precision {
-  F32,
-  /// Weights are stored in 16 bits.
-  F16Weights,
-  /// Both operands are rounded, and short runs of their products are summed in float16.
-  F16,
-  /// Both operands are rounded, and summed in f32.
-  BF16
-};
+/// With F16Weights, weights are stored in 16 bits. With F16, both operands are rounded, and short
+/// runs of their products are summed in f16. With BF16, both are rounded, and summed in f32.
+using Precision = tin::GemmPrecision;
 
 struct Target {
   static constexpr int64_t kCacheLine = 64;
@@ -44,22 +38,26 @@ struct Target {
   /// architecture is its most modest one.
   static llvm::Expected<Target> lookUp(llvm::StringRef triple, llvm::StringRef cpu,
                                        Precision precision = Precision::F32);
+  /// Of processors that are separated by commas, best first. With `tilesFor`, see `withTilesOf`.
+  static llvm::Expected<std::vector<Target>> lookUpAll(llvm::StringRef triple, llvm::StringRef cpus,
+                                                       llvm::StringRef precision,
+                                                       llvm::StringRef tilesFor);
   /// The same tiles as `other`, in this target's instructions. So a machine can run and test the
   /// loops that are generated for wider vectors than it has.
   Target withTilesOf(const Target &other) const;
 
+  tin::CpuAttr toAttribute(mlir::MLIRContext *context) const;
+  /// An attribute may have been written by hand.
+  static llvm::Expected<Target> of(tin::CpuAttr attribute);
+
   bool has(llvm::StringRef feature) const;
-  /// Whether one instruction multiplies groups of four bytes and adds them to 32-bit sums.
-  bool hasByteProducts() const { return has("avx512vnni") || has("avxvnni") || has("dotprod"); }
-  /// Those bytes are all signed, instead of unsigned on the left.
-  bool multipliesSignedBytes() const { return has("dotprod"); }
-  /// A product can take one factor from any lane of a register.
-  bool multipliesByLane() const { return family == Family::AArch64; }
   bool convertsFloat16() const {
     return family == Family::X86 ? has("f16c") : family != Family::RiscV;
   }
   /// Whether the runtime exists for it.
   bool hasRuntime() const;
+  /// Empty for the triple's usual calling convention.
+  llvm::StringRef abiName() const { return family == Family::RiscV ? "lp64d" : ""; }
   int64_t floatLanes() const { return vectorBytes / 4; }
 };
 

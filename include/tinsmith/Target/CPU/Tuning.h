@@ -1,6 +1,8 @@
 // The generators' choices, where measurements take the place of their cost models.
 #pragma once
 
+#include "mlir/IR/BuiltinOps.h"
+
 #include <map>
 #include <optional>
 #include <string>
@@ -14,10 +16,13 @@ struct Tuning {
 
   /// By problem. One that is no candidate is passed over.
   std::map<std::string, std::string> choices;
-  /// Numbers the combinations of a kernel's candidates. The cost models' own is 0.
+  /// Numbers the combinations of a kernel's candidates. The cost models' own is 0. With it, each
+  /// kernel's decisions are noted for `decisionsOf`.
   std::optional<size_t> trial;
-  /// Receives the decisions behind each launch, in order.
-  std::vector<std::vector<Decision>> launches;
 };
+
+void noteDecisions(mlir::Operation *kernel, llvm::ArrayRef<Tuning::Decision> decisions);
+/// Those behind each launch, in the order in which the entry functions number the launches.
+std::vector<std::vector<Tuning::Decision>> decisionsOf(mlir::ModuleOp module);
 
 } // namespace tinsmith::cpu

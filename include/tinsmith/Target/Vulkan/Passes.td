@@ -1,4 +1,4 @@
-// The passes that fit a graph to the GPU's shaders.
+// The passes that fit a graph to the GPU's shaders, and generate them.
 #ifndef TINSMITH_VULKAN_PASSES
 #define TINSMITH_VULKAN_PASSES
 
@@ -20,7 +20,7 @@ def LayOutWeightsPass : Pass<"vulkan-lay-out-weights", "::mlir::func::FuncOp"> {
     ```
     conv(x, w[outputs, inputs, taps]) = conv(x, view of w'[taps, inputs, outputs])
     ```
-    Bytes are stored as `[taps, inputs / 4, outputs, 4]`, for convolution and matmul alike.
+    int8 is stored as `[taps, inputs / 4, outputs, 4]`, for convolution and matmul alike.
   }];
 }
 
@@ -32,6 +32,55 @@ def StoreHalvesPass : Pass<"vulkan-store-halves", "::mlir::func::FuncOp"> {
     sums and products along an axis, and all that a named node reads or writes.
   }];
   let options = [ListOption<"keepF32", "keep-f32", "std::string", "The nodes that stay in f32">];
+}
+
+def AssignDevicesPass : Pass<"vulkan-assign-devices", "::mlir::ModuleOp"> {
+  let summary = "Copies the functions for each kind of GPU, and gives each its #tin.gpu";
+  let description = [{
+    The copies for f16 get what `vulkan-store-halves` does. A function that has its `tin.gpu` already
+    keeps it.
+  }];
+  let options = [
+    Option<"precision", "precision", "std::string", [{"f32"}], "f32 or f16">,
+    ListOption<"keepF32", "keep-f32", "std::string", "With f16, the nodes that stay in f32">,
+    ListOption<"matrices", "cooperative-matrices", "std::string", "With f16, each shape gets a variant">,
+    Option<"portable", "portable", "bool", "true", "Adds variants for GPUs with fewer features">];
+  let dependentDialects = ["::tinsmith::tin::TinDialect"];
+}
+
+def SelectLoweringPass : Pass<"vulkan-select-lowering", "::mlir::ModuleOp"> {
+  let summary = "Gives each kernel a #tin.lowering for its shader, or moves it to the CPU";
+  let description = [{
+    It chooses the method, the instruction, the tile and the workgroup by a cost model, at the
+    typical sizes. A GEMM whose rows are dynamic and may be one also gets a version for that case.
+    A kernel that has a lowering already keeps it.
+  }];
+  let options = [
+    Option<"tuned", "tuned", "bool", "true", "With =false, every kernel that can takes the generic path">];
+}
+
+def GenerateKernelsPass : Pass<"vulkan-generate-kernels", "::mlir::ModuleOp"> {
+  let summary = "Generates the shader that each kernel's lowering describes";
+  let description = [{
+    It first checks each lowering against its kernel and its GPU. The shader is a nested module of
+    `scf`, `vector`, `arith` and `spirv` ops, which equal kernels share. A kernel whose shader turns
+    out to need what SPIR-V lacks moves to the CPU.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
+                           "::mlir::scf::SCFDialect", "::mlir::spirv::SPIRVDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+def LowerToSpirvPass : Pass<"vulkan-lower-to-spirv", "::mlir::ModuleOp"> {
+  let summary = "Lowers the shaders to the SPIR-V dialect";
+  let description = [{
+    What a driver may approximate is first rewritten into what every driver gets right. A kernel
+    whose shader keeps a type that its variant lacks moves to the CPU. Variants that no device would
+    come to are then erased.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
+                           "::mlir::scf::SCFDialect", "::mlir::spirv::SPIRVDialect",
+                           "::mlir::ub::UBDialect", "::mlir::vector::VectorDialect"];
 }
 
 #endif

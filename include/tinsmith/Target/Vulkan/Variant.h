@@ -1,7 +1,8 @@
 // What the shader generators may assume of a GPU.
 #pragma once
 
-#include "llvm/ADT/StringRef.h"
+#include "tinsmith/Dialect/Tin/IR/TinOps.h"
+
 #include "llvm/Support/Error.h"
 
 #include <optional>
@@ -22,23 +23,26 @@ struct Matrices {
 /// By default, no more than Vulkan 1.1 promises.
 struct Variant {
   /// Whether the graph keeps its tensors in f16.
-  bool halves = false;
+  bool f16Storage = false;
   /// Integers and floats of 8, 16 and 64 bits.
   bool allTypes = false;
   bool subgroups = false;
   bool dotProducts = false;
-  bool largeGroups = false;
+  bool largeWorkgroups = false;
   bool floatControls = false;
   /// Whether the device's f16 rounds to nearest and keeps subnormal numbers, if asked to. Otherwise
   /// shaders only store that type, and convert it by its bits.
-  bool halfControls = false;
+  bool f16Controls = false;
   std::optional<Matrices> matrices;
 
-  int64_t mostThreads() const { return largeGroups ? 256 : 128; }
-  int64_t sharedBytes() const { return largeGroups ? 32 << 10 : 16 << 10; }
+  static Variant of(tin::GpuAttr attribute);
+  tin::GpuAttr toAttribute(mlir::MLIRContext *context) const;
+
+  int64_t mostThreads() const { return largeWorkgroups ? 256 : 128; }
+  int64_t sharedBytes() const { return largeWorkgroups ? 32 << 10 : 16 << 10; }
 };
 
-struct Options {
+struct DeviceOptions {
   /// "f32" or "f16".
   std::string precision = "f32";
   /// With f16, the nodes whose operands, weights and results stay f32.
@@ -50,6 +54,6 @@ struct Options {
 };
 
 /// Best first.
-llvm::Expected<std::vector<Variant>> variantsFor(const Options &options);
+llvm::Expected<std::vector<Variant>> variantsFor(const DeviceOptions &options);
 
 } // namespace tinsmith::vulkan

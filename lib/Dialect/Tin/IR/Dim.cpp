@@ -240,15 +240,6 @@ llvm::hash_code hash_value(const Dim &dim) {
   return hash;
 }
 
-int64_t estimate(const Dim &dim) {
-  // Batches are mostly of one, and other free extents, such as lengths, mostly are not.
-  auto typical = [](StringRef name) {
-    bool isBatch = name.contains_insensitive("batch") || name.equals_insensitive("n");
-    return std::optional<Dim>(isBatch ? 1 : 128);
-  };
-  return *dim.substitute(typical).constant();
-}
-
 Dim product(ArrayRef<Dim> dims) {
   Dim result = 1;
   for (const Dim &dim : dims)

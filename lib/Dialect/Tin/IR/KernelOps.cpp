@@ -1,6 +1,7 @@
 // Kernels, and the roles that ops play in them.
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 
+#include "tinsmith/Dialect/Tin/IR/Codegen.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 
 #define GET_OP_CLASSES
@@ -42,6 +43,20 @@ bool isWidening(Operation *op) {
   return isa_and_present<WidenOp, DequantizeOp>(op) && holdsBytes(op->getOperand(0));
 }
 
+bool isChained(Operation *op) {
+  auto kernel = dyn_cast_if_present<KernelOp>(op);
+  return kernel && kernel.getChained();
+}
+
+SmallVector<KernelOp> chainOf(KernelOp last) {
+  SmallVector<KernelOp> chain;
+  for (Value input : last.getInputs())
+    if (isChained(input.getDefiningOp()))
+      chain = chainOf(input.getDefiningOp<KernelOp>());
+  chain.push_back(last);
+  return chain;
+}
+
 Value KernelOp::getYielded() { return cast<YieldOp>(getBody()->getTerminator()).getValue(); }
 
 Operation *KernelOp::getAnchor() {
@@ -77,7 +92,7 @@ LogicalResult KernelOp::verifyRegions() {
   auto anchors = llvm::count_if(*getBody(), [](Operation &op) { return isAnchor(&op); });
   if (anchors > 1)
     return emitOpError("expects at most one anchor, but has ") << anchors;
-  return success();
+  return verifyCodegen(*this);
 }
 
 } // namespace tinsmith::tin

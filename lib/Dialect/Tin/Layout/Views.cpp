@@ -1,6 +1,7 @@
 // Reads chains of reshapes and transposes from the IR, and writes them back in their shortest form.
 #include "Views.h"
 
+#include "tinsmith/Dialect/Tin/IR/DimSizes.h"
 #include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
 
 #include "mlir/IR/Iterators.h"
@@ -127,7 +128,7 @@ ViewCost ViewCost::of(const Rearrangement &map) {
     return {.ops = map.opCount()};
   double elements = 1;
   for (const Dim &extent : map.from())
-    elements *= estimate(extent);
+    elements *= typicalSize(extent, nullptr);
   return {.transposes = 1, .elementsMoved = elements, .ops = map.opCount()};
 }
 

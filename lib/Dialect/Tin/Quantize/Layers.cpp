@@ -1,6 +1,7 @@
 // The layers of a float graph that can be quantized, and names for them and for its tensors.
 #include "tinsmith/Dialect/Tin/Quantize/Layers.h"
 
+#include "tinsmith/Dialect/Tin/IR/DimSizes.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 #include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
@@ -120,7 +121,7 @@ int64_t Layer::channelAxis() const {
 int64_t Layer::groups() const { return isConv() ? int64_t(cast<ConvOp>(op).getGroups()) : 1; }
 
 double Layer::multiplications() const {
-  return double(estimate(product(shapeOf(result())))) * double(weight.size()) /
+  return double(typicalSize(product(shapeOf(result())), op)) * double(weight.size()) /
          double(outputChannels());
 }
 

@@ -14,7 +14,7 @@ public:
   static llvm::Expected<std::unique_ptr<Backend>> create(StringRef target, const Options &options) {
     if (target.contains(','))
       return llvm::createStringError("in the target '" + target + "', nothing can follow 'cpu'");
-    auto processors = lookUpProcessors(options, options.text(kPrecisionOption));
+    auto processors = Processors::lookUp(options, options.text(kPrecisionOption));
     if (!processors)
       return processors.takeError();
     auto backend = std::make_unique<CpuBackend>(target, options, std::move(*processors));
@@ -39,27 +39,12 @@ public:
 
   llvm::Expected<Output> serialize(ArrayRef<ModuleOp> modules,
                                    const OutputRequest &request) const override {
-    Tuning decided = tuning;
-    auto generate = [&](const Target &processor,
-                        CodegenOptions codegen) -> FailureOr<std::vector<Program>> {
-      if (decided.trial || !decided.choices.empty())
-        codegen.tuning = &decided;
-      if (modules.size() == 1)
-        return compile({{modules.front(), kernels::Placement()}}, processor, codegen);
-      size_t culprit = 0;
-      FailureOr<Program> program = compileTogether(modules, processor, codegen, culprit);
-      if (failed(program))
-        return failure();
-      return std::vector{std::move(*program)};
-    };
-    llvm::Expected<Output> output = serializeVariants(modules.front(), request, generate);
-    if (output)
-      output->decisions = std::move(decided.launches);
+    llvm::Expected<Output> output = NativeBackend::serialize(modules, request);
+    for (ModuleOp module : modules)
+      if (output && tuning.trial)
+        llvm::append_range(output->decisions, decisionsOf(module));
     return output;
   }
-
-private:
-  Tuning tuning;
 };
 
 } // namespace

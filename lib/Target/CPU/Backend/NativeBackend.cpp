@@ -1,7 +1,9 @@
 // The phases and the formats of native code.
 #include "LibraryHeader.h"
 
+#include "tinsmith/Conversion/Kernels/Offload.h"
 #include "tinsmith/Conversion/Kernels/Passes.h"
+#include "tinsmith/Conversion/Kernels/Variants.h"
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
 #include "tinsmith/Target/CPU/Backend.h"
 
@@ -24,6 +26,16 @@ bool canStartSymbols(StringRef name) {
          llvm::all_of(name, [](char x) { return llvm::isAlnum(x) || x == '_'; });
 }
 
+llvm::Error checkPlatform(const Target &best, const OutputRequest &request) {
+  if (request.format == kShared && !best.hasRuntime())
+    return llvm::createStringError("a shared library is only written for Linux and Android; for '" +
+                                   best.triple + "', pass --emit static");
+  if (request.format == Format::kArtifact && !best.hasRuntime())
+    return llvm::createStringError("the runtime, which loads .tin files, does not exist for '" +
+                                   best.triple + "'; pass --emit static");
+  return llvm::Error::success();
+}
+
 llvm::Expected<Output> writeLibrary(ModuleOp module, const OutputRequest &request,
                                     const Target &best, const std::vector<Program> &variants,
                                     LinkedCode &code) {
@@ -31,10 +43,10 @@ llvm::Expected<Output> writeLibrary(ModuleOp module, const OutputRequest &reques
   LibraryInterface interface =
       describeLibrary(request.libraryName, modest, code, best.hasRuntime());
   if (!best.hasRuntime() && interface.exports.size() < modest.entries.size())
-    return refuseModule(module, "the model needs the runtime, which does not exist for '" +
-                                    best.triple +
-                                    "'; it must be for the CPU alone, with fixed shapes (--shape), "
-                                    "and with no loop, random or custom op");
+    return refuseModule(module,
+                        "the model needs the runtime, which does not exist for '" + best.triple +
+                            "'; it must be for the CPU alone, with static shapes (--shape), "
+                            "and with no loop, random or custom op");
   Output output;
   if (llvm::Error error = writeTinFile(variants, module).moveInto(output.artifact))
     return std::move(error);
@@ -71,15 +83,21 @@ PhaseBuilders NativeBackend::phases() const {
   phases[Phase::Fuse] = [](OpPassManager &passes) {
     passes.addNestedPass<func::FuncOp>(kernels::createFusePass());
   };
-  phases[Phase::PlanMemory] = [](OpPassManager &passes) {
+  phases[Phase::SelectLowering] = [this](OpPassManager &passes) {
+    buildAssignDevicesPipeline(passes, processors.options);
     buildChainPipeline(passes);
+    buildSelectLoweringPipeline(passes, options().flag(kTunedOption), tuning);
+  };
+  phases[Phase::PlanMemory] = [](OpPassManager &passes) {
     passes.addNestedPass<func::FuncOp>(kernels::createPlanMemoryPass());
   };
+  phases[Phase::GenerateKernels] = buildGenerateKernelsPipeline;
+  phases[Phase::Lower] = buildLowerPipeline;
   return phases;
 }
 
 SmallVector<Format> NativeBackend::formats() const {
-  bool isWindows = StringRef(processors.front().triple).contains("windows");
+  bool isWindows = StringRef(processors.best.triple).contains("windows");
   return {{Format::kArtifact, Format::Kind::Tin, ".tin"},
           {kStatic, Format::Kind::Library, isWindows ? ".obj" : ".o"},
           {kShared, Format::Kind::Library, ".so"},
@@ -88,41 +106,46 @@ SmallVector<Format> NativeBackend::formats() const {
 }
 
 llvm::Error NativeBackend::checkRequest(ArrayRef<ModuleOp>, const OutputRequest &request) const {
-  const Target &best = processors.front();
   if (isLibrary(request) && !canStartSymbols(request.libraryName))
     return llvm::createStringError("'" + request.libraryName +
                                    "' cannot start the names of C functions; pass --name");
-  if (request.format == kShared && !best.hasRuntime())
-    return llvm::createStringError("a shared library is only written for Linux and Android; for '" +
-                                   best.triple + "', pass --emit static");
-  if (request.format == Format::kArtifact && !best.hasRuntime())
-    return llvm::createStringError("the runtime, which loads .tin files, does not exist for '" +
-                                   best.triple + "'; pass --emit static");
-  return llvm::Error::success();
+  return checkPlatform(processors.best, request);
 }
 
-llvm::Expected<Output> NativeBackend::serializeVariants(ModuleOp module,
-                                                        const OutputRequest &request,
-                                                        Generator generate) const {
+LogicalResult NativeBackend::completePrograms(ModuleOp module, MutableArrayRef<Program>,
+                                              raw_ostream *) const {
+  for (func::FuncOp function : module.getOps<func::FuncOp>())
+    if (auto kernel = llvm::find_if(function.getOps(),
+                                    [](Operation &op) { return kernels::isOffloaded(&op); });
+        kernel != function.getOps().end())
+      return kernel->emitOpError("is for another device; name its target with --target");
+  return success();
+}
+
+llvm::Expected<Output> NativeBackend::serialize(ArrayRef<ModuleOp> modules,
+                                                const OutputRequest &request) const {
+  ModuleOp module = modules.front();
   Output output;
   llvm::raw_string_ostream listing(output.bytes);
   std::optional<LinkedCode> linked;
-  CodegenOptions codegen{.tuned = options().flag(kTunedOption),
-                         .mlirListing = request.format == kCode ? &listing : nullptr,
-                         .assemblyListing = request.format == kAssembly ? &listing : nullptr,
-                         .linked = isLibrary(request) ? &linked.emplace() : nullptr};
-  std::vector<Program> variants;
-  for (const Target &processor : processors) {
-    FailureOr<std::vector<Program>> programs = generate(processor, codegen);
-    if (failed(programs))
-      return diagnosed();
-    llvm::move(*programs, std::back_inserter(variants));
-  }
+  SerializeOptions wanted{.mlirListing = request.format == kCode ? &listing : nullptr,
+                          .assemblyListing = request.format == kAssembly ? &listing : nullptr,
+                          .linked = isLibrary(request) ? &linked.emplace() : nullptr};
+  FailureOr<std::vector<Program>> programs = cpu::serialize(modules, wanted);
+  if (failed(programs) || failed(completePrograms(module, *programs, wanted.mlirListing)))
+    return diagnosed();
+  std::vector<Program> &variants = *programs;
+  // A module that was resumed has processors of its own.
+  llvm::Expected<Target> best = Target::of(kernels::variantsOf(module).front().cpu);
+  if (!best)
+    return best.takeError();
+  if (llvm::Error error = checkPlatform(*best, request))
+    return std::move(error);
   for (Program &variant : variants)
     for (auto [entry, name] : llvm::zip(variant.entries, request.entryNames))
       entry.name = name;
   if (linked)
-    return writeLibrary(module, request, processors.front(), variants, *linked);
+    return writeLibrary(module, request, *best, variants, *linked);
   if (request.format == Format::kArtifact)
     if (llvm::Error error = writeTinFile(variants, module).moveInto(output.artifact))
       return std::move(error);

@@ -24,7 +24,7 @@ static Values bindInputs(Host &host, Frame &frame, func::FuncOp graph) {
   for (auto [number, input] : llvm::enumerate(host.description.inputs)) {
     inputs.push_back(host.field(buffers, &tin_abi_buffer::data, number));
     for (auto [axis, dim] : llvm::enumerate(
-             shapeOf(kernels::typeOfAllItems(graph, graph.getArgumentTypes()[number])))) {
+             shapeOf(kernels::typeOfWholeBatch(graph, graph.getArgumentTypes()[number])))) {
       if (dim.isConstant())
         continue;
       Value value = host.slot(host.field(buffers, &tin_abi_buffer::shape, number), axis, host.i64);
@@ -53,31 +53,31 @@ static Value bindOutput(Host &host, Frame &frame, size_t number, ValueRange exte
 }
 
 /// `frame` only holds the dimensions.
-static void runEachItem(Host &host, Frame &frame, func::FuncOp graph, Values inputs,
-                        Frame::OutputSource source) {
+static void runEachImage(Host &host, Frame &frame, func::FuncOp graph, Values inputs,
+                         Frame::OutputSource source) {
   Values outputs;
   for (auto [number, type] : llvm::enumerate(graph.getResultTypes())) {
-    auto extents = llvm::map_to_vector(shapeOf(kernels::typeOfAllItems(graph, type)),
+    auto extents = llvm::map_to_vector(shapeOf(kernels::typeOfWholeBatch(graph, type)),
                                        [&](const Dim &x) { return frame.value(x); });
     outputs.push_back(source(number, extents, Value()));
   }
-  Value counter = host.variable(), items = frame.value(kernels::itemsOf(graph));
+  Value counter = host.variable(), batch = frame.value(kernels::splitBatchOf(graph));
   host.setSlot(counter, 0, host.number(0));
   Block *test = host.newBlock(), *after = host.newBlock();
   host.enter(test);
-  Value item = host.slot(counter, 0, host.i64);
-  host.enter(host.newBlock(), arith::CmpIOp::create(host.b, arith::CmpIPredicate::slt, item, items),
-             after);
+  Value image = host.slot(counter, 0, host.i64);
+  host.enter(host.newBlock(),
+             arith::CmpIOp::create(host.b, arith::CmpIPredicate::slt, image, batch), after);
 
   Frame body(host, graph, &frame);
   auto advance = [&](Value data, Value bytes) {
-    return host.advance(data, arith::MulIOp::create(host.b, item, bytes));
+    return host.advance(data, arith::MulIOp::create(host.b, image, bytes));
   };
   for (auto [data, input] : llvm::zip_equal(inputs, graph.getArguments()))
     data = advance(data, body.value(kernels::bytesOf(input)));
   body.run(inputs,
            [&](size_t number, ValueRange, Value bytes) { return advance(outputs[number], bytes); });
-  host.setSlot(counter, 0, arith::AddIOp::create(host.b, item, host.number(1)));
+  host.setSlot(counter, 0, arith::AddIOp::create(host.b, image, host.number(1)));
   LLVM::BrOp::create(host.b, test);
   host.b.setInsertionPointToEnd(after);
 }
@@ -94,10 +94,10 @@ OwningOpRef<ModuleOp> emitEntryFunction(func::FuncOp graph, StringRef symbol,
   auto source = [&](size_t number, ValueRange extents, Value) {
     return parts.standalone ? parameter(inputs + number) : bindOutput(host, frame, number, extents);
   };
-  if (kernels::itemsOf(graph) == 1)
+  if (kernels::splitBatchOf(graph) == 1)
     frame.run(data, source);
   else
-    runEachItem(host, frame, graph, data, source);
+    runEachImage(host, frame, graph, data, source);
   LLVM::ReturnOp::create(host.b, host.status(TIN_ABI_OK));
   if (!host.unboundSymbol)
     return module;

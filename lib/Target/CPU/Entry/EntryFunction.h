@@ -1,12 +1,18 @@
 // The native function that runs a whole graph: its checks, its buffers and its launches.
 #pragma once
 
-#include "../Kernels/KernelBuilder.h"
 #include "Weights.h"
 
+#include "tinsmith/Conversion/Kernels/LoopBuilder.h"
 #include "tinsmith/Conversion/Kernels/Offload.h"
 
+#include "mlir/IR/BuiltinOps.h"
+
 namespace tinsmith::cpu {
+
+using kernels::Values;
+using tin::Dim;
+using tin::Shape;
 
 /// An entry function that needs no runtime. It takes its inputs, its outputs and a workspace, and
 /// calls the kernels itself.
@@ -21,9 +27,8 @@ struct Standalone {
 
 /// What an entry function is made from, besides its graph.
 struct EntryParts {
-  llvm::function_ref<const KernelCode &(tin::KernelOp)> codeOf;
-  llvm::function_ref<LaunchDescription(tin::KernelOp)> describe;
-  const kernels::Placement &placement;
+  /// Those of its variant, in the order of their numbers.
+  llvm::ArrayRef<mlir::StringAttr> shaders;
   WeightLayout &weights;
   Standalone *standalone = nullptr;
 };

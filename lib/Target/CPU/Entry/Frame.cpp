@@ -53,15 +53,15 @@ Tensors Frame::run(ValueRange inputData, OutputSource source) {
   });
 
   beginStage(source);
-  if (llvm::any_of(function.getOps(), [&](Operation &op) { return dispatchOf(&op); }))
+  if (llvm::any_of(function.getOps(), [&](Operation &op) { return isOffloaded(&op); }))
     reserveDeviceArena();
   for (Operation &op : function.getOps()) {
     if ((!isa<KernelOp>(op) && !isBarrier(&op)) || isChained(&op))
       continue;
-    const Dispatch *onGpu = dispatchOf(&op);
+    bool onGpu = isOffloaded(&op);
     moveBuffers(&op, onGpu ? kOnDevice : kOnHost);
     if (onGpu)
-      dispatch(cast<KernelOp>(op), *onGpu);
+      dispatch(cast<KernelOp>(op));
     else if (auto kernel = dyn_cast<KernelOp>(op))
       launch(kernel);
     else if (auto subgraph = dyn_cast<SubgraphOp>(op))
@@ -105,11 +105,11 @@ void Frame::beginStage(OutputSource source) {
 }
 
 void Frame::reserveArena() {
-  ArenaSize sizes = *arenaOf(function);
+  ArrayRef<Dim> sizes = memoryPlanOf(function).getArenas().getDims();
   bool usesHost = llvm::any_of(function.getOps(), [&](Operation &op) {
-    return isBarrier(&op) || (isa<KernelOp>(op) && !dispatchOf(&op));
+    return isBarrier(&op) || (isa<KernelOp>(op) && !isOffloaded(&op));
   });
-  Dim bytes = !usesHost ? 0 : arenas.empty() ? sizes.bytes : sizes.later[arenas.size() - 1];
+  Dim bytes = usesHost ? sizes[arenas.size()] : 0;
   // Empty tensors need an address too, and any will do.
   bool isNeeded = bytes != 0 || (arenas.empty() && !caller);
   arenas.push_back(isNeeded ? host.reserve(host.number(host.newArenas()), value(withRoom(bytes)))

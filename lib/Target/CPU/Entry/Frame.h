@@ -45,10 +45,13 @@ private:
   void launch(tin::KernelOp kernel);
   void runSubgraph(tin::SubgraphOp subgraph);
   void runCustomOp(tin::CustomOp op);
-  void dispatch(tin::KernelOp kernel, const kernels::Dispatch &how);
+  void dispatch(tin::KernelOp kernel);
+  /// What `valueOf` gives for the kernel's version that suits this run's sizes, by its position.
+  mlir::Value ofVersion(tin::KernelOp kernel, llvm::function_ref<mlir::Value(size_t)> valueOf);
+  /// Appends the arguments of all of the kernel's launches, and gives where each one's start.
+  llvm::SmallVector<size_t> appendArguments(tin::KernelOp kernel, Values &values);
   int64_t addLaunch(LaunchDescription launch);
-  mlir::Value argumentValue(tin::KernelOp kernel, const Argument &argument);
-  const kernels::Dispatch *dispatchOf(mlir::Operation *op) const;
+  mlir::Value argumentValue(tin::KernelOp kernel, tin::ArgumentAttr argument);
   void reserveDeviceArena();
   /// Bits that say which copies of a buffer are current.
   static constexpr unsigned kOnHost = 1, kOnDevice = 2;

@@ -96,13 +96,14 @@ Value Host::addressOfKernel(StringRef symbol) {
   return LLVM::AddressOfOp::create(b, pointer, symbol);
 }
 
-void Host::callKernel(const KernelCode &code, Value arguments, Value tasks) {
-  if (code.tasks == 0)
+void Host::callKernel(tin::LaunchAttr launch, Value arguments, Value tasks) {
+  if (tin::onlyDim(launch.getTasks()) == 0)
     return;
-  if (code.scratchBytes != 0)
+  if (tin::onlyDim(launch.getScratch()) != 0)
     setSlot(workspace(), 0, number(0));
-  addressOfKernel(code.symbol);
-  returnOnFailure(LLVM::CallOp::create(b, module.lookupSymbol<LLVM::LLVMFuncOp>(code.symbol),
+  addressOfKernel(launch.getCodeName());
+  returnOnFailure(LLVM::CallOp::create(b,
+                                       module.lookupSymbol<LLVM::LLVMFuncOp>(launch.getCodeName()),
                                        ValueRange{arguments, number(0), tasks, workspace()})
                       .getResult());
 }

@@ -37,7 +37,7 @@ public:
   mlir::Value addressOfKernel(llvm::StringRef symbol);
   /// Of a standalone function.
   mlir::Value parameter(size_t number) { return function.getArgument(number); }
-  void callKernel(const KernelCode &code, mlir::Value arguments, mlir::Value tasks);
+  void callKernel(tin::LaunchAttr launch, mlir::Value arguments, mlir::Value tasks);
   /// The number of an arena that nothing else uses, and that `count - 1` more follow.
   int64_t newArenas(int64_t count = 1) { return (arenaCount += count) - count; }
 

@@ -1,4 +1,5 @@
 // Starts kernels, shaders, subgraphs and custom ops, and moves their buffers to where they run.
+#include "../Kernels/Instructions.h"
 #include "Frame.h"
 
 #include "tinsmith/Conversion/Kernels/Describe.h"
@@ -9,42 +10,90 @@ using namespace tinsmith::kernels;
 
 namespace tinsmith::cpu {
 
+/// A kernel's name says where its method is not the usual one.
+static LaunchDescription describeWithMethod(KernelOp kernel) {
+  LaunchDescription launch = describe(kernel);
+  LoweringSpec lowering = LoweringSpec::of(kernel.getLoweringAttr());
+  const Instruction *instruction = instructionNamed(lowering.instruction);
+  if (chainOf(kernel).size() > 1)
+    return launch;
+  if (lowering.method == LoweringMethod::Generic &&
+      isa_and_present<ConvOp, MatMulOp, PoolOp, AttentionOp>(kernel.getAnchor()))
+    launch.name += " (generic)";
+  else if (lowering.method == LoweringMethod::Winograd)
+    launch.name += " (winograd)";
+  else if (instruction && !instruction->isInteger() && instruction->lhs != NumberKind::F32)
+    launch.name += (" (" + stringifyPackFormat(instruction->packing()) + ")").str();
+  return launch;
+}
+
 int64_t Frame::addLaunch(LaunchDescription launch) {
   host.description.launches.push_back(std::move(launch));
   return int64_t(host.description.launches.size()) - 1;
 }
 
-Value Frame::argumentValue(KernelOp kernel, const Argument &argument) {
-  switch (argument.kind) {
-  case Argument::Kind::Host:
+Value Frame::argumentValue(KernelOp kernel, ArgumentAttr argument) {
+  switch (argument.getKind()) {
+  case ArgumentKind::Host:
     return host.table;
-  case Argument::Kind::Symbol:
-    return value(Dim::symbol(argument.symbol));
-  case Argument::Kind::Zeros:
-    return host.advance(host.weights, value(host.parts.weights.offsetOfZeros(argument.number)));
-  case Argument::Kind::Result:
-    return addressOf(kernel);
-  case Argument::Kind::Operand:
-    return addressOf(kernel.getInputs()[argument.number], argument.packing);
+  case ArgumentKind::Size:
+    return value(onlyDim(argument.getSize()));
+  case ArgumentKind::Zeros:
+    return host.advance(host.weights,
+                        value(host.parts.weights.offsetOfZeros(argument.getNumber())));
+  case ArgumentKind::Result:
+    return isChained(kernel) ? host.weights : addressOf(kernel);
+  case ArgumentKind::Operand:
+    Value operand = kernel.getInputs()[argument.getNumber()];
+    if (PackingAttr packing = argument.getPacking())
+      return addressOf(operand, Packing::of(packing, operand));
+    return isChained(operand.getDefiningOp()) ? host.weights : addressOf(operand);
   }
 }
 
+SmallVector<size_t> Frame::appendArguments(KernelOp kernel, Values &values) {
+  SmallVector<KernelOp> chain = chainOf(kernel);
+  SmallVector<size_t> starts;
+  for (LaunchAttr launch : kernel.getAllLaunches()) {
+    starts.push_back(values.size());
+    for (ArgumentAttr argument : launch.getArguments())
+      values.push_back(
+          argumentValue(argument.getStage() < 0 ? kernel : chain[argument.getStage()], argument));
+  }
+  return starts;
+}
+
+Value Frame::ofVersion(KernelOp kernel, function_ref<Value(size_t)> valueOf) {
+  SmallVector<VersionAttr> versions = kernel.getAllVersions();
+  Value chosen = valueOf(versions.size());
+  for (size_t i = versions.size(); i-- > 0;) {
+    Value isLarger = loops.less(versions[i].getAtMost(), onlyDim(versions[i].getSize()));
+    chosen = arith::SelectOp::create(host.b, isLarger, chosen, valueOf(i));
+  }
+  return chosen;
+}
+
 void Frame::launch(KernelOp kernel) {
-  const KernelCode &code = host.parts.codeOf(kernel);
-  Value arguments =
-      host.argumentList(llvm::map_to_vector(code.arguments, [&](const Argument &argument) {
-        return argumentValue(argument.stage < 0 ? kernel : chainOf(kernel)[argument.stage],
-                             argument);
-      }));
-  if (host.parts.standalone)
-    return host.callKernel(code, arguments, value(code.tasks));
+  SmallVector<LaunchAttr> launches = kernel.getAllLaunches();
+  Values values;
+  SmallVector<size_t> starts = appendArguments(kernel, values);
+  Value list = host.argumentList(values);
+  auto arguments = [&](size_t i) {
+    return starts[i] == 0 ? list : abi::elementAddress(host.b, list, host.i64, starts[i]);
+  };
+  auto tasks = [&](size_t i) { return value(onlyDim(launches[i].getTasks())); };
+  if (size_t last = launches.size() - 1; host.parts.standalone)
+    return host.callKernel(launches[last], arguments(last), tasks(last));
+
   auto set = [&](abi::Field field, Value x) { host.setField(host.launchRecord, field, x); };
-  set(&tin_abi_launch::arguments, arguments);
-  set(&tin_abi_launch::kernel, host.addressOfKernel(code.symbol));
-  set(&tin_abi_launch::task_count, value(code.tasks));
-  set(&tin_abi_launch::scratch_bytes, value(withRoom(code.scratchBytes)));
+  auto code = [&](size_t i) { return host.addressOfKernel(launches[i].getCodeName()); };
+  auto scratch = [&](size_t i) { return value(withRoom(onlyDim(launches[i].getScratch()))); };
+  set(&tin_abi_launch::arguments, ofVersion(kernel, arguments));
+  set(&tin_abi_launch::kernel, ofVersion(kernel, code));
+  set(&tin_abi_launch::task_count, ofVersion(kernel, tasks));
+  set(&tin_abi_launch::scratch_bytes, ofVersion(kernel, scratch));
   set(&tin_abi_launch::operations, value(operationCount(kernel)));
-  set(&tin_abi_launch::index, value(addLaunch(host.parts.describe(kernel))));
+  set(&tin_abi_launch::index, value(addLaunch(describeWithMethod(kernel))));
   host.command(&tin_abi_host::launch, {host.launchRecord});
 }
 
@@ -70,17 +119,12 @@ void Frame::runCustomOp(CustomOp op) {
   host.command(&tin_abi_host::run_custom_op, {value(addLaunch(describe(op))), host.list(operands)});
 }
 
-const Dispatch *Frame::dispatchOf(Operation *op) const {
-  auto found = host.parts.placement.dispatches.find(op);
-  return found == host.parts.placement.dispatches.end() ? nullptr : &found->second;
-}
-
 void Frame::reserveDeviceArena() {
   llvm::StringSet<> checked;
   for (KernelOp kernel : function.getOps<KernelOp>())
-    for (const Dim &count : dispatchOf(kernel) ? elementCounts(kernel) : Shape())
+    for (const Dim &count : isOffloaded(kernel) ? elementCounts(kernel) : Shape())
       if (!count.isConstant() && checked.insert(count.str()).second)
-        host.check(Relation::AtMost, value(count), value(Dispatch::kMostElements),
+        host.check(Relation::AtMost, value(count), value(kMostShaderElements),
                    "a tensor would have {0} elements, but the limit on a GPU is {1}; use smaller "
                    "inputs");
   deviceArena.emplace(function);
@@ -115,7 +159,7 @@ void Frame::synchronize() {
     host.command(&tin_abi_host::synchronize, {});
 }
 
-void Frame::dispatch(KernelOp kernel, const Dispatch &how) {
+void Frame::dispatch(KernelOp kernel) {
   Values numbers;
   for (Value tensor : llvm::concat<Value>(kernel->getResults(), kernel->getOperands())) {
     Value buffer = bufferOf(tensor);
@@ -126,24 +170,27 @@ void Frame::dispatch(KernelOp kernel, const Dispatch &how) {
                                 : deviceArena->offsetOf(buffer)));
     numbers.push_back(value(boundBytesOf(buffer)));
   }
-  size_t firstSymbol = numbers.size();
-  for (const std::string &symbol : how.symbols)
-    numbers.push_back(value(Dim::symbol(symbol)));
+  SmallVector<LaunchAttr> launches = kernel.getAllLaunches();
+  SmallVector<size_t> starts = appendArguments(kernel, numbers);
   Value record = host.dispatchRecord, list = host.list(numbers);
-  host.setField(record, &tin_abi_dispatch::regions, list);
-  host.setField(record, &tin_abi_dispatch::symbols,
-                abi::elementAddress(host.b, list, host.i64, firstSymbol));
-  auto set = [&](abi::Field field, const Dim &number) {
-    host.setField(record, field, value(number));
+  auto set = [&](abi::Field field, Value x) { host.setField(record, field, x); };
+  auto symbols = [&](size_t i) { return abi::elementAddress(host.b, list, host.i64, starts[i]); };
+  auto symbolCount = [&](size_t i) { return value(int64_t(launches[i].getArguments().size())); };
+  auto shader = [&](size_t i) {
+    ArrayRef<StringAttr> all = host.parts.shaders;
+    return value(llvm::find(all, launches[i].getCodeName()) - all.begin());
   };
+  set(&tin_abi_dispatch::regions, list);
+  set(&tin_abi_dispatch::symbols, ofVersion(kernel, symbols));
   Value groups = abi::Field(&tin_abi_dispatch::groups).address(host.b, record);
-  for (auto [axis, count] : llvm::enumerate(how.grid()))
-    host.setSlot(groups, axis, value(count));
-  set(&tin_abi_dispatch::shader, how.shader);
-  set(&tin_abi_dispatch::region_count, kernel.getNumOperands() + 1);
-  set(&tin_abi_dispatch::symbol_count, how.symbols.size());
-  set(&tin_abi_dispatch::operations, operationCount(kernel));
-  set(&tin_abi_dispatch::index, addLaunch(host.parts.describe(kernel)));
+  for (size_t axis = 0; axis < std::extent_v<decltype(tin_abi_dispatch::groups)>; ++axis)
+    host.setSlot(groups, axis,
+                 ofVersion(kernel, [&](size_t i) { return value(gridOf(launches[i])[axis]); }));
+  set(&tin_abi_dispatch::shader, ofVersion(kernel, shader));
+  set(&tin_abi_dispatch::region_count, value(kernel.getNumOperands() + 1));
+  set(&tin_abi_dispatch::symbol_count, ofVersion(kernel, symbolCount));
+  set(&tin_abi_dispatch::operations, value(operationCount(kernel)));
+  set(&tin_abi_dispatch::index, value(addLaunch(describe(kernel))));
   host.command(&tin_abi_host::dispatch, {record});
   hasQueuedWork = true;
 }

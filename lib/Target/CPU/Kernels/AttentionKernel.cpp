@@ -15,14 +15,12 @@ using namespace tinsmith::kernels;
 namespace tinsmith::cpu {
 namespace {
 
-/// The rows of a register tile: keys for the scores, and queries for the result.
-constexpr int64_t kTileKeys = 6, kTileQueries = 4;
-constexpr int64_t kBlockKeys = 20 * kTileKeys;
-
 class AttentionKernel {
 public:
-  AttentionKernel(KernelBuilder &builder, AttentionOp op)
+  AttentionKernel(KernelBuilder &builder, AttentionOp op, const LoweringSpec &lowering)
       : builder(builder), loops(builder.loops), emitter(builder.emitter), op(op),
+        instruction(*instructionNamed(lowering.instruction)), tileKeys(lowering.tile[0]),
+        blockQueries(lowering.tile[1]), tileColumns(lowering.tile[2]), blockKeys(lowering.block),
         real(builder.b.getF32Type()), m(builder.b, real),
         lanes(Lanes::full(builder.target.floatLanes())), batch(shapeOf(op)),
         columns(*batch.pop_back_val().constant()), queries(batch.pop_back_val()),
@@ -30,27 +28,28 @@ public:
         resultStride(llvm::alignTo(columns, lanes.count)) {}
 
   void emit() {
-    int64_t vectors = vectorsBeside(kTileKeys), width = vectors * lanes.count;
+    int64_t width = blockQueries, vectors = width / lanes.count;
     queryPanel = builder.scratch(4 * depth * width);
-    scores = builder.scratch(4 * kBlockKeys * width);
+    scores = builder.scratch(4 * blockKeys * width);
     factors = builder.scratch(4 * width);
     results = builder.scratch(4 * width * resultStride);
     // The queries after the last whole block go a vector at a time.
     Dim whole = floorDiv(queries, width), rest = queries - whole * width;
     Shape units{product(batch), whole + ceilDiv(rest, lanes.count)};
-    builder.parallelFor(product(units), estimate(keys * (depth + columns)), [&](const Dim &unit) {
-      Shape at = delinearize(unit, units);
-      item = delinearize(at[0], batch);
-      loops.ifLess(
-          at[1], whole, [&] { emitBlock({at[1] * width, vectors, lanes}); },
-          [&] {
-            Dim first =
-                loops.bind(loops.value(whole * width + (at[1] - whole) * lanes.count), queries);
-            Dim count =
-                provablyAtMost(rest, lanes.count) ? rest : min(queries - first, lanes.count);
-            emitBlock({first, 1, Lanes::partial(lanes.count, count)});
-          });
-    });
+    builder.parallelFor(
+        product(units), builder.typical(keys * (depth + columns)), [&](const Dim &unit) {
+          Shape at = delinearize(unit, units);
+          head = delinearize(at[0], batch);
+          loops.ifLess(
+              at[1], whole, [&] { emitBlock({at[1] * width, vectors, lanes}); },
+              [&] {
+                Dim first =
+                    loops.bind(loops.value(whole * width + (at[1] - whole) * lanes.count), queries);
+                Dim count =
+                    provablyAtMost(rest, lanes.count) ? rest : min(queries - first, lanes.count);
+                emitBlock({first, 1, Lanes::partial(lanes.count, count)});
+              });
+        });
   }
 
 private:
@@ -67,12 +66,8 @@ private:
     }
   };
 
-  int64_t vectorsBeside(int64_t rows) const {
-    return std::clamp<int64_t>((builder.target.vectorRegisters - 1) / (rows + 1), 1, 4);
-  }
-
   Value read(Value tensor, const Dim &row, const Dim &column, const Lanes &active = {}) {
-    Shape index = item;
+    Shape index = head;
     index.append({row, column});
     return emitter.element(tensor, index, active);
   }
@@ -95,18 +90,19 @@ private:
                       block.position(feature, vector), lanes);
       }
     });
-    loops.loop(ceilDiv(block.count(), kTileQueries) * (kTileQueries * resultStride / lanes.count),
+    loops.loop(ceilDiv(block.count(), kAttentionResultRows) *
+                   (kAttentionResultRows * resultStride / lanes.count),
                [&](const Dim &i) { builder.store(constant(0), results, i * lanes.count, lanes); });
 
     // The largest scores so far, and then the sums of the weights.
     Values state(block.vectors, constant(-INFINITY));
     state.append(block.vectors, constant(0));
-    Dim rounds = ceilDiv(keys, kBlockKeys);
+    Dim rounds = ceilDiv(keys, blockKeys);
     state = loops.loop(0, rounds, rounds, state, [&](const Dim &round, ValueRange before) {
-      Dim first = round * kBlockKeys, count = min(keys - first, kBlockKeys);
+      Dim first = round * blockKeys, count = min(keys - first, blockKeys);
       score(block, first, count);
       Values after = weigh(block, first, count, before);
-      int64_t width = vectorsBeside(kTileQueries) * lanes.count;
+      int64_t width = tileColumns;
       Dim whole = columns / width;
       loops.loop(whole,
                  [&](const Dim &panel) { addValues(block, first, count, panel * width, width); });
@@ -118,35 +114,33 @@ private:
   }
 
   void score(const Queries &block, const Dim &first, const Dim &count) {
-    loops.loop(ceilDiv(count, kTileKeys), [&](const Dim &group) {
+    loops.loop(ceilDiv(count, tileKeys), [&](const Dim &group) {
       Shape rows;
-      for (int64_t i = 0; i < kTileKeys; ++i)
-        rows.push_back(loops.bind(loops.value(min(first + group * kTileKeys + i, keys - 1)), keys));
-      RegisterTile tile{builder, kTileKeys,
+      for (int64_t i = 0; i < tileKeys; ++i)
+        rows.push_back(loops.bind(loops.value(min(first + group * tileKeys + i, keys - 1)), keys));
+      RegisterTile tile{builder, instruction, tileKeys,
                         [&](int64_t row, const Dim &k) { return read(op.getKey(), rows[row], k); },
                         [&](const Dim &k) { return rowOf(queryPanel, block, k); }};
       for (auto [i, sum] : llvm::enumerate(tile.addSteps(depth, tile.zeros(block.vectors))))
-        builder.store(sum, scores, block.position(group * kTileKeys, int64_t(i)), lanes);
+        builder.store(sum, scores, block.position(group * tileKeys, int64_t(i)), lanes);
     });
   }
 
   /// Turns the scores into weights, and leaves the factors for what has been summed before.
   Values weigh(const Queries &block, const Dim &first, const Dim &count, ValueRange before) {
     ValueRange earlier = before.take_front(block.vectors);
-    Values largest =
-        loops.loop(0, count, kBlockKeys, earlier, [&](const Dim &key, ValueRange most) {
-          Values row = rowOf(scores, block, key);
-          for (auto [vector, x, top] : llvm::enumerate(row, most)) {
-            if (op.getMask()) {
-              x = m.add(x,
-                        read(op.getMask(), block.in(int64_t(vector)), first + key, block.active));
-              builder.store(x, scores, block.position(key, int64_t(vector)), lanes);
-            }
-            // A NaN spoils the sum, so the maximum may pass over it.
-            x = m.select(m.less(top, x), x, top);
-          }
-          return row;
-        });
+    Values largest = loops.loop(0, count, blockKeys, earlier, [&](const Dim &key, ValueRange most) {
+      Values row = rowOf(scores, block, key);
+      for (auto [vector, x, top] : llvm::enumerate(row, most)) {
+        if (op.getMask()) {
+          x = m.add(x, read(op.getMask(), block.in(int64_t(vector)), first + key, block.active));
+          builder.store(x, scores, block.position(key, int64_t(vector)), lanes);
+        }
+        // A NaN spoils the sum, so the maximum may pass over it.
+        x = m.select(m.less(top, x), x, top);
+      }
+      return row;
+    });
     Values shifts, sums;
     for (auto [vector, top] : llvm::enumerate(largest)) {
       // Later keys may be the first that the mask lets through.
@@ -155,7 +149,7 @@ private:
       builder.store(factor, factors, block.position(0, int64_t(vector)), lanes);
       sums.push_back(m.mul(before[block.vectors + vector], factor));
     }
-    largest.append(loops.loop(0, count, kBlockKeys, sums, [&](const Dim &key, ValueRange totals) {
+    largest.append(loops.loop(0, count, blockKeys, sums, [&](const Dim &key, ValueRange totals) {
       Values row = rowOf(scores, block, key);
       for (auto [vector, x, shift, total] : llvm::enumerate(row, shifts, totals)) {
         x = softmaxTerm(m.b, m.sub(x, shift));
@@ -170,12 +164,12 @@ private:
   void addValues(const Queries &block, const Dim &first, const Dim &count, const Dim &column,
                  int64_t width) {
     int64_t vectors = llvm::divideCeil(width, lanes.count);
-    loops.loop(ceilDiv(block.count(), kTileQueries), [&](const Dim &group) {
-      Dim query = group * kTileQueries;
+    loops.loop(ceilDiv(block.count(), kAttentionResultRows), [&](const Dim &group) {
+      Dim query = group * kAttentionResultRows;
       auto place = [&](int64_t i) {
         return (query + i / vectors) * resultStride + column + i % vectors * lanes.count;
       };
-      RegisterTile tile{builder, kTileQueries,
+      RegisterTile tile{builder, instruction, kAttentionResultRows,
                         [&](int64_t row, const Dim &key) {
                           return builder.load(scores, block.position(key) + query + row, real, {});
                         },
@@ -187,7 +181,7 @@ private:
                                         column + vector * lanes.count + active.variable, active);
                           });
                         }};
-      Values sums = llvm::map_to_vector(llvm::seq(kTileQueries * vectors), [&](int64_t i) {
+      Values sums = llvm::map_to_vector(llvm::seq(kAttentionResultRows * vectors), [&](int64_t i) {
         Value factor = loops.splat(builder.load(factors, query + i / vectors, real, {}), lanes);
         return m.mul(builder.load(results, place(i), real, lanes), factor);
       });
@@ -207,7 +201,7 @@ private:
         Value x = builder.load(results, query * resultStride + active.at(column, 0), real,
                                Lanes::full(active.count));
         x = m.select(counts, m.mul(x, loops.splat(inverse, active)), m.number(0, x));
-        Shape index = item;
+        Shape index = head;
         index.append({block.first + query, column});
         emitter.finish(op, x, index, active);
       });
@@ -218,10 +212,13 @@ private:
   LoopBuilder &loops;
   ElementEmitter &emitter;
   AttentionOp op;
+  const Instruction &instruction;
+  /// The scores' register tile is keys by queries, and the result's a few queries by columns.
+  int64_t tileKeys, blockQueries, tileColumns, blockKeys;
   Type real;
   ScalarMath m;
   Lanes lanes;
-  Shape batch, item;
+  Shape batch, head;
   int64_t columns;
   Dim queries, keys, depth;
   int64_t resultStride;
@@ -236,12 +233,8 @@ bool fitsAttentionKernel(AttentionOp op) {
          shapeOf(op.getKey()).back().isConstant();
 }
 
-bool tryAttention(KernelBuilder &builder, Operation *anchor) {
-  auto op = dyn_cast<AttentionOp>(anchor);
-  if (!op || !fitsAttentionKernel(op))
-    return false;
-  AttentionKernel(builder, op).emit();
-  return true;
+void emitAttention(KernelBuilder &builder, const LoweringSpec &lowering) {
+  AttentionKernel(builder, cast<AttentionOp>(builder.kernel.getAnchor()), lowering).emit();
 }
 
 } // namespace tinsmith::cpu

@@ -11,16 +11,11 @@ using namespace tinsmith::kernels;
 namespace tinsmith::cpu {
 namespace {
 
-Window windowOf(KernelOp kernel) {
-  auto conv = dyn_cast<ConvOp>(kernel.getAnchor());
-  return conv ? conv.getWindow() : cast<PoolOp>(kernel.getAnchor()).getWindow();
-}
-
 /// For each kernel, the rows of its result that one row of the last needs. Some may be padding.
 SmallVector<Interval> rowsFor(ArrayRef<KernelOp> chain, const Dim &row) {
   SmallVector<Interval> rows{{row, row + 1}};
   for (KernelOp kernel : llvm::reverse(chain.drop_front())) {
-    Window window = windowOf(kernel);
+    Window window = windowOf(kernel.getAnchor());
     auto [begin, end] = rows.front();
     rows.insert(rows.begin(),
                 {window.position(0, begin, 0), window.position(0, end - 1, 0) + window.span(0)});
@@ -30,11 +25,11 @@ SmallVector<Interval> rowsFor(ArrayRef<KernelOp> chain, const Dim &row) {
 
 } // namespace
 
-KernelCode generateChain(ArrayRef<KernelOp> chain, const Settings &settings, StringRef symbol) {
-  KernelBuilder builder(chain.back(), settings, symbol);
+KernelCode generateChain(ArrayRef<KernelOp> chain, const Target &target, StringRef symbol) {
+  KernelBuilder builder(chain.back(), target, symbol);
   LoopBuilder &loops = builder.loops;
   if (product(shapeOf(builder.kernel)) == 0)
-    return builder.finish(/*isTuned=*/false);
+    return builder.finish();
 
   std::vector<KernelCode> stages;
   Stage stage;
@@ -50,7 +45,8 @@ KernelCode generateChain(ArrayRef<KernelOp> chain, const Settings &settings, Str
       stage.result = {builder.reserveScratch(count * rowBytes), count};
     }
     stage.firstScratchByte = builder.reserveScratch(0);
-    stages.push_back(generateKernel(kernel, settings, (symbol + "_" + Twine(number)).str(), stage));
+    stages.push_back(generateKernel(kernel, kernel.getLoweringAttr(), target,
+                                    (symbol + "_" + Twine(number)).str(), stage));
     builder.reserveScratch(stages.back().scratchBytes - stage.firstScratchByte);
   }
 
@@ -72,7 +68,7 @@ KernelCode generateChain(ArrayRef<KernelOp> chain, const Settings &settings, Str
       builder.call(std::move(stages[number]), int(number), first, clipped(rows.end));
     }
   });
-  return builder.finish(/*isTuned=*/true);
+  return builder.finish();
 }
 
 } // namespace tinsmith::cpu

@@ -1,7 +1,7 @@
 // The function of one kernel: its arguments, its memory and its division into tasks.
 #include "KernelBuilder.h"
 
-#include "ByteInstructions.h"
+#include "VectorOps.h"
 
 #include "tinsmith/Target/CPU/Abi.h"
 
@@ -28,18 +28,18 @@ int64_t oddLines(int64_t words) {
   return (int64_t(llvm::divideCeil(words, kLineWords)) | 1) * kLineWords;
 }
 
-KernelBuilder::KernelBuilder(KernelOp kernel, const Settings &settings, StringRef symbol,
+KernelBuilder::KernelBuilder(KernelOp kernel, const Target &target, StringRef symbol,
                              std::optional<Stage> inChain)
-    : kernel(kernel), target(settings.target), sharesWeights(settings.sharesWeights),
-      stage(std::move(inChain)), b(UnknownLoc::get(kernel.getContext()), kernel.getContext()),
+    : kernel(kernel), target(target), stage(std::move(inChain)),
+      b(UnknownLoc::get(kernel.getContext()), kernel.getContext()),
       loops(b,
             [this](StringRef name) {
-              return argument({.kind = Argument::Kind::Symbol, .symbol = name.str()});
+              return argument(ArgumentKind::Size, 0,
+                              dimAttribute(b.getContext(), Dim::symbol(name)));
             }),
-      emitter(kernel, loops, *this), tuning(settings.tuning),
-      trial(tuning ? tuning->trial.value_or(0) : 0) {
+      emitter(kernel, loops, *this) {
   code.symbol = symbol;
-  code.module = ModuleOp::create(b.getLoc());
+  code.module = ModuleOp::create(b.getLoc(), symbol);
   b.setInsertionPointToEnd(code.module->getBody());
   Type pointer = b.getType<LLVM::LLVMPointerType>(), index = b.getI64Type();
   auto type = LLVM::LLVMFunctionType::get(b.getI32Type(), {pointer, index, index, pointer});
@@ -47,7 +47,7 @@ KernelBuilder::KernelBuilder(KernelOp kernel, const Settings &settings, StringRe
   b.setInsertionPointToEnd(entry);
   status = LLVM::AllocaOp::create(b, pointer, b.getI32Type(), loops.value(1));
   LLVM::StoreOp::create(b, arith::ConstantIntOp::create(b, TIN_ABI_OK, 32), status);
-  argument({Argument::Kind::Host});
+  argument(ArgumentKind::Host);
   latest = entry->getArgument(kScratch);
   if (!stage)
     return;
@@ -61,9 +61,8 @@ KernelBuilder::KernelBuilder(KernelOp kernel, const Settings &settings, StringRe
     emitter.keepRows(std::nullopt, stage->result->rows);
 }
 
-KernelCode KernelBuilder::finish(bool isTuned) {
+KernelCode KernelBuilder::finish() {
   LLVM::ReturnOp::create(b, LLVM::LoadOp::create(b, b.getI32Type(), status).getResult());
-  code.isTuned = isTuned;
   return std::move(code);
 }
 
@@ -107,9 +106,9 @@ void KernelBuilder::once(const Dim &number, function_ref<void()> body) {
 void KernelBuilder::call(KernelCode callee, int number, Value begin, Value end) {
   Value arguments = advance(entry->getArgument(kArguments), int64_t(code.arguments.size()),
                             abi::slotType(b.getContext()));
-  for (Argument argument : callee.arguments) {
-    argument.stage = number;
-    code.arguments.push_back(std::move(argument));
+  for (ArgumentAttr x : callee.arguments) {
+    code.arguments.push_back(ArgumentAttr::get(b.getContext(), x.getKind(), x.getNumber(),
+                                               x.getSize(), x.getPacking(), number));
     argumentValues.emplace_back();
   }
   auto builder = OpBuilder::atBlockBegin(code.module->getBody());
@@ -120,21 +119,12 @@ void KernelBuilder::call(KernelCode callee, int number, Value begin, Value end) 
                      b, function, ValueRange{arguments, begin, end, entry->getArgument(kScratch)})
                      .getResult();
   store(arith::MaxUIOp::create(b, result, load(status, 0, b.getI32Type(), {})), status, 0, {});
-  llvm::append_range(code.decisions, callee.decisions);
   code.stages.push_back(std::move(callee.module));
 }
 
-size_t KernelBuilder::choose(const std::string &problem, ArrayRef<std::string> candidates) {
-  size_t position = std::exchange(trial, trial / candidates.size()) % candidates.size();
-  if (tuning && tuning->choices.contains(problem))
-    position = (llvm::find(candidates, tuning->choices.at(problem)) - candidates.begin()) %
-               candidates.size();
-  if (candidates.size() > 1)
-    code.decisions.emplace_back(problem, candidates[position]);
-  return position;
-}
-
-Value KernelBuilder::argument(const Argument &wanted) {
+Value KernelBuilder::argument(ArgumentKind kind, int64_t number, DimsAttr size,
+                              PackingAttr packing) {
+  auto wanted = ArgumentAttr::get(b.getContext(), kind, number, size, packing, /*stage=*/-1);
   size_t slot = llvm::find(code.arguments, wanted) - code.arguments.begin();
   if (slot < code.arguments.size())
     return argumentValues[slot];
@@ -142,56 +132,28 @@ Value KernelBuilder::argument(const Argument &wanted) {
   b.setInsertionPointToStart(entry);
   Value arguments = entry->getArgument(kArguments);
   Value address = abi::elementAddress(b, arguments, abi::slotType(b.getContext()), slot);
-  Type type = wanted.kind == Argument::Kind::Symbol ? b.getI64Type() : arguments.getType();
+  Type type = kind == ArgumentKind::Size ? b.getI64Type() : arguments.getType();
   code.arguments.push_back(wanted);
   return argumentValues.emplace_back(LLVM::LoadOp::create(b, type, address));
 }
 
 Value KernelBuilder::resultPointer() {
   return stage && stage->result ? scratchAt(stage->result->firstByte)
-                                : argument({Argument::Kind::Result});
+                                : argument(ArgumentKind::Result);
 }
 
 Value KernelBuilder::operandPointer(unsigned operand) {
   if (stage && stage->input && operand == stage->inputOperand)
     return scratchAt(stage->input->firstByte);
-  return argument({Argument::Kind::Operand, operand});
-}
-
-std::optional<KernelBuilder::PackedOperand>
-KernelBuilder::planPacking(Value tensor, ArrayRef<Dim> index, const Dim &batch, ArrayRef<Dim> steps,
-                           const Dim &column, int64_t panelWidth, Packing::Format format) {
-  auto address = emitter.addressOf(tensor, index);
-  if (!address || !kernel.getInputs()[address->operand].getDefiningOp<ConstantOp>())
-    return std::nullopt;
-  Dim rest = address->position;
-  bool isFixed = true;
-  auto axisOf = [&](const Dim &variable) -> Packing::Axis {
-    Dim extent = variable.asAtom() ? variable.asAtom()->operands[0] : 1;
-    Dim stride = kernels::strideAlong(rest, variable).value_or(0);
-    rest = rest - stride * variable;
-    isFixed &= extent.isConstant() && stride.isConstant();
-    return {extent.constantTerm(), stride.constantTerm()};
-  };
-  Packing packing{.batch = axisOf(batch),
-                  .columns = axisOf(column),
-                  .panelWidth = panelWidth,
-                  .lanes = target.floatLanes(),
-                  .format = format,
-                  .isUnsigned = elementTypeOf(tensor).isUnsignedInteger()};
-  for (const Dim &step : steps)
-    packing.steps.push_back(axisOf(step));
-  if (!isFixed || !rest.isConstant())
-    return std::nullopt;
-  packing.start = *rest.constant();
-  return PackedOperand{address->operand, packing};
+  return argument(ArgumentKind::Operand, operand);
 }
 
 Value KernelBuilder::packedPointer(const PackedOperand &packed) {
-  return argument({Argument::Kind::Operand, packed.operand, packed.packing});
+  return argument(ArgumentKind::Operand, packed.operand, {},
+                  packed.packing.toAttribute(b.getContext()));
 }
 
-Value KernelBuilder::zeros(int64_t bytes) { return argument({Argument::Kind::Zeros, bytes}); }
+Value KernelBuilder::zeros(int64_t bytes) { return argument(ArgumentKind::Zeros, bytes); }
 
 Value KernelBuilder::scratch(const Dim &bytes) { return scratchAt(reserveScratch(bytes)); }
 

@@ -4,8 +4,9 @@
 #include "Packing.h"
 
 #include "tinsmith/Conversion/Kernels/ElementEmitter.h"
+#include "tinsmith/Dialect/Tin/IR/Codegen.h"
+#include "tinsmith/Dialect/Tin/IR/DimSizes.h"
 #include "tinsmith/Target/CPU/Target.h"
-#include "tinsmith/Target/CPU/Tuning.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -15,46 +16,19 @@ using kernels::Interval;
 using kernels::Lanes;
 using kernels::Values;
 using tin::Dim;
+using tin::LoweringSpec;
 using tin::Shape;
-
-/// One 64-bit slot of the arguments that a launch passes.
-struct Argument {
-  enum class Kind { Host, Result, Operand, Zeros, Symbol };
-  Kind kind;
-  /// The operand's position, or the bytes of zeros.
-  int64_t number = 0;
-  /// For a constant operand that is read in another order than it has.
-  std::optional<Packing> packing;
-  std::string symbol;
-  /// The position of its kernel in a chain, or -1 for the last.
-  int stage = -1;
-
-  bool operator==(const Argument &) const = default;
-};
 
 /// A generated `tin_abi_kernel`, and how to launch it.
 struct KernelCode {
   std::string symbol;
   mlir::OwningOpRef<mlir::ModuleOp> module;
   /// The first is the host, for the math functions that it lends.
-  std::vector<Argument> arguments;
+  std::vector<tin::ArgumentAttr> arguments;
   Dim tasks;
   Dim scratchBytes;
-  bool isTuned = false;
-  std::vector<Tuning::Decision> decisions;
-  /// Such as "winograd", where the generator is not the usual one.
-  std::string method;
   /// The functions that it calls.
   std::vector<mlir::OwningOpRef<mlir::ModuleOp>> stages;
-};
-
-struct Settings {
-  const Target &target;
-  /// Without it, ops that have plain loops take them.
-  bool tuned = true;
-  const Tuning *tuning = nullptr;
-  /// With other entry points.
-  bool sharesWeights = false;
 };
 
 /// A kernel in a chain. Its tasks are the rows of its images.
@@ -77,10 +51,11 @@ public:
   /// Less work than this is not worth handing to another thread.
   static constexpr int64_t kCyclesPerTask = 4096;
 
-  KernelBuilder(tin::KernelOp kernel, const Settings &settings, llvm::StringRef symbol,
+  KernelBuilder(tin::KernelOp kernel, const Target &target, llvm::StringRef symbol,
                 std::optional<Stage> stage = std::nullopt);
   /// Ends the function.
-  KernelCode finish(bool isTuned);
+  KernelCode finish();
+  int64_t typical(const Dim &dim) const { return tin::typicalSize(dim, kernel); }
 
   /// The kernel's outermost loop, which threads share. `cost` is roughly the cycles of one unit.
   /// In a chain, the units must go row by row.
@@ -92,22 +67,9 @@ public:
   void once(const Dim &number, llvm::function_ref<void()> body);
   /// Calls a chain's stage for some of its rows.
   void call(KernelCode stage, int number, mlir::Value begin, mlir::Value end);
-  /// The position of the candidate to take. The first is the cost model's.
-  size_t choose(const std::string &problem, llvm::ArrayRef<std::string> candidates);
-  void nameMethod(llvm::StringRef name) { code.method = name; }
 
   mlir::Value resultPointer();
   mlir::Value operandPointer(unsigned operand);
-  /// How to pack a tensor that is a strided view of a constant. The three parts of `index`
-  /// are its variables; absent if it is no such view.
-  struct PackedOperand {
-    unsigned operand;
-    Packing packing;
-  };
-  std::optional<PackedOperand> planPacking(mlir::Value tensor, llvm::ArrayRef<Dim> index,
-                                           const Dim &batch, llvm::ArrayRef<Dim> steps,
-                                           const Dim &column, int64_t panelWidth,
-                                           Packing::Format format);
   mlir::Value packedPointer(const PackedOperand &packed);
   mlir::Value zeros(int64_t bytes);
   /// A new buffer in the calling thread's own memory.
@@ -133,19 +95,16 @@ public:
 
   tin::KernelOp kernel;
   const Target &target;
-  const bool sharesWeights;
   const std::optional<Stage> stage;
   mlir::ImplicitLocOpBuilder b;
   kernels::LoopBuilder loops;
   kernels::ElementEmitter emitter;
 
 private:
-  mlir::Value argument(const Argument &wanted);
+  mlir::Value argument(tin::ArgumentKind kind, int64_t number = 0, tin::DimsAttr size = {},
+                       tin::PackingAttr packing = {});
   mlir::Value scratchAt(const Dim &offset);
 
-  const Tuning *tuning;
-  /// What is left of the tuning's number, after the choices so far.
-  size_t trial = 0;
   KernelCode code;
   mlir::Block *entry;
   mlir::Value status, latest;

@@ -28,8 +28,8 @@ public:
     });
     constexpr int64_t kMostPasses = 44;
     Value passes = loops.value(0);
-    if (std::optional<int64_t> fixed = length.constant())
-      passes = loops.value(llvm::Log2_64_Ceil(*fixed));
+    if (std::optional<int64_t> known = length.constant())
+      passes = loops.value(llvm::Log2_64_Ceil(*known));
     else
       for (int64_t pass = 0; pass < kMostPasses; ++pass)
         passes = arith::SelectOp::create(b, loops.less(int64_t(1) << pass, length),
@@ -93,22 +93,17 @@ private:
 
 } // namespace
 
-bool trySort(KernelBuilder &builder, Operation *anchor) {
-  auto op = dyn_cast<ArgSortOp>(anchor);
-  if (!op)
-    return false;
+void emitSort(KernelBuilder &builder, const LoweringSpec &) {
+  auto op = cast<ArgSortOp>(builder.kernel.getAnchor());
   RowSorter sorter(builder, op);
   Shape rows = shapeOf(op);
   Dim length = std::exchange(rows.back(), 1);
-  builder.parallelFor(product(rows), 64 * estimate(length),
+  builder.parallelFor(product(rows), 64 * builder.typical(length),
                       [&](const Dim &row) { sorter.sort(delinearize(row, rows)); });
-  return true;
 }
 
-bool tryScatter(KernelBuilder &builder, Operation *anchor) {
-  auto op = dyn_cast<ScatterOp>(anchor);
-  if (!op)
-    return false;
+void emitScatter(KernelBuilder &builder, const LoweringSpec &) {
+  auto op = cast<ScatterOp>(builder.kernel.getAnchor());
   LoopBuilder &loops = builder.loops;
   ElementEmitter &emitter = builder.emitter;
   Dim rows = shapeOf(op)[0], columns = shapeOf(op)[1];
@@ -152,7 +147,6 @@ bool tryScatter(KernelBuilder &builder, Operation *anchor) {
           [&] { return builder.reportIndexOutOfRange(), Values(); });
     });
   });
-  return true;
 }
 
 } // namespace tinsmith::cpu

@@ -9,6 +9,9 @@
 #include <algorithm>
 #include <cmath>
 
+using namespace mlir;
+using namespace tinsmith::tin;
+
 namespace tinsmith::cpu {
 namespace {
 
@@ -26,7 +29,7 @@ std::vector<int64_t> stepOffsets(const Packing &packing) {
 }
 
 /// To the nearest even. The float must not be too large.
-uint16_t toShortFloat(float x) {
+uint16_t toF16(float x) {
   constexpr int kDropped = 13, kRebias = (127 - 15) << 10;
   uint32_t bits = llvm::bit_cast<uint32_t>(std::abs(x));
   uint32_t size = std::abs(x) < 0x1p-14F
@@ -35,7 +38,7 @@ uint16_t toShortFloat(float x) {
   return size | uint32_t(std::signbit(x)) << 15;
 }
 
-uint16_t toBrainFloat(float x) {
+uint16_t toBF16(float x) {
   auto bits = llvm::bit_cast<uint32_t>(x);
   return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
 }
@@ -132,18 +135,20 @@ struct PanelCopy {
       }
   }
 
-  void quads(const uint8_t *source, uint32_t *packed, int64_t depth, uint8_t flip) const {
-    int64_t wordsPerTap = llvm::divideCeil(depth, 4);
-    uint32_t *sums = packed + int64_t(offsets.size()) / depth * wordsPerTap * width;
-    for (auto [step, offset] : llvm::enumerate(offsets)) {
-      int64_t k = step % depth;
-      uint32_t *row = packed + (step / depth * wordsPerTap + k / 4) * width;
-      for (int64_t column = 0; column < columns; ++column) {
+  void int8(const uint8_t *source, uint32_t *packed, int64_t depth, int64_t group,
+            uint8_t flip) const {
+    int64_t stepsPerTap = llvm::divideCeil(depth, group), words = group / 4;
+    uint32_t *sums = packed + int64_t(offsets.size()) / depth * stepsPerTap * words * width;
+    for (auto [position, offset] : llvm::enumerate(offsets)) {
+      int64_t k = int64_t(position) % depth,
+              step = int64_t(position) / depth * stepsPerTap + k / group;
+      uint32_t *word = packed + step * words * width + k % group / 4;
+      for (int64_t column = 0; column < columns; ++column, word += words) {
         uint8_t byte = source[offset + column * stride] ^ flip;
-        row[column] |= uint32_t(byte) << (k % 4 * 8);
+        *word |= uint32_t(byte) << (k % 4 * 8);
         sums[column] += int8_t(byte);
         if (k % 2)
-          sums[width + column] += int8_t(byte) * int8_t(row[column] >> (k % 4 * 8 - 8));
+          sums[width + column] += int8_t(byte) * int8_t(*word >> (k % 4 * 8 - 8));
       }
     }
   }
@@ -151,52 +156,106 @@ struct PanelCopy {
 
 } // namespace
 
+std::optional<PackedOperand> planPacking(const kernels::Accesses &accesses, Value tensor,
+                                         ArrayRef<Dim> index, const Dim &batch, ArrayRef<Dim> steps,
+                                         const Dim &column) {
+  auto address = accesses.addressOf(tensor, index);
+  if (!address || !accesses.kernel.getInputs()[address->operand].getDefiningOp<ConstantOp>())
+    return std::nullopt;
+  Dim rest = address->position;
+  bool isStatic = true;
+  auto axisOf = [&](const Dim &variable) -> Packing::Axis {
+    Dim extent = variable.asAtom() ? variable.asAtom()->operands[0] : 1;
+    Dim stride = kernels::strideAlong(rest, variable).value_or(0);
+    rest = rest - stride * variable;
+    isStatic &= extent.isConstant() && stride.isConstant();
+    return {extent.constantTerm(), stride.constantTerm()};
+  };
+  Packing packing{.batch = axisOf(batch),
+                  .columns = axisOf(column),
+                  .isUnsigned = elementTypeOf(tensor).isUnsignedInteger()};
+  for (const Dim &step : steps)
+    packing.steps.push_back(axisOf(step));
+  if (!isStatic || !rest.isConstant())
+    return std::nullopt;
+  packing.start = *rest.constant();
+  return PackedOperand{address->operand, packing};
+}
+
+Packing Packing::of(PackingAttr attribute, Value constant) {
+  std::vector<Axis> axes;
+  for (auto [extent, stride] :
+       llvm::zip_equal(attribute.getExtents().asArrayRef(), attribute.getStrides().asArrayRef()))
+    axes.push_back({extent, stride});
+  return {attribute.getStart(),
+          axes.front(),
+          {axes.begin() + 1, axes.end() - 1},
+          axes.back(),
+          attribute.getPanel(),
+          attribute.getLanes(),
+          attribute.getFormat(),
+          attribute.getGroup(),
+          elementTypeOf(constant).isUnsignedInteger(),
+          attribute.getOutputTile()};
+}
+
+PackingAttr Packing::toAttribute(MLIRContext *context) const {
+  SmallVector<int64_t> extents, strides;
+  for (const Axis &axis : llvm::concat<const Axis>(ArrayRef(batch), steps, ArrayRef(columns))) {
+    extents.push_back(axis.extent);
+    strides.push_back(axis.stride);
+  }
+  return PackingAttr::get(context, format, start, DenseI64ArrayAttr::get(context, extents),
+                          DenseI64ArrayAttr::get(context, strides), panelWidth, lanes, group,
+                          winogradTile);
+}
+
 int64_t Packing::wordsPerColumn() const {
-  if (format == Format::TapCorrections)
+  if (format == PackFormat::TapCorrections)
     return 2 * steps.back().extent;
   if (winogradTile != 0)
     return (winogradTile + 2) * (winogradTile + 2) * steps.back().extent;
-  int64_t count = 1, perWord = format == Format::Quads ? 4 : 1 + holdsPairs();
+  int64_t count = wordsPerGroup();
   for (const Axis &axis : steps)
-    count *= &axis == &steps.back() ? llvm::divideCeil(axis.extent, perWord) : axis.extent;
-  return count + 2 * (format == Format::Quads);
+    count *= &axis == &steps.back() ? llvm::divideCeil(axis.extent, group) : axis.extent;
+  return count + 2 * (format == PackFormat::Int8);
 }
 
 int64_t Packing::batchSize() const {
-  if (format == Format::ChannelEnergies)
+  if (format == PackFormat::ChannelEnergies)
     return llvm::alignTo(steps.back().extent, lanes);
   return wordsPerColumn() * llvm::alignTo(columns.extent, lanes);
 }
 
 void Packing::apply(const std::byte *source, std::byte *destination) const {
-  if (format == Format::ChannelEnergies)
+  if (format == PackFormat::ChannelEnergies)
     return sumChannelEnergies(*this, reinterpret_cast<const float *>(source),
                               reinterpret_cast<float *>(destination));
   std::vector<int64_t> offsets = stepOffsets(*this);
   const auto *bytes = reinterpret_cast<const uint8_t *>(source);
-  for (int64_t item = 0; item < batch.extent; ++item)
+  for (int64_t batchIndex = 0; batchIndex < batch.extent; ++batchIndex)
     for (int64_t first = 0; first < columns.extent; first += panelWidth) {
       int64_t count = std::min(panelWidth, columns.extent - first);
-      int64_t origin = item * batch.stride + first * columns.stride;
+      int64_t origin = batchIndex * batch.stride + first * columns.stride;
       PanelCopy panel{offsets, count, columns.stride, int64_t(llvm::alignTo(count, lanes))};
       auto *packed = reinterpret_cast<uint32_t *>(destination);
       const float *floats = reinterpret_cast<const float *>(source) + origin;
-      if (format == Format::TapCorrections)
+      if (format == PackFormat::TapCorrections)
         panel.corrections(floats, packed, steps.back().extent, winogradTile);
       else if (winogradTile != 0)
         panel.points(floats, reinterpret_cast<float *>(packed), steps.back().extent, winogradTile);
-      else if (format == Format::Floats)
+      else if (format == PackFormat::F32)
         panel.words(floats, reinterpret_cast<float *>(packed), [](float x) { return x; });
-      else if (format == Format::ShortFloats)
-        panel.words(floats, reinterpret_cast<uint16_t *>(packed), toShortFloat);
-      else if (holdsPairs())
-        panel.pairs(floats, packed, steps.back().extent,
-                    format == Format::BrainPairs ? toBrainFloat : toShortFloat);
-      else if (format == Format::Halves)
+      else if (format == PackFormat::Int8)
+        panel.int8(bytes + origin, packed, steps.back().extent, group, isUnsigned ? 0x80 : 0);
+      else if (format == PackFormat::Int16)
         panel.words(bytes + origin, packed,
                     [&](uint8_t x) { return uint16_t(isUnsigned ? x : int8_t(x)); });
+      else if (group == 1)
+        panel.words(floats, reinterpret_cast<uint16_t *>(packed), toF16);
       else
-        panel.quads(bytes + origin, packed, steps.back().extent, isUnsigned ? 0x80 : 0);
+        panel.pairs(floats, packed, steps.back().extent,
+                    format == PackFormat::BF16 ? toBF16 : toF16);
       destination += wordsPerColumn() * panel.width * wordBytes();
     }
 }

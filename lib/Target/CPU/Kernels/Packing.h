@@ -1,34 +1,27 @@
 // Weights in the order in which a kernel reads them.
 #pragma once
 
+#include "tinsmith/Conversion/Kernels/Accesses.h"
+
 #include <compare>
-#include <cstddef>
-#include <cstdint>
-#include <vector>
 
 namespace tinsmith::cpu {
 
-/// Rearranges weights into 32-bit words, as `[batch][panel][steps...][column in panel]`. The last
-/// panel of a batch is only as wide as it has to be, in whole vectors, and is filled up with zeros.
+using tin::PackFormat;
+
+/// Rearranges weights into 32-bit words, as `[batch][panel][steps...][column in panel][group]`. The
+/// last panel of a batch is only as wide as it has to be, in whole vectors, and is filled up with
+/// zeros. By format:
+///  - F16 in groups of 1 has an f16 in place of each word.
+///  - Int16 has each 8-bit integer, extended, in the lower half of a word.
+///  - Int8 is signed, so uint8 is 128 lower. After a panel's steps come two words for each column:
+///    its sum, and the sum of the products of its pairs.
+///  - TapCorrections is what Winograd's points lack to give the taps back: for each channel, a word
+///    with the centre tap and a word of corrections.
+///  - ChannelEnergies has no panels, but a float for each channel: its weights' sum of squares,
+///  over
+///    the largest such.
 struct Packing {
-  enum class Format {
-    Floats,
-    /// In place of each word there is a float16.
-    ShortFloats,
-    /// A word holds two bfloat16, or two float16, along the last step axis.
-    BrainPairs,
-    ShortPairs,
-    /// Each byte, extended to 16 bits, is the lower half of a word.
-    Halves,
-    /// A word holds four signed bytes along the last step axis; unsigned ones are 128 lower. After
-    /// a panel's steps come two more: each column's sum, and the sum of the products of its pairs.
-    Quads,
-    /// What Winograd's points lack to give the taps back: for each channel, a word with the centre
-    /// tap and a word of corrections.
-    TapCorrections,
-    /// No panels, but a float for each channel: its weights' sum of squares, over the largest such.
-    ChannelEnergies
-  };
   struct Axis {
     int64_t extent, stride;
     auto operator<=>(const Axis &) const = default;
@@ -41,21 +34,38 @@ struct Packing {
 
   int64_t panelWidth = 1;
   int64_t lanes = 1;
-  Format format = Format::Floats;
+  PackFormat format = PackFormat::F32;
+  /// The elements along the last step axis that lie together.
+  int64_t group = 1;
   bool isUnsigned = false;
   /// Unless it is 0, the 3x3 taps become the points of Winograd's transform for this tile.
   int64_t winogradTile = 0;
 
   auto operator<=>(const Packing &) const = default;
 
-  bool holdsPairs() const { return format == Format::BrainPairs || format == Format::ShortPairs; }
+  static Packing of(tin::PackingAttr attribute, mlir::Value constant);
+  tin::PackingAttr toAttribute(mlir::MLIRContext *context) const;
+
+  int64_t wordsPerGroup() const { return format == PackFormat::Int8 ? group / 4 : 1; }
   int64_t wordsPerColumn() const;
   /// The words of one batch's panels.
   int64_t batchSize() const;
-  int64_t wordBytes() const { return format == Format::ShortFloats ? 2 : 4; }
+  int64_t wordBytes() const { return format == PackFormat::F16 && group == 1 ? 2 : 4; }
   int64_t byteSize() const { return batch.extent * batchSize() * wordBytes(); }
   /// `packed` starts as zeros.
   void apply(const std::byte *source, std::byte *packed) const;
 };
+
+struct PackedOperand {
+  unsigned operand;
+  Packing packing;
+};
+
+/// How to pack a tensor that is a strided view of a constant; absent if it is no such view.
+/// `batch`, `steps` and `column` are the variables of `index`. The format and the panels are left
+/// to choose.
+std::optional<PackedOperand> planPacking(const kernels::Accesses &accesses, mlir::Value tensor,
+                                         llvm::ArrayRef<tin::Dim> index, const tin::Dim &batch,
+                                         llvm::ArrayRef<tin::Dim> steps, const tin::Dim &column);
 
 } // namespace tinsmith::cpu

@@ -1,8 +1,6 @@
 // The right operand of a contraction, in panels that are a few vectors wide.
 #include "Panels.h"
 
-#include "ByteInstructions.h"
-
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 
 using namespace mlir;
@@ -11,51 +9,41 @@ using namespace tinsmith::kernels;
 
 namespace tinsmith::cpu {
 
-Panels::Panels(KernelBuilder &builder, const Contraction &problem)
-    : word(elementTypeOf(problem.result)), lanes(Lanes::full(builder.target.floatLanes())),
-      builder(builder), problem(problem) {
-  Dim item = indexVariable("item", problem.batch), k = indexVariable("k", problem.depth);
-  Dim column = indexVariable("column", problem.columns);
-  Shape taps = indexVariables(problem.taps), steps = taps;
-  steps.push_back(k);
-  if (!isa<MatMulOp>(problem.result.getDefiningOp()) || problem.batch == 1)
-    packed = builder.planPacking(
-        problem.rhs, problem.rhsIndex(item, taps, k, column), item, steps, column, 0,
-        problem.isInteger() ? Packing::Format::Quads : Packing::Format::Floats);
-}
-
-bool Panels::areQuantizedWeights() const {
-  return isa<MatMulOp>(problem.result.getDefiningOp()) && rankOf(problem.rhs) == 2 &&
-         problem.columns.isConstant() && problem.rhs.getDefiningOp<DequantizeOp>();
-}
-
-void Panels::setFormat(Packing::Format format) {
-  packed->packing.format = format;
-  stored = format == Packing::Format::ShortFloats ? builder.b.getF16Type() : word;
+Panels::Panels(KernelBuilder &builder, const Gemm &gemm, const Instruction &instruction,
+               const LoweringSpec &lowering)
+    : word(elementTypeOf(gemm.problem.result)), lanes(Lanes::full(builder.target.floatLanes())),
+      builder(builder), problem(gemm.problem), instruction(instruction) {
+  int64_t width = lowering.tile[1];
+  if (lowering.packing == PackFormat::RunTime) {
+    buffer = builder.scratch(4 * wordsPerColumn() * width);
+  } else if (lowering.packing) {
+    packed = gemm.weights;
+    packed->packing.panelWidth = width;
+    packed->packing.lanes = lanes.count;
+    packed->packing.format = *lowering.packing;
+    packed->packing.group = instruction.k;
+    stored = packed->packing.wordBytes() == 2 ? builder.b.getF16Type() : word;
+  }
 }
 
 Panel Panels::from(Panel panel, const Dim &step) {
   panel.firstStep += step;
   if (panel.data)
-    panel.data = builder.advance(panel.data, step * panel.vectors * lanes.count, stored);
+    panel.data =
+        builder.advance(panel.data, step * panel.vectors * instruction.m * lanes.count, stored);
   return panel;
-}
-
-void Panels::setWidth(int64_t vectors) {
-  if (packed)
-    packed->packing.panelWidth = vectors * lanes.count;
-  else
-    buffer = builder.scratch(wordsPerColumn() * vectors * builder.target.vectorBytes);
 }
 
 void Panels::fetch(Panel &panel) {
   if (packed) {
-    Dim start = panel.item * packed->packing.batchSize() + panel.firstColumn * wordsPerColumn();
+    Dim start =
+        panel.batchIndex * packed->packing.batchSize() + panel.firstColumn * wordsPerColumn();
     panel.data = builder.advance(builder.packedPointer(*packed), start, stored);
     return;
   }
   panel.data = buffer;
-  problem.isInteger() ? copyQuads(panel) : copyFloats(panel);
+  if (buffer)
+    problem.isInteger() ? copyInt8(panel) : copyFloats(panel);
 }
 
 void Panels::forEachVector(const Panel &panel,
@@ -69,16 +57,24 @@ void Panels::forEachVector(const Panel &panel,
   }
 }
 
-Value Panels::load(const Panel &panel, const Dim &step, int64_t vector) {
-  if (!panel.data) {
-    Lanes active =
-        Lanes::partial(lanes.count, min(panel.columns - vector * lanes.count, lanes.count));
-    Dim column = panel.firstColumn + vector * lanes.count + active.variable;
+Values Panels::load(const Panel &panel, const Dim &step) {
+  int64_t count = panel.vectors * instruction.m;
+  return llvm::map_to_vector(llvm::seq(count), [&](int64_t i) -> Value {
+    if (panel.data) {
+      Value x = builder.load(panel.data, (step * count + i) * lanes.count, stored, lanes);
+      return stored == word ? x : arith::ExtFOp::create(builder.b, lanes.typeOf(word), x);
+    }
+    Lanes active = Lanes::partial(lanes.count, min(panel.columns - i * lanes.count, lanes.count));
+    Dim column = panel.firstColumn + i * lanes.count + active.variable;
     return builder.emitter.element(
-        problem.rhs, problem.rhsIndex(panel.item, {}, panel.firstStep + step, column), active);
-  }
-  Value x = builder.load(panel.data, (step * panel.vectors + vector) * lanes.count, stored, lanes);
-  return stored == word ? x : arith::ExtFOp::create(builder.b, lanes.typeOf(word), x);
+        problem.rhs, problem.rhsIndex(panel.batchIndex, {}, panel.firstStep + step, column),
+        active);
+  });
+}
+
+Value Panels::loadTrailer(const Panel &panel, int64_t which, int64_t vector) {
+  return builder.load(panel.data, ((stepWords() + which) * panel.vectors + vector) * lanes.count,
+                      word, lanes);
 }
 
 void Panels::store(Value value, const Panel &panel, const Dim &step, int64_t vector) {
@@ -98,31 +94,31 @@ void Panels::copyFloats(const Panel &panel) {
     for (int64_t vector = 0; vector < panel.vectors && !panel.columns.isConstant(); ++vector)
       store(zeros(), panel, step, vector);
     forEachVector(panel, [&](int64_t vector, const Dim &column, const Lanes &active) {
-      Shape index = problem.rhsIndex(panel.item, at.drop_back(), at.back(), column);
+      Shape index = problem.rhsIndex(panel.batchIndex, at.drop_back(), at.back(), column);
       store(builder.emitter.element(problem.rhs, index, active), panel, step, vector);
     });
     return Values();
   });
 }
 
-void Panels::copyQuads(const Panel &panel) {
+void Panels::copyInt8(const Panel &panel) {
   Shape extents = problem.taps;
-  extents.push_back(problem.wordsPerTap());
+  extents.push_back(problem.stepsPerTap());
   ScalarMath m(builder.b, word);
   forEachVector(panel, [&](int64_t vector, const Dim &column, const Lanes &active) {
     Values sums = builder.loops.nest(extents, zeros(), [&](ArrayRef<Dim> at, ValueRange sum) {
       Dim first = 4 * at.back();
       Value words = composeWords(
           builder.loops, min(problem.depth - first, 4), active, [&](const Dim &k) -> Value {
-            Shape index = problem.rhsIndex(panel.item, at.drop_back(), first + k, column);
+            Shape index = problem.rhsIndex(panel.batchIndex, at.drop_back(), first + k, column);
             Value bytes = builder.emitter.element(problem.rhs, index, active);
             if (!elementTypeOf(problem.rhs).isUnsignedInteger())
               return bytes;
             return arith::XOrIOp::create(builder.b, bytes, m.number(0x80, bytes));
           });
       store(words, panel, linearize(at, denseStrides(extents)), vector);
-      return Values{
-          addByteProducts(builder.b, builder.target, sum[0], m.number(0x01010101, words), words)};
+      return Values{instruction.accumulate(builder.b, builder.target, sum[0],
+                                           m.number(0x01010101, words), words)};
     });
     store(sums[0], panel, problem.steps(), vector);
   });

@@ -1,64 +1,60 @@
 // The right operand of a contraction, in panels that are a few vectors wide.
 #pragma once
 
+#include "Gemm.h"
 #include "KernelBuilder.h"
-#include "tinsmith/Conversion/Kernels/Contraction.h"
 
 namespace tinsmith::cpu {
 
-using kernels::Contraction;
-
 /// Some columns, laid out as `Packing` describes.
 struct Panel {
-  Dim item, firstColumn;
+  Dim batchIndex, firstColumn;
   int64_t vectors;
   /// How many of its columns exist.
   Dim columns;
-  /// Null where each weight is dequantized as it is used, from `firstStep` on.
+  /// Null where each weight is read where it lies, from `firstStep` on.
   mlir::Value data;
   Dim firstStep;
 };
 
 class Panels {
 public:
-  Panels(KernelBuilder &builder, const Contraction &problem);
+  /// It goes outside the kernel's loops.
+  Panels(KernelBuilder &builder, const Gemm &gemm, const Instruction &instruction,
+         const LoweringSpec &lowering);
 
-  /// A constant is packed at compile time, and anything else for each block of rows.
-  bool arePackedAhead() const { return packed.has_value(); }
-  /// Whether they are a matmul's weights that stay quantized in memory.
-  bool areQuantizedWeights() const;
-  const KernelBuilder::PackedOperand &packedOperand() const { return *packed; }
-  /// For weights that are packed ahead. It comes before `setWidth`.
-  void setFormat(Packing::Format format);
   int64_t stepBytes(const Panel &panel) const {
-    return panel.vectors * lanes.count * tin::elementBytes(stored);
+    return panel.vectors * instruction.m * lanes.count * tin::elementBytes(stored);
   }
   /// The same panel from a later step on.
   Panel from(Panel panel, const Dim &step);
-  /// Call it once, outside the kernel's loops.
-  void setWidth(int64_t vectors);
-  /// Gives a panel its data.
+  /// Gives a panel its data, unless the weights are read where they lie.
   void fetch(Panel &panel);
   /// Visits the vectors of a panel that have columns.
   void
   forEachVector(const Panel &panel,
                 llvm::function_ref<void(int64_t vector, const Dim &column, const Lanes &)> visit);
-  mlir::Value load(const Panel &panel, const Dim &step, int64_t vector);
-  Dim wordsPerColumn() const { return problem.steps() + 2 * problem.isInteger(); }
+  /// The instruction's right operands for a step: M for each vector of columns.
+  Values load(const Panel &panel, const Dim &step);
+  /// For int8, the first or the second word that follows each column's steps.
+  mlir::Value loadTrailer(const Panel &panel, int64_t which, int64_t vector);
+  Dim wordsPerColumn() const { return stepWords() + 2 * problem.isInteger(); }
 
-  /// The type of a word, and of a sum.
+  /// The type of a word, and of an accumulator.
   const mlir::Type word;
   const Lanes lanes;
 
 private:
+  Dim stepWords() const { return problem.steps() * instruction.wordsPerStep(); }
   void copyFloats(const Panel &panel);
-  void copyQuads(const Panel &panel);
+  void copyInt8(const Panel &panel);
   void store(mlir::Value value, const Panel &panel, const Dim &step, int64_t vector);
   mlir::Value zeros();
 
   KernelBuilder &builder;
   const Contraction &problem;
-  std::optional<KernelBuilder::PackedOperand> packed;
+  const Instruction &instruction;
+  std::optional<PackedOperand> packed;
   mlir::Value buffer;
   mlir::Type stored = word;
 };

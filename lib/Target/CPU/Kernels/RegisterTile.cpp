@@ -1,7 +1,7 @@
-// The innermost loop of every product: sums in registers, a word of each row times a few vectors.
+// The inner loop of every GEMM: accumulators in registers, a few rows by a few vectors of columns.
 #include "RegisterTile.h"
 
-#include "ByteInstructions.h"
+#include "VectorOps.h"
 
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 
@@ -12,119 +12,132 @@ namespace tinsmith::cpu {
 
 namespace {
 
-using Words = RegisterTile::Words;
-/// Sums in float16 move to f32 ones after so many steps, before they have lost many bits.
-constexpr int64_t kStepsInShortFloats = 64;
+/// Accumulators in f16 are added to f32 ones after so many steps, before they have lost many bits.
+constexpr int64_t kStepsInF16 = 64;
 
+/// An instruction on signed operands sees each uint8 as 128 lower.
 Value asFactor(const RegisterTile &tile, Value words) {
-  if (tile.words != Words::Bytes || !tile.builder.target.multipliesSignedBytes())
+  if (tile.instruction.lhs != NumberKind::S8 || tile.instruction.copiesLhs())
     return words;
   ImplicitLocOpBuilder &b = tile.builder.b;
   constexpr auto kSignBits = int32_t(0x80808080);
   return arith::XOrIOp::create(b, words, ScalarMath(b, b.getI32Type()).number(kSignBits, words));
 }
 
-Value addProducts(const RegisterTile &tile, Value sum, Value word, Value vector) {
-  KernelBuilder &builder = tile.builder;
-  auto typed = [&](Value x) { return vector::BitCastOp::create(builder.b, sum.getType(), x); };
-  switch (tile.words) {
-  case Words::Floats:
-    return builder.multiplyAdd(word, vector, sum);
-  case Words::Bytes:
-    return addByteProducts(builder.b, builder.target, sum, word, vector);
-  case Words::BrainFloats:
-    return addBrainProducts(builder.b, sum, word, vector);
-  case Words::ShortFloats:
-    Value left = typed(word);
-    return builder.multiplyAdd(left, typed(vector), sum);
-  }
-}
-
-/// `wordOf` gives a row's word in every lane.
-Values addStepOf(const RegisterTile &tile, const Dim &step, Values sums,
-                 function_ref<Value(int64_t row)> wordOf) {
+/// `operandAt` gives the instruction's left operand that starts at a row.
+Values addStepOf(const RegisterTile &tile, const Dim &step, Values accumulators,
+                 function_ref<Value(int64_t row)> operandAt) {
   Values vectors = tile.right(step);
-  Value *sum = sums.begin();
-  for (int64_t row = 0; row < tile.rows; ++row) {
-    Value word = wordOf(row);
-    for (Value vector : vectors) {
-      *sum = addProducts(tile, *sum, word, vector);
-      ++sum;
+  Value *total = accumulators.begin();
+  for (int64_t row = 0; row < tile.rows; row += tile.instruction.m) {
+    Value left = operandAt(row);
+    for (Value right : vectors) {
+      *total =
+          tile.instruction.accumulate(tile.builder.b, tile.builder.target, *total, left, right);
+      ++total;
     }
   }
-  return sums;
+  return accumulators;
 }
 
-Values addInLine(const RegisterTile &tile, const Dim &first, int64_t count, Values sums) {
+Values addInLine(const RegisterTile &tile, const Dim &first, int64_t count, Values accumulators) {
   for (int64_t i = 0; i < count; ++i)
-    sums = tile.addStep(first + i, sums);
-  return sums;
+    accumulators = tile.addStep(first + i, accumulators);
+  return accumulators;
 }
 
-Values addRound(const RegisterTile &tile, const Dim &first, Values sums) {
+Values addRound(const RegisterTile &tile, const Dim &first, Values accumulators) {
   if (tile.prefetch)
     tile.prefetch(first);
-  if (!tile.leftRun || !tile.builder.target.multipliesByLane())
-    return addInLine(tile, first, RegisterTile::kUnroll, sums);
+  if (!tile.leftRun || !tile.instruction.takesLane)
+    return addInLine(tile, first, RegisterTile::kUnroll, accumulators);
   Values runs;
   for (int64_t row = 0; row < tile.rows; ++row)
     runs.push_back(asFactor(tile, tile.leftRun(row, first)));
   for (int64_t lane = 0; lane < RegisterTile::kUnroll; ++lane)
-    sums = addStepOf(tile, first + lane, sums, [&](int64_t row) -> Value {
+    accumulators = addStepOf(tile, first + lane, accumulators, [&](int64_t row) -> Value {
       return vector::ShuffleOp::create(
           tile.builder.b, runs[row], runs[row],
           SmallVector<int64_t>(tile.builder.target.floatLanes(), lane));
     });
-  return sums;
+  return accumulators;
 }
 
-Values addRange(const RegisterTile &tile, const Dim &first, const Dim &count, Values sums) {
+Values addRange(const RegisterTile &tile, const Dim &first, const Dim &count, Values accumulators) {
   constexpr int64_t kUnroll = RegisterTile::kUnroll;
   kernels::LoopBuilder &loops = tile.builder.loops;
   Dim rounds = provablyAtMost(count, 2 * kUnroll - 1) ? 0 : floorDiv(count, kUnroll);
-  sums = loops.loop(0, rounds, rounds, sums, [&](const Dim &round, ValueRange totals) {
-    return addRound(tile, first + round * kUnroll, totals);
-  });
+  accumulators =
+      loops.loop(0, rounds, rounds, accumulators, [&](const Dim &round, ValueRange totals) {
+        return addRound(tile, first + round * kUnroll, totals);
+      });
   Dim done = rounds * kUnroll;
   if (std::optional<int64_t> rest = (count - done).constant())
-    return addInLine(tile, first + done, *rest, sums);
-  return loops.loop(done, count, count, sums, [&](const Dim &step, ValueRange totals) {
+    return addInLine(tile, first + done, *rest, accumulators);
+  return loops.loop(done, count, count, accumulators, [&](const Dim &step, ValueRange totals) {
     return tile.addStep(first + step, totals);
   });
 }
 
-/// Each column has two sums in float16, one for each half of the words.
-Values addRangeInShortFloats(const RegisterTile &tile, const Dim &first, const Dim &count,
-                             Values sums) {
+/// Each column has two accumulators in f16, one for each half of the words.
+Values addRangeInF16(const RegisterTile &tile, const Dim &first, const Dim &count,
+                     Values accumulators) {
   if (count == 0)
-    return sums;
+    return accumulators;
   ImplicitLocOpBuilder &b = tile.builder.b;
   Lanes pairs = Lanes::full(2 * tile.builder.target.floatLanes());
-  Values zeros(sums.size(),
+  Values zeros(accumulators.size(),
                arith::ConstantOp::create(b, b.getZeroAttr(pairs.typeOf(b.getF16Type()))));
-  for (auto [sum, parts] : llvm::zip_equal(sums, addRange(tile, first, count, zeros)))
-    sum = arith::AddFOp::create(
-        b, sum, addNeighbours(b, arith::ExtFOp::create(b, pairs.typeOf(b.getF32Type()), parts)));
-  return sums;
+  for (auto [total, parts] : llvm::zip_equal(accumulators, addRange(tile, first, count, zeros)))
+    total = arith::AddFOp::create(
+        b, total, addNeighbours(b, arith::ExtFOp::create(b, pairs.typeOf(b.getF32Type()), parts)));
+  return accumulators;
+}
+
+/// An instruction that takes M rows keeps M x N accumulators in a vector. Rows that the tile lacks
+/// repeat its last, and are dropped again.
+Values addRangeInBlocks(const RegisterTile &tile, const Dim &count, ArrayRef<Value> byRow) {
+  ImplicitLocOpBuilder &b = tile.builder.b;
+  int64_t m = tile.instruction.m, vectors = int64_t(byRow.size()) / tile.rows;
+  auto placeOf = [&](int64_t row, int64_t vector) { return row * vectors + vector; };
+  Values blocks;
+  for (int64_t first = 0; first < tile.rows; first += m)
+    for (int64_t vector = 0; vector < vectors; ++vector)
+      blocks.append(
+          transposePieces(b, llvm::map_to_vector(llvm::seq(m), [&](int64_t i) {
+                            return byRow[placeOf(std::min(first + i, tile.rows - 1), vector)];
+                          })));
+  blocks = addRange(tile, 0, count, blocks);
+
+  Values result(llvm::alignTo(tile.rows, m) * vectors);
+  for (int64_t i = 0; i < int64_t(blocks.size()) / m; ++i)
+    for (auto [row, value] : llvm::enumerate(transposePieces(b, ArrayRef(blocks).slice(i * m, m))))
+      result[placeOf(i / vectors * m + int64_t(row), i % vectors)] = value;
+  result.truncate(byRow.size());
+  return result;
 }
 
 } // namespace
 
-Values RegisterTile::addStep(const Dim &step, Values sums) const {
-  return addStepOf(*this, step, std::move(sums), [&](int64_t row) {
-    return builder.loops.splat(asFactor(*this, left(row, step)),
-                               Lanes::full(builder.target.floatLanes()));
+Values RegisterTile::addStep(const Dim &step, Values accumulators) const {
+  return addStepOf(*this, step, std::move(accumulators), [&](int64_t row) {
+    Value operand = asFactor(*this, left(row, step));
+    Lanes all = Lanes::full(builder.target.floatLanes());
+    return instruction.m > 1 ? operand : builder.loops.splat(operand, all);
   });
 }
 
-Values RegisterTile::addSteps(const Dim &count, Values sums) const {
-  if (words != Words::ShortFloats)
-    return addRange(*this, 0, count, std::move(sums));
-  Dim blocks = floorDiv(count, kStepsInShortFloats), done = blocks * kStepsInShortFloats;
-  sums = builder.loops.loop(0, blocks, blocks, sums, [&](const Dim &block, ValueRange totals) {
-    return addRangeInShortFloats(*this, block * kStepsInShortFloats, kStepsInShortFloats, totals);
-  });
-  return addRangeInShortFloats(*this, done, count - done, sums);
+Values RegisterTile::addSteps(const Dim &count, Values accumulators) const {
+  if (instruction.m > 1)
+    return addRangeInBlocks(*this, count, accumulators);
+  if (instruction.accumulator != NumberKind::F16)
+    return addRange(*this, 0, count, std::move(accumulators));
+  Dim blocks = floorDiv(count, kStepsInF16), done = blocks * kStepsInF16;
+  accumulators =
+      builder.loops.loop(0, blocks, blocks, accumulators, [&](const Dim &block, ValueRange totals) {
+        return addRangeInF16(*this, block * kStepsInF16, kStepsInF16, totals);
+      });
+  return addRangeInF16(*this, done, count - done, accumulators);
 }
 
 Values RegisterTile::zeros(int64_t vectors) const {

@@ -16,15 +16,10 @@ class Row {
 public:
   using Term = function_ref<Value(const Dim &position, const Lanes &)>;
 
-  Row(KernelBuilder &builder, Operation *anchor, size_t firstAxis, Shape outer)
+  Row(KernelBuilder &builder, Operation *anchor, size_t firstAxis, Shape outer, int64_t width)
       : builder(builder), loops(builder.loops), anchor(anchor), outer(std::move(outer)),
         shape(ArrayRef<Dim>(shapeOf(anchor->getOperand(0))).drop_front(firstAxis)),
-        element(elementTypeOf(anchor->getOperand(0))), m(builder.b, element) {
-    // Several vectors at once, since each addition waits for the one before it.
-    int64_t lanes = builder.target.floatLanes();
-    width = lanes *
-            std::clamp<int64_t>(llvm::bit_floor<uint64_t>(estimate(length()) / (4 * lanes)), 1, 4);
-  }
+        element(elementTypeOf(anchor->getOperand(0))), m(builder.b, element), width(width) {}
 
   Dim length() const { return product(shape); }
 
@@ -151,15 +146,14 @@ private:
 
 } // namespace
 
-bool tryRowNormalization(KernelBuilder &builder, Operation *anchor) {
-  if (!isa<SoftmaxOp, LayerNormOp, RmsNormOp>(anchor))
-    return false;
+void emitNormalization(KernelBuilder &builder, const LoweringSpec &lowering) {
+  Operation *anchor = builder.kernel.getAnchor();
   Shape shape = shapeOf(anchor->getResult(0));
   size_t axis = anchor->getAttrOfType<IntegerAttr>("axis").getInt();
   ArrayRef<Dim> rows = ArrayRef(shape).take_front(axis);
-  int64_t cost = estimate(product(ArrayRef(shape).drop_front(axis))) + 50;
+  int64_t cost = builder.typical(product(ArrayRef(shape).drop_front(axis))) + 50;
   builder.parallelFor(product(rows), cost, [&](const Dim &unit) {
-    Row row(builder, anchor, axis, delinearize(unit, rows));
+    Row row(builder, anchor, axis, delinearize(unit, rows), lowering.tile[0]);
     if (auto softmax = dyn_cast<SoftmaxOp>(anchor))
       row.softmax(softmax.getLog());
     else if (auto norm = dyn_cast<LayerNormOp>(anchor))
@@ -167,33 +161,13 @@ bool tryRowNormalization(KernelBuilder &builder, Operation *anchor) {
     else if (auto rms = dyn_cast<RmsNormOp>(anchor))
       row.normalize(rms.getScale(), {}, rms.getEpsilon().convertToDouble());
   });
-  return true;
 }
 
-bool tryRowReduction(KernelBuilder &builder, Operation *anchor) {
-  auto reduce = dyn_cast<ReduceOp>(anchor);
-  if (!reduce)
-    return false;
+void emitRowReduction(KernelBuilder &builder, const LoweringSpec &lowering) {
+  Operation *anchor = builder.kernel.getAnchor();
+  auto reduce = cast<ReduceOp>(anchor);
   Shape input = shapeOf(reduce.getInput()), result = shapeOf(reduce);
-  // The row takes as many trailing axes as are reduced and lie in memory as one.
-  size_t firstAxis = input.size();
-  auto isOneRun = [&](size_t axis) {
-    ArrayRef<Dim> run = ArrayRef(input).drop_front(axis);
-    Dim step = indexVariable("run", product(run));
-    Shape index = indexVariables(ArrayRef(input).take_front(axis));
-    index.append(delinearize(step, run));
-    bool strided = true;
-    builder.emitter.forEachRead(reduce.getInput(), index, [&](const Element &read) {
-      if (auto address = builder.emitter.addressOf(read.tensor, read.index))
-        strided &= strideAlong(address->position, step).has_value();
-    });
-    return strided;
-  };
-  while (firstAxis > 0 && result[firstAxis - 1] == 1 && isOneRun(firstAxis - 1))
-    --firstAxis;
-  if (estimate(product(ArrayRef(input).drop_front(firstAxis))) < builder.target.floatLanes())
-    return false;
-
+  int64_t firstAxis = lowering.axes[0], width = lowering.tile[0];
   Shape outerReduced(firstAxis, 1);
   for (int64_t axis : reduce.getAxes())
     if (axis < firstAxis)
@@ -202,14 +176,14 @@ bool tryRowReduction(KernelBuilder &builder, Operation *anchor) {
   ReduceKind kind = reduce.getKind();
   Type element = elementTypeOf(reduce);
 
-  builder.parallelFor(product(result), estimate(count) / 4 + 20, [&](const Dim &unit) {
+  builder.parallelFor(product(result), builder.typical(count) / 4 + 20, [&](const Dim &unit) {
     Shape index = delinearize(unit, result);
-    Value start = Row(builder, anchor, firstAxis, {}).identity(kind);
+    Value start = Row(builder, anchor, firstAxis, {}, width).identity(kind);
     auto addRow = [&](ArrayRef<Dim> offsets, ValueRange partial) {
       Shape outer(offsets);
       for (auto [coordinate, kept] : llvm::zip(outer, index))
         coordinate += kept;
-      Row row(builder, anchor, firstAxis, outer);
+      Row row(builder, anchor, firstAxis, outer, width);
       return Values{row.accumulate(kind, partial[0], [&](const Dim &position, const Lanes &lanes) {
         return row.input(position, lanes);
       })};
@@ -221,7 +195,6 @@ bool tryRowReduction(KernelBuilder &builder, Operation *anchor) {
       total = emitMean(builder.loops, total, count, element, {});
     builder.emitter.finish(reduce, total, index, {});
   });
-  return true;
 }
 
 } // namespace tinsmith::cpu

@@ -1,5 +1,5 @@
 // Depthwise convolution and pooling: vectors along the channels, a tile of pixels along a row.
-#include "ByteInstructions.h"
+#include "Emitters.h"
 #include "Generators.h"
 
 #include "tinsmith/Dialect/Tin/IR/Array.h"
@@ -14,34 +14,28 @@ namespace {
 
 /// Up to this many taps along a row, their weights stay in registers.
 constexpr int64_t kMostUnrolledTaps = 7;
-/// Enough independent sums to keep two multiply-add units of latency 4 busy.
-constexpr int64_t kWidestTile = 8;
 /// With more tiles than this at a row's ends, those take a pixel at a time.
 constexpr int64_t kMostEdgeTiles = 4;
 
 class WindowKernel {
 public:
-  WindowKernel(KernelBuilder &builder, Operation *anchor, Window geometry)
+  WindowKernel(KernelBuilder &builder, Operation *anchor, const LoweringSpec &lowering)
       : builder(builder), loops(builder.loops), emitter(builder.emitter),
         conv(dyn_cast<ConvOp>(anchor)), pool(dyn_cast<PoolOp>(anchor)),
-        input(anchor->getOperand(0)), result(anchor->getResult(0)), window(std::move(geometry)),
+        input(anchor->getOperand(0)), result(anchor->getResult(0)), window(windowOf(anchor)),
         inputShape(shapeOf(input)), resultShape(shapeOf(result)), last(window.size() - 1),
         inputWidth(inputShape[window.axis(last)]), resultWidth(resultShape[window.axis(last)]),
         channels(resultShape.back()), element(elementTypeOf(result)), m(builder.b, element),
         vectorLanes(builder.target.vectorBytes / elementBytes(element)) {
-    if (!conv)
+    if (conv)
+      int8Weights = conv.getWeight().getDefiningOp<WidenOp>();
+    if (!lowering.packing)
       return;
-    byteWeights = conv.getWeight().getDefiningOp<WidenOp>();
-    Shape index = indexVariables(shapeOf(conv.getWeight()));
-    packed = builder.planPacking(byteWeights ? Value(byteWeights.getInput()) : conv.getWeight(),
-                                 index, 0, ArrayRef(index).drop_front(2), index[0], vectorLanes,
-                                 byteWeights ? Packing::Format::Halves : Packing::Format::Floats);
+    packed = planDepthwisePacking(emitter);
+    packed->packing.panelWidth = packed->packing.lanes = vectorLanes;
   }
 
-  void emit() {
-    int64_t width = kWidestTile;
-    if (std::optional<int64_t> pixels = resultWidth.constant())
-      width = llvm::divideCeil(*pixels, llvm::divideCeil(*pixels, kWidestTile));
+  void emit(int64_t width) {
     Shape units(ArrayRef(resultShape).drop_back(2));
     Dim tiles = units.emplace_back(ceilDiv(resultWidth, width));
 
@@ -50,17 +44,18 @@ public:
     Dim innerPixels = floorDiv(inputWidth + window.padsLow[last] - window.span(last), stride) + 1;
     Dim firstInner = min(ceilDiv(window.padsLow[last], stride * width), tiles);
     Dim endInner = max(floorDiv(min(innerPixels, resultWidth), width), firstInner);
-    bool hasFixedEdges = isUnrolled() && inputWidth.isConstant() && resultWidth.isConstant() &&
-                         firstInner.isConstant() &&
-                         provablyAtMost(firstInner + tiles - endInner, kMostEdgeTiles);
+    bool hasStaticEdges = isUnrolled() && inputWidth.isConstant() && resultWidth.isConstant() &&
+                          firstInner.isConstant() &&
+                          provablyAtMost(firstInner + tiles - endInner, kMostEdgeTiles);
 
-    int64_t cost = estimate(channels * product(toShape(window.kernel))) * width / vectorLanes;
+    int64_t cost =
+        builder.typical(channels * product(toShape(window.kernel))) * width / vectorLanes;
     builder.parallelFor(product(units), cost, [&](const Dim &unit) {
       Shape row = delinearize(unit, units);
       Dim tile = row.pop_back_val();
       auto edge = [&](const Dim &first, const Dim &end) {
-        if (hasFixedEdges)
-          return fixedEdge(row, tile, *first.constant(), *end.constant(), width);
+        if (hasStaticEdges)
+          return staticEdge(row, tile, *first.constant(), *end.constant(), width);
         loops.loop(tile * width, min((tile + 1) * width, resultWidth), resultWidth,
                    [&](const Dim &pixel) { emitTile(row, pixel, 1, /*clipsAtRunTime=*/true); });
       };
@@ -82,7 +77,7 @@ private:
   bool isUnrolled() const { return window.kernel[last] <= kMostUnrolledTaps; }
 
   /// Gives each tile from `first` up to `end` its own code, without the taps in the padding.
-  void fixedEdge(ArrayRef<Dim> row, const Dim &tile, int64_t first, int64_t end, int64_t width) {
+  void staticEdge(ArrayRef<Dim> row, const Dim &tile, int64_t first, int64_t end, int64_t width) {
     auto emitFirst = [&] {
       int64_t count = std::min(width, *resultWidth.constant() - first * width);
       emitTile(row, first * width, count, /*clipsAtRunTime=*/false);
@@ -91,7 +86,7 @@ private:
       emitFirst();
     else if (first < end)
       loops.ifLess(tile, first + 1, emitFirst,
-                   [&] { fixedEdge(row, tile, first + 1, end, width); });
+                   [&] { staticEdge(row, tile, first + 1, end, width); });
   }
 
   void emitTile(ArrayRef<Dim> row, const Dim &firstPixel, int64_t count, bool clipsAtRunTime) {
@@ -152,7 +147,7 @@ private:
   }
 
   Value multiplyAdd(Value x, Value weight, Value sum) {
-    return byteWeights ? addLowerHalfProducts(builder.b, builder.target, sum, x, weight)
+    return int8Weights ? emitInt16Multiply(builder.b, builder.target, sum, x, weight)
                        : builder.multiplyAdd(x, weight, sum);
   }
 
@@ -166,17 +161,17 @@ private:
     };
     if (!packed) {
       Value weight = emitter.element(conv.getWeight(), index, lanes);
-      return byteWeights ? lowerHalf(weight) : weight;
+      return int8Weights ? lowerHalf(weight) : weight;
     }
     Dim position = lanes.at(channel, 0) * product(kernel) +
                    linearize(ArrayRef(index).drop_front(2), denseStrides(kernel)) * vectorLanes;
     Value weight =
         builder.load(builder.packedPointer(*packed), position, element, Lanes::full(lanes.count));
-    if (!byteWeights || uniformValue(byteWeights.getZeroPoint()) == 0.0)
+    if (!int8Weights || uniformValue(int8Weights.getZeroPoint()) == 0.0)
       return weight;
-    Value zeroPoint = emitter.element(byteWeights.getZeroPoint(), index, lanes);
+    Value zeroPoint = emitter.element(int8Weights.getZeroPoint(), index, lanes);
     zeroPoint =
-        ScalarMath(builder.b, elementTypeOf(byteWeights.getInput())).cast(zeroPoint, element);
+        ScalarMath(builder.b, elementTypeOf(int8Weights.getInput())).cast(zeroPoint, element);
     return lowerHalf(m.sub(weight, zeroPoint));
   }
 
@@ -194,24 +189,41 @@ private:
   Type element;
   ScalarMath m;
   int64_t vectorLanes;
-  WidenOp byteWeights;
-  std::optional<KernelBuilder::PackedOperand> packed;
+  WidenOp int8Weights;
+  std::optional<PackedOperand> packed;
 };
 
 } // namespace
 
-bool tryWindow(KernelBuilder &builder, Operation *anchor) {
+Window windowOf(Operation *anchor) {
   auto conv = dyn_cast<ConvOp>(anchor);
-  auto pool = dyn_cast<PoolOp>(anchor);
-  if (!pool && !(conv && isDepthwise(conv)))
+  return conv ? conv.getWindow() : cast<PoolOp>(anchor).getWindow();
+}
+
+bool fitsWindowKernel(Operation *anchor) {
+  if (!suitsAnchor(LoweringMethod::Window, anchor) || !windowOf(anchor).channelsLast)
     return false;
-  Window window = conv ? conv.getWindow() : pool.getWindow();
-  bool multipliesBytes =
-      conv && conv.getInput().getDefiningOp<WidenOp>() && conv.getWeight().getDefiningOp<WidenOp>();
-  if (!window.channelsLast || (conv && !multipliesBytes && !elementTypeOf(conv).isF32()))
-    return false;
-  WindowKernel(builder, anchor, window).emit();
-  return true;
+  auto conv = dyn_cast<ConvOp>(anchor);
+  return !conv || elementTypeOf(conv).isF32() ||
+         (conv.getInput().getDefiningOp<WidenOp>() && conv.getWeight().getDefiningOp<WidenOp>());
+}
+
+std::optional<PackedOperand> planDepthwisePacking(const Accesses &accesses) {
+  auto conv = dyn_cast<ConvOp>(accesses.kernel.getAnchor());
+  if (!conv)
+    return std::nullopt;
+  auto widen = conv.getWeight().getDefiningOp<WidenOp>();
+  Shape index = indexVariables(shapeOf(conv.getWeight()));
+  std::optional<PackedOperand> packed =
+      planPacking(accesses, widen ? Value(widen.getInput()) : conv.getWeight(), index, 0,
+                  ArrayRef(index).drop_front(2), index[0]);
+  if (packed && widen)
+    packed->packing.format = PackFormat::Int16;
+  return packed;
+}
+
+void emitWindow(KernelBuilder &builder, const LoweringSpec &lowering) {
+  WindowKernel(builder, builder.kernel.getAnchor(), lowering).emit(lowering.tile[0]);
 }
 
 } // namespace tinsmith::cpu

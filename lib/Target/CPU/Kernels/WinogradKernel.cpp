@@ -1,13 +1,12 @@
 // 3x3 convolution by Winograd's minimal filtering, in one launch.
 //
 // A thread transforms a block of the input's tiles into its scratch memory. For each panel of
-// channels it then does one matrix product for each point, and transforms those back.
+// channels it then does one GEMM for each point, and transforms those back.
 //
 // The transforms mix all pixels of a tile, so each result gets the rounding errors of the largest,
 // and any NaN. A tile whose pixels are too uneven for that is convolved directly instead.
 #include "Generators.h"
 #include "RegisterTile.h"
-#include "Tiling.h"
 #include "Winograd.h"
 
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
@@ -28,25 +27,38 @@ constexpr double kMostEnergyRatio = 1024;
 /// The side of a cell. Those tile the pixels inside a tile's border, and each window holds one.
 constexpr int64_t kCell = 2;
 
+/// The sizes of a lowering, in the kernel's own units.
+struct WinogradPlan {
+  /// The side of a tile of the result.
+  int64_t tile;
+  /// The register tile, and how many of them make a block.
+  int64_t rows, vectors, groups;
+  bool prefetches;
+};
+
 class WinogradKernel {
 public:
-  WinogradKernel(KernelBuilder &builder, const Contraction &problem, const WinogradPlan &plan)
+  WinogradKernel(KernelBuilder &builder, const Contraction &problem, const Instruction &instruction,
+                 const WinogradPlan &plan)
       : builder(builder), loops(builder.loops), emitter(builder.emitter), problem(problem),
-        plan(plan), window(problem.result.getDefiningOp<ConvOp>().getWindow()),
-        real(builder.b.getF32Type()), m(builder.b, real),
-        lanes(Lanes::full(builder.target.floatLanes())), side(plan.tile + 2),
+        instruction(instruction), plan(plan),
+        window(problem.result.getDefiningOp<ConvOp>().getWindow()), real(builder.b.getF32Type()),
+        m(builder.b, real), lanes(Lanes::full(builder.target.floatLanes())), side(plan.tile + 2),
         channels(*problem.depth.constant()), columns(*problem.columns.constant()),
         width(plan.vectors * lanes.count), blockTiles(plan.rows * plan.groups),
         rowStride(oddLines(channels)), inputPlane(oddLines(blockTiles * rowStride)),
-        productPlane(oddLines(blockTiles * width)), tiles(winogradTiles(problem, plan.tile)) {}
+        productPlane(oddLines(blockTiles * width)), tiles(shapeOf(problem.result)) {
+    tiles = {tiles[0], ceilDiv(tiles[1], plan.tile), ceilDiv(tiles[2], plan.tile)};
+  }
 
-  void emit(KernelBuilder::PackedOperand packed) {
+  void emit(PackedOperand packed) {
+    packed.packing.lanes = lanes.count;
     packed.packing.panelWidth = width;
     packed.packing.winogradTile = plan.tile;
     weights = builder.packedPointer(packed);
-    packed.packing.format = Packing::Format::TapCorrections;
+    packed.packing.format = PackFormat::TapCorrections;
     corrections = builder.packedPointer(packed);
-    packed.packing.format = Packing::Format::ChannelEnergies;
+    packed.packing.format = PackFormat::ChannelEnergies;
     channelEnergies = builder.packedPointer(packed);
     evenness = builder.scratch(blockTiles);
     inputs = builder.scratch(4 * side * side * inputPlane);
@@ -283,7 +295,7 @@ private:
       loops.loop(0, groups, plan.groups, [&](const Dim &group) {
         Dim slot = group * plan.rows;
         Value rows = builder.advance(inputs, point * inputPlane + slot * rowStride, real);
-        RegisterTile tile{builder, plan.rows,
+        RegisterTile tile{builder, instruction, plan.rows,
                           [&](int64_t row, const Dim &k) {
                             return builder.load(rows, row * rowStride + k, real, {});
                           },
@@ -364,6 +376,7 @@ private:
   LoopBuilder &loops;
   ElementEmitter &emitter;
   const Contraction &problem;
+  const Instruction &instruction;
   WinogradPlan plan;
   Window window;
   Type real;
@@ -382,9 +395,13 @@ private:
 
 } // namespace
 
-void emitWinograd(KernelBuilder &builder, const Contraction &problem, const WinogradPlan &plan,
-                  const KernelBuilder::PackedOperand &weights) {
-  WinogradKernel(builder, problem, plan).emit(weights);
+void emitWinograd(KernelBuilder &builder, const LoweringSpec &lowering) {
+  Gemm gemm = *Gemm::of(builder.emitter);
+  WinogradPlan plan{lowering.outputTile, lowering.tile[0],
+                    lowering.tile[1] / builder.target.floatLanes(),
+                    lowering.block / lowering.tile[0], lowering.prefetchWeights};
+  WinogradKernel(builder, gemm.problem, *instructionNamed(lowering.instruction), plan)
+      .emit(*gemm.weights);
 }
 
 } // namespace tinsmith::cpu

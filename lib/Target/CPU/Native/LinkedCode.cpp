@@ -1,5 +1,5 @@
 // Code for a linker to place, instead of an image for the runtime to map.
-#include "Backend.h"
+#include "MachineCode.h"
 #include "NativeCode.h"
 
 #include "tinsmith/Target/CPU/Abi.h"
@@ -18,12 +18,19 @@ LinkedCode::LinkedCode() : context(std::make_unique<LLVMContext>()) {
 
 LinkedCode::~LinkedCode() = default;
 
+static bool append(std::unique_ptr<Module> &whole, std::unique_ptr<Module> part) {
+  if (whole)
+    return !Linker::linkModules(*whole, std::move(part));
+  whole = std::move(part);
+  return true;
+}
+
 mlir::LogicalResult LinkedCode::add(ArrayRef<CodeUnit> units, const Target &target) {
   latest = target;
   std::unique_ptr<TargetMachine> machine = createMachine(target, /*isHot=*/true, /*isLinked=*/true);
-  Lowering lowering(units.front().module->getContext(), target, /*isLinked=*/true);
+  std::unique_ptr<Module> whole;
   for (const CodeUnit &unit : units) {
-    std::unique_ptr<Module> part = lowering.run(unit.module, *context);
+    std::unique_ptr<Module> part = translate(unit.module, *context);
     if (!part)
       return mlir::failure();
     prepare(*part, *machine, target, unit.isHot);
@@ -32,11 +39,15 @@ mlir::LogicalResult LinkedCode::add(ArrayRef<CodeUnit> units, const Target &targ
         function.addFnAttr(Attribute::OptimizeNone);
         function.addFnAttr(Attribute::NoInline);
       }
-    if (!module)
-      module = std::move(part);
-    else if (Linker::linkModules(*module, std::move(part)))
+    if (!append(whole, std::move(part)))
       return unit.module->emitError("cannot link the generated code");
   }
+  // Other modules and targets have kernels of the same names.
+  for (Function &function : *whole)
+    if (!function.isDeclaration() && !function.getName().starts_with(kEntryPrefix))
+      function.setLinkage(GlobalValue::InternalLinkage);
+  if (!append(module, std::move(whole)))
+    return units.front().module->emitError("cannot link the generated code");
   return mlir::success();
 }
 

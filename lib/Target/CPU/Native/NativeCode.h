@@ -8,7 +8,7 @@
 
 namespace tinsmith::cpu {
 
-/// Lowers the modules in place, and compiles them in parallel into one object file each.
+/// Compiles modules of the LLVM dialect in parallel, into one object file each.
 mlir::FailureOr<std::vector<std::string>> compileObjects(llvm::ArrayRef<CodeUnit> units,
                                                          const Target &target,
                                                          llvm::raw_ostream *assemblyListing);

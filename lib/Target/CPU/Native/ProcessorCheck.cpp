@@ -1,5 +1,5 @@
 // Keeps a standalone function from running on a processor that lacks its instructions.
-#include "Backend.h"
+#include "MachineCode.h"
 
 #include "ProcessorFeatures.h"
 #include "tinsmith/runtime.h"

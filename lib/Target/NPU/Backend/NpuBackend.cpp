@@ -135,17 +135,11 @@ public:
     return phases;
   }
 
-  llvm::Expected<Output> serialize(ArrayRef<ModuleOp> modules,
-                                   const OutputRequest &request) const override {
-    ModuleOp module = modules.front();
-    auto generate = [&](const cpu::Target &processor, const cpu::CodegenOptions &codegen) {
-      auto programs = cpu::compile({{module, kernels::Placement()}}, processor, codegen);
-      if (succeeded(programs))
-        for (Program &program : *programs)
-          explainKernels(program, module);
-      return programs;
-    };
-    return serializeVariants(module, request, generate);
+  LogicalResult completePrograms(ModuleOp module, MutableArrayRef<Program> programs,
+                                 raw_ostream *) const override {
+    for (Program &program : programs)
+      explainKernels(program, module);
+    return NativeBackend::completePrograms(module, programs, nullptr);
   }
 };
 
@@ -155,7 +149,7 @@ llvm::Expected<std::unique_ptr<Backend>> createNpuBackend(StringRef target,
   if (!device)
     return device.takeError();
   if (device->isBesideCpu()) {
-    llvm::Expected<std::vector<cpu::Target>> processors = cpu::lookUpProcessors(options);
+    llvm::Expected<cpu::Processors> processors = cpu::Processors::lookUp(options);
     if (!processors)
       return processors.takeError();
     return std::make_unique<PartitionBackend>(*device, target, options, std::move(*processors));

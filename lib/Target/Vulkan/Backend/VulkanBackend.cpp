@@ -1,11 +1,10 @@
 // The target `vulkan`: shaders, and native code that dispatches them and runs the other kernels.
-#include "VulkanVariants.h"
-
 #include "tinsmith/Conversion/Kernels/Passes.h"
 #include "tinsmith/Dialect/Tin/IR/Composites.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
 #include "tinsmith/Target/CPU/Backend.h"
+#include "tinsmith/Target/Vulkan/Compile.h"
 
 using namespace mlir;
 
@@ -39,19 +38,17 @@ class VulkanBackend : public cpu::NativeBackend {
 public:
   using NativeBackend::NativeBackend;
 
-  static llvm::Expected<std::unique_ptr<Backend>> create(StringRef target,
-                                                         const tinsmith::Options &options) {
+  static llvm::Expected<std::unique_ptr<Backend>> create(StringRef target, const Options &options) {
     if (target.contains(',') && target.split(',').second.trim() != "cpu")
       return llvm::createStringError("in the target '" + target +
                                      "', only 'cpu' can follow 'vulkan'");
-    auto processors = cpu::lookUpProcessors(options);
+    auto processors = cpu::Processors::lookUp(options);
     if (!processors)
       return processors.takeError();
     auto backend = std::make_unique<VulkanBackend>(target, options, std::move(*processors));
-    if (llvm::Error error =
-            variantsFor({options.text(kPrecisionOption).str(), options.list(kKeepF32Option),
-                         options.list(kMatricesOption), options.flag(kPortableOption)})
-                .moveInto(backend->wanted))
+    backend->gpus = {options.text(kPrecisionOption).str(), options.list(kKeepF32Option),
+                     options.list(kMatricesOption), options.flag(kPortableOption)};
+    if (llvm::Error error = variantsFor(backend->gpus).takeError())
       return std::move(error);
     return backend;
   }
@@ -78,7 +75,28 @@ public:
       passes.addNestedPass<func::FuncOp>(
           kernels::createFusePass({"vulkan", /*growsStates=*/false}));
     };
+    // Each of the GPU's passes may move kernels to the host, whose passes then catch up with those.
+    bool tuned = options().flag(kTunedOption);
+    auto generateForHost = [tuned](OpPassManager &passes) {
+      cpu::buildSelectLoweringPipeline(passes, tuned);
+      cpu::buildGenerateKernelsPipeline(passes);
+    };
+    phases[Phase::SelectLowering] = [this, tuned](OpPassManager &passes) {
+      buildAssignDevicesPipeline(passes, gpus);
+      buildSelectLoweringPipeline(passes, tuned);
+      cpu::buildAssignDevicesPipeline(passes, processors.options);
+      cpu::buildSelectLoweringPipeline(passes, tuned);
+    };
     phases[Phase::PlanMemory] = buildPlanMemoryPipeline;
+    phases[Phase::GenerateKernels] = [=](OpPassManager &passes) {
+      buildGenerateKernelsPipeline(passes);
+      generateForHost(passes);
+    };
+    phases[Phase::Lower] = [=](OpPassManager &passes) {
+      buildLowerPipeline(passes);
+      generateForHost(passes);
+      cpu::buildLowerPipeline(passes);
+    };
     return phases;
   }
 
@@ -109,30 +127,21 @@ public:
 
   llvm::Expected<Output> serialize(ArrayRef<ModuleOp> modules,
                                    const OutputRequest &request) const override {
-    std::string shaderListing;
-    llvm::raw_string_ostream listing(shaderListing);
-    VulkanVariants shaders;
-    if (failed(shaders.generate(
-            modules.front(), wanted, options().list(kKeepF32Option),
-            {options().flag(kTunedOption), request.format == "code" ? &listing : nullptr})))
+    if (request.format != kSpirv)
+      return NativeBackend::serialize(modules, request);
+    FailureOr<std::map<std::string, std::string>> files = describeForOtherEngines(modules.front());
+    if (failed(files))
       return diagnosed();
-    if (request.format == kSpirv) {
-      FailureOr<std::map<std::string, std::string>> files = shaders.describe();
-      if (failed(files))
-        return diagnosed();
-      return Output{.files = std::move(*files)};
-    }
-    llvm::Expected<Output> output = serializeVariants(
-        modules.front(), request, [&](const cpu::Target &host, const cpu::CodegenOptions &codegen) {
-          return shaders.withHostCode(host, codegen);
-        });
-    if (output)
-      output->bytes.insert(0, shaderListing);
-    return output;
+    return Output{.files = std::move(*files)};
   }
 
 private:
-  std::vector<Variant> wanted;
+  LogicalResult completePrograms(ModuleOp module, MutableArrayRef<Program> programs,
+                                 raw_ostream *listing) const override {
+    return addShaders(module, programs, listing);
+  }
+
+  DeviceOptions gpus;
 };
 
 } // namespace
@@ -140,9 +149,8 @@ private:
 BackendRegistration backendRegistration() {
   std::vector<const Option *> options = cpu::processorOptions();
   llvm::append_values(options, &kKeepF32Option, &kMatricesOption, &kPortableOption);
-  // Its phases leave only the graph's dialects.
   return {"the target vulkan",   {"vulkan"},     options,
-          VulkanBackend::create, registerPasses, [](DialectRegistry &) {}};
+          VulkanBackend::create, registerPasses, registerDialects};
 }
 
 } // namespace tinsmith::vulkan

@@ -1,7 +1,7 @@
-// Attention with an online softmax, so that the scores never leave a group's memory.
+// Attention with an online softmax, so that the scores never leave shared memory.
 //
-// A group has a few queries, and walks the keys in blocks. Eight threads share a query: first they
-// divide a block's keys, and then the result's columns.
+// A workgroup has a few queries, and walks the keys in blocks. Eight threads share a query: first
+// they divide a block's keys, and then the result's columns.
 #include "Generators.h"
 
 #include "tinsmith/Conversion/Kernels/Approximations.h"
@@ -14,21 +14,23 @@ using namespace tinsmith::kernels;
 namespace tinsmith::vulkan {
 namespace {
 
-constexpr int64_t kThreadsPerQuery = 8, kWidestHead = 128;
+constexpr int64_t kWidestHead = 128;
+
+/// Of a row of a tile, in vectors. An odd one spreads the rows over the banks.
+int64_t tileStrideOf(AttentionOp op) {
+  return *max(shapeOf(op.getKey()).back(), shapeOf(op).back()).constant() / kLanes | 1;
+}
 
 class AttentionShader {
 public:
-  AttentionShader(ShaderBuilder &builder, AttentionOp op)
+  AttentionShader(ShaderBuilder &builder, AttentionOp op, const LoweringSpec &lowering)
       : builder(builder), loops(builder.loops), op(op), m(builder.b, builder.b.getF32Type()),
         lanes(Lanes::full(kLanes)), batch(shapeOf(op)),
         keys(shapeOf(op.getKey())[batch.size() - 2]),
-        depth(*shapeOf(op.getKey()).back().constant() / kLanes) {
+        depth(*shapeOf(op.getKey()).back().constant() / kLanes), stride(tileStrideOf(op)),
+        blockQueries(lowering.tile[0]), blockKeys(lowering.tile[1]) {
     width = *batch.pop_back_val().constant() / kLanes;
     queries = batch.pop_back_val();
-    // An odd stride spreads the rows over the banks.
-    stride = std::max(depth, width) | 1;
-    while (sharedBytes() > builder.variant.sharedBytes())
-      (blockKeys > blockQueries ? blockKeys : blockQueries) /= 2;
   }
 
   void emit() {
@@ -39,7 +41,7 @@ public:
     weights = builder.shared(f32, blockQueries * (blockKeys + 1));
     Shape groups = batch;
     groups.push_back(ceilDiv(queries, blockQueries));
-    builder.forEachGroup(
+    builder.forEachWorkgroup(
         product(groups), blockQueries * kThreadsPerQuery, [&](const Dim &group, const Dim &member) {
           head = delinearize(group, groups);
           firstQuery = head.pop_back_val() * blockQueries;
@@ -51,9 +53,6 @@ public:
   }
 
 private:
-  int64_t sharedBytes() const {
-    return (blockQueries + blockKeys) * stride * 16 + 2 * blockQueries * (blockKeys + 1) * 4;
-  }
   Shape at(const Dim &position, const Dim &column) const {
     Shape index = head;
     index.append({position, column});
@@ -177,7 +176,7 @@ private:
   Dim queries, keys;
   /// In vectors: of a query or key, of a value, and of a row of a tile.
   int64_t depth, width, stride;
-  int64_t blockQueries = 16, blockKeys = 32;
+  int64_t blockQueries, blockKeys;
   Value queryTile, tile, scores, weights;
   Dim firstQuery, thread, row, part;
 };
@@ -192,12 +191,13 @@ bool fitsOneShader(AttentionOp attention) {
          });
 }
 
-bool tryAttention(ShaderBuilder &builder, Operation *anchor) {
-  auto attention = dyn_cast<AttentionOp>(anchor);
-  if (!attention || !fitsOneShader(attention))
-    return false;
-  AttentionShader(builder, attention).emit();
-  return true;
+int64_t attentionSharedBytes(AttentionOp op, int64_t blockQueries, int64_t blockKeys) {
+  return (blockQueries + blockKeys) * tileStrideOf(op) * 16 +
+         2 * blockQueries * (blockKeys + 1) * 4;
+}
+
+void emitAttention(ShaderBuilder &builder, const LoweringSpec &lowering) {
+  AttentionShader(builder, cast<AttentionOp>(builder.kernel.getAnchor()), lowering).emit();
 }
 
 } // namespace tinsmith::vulkan

@@ -10,20 +10,20 @@ using namespace tinsmith::kernels;
 namespace tinsmith::vulkan {
 
 constexpr int64_t kMostUnrolledTaps = 7;
-/// A thread takes more pixels, which share their loads, only while there are this many threads.
-constexpr int64_t kEnoughThreads = 1 << 13;
 
-bool tryDepthwise(ShaderBuilder &builder, Operation *anchor) {
-  auto conv = dyn_cast<ConvOp>(anchor);
-  if (!conv || !isDepthwise(conv) || !conv.getChannelsLast() ||
-      conv.getWindow().kernel.back() > kMostUnrolledTaps)
-    return false;
+bool fitsDepthwiseShader(Operation *anchor) {
+  auto conv = dyn_cast_if_present<ConvOp>(anchor);
+  return conv && isDepthwise(conv) && conv.getChannelsLast() &&
+         conv.getWindow().kernel.back() <= kMostUnrolledTaps;
+}
+
+void emitDepthwise(ShaderBuilder &builder, const LoweringSpec &lowering) {
+  auto conv = cast<ConvOp>(builder.kernel.getAnchor());
   Window window = conv.getWindow();
   Shape input = shapeOf(conv.getInput()), result = shapeOf(conv), items = result;
   size_t last = window.size() - 1, along = window.axis(last);
   items.back() = ceilDiv(result.back(), kLanes);
-  int64_t pixels = std::clamp<int64_t>(
-      llvm::bit_floor<uint64_t>(estimate(product(items)) / kEnoughThreads), 1, 4);
+  int64_t pixels = lowering.tile[0];
   items[along] = ceilDiv(result[along], pixels);
   LoopBuilder &loops = builder.loops;
   ElementEmitter &emitter = builder.emitter;
@@ -74,7 +74,6 @@ bool tryDepthwise(ShaderBuilder &builder, Operation *anchor) {
                    [&] { emitter.finish(conv, totals[pixel], index, lanes); });
     }
   });
-  return true;
 }
 
 } // namespace tinsmith::vulkan

@@ -1,5 +1,7 @@
-// Picks the generator for a shader, and holds the generic path: a thread for each vector.
+// Runs the generator that a lowering names, and holds the generic path: a thread for each vector.
 #include "Generators.h"
+
+#include "tinsmith/Conversion/Kernels/Constraints.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -7,7 +9,8 @@ using namespace tinsmith::tin;
 namespace tinsmith::vulkan {
 namespace {
 
-void emitGeneric(ShaderBuilder &builder, Operation *anchor) {
+void emitGeneric(ShaderBuilder &builder, const LoweringSpec &) {
+  Operation *anchor = builder.kernel.getAnchor();
   Value tensor = anchor ? anchor->getResult(0) : builder.kernel.getYielded();
   // The shape before a final reshape is the one in which indices are simple.
   while (!anchor && tensor.getDefiningOp<ReshapeOp>())
@@ -35,19 +38,30 @@ void emitGeneric(ShaderBuilder &builder, Operation *anchor) {
   });
 }
 
+Generator *generatorOf(LoweringMethod method) {
+  switch (method) {
+  case LoweringMethod::Gemm:
+    return emitGemm;
+  case LoweringMethod::Window:
+    return emitDepthwise;
+  case LoweringMethod::Attention:
+    return emitAttention;
+  case LoweringMethod::Reduction:
+    return emitWorkgroupReduction;
+  case LoweringMethod::Normalization:
+    return emitNormalization;
+  default:
+    return emitGeneric;
+  }
+}
+
 } // namespace
 
-ShaderCode generateShader(KernelOp kernel, const Variant &variant, bool tuned) {
-  ShaderBuilder builder(kernel, variant);
-  if (product(shapeOf(kernel)) == 0)
-    return builder.finish();
-  Operation *anchor = kernel.getAnchor();
-  bool isDone =
-      anchor && (tryRowNormalization(builder, anchor) ||
-                 (tuned && (tryDepthwise(builder, anchor) || tryContraction(builder, anchor) ||
-                            tryAttention(builder, anchor) || tryReduction(builder, anchor))));
-  if (!isDone)
-    emitGeneric(builder, anchor);
+ShaderCode generateShader(KernelOp kernel, LoweringAttr lowering, const Variant &variant,
+                          StringRef name) {
+  ShaderBuilder builder(kernel, variant, name);
+  if (!kernels::isEmpty(kernel))
+    generatorOf(lowering.getMethod())(builder, LoweringSpec::of(lowering));
   return builder.finish();
 }
 

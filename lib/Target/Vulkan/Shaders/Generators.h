@@ -1,24 +1,31 @@
-// The ways to generate a shader. Each `try` emits nothing where it does not apply.
+// A generator for each method. It obeys a lowering, which must have passed `verifyLowering`.
 #pragma once
 
 #include "ShaderBuilder.h"
 
 namespace tinsmith::vulkan {
 
-/// On a kernel whose products may round their operands to f16.
-constexpr llvm::StringLiteral kMultipliesHalves = "tin.multiplies_halves";
+using tin::LoweringSpec;
 
-/// Picks a generator. Without `tuned`, ops that have plain loops take them.
-ShaderCode generateShader(tin::KernelOp kernel, const Variant &variant, bool tuned);
+/// On a kernel whose GEMM may round its operands to f16.
+constexpr llvm::StringLiteral kMultipliesF16 = "tin.multiplies_f16";
 
-/// Matmul, and convolution that mixes channels, of f32 or of widened bytes.
-bool tryContraction(ShaderBuilder &builder, mlir::Operation *anchor);
-bool tryDepthwise(ShaderBuilder &builder, mlir::Operation *anchor);
+ShaderCode generateShader(tin::KernelOp kernel, tin::LoweringAttr lowering, const Variant &variant,
+                          llvm::StringRef name);
+
+using Generator = void(ShaderBuilder &builder, const LoweringSpec &lowering);
+/// Matmul, and convolution that mixes channels, of f32 or of int8.
+Generator emitGemm;
+Generator emitDepthwise, emitAttention;
+/// These share the terms of each result among a workgroup's threads.
+Generator emitWorkgroupReduction, emitNormalization;
+
+/// The anchor may be null.
+bool fitsGemmShader(mlir::Operation *anchor);
+bool fitsDepthwiseShader(mlir::Operation *anchor);
 bool fitsOneShader(tin::AttentionOp attention);
-bool tryAttention(ShaderBuilder &builder, mlir::Operation *anchor);
-/// Reductions with enough terms for several threads.
-bool tryReduction(ShaderBuilder &builder, mlir::Operation *anchor);
-/// Softmax, layer norm and RMS norm over trailing axes.
-bool tryRowNormalization(ShaderBuilder &builder, mlir::Operation *anchor);
+
+constexpr int64_t kThreadsPerQuery = 8;
+int64_t attentionSharedBytes(tin::AttentionOp op, int64_t blockQueries, int64_t blockKeys);
 
 } // namespace tinsmith::vulkan

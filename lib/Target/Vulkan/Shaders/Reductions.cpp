@@ -1,4 +1,4 @@
-// Reductions, softmax and norms, with the terms of each result shared among a group's threads.
+// Reductions, softmax and norms, with the terms of each result shared among a workgroup's threads.
 #include "Generators.h"
 
 #include "tinsmith/Conversion/Kernels/Approximations.h"
@@ -10,16 +10,6 @@ using namespace tinsmith::kernels;
 
 namespace tinsmith::vulkan {
 namespace {
-
-/// With fewer terms than this, one thread takes them all.
-constexpr int64_t kFewestToShare = 32;
-/// Neighbouring threads should read this many neighbouring vectors.
-constexpr int64_t kCoalescedVectors = 16;
-
-int64_t threadsFor(const Dim &terms, const Variant &variant) {
-  return std::clamp<int64_t>(llvm::PowerOf2Ceil(estimate(terms) / 2), kFewestToShare,
-                             variant.mostThreads());
-}
 
 /// Cuts the last extent into vectors, if they fit it.
 Lanes vectorise(Shape &extents) {
@@ -60,7 +50,7 @@ public:
     lanes = vectorise(extents);
   }
 
-  void emit() {
+  void emit(int64_t threadsPerRow) {
     auto run = [&](const Dim &row, const Dim &member) {
       outer = delinearize(row, rows);
       thread = member;
@@ -71,10 +61,10 @@ public:
       else if (auto rms = dyn_cast<RmsNormOp>(anchor))
         normalize(rms.getScale(), {}, rms.getEpsilon().convertToDouble());
     };
-    if (estimate(length) < kFewestToShare)
+    if (threadsPerRow == 1)
       return builder.forEachItem(product(rows), [&](const Dim &row) { run(row, 0); });
-    threads = threadsFor(product(extents), builder.variant);
-    builder.forEachGroup(product(rows), threads, run);
+    threads = threadsPerRow;
+    builder.forEachWorkgroup(product(rows), threads, run);
   }
 
 private:
@@ -98,7 +88,7 @@ private:
                                    });
     Value total = builder.combineLanes(partial[0], combine);
     if (threads > 1)
-      total = builder.reduceGroup(kind, total, thread);
+      total = builder.reduceWorkgroup(kind, total, thread);
     return loops.splat(
         kind == ReduceKind::Mean ? emitMean(loops, total, length, element, {}) : total, lanes);
   }
@@ -152,39 +142,31 @@ private:
 
 } // namespace
 
-bool tryRowNormalization(ShaderBuilder &builder, Operation *anchor) {
-  if (!isa<SoftmaxOp, LayerNormOp, RmsNormOp>(anchor))
-    return false;
-  Row(builder, anchor, anchor->getAttrOfType<IntegerAttr>("axis").getInt()).emit();
-  return true;
+void emitNormalization(ShaderBuilder &builder, const LoweringSpec &lowering) {
+  Operation *anchor = builder.kernel.getAnchor();
+  Row(builder, anchor, anchor->getAttrOfType<IntegerAttr>("axis").getInt())
+      .emit(lowering.workgroup.empty() ? 1 : lowering.workgroup[0]);
 }
 
-bool tryReduction(ShaderBuilder &builder, Operation *anchor) {
-  auto reduce = dyn_cast<ReduceOp>(anchor);
-  if (!reduce)
-    return false;
+void emitWorkgroupReduction(ShaderBuilder &builder, const LoweringSpec &lowering) {
+  auto reduce = cast<ReduceOp>(builder.kernel.getAnchor());
   Shape input = shapeOf(reduce.getInput()), results = shapeOf(reduce), terms(input.size(), 1);
   for (int64_t axis : reduce.getAxes())
     terms[axis] = input[axis];
   Dim count = product(terms);
-  if (estimate(count) < kFewestToShare)
-    return false;
 
   // Vectors lie along the last axis, and so do neighbouring threads.
   bool isAlongRows = results.back() == 1;
   Lanes lanes = vectorise(isAlongRows ? terms : results);
   Lanes resultLanes = isAlongRows ? Lanes() : lanes, termLanes = isAlongRows ? lanes : Lanes();
-  int64_t across = isAlongRows ? 1
-                               : std::min<int64_t>(llvm::PowerOf2Ceil(estimate(product(results))),
-                                                   kCoalescedVectors);
-  int64_t threads = threadsFor(product(terms) * across, builder.variant);
+  int64_t across = lowering.workgroup[0], threads = across * lowering.workgroup[1];
   ReduceKind kind = reduce.getKind();
   Type element = elementTypeOf(reduce);
   LoopBuilder &loops = builder.loops;
   ScalarMath m(builder.b, element);
   auto combine = [&](Value x, Value y) { return m.combine(kind, x, y); };
 
-  builder.forEachGroup(
+  builder.forEachWorkgroup(
       ceilDiv(product(results), across), threads, [&](const Dim &group, const Dim &thread) {
         Dim item = group * across + mod(thread, across), slice = floorDiv(thread, across);
         Shape index = indexOf(builder.clamped(item, product(results)), results, resultLanes);
@@ -202,14 +184,13 @@ bool tryReduction(ShaderBuilder &builder, Operation *anchor) {
           total = builder.combineLanes(total, combine);
         bool isSum = kind == ReduceKind::Sum || kind == ReduceKind::Mean;
         total = isAlongRows && isSum && m.isFloat()
-                    ? builder.reduceGroup(kind, total, thread)
+                    ? builder.reduceWorkgroup(kind, total, thread)
                     : builder.combineThreads(total, thread, across, combine);
         if (kind == ReduceKind::Mean)
           total = emitMean(loops, total, count, element, resultLanes);
         loops.ifLess(thread, min(across, product(results) - group * across),
                      [&] { builder.emitter.finish(reduce, total, index, resultLanes); });
       });
-  return true;
 }
 
 } // namespace tinsmith::vulkan

@@ -1,4 +1,4 @@
-// The module of one shader: its bindings, its groups of threads and the memory that they share.
+// The module of one shader: its bindings, its workgroups and the memory that they share.
 #include "ShaderBuilder.h"
 
 #include "tinsmith/Conversion/Kernels/Offload.h"
@@ -42,23 +42,41 @@ Type block(ArrayRef<Type> members) {
 
 } // namespace
 
-ShaderBuilder::ShaderBuilder(KernelOp kernel, const Variant &variant)
+Features featuresOf(ModuleOp shader) {
+  Features features;
+  if (auto list = shader->getAttrOfType<ArrayAttr>(kFeaturesAttr))
+    for (Attribute element : list)
+      if (auto name = dyn_cast<StringAttr>(element))
+        features.insert(name.str());
+  return features;
+}
+
+void setFeatures(ModuleOp shader, const Features &features) {
+  shader->setAttr(kFeaturesAttr,
+                  Builder(shader).getStrArrayAttr(llvm::to_vector_of<StringRef>(features)));
+}
+
+int32_t subgroupSizeOf(ModuleOp shader) {
+  auto size = shader->getAttrOfType<IntegerAttr>(kSubgroupSizeAttr);
+  return size ? int32_t(size.getValue().getLimitedValue(INT32_MAX)) : 0;
+}
+
+ShaderBuilder::ShaderBuilder(KernelOp kernel, const Variant &variant, StringRef name)
     : kernel(kernel), variant(variant),
       b(UnknownLoc::get(kernel.getContext()), kernel.getContext()),
       loops(
           b,
-          [this](StringRef name) {
-            Value &value = symbols[name];
+          [this](StringRef symbol) {
+            Value &value = symbols[symbol];
             if (!value) {
-              code.symbols.push_back(name.str());
+              code.symbols.push_back(symbol.str());
               value = pushConstant(std::min<int64_t>(code.symbols.size(), kPushConstants - 1));
             }
             return value;
           },
           /*indexBits=*/32),
       emitter(kernel, loops, *this) {
-  code.module =
-      spirv::ModuleOp::create(b, spirv::AddressingModel::Logical, spirv::MemoryModel::GLSL450);
+  code.module = ModuleOp::create(b.getLoc(), name);
   b.setInsertionPointToEnd(code.module->getBody());
   function = spirv::FuncOp::create(b, "main", b.getFunctionType({}, {}));
   b.setInsertionPointToEnd(function.addEntryBlock());
@@ -77,6 +95,7 @@ ShaderCode ShaderBuilder::finish() {
   }
   if (threadCount > Variant().mostThreads() || sharedBytes > Variant().sharedBytes())
     require("large_groups");
+  setFeatures(*code.module, features);
   code.hasOverflowed = loops.hasOverflowed;
   return std::move(code);
 }
@@ -84,8 +103,8 @@ ShaderCode ShaderBuilder::finish() {
 void ShaderBuilder::useMatrices() {
   require(variant.matrices->feature());
   require("subgroups");
-  code.subgroupSize = variant.matrices->subgroup;
-  code.module->setMemoryModel(spirv::MemoryModel::Vulkan);
+  subgroupSize = variant.matrices->subgroup;
+  code.module.get()->setAttr(kSubgroupSizeAttr, b.getI32IntegerAttr(subgroupSize));
 }
 
 Value ShaderBuilder::global(Type type, StorageClass storage,
@@ -122,10 +141,10 @@ Value ShaderBuilder::builtIn(BuiltIn which, int64_t component) {
   return component < 0 ? value : vector::ExtractOp::create(b, value, component);
 }
 
-void ShaderBuilder::forEachGroup(const Dim &groups, int64_t threads,
-                                 function_ref<void(const Dim &, const Dim &)> body) {
-  constexpr int64_t perRow = kernels::Dispatch::kGroupsPerRow;
-  code.groups = groups;
+void ShaderBuilder::forEachWorkgroup(const Dim &groups, int64_t threads,
+                                     function_ref<void(const Dim &, const Dim &)> body) {
+  constexpr int64_t perRow = kernels::kWorkgroupsPerRow;
+  code.workgroups = groups;
   threadCount = threads;
   Dim thread = loops.bind(builtIn(BuiltIn::LocalInvocationIndex), threads);
   Value column = builtIn(BuiltIn::WorkgroupId, 0);
@@ -137,11 +156,11 @@ void ShaderBuilder::forEachGroup(const Dim &groups, int64_t threads,
 }
 
 void ShaderBuilder::forEachItem(const Dim &items, function_ref<void(const Dim &)> body) {
-  forEachGroup(ceilDiv(items, kThreadsForItems), kThreadsForItems,
-               [&](const Dim &group, const Dim &thread) {
-                 Dim item = group * kThreadsForItems + thread;
-                 loops.ifLess(item, items, [&] { body(loops.bind(loops.value(item), items)); });
-               });
+  forEachWorkgroup(ceilDiv(items, kThreadsForItems), kThreadsForItems,
+                   [&](const Dim &group, const Dim &thread) {
+                     Dim item = group * kThreadsForItems + thread;
+                     loops.ifLess(item, items, [&] { body(loops.bind(loops.value(item), items)); });
+                   });
 }
 
 Value ShaderBuilder::shared(Type element, int64_t count) {
@@ -156,9 +175,8 @@ Value ShaderBuilder::pointerTo(Value array, const Dim &index) {
 /// In the memory model that cooperative matrices need, barriers order only accesses that ask for
 /// it.
 spirv::MemoryAccessAttr ShaderBuilder::sharedAccess() {
-  return code.subgroupSize
-             ? b.getAttr<spirv::MemoryAccessAttr>(spirv::MemoryAccess::NonPrivatePointer)
-             : nullptr;
+  return subgroupSize ? b.getAttr<spirv::MemoryAccessAttr>(spirv::MemoryAccess::NonPrivatePointer)
+                      : nullptr;
 }
 
 Value ShaderBuilder::get(Value array, const Dim &index) {
@@ -172,7 +190,7 @@ void ShaderBuilder::set(Value array, const Dim &index, Value value) {
 void ShaderBuilder::barrier() {
   using spirv::MemorySemantics;
   MemorySemantics semantics = MemorySemantics::AcquireRelease | MemorySemantics::WorkgroupMemory;
-  if (code.subgroupSize)
+  if (subgroupSize)
     semantics = semantics | MemorySemantics::MakeAvailable | MemorySemantics::MakeVisible;
   spirv::ControlBarrierOp::create(b, spirv::Scope::Workgroup, spirv::Scope::Workgroup, semantics);
 }
@@ -198,7 +216,7 @@ Value ShaderBuilder::combineThreads(Value value, const Dim &thread, int64_t stri
   return get(array, mod(thread, stride));
 }
 
-Value ShaderBuilder::reduceGroup(ReduceKind kind, Value value, const Dim &thread) {
+Value ShaderBuilder::reduceWorkgroup(ReduceKind kind, Value value, const Dim &thread) {
   Type type = value.getType();
   ScalarMath m(b, type);
   auto combine = [&](Value x, Value y) { return m.combine(kind, x, y); };

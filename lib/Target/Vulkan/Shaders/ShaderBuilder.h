@@ -1,10 +1,12 @@
-// The module of one shader: its bindings, its groups of threads and the memory that they share.
+// The module of one shader: its bindings, its workgroups and the memory that they share.
 #pragma once
 
 #include "tinsmith/Conversion/Kernels/ElementEmitter.h"
+#include "tinsmith/Dialect/Tin/IR/Codegen.h"
 #include "tinsmith/Target/Vulkan/Variant.h"
 
 #include "mlir/Dialect/SPIRV/IR/SPIRVOps.h"
+#include "mlir/IR/BuiltinOps.h"
 
 #include <set>
 
@@ -19,13 +21,23 @@ using tin::Shape;
 /// The lanes of the widest vector that SPIR-V has.
 constexpr int64_t kLanes = 4;
 
+/// On a shader's module: the device's features that it uses, and the size that its subgroups must
+/// have, if any.
+constexpr llvm::StringLiteral kFeaturesAttr = "tin.features",
+                              kSubgroupSizeAttr = "tin.subgroup_size";
+
+using Features = std::set<std::string>;
+Features featuresOf(mlir::ModuleOp shader);
+void setFeatures(mlir::ModuleOp shader, const Features &features);
+/// 0 for any size.
+int32_t subgroupSizeOf(mlir::ModuleOp shader);
+
 struct ShaderCode {
-  mlir::OwningOpRef<mlir::spirv::ModuleOp> module;
-  Dim groups;
+  /// It is no `spirv.module` yet, which could not hold other dialects' ops.
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  Dim workgroups;
   /// In the order of their push constants.
   std::vector<std::string> symbols;
-  std::set<std::string> features, typeFeatures;
-  int32_t subgroupSize = 0;
   bool hasOverflowed = false;
 };
 
@@ -33,16 +45,16 @@ class ShaderBuilder final : public kernels::Memory {
 public:
   using Combine = llvm::function_ref<mlir::Value(mlir::Value, mlir::Value)>;
 
-  ShaderBuilder(tin::KernelOp kernel, const Variant &variant);
+  ShaderBuilder(tin::KernelOp kernel, const Variant &variant, llvm::StringRef name);
   ShaderCode finish();
 
-  /// The shader's one dispatch. Each thread of each group runs `body`.
-  void forEachGroup(const Dim &groups, int64_t threads,
-                    llvm::function_ref<void(const Dim &group, const Dim &thread)> body);
+  /// The shader's one dispatch. Each thread of each workgroup runs `body`.
+  void forEachWorkgroup(const Dim &groups, int64_t threads,
+                        llvm::function_ref<void(const Dim &group, const Dim &thread)> body);
   /// The same, with a thread for each item, where threads share nothing.
   void forEachItem(const Dim &items, llvm::function_ref<void(const Dim &)> body);
 
-  /// An array in a group's memory.
+  /// An array in shared memory.
   mlir::Value shared(mlir::Type element, int64_t count);
   mlir::Value pointerTo(mlir::Value array, const Dim &index);
   mlir::Value get(mlir::Value array, const Dim &index);
@@ -50,8 +62,8 @@ public:
   void barrier();
   /// Combines the values of the threads that are equal modulo `stride`, and gives each the result.
   mlir::Value combineThreads(mlir::Value value, const Dim &thread, int64_t stride, Combine combine);
-  /// The sum of a scalar over a group, or its maximum, which may pass over NaN.
-  mlir::Value reduceGroup(tin::ReduceKind kind, mlir::Value value, const Dim &thread);
+  /// The sum of a scalar over a workgroup, or its maximum, which may pass over NaN.
+  mlir::Value reduceWorkgroup(tin::ReduceKind kind, mlir::Value value, const Dim &thread);
   mlir::Value combineLanes(mlir::Value vector, Combine combine);
   mlir::Value builtIn(mlir::spirv::BuiltIn which, int64_t component = -1);
 
@@ -61,7 +73,7 @@ public:
   /// The lanes of vector `number` of an axis, the last of which may be partial.
   Lanes lanesOf(const Dim &number, const Dim &extent);
   mlir::Value zeros(mlir::Type type);
-  void require(llvm::StringRef feature) { code.features.insert(feature.str()); }
+  void require(llvm::StringRef feature) { features.insert(feature.str()); }
   /// Call it before any use of shared memory.
   void useMatrices();
 
@@ -86,6 +98,8 @@ private:
   mlir::spirv::MemoryAccessAttr sharedAccess();
 
   ShaderCode code;
+  Features features;
+  int32_t subgroupSize = 0;
   mlir::spirv::FuncOp function;
   int64_t threadCount = 1, sharedBytes = 0, globalCount = 0;
   mlir::Value constants;

@@ -1,4 +1,4 @@
-// Brings a contraction's operands into a group's memory, a round's share of the sum at a time.
+// Brings a contraction's operands into shared memory, a round's share of the sum at a time.
 #include "Staging.h"
 
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
@@ -23,14 +23,14 @@ Values Staging::fetch(const TileOrigin &origin, const Dim &thread, const Dim &ro
     Shape at = delinearize(builder.clamped(thread + done, lhsItems()),
                            {tile.rows(), tile.quadsPerRound()});
     Dim row = builder.clamped(origin.row + at[0], problem.rows);
-    fetched.push_back(fetchLhs(origin.item, row, stepAt(firstQuad + at[1])));
+    fetched.push_back(fetchLhs(origin.batchIndex, row, stepAt(firstQuad + at[1])));
   }
   for (int64_t done = 0; done < rhsItems(); done += tile.threads()) {
     Shape at = delinearize(builder.clamped(thread + done, rhsItems()),
                            {tile.quadsPerRound(), kLanes, tile.columns() / kLanes});
     Dim vector =
         builder.clamped(floorDiv(origin.column, kLanes) + at[2], ceilDiv(problem.columns, kLanes));
-    fetched.push_back(fetchRhs(origin.item, vector, stepAt(firstQuad + at[0]), at[1]));
+    fetched.push_back(fetchRhs(origin.batchIndex, vector, stepAt(firstQuad + at[0]), at[1]));
   }
   return fetched;
 }

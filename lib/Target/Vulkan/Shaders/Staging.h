@@ -1,4 +1,4 @@
-// Brings a contraction's operands into a group's memory, a round's share of the sum at a time.
+// Brings a contraction's operands into shared memory, a round's share of the sum at a time.
 #pragma once
 
 #include "ShaderBuilder.h"
@@ -6,13 +6,13 @@
 
 namespace tinsmith::vulkan {
 
-/// Where a group's tile lies in the result.
+/// Where a workgroup's tile lies in the result.
 struct TileOrigin {
-  Dim item, row, column;
+  Dim batchIndex, row, column;
 };
 
 /// The left tile is `[rows][quads]`, and the right one `[words][columns / 4]`, in vectors of four
-/// words. Words past the sum's end are zeros. Bytes of the right operand are signed.
+/// words. Words past the sum's end are zeros. The right operand's 8-bit integers are signed.
 class Staging {
 public:
   Staging(ShaderBuilder &builder, const kernels::Contraction &problem, const Tiling &tile,

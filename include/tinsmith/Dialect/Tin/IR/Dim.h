@@ -108,9 +108,6 @@ inline bool provablyDifferent(const Dim &a, const Dim &b) {
   return provablyBelow(a, b) || provablyBelow(b, a);
 }
 
-/// A size for cost models, where every symbol takes a typical value.
-int64_t estimate(const Dim &dim);
-
 using Shape = llvm::SmallVector<Dim, 4>;
 
 inline llvm::hash_code hash_value(const Shape &shape) { return llvm::hash_combine_range(shape); }

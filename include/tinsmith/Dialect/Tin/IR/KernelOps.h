@@ -25,4 +25,9 @@ bool holdsBytes(mlir::Value tensor);
 /// A widen or dequantize of bytes. It is cheaper to repeat in each reader than to store.
 bool isWidening(mlir::Operation *op);
 
+/// Whether an op, which may be null, is a kernel that runs in the launch of its one user.
+bool isChained(mlir::Operation *op);
+/// The kernels of a launch, which is that of the last.
+llvm::SmallVector<KernelOp> chainOf(KernelOp last);
+
 } // namespace tinsmith::tin

@@ -2,6 +2,7 @@
 #ifndef TIN_KERNEL_OPS
 #define TIN_KERNEL_OPS
 
+include "tinsmith/Dialect/Tin/IR/CodegenAttributes.td"
 include "tinsmith/Dialect/Tin/IR/IntegerOps.td"
 
 def Tin_KernelOp : Tin_Op<"kernel", [Pure, IsolatedFromAbove, SingleBlock]> {
@@ -11,6 +12,11 @@ def Tin_KernelOp : Tin_Op<"kernel", [Pure, IsolatedFromAbove, SingleBlock]> {
     many elements for each that it writes; the ops before it become its indexing, and those after
     it run on its result before the store.
 
+    `select-lowering` gives it a `lowering`, and perhaps other `versions`: the first whose size is
+    small enough runs in its place. `generate-kernels` adds the `launches`, those of the versions
+    first. A `chained` kernel runs in the launch of its one user. `reason` says why it is not on the
+    device that was asked for.
+
     ```mlir
     %1 = tin.kernel "cpu" (%0) : (tensor<4xf32>) -> tensor<4xf32> {
     ^bb0(%x: tensor<4xf32>):
@@ -19,7 +25,14 @@ def Tin_KernelOp : Tin_Op<"kernel", [Pure, IsolatedFromAbove, SingleBlock]> {
     }
     ```
   }];
-  let arguments = (ins Variadic<Tin_Tensor>:$inputs, StrAttr:$device);
+  let arguments = (ins Variadic<Tin_Tensor>:$inputs, StrAttr:$device, UnitAttr:$chained,
+                       OptionalAttr<StrAttr>:$reason, OptionalAttr<Tin_LoweringAttr>:$lowering,
+                       OptionalAttr<TypedArrayAttrBase<Tin_VersionAttr, "versions">>:$versions,
+                       OptionalAttr<TypedArrayAttrBase<Tin_LaunchAttr, "launches">>:$launches);
+  let builders = [OpBuilder<(ins "::mlir::Type":$result, "::mlir::ValueRange":$inputs,
+                                 "::llvm::StringRef":$device), [{
+    build($_builder, $_state, result, inputs, device, false, {}, {}, {}, {});
+  }]>];
   let results = (outs Tin_Tensor:$result);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = !strconcat("$device ` ` `(` $inputs `)` ", Tin_Signature.format, " $region");
@@ -29,6 +42,10 @@ def Tin_KernelOp : Tin_Op<"kernel", [Pure, IsolatedFromAbove, SingleBlock]> {
     ::mlir::Value getYielded();
     /// Null where each element is computed alone.
     ::mlir::Operation *getAnchor();
+    /// Those of the versions, and then the kernel's own.
+    ::llvm::SmallVector<LoweringAttr> getAllLowerings();
+    ::llvm::SmallVector<VersionAttr> getAllVersions();
+    ::llvm::SmallVector<LaunchAttr> getAllLaunches();
   }];
 }
 

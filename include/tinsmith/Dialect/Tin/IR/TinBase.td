@@ -23,6 +23,7 @@ def Tin_Dialect : Dialect {
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect"];
   let useDefaultAttributePrinterParser = 1;
   let hasConstantMaterializer = 1;
+  let hasOperationAttrVerify = 1;
   let extraClassDeclaration = [{
     /// On the arguments and results of a function: their names in the model.
     static constexpr ::llvm::StringLiteral kNameAttr = "tin.name";

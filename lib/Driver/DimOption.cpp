@@ -1,0 +1,50 @@
+// Puts the sizes that `--dim` gives into modules.
+#include "DimOption.h"
+
+#include "tinsmith/Conversion/Kernels/Storage.h"
+#include "tinsmith/Dialect/Tin/IR/Control.h"
+#include "tinsmith/Dialect/Tin/IR/DimSizes.h"
+
+using namespace mlir;
+
+namespace tinsmith {
+
+static tin::SymbolNames dimensionsOfInputs(ModuleOp module) {
+  tin::SymbolNames names;
+  for (func::FuncOp function : module.getOps<func::FuncOp>())
+    for (Type type : function.getArgumentTypes())
+      if (function.isPublic() && tin::hasKnownShape(type))
+        names.merge(tin::symbolsIn(tin::shapeOf(kernels::typeOfWholeBatch(function, type))));
+  return names;
+}
+
+llvm::Error declareDimSizes(ArrayRef<Module> modules, const Options &options) {
+  for (const auto &[name, text] : options.pairs(kDimOption)) {
+    auto [typicalText, boundText] = StringRef(text).split(':');
+    int64_t typical = 0, bound = 0;
+    bool isValid = llvm::to_integer(typicalText, typical, 10) && typical >= 1 &&
+                   (!StringRef(text).contains(':') ||
+                    (llvm::to_integer(boundText, bound, 10) && bound >= typical));
+    if (!isValid || std::max(typical, bound) > tin::kLargestExtent)
+      return llvm::createStringError(
+          "--dim takes NAME=TYPICAL or NAME=TYPICAL:BOUND, with 1 <= TYPICAL <= BOUND <= " +
+          Twine(tin::kLargestExtent) + ", not '" + name + "=" + text + "'");
+
+    tin::SymbolNames known;
+    for (const Module &module : modules) {
+      tin::SymbolNames own = dimensionsOfInputs(module.op());
+      if (own.contains(name))
+        tin::setSizeOfDimension(module.op(), name,
+                                tin::DimSizeAttr::get(&module.context(), typical, bound));
+      known.merge(own);
+    }
+    if (!known.contains(name))
+      return llvm::createStringError(modules.front().name() + ": --dim names '" + name +
+                                     "', which is no dynamic dimension of an input; " +
+                                     (known.empty() ? "every shape is static, so leave it out"
+                                                    : "they are: " + llvm::join(known, ", ")));
+  }
+  return llvm::Error::success();
+}
+
+} // namespace tinsmith

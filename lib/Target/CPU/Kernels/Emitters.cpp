@@ -1,0 +1,121 @@
+// The code of each multiply-accumulate instruction.
+#include "Emitters.h"
+
+#include "VectorOps.h"
+
+#include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+using namespace mlir;
+
+namespace tinsmith::cpu {
+namespace {
+
+constexpr int64_t kNarrowestWords = 4;
+
+int64_t widestWords(const Target &target) {
+  bool onlyNarrowProducts = target.has("avxvnni") && !target.has("avx512vnni");
+  return target.has("avx512bw") && !onlyNarrowProducts ? 16 : target.has("avx2") ? 8 : 4;
+}
+
+/// Applies an instruction to as many words at a time as the processor takes.
+Value inRegisters(ImplicitLocOpBuilder &b, const Target &target, ValueRange operands,
+                  function_ref<Value(ValueRange)> apply) {
+  return inPieces(b, operands, kNarrowestWords, widestWords(target), apply);
+}
+
+/// A VNNI instruction, whose factors have `width` bits.
+Value vnni(ImplicitLocOpBuilder &b, const Target &target, StringRef name, int64_t width,
+           ValueRange operands) {
+  return inRegisters(b, target, operands, [&](ValueRange x) {
+    Value left = inElementsOf(b, width, x[1]), right = inElementsOf(b, width, x[2]);
+    return intrinsic(b, "x86.avx512." + name + "." + Twine(bitsOf(x[0])), x[0].getType(),
+                     {x[0], left, right});
+  });
+}
+
+} // namespace
+
+Value emitFma(ImplicitLocOpBuilder &b, const Target &target, Value accumulator, Value lhs,
+              Value rhs) {
+  auto typed = [&](Value x) -> Value {
+    Type type = accumulator.getType();
+    return x.getType() == type ? x : vector::BitCastOp::create(b, type, x);
+  };
+  Value left = typed(lhs);
+  return LLVM::FMulAddOp::create(b, left, typed(rhs), accumulator);
+}
+
+Value emitVdpbf16ps(ImplicitLocOpBuilder &b, const Target &target, Value accumulator, Value lhs,
+                    Value rhs) {
+  auto pairs = VectorType::get({2 * lanesOf(accumulator)}, b.getBF16Type());
+  Value left = LLVM::BitcastOp::create(b, pairs, lhs),
+        right = LLVM::BitcastOp::create(b, pairs, rhs);
+  return intrinsic(b, "x86.avx512bf16.dpbf16ps.512", accumulator.getType(),
+                   {accumulator, left, right});
+}
+
+Value emitSdot(ImplicitLocOpBuilder &b, const Target &target, Value accumulator, Value lhs,
+               Value rhs) {
+  // The last operand is the one that may be a lane of a register.
+  return inRegisters(b, target, {accumulator, rhs, lhs}, [&](ValueRange x) {
+    Value left = inElementsOf(b, 8, x[1]), right = inElementsOf(b, 8, x[2]);
+    return intrinsic(b, "aarch64.neon.sdot", x[0].getType(), {x[0], left, right});
+  });
+}
+
+Value emitVpdpbusd(ImplicitLocOpBuilder &b, const Target &target, Value accumulator, Value lhs,
+                   Value rhs) {
+  return vnni(b, target, "vpdpbusd", 8, {accumulator, lhs, rhs});
+}
+
+Value emitPmaddwd(ImplicitLocOpBuilder &b, const Target &target, Value accumulator, Value lhs,
+                  Value rhs) {
+  return inRegisters(b, target, {accumulator, lhs, rhs}, [&](ValueRange x) -> Value {
+    int64_t bits = bitsOf(x[0]);
+    StringRef name = bits == 512   ? "x86.avx512.pmaddw.d.512"
+                     : bits == 256 ? "x86.avx2.pmadd.wd"
+                                   : "x86.sse2.pmadd.wd";
+    Value left = inElementsOf(b, 16, x[1]), right = inElementsOf(b, 16, x[2]);
+    return arith::AddIOp::create(b, x[0], intrinsic(b, name, x[0].getType(), {left, right}));
+  });
+}
+
+Value emitSmlad(ImplicitLocOpBuilder &b, const Target &target, Value accumulator, Value lhs,
+                Value rhs) {
+  return inRegisters(b, target, {lhs, rhs, accumulator}, [&](ValueRange vectors) {
+    Value result = vectors.back();
+    for (int64_t lane = 0; lane < lanesOf(result); ++lane) {
+      auto words = llvm::map_to_vector(
+          vectors, [&](Value x) -> Value { return vector::ExtractOp::create(b, x, lane); });
+      Value word = intrinsic(b, "arm.smlad", b.getI32Type(), words);
+      result = vector::InsertOp::create(b, word, result, lane);
+    }
+    return result;
+  });
+}
+
+Value emitWideningMultiply(ImplicitLocOpBuilder &b, const Target &target, Value accumulator,
+                           Value lhs, Value rhs) {
+  return inRegisters(b, target, {accumulator, lhs, rhs}, [&](ValueRange x) -> Value {
+    auto wide = VectorType::get({2 * lanesOf(x[0])}, b.getI32Type());
+    Value left = arith::ExtSIOp::create(b, wide, inElementsOf(b, 16, x[1]));
+    Value right = arith::ExtSIOp::create(b, wide, inElementsOf(b, 16, x[2]));
+    return arith::AddIOp::create(b, x[0], addNeighbours(b, arith::MulIOp::create(b, left, right)));
+  });
+}
+
+Value emitInt16Multiply(ImplicitLocOpBuilder &b, const Target &target, Value accumulator, Value lhs,
+                        Value rhs) {
+  if (target.has("avx512vnni") || target.has("avxvnni"))
+    return vnni(b, target, "vpdpwssd", 16, {accumulator, lhs, rhs});
+  if (target.family == Target::Family::X86)
+    return emitPmaddwd(b, target, accumulator, lhs, rhs);
+  tin::ScalarMath m(b, b.getI32Type());
+  Value shift = m.number(16, rhs);
+  Value weight = arith::ShRSIOp::create(b, arith::ShLIOp::create(b, rhs, shift), shift);
+  return m.add(accumulator, m.mul(lhs, weight));
+}
+
+} // namespace tinsmith::cpu

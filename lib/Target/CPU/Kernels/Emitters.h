@@ -1,0 +1,24 @@
+// The code of each multiply-accumulate instruction. Factors are vectors of 32-bit words.
+#pragma once
+
+#include "tinsmith/Target/CPU/Target.h"
+
+#include "mlir/IR/Builders.h"
+
+namespace tinsmith::cpu {
+
+/// Gives `accumulator + lhs * rhs`.
+using Emitter = mlir::Value(mlir::ImplicitLocOpBuilder &b, const Target &target,
+                            mlir::Value accumulator, mlir::Value lhs, mlir::Value rhs);
+
+/// In the accumulator's type, be it f32 or f16.
+Emitter emitFma;
+Emitter emitVdpbf16ps;
+/// Dot products of 8-bit integers.
+Emitter emitSdot, emitVpdpbusd;
+/// Dot products of pairs of int16. The last needs no instruction for them.
+Emitter emitPmaddwd, emitSmlad, emitWideningMultiply;
+/// For a depthwise convolution: `lhs` fits int16, and the upper half of each word of `rhs` is 0.
+Emitter emitInt16Multiply;
+
+} // namespace tinsmith::cpu

@@ -1,0 +1,413 @@
+// The GEMM generator: register tiles of multiply-adds, for matmul and convolution.
+//
+// The right operand is read in panels, a few vectors wide and contiguous along the sum. Most
+// instructions read the left one where it lies, so a convolution is an implicit GEMM.
+//
+// 8-bit integers are multiplied as they are stored. With zero points a and b, and n terms:
+//   sum (x - a)(w - b) = sum xw - a sum w - b (sum x - n a)
+#include "Generators.h"
+#include "PairedRows.h"
+#include "Panels.h"
+#include "RegisterTile.h"
+
+#include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+using namespace tinsmith::kernels;
+
+namespace tinsmith::cpu {
+namespace {
+
+/// A sum of so few steps is emitted without a loop.
+constexpr int64_t kLongestUnrolledSum = 24;
+/// With fewer tiles to a panel, the hardware's own prefetcher keeps up as well as any.
+constexpr int64_t kFewestTilesToPrefetch = 3;
+
+class GemmKernel {
+public:
+  GemmKernel(KernelBuilder &builder, const Gemm &gemm, const Instruction &instruction,
+             const LoweringSpec &lowering)
+      : builder(builder), loops(builder.loops), emitter(builder.emitter), problem(gemm.problem),
+        instruction(instruction), lowering(lowering), element(signless(elementTypeOf(problem.lhs))),
+        lhsShape(shapeOf(problem.lhs)), paddedAxes(problem.paddedAxes()), lhsStride(gemm.lhsStride),
+        padding(paddedAxes.empty() ? Value() : preparePadding()),
+        panels(builder, gemm, instruction, lowering), lanes(panels.lanes),
+        m(builder.b, panels.word), height(lowering.tile[0]), width(lowering.tile[1]),
+        tilesPerBlock(lowering.block / height),
+        rowCount(builder.stage ? shapeOf(problem.result)[2] : problem.rows) {
+    if (instruction.form == LhsForm::Paired)
+      paired.emplace(builder, problem, instruction, lowering.block,
+                     gemm.hasAdjacentTaps && mod(problem.depth, instruction.k) == 0);
+    if (instruction.form == LhsForm::Packed)
+      packed.emplace(builder, problem, instruction, lowering.block);
+    if (lowering.kBlocks > 1)
+      spilled = builder.scratch(4 * lowering.block * width);
+  }
+
+  /// A unit of work is one panel for one block of rows.
+  void emit() {
+    int64_t vectors = width / lanes.count, blockRows = lowering.block;
+    Shape image = shapeOf(problem.result);
+    Shape units{builder.stage ? image[0] * image[1] : problem.batch, ceilDiv(rowCount, blockRows),
+                ceilDiv(problem.columns, width)};
+    int64_t cost = std::min(blockRows, builder.typical(rowCount)) * vectors *
+                   (builder.typical(problem.steps()) / 2 + 2);
+    builder.parallelFor(product(units), cost, [&](const Dim &unit) {
+      Shape at = delinearize(unit, units);
+      if (builder.stage)
+        firstRow = std::exchange(at[0], 0) * rowCount;
+      Dim begin = firstRow + at[1] * blockRows,
+          end = firstRow + min((at[1] + 1) * blockRows, rowCount);
+      auto source = [&](const Dim &row, ArrayRef<Dim> tap) { return rowPointer(at[0], row, tap); };
+      if (paired)
+        paired->fill(floorDiv(unit, units[2]), begin, end, source);
+      if (packed)
+        packed->fill(floorDiv(unit, units[2]), begin, end, source);
+      Dim whole = floorDiv(problem.columns, width), rest = problem.columns - whole * width;
+      int64_t restVectors = llvm::divideCeil(rest.constant().value_or(width), lanes.count);
+      auto lastPanel = [&] {
+        if (rest != 0)
+          emitBlock({at[0], whole * width, restVectors, rest}, at[1]);
+      };
+      loops.ifLess(
+          at[2], whole, [&] { emitBlock({at[0], at[2] * width, vectors, width}, at[1]); },
+          lastPanel);
+    });
+  }
+
+private:
+  /// Rows in the padding read a buffer of what stands for zero, with the same stride.
+  Value preparePadding() {
+    int64_t length = *(problem.depth * lhsStride + 1).constant();
+    if (!problem.isInteger())
+      return builder.zeros(length * elementBytes(element));
+    Lanes bytes = Lanes::full(builder.target.vectorBytes);
+    Value zeroPoint = emitter.element(problem.lhsZeroPoint, Shape(lhsShape.size(), 0), bytes);
+    Value buffer = builder.scratch(length + bytes.count);
+    loops.loop(ceilDiv(length, bytes.count), [&](const Dim &vector) {
+      builder.store(zeroPoint, buffer, vector * bytes.count, bytes);
+    });
+    return buffer;
+  }
+
+  void emitBlock(Panel panel, const Dim &block) {
+    panels.fetch(panel);
+    loops.loop(lowering.kBlocks, [&](const Dim &number) {
+      kBlock = number;
+      emitTiles(panel, block * tilesPerBlock);
+    });
+  }
+
+  void emitTiles(const Panel &panel, const Dim &first) {
+    Dim wholeTiles = floorDiv(rowCount, height), rest = rowCount - wholeTiles * height;
+    Dim end = first + tilesPerBlock;
+    blockStart = firstRow + first * height;
+    loops.loop(first, min(end, wholeTiles), wholeTiles, [&](const Dim &tile) {
+      emitTile(panel, consecutive(firstRow + tile * height, height), tile - first);
+    });
+    if (rest == 0)
+      return;
+    loops.ifLess(wholeTiles, end, [&] {
+      if (std::optional<int64_t> count = rest.constant())
+        return emitTile(panel, consecutive(firstRow + wholeTiles * height, *count),
+                        wholeTiles - first);
+      // Any number of rows is covered by short tiles, in which the last row may repeat.
+      int64_t shortHeight = remainderTileRows(instruction, height);
+      loops.loop(ceilDiv(rest, shortHeight), [&](const Dim &tile) {
+        Shape rows = consecutive(wholeTiles * height + tile * shortHeight, shortHeight);
+        for (Dim &row : rows)
+          row = firstRow + loops.bind(loops.value(min(row, rowCount - 1)), rowCount);
+        emitTile(panel, rows, wholeTiles - first);
+      });
+    });
+  }
+
+  static Shape consecutive(const Dim &first, int64_t count) {
+    return llvm::map_to_vector<4>(llvm::seq(count), [&](int64_t i) { return first + i; });
+  }
+
+  /// Each row has one for each vector of the panel, and perhaps one for the sum of its own
+  /// elements.
+  int64_t accumulatorsPerRow(const Panel &panel) const {
+    return panel.vectors + problem.needsRowSums();
+  }
+
+  Value biasAt(const Panel &panel, const Dim &column, const Lanes &active) {
+    return emitter.element(problem.bias, panel.batchIndex * problem.columns + column, active);
+  }
+
+  Value lhsZeroPoint(const Panel &panel, const Dim &row) {
+    Shape index = problem.lhsIndex(panel.batchIndex, row, Shape(problem.taps.size(), 0), 0);
+    Value byte = emitter.element(problem.lhsZeroPoint, index, {});
+    return arith::ExtUIOp::create(builder.b, panels.word, byte);
+  }
+
+  Values startAccumulators(const Panel &panel, ArrayRef<Dim> rows, bool withBias) {
+    Values first(accumulatorsPerRow(panel), m.identity(ReduceKind::Sum, lanes.typeOf(panels.word))),
+        accumulators;
+    if (withBias)
+      panels.forEachVector(panel, [&](int64_t vector, const Dim &column, const Lanes &active) {
+        first[vector] = biasAt(panel, column, active);
+      });
+    for (const Dim &row : rows) {
+      Value *mine = accumulators.insert(accumulators.end(), first.begin(), first.end());
+      if (!problem.isInteger())
+        continue;
+      Value zeroPoint = loops.splat(lhsZeroPoint(panel, row), lanes);
+      // A signed instruction sees each element 128 lower, also those that only fill a step up.
+      int64_t shift = instruction.lhs == NumberKind::S8 ? 128 : 0;
+      Value seenZeroPoint = shift ? m.sub(zeroPoint, m.number(128, zeroPoint)) : zeroPoint;
+      for (int64_t vector = 0; vector < panel.vectors; ++vector) {
+        Value &sum = mine[vector];
+        sum = m.sub(sum, m.mul(seenZeroPoint, panels.loadTrailer(panel, 0, vector)));
+        if (paired)
+          sum = m.sub(m.sub(sum, panels.loadTrailer(panel, 1, vector)), paired->pairProducts(row));
+      }
+      if (problem.needsRowSums()) {
+        auto number = [&](const Dim &x) {
+          return loops.splat(arith::TruncIOp::create(builder.b, panels.word, loops.value(x)),
+                             lanes);
+        };
+        mine[panel.vectors] =
+            m.sub(number(instruction.k * shift * problem.steps()),
+                  m.mul(zeroPoint, number(product(problem.taps) * problem.depth)));
+      }
+    }
+    return accumulators;
+  }
+
+  /// The zero points of the weights in a panel, which are signed.
+  Value rhsZeroPoints(const Panel &panel, const Dim &column, const Lanes &active) {
+    Type type = elementTypeOf(problem.rhs);
+    Shape index = problem.rhsIndex(panel.batchIndex, Shape(problem.taps.size(), 0), 0, column);
+    Value given = ScalarMath(builder.b, type)
+                      .cast(emitter.element(problem.rhsZeroPoint, index, active), panels.word);
+    return type.isUnsignedInteger() ? m.sub(given, m.number(128, given)) : given;
+  }
+
+  void emitTile(const Panel &panel, ArrayRef<Dim> rows, const Dim &placeInBlock) {
+    bool startsFromBias = problem.bias && panel.columns.isConstant();
+    Values accumulators = startAccumulators(panel, rows, startsFromBias);
+    auto slot = [&](size_t i) {
+      return ((rows[i / panel.vectors] - blockStart) * panel.vectors + int64_t(i % panel.vectors)) *
+             lanes.count;
+    };
+    if (lowering.kBlocks > 1)
+      accumulators = loops.branch(
+          loops.less(0, kBlock), ValueRange(accumulators).getTypes(),
+          [&] {
+            return llvm::map_to_vector(llvm::seq(accumulators.size()), [&](size_t i) {
+              return builder.load(spilled, slot(i), panels.word, lanes);
+            });
+          },
+          [&] { return accumulators; });
+    if (lowering.prefetchResult)
+      prefetchEpilogue(panel, rows);
+    accumulators = paired   ? addPairedSteps(panel, rows, placeInBlock, accumulators)
+                   : packed ? addPackedSteps(panel, rows, placeInBlock, accumulators)
+                            : addTaps(panel, rows, placeInBlock, accumulators);
+    loops.ifLess(
+        kBlock, lowering.kBlocks - 1,
+        [&] {
+          for (auto [i, sum] : llvm::enumerate(accumulators))
+            builder.store(sum, spilled, slot(i), lanes);
+        },
+        [&] { finishTile(panel, rows, accumulators, startsFromBias); });
+  }
+
+  /// A large tensor that the epilogue reads or writes would stall it.
+  void prefetchEpilogue(const Panel &panel, ArrayRef<Dim> rows) {
+    for (const Dim &row : rows)
+      for (int64_t column = 0; column < panel.vectors * lanes.count;
+           column += Target::kCacheLine / 4) {
+        Shape index = problem.resultIndex(panel.batchIndex, row, panel.firstColumn + column);
+        if (!builder.stage || !builder.stage->result)
+          builder.prefetch(builder.resultPointer(),
+                           emitter.resultPosition(problem.result, index) *
+                               elementBytes(elementTypeOf(builder.kernel)));
+        for (const auto &[operand, position] : emitter.streamsAfter(problem.result, index))
+          builder.prefetch(builder.operandPointer(operand),
+                           position *
+                               elementBytes(elementTypeOf(builder.kernel.getInputs()[operand])));
+      }
+  }
+
+  void finishTile(const Panel &panel, ArrayRef<Dim> rows, const Values &accumulators,
+                  bool hasBias) {
+    for (auto [position, row] : llvm::enumerate(rows))
+      panels.forEachVector(panel, [&](int64_t vector, const Dim &column, const Lanes &active) {
+        ArrayRef<Value> mine =
+            ArrayRef(accumulators)
+                .slice(position * accumulatorsPerRow(panel), accumulatorsPerRow(panel));
+        Value sum = mine[vector];
+        if (problem.needsRowSums())
+          sum = m.sub(sum, m.mul(mine.back(), rhsZeroPoints(panel, column, active)));
+        if (problem.bias && !hasBias)
+          sum = m.add(sum, biasAt(panel, column, active));
+        emitter.finish(problem.result, sum, problem.resultIndex(panel.batchIndex, row, column),
+                       active);
+      });
+  }
+
+  Values addTaps(const Panel &panel, ArrayRef<Dim> rows, const Dim &placeInBlock,
+                 ValueRange accumulators) {
+    // With very few channels, a loop over the last axis of taps would cost more than its body.
+    Shape looped = problem.taps;
+    int64_t unrolledTaps = 1;
+    if (!looped.empty() &&
+        provablyAtMost(looped.back() * problem.stepsPerTap(), kLongestUnrolledSum))
+      unrolledTaps = *std::exchange(looped.back(), 1).constant();
+    return loops.nest(looped, accumulators, [&](ArrayRef<Dim> outer, ValueRange carried) {
+      Values totals(carried);
+      Shape tap(outer);
+      for (int64_t i = 0; i < unrolledTaps; ++i) {
+        totals = emitTap(panel, rows, tap, placeInBlock, totals);
+        if (!tap.empty())
+          tap.back() += 1;
+      }
+      return totals;
+    });
+  }
+
+  /// One step in each round: given more, LLVM sums the products first, and runs out of registers.
+  Values addPairedSteps(const Panel &panel, ArrayRef<Dim> rows, const Dim &placeInBlock,
+                        ValueRange accumulators) {
+    Dim steps = problem.steps();
+    return loops.loop(0, steps, steps, accumulators, [&](const Dim &step, ValueRange carried) {
+      prefetch(panel, placeInBlock, step, 1);
+      return paired->addStep(rows, step, vectorsAt(panel, step), carried);
+    });
+  }
+
+  Values addPackedSteps(const Panel &panel, ArrayRef<Dim> rows, const Dim &placeInBlock,
+                        ValueRange accumulators) {
+    RegisterTile tile{builder,
+                      instruction,
+                      int64_t(rows.size()),
+                      [&](int64_t row, const Dim &step) { return packed->load(rows[row], step); },
+                      [&](const Dim &step) { return vectorsAt(panel, step); },
+                      [&](const Dim &step) { prefetch(panel, placeInBlock, step); }};
+    return tile.addSteps(problem.steps(), accumulators);
+  }
+
+  Values vectorsAt(const Panel &panel, const Dim &step) {
+    Values vectors = panels.load(panel, step);
+    if (problem.needsRowSums())
+      vectors.append(instruction.m, m.number(0x01010101, vectors.front()));
+    return vectors;
+  }
+
+  Value rowPointer(const Dim &batchIndex, const Dim &row, ArrayRef<Dim> tap) {
+    Shape index = problem.lhsIndex(batchIndex, row, tap, 0);
+    ElementEmitter::Address address = *emitter.addressOf(problem.lhs, index);
+    Value pointer =
+        builder.advance(builder.operandPointer(address.operand), address.position, element);
+    Value inside;
+    for (size_t axis : paddedAxes)
+      inside = loops.within(index[axis], lhsShape[axis], inside);
+    return inside ? arith::SelectOp::create(builder.b, inside, pointer, padding) : pointer;
+  }
+
+  /// Word `k` of a row, which has `count` elements. No byte past them is read.
+  Value lhsWord(Value pointer, const Dim &k, const Dim &count) {
+    if (!problem.isInteger())
+      return builder.load(pointer, k * lhsStride, element, {});
+    if (count == 4 && lhsStride == 1) {
+      Value bytes = builder.load(pointer, 4 * k, element, Lanes::full(4));
+      return LLVM::BitcastOp::create(builder.b, panels.word, bytes);
+    }
+    return composeWords(loops, count, {}, [&](const Dim &i) {
+      return builder.load(pointer, (4 * k + i) * lhsStride, element, {});
+    });
+  }
+
+  /// The sum over the channels of one tap.
+  Values emitTap(const Panel &panel, ArrayRef<Dim> rows, ArrayRef<Dim> tap, const Dim &placeInBlock,
+                 Values accumulators) {
+    Dim words = floorDiv(problem.depth, instruction.k * lowering.kBlocks);
+    Values pointers;
+    for (const Dim &row : rows)
+      pointers.push_back(builder.advance(rowPointer(panel.batchIndex, row, tap),
+                                         kBlock * words * lhsStride, element));
+    Dim firstStep = linearize(tap, denseStrides(problem.taps)) * problem.stepsPerTap();
+    Panel ofKBlock = panels.from(panel, kBlock * words), ofTap = panels.from(ofKBlock, firstStep);
+
+    Dim filled = instruction.k;
+    RegisterTile tile{builder,
+                      instruction,
+                      int64_t(rows.size()),
+                      [&](int64_t row, const Dim &k) { return lhsWord(pointers[row], k, filled); },
+                      [&](const Dim &k) { return vectorsAt(ofTap, k); },
+                      [&](const Dim &k) { prefetch(ofKBlock, placeInBlock, firstStep + k); }};
+    if (lhsStride == 1)
+      tile.leftRun = [&](int64_t row, const Dim &k) -> Value {
+        int64_t perWord = instruction.k;
+        Value run = builder.load(pointers[row], k * perWord, element,
+                                 Lanes::full(RegisterTile::kUnroll * perWord));
+        return LLVM::BitcastOp::create(builder.b,
+                                       Lanes::full(RegisterTile::kUnroll).typeOf(panels.word), run);
+      };
+    accumulators = tile.addSteps(words, accumulators);
+    if (!problem.isInteger())
+      return accumulators;
+    // At most one word is left, and it is not full.
+    filled = problem.depth - words * instruction.k;
+    return loops.loop(words, problem.stepsPerTap(), problem.stepsPerTap(), accumulators,
+                      [&](const Dim &, ValueRange totals) { return tile.addStep(words, totals); });
+  }
+
+  void prefetch(const Panel &panel, const Dim &placeInBlock, const Dim &step,
+                int64_t count = RegisterTile::kUnroll) {
+    int64_t tiles =
+        std::min<int64_t>(tilesPerBlock, llvm::divideCeil(builder.typical(rowCount), height));
+    if (lowering.prefetchWeights && tiles >= kFewestTilesToPrefetch)
+      prefetchNextPanel(
+          builder, panel.data,
+          floorDiv(panels.wordsPerColumn(), lowering.kBlocks * instruction.wordsPerStep()),
+          panels.stepBytes(panel), placeInBlock, tiles, step, count);
+  }
+
+  KernelBuilder &builder;
+  LoopBuilder &loops;
+  ElementEmitter &emitter;
+  const Contraction &problem;
+  const Instruction &instruction;
+  const LoweringSpec &lowering;
+  /// Of the left operand.
+  Type element;
+  Shape lhsShape;
+  SmallVector<size_t> paddedAxes;
+  Dim lhsStride;
+  Value padding;
+  Panels panels;
+  Lanes lanes;
+  ScalarMath m;
+  /// Of a register tile.
+  int64_t height, width, tilesPerBlock;
+  std::optional<PairedRows> paired;
+  std::optional<PackedRows> packed;
+  /// The rows that are divided into blocks: all, or in a chain those of one row of the image.
+  Dim firstRow, rowCount, blockStart;
+  /// With K-blocking: the current block, and the accumulators between two.
+  Dim kBlock;
+  Value spilled;
+};
+
+} // namespace
+
+int64_t remainderTileRows(const Instruction &instruction, int64_t tileRows) {
+  // PackedRows repeats the last row only up to a multiple of M.
+  return instruction.m > 1 ? instruction.m : int64_t(llvm::divideCeil(tileRows, 2));
+}
+
+void emitGemm(KernelBuilder &builder, const LoweringSpec &lowering) {
+  const Instruction &instruction = *instructionNamed(lowering.instruction);
+  Gemm gemm = *Gemm::of(builder.emitter);
+  gemm.problem.depthPerStep = instruction.k;
+  GemmKernel(builder, gemm, instruction, lowering).emit();
+}
+
+} // namespace tinsmith::cpu

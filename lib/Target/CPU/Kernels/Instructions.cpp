@@ -1,0 +1,128 @@
+// The table of multiply-accumulate instructions, from which every GEMM's inner loop is made.
+#include "Instructions.h"
+
+#include "VectorOps.h"
+
+using namespace mlir;
+
+namespace tinsmith::cpu {
+namespace {
+
+constexpr double kMultiplyAddsPerCycle = 2, kLoadsPerCycle = 2, kMultiplyAddLatency = 4;
+constexpr double kInstructionsPerCycle = 4;
+
+/// Of a step that is bound by its multiply-adds, its loads or one accumulator's latency.
+double pipelinedCycles(int64_t accumulators, int64_t loads) {
+  double loading = double(loads) / kLoadsPerCycle;
+  double busy =
+      std::max({double(accumulators) / kMultiplyAddsPerCycle, loading, kMultiplyAddLatency});
+  // Nothing overlaps perfectly: of two tiles that could both run at peak, prefer fewer loads.
+  return busy + 0.1 * loading;
+}
+
+double outerProductCycles(int64_t rows, int64_t vectors) {
+  return pipelinedCycles(rows * vectors, rows + vectors);
+}
+
+/// A single row loads its weights as it adds them.
+int64_t heldWeights(int64_t rows, int64_t vectors) { return rows > 1 ? vectors : 0; }
+
+constexpr TileModel kBroadcasts{
+    [](int64_t rows, int64_t vectors) { return rows * vectors + heldWeights(rows, vectors) + 1; },
+    outerProductCycles};
+constexpr TileModel kLanes{[](int64_t rows, int64_t vectors) {
+                             return rows * vectors + heldWeights(rows, vectors) + rows;
+                           },
+                           outerProductCycles};
+/// Each operand is in two registers, and there are a mask and a product.
+constexpr TileModel kSplits{[](int64_t rows, int64_t vectors) {
+                              return rows * vectors + 2 * (heldWeights(rows, vectors) + 1) + 2;
+                            },
+                            outerProductCycles};
+/// Four instructions for each accumulator, and three to split each vector of weights.
+constexpr TileModel kPairs{
+    [](int64_t rows, int64_t vectors) { return (rows + 2) * vectors + (vectors > 1 ? 4 : 3); },
+    [](int64_t rows, int64_t vectors) {
+      return std::max(double((4 * rows + 3) * vectors) / kInstructionsPerCycle,
+                      double(2 * rows + vectors) / kLoadsPerCycle);
+    }};
+
+constexpr auto kTable = [] {
+  using enum NumberKind;
+  using enum LhsForm;
+  using enum Target::Family;
+  // clang-format off
+  return std::to_array<Instruction>({
+    // name            family   features                   unless    bytes
+    //   lhs   rhs   accumulator  M  K  form     lane   model        emitter
+    {"fmla",           AArch64, {},                        "",       0,
+         F32,  F32,  F32,         1, 1, InPlace, true,  kLanes,      emitFma},
+    {"fma",            {},      {},                        "",       0,
+         F32,  F32,  F32,         1, 1, InPlace, false, kBroadcasts, emitFma},
+    {"fmla.f16",       AArch64, {"fullfp16"},              "",       0,
+         F16,  F16,  F16,         1, 2, Packed,  false, kBroadcasts, emitFma},
+    {"vdpbf16ps",      X86,     {"avx512bf16"},            "",       64,
+         BF16, BF16, F32,         1, 2, Packed,  false, kBroadcasts, emitVdpbf16ps},
+    {"sdot",           AArch64, {"dotprod"},               "",       0,
+         S8,   S8,   S32,         1, 4, InPlace, true,  kLanes,      emitSdot},
+    {"vpdpbusd",       X86,     {"avx512vnni", "avxvnni"}, "",       0,
+         U8,   S8,   S32,         1, 4, InPlace, false, kBroadcasts, emitVpdpbusd},
+    // vpmaddubsw would be quicker than these, but its int16 sums saturate.
+    {"pmaddwd.paired", X86,     {},                        "",       0,
+         U8,   S8,   S32,         1, 4, Paired,  false, kPairs,      emitPmaddwd},
+    {"pmaddwd",        X86,     {},                        "",       0,
+         U8,   S8,   S32,         1, 4, Split,   false, kSplits,     emitPmaddwd},
+    {"smlad.paired",   CortexM, {"dsp"},                   "mve.fp", 0,
+         U8,   S8,   S32,         1, 4, Paired,  false, kPairs,      emitSmlad},
+    {"smlad",          CortexM, {"dsp"},                   "mve.fp", 0,
+         U8,   S8,   S32,         1, 4, Split,   false, kSplits,     emitSmlad},
+    {"mul.i16.paired", {},      {},                        "",       0,
+         U8,   S8,   S32,         1, 4, Paired,  false, kPairs,      emitWideningMultiply},
+    {"mul.i16",        {},      {},                        "",       0,
+         U8,   S8,   S32,         1, 4, Split,   false, kSplits,     emitWideningMultiply},
+  });
+  // clang-format on
+}();
+
+} // namespace
+
+ArrayRef<Instruction> allInstructions() { return kTable; }
+
+const Instruction *instructionNamed(StringRef name) {
+  const auto *found = llvm::find_if(kTable, [&](const Instruction &x) { return x.name == name; });
+  return found == kTable.end() ? nullptr : found;
+}
+
+bool Instruction::existsOn(const Target &target) const {
+  bool hasFeature = features.front().empty() ||
+                    llvm::any_of(features, [&](StringRef feature) { return target.has(feature); });
+  return family.value_or(target.family) == target.family && hasFeature && !target.has(unless) &&
+         (vectorBytes == 0 || vectorBytes == target.vectorBytes);
+}
+
+tin::PackFormat Instruction::packing() const {
+  switch (rhs) {
+  case NumberKind::F32:
+    return tin::PackFormat::F32;
+  case NumberKind::F16:
+    return tin::PackFormat::F16;
+  case NumberKind::BF16:
+    return tin::PackFormat::BF16;
+  default:
+    return tin::PackFormat::Int8;
+  }
+}
+
+Value Instruction::accumulate(ImplicitLocOpBuilder &b, const Target &target, Value total,
+                              Value left, Value right) const {
+  if (form != LhsForm::Split && form != LhsForm::Paired)
+    return emit(b, target, total, left, right);
+  // A tile shares these splits.
+  for (bool odd : {false, true}) {
+    Value widened = alternateBytes(b, left, odd, /*isSigned=*/false);
+    total = emit(b, target, total, widened, alternateBytes(b, right, odd, /*isSigned=*/true));
+  }
+  return total;
+}
+
+} // namespace tinsmith::cpu

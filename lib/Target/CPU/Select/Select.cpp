@@ -1,0 +1,169 @@
+// Chooses a kernel's method, and the sizes of all methods but the GEMMs.
+#include "Select.h"
+
+#include "../Kernels/Traversal.h"
+
+#include "tinsmith/Conversion/Kernels/Constraints.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+using namespace tinsmith::kernels;
+
+namespace tinsmith::cpu {
+namespace {
+
+/// An axis shorter than this wastes most of a vector.
+constexpr int64_t kShortestRun = 4;
+/// A reduction takes so many vectors at once, since each addition waits for the one before it.
+constexpr int64_t kMostVectorsInFlight = 4;
+/// Enough independent accumulators to keep two multiply-add units of latency 4 busy.
+constexpr int64_t kWidestWindowTile = 8;
+constexpr int64_t kAttentionTileKeys = 6, kAttentionTilesPerBlock = 20;
+
+class MethodSelector {
+public:
+  MethodSelector(KernelOp kernel, const Target &target)
+      : kernel(kernel), anchor(kernel.getAnchor()), accesses(kernel), target(target),
+        lanes(target.floatLanes()) {}
+
+  Selection run(const SelectOptions &options) const {
+    if (isEmpty(kernel))
+      return {};
+    LoweringMethod only = onlyMethodFor(anchor);
+    if (only == LoweringMethod::Normalization)
+      return {normalization()};
+    if (only != LoweringMethod::Generic)
+      return {{only}};
+    if (!options.tuned)
+      return {generic()};
+    if (auto op = dyn_cast_if_present<AttentionOp>(anchor); op && fitsAttentionKernel(op))
+      return {attention()};
+    if (fitsWindowKernel(anchor))
+      return {window()};
+    if (std::optional<Gemm> gemm = Gemm::of(accesses))
+      return selectGemm(*gemm, target, options);
+    std::optional<LoweringSpec> reduction = rowReduction();
+    return {reduction ? *reduction : generic()};
+  }
+
+private:
+  int64_t typical(const Dim &dim) const { return typicalSize(dim, kernel); }
+
+  /// The lanes for a row of the anchor's input from an axis on.
+  int64_t rowLanes(int64_t firstAxis) const {
+    int64_t length =
+        typical(product(ArrayRef<Dim>(shapeOf(anchor->getOperand(0))).drop_front(firstAxis)));
+    return lanes * std::clamp<int64_t>(llvm::bit_floor<uint64_t>(length / (4 * lanes)), 1,
+                                       kMostVectorsInFlight);
+  }
+
+  LoweringSpec normalization() const {
+    return {.method = LoweringMethod::Normalization,
+            .tile = {rowLanes(anchor->getAttrOfType<IntegerAttr>("axis").getInt())}};
+  }
+
+  LoweringSpec attention() const {
+    auto columnsBeside = [&](int64_t rows) {
+      return lanes * std::clamp<int64_t>((target.vectorRegisters - 1) / (rows + 1), 1, 4);
+    };
+    auto isF32 = [](const Instruction &x) { return x.lhs == NumberKind::F32 && !x.takesLane; };
+    return {.method = LoweringMethod::Attention,
+            .instruction = bestInstruction(target, isF32)->name,
+            .tile = {kAttentionTileKeys, columnsBeside(kAttentionTileKeys),
+                     columnsBeside(kAttentionResultRows)},
+            .block = kAttentionTileKeys * kAttentionTilesPerBlock};
+  }
+
+  LoweringSpec window() const {
+    LoweringSpec spec{.method = LoweringMethod::Window, .tile = {kWidestWindowTile}};
+    Shape shape = shapeOf(anchor->getResult(0));
+    if (std::optional<int64_t> pixels = shape[shape.size() - 2].constant(); pixels > 0)
+      spec.tile[0] = llvm::divideCeil(*pixels, llvm::divideCeil(*pixels, kWidestWindowTile));
+    if (std::optional<PackedOperand> weights = planDepthwisePacking(accesses))
+      spec.packing = weights->packing.format;
+    return spec;
+  }
+
+  /// Whether the axes of a tensor from one on lie in memory as a single axis.
+  bool areOneRun(Value tensor, size_t firstAxis) const {
+    Shape shape = shapeOf(tensor);
+    ArrayRef<Dim> run = ArrayRef(shape).drop_front(firstAxis);
+    Dim step = indexVariable("run", product(run));
+    Shape index = indexVariables(ArrayRef(shape).take_front(firstAxis));
+    index.append(delinearize(step, run));
+    bool strided = true;
+    accesses.forEachRead(tensor, index, [&](const Element &read) {
+      if (auto address = accesses.addressOf(read.tensor, read.index))
+        strided &= strideAlong(address->position, step).has_value();
+    });
+    return strided;
+  }
+
+  /// The row takes as many trailing axes as are reduced and lie in memory as one.
+  std::optional<LoweringSpec> rowReduction() const {
+    auto reduce = dyn_cast_if_present<ReduceOp>(anchor);
+    if (!reduce)
+      return std::nullopt;
+    Shape input = shapeOf(reduce.getInput()), result = shapeOf(reduce);
+    auto rank = int64_t(input.size()), first = rank;
+    while (first > 0 && result[first - 1] == 1 && areOneRun(reduce.getInput(), first - 1))
+      --first;
+    if (typical(product(ArrayRef(input).drop_front(first))) < lanes)
+      return std::nullopt;
+    return {
+        {.method = LoweringMethod::Reduction, .tile = {rowLanes(first)}, .axes = {first, rank}}};
+  }
+
+  int64_t genericLanes() const {
+    if (anchor)
+      return kMostVectorsInFlight * lanes;
+    bool isAllInt8 = holdsBytes(accesses.kernel) &&
+                     llvm::all_of(accesses.kernel.getBody()->without_terminator(),
+                                  [](Operation &op) { return holdsBytes(op.getResult(0)); });
+    return isAllInt8 ? target.vectorBytes : lanes;
+  }
+
+  bool prefersInterleaving(const Shape &shape) const {
+    return Traversal::interleaved(accesses) && typical(shape[shape.size() - 2]) >= kShortestRun &&
+           !Traversal{shape, shape.size() - 2, shape.size()}.isStrided(accesses);
+  }
+
+  /// Along the innermost run of axes that is long enough.
+  Traversal traversalOf(const Shape &shape) const {
+    std::optional<Traversal> innermost;
+    for (size_t end = shape.size(); end > 0; --end) {
+      Traversal traversal{shape, end - 1, end};
+      while (!anchor && traversal.runBegin > 0 &&
+             Traversal{shape, traversal.runBegin - 1, end}.isStrided(accesses))
+        --traversal.runBegin;
+      if (typical(traversal.runLength()) >= kShortestRun)
+        return traversal;
+      if (!innermost && traversal.runLength() != 1)
+        innermost = traversal;
+    }
+    return innermost.value_or(Traversal{shape});
+  }
+
+  LoweringSpec generic() const {
+    Shape shape = shapeOf(Traversal::tensorOf(kernel));
+    if (prefersInterleaving(shape))
+      return {.method = LoweringMethod::Interleave, .tile = {genericLanes()}};
+    Traversal traversal = traversalOf(shape);
+    return {.tile = {genericLanes()},
+            .axes = {int64_t(traversal.runBegin), int64_t(traversal.runEnd)}};
+  }
+
+  KernelOp kernel;
+  Operation *anchor;
+  Accesses accesses;
+  const Target &target;
+  int64_t lanes;
+};
+
+} // namespace
+
+Selection selectLowering(KernelOp kernel, const Target &target, const SelectOptions &options) {
+  return MethodSelector(kernel, target).run(options);
+}
+
+} // namespace tinsmith::cpu

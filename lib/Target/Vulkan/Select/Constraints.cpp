@@ -1,0 +1,133 @@
+// What a shader needs of its kernel and of its lowering. One that passes computes the right result.
+#include "tinsmith/Conversion/Kernels/Constraints.h"
+
+#include "Select.h"
+
+#include "tinsmith/Conversion/Kernels/Offload.h"
+#include "tinsmith/Dialect/Tin/IR/Control.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+using namespace tinsmith::kernels;
+
+namespace tinsmith::vulkan {
+namespace {
+
+/// Nearly every device can bind this many buffers.
+constexpr size_t kMostRegions = 24;
+constexpr int64_t kMostWindowPixels = 16, kMostBlockKeys = 128;
+
+/// The device's arena is sized, and its commands are recorded, before any data is seen.
+std::string refuseInPlace(KernelOp kernel) {
+  if (kernel->getParentOfType<func::FuncOp>().isPrivate())
+    return "it is inside a branch or a loop";
+  SymbolNames fromData = definedSymbols(*kernel->getBlock());
+  bool waitsForData = !fromData.empty() && (intersect(usedSymbols(kernel), fromData) ||
+                                            intersect(symbolsIn(elementCounts(kernel)), fromData));
+  return waitsForData ? "it depends on a size or a seed that is only known during a run" : "";
+}
+
+std::string refuseAtSight(KernelOp kernel) {
+  if (isa_and_present<ScatterOp, ArgSortOp>(kernel.getAnchor()))
+    return "shaders cannot scatter or sort";
+  if (kernel.getNumOperands() + 1 > kMostRegions)
+    return llvm::formatv("it reads {0} tensors, and a shader can bind {1}", kernel.getNumOperands(),
+                         kMostRegions - 1);
+  for (const Dim &count : elementCounts(kernel))
+    if (provablyBelow(kMostShaderElements, count))
+      return kTooLargeForShaders.str();
+  for (Operation &op : *kernel.getBody())
+    if (isa<CastOp>(op) &&
+        (elementTypeOf(op.getOperand(0)).isBF16() || elementTypeOf(op.getResult(0)).isBF16()))
+      return "shaders cannot compute on bfloat16";
+  return {};
+}
+
+void expectThreads(ArrayRef<int64_t> workgroup, const Variant &variant) {
+  int64_t threads = llvm::product_of(workgroup);
+  expect(llvm::isPowerOf2_64(threads) && threads <= variant.mostThreads(),
+         "a workgroup's threads must be a power of two, up to ", variant.mostThreads());
+}
+
+void checkGemm(Operation *anchor, const LoweringSpec &spec, const Variant &variant) {
+  expectFields(spec, {"instruction", "tile", "workgroup"});
+  expectLength("tile", spec.tile, "[rows, columns, depth]");
+  expectLength("workgroup", spec.workgroup, "[down, across, slices]");
+  expect(fitsGemmShader(anchor), "the operands must be f32 or int8, with channels last");
+  SmallVector<StringRef> instructions = instructionsFor(*Contraction::of(anchor), variant);
+  expect(
+      llvm::is_contained(instructions, spec.instruction),
+      "on this variant, the instructions for these operands are: ", llvm::join(instructions, ", "));
+  expect(spec.tile[2] % 4 == 0 &&
+             llvm::is_contained(tilingsFor(spec.instruction, variant), Tiling::of(spec, variant)),
+         spec.instruction == kCooperativeMatrix
+             ? "a tile is 1, 2 or 4 by 1 or 2 by 2 matrices, and a workgroup 4 subgroups"
+             : "a tile is 1, 2, 4 or 8 by 4 by 4, 8 or 16, and a workgroup has powers of two, at "
+               "least 2 across and 64 in all",
+         ", within ", variant.mostThreads(), " threads and ", variant.sharedBytes(),
+         " bytes of shared memory");
+}
+
+void checkAttention(AttentionOp op, const LoweringSpec &spec, const Variant &variant) {
+  expectFields(spec, {"tile"});
+  expectLength("tile", spec.tile, "[queries, keys]");
+  expect(fitsOneShader(op), "the heads must be f32, and a multiple of 4 up to 128 wide");
+  int64_t queries = spec.tile[0], keys = spec.tile[1];
+  expectThreads({queries, kThreadsPerQuery}, variant);
+  expect(keys % kThreadsPerQuery == 0 && keys <= kMostBlockKeys, "the keys must be a multiple of ",
+         kThreadsPerQuery, ", up to ", kMostBlockKeys);
+  int64_t bytes = attentionSharedBytes(op, queries, keys);
+  expect(bytes <= variant.sharedBytes(), "the tile needs ", bytes,
+         " bytes of shared memory, but the variant has ", variant.sharedBytes());
+}
+
+void checkLowering(Operation *anchor, const LoweringSpec &spec, const Variant &variant) {
+  switch (spec.method) {
+  case LoweringMethod::Generic:
+  case LoweringMethod::Scan:
+    return expectFields(spec, {});
+  case LoweringMethod::Gemm:
+    return checkGemm(anchor, spec, variant);
+  case LoweringMethod::Attention:
+    return checkAttention(cast<AttentionOp>(anchor), spec, variant);
+  case LoweringMethod::Window:
+    expectFields(spec, {"tile"});
+    expectLength("tile", spec.tile, "[pixels]");
+    expect(fitsDepthwiseShader(anchor),
+           "it is for depthwise convolutions of up to 7 taps along a row");
+    return expect(spec.tile[0] <= kMostWindowPixels, "a tile has at most ", kMostWindowPixels,
+                  " pixels");
+  case LoweringMethod::Normalization:
+    expectFields(spec, {}, {"workgroup"});
+    if (!spec.workgroup.empty())
+      expectLength("workgroup", spec.workgroup, "[threads]");
+    return expectThreads(spec.workgroup, variant);
+  case LoweringMethod::Reduction:
+    expectFields(spec, {"workgroup"});
+    expectLength("workgroup", spec.workgroup, "[results, threads for each]");
+    expect(rankOf(anchor->getResult(0)) > 0, "a scalar has nothing to reduce");
+    expect(spec.workgroup[0] == 1 || shapeOf(anchor->getResult(0)).back() != 1,
+           "where the last axis is reduced, a workgroup has one result");
+    return expectThreads(spec.workgroup, variant);
+  default:
+    refuse("Vulkan has no such method");
+  }
+}
+
+} // namespace
+
+std::string whyNoShader(KernelOp kernel) {
+  std::string reason = refuseInPlace(kernel);
+  return reason.empty() ? refuseAtSight(kernel) : reason;
+}
+
+LogicalResult verifyLowering(KernelOp kernel, const Variant &variant) {
+  if (std::string reason = whyNoShader(kernel); !reason.empty())
+    return kernel.emitOpError("can have no shader, as ") << reason;
+  if (kernel.getChained())
+    return kernel.emitOpError("cannot be chained on a GPU");
+  return verifyLowerings(
+      kernel, [&](const LoweringSpec &spec) { checkLowering(kernel.getAnchor(), spec, variant); });
+}
+
+} // namespace tinsmith::vulkan

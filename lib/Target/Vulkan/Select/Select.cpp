@@ -1,0 +1,127 @@
+// Chooses a kernel's method on a GPU, and the sizes of all methods but the GEMM.
+#include "Select.h"
+
+#include "tinsmith/Conversion/Kernels/Constraints.h"
+#include "tinsmith/Dialect/Tin/IR/DimSizes.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+using namespace tinsmith::kernels;
+
+namespace tinsmith::vulkan {
+namespace {
+
+/// With fewer terms than this, one thread takes them all.
+constexpr int64_t kFewestToShare = 32;
+/// Neighbouring threads should read this many neighbouring vectors.
+constexpr int64_t kCoalescedVectors = 16;
+/// A thread takes more pixels, which share their loads, only while there are this many threads.
+constexpr int64_t kEnoughThreads = 1 << 13, kMostPixelsPerThread = 4;
+constexpr int64_t kBlockQueries = 16, kBlockKeys = 32;
+
+class MethodSelector {
+public:
+  MethodSelector(KernelOp kernel, const Variant &variant)
+      : kernel(kernel), anchor(kernel.getAnchor()), variant(variant) {}
+
+  void run(bool tuned) {
+    if (!isEmpty(kernel) && tuned && !fitsDepthwiseShader(anchor) && fitsGemmShader(anchor))
+      return gemm(*Contraction::of(anchor));
+    kernel.setLoweringAttr(otherMethod(tuned).toAttribute(kernel.getContext()));
+  }
+
+private:
+  int64_t typical(const Dim &dim) const { return typicalSize(dim, anchor); }
+
+  void gemm(const Contraction &problem) {
+    MLIRContext *context = kernel.getContext();
+    auto loweringFor = [&](int64_t rows) {
+      return chooseGemm(problem, rows, variant).toAttribute(context);
+    };
+    int64_t rows = typical(problem.rows);
+    if (!problem.mayHaveOneRow())
+      return kernel.setLoweringAttr(loweringFor(rows));
+    LoweringAttr one = loweringFor(1), many = loweringFor(rows > 1 ? rows : kUsualSize);
+    kernel.setLoweringAttr(many);
+    if (one != many)
+      kernel.setVersionsAttr(ArrayAttr::get(
+          context, VersionAttr::get(context, dimAttribute(context, problem.rows), 1, one)));
+  }
+
+  LoweringSpec otherMethod(bool tuned) const {
+    LoweringMethod only = isEmpty(kernel) ? LoweringMethod::Generic : onlyMethodFor(anchor);
+    if (only == LoweringMethod::Normalization)
+      return normalization();
+    if (only != LoweringMethod::Generic || isEmpty(kernel) || !tuned)
+      return {only};
+    if (fitsDepthwiseShader(anchor))
+      return depthwise();
+    if (auto op = dyn_cast_if_present<AttentionOp>(anchor); op && fitsOneShader(op))
+      return attention(op);
+    auto reduce = dyn_cast_if_present<ReduceOp>(anchor);
+    return reduce ? reduction(reduce) : LoweringSpec();
+  }
+
+  /// The loads that cover some extents: of vectors, if the last is a whole number of them.
+  static Dim loadsOf(ArrayRef<Dim> extents) {
+    bool isVectorised = !extents.empty() && mod(extents.back(), kLanes) == 0;
+    return floorDiv(product(extents), isVectorised ? kLanes : 1);
+  }
+
+  int64_t threadsFor(const Dim &loads) const {
+    return std::clamp<int64_t>(llvm::PowerOf2Ceil(typical(loads) / 2), kFewestToShare,
+                               variant.mostThreads());
+  }
+
+  LoweringSpec normalization() const {
+    Shape shape = shapeOf(anchor->getResult(0));
+    ArrayRef<Dim> row =
+        ArrayRef(shape).drop_front(anchor->getAttrOfType<IntegerAttr>("axis").getInt());
+    LoweringSpec spec{LoweringMethod::Normalization};
+    if (typical(product(row)) >= kFewestToShare)
+      spec.workgroup = {threadsFor(loadsOf(row))};
+    return spec;
+  }
+
+  LoweringSpec reduction(ReduceOp reduce) const {
+    Shape input = shapeOf(reduce.getInput()), results = shapeOf(reduce), terms(input.size(), 1);
+    for (int64_t axis : reduce.getAxes())
+      terms[axis] = input[axis];
+    if (typical(product(terms)) < kFewestToShare)
+      return {};
+    bool isAlongRows = results.back() == 1;
+    int64_t across = isAlongRows
+                         ? 1
+                         : std::clamp<int64_t>(llvm::PowerOf2Ceil(typical(loadsOf(results))), 1,
+                                               kCoalescedVectors);
+    int64_t threads = threadsFor(isAlongRows ? loadsOf(terms) : product(terms) * across);
+    return {.method = LoweringMethod::Reduction, .workgroup = {across, threads / across}};
+  }
+
+  LoweringSpec depthwise() const {
+    Shape vectors = shapeOf(anchor->getResult(0));
+    vectors.back() = ceilDiv(vectors.back(), kLanes);
+    auto pixels = int64_t(llvm::bit_floor<uint64_t>(typical(product(vectors)) / kEnoughThreads));
+    return {.method = LoweringMethod::Window,
+            .tile = {std::clamp<int64_t>(pixels, 1, kMostPixelsPerThread)}};
+  }
+
+  LoweringSpec attention(AttentionOp op) const {
+    int64_t queries = kBlockQueries, keys = kBlockKeys;
+    while (attentionSharedBytes(op, queries, keys) > variant.sharedBytes())
+      (keys > queries ? keys : queries) /= 2;
+    return {.method = LoweringMethod::Attention, .tile = {queries, keys}};
+  }
+
+  KernelOp kernel;
+  Operation *anchor;
+  const Variant &variant;
+};
+
+} // namespace
+
+void selectLowering(KernelOp kernel, const Variant &variant, bool tuned) {
+  MethodSelector(kernel, variant).run(tuned);
+}
+
+} // namespace tinsmith::vulkan
