@@ -164,8 +164,15 @@ llvm::Expected<Format> findFormat(const Backend &backend, StringRef name) {
       return format;
     names.push_back(format.name);
   }
+  std::string remedy;
+  for (const BackendRegistration &other : registeredBackends()) {
+    auto made = llvm::expectedToOptional(createBackend(other.targets.front()));
+    if (made && remedy.empty() &&
+        llvm::any_of((*made)->formats(), [&](const Format &x) { return x.name == name; }))
+      remedy = "; that needs --target " + other.targets.front();
+  }
   return llvm::createStringError("the target " + backend.target() + " cannot emit '" + name +
-                                 "'; it has: " + llvm::join(names, ", "));
+                                 "'; it has: " + llvm::join(names, ", ") + remedy);
 }
 
 llvm::Error checkInput(const Module &module, const Backend &backend) {
