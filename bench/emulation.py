@@ -17,6 +17,8 @@ BUILD = Path(tinsmith.__file__).parents[2]
 PROCESSORS = {
     "cortex-a53": ("aarch64", "cortex-a53"),
     "cortex-a76": ("aarch64", "cortex-a76"),
+    # The one model of QEMU 7 that has i8mm.
+    "neoverse-n2": ("aarch64", "max"),
     "rv64gc": ("riscv64", "rv64"),
 }
 

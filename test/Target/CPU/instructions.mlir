@@ -69,6 +69,13 @@
 // F16: instruction = "sdot"
 // F16-ASM: fmla {{.*}}.8h
 
+// RUN: convert-opt %s --stop-after=select-lowering --triple=aarch64-linux-gnu --cpu=neoverse-n2 | FileCheck %s --check-prefix=I8MM
+// RUN: convert-opt %s --emit=assembly --triple=aarch64-linux-gnu --cpu=neoverse-n2 | FileCheck %s --check-prefix=I8MM-ASM
+// I8MM: instruction = "fmla"
+// I8MM: instruction = "sdot"
+// I8MM: instruction = "smmla"
+// I8MM-ASM: smmla {{.*}}.4s, {{.*}}.16b, {{.*}}.16b
+
 // RUN: convert-opt %s --stop-after=select-lowering --triple=riscv64-linux-gnu --cpu=rv64gcv | FileCheck %s --check-prefix=RVV
 // RUN: convert-opt %s --emit=assembly --triple=riscv64-linux-gnu --cpu=rv64gcv | FileCheck %s --check-prefix=RVV-ASM
 // RVV: instruction = "fma"

@@ -65,6 +65,12 @@ Value emitSdot(ImplicitLocOpBuilder &b, const Target &target, Value accumulator,
   });
 }
 
+Value emitSmmla(ImplicitLocOpBuilder &b, const Target &target, Value accumulator, Value lhs,
+                Value rhs) {
+  Value left = inElementsOf(b, 8, lhs), right = inElementsOf(b, 8, rhs);
+  return intrinsic(b, "aarch64.neon.smmla", accumulator.getType(), {accumulator, left, right});
+}
+
 Value emitVpdpbusd(ImplicitLocOpBuilder &b, const Target &target, Value accumulator, Value lhs,
                    Value rhs) {
   return vnni(b, target, "vpdpbusd", 8, {accumulator, lhs, rhs});

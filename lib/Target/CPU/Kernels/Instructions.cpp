@@ -34,6 +34,13 @@ constexpr TileModel kLanes{[](int64_t rows, int64_t vectors) {
                              return rows * vectors + heldWeights(rows, vectors) + rows;
                            },
                            outerProductCycles};
+/// A register of either operand has two rows, or two columns.
+constexpr TileModel kBlocks2x2{
+    [](int64_t rows, int64_t vectors) { return (rows + 2) * vectors + 2; },
+    [](int64_t rows, int64_t vectors) {
+      int64_t pairs = (rows + 1) / 2;
+      return pipelinedCycles(2 * pairs * vectors, pairs + 2 * vectors);
+    }};
 /// Each operand is in two registers, and there are a mask and a product.
 constexpr TileModel kSplits{[](int64_t rows, int64_t vectors) {
                               return rows * vectors + 2 * (heldWeights(rows, vectors) + 1) + 2;
@@ -63,6 +70,8 @@ constexpr auto kTable = [] {
          F16,  F16,  F16,         1, 2, Packed,  false, kBroadcasts, emitFma},
     {"vdpbf16ps",      X86,     {"avx512bf16"},            "",       64,
          BF16, BF16, F32,         1, 2, Packed,  false, kBroadcasts, emitVdpbf16ps},
+    {"smmla",          AArch64, {"i8mm"},                  "",       16,
+         S8,   S8,   S32,         2, 8, Packed,  false, kBlocks2x2,  emitSmmla},
     {"sdot",           AArch64, {"dotprod"},               "",       0,
          S8,   S8,   S32,         1, 4, InPlace, true,  kLanes,      emitSdot},
     {"vpdpbusd",       X86,     {"avx512vnni", "avxvnni"}, "",       0,
