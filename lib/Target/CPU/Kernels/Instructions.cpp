@@ -36,7 +36,7 @@ constexpr TileModel kLanes{[](int64_t rows, int64_t vectors) {
                            outerProductCycles};
 /// A register of either operand has two rows, or two columns.
 constexpr TileModel kBlocks2x2{
-    [](int64_t rows, int64_t vectors) { return (rows + 2) * vectors + 2; },
+    [](int64_t rows, int64_t vectors) { return (rows + 2) * vectors + 3; },
     [](int64_t rows, int64_t vectors) {
       int64_t pairs = (rows + 1) / 2;
       return pipelinedCycles(2 * pairs * vectors, pairs + 2 * vectors);
