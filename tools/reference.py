@@ -19,6 +19,8 @@ OP_FILES = ("ElementwiseOps", "ShapeOps", "ReductionOps", "CompositeOps", "Contr
 PASS_FOLDERS = ("Simplify", "Layout", "Quantize", "Integer", "Kernels", "CPU", "Vulkan", "NPU")
 
 ATTRIBUTE_KINDS = {
+    "DenseF32ArrayAttr": "floats",
+    "DenseF64ArrayAttr": "floats",
     "DenseI64ArrayAttr": "integers",
     "ElementsAttr": "array",
     "F32Attr": "float",
@@ -90,6 +92,8 @@ def table(headings: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
 
 
 def describe_argument(definitions: Definitions, constraint: Record) -> str:
+    if "OptionalAttr" in constraint["!superclasses"]:
+        return "optional " + describe_argument(definitions, definitions[constraint["baseAttr"]])
     if constraint.get("enum"):
         cases = definitions[constraint["enum"]]["enumerants"]
         return "one of " + ", ".join(f"`{definitions[case]['str']}`" for case in cases)
