@@ -10,6 +10,8 @@ class CompileOptions(TypedDict, total=False):
     precision: str | None
     #: An output that feeds an input in the next run. A * in both stands for the same text.
     states: Mapping[str, object] | None
+    #: The size of a dynamic dimension to choose kernels for, and the largest that runs may have.
+    dims: Mapping[str, object] | None
     #: Use the tuned kernels. Without them, every kernel takes the generic path.
     tuned: bool
     #: Optimisations to do without: winograd, items (batch splitting), or the fusions attention,
