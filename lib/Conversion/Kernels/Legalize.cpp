@@ -19,7 +19,7 @@ bool isHalf(Value tensor) {
   return type && (type.getElementType().isF16() || type.getElementType().isBF16());
 }
 
-bool computesOnHalves(Operation *op) {
+bool computesOn16BitFloats(Operation *op) {
   bool computes = isAnchor(op) || (isa<ElementwiseOp>(op) && !isa<CastOp, BitCastOp, SelectOp>(op));
   return computes && llvm::any_of(op->getOperands(), isHalf);
 }
@@ -48,7 +48,7 @@ void computeInSingles(Operation *op) {
 struct WidenHalvesPass : impl::WidenHalvesPassBase<WidenHalvesPass> {
   void runOnOperation() override {
     for (Operation &op : llvm::make_early_inc_range(getOperation().getOps()))
-      if (computesOnHalves(&op))
+      if (computesOn16BitFloats(&op))
         computeInSingles(&op);
   }
 };
@@ -76,7 +76,7 @@ struct MoveSoftmaxLastPass : impl::MoveSoftmaxLastPassBase<MoveSoftmaxLastPass> 
 
 bool isLegal(Operation *op) {
   auto softmax = dyn_cast<SoftmaxOp>(op);
-  return !needsExpansion(op) && !computesOnHalves(op) && !(softmax && isAcrossRows(softmax));
+  return !needsExpansion(op) && !computesOn16BitFloats(op) && !(softmax && isAcrossRows(softmax));
 }
 
 } // namespace tinsmith::kernels

@@ -13,12 +13,29 @@ LogicalResult expectNames(Operation *op, ArrayRef<Dim> dims) {
   return op->emitOpError("expects distinct names, but has ") << str(dims);
 }
 
+/// A second value for a dimension would resize the tensors that already have it.
+LogicalResult expectNewNames(Operation *op, ArrayRef<Dim> defines) {
+  SymbolNames taken;
+  if (Block *block = op->getBlock(); block && !defines.empty()) {
+    for (Type type : block->getArgumentTypes())
+      if (hasKnownShape(type))
+        taken.merge(symbolsIn(shapeOf(type)));
+    for (Operation &earlier : llvm::make_range(block->begin(), op->getIterator()))
+      if (isControl(&earlier))
+        taken.merge(definedSymbols(&earlier));
+  }
+  for (const std::string &name : symbolsIn(defines))
+    if (taken.contains(name))
+      return op->emitOpError("defines ") << name << ", which already has a value";
+  return expectNames(op, defines);
+}
+
 LogicalResult verifyDefinedByResults(Operation *op, ArrayRef<Dim> defines) {
   for (const Dim &name : defines)
     if (llvm::none_of(op->getResults(),
                       [&](Value result) { return llvm::is_contained(shapeOf(result), name); }))
       return op->emitOpError("defines ") << name.str() << ", which is no extent of a result";
-  return expectNames(op, defines);
+  return expectNewNames(op, defines);
 }
 
 /// `outer` may have one more axis, at its start.
@@ -56,13 +73,13 @@ bool isFlag(Value value) { return rankOf(value) == 0 && elementTypeOf(value).isI
 LogicalResult MeasureOp::verify() {
   if (product(shapeOf(getInput())) != int64_t(getDefines().size()))
     return emitOpError("expects one name for each element");
-  return expectNames(*this, getDefines());
+  return expectNewNames(*this, getDefines());
 }
 
 LogicalResult DrawOp::verify() {
   if (getDefines().size() != 1)
     return emitOpError("expects one name");
-  return expectNames(*this, getDefines());
+  return expectNewNames(*this, getDefines());
 }
 
 LogicalResult IfOp::verify() {

@@ -257,6 +257,23 @@ func.func @main(%x: tensor<2x3xf32>) {
 
 // -----
 
+func.func @dimension_of_an_input(%x: tensor<?xf32, #tin.dims<n>>) {
+  // expected-error @below {{defines n, which already has a value}}
+  tin.draw defines <n>
+  return
+}
+
+// -----
+
+func.func @defined_twice(%x: tensor<1xi64>) {
+  tin.draw defines <n>
+  // expected-error @below {{defines n, which already has a value}}
+  tin.measure %x defines <n> : tensor<1xi64>
+  return
+}
+
+// -----
+
 func.func @measure(%x: tensor<2xi64>) {
   // expected-error @+1 {{expects one name for each element}}
   tin.measure %x defines <a> : tensor<2xi64>
