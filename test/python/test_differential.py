@@ -16,7 +16,7 @@ from bench.machine import LEVELS, TILES
 # By path, how many graphs. Each path gets other ones.
 COUNTS = {"cpu": 30, "x86-64-v2": 6, "x86-64-v3": 10, "x86-64-v4": 6, "generic": 6}
 COUNTS |= {"cortex-a76": 4, "rv64gc": 2, "vulkan": 12, "onnx": 20, "tflite": 20}
-COUNTS |= {"onnx-optimised": 10, "f16": 4}
+COUNTS |= {"onnx-optimised": 10, "f16": 4, "neoverse-n2": 4}
 
 
 @pytest.mark.parametrize("path", [*X86, *(path for path in COUNTS if path not in LEVELS)])

@@ -159,7 +159,7 @@ def test_the_int8_demo_model_runs_on_a_cortex_m(cpu, tmp_path):
     ("options", "message"),
     [
         (dict(triple="thumbv7em-none-eabihf"), "pass --emit static"),
-        (dict(triple="thumbv7em-none-eabihf", emit="static"), "fixed shapes .--shape"),
+        (dict(triple="thumbv7em-none-eabihf", emit="static"), "static shapes .--shape"),
         (dict(triple="arm64-apple-macos", emit="shared"), "only written for Linux"),
         (dict(emit="static", name="1st"), "cannot start the names of C functions"),
         (dict(emit="static", target="tflite", shapes=ONE_DIGIT), "tflite cannot emit 'static'"),

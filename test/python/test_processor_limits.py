@@ -42,6 +42,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
         ("x86_64", "alderlake", [], ["Haswell"]),
         ("x86_64", "x86-64-v4", [], ["Haswell"]),
         ("aarch64", "cortex-a76", ["cortex-a76"], ["cortex-a53"]),
+        ("aarch64", "neoverse-n2", ["max"], ["cortex-a76"]),
         ("riscv64", "rv64gc", ["rv64"], []),
         ("riscv64", "rv64gcv", [], ["rv64"]),
     ],

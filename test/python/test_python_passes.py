@@ -124,7 +124,7 @@ def test_invalid_ir_is_not_run_or_compiled(module):
     [
         ("cse,no-such-pass", "no pass named 'no-such-pass'"),
         ("lower-tile{colour=red}", "colour"),
-        ("simplify{colour=red}", "an option is unknown"),
+        ("simplify{colour=red}", "the phase simplify has no options"),
         ("func.func(cse", "cannot read the pipeline"),
         ([len], "is not a pass"),
     ],
