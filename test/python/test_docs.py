@@ -54,6 +54,14 @@ def test_the_first_commands_run(tmp_path):
     assert (tmp_path / "int8.tin").exists()
 
 
+def test_the_architectures_ir_is_that_of_a_lit_test():
+    blocks = re.findall(r"```(?:mlir|asm)\n(.*?)```", (DOCS / "architecture.md").read_text(), re.S)
+    quoted = [line.strip().replace("...", "{{.*}}") for line in "".join(blocks).splitlines()]
+    test = (reference.ROOT / "test" / "Driver" / "convolution.onnxtxt").read_text()
+    checked = re.findall(r"^# [A-Z]+: (.*)", test, re.M)
+    assert quoted and [line for line in quoted if line not in checked] == []
+
+
 def test_every_link_leads_somewhere():
     for page in [reference.ROOT / "README.md", *DOCS.glob("*.md")]:
         for file, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text()):
