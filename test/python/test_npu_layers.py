@@ -8,9 +8,10 @@ import onnx
 import pytest
 import tinsmith
 from kernel_models import Graph
-from npu_models import FLOAT_LAYERS, LAYERS, run_file, run_in_session
+from npu_models import FLOAT_LAYERS, LAYERS, Layer, run_file, run_in_session
 from onnx_engines import in_onnxruntime
 from test_cases import PATHS, Case
+from test_npu_limits import Op, in_every_kernel, operators_of
 from tinsmith.npu import vela
 
 # The target, the type of its activations, and whether weights have a scale for each channel.
@@ -66,6 +67,25 @@ def test_a_float_convolution_may_have_weights_that_are_inputs(groups, outputs):
     assert tinsmith.verify(model, "tflite", inputs=g.feeds)
     with pytest.raises(tinsmith.Error, match="computed at run time"):
         tinsmith.compile(model, "tosa")
+
+
+@pytest.mark.parametrize("strides", ["1,1", "2,3"])
+@pytest.mark.parametrize("pads", ["0,0,0,0", "1,0,2,1"])
+def test_a_1x1_depthwise_convolution_may_have_a_computed_bias(strides, pads):
+    attributes = f"group=4, strides=[{strides}], pads=[{pads}]"
+    layer = Layer(f"y = Conv<{attributes}>(x, w[4,1,1,1], z)", (2, 4, 9, 10), (4,))
+    artifact = tinsmith.compile(layer.model(), "tflite")
+    assert Op.MUL in [code for code, _, _ in operators_of(artifact)]
+    [expected] = in_onnxruntime(layer.model(), layer.inputs())
+    for actual in in_every_kernel(artifact, layer.inputs()):
+        np.testing.assert_allclose(actual, expected, 1e-5, 1e-6)
+
+
+def test_a_finding_names_the_type_that_the_target_would_compute_in():
+    model, _ = Layer("y = MatMul(x, z)", (2, 3, 4), (2, 4, 5)).quantized("int8")
+    assert not tinsmith.check_support(model, "verisilicon-int8")["findings"]
+    [finding] = tinsmith.check_support(model, "verisilicon-uint8")["findings"]
+    assert "has no matmul of uint8" in finding["reason"]
 
 
 @pytest.mark.parametrize("profile", PROFILES)
