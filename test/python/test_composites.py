@@ -101,7 +101,7 @@ def test_the_decomposition_matches_onnxruntime(family):
     compare(family, after("decompose"), 30)
 
 
-@pytest.mark.parametrize("family", [conv_transpose, group_norm, resize])
+@pytest.mark.parametrize("family", [conv_transpose, group_norm])
 @pytest.mark.parametrize("passes", ["channels-last", "channels-last,expand-composites"])
 def test_channels_may_be_last(family, passes):
     compare(family, after(passes), 10)

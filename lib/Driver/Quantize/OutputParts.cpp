@@ -58,6 +58,8 @@ private:
       return join(concat);
     if (isView(op) || isa<GatherOp, GatherElementsOp, TileOp, DepthToSpaceOp, SpaceToDepthOp>(op))
       return move(op);
+    if (auto resize = dyn_cast<ResizeOp>(op))
+      return resample(resize);
     if (isa<ElementwiseOp>(op))
       return combine(op);
     if (!isFloat(result))
@@ -116,7 +118,20 @@ private:
     return moved;
   }
 
+  Contents resample(ResizeOp op) {
+    Contents moved = move(op);
+    if (moved.map)
+      moved.map.getDefiningOp<ResizeOp>().setMode(Interpolation::Nearest);
+    if (op.getMode() != Interpolation::Nearest)
+      for (Part &part : moved.parts)
+        part.decision = decisionAfter(op, part.decision, 1);
+    return moved;
+  }
+
   static std::optional<int64_t> axisAfter(Operation *op, int64_t axis) {
+    if (auto resize = dyn_cast<ResizeOp>(op);
+        resize && shapeOf(resize)[axis] == shapeOf(resize.getInput())[axis])
+      return axis;
     if (isa<TransposeOp, ReshapeOp>(op))
       return axisAcross(op, axis, /*forwards=*/true);
     int64_t added = rankOf(op->getResult(0)) - rankOf(op->getOperand(0));
@@ -151,7 +166,8 @@ private:
     // A bias, a temperature or a mask leaves logits what they are.
     bool isLogit = before == Decision::ArgMaxOfLogits || before == Decision::ArgMaxOfChannels ||
                    before == Decision::SignOfLogit;
-    bool keeps = isa<AddOp, SubOp, SelectOp>(op) || (isa<MulOp, DivOp>(op) && varyingOperands == 1);
+    bool keeps = isa<AddOp, SubOp, SelectOp, ResizeOp>(op) ||
+                 (isa<MulOp, DivOp>(op) && varyingOperands == 1);
     return isLogit && keeps ? before : Decision::None;
   }
 

@@ -67,7 +67,7 @@ Value hoistQuantize(GraphBuilder &graph, QuantizeOp op) {
   if (selectedOperands(producer).empty() || !producer->hasOneUse() || isa<ElementwiseOp>(producer))
     return {};
   // Quantizing more elements only pays where that completes a layer.
-  if (isa<SliceOp, GatherOp, PoolOp, ReduceOp>(producer) &&
+  if (isa<SliceOp, GatherOp, ResizeOp, PoolOp, ReduceOp>(producer) &&
       !(isBounded(producer->getOperand(0)) && producer->getOperand(0).hasOneUse()))
     return {};
   return moveOthers(graph, producer, encoding->element,

@@ -1,5 +1,6 @@
 // Elementwise ops, and the groups of them that are one op to an NPU.
 #include "Lowering.h"
+#include "Resizes.h"
 
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Dialect/Tin/IR/Sensitivity.h"
@@ -31,25 +32,46 @@ static bool isEpsilon(ArrayRef<double> offsets, Value sum) {
          (poleReads(sum) || decisionReads(sum));
 }
 
-Tensor Lowering::resize(Value value, Encoding out) {
+/// The input of the resize that gives `value`, and its resamplings. There are none for other ops.
+static std::pair<Value, SmallVector<Resampling>> resamplingsBehind(Value value) {
+  if (ResizeOp op = asInterpolation(value.getDefiningOp())) {
+    expect(staysWhole(op), "it must be decomposed first; run npu-expand-resizes");
+    return {op.getInput(), llvm::map_to_vector<1>(resizedAxes(op), [&](int64_t axis) {
+              return resamplingAlong(op, axis);
+            })};
+  }
+  if (auto found = asWeightedGathers(value))
+    return {found->first, {std::move(found->second)}};
+  return {};
+}
+
+Tensor Lowering::interpolation(Value result, Encoding out) {
+  // Resizes of different axes that follow each other are one.
+  Value source = result;
   SmallVector<Resampling> axes;
-  while (auto found = asResampling(value)) {
-    if (llvm::any_of(axes, [&](Resampling &one) { return one.axis == found->second.axis; }))
+  auto isTaken = [&](const Resampling &next) {
+    return llvm::any_of(axes, [&](const Resampling &one) { return one.axis == next.axis; });
+  };
+  while (true) {
+    auto [input, earlier] = resamplingsBehind(source);
+    if (earlier.empty() || llvm::any_of(earlier, isTaken))
       break;
-    value = found->first;
-    axes.insert(axes.begin(), std::move(found->second));
+    source = input;
+    axes.insert(axes.begin(), std::move_iterator(earlier.begin()),
+                std::move_iterator(earlier.end()));
   }
   if (axes.empty())
     return {};
-  // Floats may still be taken tap by tap, so nothing is read until the resampling is accepted.
-  if (!isInIntegers && !asLinearResize(b.npu, extentsOf(value), out, axes))
+  // Weighted gathers of floats can also be lowered op by op.
+  if (!isInIntegers && !result.getDefiningOp<ResizeOp>() &&
+      !asLinearResize(b.npu, extentsOf(source), out, axes))
     return {};
-  return b.resample(operand(value, out), axes, out);
+  return b.resample(operand(source, out), axes, out);
 }
 
 Tensor Lowering::group(Operation *op, Encoding out) {
   Value result = op->getResult(0);
-  if (Tensor resized = resize(result, out))
+  if (Tensor resized = interpolation(result, out))
     return resized;
   auto root = isa<ReciprocalOp>(op) ? op->getOperand(0).getDefiningOp<SqrtOp>() : nullptr;
   if (root && root->hasOneUse() && !b.flags.isExact)

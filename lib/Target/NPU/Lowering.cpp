@@ -1,5 +1,6 @@
 // The operands of a layer, and the ops that only move elements.
 #include "Lowering.h"
+#include "Resizes.h"
 
 #include "tinsmith/Conversion/Integer/Tables.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
@@ -167,7 +168,8 @@ static bool countsFromStart(Value indices) {
 
 Tensor Lowering::gather(GatherOp op, Encoding out) {
   auto axis = int64_t(op.getAxis());
-  if (int64_t count = repeatCount(op); count && rankOf(op) == 4 && (axis == 1 || axis == 2)) {
+  // An upsampling that the model spells out.
+  if (int64_t count = repeatCount(op); count && isImageAxis(rankOf(op), axis)) {
     Ints factors = with({1, 1}, axis - 1, count);
     auto other = op.getInput().getDefiningOp<GatherOp>();
     bool isPair = repeatCount(other) && int64_t(other.getAxis()) == 3 - axis && other->hasOneUse();
@@ -198,6 +200,33 @@ Tensor Lowering::gather(GatherOp op, Encoding out) {
   return b.gather(x, indices, axis);
 }
 
+Tensor Lowering::nearest(ResizeOp op, Encoding out) {
+  // Resizes that follow each other are one.
+  SmallVector<Ints> sources(rankOf(op));
+  Value input;
+  for (ResizeOp next = op; next && !asInterpolation(next) && (next == op || next->hasOneUse());
+       next = input.getDefiningOp<ResizeOp>()) {
+    input = next.getInput();
+    for (int64_t axis : resizedAxes(next)) {
+      Ints earlier = sourcesAlong(next, axis);
+      for (int64_t &source : sources[axis])
+        source = earlier[source];
+      if (sources[axis].empty())
+        sources[axis] = earlier;
+    }
+  }
+  Tensor x = operand(input, out);
+  Ints factors{1, 1};
+  for (int64_t axis : llvm::reverse(llvm::seq(x.rank()))) {
+    int64_t count = repeatCount(sources[axis], x.extent(axis));
+    if (count > 0 && isImageAxis(x.rank(), axis))
+      factors[axis - 1] = count;
+    else if (!sources[axis].empty())
+      x = b.take(x, sources[axis], axis);
+  }
+  return llvm::product_of(factors) > 1 ? b.repeatPixels(x, factors) : x;
+}
+
 Tensor Lowering::move(Operation *op, Encoding out) {
   Ints shape = extentsOf(op->getResult(0));
   auto input = [&] { return operand(op->getOperand(0), out); };
@@ -208,6 +237,9 @@ Tensor Lowering::move(Operation *op, Encoding out) {
           .Case([&](TransposeOp view) { return b.transpose(input(), view.getPermutation()); })
           .Case([&](BroadcastOp view) { return b.broadcast(compactOperand(view, out), shape); })
           .Case([&](GatherOp lookUp) { return gather(lookUp, out); })
+          .Case([&](ResizeOp resize) {
+            return asInterpolation(op) ? Tensor() : nearest(resize, out);
+          })
           .Case([&](SliceOp view) {
             return b.slice(input(), fixed(view.getStarts()), shape, Ints(view.getSteps()));
           })

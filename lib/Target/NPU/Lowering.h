@@ -60,7 +60,9 @@ private:
   /// Floats of 32 bits, rounded to those that a type of 16 bits holds.
   Tensor roundTo(Tensor x, mlir::FloatType type);
   Tensor gather(tin::GatherOp op, Encoding out);
-  Tensor resize(mlir::Value value, Encoding out);
+  Tensor nearest(tin::ResizeOp op, Encoding out);
+  /// Null for a result of other ops.
+  Tensor interpolation(mlir::Value result, Encoding out);
   Tensor pool(tin::PoolOp op, Encoding out);
   Tensor contraction(mlir::Operation *op, ArrayRef<double> offsets, Encoding out);
   Filter filterOf(mlir::Operation *op, ArrayRef<double> offsets);

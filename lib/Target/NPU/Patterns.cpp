@@ -14,8 +14,6 @@ namespace {
 
 /// A longer expression of constants is computed on the device, like any other.
 constexpr int kDeepestConstant = 24;
-/// Of a resampling's matrix.
-constexpr int64_t kMostWeights = 1 << 24;
 
 bool isConstantWithin(Value value, int depth) {
   Operation *op = value.getDefiningOp();
@@ -80,7 +78,7 @@ bool addTaps(Value term, Value &source, Resampling &resampling) {
   if (!source) {
     source = gather.getInput();
     resampling = {axis, extentsOf(source)[axis], extentsOf(gather)[axis]};
-    if (resampling.from * resampling.to > kMostWeights)
+    if (resampling.from * resampling.to > kMostResamplingWeights)
       return false;
     resampling.matrix.resize(resampling.from * resampling.to);
   }
@@ -98,12 +96,12 @@ bool addTaps(Value term, Value &source, Resampling &resampling) {
   return true;
 }
 
-bool isInsideResampling(Value value) {
+bool isInsideWeightedGathers(Value value) {
   if (isa_and_present<GatherOp, MulOp, AddOp>(value.getDefiningOp()))
     for (Value sum = value; sum.hasOneUse() && isa<MulOp, AddOp>(*sum.user_begin());) {
       Operation *user = *sum.user_begin();
       sum = user->getResult(0);
-      if (asResampling(sum))
+      if (asWeightedGathers(sum))
         return true;
       if (isa<AddOp>(user))
         break;
@@ -170,7 +168,8 @@ OperandRange selectedOperands(Operation *op) {
   bool isExtreme = kind && llvm::is_contained({ReduceKind::Max, ReduceKind::Min}, kind.getValue());
   if (isa<ConcatOp, PadOp, MinOp, MaxOp, SelectOp>(op))
     return op->getOperands().drop_front(isa<SelectOp>(op));
-  return op->getOperands().take_front(isView(op) || isa<GatherOp>(op) || isExtreme);
+  bool picks = isa<GatherOp, ResizeOp>(op) && !asInterpolation(op);
+  return op->getOperands().take_front(isView(op) || picks || isExtreme);
 }
 
 std::optional<Affine> asAffine(Value value, bool chained) {
@@ -190,7 +189,12 @@ std::optional<Affine> asAffine(Value value, bool chained) {
   return outer;
 }
 
-std::optional<std::pair<Value, Resampling>> asResampling(Value value) {
+ResizeOp asInterpolation(Operation *op) {
+  auto resize = dyn_cast_if_present<ResizeOp>(op);
+  return resize && resize.getMode() != Interpolation::Nearest ? resize : nullptr;
+}
+
+std::optional<std::pair<Value, Resampling>> asWeightedGathers(Value value) {
   Value source;
   Resampling resampling{};
   if (!value.getDefiningOp<AddOp>() || !isFloat(value) || !addTaps(value, source, resampling))
@@ -202,14 +206,11 @@ int64_t repeatCount(GatherOp gather) {
   if (!gather || rankOf(gather.getIndices()) != 1 || !isConstant(gather.getIndices()))
     return 0;
   std::optional<Array> indices = evaluateConstant(gather.getIndices());
-  int64_t extent = extentsOf(gather.getInput())[gather.getAxis()];
-  if (!indices || extent <= 0 || indices->size() % extent != 0)
+  if (!indices)
     return 0;
-  int64_t count = indices->size() / extent;
-  return llvm::all_of(llvm::seq(indices->size()),
-                      [&](int64_t i) { return indices->getInteger(i) == i / count; })
-             ? count
-             : 0;
+  return repeatCount(llvm::map_to_vector(llvm::seq(indices->size()),
+                                         [&](int64_t i) { return indices->getInteger(i); }),
+                     extentsOf(gather.getInput())[gather.getAxis()]);
 }
 
 Value slopesOf(SelectOp select) {
@@ -228,11 +229,12 @@ bool isInsideLayer(Value value) {
   Operation *op = value.getDefiningOp();
   if (!op || value.use_empty())
     return false;
-  if (isInsideResampling(value))
+  if (isInsideWeightedGathers(value))
     return true;
-  if (asResampling(value))
+  if (asInterpolation(op) || asWeightedGathers(value))
     return llvm::all_of(value.getUsers(), [](Operation *user) {
-      return isa<GatherOp>(user) && isInsideResampling(user->getResult(0));
+      return asInterpolation(user) ||
+             (isa<GatherOp>(user) && isInsideWeightedGathers(user->getResult(0)));
     });
   Operation *user = *value.user_begin();
   if (!value.hasOneUse() || user->getNumResults() != 1)

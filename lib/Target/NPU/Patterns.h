@@ -35,8 +35,14 @@ struct Affine {
 /// One op with a constant operand, or with `chained` a run of them.
 std::optional<Affine> asAffine(mlir::Value value, bool chained);
 
-/// A weighted sum of gathers, as a Resize is imported.
-std::optional<std::pair<mlir::Value, Resampling>> asResampling(mlir::Value value);
+/// Of a resampling's matrix.
+constexpr int64_t kMostResamplingWeights = 1 << 24;
+
+/// Null unless it is a resize that interpolates.
+tin::ResizeOp asInterpolation(mlir::Operation *op);
+/// A weighted sum of gathers. That is how a Resize arrives which `tin.resize` cannot hold, such as
+/// a crop, and how an ONNX file that has been exported without the node spells it.
+std::optional<std::pair<mlir::Value, Resampling>> asWeightedGathers(mlir::Value value);
 /// How often a gather repeats each element, or 0 if it does something else.
 int64_t repeatCount(tin::GatherOp gather);
 /// The slopes of `x < 0 ? x * slopes : x`, or null.

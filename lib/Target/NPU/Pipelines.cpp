@@ -145,7 +145,7 @@ void addLowering(OpPassManager &passes, const std::string &target) {
 } // namespace
 
 SmallVector<std::string> keptComposites(bool keepsNorms) {
-  SmallVector<std::string> kept{"softmax", "tile", "space_to_depth", "depth_to_space"};
+  SmallVector<std::string> kept{"softmax", "tile", "space_to_depth", "depth_to_space", "resize"};
   if (keepsNorms)
     kept.append({"layer_norm", "rms_norm"});
   return kept;
@@ -155,6 +155,7 @@ void buildSimplifyPipeline(OpPassManager &modulePasses, bool keepsNorms) {
   modulePasses.addNestedPass<func::FuncOp>(quantization::createLowerQuantTypesPass());
   modulePasses.addPass(
       tin::createExpandCompositesPass({.keep = keptComposites(keepsNorms), .simplify = false}));
+  modulePasses.addNestedPass<func::FuncOp>(createExpandResizesPass());
   modulePasses.addNestedPass<func::FuncOp>(createRaisePass());
   tin::buildSimplifyPipeline(modulePasses, tin::buildShapeCleanupPipeline);
   modulePasses.addPass(tin::createDecomposePass({keptComposites(keepsNorms)}));

@@ -1,4 +1,4 @@
-// The pass that restores the ops that the importer spells out, and that NPUs have.
+// The pass that restores the ops that a model or the importer spells out, and that NPUs have.
 #include "Patterns.h"
 
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
@@ -95,7 +95,8 @@ Value raiseIntegerProduct(GraphBuilder &graph, QuantizeOp op) {
   return graph.create<QuantizeOp>(op.getType(), real, scale, op.getZeroPoint());
 }
 
-/// Unlike the reshapes, a gather lets a transpose through.
+/// Some models upsample with Expand and Reshape, as PyTorch's `repeat_interleave` does. Unlike the
+/// reshapes, a gather lets a transpose through.
 Value raiseRepeats(GraphBuilder &graph, ReshapeOp op) {
   auto broadcast = op.getInput().getDefiningOp<BroadcastOp>();
   if (!broadcast || !op.getType().hasStaticShape() || !broadcast.getType().hasStaticShape() ||

@@ -1,7 +1,7 @@
 // What is known of each tensor's values without any data.
 #include "Ranges.h"
 
-#include "Patterns.h"
+#include "Resizes.h"
 
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
@@ -56,6 +56,19 @@ Bounds ofConstant(const Array &constant) {
   for (int64_t i = 0; i < constant.size(); ++i)
     bounds = hull(bounds, {constant.getFloat(i), constant.getFloat(i)});
   return bounds.low <= bounds.high ? bounds : Bounds{0, 0};
+}
+
+/// How far a cubic filter can take a result beyond the largest magnitude of its input.
+double gainOf(ResizeOp op) {
+  double gain = 1;
+  for (int64_t axis : resizedAxes(op)) {
+    Resampling one = resamplingAlong(op, axis);
+    std::vector<double> rows(one.to);
+    for (auto [i, weight] : llvm::enumerate(one.matrix))
+      rows[i / one.from] += std::abs(weight);
+    gain *= *llvm::max_element(rows);
+  }
+  return gain;
 }
 
 bool isInt64(Value value) { return elementTypeOf(value).isSignlessInteger(64); }
@@ -195,6 +208,12 @@ Bounds Ranges::ofResult(Operation *op) {
     for (Value operand : selected)
       bounds = hull(bounds, of(operand));
     return bounds;
+  }
+  if (ResizeOp resize = asInterpolation(op)) {
+    if (resize.getMode() == Interpolation::Linear)
+      return of(resize.getInput());
+    double gain = staysWhole(resize) ? gainOf(resize) : HUGE_VAL;
+    return product(of(resize.getInput()), {-gain, gain});
   }
   if (!isa<ReduceOp, PoolOp, ScanOp, ArgReduceOp, SoftmaxOp>(op))
     return kFinite;

@@ -4,8 +4,17 @@
 
 include "mlir/Pass/PassBase.td"
 
+def ExpandResizesPass : Pass<"npu-expand-resizes", "::mlir::func::FuncOp"> {
+  let summary = "Decomposes the resizes that are not lowered as one op";
+  let description = [{
+    A resize of static shapes stays whole if it repeats each pixel a whole number of times, or if it
+    interpolates f32 with at most four taps along each axis, and those are no slices of its input.
+    Any other becomes gathers, slices and arithmetic.
+  }];
+}
+
 def RaisePass : Pass<"npu-raise", "::mlir::func::FuncOp"> {
-  let summary = "Restores the ops that the importer spells out, and that NPUs have";
+  let summary = "Restores the ops that a model or the importer spells out, and that NPUs have";
   let description = [{
     It runs before `simplify`, which would merge the scales of a QLinearConv or QLinearMatMul.
 

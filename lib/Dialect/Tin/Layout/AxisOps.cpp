@@ -17,7 +17,7 @@ unsigned countAlignedOperands(Operation *op) {
     return rankOf(gather.getIndices()) == 1;
   if (auto broadcast = dyn_cast<BroadcastOp>(op))
     return rankOf(broadcast.getInput()) == rankOf(broadcast);
-  return isa<ReduceOp, ArgReduceOp, ScanOp, SoftmaxOp, BatchNormOp, SliceOp, PadOp>(op);
+  return isa<ReduceOp, ArgReduceOp, ScanOp, SoftmaxOp, BatchNormOp, SliceOp, PadOp, ResizeOp>(op);
 }
 
 void permuteAxisAttributes(Operation *op, ArrayRef<int64_t> permutation) {
@@ -36,6 +36,11 @@ void permuteAxisAttributes(Operation *op, ArrayRef<int64_t> permutation) {
       .Case([&](SliceOp slice) {
         slice.setStartsAttr(permuteDims(slice.getStarts()));
         slice.setSteps(applyPermutation(slice.getSteps(), permutation));
+      })
+      .Case([&](ResizeOp resize) {
+        resize.setSizesAttr(permuteDims(resize.getSizes()));
+        if (std::optional<ArrayRef<float>> scales = resize.getScales())
+          resize.setScales(applyPermutation(*scales, permutation));
       })
       .Case([&](PadOp pad) { pad.setLowAttr(permuteDims(pad.getLow())); });
 }

@@ -1,7 +1,7 @@
 // The pass that makes convolutions and pools channels-last.
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
 
-#include "tinsmith/Dialect/Tin/IR/Composites.h"
+#include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -22,9 +22,6 @@ bool hasChannelsFirst(Operation *op) {
   return llvm::TypeSwitch<Operation *, bool>(op)
       .Case<ConvOp, ConvTransposeOp, PoolOp, GroupNormOp>(
           [](auto layer) { return !layer.getChannelsLast(); })
-      .Case([](ResizeOp resize) {
-        return rankOf(resize) > 2 && Resampling::of(resize).stretches[1].isIdentity();
-      })
       .Default(false);
 }
 
@@ -40,13 +37,7 @@ void makeChannelsLast(Operation *op) {
   op->setOperand(0, graph.transpose(op->getOperand(0), toLast));
   Shape shape(applyPermutation(ArrayRef<Dim>(shapeOf(result)), toLast));
   result.setType(tensorType(shape, elementTypeOf(result)));
-  if (auto resize = dyn_cast<ResizeOp>(op)) {
-    resize.setSizesAttr(DimsAttr::get(op->getContext(), shape));
-    if (std::optional<ArrayRef<float>> scales = resize.getScales())
-      resize.setScales(applyPermutation(*scales, toLast));
-  } else {
-    op->setAttr("channels_last", builder.getUnitAttr());
-  }
+  op->setAttr("channels_last", builder.getUnitAttr());
   builder.setInsertionPointAfter(op);
   Value restored = graph.transpose(result, invertPermutationVector(toLast));
   result.replaceAllUsesExcept(restored, restored.getDefiningOp());

@@ -18,7 +18,9 @@ namespace {
 OperandRange movedOperands(Operation *op) {
   auto pool = dyn_cast<PoolOp>(op);
   auto pad = dyn_cast<PadOp>(op);
+  auto resize = dyn_cast<ResizeOp>(op);
   bool moves = isView(op) || isa<TileOp, SpaceToDepthOp, DepthToSpaceOp, GatherOp>(op) ||
+               (resize && resize.getMode() == Interpolation::Nearest) ||
                (pool && pool.getKind() == ReduceKind::Max) ||
                (pad && uniformValue(pad.getFill()) == 0);
   return op->getOperands().take_front(isa<ConcatOp>(op) ? op->getNumOperands() : moves);
@@ -162,8 +164,10 @@ private:
     if (!isReal(value) || value.use_empty() || plan.unreachable.contains(value))
       return;
     Operation *producer = value.getDefiningOp(), *user = *value.user_begin();
-    bool absorbs = isa_and_present<ConvOp, MatMulOp, AddOp>(producer) && value.hasOneUse() &&
-                   (isa<ReluOp, ClampOp>(user) || biasOps.contains(user));
+    bool sums = isa_and_present<ConvOp, MatMulOp, AddOp, ResizeOp>(producer) &&
+                movedOperands(producer).empty();
+    bool absorbs =
+        sums && value.hasOneUse() && (isa<ReluOp, ClampOp>(user) || biasOps.contains(user));
     if (!absorbs && !(plan.scheme.isInsideLayer && plan.scheme.isInsideLayer(value)))
       mark(value, plan.stagePositions.lookup(value));
   }

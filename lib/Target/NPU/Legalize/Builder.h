@@ -146,6 +146,15 @@ int64_t overhang(Tensor x, const Geometry &window, ArrayRef<int64_t> size, size_
 /// With the high pads that the last window needs, and no more.
 Geometry tightened(Tensor x, Geometry window, ArrayRef<int64_t> size);
 
+/// How often the indices repeat each of `extent` elements, or 0 if they do something else.
+int64_t repeatCount(ArrayRef<int64_t> indices, int64_t extent);
+/// By how much each index exceeds the one before, or 0 unless that is one positive number.
+int64_t evenStep(ArrayRef<int64_t> indices);
+/// Whether an axis is the height or the width of an image.
+inline bool isImageAxis(int64_t rank, int64_t axis) {
+  return rank == 4 && (axis == 1 || axis == 2);
+}
+
 struct LinearResize {
   Grid grid;
   int64_t channelAxis;

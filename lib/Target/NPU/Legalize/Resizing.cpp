@@ -51,7 +51,8 @@ Tensor resampleAsResize(Builder &b, ResampleOp op) {
   Tensor x = op.getInput();
   std::optional<LinearResize> resize =
       asLinearResize(b.npu, x.shape(), x.encoding(), resamplingsOf(op));
-  if (!resize)
+  // The target's op gives NaN beside an infinity.
+  if (!resize || (b.flags.keepsInfinity && x.encoding().isFloat()))
     return {};
   Tensor image = b.create<ResizeLinearOp>(resize->shape, x.encoding(),
                                           b.moveAxis(x, resize->channelAxis, 3), resize->grid);
@@ -75,7 +76,88 @@ Tensor resampleAsMatMuls(Builder &b, ResampleOp op) {
   return x;
 }
 
+/// One pixel and its weight for each index of the result.
+struct Tap {
+  Ints pixels;
+  std::vector<double> weights;
+};
+
+/// Zero times an infinity is NaN. So a result that needs fewer taps than others reads its outermost
+/// pixel several times, and divides that weight among them.
+std::vector<Tap> tapsOf(const Resampling &resampling) {
+  auto rowOf = [&](int64_t o) {
+    return ArrayRef(resampling.matrix).slice(o * resampling.from, resampling.from);
+  };
+  int64_t count = 1;
+  for (int64_t o = 0; o < resampling.to; ++o)
+    count = std::max(count, resampling.from - llvm::count(rowOf(o), 0.0));
+  std::vector<Tap> taps(count);
+  for (int64_t o = 0; o < resampling.to; ++o) {
+    ArrayRef<double> row = rowOf(o);
+    Ints pixels(llvm::make_filter_range(llvm::seq(resampling.from),
+                                        [&](int64_t i) { return row[i] != 0; }));
+    bool isAtEnd = !pixels.empty() && pixels.back() == resampling.from - 1;
+    pixels.resize(count, pixels.empty() ? 0 : isAtEnd ? pixels.back() : pixels.front());
+    llvm::sort(pixels);
+    for (auto [tap, pixel] : llvm::zip_equal(taps, pixels)) {
+      tap.pixels.push_back(pixel);
+      tap.weights.push_back(row[pixel] / double(llvm::count(pixels, pixel)));
+    }
+  }
+  return taps;
+}
+
+/// A tap may well be a slice, or repeat each pixel.
+Tensor pixelsAlong(Builder &b, Tensor x, ArrayRef<int64_t> pixels, int64_t axis) {
+  if (int64_t step = evenStep(pixels))
+    return b.sliceAxis(x, axis, pixels.front(), int64_t(pixels.size()), step);
+  if (int64_t count = repeatCount(pixels, x.extent(axis)); count && isImageAxis(x.rank(), axis))
+    return b.repeatPixels(x, with({1, 1}, axis - 1, count));
+  return b.take(x, pixels, axis);
+}
+
+/// Does the last axis. The target may have an op for those that are left.
+Tensor resampleAsTaps(Builder &b, ResampleOp op) {
+  Tensor x = op.getInput();
+  Encoding out = Tensor(op.getResult()).encoding();
+  SmallVector<Resampling> axes = resamplingsOf(op);
+  if (!out.isFloat() || axes.empty())
+    return {};
+  Resampling last = axes.pop_back_val();
+  if (!axes.empty())
+    x = b.resample(x, axes, out);
+  Tensor sum;
+  for (const Tap &tap : tapsOf(last)) {
+    Tensor term = pixelsAlong(b, x, tap.pixels, last.axis);
+    if (llvm::any_of(tap.weights, [](double weight) { return weight != 1; })) {
+      Array weights(with(Ints(x.rank(), 1), last.axis, last.to), out.element);
+      for (auto [o, weight] : llvm::enumerate(tap.weights))
+        weights.setFloat(int64_t(o), weight);
+      term = b.binary(Kind::Mul, term, b.constant(weights, out), out);
+    }
+    sum = sum ? b.binary(Kind::Add, sum, term, out) : term;
+  }
+  return sum;
+}
+
 } // namespace
+
+int64_t repeatCount(ArrayRef<int64_t> indices, int64_t extent) {
+  auto size = int64_t(indices.size());
+  if (extent <= 0 || size % extent != 0)
+    return 0;
+  int64_t count = size / extent;
+  return llvm::all_of(llvm::seq(size), [&](int64_t i) { return indices[i] == i / count; }) ? count
+                                                                                           : 0;
+}
+
+int64_t evenStep(ArrayRef<int64_t> indices) {
+  int64_t step = indices.size() > 1 ? indices[1] - indices[0] : 1;
+  bool isEven = llvm::all_of(llvm::seq(indices.size()), [&](size_t i) {
+    return indices[i] == indices[0] + int64_t(i) * step;
+  });
+  return isEven && step > 0 ? step : 0;
+}
 
 std::optional<LinearResize> asLinearResize(const Capabilities &npu, ArrayRef<int64_t> input,
                                            Encoding encoding, ArrayRef<Resampling> axes) {
@@ -103,6 +185,7 @@ void addResizeRules(Rules &rules) {
   rules.add(repeatPixelsByTaking);
   rules.add(resampleAsResize);
   rules.add(resampleAsMatMuls);
+  rules.add(resampleAsTaps);
 }
 
 } // namespace tinsmith::npu

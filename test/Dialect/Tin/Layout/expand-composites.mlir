@@ -23,7 +23,6 @@ func.func @conv_transpose(%x: tensor<1x1x8xf32>) -> tensor<1x2x16xf32> {
 // CHECK-NOT: tin.gather
 // CHECK: tin.broadcast {{.*}} -> tensor<1x3x4x2xf32>
 // KEEP: tin.resize <nearest> %arg0 to <1, 3, 8> grid <asymmetric> rounding <floor> {scales =
-// LAST: tin.resize {{.*}} to <1, 8, 3> {{.*}} array<f32: 1.000000e+00, 2.000000e+00, 1.000000e+00>
 func.func @repeat(%x: tensor<1x3x4xf32>) -> tensor<1x3x8xf32> {
   %0 = tin.resize <nearest> %x to <1, 3, 8> grid <asymmetric> rounding <floor>
       {scales = array<f32: 1.0, 1.0, 2.0>} : tensor<1x3x4xf32> -> tensor<1x3x8xf32>

@@ -33,3 +33,17 @@ npu.graph @resample_as_matmuls(%x: tensor<1x2x5x3x!q>) for "ethos-u55-128" {
   %y = npu.resample %x, %m [1] : (tensor<1x2x5x3x!q>, tensor<4x2xf64>) -> tensor<1x4x5x3x!q>
   npu.return %y : tensor<1x4x5x3x!q>
 }
+
+// No tap weighs zero: the first and the last result read their one pixel twice.
+// CHECK-LABEL: @resample_as_taps(
+// CHECK: npu.constant dense<[5.000000e-01, 7.500000e-01, 2.500000e-01, 5.000000e-01]>
+// CHECK: npu.binary mul
+// CHECK: npu.constant dense<[5.000000e-01, 2.500000e-01, 7.500000e-01, 5.000000e-01]>
+// CHECK: npu.binary mul
+// CHECK: npu.binary add
+// CHECK-NEXT: npu.return
+npu.graph @resample_as_taps(%x: tensor<2xf32>) for "tflite" {
+  %m = npu.constant dense<[[1.0, 0.0], [0.75, 0.25], [0.25, 0.75], [0.0, 1.0]]> : tensor<4x2xf64>
+  %y = npu.resample %x, %m [0] : (tensor<2xf32>, tensor<4x2xf64>) -> tensor<4xf32>
+  npu.return %y : tensor<4xf32>
+}

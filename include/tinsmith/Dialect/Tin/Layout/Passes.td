@@ -30,9 +30,8 @@ def ExpandCompositesPass : Pass<"expand-composites", "::mlir::ModuleOp"> {
 def ChannelsLastPass : Pass<"channels-last", "::mlir::func::FuncOp"> {
   let summary = "Makes convolutions and pools channels-last";
   let description = [{
-    Applies to one, two or three spatial axes, and also to transposed convolutions, group norms and
-    resizes of those axes. Weights stay as they are, and `remove-reshapes` then cancels the
-    transposes between layers.
+    Applies to one, two or three spatial axes, and also to transposed convolutions and group norms.
+    Weights stay as they are, and `remove-reshapes` then cancels the transposes between layers.
 
     ```
     conv(x, w) => transpose(conv(transpose(x, [0, 2, 3, 1]), w) {channels_last}, [0, 3, 1, 2])
