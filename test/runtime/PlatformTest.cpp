@@ -14,7 +14,7 @@ namespace platform = runtime::platform;
 using PlatformFiles = FolderTest;
 
 TEST_F(PlatformFiles, AreReadAtAnOffsetUpToTheirEnd) {
-  platform::FileHandle file{};
+  auto file = platform::FileHandle::none;
   ASSERT_EQ(platform::openFile(write("größe", "0123456789").c_str(), file), 0);
   uint64_t size = 0;
   EXPECT_TRUE(platform::getRegularFileSize(file, size));

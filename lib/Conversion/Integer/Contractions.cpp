@@ -21,7 +21,7 @@ Value zeroLike(GraphBuilder &graph, Value integers) {
 /// The integers of which `value` is a cast, under the same views.
 Value beforeCast(GraphBuilder &graph, Value value) {
   Operation *op = value.getDefiningOp();
-  if (isa_and_present<CastOp>(op) && holdsBytes(op->getOperand(0)))
+  if (isa_and_present<CastOp>(op) && holdsInt8(op->getOperand(0)))
     return op->getOperand(0);
   Value inner = op && isView(op) ? beforeCast(graph, op->getOperand(0)) : Value();
   return inner ? cloneOn(graph, op, inner) : Value();

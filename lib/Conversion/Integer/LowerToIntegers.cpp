@@ -64,7 +64,7 @@ Value hoistQuantize(GraphBuilder &graph, QuantizeOp op) {
   std::optional<double> scale = uniformValue(op.getScale());
   std::optional<double> zeroPoint = uniformValue(op.getZeroPoint());
   if (!producer || !onlySelects(producer) || isa<BroadcastOp, SliceOp>(producer) ||
-      !producer->hasOneUse() || !holdsBytes(op) || !scale || !zeroPoint)
+      !producer->hasOneUse() || !holdsInt8(op) || !scale || !zeroPoint)
     return {};
   if (isa<PoolOp>(producer) && !(*scale > 0 && cannotBeNan(producer->getOperand(0))))
     return {};
@@ -80,7 +80,7 @@ struct LowerToIntegersPass : impl::LowerToIntegersPassBase<LowerToIntegersPass> 
   void runOnOperation() override {
     func::FuncOp function = getOperation();
     bool hasInt8 = llvm::any_of(function.getOps(), [](Operation &op) {
-      return isa<QuantizeOp, DequantizeOp>(op) || (isa<CastOp>(op) && holdsBytes(op.getOperand(0)));
+      return isa<QuantizeOp, DequantizeOp>(op) || (isa<CastOp>(op) && holdsInt8(op.getOperand(0)));
     });
     if (!hasInt8)
       return;

@@ -18,7 +18,7 @@ constexpr size_t kMostTerms = 8;
 constexpr int kDeepestSearch = 8;
 
 bool isInteger(Value value) {
-  return holdsBytes(value) || elementTypeOf(value).isSignlessInteger(32);
+  return holdsInt8(value) || elementTypeOf(value).isSignlessInteger(32);
 }
 
 /// Only such a value was rounded before, so that a quotient's last bit says nothing about it.
@@ -74,7 +74,7 @@ public:
   bool isModerate() const {
     return isBelow(offset, kLargestFactor) && llvm::all_of(terms, [](const Term &term) {
              return isBelow(term.factor,
-                            holdsBytes(term.integers) ? kLargestInt8Factor : kLargestFactor);
+                            holdsInt8(term.integers) ? kLargestInt8Factor : kLargestFactor);
            });
   }
 
@@ -90,7 +90,7 @@ private:
   bool addDequantized(DequantizeOp op, Value factor) {
     Value scale = constantWithoutRepeats(graph, op.getScale());
     Value zeroPoint = constantWithoutRepeats(graph, op.getZeroPoint());
-    if (!scale || !zeroPoint || (!holdsBytes(zeroPoint) && uniformValue(zeroPoint) != 0.0))
+    if (!scale || !zeroPoint || (!holdsInt8(zeroPoint) && uniformValue(zeroPoint) != 0.0))
       return false;
     factor = fold<MulOp>(scale, factor);
     terms.push_back({op.getInput(), factor});
@@ -131,7 +131,7 @@ Value requantize(GraphBuilder &graph, QuantizeOp op) {
   Value value = op.getInput();
   std::optional<double> scale = uniformValue(op.getScale());
   std::optional<double> zeroPoint = uniformValue(op.getZeroPoint());
-  if (!holdsBytes(op) || !elementTypeOf(value).isF32() || !zeroPoint || !scale ||
+  if (!holdsInt8(op) || !elementTypeOf(value).isF32() || !zeroPoint || !scale ||
       !(*scale > 1 / kLargestFactor && *scale < kLargestFactor) || !comesFromIntegers(value))
     return {};
   int64_t lowest = elementTypeOf(op).isUnsignedInteger() ? 0 : INT8_MIN;
@@ -153,7 +153,7 @@ Value requantize(GraphBuilder &graph, QuantizeOp op) {
 
   // The accumulators of a layer go first, so that the rest can be ready before them.
   std::stable_partition(sum.terms.begin(), sum.terms.end(),
-                        [](const Sum::Term &term) { return !holdsBytes(term.integers); });
+                        [](const Sum::Term &term) { return !holdsInt8(term.integers); });
   Value offset = sum.offset;
   for (const Sum::Term &term : llvm::drop_begin(sum.terms))
     offset = graph.binary<AddOp>(graph.binary<MulOp>(graph.cast(term.integers, f32), term.factor),

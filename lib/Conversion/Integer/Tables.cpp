@@ -52,7 +52,7 @@ private:
     if (std::optional<double> number = uniformValue(value); number && !element.isInteger(64))
       return graph.broadcast(graph.scalar(*number, element), {kEntries});
     Operation *op = value.getDefiningOp();
-    if (holdsBytes(value) && !isa_and_present<LookupOp>(op)) {
+    if (holdsInt8(value) && !isa_and_present<LookupOp>(op)) {
       if (std::exchange(source, value))
         return {};
       Array integers({kEntries}, element);
@@ -73,7 +73,7 @@ private:
 } // namespace
 
 std::optional<ByteFunction> asByteFunction(QuantizeOp op) {
-  if (!holdsBytes(op))
+  if (!holdsInt8(op))
     return std::nullopt;
   Function function(op.getLoc());
   Value results = function.copy(op);

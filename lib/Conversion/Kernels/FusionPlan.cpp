@@ -80,7 +80,7 @@ private:
 
   /// Storing such an op's result would undo the packing.
   bool unpacksWeights(Operation *op) const {
-    return (isView(op) || isa<ElementwiseOp>(op)) && holdsBytes(op->getResult(0)) &&
+    return (isView(op) || isa<ElementwiseOp>(op)) && holdsInt8(op->getResult(0)) &&
            llvm::all_of(op->getOperands(), [&](Value operand) {
              return isa_and_present<ConstantOp, IotaOp>(operand.getDefiningOp()) ||
                     unpacking.contains(operand.getDefiningOp());
@@ -111,7 +111,7 @@ private:
       waiting.insert(op->user_begin(), op->user_end());
       // What was bytes once is stored as bytes, and widened by its readers.
       wasNarrow |= isWidening(op);
-      bool canEnd = !wasNarrow || holdsBytes(op->getResult(0)) ||
+      bool canEnd = !wasNarrow || holdsInt8(op->getResult(0)) ||
                     llvm::all_of(op->getUsers(), llvm::IsaPred<func::ReturnOp>);
       if (isLastUser && isElementwise && canEnd)
         length = chain.size();
@@ -203,7 +203,7 @@ private:
       return stride.has_value();
     bool isPlanar =
         conv && conv.getGroups() == 1 && provablyAtMost(shape[axis], kMostPlanarChannels);
-    return !holdsBytes(input) && (isPlanar || isa<MatMulOp>(anchor));
+    return !holdsInt8(input) && (isPlanar || isa<MatMulOp>(anchor));
   }
 
   /// A tensor inside a concat's result is not dense, and only reshapes depend on that.

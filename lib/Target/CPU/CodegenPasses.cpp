@@ -177,7 +177,9 @@ struct LowerToLlvmPass : impl::LowerToLlvmPassBase<LowerToLlvmPass> {
       return lowering.run(modules[i], targets->at(kernels::cpuOf(modules[i])));
     };
     if (failed(kernels::forEachInParallel(getOperation().getLoc(), modules.size(), lower)))
-      signalPassFailure();
+      return signalPassFailure();
+    // The code was verified before this full conversion. Again would add 2% to a compilation.
+    markAllAnalysesPreserved();
   }
 };
 

@@ -118,7 +118,7 @@ Value compareLevels(GraphBuilder &graph, ArgReduceOp op) {
 }
 
 Value castAsDequantize(GraphBuilder &graph, CastOp op) {
-  if (!holdsBytes(op.getInput()) || !elementTypeOf(op).isF32() || isConstant(op))
+  if (!holdsInt8(op.getInput()) || !elementTypeOf(op).isF32() || isConstant(op))
     return {};
   return dequantizeFrom(graph, op.getInput(), {elementTypeOf(op.getInput()), 1, 0},
                         elementTypeOf(op));

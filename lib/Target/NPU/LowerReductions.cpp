@@ -90,7 +90,7 @@ Array inFilterOrder(const Array &weight, bool isConv) {
 void restoreBytes(Filter &filter, Value weight, bool isConv) {
   DequantizeOp source = dequantizeBehind(weight);
   std::optional<Array> found =
-      source && holdsBytes(source.getInput()) ? scalesOf(weight) : std::nullopt;
+      source && holdsInt8(source.getInput()) ? scalesOf(weight) : std::nullopt;
   expect(found.has_value(), "its weights are not quantized to eight bits");
   Array scales = inFilterOrder(*found, isConv);
   int64_t each = scales.size() / filter.outputs();

@@ -40,7 +40,7 @@ Value uncentre(GraphBuilder &graph, Value centred, Value scales, int64_t axis) {
   SmallVector<Operation *> views = peelViews(centred);
   auto difference = centred.getDefiningOp<SubOp>();
   auto bytes = difference ? difference.getLhs().getDefiningOp<CastOp>() : nullptr;
-  if (!bytes || !holdsBytes(bytes.getInput()))
+  if (!bytes || !holdsInt8(bytes.getInput()))
     return {};
   Value data = underViews(graph, bytes.getInput(), views);
   Value zero = underViews(graph, difference.getRhs(), views);

@@ -71,7 +71,7 @@ Value storedAs(GraphBuilder &graph, Value weight, ArrayRef<int64_t> order) {
 Value laidOut(GraphBuilder &graph, Value weight, bool isConvolution) {
   Shape shape = shapeOf(weight), split = shape;
   int64_t inputs = isConvolution ? 1 : 0, outputs = isConvolution ? 0 : 1;
-  bool inQuads = holdsBytes(weight) && mod(shape[inputs], 4) == 0;
+  bool inQuads = holdsInt8(weight) && mod(shape[inputs], 4) == 0;
   auto order = llvm::to_vector(llvm::seq<int64_t>(2, shape.size()));
   order.append({inputs, outputs});
   if (!inQuads)

@@ -1,6 +1,7 @@
 // Tensors in the compiler's own memory, and their conversion to and from attributes.
 #include "tinsmith/Dialect/Tin/IR/Array.h"
 
+#include "tinsmith/Dialect/Tin/IR/Codegen.h"
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
 
 #include "llvm/ADT/APSInt.h"
@@ -175,12 +176,15 @@ size_t weightCount(MLIRContext *context) { return dialectOf(context).weightBlobs
 void releaseUnusedWeights(Operation *root, size_t keep) {
   DenseSet<const void *> used;
   // The constants of a target's dialect share these blobs.
-  root->walk([&](Operation *op) {
-    if (op->getNumOperands() > 0 || op->getNumResults() != 1)
-      return;
-    for (StringAttr name : op->getName().getAttributeNames())
-      if (auto resource = op->getAttrOfType<DenseResourceElementsAttr>(name))
-        used.insert(resource.getRawHandle().getResource());
+  root->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    // Generated code is long, and has no weights.
+    if (isa<ModuleOp>(op) && (op->hasAttr(kCpuAttr) || op->hasAttr(kGpuAttr)))
+      return WalkResult::skip();
+    if (op->getNumOperands() == 0 && op->getNumResults() == 1)
+      for (StringAttr name : op->getName().getAttributeNames())
+        if (auto resource = op->getAttrOfType<DenseResourceElementsAttr>(name))
+          used.insert(resource.getRawHandle().getResource());
+    return WalkResult::advance();
   });
   for (DenseResourceElementsHandle handle :
        llvm::drop_begin(dialectOf(root->getContext()).weightBlobs, keep))

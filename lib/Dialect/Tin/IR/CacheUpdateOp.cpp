@@ -71,7 +71,8 @@ SmallVector<Value> CacheUpdateOp::decompose(GraphBuilder &graph) {
   if (!getOffsets())
     return {graph.concat({getCache(), getRows()}, axis)};
   Shape shape = shapeOf(*this), outer(ArrayRef(shape).take_front(axis));
-  Dim lines = product(outer), length = shape[axis], count = shapeOf(getRows())[axis];
+  const Dim &length = shape[axis];
+  Dim lines = product(outer), count = shapeOf(getRows())[axis];
   Dim width = product(ArrayRef(shape).drop_front(axis + 1));
   Expr kept = keptRows(graph, *this);
   outer.push_back(1);

@@ -37,10 +37,10 @@ bool isDepthwise(ConvOp conv) {
   return conv.getGroups() > 1 && weight[0] == int64_t(conv.getGroups()) && weight[1] == 1;
 }
 
-bool holdsBytes(Value tensor) { return elementTypeOf(tensor).isInteger(8); }
+bool holdsInt8(Value tensor) { return elementTypeOf(tensor).isInteger(8); }
 
 bool isWidening(Operation *op) {
-  return isa_and_present<WidenOp, DequantizeOp>(op) && holdsBytes(op->getOperand(0));
+  return isa_and_present<WidenOp, DequantizeOp>(op) && holdsInt8(op->getOperand(0));
 }
 
 bool isChained(Operation *op) {

@@ -70,7 +70,7 @@ void runCompositeOp(Step &step, BatchNormOp op) {
 void hideKeys(Step &step, AttentionOp op, int64_t item, int64_t query,
               MutableArrayRef<double> mask) {
   KeyLimits limits = KeyLimits::of(op);
-  auto ofItem = [&](MutableOperandRange vector) {
+  auto ofItem = [&](const MutableOperandRange &vector) {
     return step.operands[vector[0].getOperandNumber()].getInteger(item);
   };
   Integer last = limits.lengths ? Integer(ofItem(op.getLengthsMutable())) - 1 : INT64_MAX;

@@ -117,9 +117,9 @@ private:
   int64_t genericLanes() const {
     if (anchor)
       return kMostVectorsInFlight * lanes;
-    bool isAllInt8 = holdsBytes(accesses.kernel) &&
+    bool isAllInt8 = holdsInt8(accesses.kernel) &&
                      llvm::all_of(accesses.kernel.getBody()->without_terminator(),
-                                  [](Operation &op) { return holdsBytes(op.getResult(0)); });
+                                  [](Operation &op) { return holdsInt8(op.getResult(0)); });
     return isAllInt8 ? target.vectorBytes : lanes;
   }
 

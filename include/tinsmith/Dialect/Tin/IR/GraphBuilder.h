@@ -55,7 +55,7 @@ public:
   /// Casts f16 and bf16 to f32. Other types stay.
   mlir::Value widen(mlir::Value input);
   template <typename Op, typename... Attributes>
-  mlir::Value unary(mlir::Value input, Attributes... attributes) {
+  mlir::Value unary(mlir::Value input, const Attributes &...attributes) {
     return create<Op>(input.getType(), input, attributes...);
   }
   /// Broadcasts the operands to their common shape.

@@ -5,7 +5,7 @@
 
 include "tinsmith/Dialect/Tin/IR/TinBase.td"
 
-def Tin_ByteTensor : Tin_TensorOf<[I8, UI8], "tensor of 8-bit integers">;
+def Tin_Int8Tensor : Tin_TensorOf<[I8, UI8], "tensor of 8-bit integers">;
 def Tin_F32Tensor : Tin_TensorOf<[F32], "tensor of f32">;
 
 class Tin_IntegerOp<string mnemonic, list<Trait> traits = []>
@@ -16,13 +16,13 @@ class Tin_IntegerOp<string mnemonic, list<Trait> traits = []>
 def Tin_WidenOp : Tin_IntegerOp<"widen", [AllTypesMatch<["input", "zero_point"]>]> {
   let summary = "`input - zero_point`, in 32 bits";
   let description = [{
-    It is never stored. A conv or matmul of two widened tensors multiplies their bytes.
+    It is never stored. A conv or matmul of two widened tensors multiplies their 8-bit integers.
 
     ```mlir
     %2 = tin.widen %0, %1 : (tensor<4xui8>, tensor<4xui8>) -> tensor<4xi32>
     ```
   }];
-  let arguments = (ins Tin_ByteTensor:$input, Tin_ByteTensor:$zero_point);
+  let arguments = (ins Tin_Int8Tensor:$input, Tin_Int8Tensor:$zero_point);
   let results = (outs Tin_TensorOf<[I32], "tensor of i32">:$result);
 }
 
@@ -37,18 +37,18 @@ def Tin_RequantizeOp : Tin_IntegerOp<"requantize"> {
         : (tensor<4xi32>, tensor<4xf32>, tensor<4xf32>) -> tensor<4xui8>
     ```
   }];
-  let arguments = (ins Tin_TensorOf<[F32, I32, I8, UI8], "tensor of f32, i32 or bytes">:$input,
+  let arguments = (ins Tin_TensorOf<[F32, I32, I8, UI8], "tensor of f32, i32 or 8-bit integers">:$input,
                        Tin_F32Tensor:$multiplier, Tin_F32Tensor:$offset,
                        I64Attr:$zero_point, I64Attr:$low, I64Attr:$high);
-  let results = (outs Tin_ByteTensor:$result);
+  let results = (outs Tin_Int8Tensor:$result);
   let hasVerifier = 1;
 }
 
 def Tin_LookupOp : Tin_IntegerOp<"lookup"> {
   let summary = "`table[input]`, where the index is the input's bits read as unsigned";
-  let arguments = (ins Tin_ByteTensor:$input,
+  let arguments = (ins Tin_Int8Tensor:$input,
                        ConfinedAttr<DenseI8ArrayAttr, [DenseArrayCount<256>]>:$table);
-  let results = (outs Tin_ByteTensor:$result);
+  let results = (outs Tin_Int8Tensor:$result);
 }
 
 #endif

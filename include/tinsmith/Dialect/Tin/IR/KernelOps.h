@@ -21,8 +21,8 @@ bool isConstantView(mlir::Operation *op);
 /// Each channel is convolved alone, into one channel.
 bool isDepthwise(ConvOp conv);
 /// Whether a tensor's elements are 8-bit integers.
-bool holdsBytes(mlir::Value tensor);
-/// A widen or dequantize of bytes. It is cheaper to repeat in each reader than to store.
+bool holdsInt8(mlir::Value tensor);
+/// A widen or dequantize of 8-bit integers. It is cheaper to repeat in each reader than to store.
 bool isWidening(mlir::Operation *op);
 
 /// Whether an op, which may be null, is a kernel that runs in the launch of its one user.

@@ -53,14 +53,14 @@ def Tin_SubgraphOp : Tin_Op<"subgraph", [Pure]> {
   let summary = "A part of the graph that has been compiled for an NPU";
   let description = [{
     `program` is a constant, the bytes of a file that the runtime hands to a driver of `format`.
-    The inputs and results are dense, and have fixed shapes. `operations` is for profiles.
+    The inputs and results are dense, and have static shapes. `operations` is for profiles.
 
     ```mlir
     %2 = tin.subgraph "tosa" for "tosa" %0 (%1) {operations = 8}
         : (tensor<960xui8>, tensor<4xi8>) -> tensor<4xi8>
     ```
   }];
-  let arguments = (ins Tin_ByteTensor:$program, Variadic<Tin_Tensor>:$inputs, StrAttr:$format,
+  let arguments = (ins Tin_Int8Tensor:$program, Variadic<Tin_Tensor>:$inputs, StrAttr:$format,
                        StrAttr:$device, I64Attr:$operations);
   let results = (outs Variadic<Tin_Tensor>:$outputs);
   let assemblyFormat =
