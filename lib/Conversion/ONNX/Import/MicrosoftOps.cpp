@@ -3,6 +3,8 @@
 #include "NarrowTypes.h"
 #include "Operators.h"
 
+#include "tinsmith/Dialect/Tin/IR/BlockWeights.h"
+
 #include "onnx/defs/schema.h"
 
 using namespace mlir;
@@ -172,6 +174,9 @@ Results importMatMulNBits(Node &n) {
                    ? spread(unpackRows(n, 3, bits, width, blocks, (blocks * bits + 7) / 8))
                    : n.splat(1 << (bits - 1), weight);
   weight = n.create<DequantizeOp>(scale.getType(), weight, scale, zero);
+  constexpr int64_t kInt8Accuracy = 4;
+  if (n.getInt("accuracy_level") == kInt8Accuracy)
+    allowInt8Inputs(weight);
   return n.cast(matMulPlusBias(n, floats(n, 0), weight, 5), elementTypeOf(n.input(0)));
 }
 

@@ -153,7 +153,7 @@ Value GraphBuilder::argReduce(ReduceKind kind, Value input, int64_t axis, bool l
 }
 
 Value GraphBuilder::argSort(Value input, bool descending) {
-  return infer<ArgSortOp>(input, descending);
+  return infer<ArgSortOp>(input, descending, DimsAttr());
 }
 
 Value GraphBuilder::bitCast(Value input, Type elementType) {

@@ -109,11 +109,14 @@ bool suitsAnchor(LoweringMethod method, Operation *anchor) {
     return isa_and_present<ConvOp, MatMulOp>(anchor);
   case LoweringMethod::Gemv:
     return isa_and_present<MatMulOp>(anchor);
+  case LoweringMethod::BlockGemm:
+    return isa_and_present<BlockMatMulOp>(anchor);
   case LoweringMethod::Winograd:
     return bool(conv);
   case LoweringMethod::Window:
     return isa_and_present<PoolOp>(anchor) || (conv && isDepthwise(conv));
   case LoweringMethod::Attention:
+  case LoweringMethod::DecodeAttention:
     return isa_and_present<AttentionOp>(anchor);
   case LoweringMethod::Reduction:
     return isa_and_present<ReduceOp>(anchor);
@@ -122,6 +125,7 @@ bool suitsAnchor(LoweringMethod method, Operation *anchor) {
   case LoweringMethod::Scan:
     return isa_and_present<ScanOp>(anchor);
   case LoweringMethod::Sort:
+  case LoweringMethod::TopK:
     return isa_and_present<ArgSortOp>(anchor);
   case LoweringMethod::Scatter:
     return isa_and_present<ScatterOp>(anchor);

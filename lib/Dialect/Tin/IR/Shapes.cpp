@@ -49,6 +49,13 @@ Shape ArgReduceOp::inferShape() {
 
 Type ArgReduceOp::inferElementType() { return IntegerType::get(getContext(), 64); }
 
+Shape ArgSortOp::inferShape() {
+  Shape shape = shapeOf(getInput());
+  if (getCount())
+    shape.back() = getCount()->front();
+  return shape;
+}
+
 Type ArgSortOp::inferElementType() { return IntegerType::get(getContext(), 64); }
 
 Shape MatMulOp::inferShape() {

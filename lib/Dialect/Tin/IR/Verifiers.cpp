@@ -197,7 +197,11 @@ LogicalResult ScatterOp::verify() {
                      {shapeOf(getIndices())[0], shapeOf(getInput())[1]});
 }
 
-LogicalResult ArgSortOp::verify() { return expectRankAtLeast(*this, getInput(), 1); }
+LogicalResult ArgSortOp::verify() {
+  if (getCount() && failed(expectCount(*this, "count", getCount()->size(), 1)))
+    return failure();
+  return expectRankAtLeast(*this, getInput(), 1);
+}
 
 LogicalResult BitCastOp::verify() {
   return expectCount(*this, "bytes in each element", elementBytes(elementTypeOf(*this)),

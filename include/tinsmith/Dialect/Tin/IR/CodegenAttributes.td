@@ -56,7 +56,9 @@ def Tin_LoweringMethod : Tin_Enum<"LoweringMethod", "the generator of a kernel's
   I32EnumCase<"Winograd", 4, "winograd">, I32EnumCase<"Window", 5, "window">,
   I32EnumCase<"Attention", 6, "attention">, I32EnumCase<"Reduction", 7, "reduction">,
   I32EnumCase<"Normalization", 8, "normalization">, I32EnumCase<"Scan", 9, "scan">,
-  I32EnumCase<"Sort", 10, "sort">, I32EnumCase<"Scatter", 11, "scatter">]>;
+  I32EnumCase<"Sort", 10, "sort">, I32EnumCase<"Scatter", 11, "scatter">,
+  I32EnumCase<"BlockGemm", 12, "block_gemm">, I32EnumCase<"DecodeAttention", 13, "decode_attention">,
+  I32EnumCase<"TopK", 14, "top_k">]>;
 
 def Tin_PackFormat : Tin_Enum<"PackFormat", "how weights are packed", [
   I32EnumCase<"F32", 0, "f32">, I32EnumCase<"F16", 1, "f16">, I32EnumCase<"BF16", 2, "bf16">,

@@ -51,4 +51,39 @@ def Tin_LookupOp : Tin_IntegerOp<"lookup"> {
   let results = (outs Tin_Int8Tensor:$result);
 }
 
+def Tin_BlockMatMulOp : Tin_TensorOp<"block_matmul", [
+    AllElementTypesMatch<["input", "result"]>, Tin_Infers<>, Tin_Decomposes<>,
+    DeclareOpInterfaceMethods<Tin_Anchor, ["getOperationFactors"]>]> {
+  let summary = "A matmul in integers, whose operands have a scale for each block of the depth";
+  let description = [{
+    The input is `[..., K]`. Each block of it is rounded to the integers from -127 to 127, with the
+    scale that makes its largest magnitude 127. A block with a NaN or an infinity leaves no result of
+    its row finite.
+
+    The weights are in strips of 16 columns, as `[strips, blocks, words, 16, 4]`, of which the result
+    has the first `columns`. With 8 `bits`, a word is four steps of the depth. With 4, it is eight:
+    four in its lower nibbles, and then four in its upper ones. A block has 16 or 32 steps.
+
+    `scales` and `zero_points` are `[strips, ceil(blocks / blocks_per_scale), 16]`. A weight is
+    `(level - zero_point) * scale`, and the zero point is by default `2^(bits - 1)`.
+
+    ```mlir
+    %3 = tin.block_matmul %0, %1, %2 {bits = 4, columns = 30, blocks_per_scale = 1}
+        : (tensor<5x64xf32>, tensor<2x2x4x16x4xui8>, tensor<2x2x16xbf16>) -> tensor<5x30xf32>
+    ```
+  }];
+  let arguments = (ins Tin_F32Tensor:$input, Tin_TensorOf<[UI8], "tensor of ui8">:$weights,
+                       Tin_TensorOf<[F32, BF16], "tensor of f32 or bf16">:$scales,
+                       Optional<Tin_TensorOf<[UI8], "tensor of ui8">>:$zero_points,
+                       I64Attr:$bits, I64Attr:$columns, I64Attr:$blocks_per_scale);
+  let assemblyFormat = !strconcat("operands ", Tin_Signature.format);
+  let extraClassDeclaration = [{
+    static constexpr int64_t kStripWidth = 16;
+    /// A block's scale is at least this over 127, so that its inverse is finite.
+    static constexpr float kLeastMagnitude = 0x1p-119F;
+    /// The steps of the depth in a block.
+    int64_t getBlockSize();
+  }];
+}
+
 #endif

@@ -58,16 +58,19 @@ def Tin_ScanOp : Tin_TensorOp<"scan", [SameOperandsAndResultType, Tin_InferShape
   let assemblyFormat = "$kind $input `axis` $axis attr-dict `:` type($result)";
 }
 
-def Tin_ArgSortOp : Tin_TensorOp<"arg_sort", [Tin_Infers<["inferElementType"]>, Tin_Anchor]> {
+def Tin_ArgSortOp
+    : Tin_TensorOp<"arg_sort", [Tin_Infers<["inferShape", "inferElementType"]>, Tin_Anchor]> {
   let summary = "The indices that sort the last axis";
   let description = [{
-    Equal elements keep their order, also when `descending`. NaN is larger than any number.
+    Equal elements keep their order, also when `descending`. NaN is larger than any number. With a
+    `count`, which is at most the axis's extent, the result has only the first so many indices.
 
     ```mlir
     %1 = tin.arg_sort %0 : tensor<2x3xf32> -> tensor<2x3xi64>
     ```
   }];
-  let arguments = (ins Tin_NumberTensor:$input, UnitAttr:$descending);
+  let arguments = (ins Tin_NumberTensor:$input, UnitAttr:$descending,
+                       OptionalAttr<Tin_DimsAttr>:$count);
   let results = (outs Tin_I64Tensor:$result);
   let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
 }
