@@ -45,7 +45,7 @@ Value sinkDequantize(GraphBuilder &graph, Operation *view) {
     return {};
   auto operands =
       llvm::map_to_vector(op->getOperands(), [&](Value x) { return cloneOn(graph, view, x); });
-  return graph.create<DequantizeOp>(view->getResultTypes(), operands);
+  return graph.create<DequantizeOp>(view->getResultTypes(), operands, op->getAttrs());
 }
 
 /// A maximum passes NaN on, and no byte stands for it.

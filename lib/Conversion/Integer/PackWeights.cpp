@@ -2,6 +2,7 @@
 #include "Operands.h"
 
 #include "tinsmith/Conversion/Integer/Passes.h"
+#include "tinsmith/Conversion/Kernels/ConstantMatrix.h"
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 
 using namespace mlir;
@@ -52,15 +53,16 @@ Value stored(GraphBuilder &graph, const Array &integers) {
 /// The same for a matrix, stored in strips of `width` columns, each of which is contiguous.
 Value storedInStrips(GraphBuilder &graph, const Array &integers, int64_t width) {
   int64_t rows = integers.shape()[0], columns = integers.shape()[1];
-  auto strips = int64_t(llvm::divideCeil(columns, width));
-  Array regrouped({strips, rows, width}, integers.elementType());
-  for (int64_t row = 0; row < rows; ++row)
-    for (int64_t first = 0; first < columns; first += width)
-      std::copy_n(integers.bytes() + row * columns + first, std::min(width, columns - first),
-                  regrouped.mutableBytes() + first * rows + row * width);
-  Value wide =
-      graph.reshape(graph.transpose(stored(graph, regrouped), {1, 0, 2}), {rows, strips * width});
-  return graph.sliceAxis(wide, 1, 0, columns);
+  kernels::ConstantMatrix matrix{integers, rows, columns, 0, columns, 1};
+  Block &block = *graph.builder.getBlock();
+  SmallVector<GatherOp> gathers = kernels::gathersFromTiedTables(block, matrix);
+  OpBuilder::InsertionGuard guard(graph.builder);
+  if (!gathers.empty())
+    graph.builder.setInsertionPointToStart(&block);
+  Value all =
+      kernels::joinStrips(graph, stored(graph, kernels::regroupInStrips(matrix, width)), columns);
+  kernels::readTablesFrom(gathers, all);
+  return all;
 }
 
 /// The order of axes in which every user reads a weight best. Absent if one reads it as floats.

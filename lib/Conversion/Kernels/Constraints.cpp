@@ -48,8 +48,9 @@ void expectLength(StringRef field, ArrayRef<int64_t> list, StringRef meaning) {
 }
 
 LoweringMethod onlyMethodFor(Operation *anchor) {
-  for (LoweringMethod method : {LoweringMethod::Normalization, LoweringMethod::Scan,
-                                LoweringMethod::Sort, LoweringMethod::Scatter})
+  for (LoweringMethod method :
+       {LoweringMethod::Normalization, LoweringMethod::Scan, LoweringMethod::Sort,
+        LoweringMethod::Scatter, LoweringMethod::BlockGemm})
     if (suitsAnchor(method, anchor))
       return method;
   return LoweringMethod::Generic;

@@ -74,6 +74,8 @@ std::string nameOf(Operation *op) {
                                              : "grouped_conv";
     return prefix + kind + extents(conv.getWindow());
   }
+  if (auto blocks = dyn_cast<BlockMatMulOp>(op))
+    return "int" + std::to_string(blocks.getBits()) + "_block_matmul";
   if (auto pool = dyn_cast<PoolOp>(op))
     return stringifyReduceKind(pool.getKind()).str() + "_pool" + extents(pool.getWindow());
   if (auto reduce = dyn_cast<ReduceOp>(op))

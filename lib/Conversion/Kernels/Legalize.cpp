@@ -21,7 +21,8 @@ bool isHalf(Value tensor) {
 
 bool computesOn16BitFloats(Operation *op) {
   bool computes = isAnchor(op) || (isa<ElementwiseOp>(op) && !isa<CastOp, BitCastOp, SelectOp>(op));
-  return computes && llvm::any_of(op->getOperands(), isHalf);
+  // That op reads its scales as they are.
+  return computes && !isa<BlockMatMulOp>(op) && llvm::any_of(op->getOperands(), isHalf);
 }
 
 bool isAcrossRows(SoftmaxOp softmax) {

@@ -135,13 +135,17 @@ void buildLegalizePipeline(OpPassManager &passes) {
   passes.addPass(kernels::createInferDimSizesPass());
 }
 
-void buildPrepareKernelsPipeline(OpPassManager &passes) {
+void buildPrepareKernelsPipeline(OpPassManager &passes, bool narrowsWeights) {
   OpPassManager &functions = passes.nest<func::FuncOp>();
+  functions.addPass(kernels::createSkipUnusedRowsPass());
   functions.addPass(integer::createLowerToIntegersPass());
   functions.addPass(kernels::createMoveSoftmaxLastPass());
   functions.addPass(createPadInputsPass());
   functions.addPass(createFoldConstantsPass());
+  functions.addPass(integer::createFormBlockMatMulsPass());
   functions.addPass(integer::createPackWeightsPass({kWeightStripWidth}));
+  if (!narrowsWeights)
+    functions.addPass(createTieWeightsPass());
   functions.addPass(createCSEPass());
   passes.addPass(createMarkDirectConvolutionsPass());
 }

@@ -68,6 +68,11 @@ OwningOpRef<ModuleOp> emitStandalone(func::FuncOp graph, const DeviceVariant &va
   return module;
 }
 
+/// Each branch or loop packs the weights that it shares with another by itself.
+bool hasBodies(ModuleOp module) {
+  return llvm::any_of(module.getOps<func::FuncOp>(), [](func::FuncOp x) { return x.isPrivate(); });
+}
+
 /// Makes the programs of one group of one module, all but their weights.
 class GroupSerializer {
 public:
@@ -242,7 +247,7 @@ FailureOr<std::vector<Program>> serialize(ArrayRef<ModuleOp> modules,
   for (auto [position, first] : llvm::enumerate(groups.front())) {
     bool offloads = !llvm::all_of(launchedKernels(first), kernels::runsOnHost);
     WeightLayout weights(offloads ? TIN_ABI_DEVICE_ALIGNMENT : TIN_ABI_ALIGNMENT,
-                         /*comparesContents=*/modules.size() > 1);
+                         /*comparesContents=*/modules.size() > 1 || hasBodies(modules.front()));
     std::vector<Program> programs;
     for (size_t number = 0; number < modules.size(); ++number) {
       auto parts =

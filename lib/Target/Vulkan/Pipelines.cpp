@@ -23,6 +23,7 @@ void buildLegalizePipeline(OpPassManager &passes) {
 
 void buildPrepareKernelsPipeline(OpPassManager &passes) {
   OpPassManager &functions = passes.nest<func::FuncOp>();
+  functions.addPass(kernels::createSkipUnusedRowsPass());
   functions.addPass(integer::createLowerToIntegersPass());
   functions.addPass(kernels::createMoveSoftmaxLastPass());
   functions.addPass(tin::createFoldConstantsPass());

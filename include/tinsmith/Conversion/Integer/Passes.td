@@ -22,11 +22,25 @@ def LowerToIntegersPass : Pass<"lower-to-integers", "::mlir::func::FuncOp"> {
   }];
 }
 
+def FormBlockMatMulsPass : Pass<"form-block-matmuls", "::mlir::func::FuncOp"> {
+  let summary = "Computes in integers the matmuls whose weights allow int8 inputs";
+  let description = [{
+    ```
+    matmul(x, dq(w) {tin.int8_inputs})  -> block_matmul(x, packed w)
+    matmul(x, dq(a)), matmul(x, dq(b))  -> slices of block_matmul(x, packed a and b)
+    ```
+    The scales and zero points must be the same within blocks of 16 or 32 steps of the depth. The
+    second form merges the projections to queries, keys and values, or to a gate and its input. A
+    table that is the transpose of such weights is read from them, and not stored again.
+  }];
+}
+
 def PackWeightsPass : Pass<"pack-quantized-weights", "::mlir::func::FuncOp"> {
   let summary = "Stores the quantized weights of float layers in the form that kernels read";
   let description = [{
     The outputs become the innermost axis, and values that all fit 4 bits are stored two to a byte.
-    Weights that are small, or belong to a depthwise convolution, become floats.
+    Weights that are small, or belong to a depthwise convolution, become floats. A table that is the
+    transpose of a matmul's weights is read from them, and not stored again.
   }];
   let options = [Option<"stripWidth", "strip-width", "int64_t", "0",
                         "Stores a matmul's weights in contiguous strips of so many columns">];

@@ -34,6 +34,17 @@ def InferDimSizesPass : Pass<"infer-dim-sizes", "::mlir::ModuleOp"> {
   let dependentDialects = ["::tinsmith::tin::TinDialect"];
 }
 
+def SkipUnusedRowsPass : Pass<"skip-unused-rows", "::mlir::func::FuncOp"> {
+  let summary = "Moves a slice or a gather of rows before the matmuls that would compute all rows";
+  let description = [{
+    ```
+    rows(matmul(x, w)) = matmul(rows(x), w)
+    rows(f(x, y))      = f(rows(x), rows(y)), for norms and elementwise f behind such a matmul
+    ```
+    So a decoder computes logits, and its last layer's MLP, only for the tokens that are used.
+  }];
+}
+
 def FusePass : Pass<"fuse", "::mlir::func::FuncOp"> {
   let summary = "Groups ops into kernels";
   let description = [{

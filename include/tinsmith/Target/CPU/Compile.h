@@ -16,7 +16,8 @@ void buildLegalizePipeline(mlir::OpPassManager &passes);
 /// It runs on a module, before layout, and may change the types of its function.
 void buildSplitBatchPipeline(mlir::OpPassManager &passes);
 /// What the CPU adds between layout and fusion. It runs on a module.
-void buildPrepareKernelsPipeline(mlir::OpPassManager &passes);
+/// With `narrowsWeights`, GEMMs will pack their float weights in 16 bits.
+void buildPrepareKernelsPipeline(mlir::OpPassManager &passes, bool narrowsWeights);
 
 struct DeviceOptions {
   /// Empty for this machine's.

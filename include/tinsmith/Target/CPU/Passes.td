@@ -43,6 +43,16 @@ def MarkDirectConvolutionsPass : Pass<"cpu-mark-direct-convolutions", "::mlir::M
   }];
 }
 
+def TieWeightsPass : Pass<"cpu-tie-weights", "::mlir::func::FuncOp"> {
+  let summary = "Stores a float table, and the matmul's weights that are its transpose, once";
+  let description = [{
+    ```
+    gather(t), matmul(x, transpose(t)) = gather(view of s), matmul(x, view of s)
+    ```
+    `s` has the weights in strips of 16 columns, which a GEMM reads as fast as packed panels.
+  }];
+}
+
 def SplitBatchPass : Pass<"cpu-split-batch", "::mlir::func::FuncOp"> {
   let summary = "Makes a function of a batch of large images into one that runs for each image";
   let description = [{

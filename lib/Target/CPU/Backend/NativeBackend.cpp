@@ -76,9 +76,9 @@ PhaseBuilders NativeBackend::phases() const {
     addDecomposition(passes);
     buildLegalizePipeline(passes);
   };
-  phases[Phase::Layout] = [](OpPassManager &passes) {
+  phases[Phase::Layout] = [this](OpPassManager &passes) {
     tin::buildLayoutPipeline(passes);
-    buildPrepareKernelsPipeline(passes);
+    buildPrepareKernelsPipeline(passes, processors.best.precision != Precision::F32);
   };
   phases[Phase::Fuse] = [](OpPassManager &passes) {
     passes.addNestedPass<func::FuncOp>(kernels::createFusePass());

@@ -6,6 +6,7 @@
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -23,6 +24,14 @@ int64_t widestWords(const Target &target) {
 Value inRegisters(ImplicitLocOpBuilder &b, const Target &target, ValueRange operands,
                   function_ref<Value(ValueRange)> apply) {
   return inPieces(b, operands, kNarrowestWords, widestWords(target), apply);
+}
+
+/// Hides where a vector came from. LLVM would else regroup a long sum, and run out of registers.
+Value inRegisterNow(ImplicitLocOpBuilder &b, Value vector) {
+  return LLVM::InlineAsmOp::create(b, vector.getType(), vector, "", "=v,0",
+                                   /*has_side_effects=*/false, /*is_align_stack=*/false,
+                                   LLVM::tailcallkind::TailCallKind::None, nullptr, nullptr)
+      .getRes();
 }
 
 /// A VNNI instruction, whose factors have `width` bits.
@@ -74,6 +83,22 @@ Value emitSmmla(ImplicitLocOpBuilder &b, const Target &target, Value accumulator
 Value emitVpdpbusd(ImplicitLocOpBuilder &b, const Target &target, Value accumulator, Value lhs,
                    Value rhs) {
   return vnni(b, target, "vpdpbusd", 8, {accumulator, lhs, rhs});
+}
+
+Value emitPmaddubsw(ImplicitLocOpBuilder &b, const Target &target, Value accumulator, Value lhs,
+                    Value rhs) {
+  return inRegisters(b, target, {accumulator, lhs, rhs}, [&](ValueRange x) -> Value {
+    int64_t bits = bitsOf(x[0]);
+    StringRef name = bits == 512   ? "x86.avx512.pmaddubs.w.512"
+                     : bits == 256 ? "x86.avx2.pmadd.ub.sw"
+                                   : "x86.ssse3.pmadd.ub.sw.128";
+    Value total = inElementsOf(b, 16, x[0]);
+    Value left = inElementsOf(b, 8, x[1]), right = inElementsOf(b, 8, x[2]);
+    Value products = intrinsic(b, name, total.getType(), {left, right});
+    if (matchPattern(accumulator, m_Zero()))
+      return inElementsOf(b, 32, products);
+    return inElementsOf(b, 32, inRegisterNow(b, arith::AddIOp::create(b, total, products)));
+  });
 }
 
 Value emitPmaddwd(ImplicitLocOpBuilder &b, const Target &target, Value accumulator, Value lhs,

@@ -16,6 +16,8 @@ Emitter emitFma;
 Emitter emitVdpbf16ps;
 /// Dot products of 8-bit integers.
 Emitter emitSdot, emitVpdpbusd;
+/// The same into pairs of int16, which must not overflow.
+Emitter emitPmaddubsw;
 /// 2 x 8 int8 times 8 x 2.
 Emitter emitSmmla;
 /// Dot products of pairs of int16. The last needs no instruction for them.

@@ -40,7 +40,7 @@ std::optional<Gemm> Gemm::of(const Accesses &accesses) {
 }
 
 bool Gemm::canTake(const Instruction &instruction) const {
-  if (instruction.isInteger() != problem.isInteger())
+  if (instruction.isInteger() != problem.isInteger() || instruction.lhs == NumberKind::U4)
     return false;
   return !instruction.copiesLhs() ||
          (lhsStride == 1 && weights &&
@@ -55,6 +55,16 @@ bool Gemm::canStreamWeights() const {
 bool Gemm::hasQuantizedWeights() const {
   return canStreamWeights() && rankOf(problem.rhs) == 2 &&
          problem.rhs.getDefiningOp<DequantizeOp>();
+}
+
+bool Gemm::hasWeightsInStrips() const {
+  if (weights || !canStreamWeights() || rankOf(problem.rhs) != 2)
+    return false;
+  Dim k = indexVariable("k", problem.depth), lane = indexVariable("lane", kWeightStripWidth);
+  Dim strip = indexVariable("strip", ceilDiv(problem.columns, kWeightStripWidth));
+  Element source = throughViews(problem.rhs, {k, strip * kWeightStripWidth + lane});
+  return isa<BlockArgument>(source.tensor) && source.index == Shape{strip, k, lane} &&
+         shapeOf(source.tensor).back() == kWeightStripWidth;
 }
 
 bool Gemm::canSplitDepth(const Instruction &instruction, int64_t kBlocks) const {

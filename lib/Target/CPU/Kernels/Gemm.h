@@ -12,7 +12,7 @@ using kernels::Contraction;
 
 /// On a convolution that must add the products of its own window and no others.
 constexpr llvm::StringLiteral kDirect = "tin.direct";
-/// The columns of quantized weights that lie together: whole vectors on every processor.
+/// The columns of a strip of weights: whole vectors on every processor.
 constexpr int64_t kWeightStripWidth = 16;
 
 struct Gemm {
@@ -24,6 +24,8 @@ struct Gemm {
   bool canStreamWeights() const;
   /// Whether that operand is a matmul's weights that stay quantized in memory.
   bool hasQuantizedWeights() const;
+  /// Whether it is floats in strips, which need no packing for any number of rows.
+  bool hasWeightsInStrips() const;
   bool canSplitDepth(const Instruction &instruction, int64_t kBlocks) const;
   bool canUseWinograd() const;
 

@@ -17,6 +17,7 @@ using Generator = void(KernelBuilder &builder, const LoweringSpec &lowering);
 Generator emitGeneric, emitInterleave;
 /// Matmul, and convolution that mixes channels, of f32 or of int8. `emitGemm` also serves `gemv`.
 Generator emitGemm, emitWinograd;
+Generator emitBlockGemm;
 /// Pooling, and depthwise convolution of f32 or of int8.
 Generator emitWindow;
 Generator emitAttention;
@@ -31,6 +32,7 @@ tin::Window windowOf(mlir::Operation *anchor);
 /// The anchor may be null.
 bool fitsWindowKernel(mlir::Operation *anchor);
 std::optional<PackedOperand> planDepthwisePacking(const kernels::Accesses &accesses);
+bool fitsBlockGemm(tin::BlockMatMulOp op, const Instruction &instruction);
 bool fitsAttentionKernel(tin::AttentionOp op);
 /// The queries in a register tile of attention's result.
 constexpr int64_t kAttentionResultRows = 4;

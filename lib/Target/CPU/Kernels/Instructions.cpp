@@ -76,7 +76,9 @@ constexpr auto kTable = [] {
          S8,   S8,   S32,         1, 4, InPlace, true,  kLanes,      emitSdot},
     {"vpdpbusd",       X86,     {"avx512vnni", "avxvnni"}, "",       0,
          U8,   S8,   S32,         1, 4, InPlace, false, kBroadcasts, emitVpdpbusd},
-    // vpmaddubsw would be quicker than these, but its int16 sums saturate.
+    // Its int16 sums would saturate with 8 bits. With 4, they hold 32 steps of the depth.
+    {"pmaddubsw",      X86,     {"ssse3"},                 "",       0,
+         U4,   S8,   S16,         1, 4, InPlace, false, kBroadcasts, emitPmaddubsw},
     {"pmaddwd.paired", X86,     {},                        "",       0,
          U8,   S8,   S32,         1, 4, Paired,  false, kPairs,      emitPmaddwd},
     {"pmaddwd",        X86,     {},                        "",       0,

@@ -7,7 +7,7 @@
 
 namespace tinsmith::cpu {
 
-enum class NumberKind { F32, F16, BF16, U8, S8, S32 };
+enum class NumberKind { F32, F16, BF16, U4, U8, S8, S16, S32 };
 
 /// How the left operand, which is f32 or uint8 in memory, reaches an instruction.
 enum class LhsForm {
@@ -51,7 +51,7 @@ struct Instruction {
   Emitter *emit;
 
   bool existsOn(const Target &target) const;
-  bool isInteger() const { return accumulator == NumberKind::S32; }
+  bool isInteger() const { return rhs == NumberKind::S8; }
   /// Weights are packed so, with the `k` elements of a step together.
   tin::PackFormat packing() const;
   /// The 32-bit words that one step reads of a row, or of a column.

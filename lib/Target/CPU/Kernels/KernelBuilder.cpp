@@ -224,9 +224,10 @@ void KernelBuilder::store(Value value, Value pointer, const Dim &position, const
   LLVM::StoreOp::create(b, value, address, alignment);
 }
 
-void KernelBuilder::prefetch(Value pointer, const Dim &bytes) {
-  constexpr uint32_t kRead = 0, kIntoLevel2 = 2, kData = 1;
-  LLVM::Prefetch::create(b, advance(pointer, bytes, b.getI8Type()), kRead, kIntoLevel2, kData);
+void KernelBuilder::prefetch(Value pointer, const Dim &bytes, int cacheLevel) {
+  constexpr uint32_t kRead = 0, kData = 1;
+  uint32_t locality = 4 - cacheLevel;
+  LLVM::Prefetch::create(b, advance(pointer, bytes, b.getI8Type()), kRead, locality, kData);
 }
 
 Value KernelBuilder::multiplyAdd(Value x, Value y, Value sum) {

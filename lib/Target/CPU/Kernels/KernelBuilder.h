@@ -81,7 +81,7 @@ public:
   mlir::Value load(mlir::Value pointer, const Dim &position, mlir::Type element, const Lanes &lanes,
                    bool isInvariant = false);
   void store(mlir::Value value, mlir::Value pointer, const Dim &position, const Lanes &lanes);
-  void prefetch(mlir::Value pointer, const Dim &bytes);
+  void prefetch(mlir::Value pointer, const Dim &bytes, int cacheLevel = 2);
   mlir::Value multiplyAdd(mlir::Value x, mlir::Value y, mlir::Value sum);
   /// The reduction of a vector's lanes.
   mlir::Value combineLanes(mlir::Value vector,

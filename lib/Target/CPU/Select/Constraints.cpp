@@ -13,7 +13,8 @@ namespace tinsmith::cpu {
 namespace {
 
 /// Beyond these, code only grows.
-constexpr int64_t kMostLanes = 256, kMostTileVectors = 16, kMostWindowPixels = 32;
+constexpr int64_t kMostLanes = 256, kMostTileVectors = 16, kMostWindowPixels = 32,
+                  kMostAccumulators = 32;
 
 class LoweringChecker {
 public:
@@ -33,6 +34,8 @@ public:
       return gemm();
     case LoweringMethod::Gemv:
       return gemv();
+    case LoweringMethod::BlockGemm:
+      return blockGemm();
     case LoweringMethod::Winograd:
       return winograd();
     case LoweringMethod::Window:
@@ -151,9 +154,13 @@ private:
   }
 
   void gemm() const {
+    Gemm gemm = operands();
+    if (!spec.packing && gemm.hasWeightsInStrips()) {
+      expectFields(spec, {"instruction", "tile", "block"}, {"prefetch_result"});
+      return expectRegisterTile(gemm, f32Instruction());
+    }
     expectFields(spec, {"instruction", "tile", "block", "packing"},
                  {"k_blocks", "prefetch_weights", "prefetch_result"});
-    Gemm gemm = operands();
     const Instruction &chosen = instruction([&](const Instruction &x) { return gemm.canTake(x); });
     expectRegisterTile(gemm, chosen);
     PackFormat usual = gemm.weights ? chosen.packing() : PackFormat::RunTime;
@@ -175,6 +182,23 @@ private:
     expect(gemm.canStreamWeights(), "the operands must be f32, with a static number of columns");
     expectRegisterTile(gemm, f32Instruction());
     expect(spec.tile[0] == 1, "the tile must have one row");
+  }
+
+  void blockGemm() const {
+    expectFields(spec, {"instruction", "tile", "block"}, {"prefetch_weights"});
+    expectLength("tile", spec.tile, "[rows, columns]");
+    auto op = cast<BlockMatMulOp>(anchor);
+    for (Value operand : op->getOperands().drop_front())
+      expect(isa<BlockArgument>(operand) &&
+                 kernel->getOperand(cast<BlockArgument>(operand).getArgNumber())
+                     .getDefiningOp<ConstantOp>(),
+             "the weights, scales and zero points must be constants");
+    const Instruction &chosen =
+        instruction([&](const Instruction &x) { return fitsBlockGemm(op, x); });
+    expect(spec.tile[0] % chosen.m == 0, "the instruction takes ", chosen.m, " rows at a time");
+    expect(spec.tile[0] * vectorsOf(spec.tile[1]) <= kMostAccumulators, "a tile has at most ",
+           kMostAccumulators, " vectors");
+    expectWholeTiles();
   }
 
   void winograd() const {

@@ -32,6 +32,8 @@ public:
     LoweringMethod only = onlyMethodFor(anchor);
     if (only == LoweringMethod::Normalization)
       return {normalization()};
+    if (only == LoweringMethod::BlockGemm)
+      return selectBlockGemm(cast<BlockMatMulOp>(anchor), target);
     if (only != LoweringMethod::Generic)
       return {{only}};
     if (!options.tuned)

@@ -100,7 +100,8 @@ private:
           GemmCosts(gemm, instruction, target, Dim::symbol("tin.rows")).rankTiles()[0].tile[1] /
           lanes;
     // Panels of whole strips, and on wide vectors enough of them to hide an accumulator's latency.
-    if (gemm.hasQuantizedWeights() && provablyAtMost(4 * kWeightStripWidth, problem.columns))
+    if ((gemm.hasQuantizedWeights() && provablyAtMost(4 * kWeightStripWidth, problem.columns)) ||
+        gemm.hasWeightsInStrips())
       vectors = lanes == kWeightStripWidth ? 4 : kWeightStripWidth / lanes;
     return GemmCosts(gemm, instruction, target, rowCount).rankTiles(vectors);
   }
@@ -113,7 +114,10 @@ private:
     std::vector<LoweringSpec> tiles = rankTiles(rowCount);
     auto names = llvm::map_to_vector(tiles, [&](const LoweringSpec &x) { return nameOfTile(x); });
     LoweringSpec chosen = tiles[choose("tile", names)];
-    chosen.packing = packing();
+    if (gemm.hasWeightsInStrips())
+      chosen.prefetchWeights = false;
+    else
+      chosen.packing = packing();
     return chosen;
   }
 

@@ -30,6 +30,8 @@ std::string refuseInPlace(KernelOp kernel) {
 std::string refuseAtSight(KernelOp kernel) {
   if (isa_and_present<ScatterOp, ArgSortOp>(kernel.getAnchor()))
     return "shaders cannot scatter or sort";
+  if (isa_and_present<BlockMatMulOp>(kernel.getAnchor()))
+    return "its weights are packed for the CPU";
   if (kernel.getNumOperands() + 1 > kMostRegions)
     return llvm::formatv("it reads {0} tensors, and a shader can bind {1}", kernel.getNumOperands(),
                          kMostRegions - 1);

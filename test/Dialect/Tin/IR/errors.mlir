@@ -290,3 +290,21 @@ func.func @no_recursion(%c: tensor<i1>) {
   tin.if %c then @earlier else @earlier () defines <> : (tensor<i1>) -> ()
   return
 }
+
+// -----
+
+func.func @block_depth(%x: tensor<5x48xf32>, %w: tensor<2x2x4x16x4xui8>, %s: tensor<2x2x16xf32>) {
+  // expected-error @+1 {{[5, 64]}}
+  %0 = tin.block_matmul %x, %w, %s {bits = 4, columns = 30, blocks_per_scale = 1}
+      : (tensor<5x48xf32>, tensor<2x2x4x16x4xui8>, tensor<2x2x16xf32>) -> tensor<5x30xf32>
+  return
+}
+
+// -----
+
+func.func @block_size(%x: tensor<5x64xf32>, %w: tensor<2x1x8x16x4xui8>, %s: tensor<2x1x16xf32>) {
+  // expected-error @+1 {{in blocks of 16 or 32}}
+  %0 = tin.block_matmul %x, %w, %s {bits = 4, columns = 30, blocks_per_scale = 1}
+      : (tensor<5x64xf32>, tensor<2x1x8x16x4xui8>, tensor<2x1x16xf32>) -> tensor<5x30xf32>
+  return
+}
