@@ -1,4 +1,5 @@
 // The passes that leave a graph with only the ops that kernels compute.
+#include "tinsmith/Conversion/Kernels/Offload.h"
 #include "tinsmith/Conversion/Kernels/Passes.h"
 #include "tinsmith/Dialect/Tin/IR/Composites.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
@@ -33,9 +34,14 @@ void computeInSingles(Operation *op) {
   OpBuilder builder(op);
   GraphBuilder graph(builder, op->getLoc());
   Type f32 = builder.getF32Type();
-  for (OpOperand &operand : op->getOpOperands())
-    if (isHalf(operand.get()))
-      operand.set(graph.cast(operand.get(), f32));
+  for (OpOperand &operand : op->getOpOperands()) {
+    if (!isHalf(operand.get()))
+      continue;
+    // An anchor's operands are stored, which for attention's mask must happen before it grows.
+    auto broadcast = isa<AttentionOp>(op) ? operand.get().getDefiningOp<BroadcastOp>() : nullptr;
+    Value single = graph.cast(broadcast ? broadcast.getInput() : operand.get(), f32);
+    operand.set(graph.broadcast(single, shapeOf(operand.get())));
+  }
   Value result = op->getResult(0);
   if (!isHalf(result))
     return;
@@ -77,7 +83,10 @@ struct MoveSoftmaxLastPass : impl::MoveSoftmaxLastPassBase<MoveSoftmaxLastPass> 
 
 bool isLegal(Operation *op) {
   auto softmax = dyn_cast<SoftmaxOp>(op);
-  return !needsExpansion(op) && !computesOn16BitFloats(op) && !(softmax && isAcrossRows(softmax));
+  // Only the host's kernels take attention's head groups and limits.
+  auto kernel = op->getParentOfType<KernelOp>();
+  bool isWhole = !needsExpansion(op) || (isa<AttentionOp>(op) && kernel && runsOnHost(kernel));
+  return isWhole && !computesOn16BitFloats(op) && !(softmax && isAcrossRows(softmax));
 }
 
 } // namespace tinsmith::kernels

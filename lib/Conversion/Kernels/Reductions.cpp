@@ -1,6 +1,7 @@
 // Plain loops for the ops that combine many elements. They make these ops work for any type.
 #include "tinsmith/Conversion/Kernels/Approximations.h"
 #include "tinsmith/Conversion/Kernels/ElementEmitter.h"
+#include "tinsmith/Conversion/Kernels/SeenKeys.h"
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -99,14 +100,27 @@ public:
       result.append({row, column});
       return result;
     };
+    auto inKeys = [&](const Dim &key, const Dim &column) {
+      Shape result = at(key, column);
+      if (op.hasHeadGroups())
+        result.end()[-3] = floorDiv(result.end()[-3],
+                                    floorDiv(inputShape.end()[-3], shapeOf(op.getKey()).end()[-3]));
+      return result;
+    };
     Dim query = index[index.size() - 2];
+    if (hasKeyLimits(op) && dependsOn(index.drop_back(), lanes.variable))
+      return emitter.laneByLane(op, index, lanes);
+    Interval seen = emitSeenKeys(emitter, op, index.front(), query);
     Value zero = start(ReduceKind::Sum);
     auto score = [&](const Dim &key) {
       Value dot = loops.loop(0, depth, depth, zero, [&](const Dim &k, ValueRange sum) {
-        return multiplyAdd(sum[0], at(query, k), op.getKey(), at(key, k));
+        return multiplyAdd(sum[0], at(query, k), op.getKey(), inKeys(key, k));
       })[0];
       dot = m.mul(dot, m.number(op.getScale().convertToDouble(), dot));
-      return op.getMask() ? m.add(dot, read(op.getMask(), at(query, key))) : dot;
+      Value mask = op.getMask() ? read(op.getMask(), at(query, key)) : Value();
+      return emitMaskedScore(
+          m.b, op, dot, mask,
+          hasKeyLimits(op) ? loops.within(key - seen.begin, seen.end - seen.begin) : Value());
     };
     Value largest =
         loops.loop(0, keys, keys, start(ReduceKind::Max), [&](const Dim &key, ValueRange most) {
@@ -114,7 +128,7 @@ public:
         })[0];
     Values sums = loops.loop(0, keys, keys, {zero, zero}, [&](const Dim &key, ValueRange totals) {
       Value weight = softmaxTerm(m.b, m.sub(score(key), largest));
-      Value term = m.mul(weight, read(op.getValue(), at(key, index.back())));
+      Value term = m.mul(weight, read(op.getValue(), inKeys(key, index.back())));
       return Values{m.add(totals[0], term), m.add(totals[1], weight)};
     });
     Value result = m.select(m.equal(sums[1], zero), zero, m.div(sums[0], sums[1]));

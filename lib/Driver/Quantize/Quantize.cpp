@@ -137,8 +137,8 @@ private:
           if (rules)
             return rules->buildPreparation(passes);
           // The layers inside a composite are quantized where the target computes them one by one.
-          passes.addPass(
-              createExpandCompositesPass({.keep = backend->keptComposites(), .simplify = false}));
+          passes.addPass(createExpandCompositesPass(
+              {.keep = backend->keptComposites(), .plainAttention = false, .simplify = false}));
           buildSimplifyPhase(passes);
         }))
       return error;

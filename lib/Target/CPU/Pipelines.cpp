@@ -5,7 +5,7 @@
 #include "tinsmith/Conversion/Integer/Passes.h"
 #include "tinsmith/Conversion/Kernels/Passes.h"
 #include "tinsmith/Conversion/Kernels/Switches.h"
-#include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
+#include "tinsmith/Dialect/Tin/IR/Composites.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Dialect/Tin/Simplify/Passes.h"
 #include "tinsmith/Target/CPU/Compile.h"
@@ -116,10 +116,10 @@ struct SplitAttentionPass : impl::SplitAttentionPassBase<SplitAttentionPass> {
       if (fitsAttentionKernel(op) && !isQuantized(op.getKey()) &&
           !kernels::isDisabled(op, kernels::Switch::Attention))
         continue;
-      OpBuilder builder(op);
-      GraphBuilder graph(builder, op.getLoc());
-      op.replaceAllUsesWith(op.decompose(graph).front());
-      op.erase();
+      // Head groups and limits leave the plain form.
+      for (Operation *part : replaceByDecomposition(op))
+        if (auto plain = dyn_cast<AttentionOp>(part))
+          replaceByDecomposition(plain);
     }
   }
 };

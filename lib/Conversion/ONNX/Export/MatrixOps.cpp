@@ -2,6 +2,7 @@
 #include "Writer.h"
 
 #include "tinsmith/Dialect/Tin/IR/Composites.h"
+#include "tinsmith/Dialect/Tin/IR/HiddenKeys.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -59,7 +60,7 @@ bool suitsAttentionOperator(Writer &w, AttentionOp op) {
 Tensor writeLimitedAttention(Writer &w, AttentionOp op) {
   KeyLimits limits = KeyLimits::of(op);
   if (limits.offset != 0 || limits.offsets || limits.lengths || limits.window ||
-      !suitsAttentionOperator(w, op))
+      HiddenKeys::of(op).isFinite() || !suitsAttentionOperator(w, op))
     return {};
   return w.add("Attention",
                {w.full(op.getQuery()), w.full(op.getKey()), w.full(op.getValue()),

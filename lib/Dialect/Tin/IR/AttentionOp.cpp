@@ -3,6 +3,7 @@
 
 #include "tinsmith/Dialect/Tin/IR/Composites.h"
 #include "tinsmith/Dialect/Tin/IR/Expr.h"
+#include "tinsmith/Dialect/Tin/IR/HiddenKeys.h"
 
 using namespace mlir;
 
@@ -54,6 +55,32 @@ LogicalResult verifyKeyLimits(AttentionOp op) {
   return success();
 }
 
+LogicalResult verifyHiddenKeys(AttentionOp op) {
+  if (op->hasAttr(HiddenKeys::kMaskAttr) && op->hasAttr(HiddenKeys::kBiasAttr))
+    return op.emitOpError("expects only one of ")
+           << HiddenKeys::kMaskAttr << " and " << HiddenKeys::kBiasAttr;
+  for (StringRef name : {HiddenKeys::kMaskAttr, HiddenKeys::kBiasAttr}) {
+    auto number = op->getAttrOfType<FloatAttr>(name);
+    // Half floats are computed in f32, with the number that they had.
+    Type narrowest = Float16Type::get(op.getContext());
+    if (op->hasAttr(name) &&
+        !(op.getCausal() && number && HiddenKeys::hides(number.getValueAsDouble(), narrowest)))
+      return op.emitOpError("expects ") << name << " only with causal, and far below zero";
+  }
+  return success();
+}
+
+/// The op's mask, with its limits. It broadcasts to `scores`.
+Value maskWithLimits(GraphBuilder &graph, AttentionOp op, Value mask, Type scores) {
+  HiddenKeys hidden = HiddenKeys::of(op);
+  if (!hidden.isFinite())
+    return applyKeyLimits(graph, mask, KeyLimits::of(op), scores);
+  Expr limits(graph, applyKeyLimits(graph, {}, KeyLimits::of(op), scores));
+  Expr seen = mask ? Expr(graph, mask).broadcast(shapeOf(scores)) : limits.like(0);
+  return seen.where(limits.equals(0),
+                    hidden.addsToMask ? seen + hidden.number : seen.like(hidden.number));
+}
+
 Value toPlainAttention(GraphBuilder &graph, AttentionOp op) {
   Value query = op.getQuery(), mask = op.getMask();
   Value key = repeatHeads(graph, op.getKey(), headsOf(query));
@@ -61,8 +88,8 @@ Value toPlainAttention(GraphBuilder &graph, AttentionOp op) {
   // The limits are applied before the mask is repeated for each head.
   if (auto broadcast = mask ? mask.getDefiningOp<BroadcastOp>() : nullptr)
     mask = broadcast.getInput();
-  mask = applyKeyLimits(graph, mask, KeyLimits::of(op),
-                        tensorType(scoreShapeOf(query, key), elementTypeOf(query)));
+  mask =
+      maskWithLimits(graph, op, mask, tensorType(scoreShapeOf(query, key), elementTypeOf(query)));
   return buildAttention(graph, query, key, value, mask, op.getScale(), op.getZeroNans());
 }
 
@@ -82,6 +109,23 @@ Value toMatMuls(GraphBuilder &graph, AttentionOp op) {
 }
 
 } // namespace
+
+HiddenKeys HiddenKeys::of(AttentionOp op) {
+  for (StringRef name : {kMaskAttr, kBiasAttr})
+    if (auto number = op->getAttrOfType<FloatAttr>(name))
+      return {number.getValueAsDouble(), name == kBiasAttr};
+  return {};
+}
+
+bool HiddenKeys::hides(double number, Type element) {
+  constexpr double kUsualStandIn = -1e9, kLowestF16 = -65504;
+  return number <= (element.isF16() ? kLowestF16 : kUsualStandIn);
+}
+
+void HiddenKeys::setOn(AttentionOp op) const {
+  if (isFinite())
+    op->setAttr(addsToMask ? kBiasAttr : kMaskAttr, Builder(op).getF32FloatAttr(float(number)));
+}
 
 KeyLimits KeyLimits::of(AttentionOp op) {
   return {op.getCausal(), op.getOffset() ? op.getOffset()->front() : 0, op.getWindow(),
@@ -146,7 +190,8 @@ LogicalResult AttentionOp::verify() {
   for (Value operand : getOperands().take_front(3))
     if (failed(expectRankAtLeast(*this, operand, 2)))
       return failure();
-  if (failed(verifyHeads(*this)) || failed(verifyKeyLimits(*this)))
+  if (failed(verifyHeads(*this)) || failed(verifyKeyLimits(*this)) ||
+      failed(verifyHiddenKeys(*this)))
     return failure();
   if (!getMask())
     return success();

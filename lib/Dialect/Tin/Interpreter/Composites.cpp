@@ -3,6 +3,7 @@
 #include "Step.h"
 
 #include "tinsmith/Dialect/Tin/IR/Composites.h"
+#include "tinsmith/Dialect/Tin/IR/HiddenKeys.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -66,7 +67,7 @@ void runCompositeOp(Step &step, BatchNormOp op) {
   store(step.result, 0, x);
 }
 
-/// Puts minus infinity in place of the mask for the keys that a query of a batch item does not see.
+/// Changes the mask of the keys that a query of a batch item does not see.
 void hideKeys(Step &step, AttentionOp op, int64_t item, int64_t query,
               MutableArrayRef<double> mask) {
   KeyLimits limits = KeyLimits::of(op);
@@ -77,10 +78,11 @@ void hideKeys(Step &step, AttentionOp op, int64_t item, int64_t query,
   if (limits.isCausal)
     last = std::min(last, Integer(query) + step.resolve(limits.offset).front() +
                               (limits.offsets ? ofItem(op.getOffsetsMutable()) : 0));
+  HiddenKeys hidden = HiddenKeys::of(op);
   for (auto [key, element] : llvm::enumerate(mask))
     if (Integer distance = last - key;
         distance < 0 || (limits.window && distance >= *limits.window))
-      element = -HUGE_VAL;
+      element = hidden.number + (hidden.addsToMask ? element : 0);
 }
 
 void runCompositeOp(Step &step, AttentionOp op) {

@@ -5,6 +5,7 @@
 #include "tinsmith/Conversion/Kernels/Passes.h"
 #include "tinsmith/Conversion/Kernels/Variants.h"
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
+#include "tinsmith/Dialect/Tin/Simplify/Passes.h"
 #include "tinsmith/Target/CPU/Backend.h"
 
 using namespace mlir;
@@ -73,7 +74,9 @@ PhaseBuilders NativeBackend::phases() const {
   PhaseBuilders phases;
   phases[Phase::Simplify] = buildSimplifyPhase;
   phases[Phase::Legalize] = [this](OpPassManager &passes) {
-    addDecomposition(passes);
+    passes.addPass(
+        tin::createExpandCompositesPass({.keep = keptComposites(), .plainAttention = false}));
+    passes.addPass(tin::createDecomposePass({keptComposites()}));
     buildLegalizePipeline(passes);
   };
   phases[Phase::Layout] = [this](OpPassManager &passes) {

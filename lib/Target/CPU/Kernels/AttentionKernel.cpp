@@ -1,12 +1,13 @@
-// Attention with an online softmax: a block of queries meets the keys a block at a time.
+// Attention with an online softmax: a block of rows meets the keys that it sees a block at a time.
 //
-// The scores are transposed, with a lane for each query. So the softmax needs no reduction across
-// lanes, and keys and values are read where they lie.
+// The scores are transposed, with a lane for each row. So the softmax needs no reduction across
+// lanes, and keys and values of f32 are read where they lie.
+#include "AttentionRows.h"
 #include "Generators.h"
 #include "RegisterTile.h"
 
 #include "tinsmith/Conversion/Kernels/Approximations.h"
-#include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
+#include "tinsmith/Conversion/Kernels/SeenKeys.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -15,45 +16,65 @@ using namespace tinsmith::kernels;
 namespace tinsmith::cpu {
 namespace {
 
-class AttentionKernel {
+/// Of as many vectors as each has lanes.
+Values transposeSquare(ImplicitLocOpBuilder &b, Values vectors) {
+  auto count = int64_t(vectors.size()), half = count / 2;
+  for (int64_t round = 1; round < count; round *= 2) {
+    Values zipped;
+    for (int64_t i = 0; i < count; ++i) {
+      auto order = llvm::map_to_vector(llvm::seq(count), [&](int64_t lane) {
+        return lane % 2 * count + i % 2 * half + lane / 2;
+      });
+      zipped.push_back(vector::ShuffleOp::create(b, vectors[i / 2], vectors[i / 2 + half], order));
+    }
+    vectors = std::move(zipped);
+  }
+  return vectors;
+}
+
+class AttentionKernel : AttentionRows {
 public:
-  AttentionKernel(KernelBuilder &builder, AttentionOp op, const LoweringSpec &lowering)
-      : builder(builder), loops(builder.loops), emitter(builder.emitter), op(op),
-        instruction(*instructionNamed(lowering.instruction)), tileKeys(lowering.tile[0]),
-        blockQueries(lowering.tile[1]), tileColumns(lowering.tile[2]), blockKeys(lowering.block),
-        real(builder.b.getF32Type()), m(builder.b, real),
-        lanes(Lanes::full(builder.target.floatLanes())), batch(shapeOf(op)),
-        columns(*batch.pop_back_val().constant()), queries(batch.pop_back_val()),
-        keys(shapeOf(op.getKey())[batch.size()]), depth(shapeOf(op.getKey()).back()),
-        resultStride(llvm::alignTo(columns, lanes.count)) {}
+  AttentionKernel(KernelBuilder &builder, const LoweringSpec &lowering)
+      : AttentionRows(builder), instruction(*instructionNamed(lowering.instruction)),
+        tileKeys(lowering.tile[0]), blockRows(lowering.tile[1]), tileColumns(lowering.tile[2]),
+        blockKeys(lowering.block) {}
 
   void emit() {
-    int64_t width = blockQueries, vectors = width / lanes.count;
-    queryPanel = builder.scratch(4 * depth * width);
+    int64_t width = blockRows, vectors = width / lanes.count;
+    queryPanel = builder.scratch(4 * paddedDepth * width);
     scores = builder.scratch(4 * blockKeys * width);
     factors = builder.scratch(4 * width);
-    results = builder.scratch(4 * width * resultStride);
-    // The queries after the last whole block go a vector at a time.
-    Dim whole = floorDiv(queries, width), rest = queries - whole * width;
-    Shape units{product(batch), whole + ceilDiv(rest, lanes.count)};
+    results = builder.scratch(4 * width * std::max(paddedColumns, paddedDepth));
+    if (hasKeyLimits(op)) {
+      begins = builder.scratch(4 * width);
+      ends = builder.scratch(4 * width);
+    }
+    if (!isInMemory(op.getKey()))
+      convertedKeys = builder.scratch(4 * tileKeys * paddedDepth);
+    if (!isInMemory(op.getValue()))
+      convertedValues = builder.scratch(4 * blockKeys * paddedColumns);
+    // The rows after the last whole block go a vector at a time.
+    Dim whole = floorDiv(rows, width), rest = rows - whole * width;
+    Shape units{product(items), whole + ceilDiv(rest, lanes.count)};
     builder.parallelFor(
         product(units), builder.typical(keys * (depth + columns)), [&](const Dim &unit) {
           Shape at = delinearize(unit, units);
-          head = delinearize(at[0], batch);
+          enterItem(at[0]);
+          Dim block = op.getCausal() ? fromBothEnds(at[1], units[1]) : at[1];
           loops.ifLess(
-              at[1], whole, [&] { emitBlock({at[1] * width, vectors, lanes}); },
+              block, whole, [&] { emitBlock({block * width, vectors, lanes}); },
               [&] {
                 Dim first =
-                    loops.bind(loops.value(whole * width + (at[1] - whole) * lanes.count), queries);
+                    loops.bind(loops.value(whole * width + (block - whole) * lanes.count), rows);
                 Dim count =
-                    provablyAtMost(rest, lanes.count) ? rest : min(queries - first, lanes.count);
+                    provablyAtMost(rest, lanes.count) ? rest : min(rows - first, lanes.count);
                 emitBlock({first, 1, Lanes::partial(lanes.count, count)});
               });
         });
   }
 
 private:
-  struct Queries {
+  struct Rows {
     Dim first;
     int64_t vectors;
     Lanes active;
@@ -66,85 +87,128 @@ private:
     }
   };
 
-  Value read(Value tensor, const Dim &row, const Dim &column, const Lanes &active = {}) {
-    Shape index = head;
-    index.append({row, column});
-    return emitter.element(tensor, index, active);
+  bool isInMemory(Value tensor) const {
+    return emitter.addressOf(tensor, indexVariables(shapeOf(tensor))).has_value();
   }
 
-  Value constant(double value) {
-    return loops.splat(m.number(value, m.identity(ReduceKind::Sum, real)), lanes);
+  /// Takes the last, the first, the last but one and so on. So each thread's run of causal blocks
+  /// has as much work as another's.
+  Dim fromBothEnds(const Dim &step, const Dim &count) {
+    Dim pair = floorDiv(step, 2), isSecond = step - 2 * pair;
+    return loops.bind(loops.value(count - 1 - pair + isSecond * (2 * pair + 1 - count)), count);
   }
 
-  Values rowOf(Value buffer, const Queries &block, const Dim &row) {
+  Values rowOf(Value buffer, const Rows &block, const Dim &row) {
     return llvm::map_to_vector(llvm::seq(block.vectors), [&](int64_t vector) {
       return builder.load(buffer, block.position(row, vector), real, lanes);
     });
   }
 
-  void emitBlock(const Queries &block) {
-    loops.loop(depth, [&](const Dim &feature) {
-      for (int64_t vector = 0; vector < block.vectors; ++vector) {
-        Value x = read(op.getQuery(), block.in(vector), feature, block.active);
-        builder.store(m.mul(x, constant(op.getScale().convertToDouble())), queryPanel,
-                      block.position(feature, vector), lanes);
-      }
+  void packQueries(const Rows &block) {
+    stageRows(block.first, block.vectors * lanes.count, results, begins, ends);
+    loops.loop(block.vectors, [&](const Dim &vector) {
+      loops.loop(paddedDepth / lanes.count, [&](const Dim &square) {
+        Dim feature = square * lanes.count;
+        Values byRow = llvm::map_to_vector(llvm::seq(lanes.count), [&](int64_t i) {
+          return builder.load(results, (vector * lanes.count + i) * paddedDepth + feature, real,
+                              lanes);
+        });
+        for (auto [i, x] : llvm::enumerate(transposeSquare(m.b, byRow)))
+          builder.store(x, queryPanel, block.position(feature + int64_t(i)) + vector * lanes.count,
+                        lanes);
+      });
     });
+  }
+
+  /// Puts a row of the keys or values into a buffer of f32.
+  void convertRow(Value tensor, const Dim &key, Value buffer, const Dim &position) {
+    int64_t width = *shapeOf(tensor).back().constant();
+    for (int64_t column = 0; column < width; column += lanes.count) {
+      Lanes active = lanesAt(column, width);
+      builder.store(readKey(tensor, key, column + active.variable, active), buffer,
+                    position + column, lanes);
+    }
+  }
+
+  void emitBlock(const Rows &block) {
+    packQueries(block);
     loops.loop(ceilDiv(block.count(), kAttentionResultRows) *
-                   (kAttentionResultRows * resultStride / lanes.count),
+                   (kAttentionResultRows * paddedColumns / lanes.count),
                [&](const Dim &i) { builder.store(constant(0), results, i * lanes.count, lanes); });
 
     // The largest scores so far, and then the sums of the weights.
     Values state(block.vectors, constant(-INFINITY));
     state.append(block.vectors, constant(0));
-    Dim rounds = ceilDiv(keys, blockKeys);
+    Visit visit = keysFor(block.first, block.count());
+    Dim rounds = ceilDiv(visit.keys.end - visit.keys.begin, blockKeys);
     state = loops.loop(0, rounds, rounds, state, [&](const Dim &round, ValueRange before) {
-      Dim first = round * blockKeys, count = min(keys - first, blockKeys);
+      Dim first = visit.keys.begin + round * blockKeys;
+      Dim count = min(visit.keys.end - first, blockKeys);
       score(block, first, count);
       Values after = weigh(block, first, count, before);
-      int64_t width = tileColumns;
-      Dim whole = columns / width;
-      loops.loop(whole,
-                 [&](const Dim &panel) { addValues(block, first, count, panel * width, width); });
-      if (columns % width)
-        addValues(block, first, count, whole * width, columns % width);
+      if (convertedValues)
+        loops.loop(count, [&](const Dim &key) {
+          convertRow(op.getValue(), first + key, convertedValues, key * paddedColumns);
+        });
+      auto addPanel = [&](const Dim &column, int64_t width) {
+        addValues(block, {first, first + count}, visit.takesHidden, column, width);
+      };
+      Dim whole = columns / tileColumns;
+      loops.loop(whole, [&](const Dim &panel) { addPanel(panel * tileColumns, tileColumns); });
+      if (columns % tileColumns)
+        addPanel(whole * tileColumns, columns % tileColumns);
       return after;
     });
     finish(block, ArrayRef(state).drop_front(block.vectors));
   }
 
-  void score(const Queries &block, const Dim &first, const Dim &count) {
-    loops.loop(ceilDiv(count, tileKeys), [&](const Dim &group) {
-      Shape rows;
-      for (int64_t i = 0; i < tileKeys; ++i)
-        rows.push_back(loops.bind(loops.value(min(first + group * tileKeys + i, keys - 1)), keys));
-      RegisterTile tile{builder, instruction, tileKeys,
-                        [&](int64_t row, const Dim &k) { return read(op.getKey(), rows[row], k); },
+  void score(const Rows &block, const Dim &first, const Dim &count) {
+    loops.loop(ceilDiv(count, tileKeys), [&](const Dim &tileNumber) {
+      Dim start = tileNumber * tileKeys;
+      Shape tiled;
+      for (int64_t i = 0; i < tileKeys; ++i) {
+        tiled.push_back(loops.bind(loops.value(first + min(start + i, count - 1)), keys));
+        if (convertedKeys)
+          convertRow(op.getKey(), tiled.back(), convertedKeys, i * paddedDepth);
+      }
+      auto feature = [&](int64_t i, const Dim &k) {
+        return convertedKeys ? builder.load(convertedKeys, i * paddedDepth + k, real, {})
+                             : readKey(op.getKey(), tiled[i], k, {});
+      };
+      RegisterTile tile{builder, instruction, tileKeys, feature,
                         [&](const Dim &k) { return rowOf(queryPanel, block, k); }};
       for (auto [i, sum] : llvm::enumerate(tile.addSteps(depth, tile.zeros(block.vectors))))
-        builder.store(sum, scores, block.position(group * tileKeys, int64_t(i)), lanes);
+        builder.store(sum, scores, block.position(start, int64_t(i)), lanes);
     });
   }
 
+  Value masked(const Rows &block, int64_t vector, const Dim &key, Value score) {
+    Value mask = op.getMask()
+                     ? emitter.element(op.getMask(), rowIndex(block.in(vector), key), block.active)
+                     : Value();
+    auto limit = [&](Value buffer) {
+      return builder.load(buffer, block.position(0, vector), word, lanes);
+    };
+    return emitMaskedScore(m.b, op, score, mask, isSeen(splatKey(key), limit, begins, ends));
+  }
+
   /// Turns the scores into weights, and leaves the factors for what has been summed before.
-  Values weigh(const Queries &block, const Dim &first, const Dim &count, ValueRange before) {
+  Values weigh(const Rows &block, const Dim &first, const Dim &count, ValueRange before) {
     ValueRange earlier = before.take_front(block.vectors);
     Values largest = loops.loop(0, count, blockKeys, earlier, [&](const Dim &key, ValueRange most) {
       Values row = rowOf(scores, block, key);
       for (auto [vector, x, top] : llvm::enumerate(row, most)) {
-        if (op.getMask()) {
-          x = m.add(x, read(op.getMask(), block.in(int64_t(vector)), first + key, block.active));
+        if (op.getMask() || hasKeyLimits(op)) {
+          x = masked(block, int64_t(vector), first + key, x);
           builder.store(x, scores, block.position(key, int64_t(vector)), lanes);
         }
-        // A NaN spoils the sum, so the maximum may pass over it.
-        x = m.select(m.less(top, x), x, top);
+        x = larger(top, x);
       }
       return row;
     });
     Values shifts, sums;
     for (auto [vector, top] : llvm::enumerate(largest)) {
-      // Later keys may be the first that the mask lets through.
-      shifts.push_back(m.select(m.equal(top, constant(-INFINITY)), constant(0), top));
+      shifts.push_back(shiftFor(top));
       Value factor = softmaxTerm(m.b, m.sub(earlier[vector], shifts.back()));
       builder.store(factor, factors, block.position(0, int64_t(vector)), lanes);
       sums.push_back(m.mul(before[block.vectors + vector], factor));
@@ -161,80 +225,71 @@ private:
     return largest;
   }
 
-  void addValues(const Queries &block, const Dim &first, const Dim &count, const Dim &column,
+  /// How many of a block's keys have a weight for the rows up to `last`.
+  Dim keysUpTo(const Dim &last, const Interval &block, Value takesHidden) {
+    if (!op.getCausal())
+      return block.end - block.begin;
+    Value end = arith::ExtUIOp::create(m.b, loops.indexType, builder.load(ends, last, word, {}));
+    if (takesHidden)
+      end = m.select(takesHidden, loops.value(keys), end);
+    Dim count = min(loops.bind(end, keys + 1), block.end) - block.begin;
+    return loops.bind(loops.value(max(count, 0)), blockKeys + 1);
+  }
+
+  void addValues(const Rows &block, const Interval &weighted, Value takesHidden, const Dim &column,
                  int64_t width) {
     int64_t vectors = llvm::divideCeil(width, lanes.count);
-    loops.loop(ceilDiv(block.count(), kAttentionResultRows), [&](const Dim &group) {
-      Dim query = group * kAttentionResultRows;
+    auto valuesOf = [&](const Dim &key) {
+      return llvm::map_to_vector(llvm::seq(vectors), [&](int64_t vector) {
+        Dim start = column + vector * lanes.count;
+        Lanes active = lanesAt(vector * lanes.count, width);
+        return convertedValues
+                   ? builder.load(convertedValues, key * paddedColumns + start, real, lanes)
+                   : readKey(op.getValue(), weighted.begin + key, start + active.variable, active);
+      });
+    };
+    loops.loop(ceilDiv(block.count(), kAttentionResultRows), [&](const Dim &tileNumber) {
+      Dim first = tileNumber * kAttentionResultRows;
       auto place = [&](int64_t i) {
-        return (query + i / vectors) * resultStride + column + i % vectors * lanes.count;
+        return (first + i / vectors) * paddedColumns + column + i % vectors * lanes.count;
       };
       RegisterTile tile{builder, instruction, kAttentionResultRows,
                         [&](int64_t row, const Dim &key) {
-                          return builder.load(scores, block.position(key) + query + row, real, {});
+                          return builder.load(scores, block.position(key) + first + row, real, {});
                         },
-                        [&](const Dim &key) {
-                          return llvm::map_to_vector(llvm::seq(vectors), [&](int64_t vector) {
-                            Lanes active = Lanes::partial(
-                                lanes.count, std::min(width - vector * lanes.count, lanes.count));
-                            return read(op.getValue(), first + key,
-                                        column + vector * lanes.count + active.variable, active);
-                          });
-                        }};
+                        valuesOf};
       Values sums = llvm::map_to_vector(llvm::seq(kAttentionResultRows * vectors), [&](int64_t i) {
-        Value factor = loops.splat(builder.load(factors, query + i / vectors, real, {}), lanes);
+        Value factor = loops.splat(builder.load(factors, first + i / vectors, real, {}), lanes);
         return m.mul(builder.load(results, place(i), real, lanes), factor);
       });
+      Dim count = keysUpTo(first + kAttentionResultRows - 1, weighted, takesHidden);
       for (auto [i, sum] : llvm::enumerate(tile.addSteps(count, sums)))
         builder.store(sum, results, place(int64_t(i)), lanes);
     });
   }
 
-  void finish(const Queries &block, ArrayRef<Value> sums) {
+  void finish(const Rows &block, ArrayRef<Value> sums) {
     for (auto [vector, sum] : llvm::enumerate(sums))
       builder.store(sum, factors, block.position(0, int64_t(vector)), lanes);
-    loops.loop(block.count(), [&](const Dim &query) {
-      Value sum = builder.load(factors, query, real, {}), inverse = m.div(m.number(1, sum), sum);
-      // Without any key, the result is an empty sum.
-      Value counts = op.getZeroNans() ? m.less(m.number(0, sum), sum) : loops.less(0, keys);
-      loops.vectorLoop(columns, lanes.count, [&](const Dim &column, const Lanes &active) {
-        Value x = builder.load(results, query * resultStride + active.at(column, 0), real,
-                               Lanes::full(active.count));
-        x = m.select(counts, m.mul(x, loops.splat(inverse, active)), m.number(0, x));
-        Shape index = head;
-        index.append({block.first + query, column});
-        emitter.finish(op, x, index, active);
-      });
+    loops.loop(block.count(), [&](const Dim &row) {
+      finishRow(block.first + row, builder.load(factors, row, real, {}),
+                [&](const Dim &column, const Lanes &all) {
+                  return builder.load(results, row * paddedColumns + column, real, all);
+                });
     });
   }
 
-  KernelBuilder &builder;
-  LoopBuilder &loops;
-  ElementEmitter &emitter;
-  AttentionOp op;
   const Instruction &instruction;
-  /// The scores' register tile is keys by queries, and the result's a few queries by columns.
-  int64_t tileKeys, blockQueries, tileColumns, blockKeys;
-  Type real;
-  ScalarMath m;
-  Lanes lanes;
-  Shape batch, head;
-  int64_t columns;
-  Dim queries, keys, depth;
-  int64_t resultStride;
-  /// In scratch memory.
-  Value queryPanel, scores, factors, results;
+  /// The scores' register tile is keys by rows, and the result's a few rows by columns.
+  int64_t tileKeys, blockRows, tileColumns, blockKeys;
+  /// In scratch memory. Those that the op does not need are null.
+  Value queryPanel, scores, factors, results, begins, ends, convertedKeys, convertedValues;
 };
 
 } // namespace
 
-bool fitsAttentionKernel(AttentionOp op) {
-  return !elementTypeOf(op).isF64() && shapeOf(op).back().isConstant() &&
-         shapeOf(op.getKey()).back().isConstant();
-}
-
 void emitAttention(KernelBuilder &builder, const LoweringSpec &lowering) {
-  AttentionKernel(builder, cast<AttentionOp>(builder.kernel.getAnchor()), lowering).emit();
+  AttentionKernel(builder, lowering).emit();
 }
 
 } // namespace tinsmith::cpu

@@ -25,6 +25,8 @@ static Generator *generatorOf(LoweringMethod method) {
     return emitWindow;
   case LoweringMethod::Attention:
     return emitAttention;
+  case LoweringMethod::DecodeAttention:
+    return emitDecodeAttention;
   case LoweringMethod::Reduction:
     return emitRowReduction;
   case LoweringMethod::Normalization:

@@ -20,7 +20,7 @@ Generator emitGemm, emitWinograd;
 Generator emitBlockGemm;
 /// Pooling, and depthwise convolution of f32 or of int8.
 Generator emitWindow;
-Generator emitAttention;
+Generator emitAttention, emitDecodeAttention;
 /// Reductions, softmax and norms along the innermost axes.
 Generator emitRowReduction, emitNormalization;
 Generator emitScan, emitSort, emitScatter;
@@ -36,5 +36,7 @@ bool fitsBlockGemm(tin::BlockMatMulOp op, const Instruction &instruction);
 bool fitsAttentionKernel(tin::AttentionOp op);
 /// The queries in a register tile of attention's result.
 constexpr int64_t kAttentionResultRows = 4;
+/// The keys in a register tile of `decode_attention`'s scores.
+constexpr int64_t kDecodeTileKeys = 4;
 
 } // namespace tinsmith::cpu

@@ -164,6 +164,27 @@ Dim KernelBuilder::reserveScratch(const Dim &bytes) {
   return start;
 }
 
+// It lies in the scratch memory of the first thread to ask. That one leaves the address in an
+// argument, which each launch sets to zero.
+Value KernelBuilder::sharedScratch(const Dim &bytes, const Dim &counters) {
+  using LLVM::AtomicOrdering;
+  Value zero = argument(ArgumentKind::Size, 0, dimAttribute(b.getContext(), 0));
+  Value slot = zero.getDefiningOp<LLVM::LoadOp>().getAddr(), own = scratch(bytes);
+  auto held = LLVM::LoadOp::create(b, own.getType(), slot, /*alignment=*/sizeof(int64_t));
+  held.setOrdering(AtomicOrdering::acquire);
+  Value null = LLVM::ZeroOp::create(b, own.getType());
+  auto offerOwn = [&] {
+    loops.loop(counters, [&](const Dim &i) { store(loops.value(0), own, i, {}); });
+    Value exchange = LLVM::AtomicCmpXchgOp::create(b, slot, null, own, AtomicOrdering::acq_rel,
+                                                   AtomicOrdering::acquire);
+    Value other = LLVM::ExtractValueOp::create(b, exchange, 0);
+    return Values{
+        LLVM::SelectOp::create(b, LLVM::ExtractValueOp::create(b, exchange, 1), own, other)};
+  };
+  return loops.branch(LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::eq, held, null), own.getType(),
+                      offerOwn, [&] { return Values{held}; })[0];
+}
+
 Value KernelBuilder::scratchAt(const Dim &offset) {
   return advance(entry->getArgument(kScratch), offset, b.getI8Type());
 }

@@ -76,6 +76,9 @@ public:
   mlir::Value scratch(const Dim &bytes);
   /// The same, as an offset.
   Dim reserveScratch(const Dim &bytes);
+  /// A buffer that all threads of a launch share, and that starts with `counters` zeros of 64 bits.
+  /// A kernel has at most one.
+  mlir::Value sharedScratch(const Dim &bytes, const Dim &counters);
 
   mlir::Value advance(mlir::Value pointer, const Dim &elements, mlir::Type element);
   mlir::Value load(mlir::Value pointer, const Dim &position, mlir::Type element, const Lanes &lanes,

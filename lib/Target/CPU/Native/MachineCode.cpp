@@ -58,6 +58,9 @@ std::unique_ptr<TargetMachine> createMachine(const Target &target, bool isHot, b
   // A Cortex-M's unit for doubles is optional too, and no triple tells of it.
   if (isMicrocontroller)
     features.emplace_back(triple.isHardFloatABI() ? "-fp64" : "-fpregs");
+  // Linux needs the atomic instructions, so the runtime does not check for them.
+  if (target.family == Target::Family::RiscV && target.hasRuntime())
+    features.emplace_back("+a");
   // Whatever processor it names, code without these features may be run on a Cortex-A53.
   if (target.family == Target::Family::AArch64 && !target.has("dotprod") &&
       !target.has("fullfp16") && !triple.isOSDarwin())

@@ -42,6 +42,8 @@ public:
       return window();
     case LoweringMethod::Attention:
       return attention();
+    case LoweringMethod::DecodeAttention:
+      return decodeAttention();
     case LoweringMethod::Reduction:
       return reduction();
     case LoweringMethod::Normalization:
@@ -133,6 +135,19 @@ private:
     expect(spec.tile[0] * vectorsOf(spec.tile[1]) <= target.vectorRegisters,
            "the scores' tile needs more than the ", target.vectorRegisters, " vector registers");
     expectWholeTiles();
+  }
+
+  void decodeAttention() const {
+    expectFields(spec, {"instruction", "tile", "block"});
+    expectLength("tile", spec.tile, "[queries, columns]");
+    expect(fitsAttentionKernel(cast<AttentionOp>(anchor)),
+           "the heads must be f32, of a static size");
+    f32Instruction();
+    expect(spec.tile[0] * std::max(vectorsOf(spec.tile[1]), kDecodeTileKeys) <=
+               target.vectorRegisters,
+           "the tile needs more than the ", target.vectorRegisters, " vector registers");
+    expect(spec.block % target.floatLanes() == 0, "the block must be a multiple of ",
+           target.floatLanes());
   }
 
   Gemm operands() const {

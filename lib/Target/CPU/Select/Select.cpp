@@ -18,7 +18,6 @@ constexpr int64_t kShortestRun = 4;
 constexpr int64_t kMostVectorsInFlight = 4;
 /// Enough independent accumulators to keep two multiply-add units of latency 4 busy.
 constexpr int64_t kWidestWindowTile = 8;
-constexpr int64_t kAttentionTileKeys = 6, kAttentionTilesPerBlock = 20;
 
 class MethodSelector {
 public:
@@ -39,7 +38,7 @@ public:
     if (!options.tuned)
       return {generic()};
     if (auto op = dyn_cast_if_present<AttentionOp>(anchor); op && fitsAttentionKernel(op))
-      return {attention()};
+      return selectAttention(accesses, target);
     if (fitsWindowKernel(anchor))
       return {window()};
     if (std::optional<Gemm> gemm = Gemm::of(accesses))
@@ -62,18 +61,6 @@ private:
   LoweringSpec normalization() const {
     return {.method = LoweringMethod::Normalization,
             .tile = {rowLanes(anchor->getAttrOfType<IntegerAttr>("axis").getInt())}};
-  }
-
-  LoweringSpec attention() const {
-    auto columnsBeside = [&](int64_t rows) {
-      return lanes * std::clamp<int64_t>((target.vectorRegisters - 1) / (rows + 1), 1, 4);
-    };
-    auto isF32 = [](const Instruction &x) { return x.lhs == NumberKind::F32 && !x.takesLane; };
-    return {.method = LoweringMethod::Attention,
-            .instruction = bestInstruction(target, isF32)->name,
-            .tile = {kAttentionTileKeys, columnsBeside(kAttentionTileKeys),
-                     columnsBeside(kAttentionResultRows)},
-            .block = kAttentionTileKeys * kAttentionTilesPerBlock};
   }
 
   LoweringSpec window() const {

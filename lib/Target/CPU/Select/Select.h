@@ -31,6 +31,7 @@ struct SelectOptions {
 Selection selectLowering(tin::KernelOp kernel, const Target &target, const SelectOptions &options);
 Selection selectGemm(const Gemm &gemm, const Target &target, const SelectOptions &options);
 Selection selectBlockGemm(tin::BlockMatMulOp op, const Target &target);
+Selection selectAttention(const kernels::Accesses &accesses, const Target &target);
 /// The fastest that the target has for a GEMM, among those whose left operand `accepts`.
 const Instruction *bestInstruction(const Target &target,
                                    llvm::function_ref<bool(const Instruction &)> accepts);

@@ -1,0 +1,54 @@
+// Which keys attention's limits let a query see, as code.
+#include "tinsmith/Conversion/Kernels/SeenKeys.h"
+
+#include "tinsmith/Dialect/Tin/IR/HiddenKeys.h"
+#include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
+
+using namespace mlir;
+using namespace tinsmith::tin;
+
+namespace tinsmith::kernels {
+
+Interval emitSeenKeys(ElementEmitter &emitter, AttentionOp op, const Dim &item, const Dim &query) {
+  Dim keys = shapeOf(op.getKey()).end()[-2];
+  if (!hasKeyLimits(op))
+    return {0, keys};
+  LoopBuilder &loops = emitter.loops;
+  ScalarMath m(loops.b, loops.indexType);
+  auto clamp = [&](Value x, const Dim &low, const Dim &high) {
+    x = m.max(x, loops.value(low));
+    return m.min(x, loops.value(high));
+  };
+  // Lengths and offsets are data. Beyond this they see the same keys, and no sum of them wraps.
+  constexpr int64_t kFarthest = int64_t{1} << 60;
+  auto ofItem = [&](Value vector) {
+    return clamp(emitter.element(vector, item, {}), -kFarthest, kFarthest);
+  };
+  Value end;
+  if (op.getCausal())
+    end = loops.value(query + 1 + (op.getOffset() ? op.getOffset()->front() : 0));
+  if (op.getOffsets())
+    end = m.add(end, ofItem(op.getOffsets()));
+  if (op.getLengths())
+    end = end ? m.min(end, ofItem(op.getLengths())) : ofItem(op.getLengths());
+  auto asKey = [&](Value x) { return loops.bind(clamp(x, 0, keys), keys + 1); };
+  Dim begin = op.getWindow() ? asKey(m.sub(end, loops.value(int64_t(*op.getWindow())))) : 0;
+  return {begin, asKey(end)};
+}
+
+Value emitMaskedScore(ImplicitLocOpBuilder &b, AttentionOp op, Value score, Value mask,
+                      Value isSeen) {
+  ScalarMath m(b, elementTypeOf(op));
+  Value masked = mask ? m.add(score, mask) : score;
+  if (!isSeen)
+    return masked;
+  HiddenKeys hidden = HiddenKeys::of(op);
+  Value instead = m.number(hidden.number, score);
+  if (hidden.addsToMask && mask)
+    instead = m.add(instead, mask);
+  if (hidden.number > HiddenKeys::kAbsorbing)
+    instead = m.add(score, instead);
+  return m.select(isSeen, masked, instead);
+}
+
+} // namespace tinsmith::kernels
