@@ -15,7 +15,8 @@ Results importTopK(Node &n) {
   Value x = n.moveAxis(n.input(0), axis, last);
   n.requireAtMost(0, k, "k must not be negative");
   n.requireAtMost(k, shapeOf(x).back(), "k must not exceed the axis");
-  Value order = n.sliceAxis(n.argSort(x, n.getInt("largest", 1)), last, 0, k);
+  Value order = n.infer<ArgSortOp>(x, n.getInt("largest", 1) != 0,
+                                   DimsAttr::get(n.builder.getContext(), Shape{k}));
   return {n.moveAxis(n.gatherElements(x, order, last), last, axis), n.moveAxis(order, last, axis)};
 }
 

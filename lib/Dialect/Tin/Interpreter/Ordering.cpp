@@ -40,14 +40,18 @@ template <typename Number>
 void sort(Step &step, ArgSortOp op) {
   std::vector<Number> keys = loadAll<Number>(step.operands[0]);
   auto isBelow = [](Number x, Number y) { return x < y || (isNan(y) && !isNan(x)); };
-  int64_t length = step.result.shape().back();
-  for (int64_t start = 0; start < step.result.size(); start += length) {
-    MutableArrayRef<int64_t> order = step.result.mutableValues<int64_t>().slice(start, length);
+  int64_t length = step.operands[0].shape().back(), count = step.result.shape().back();
+  if (count > length)
+    return step.fail("cannot take " + Twine(count) + " of " + Twine(length) + " elements");
+  std::vector<int64_t> order(length);
+  for (int64_t row = 0; row * count < step.result.size(); ++row) {
+    int64_t start = row * length;
     std::iota(order.begin(), order.end(), 0);
     llvm::stable_sort(order, [&](int64_t i, int64_t j) {
       return op.getDescending() ? isBelow(keys[start + j], keys[start + i])
                                 : isBelow(keys[start + i], keys[start + j]);
     });
+    std::copy_n(order.begin(), count, step.result.mutableValues<int64_t>().begin() + row * count);
   }
 }
 

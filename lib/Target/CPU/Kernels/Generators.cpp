@@ -35,6 +35,8 @@ static Generator *generatorOf(LoweringMethod method) {
     return emitScan;
   case LoweringMethod::Sort:
     return emitSort;
+  case LoweringMethod::TopK:
+    return emitTopK;
   case LoweringMethod::Scatter:
     return emitScatter;
   }

@@ -47,6 +47,7 @@ public:
     case LoweringMethod::Reduction:
       return reduction();
     case LoweringMethod::Normalization:
+    case LoweringMethod::TopK:
       expectFields(spec, {"tile"});
       return expectLanes();
     case LoweringMethod::Scan:

@@ -16,6 +16,8 @@ namespace {
 constexpr int64_t kShortestRun = 4;
 /// A reduction takes so many vectors at once, since each addition waits for the one before it.
 constexpr int64_t kMostVectorsInFlight = 4;
+/// Top-k tests so many vectors at once. One candidate among them sends all through scalar code.
+constexpr int64_t kTopKVectors = 2;
 /// Enough independent accumulators to keep two multiply-add units of latency 4 busy.
 constexpr int64_t kWidestWindowTile = 8;
 
@@ -33,6 +35,8 @@ public:
       return {normalization()};
     if (only == LoweringMethod::BlockGemm)
       return selectBlockGemm(cast<BlockMatMulOp>(anchor), target);
+    if (only == LoweringMethod::Sort && options.tuned && takesFewOfRow())
+      return {{.method = LoweringMethod::TopK, .tile = {kTopKVectors * lanes}}};
     if (only != LoweringMethod::Generic)
       return {{only}};
     if (!options.tuned)
@@ -49,6 +53,13 @@ public:
 
 private:
   int64_t typical(const Dim &dim) const { return typicalSize(dim, kernel); }
+
+  /// Of a sort. Where the sizes are dynamic, selecting is never much slower, and may be far faster.
+  bool takesFewOfRow() const {
+    Dim length = shapeOf(anchor->getOperand(0)).back();
+    return !provablyAtMost(length, 2 * shapeOf(anchor->getResult(0)).back()) &&
+           !provablyAtMost(length, kTopKVectors * lanes);
+  }
 
   /// The lanes for a row of the anchor's input from an axis on.
   int64_t rowLanes(int64_t firstAxis) const {
