@@ -147,6 +147,9 @@ Results GraphImporter::importNodes(NodeList nodes, ArrayRef<StringRef> outputs, 
                                    bool areTop) {
   for (auto [position, node] : llvm::enumerate(nodes)) {
     expect(succeeded(checkInterruption(location)), "it was not imported");
+    // The nodes of a branch or a loop go by their own names, and those of a function by the call's.
+    if (!areTop && builder.getBlock() != mainBody && &scope.opsets == &model.opsets)
+      location = NameLoc::get(builder.getStringAttr(nodeName(*node)));
     try {
       areTop ? importTopNode(*node, scope) : importNode(*node, scope);
     } catch (const RanksDiffer &) {
@@ -225,7 +228,10 @@ void GraphImporter::importTopNode(const onnx::NodeProto &proto, Scope &scope) {
 }
 
 Results GraphImporter::importNested(const Nodes &nodes, ArrayRef<StringRef> outputs, Scope &scope) {
-  llvm::scope_exit leave([&] { --depth; });
+  llvm::scope_exit leave([&, outer = location] {
+    --depth;
+    location = outer;
+  });
   expect(++depth <= kDeepestNesting, kNestingComplaint);
   return importNodes(liveNodes(nodes, outputs), outputs, scope, /*areTop=*/false);
 }
