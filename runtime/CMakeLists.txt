@@ -61,6 +61,7 @@ tin_runtime_objects(tinrt_core
   Execution.cpp
   Failure.cpp
   File.cpp
+  Float16.cpp
   Inputs.cpp
   Introspection.cpp
   Memory.cpp
@@ -72,6 +73,7 @@ tin_runtime_objects(tinrt_core
   Selection.cpp
   Session.cpp
   State.cpp
+  StateRows.cpp
   Subgraph.cpp
   Tensor.cpp
   ThreadPool.cpp

@@ -94,7 +94,8 @@ def keywords_file() -> Iterator[str]:
     yield KEYWORDS
     for option in OPTIONS.values():
         yield textwrap.fill(option.help, 100, initial_indent="    #: ", subsequent_indent="    #: ")
-        yield f"    {option.keyword}: {PYTHON_TYPES[option.kind]}"
+        word = "str | " if option.shorthand else ""
+        yield f"    {option.keyword}: {word}{PYTHON_TYPES[option.kind]}"
 
 
 def files() -> dict[Path, str]:

@@ -22,6 +22,14 @@ struct VariantSections {
   std::vector<format::Section> shaders;
 };
 
+/// The oldest that has all that the code calls. What version 3 added is for states.
+uint32_t abiVersionOf(const Program &program) {
+  static_assert(TIN_ABI_VERSION == 3);
+  bool hasStates =
+      llvm::any_of(program.entries, [](const EntryPoint &entry) { return !entry.states.empty(); });
+  return hasStates ? 3 : 2;
+}
+
 /// Fields are built one statement at a time: the order in which arguments are evaluated depends
 /// on the compiler, and the bytes must not.
 class HeaderBuilder {
@@ -81,7 +89,8 @@ class HeaderBuilder {
   }
 
   Offset<format::State> add(const StateDescription &state) {
-    return format::CreateState(builder, state.input, state.output, state.axis);
+    return format::CreateState(builder, state.input, state.output, state.axis, state.lengthAxis,
+                               state.isFloat16);
   }
 
   Offset<format::Kernel> add(const LaunchDescription &launch) {
@@ -118,8 +127,8 @@ class HeaderBuilder {
                                              shader.regionCount, shader.symbolCount,
                                              shader.subgroupSize));
     auto shaderList = builder.CreateVector(shaders);
-    return format::CreateVariant(builder, triple, cpu, features, TIN_ABI_VERSION, &sections.code,
-                                 &sections.weights, entries, shaderList,
+    return format::CreateVariant(builder, triple, cpu, features, abiVersionOf(program),
+                                 &sections.code, &sections.weights, entries, shaderList,
                                  addAll(program.deviceFeatures));
   }
 

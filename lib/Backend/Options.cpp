@@ -45,7 +45,7 @@ llvm::Error Options::parse(const Option &option, StringRef text) {
     return llvm::Error::success();
   }
   auto [name, value] = text.split('=');
-  if (name.empty() || value.empty())
+  if (name.empty() || (value.empty() && text != option.shorthand))
     return llvm::createStringError("--" + option.name + " takes " + option.valueName + ", not '" +
                                    text + "'");
   addPair(option, {name.str(), value.str()});

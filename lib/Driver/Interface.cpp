@@ -1,10 +1,13 @@
 // What an application sees of a model's inputs and outputs: pixels, states and quantization.
 #include "tinsmith/Driver/Interface.h"
 
+#include "tinsmith/Backend/Options.h"
 #include "tinsmith/Conversion/Refusal.h"
 #include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Driver/Signature.h"
+
+#include "llvm/Support/Regex.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -119,6 +122,40 @@ void declareState(func::FuncOp function, unsigned input, StringRef feeder) {
   function.setArgAttr(input, TinDialect::kStateAttr, mark);
 }
 
+/// The names that exporters give the output which feeds this input, the likeliest first.
+SmallVector<std::string> usualFeeders(StringRef input) {
+  constexpr std::pair<StringLiteral, StringLiteral> kRenamings[] = {{"past_key_values", "present"},
+                                                                    {"past_key_value", "present"},
+                                                                    {"past", "present"},
+                                                                    {"past", "new"},
+                                                                    {"_in", "_out"},
+                                                                    {"in_", "out_"},
+                                                                    {"_input", "_output"},
+                                                                    {"input_", "output_"}};
+  constexpr StringLiteral kPrefixes[] = {"present_", "present.", "new_", "out_",
+                                         "output_",  "updated_", "next_"};
+  constexpr StringLiteral kSuffixes[] = {"_out", "_output", "_new", "_updated", "_next", ".out"};
+  SmallVector<std::string> names;
+  if (!llvm::Regex("past|cache|(^|[._])kv([._]|$)", llvm::Regex::IgnoreCase).match(input))
+    return names;
+  for (auto [from, to] : kRenamings)
+    for (size_t at : {input.find(from), input.rfind(from)})
+      if (at != StringRef::npos)
+        names.push_back((input.take_front(at) + to + input.drop_front(at + from.size())).str());
+  for (StringRef prefix : kPrefixes)
+    names.push_back((prefix + input).str());
+  for (StringRef suffix : kSuffixes)
+    names.push_back((input + suffix).str());
+  return names;
+}
+
+std::optional<std::string> usualFeederOf(StringRef input, ArrayRef<std::string> outputs) {
+  for (const std::string &name : usualFeeders(input))
+    if (llvm::is_contained(outputs, name))
+      return name;
+  return std::nullopt;
+}
+
 using Scale = std::optional<std::pair<double, double>>;
 
 template <typename Op>
@@ -157,10 +194,14 @@ llvm::Error takePixels(Module &module, StringRef input, const PixelConversion &c
 llvm::Error declareStates(MutableArrayRef<Module> modules, ArrayRef<StatePattern> patterns) {
   for (const StatePattern &pattern : patterns) {
     bool isUsed = false;
+    bool isAuto = pattern.first == kStateOption.shorthand && pattern.second.empty();
     auto declare = [&](func::FuncOp function) {
+      std::vector<std::string> outputs = outputNames(function);
       for (auto [input, name] : llvm::enumerate(inputNames(function)))
-        if (std::optional<std::string> feeder = feederOf(name, pattern)) {
-          declareState(function, input, *feeder);
+        if (auto feeder = isAuto ? usualFeederOf(name, outputs) : feederOf(name, pattern)) {
+          // A pair that was named wins.
+          if (!isAuto || !function.getArgAttr(input, TinDialect::kStateAttr))
+            declareState(function, input, *feeder);
           isUsed = true;
         }
     };
@@ -169,6 +210,12 @@ llvm::Error declareStates(MutableArrayRef<Module> modules, ArrayRef<StatePattern
         return error;
     if (!isUsed)
       return withMain(modules.back(), [&](func::FuncOp function) {
+        expect(!isAuto,
+               "--state auto found no input and output with the names of a cache, such as "
+               "past_key_values.0.key and present.0.key; name them, as in --state "
+               "'past_*=present_*'. The inputs are '",
+               llvm::join(inputNames(function), "', '"), "', and the outputs '",
+               llvm::join(outputNames(function), "', '"), "'");
         refuse("no input matches the state '", pattern.first, "=", pattern.second,
                "'; the inputs are '", llvm::join(inputNames(function), "', '"), "'");
       });

@@ -27,9 +27,10 @@ py::list describeOptions() {
     all.append(py::dict(
         "name"_a = toText(option->name), "keyword"_a = keyword,
         "kind"_a = kKinds[size_t(option->kind)], "value_name"_a = toText(option->valueName),
-        "default"_a = toText(option->byDefault), "choices"_a = toTexts(option->listChoices()),
-        "help"_a = toText(option->help), "backends"_a = backends,
-        "is_ignored_elsewhere"_a = option->isIgnoredElsewhere, "is_internal"_a = option->isInternal,
+        "shorthand"_a = toText(option->shorthand), "default"_a = toText(option->byDefault),
+        "choices"_a = toTexts(option->listChoices()), "help"_a = toText(option->help),
+        "backends"_a = backends, "is_ignored_elsewhere"_a = option->isIgnoredElsewhere,
+        "is_internal"_a = option->isInternal,
         "is_off_when_verifying"_a = option->isOffWhenVerifying));
   }
   return all;

@@ -41,10 +41,12 @@ py::dict describeVariant(const tin_variant *variant, bool selected) {
 py::dict describeState(const tin_entry *entry, size_t index) {
   const tin_tensor_info *input = tin_entry_input(entry, tin_entry_state_input(entry, index));
   const tin_tensor_info *output = tin_entry_output(entry, tin_entry_state_output(entry, index));
-  int64_t axis = tin_entry_state_axis(entry, index);
+  auto axis = [](int64_t number) { return number < 0 ? std::nullopt : std::optional(number); };
   return py::dict("input"_a = toText(tin_tensor_info_name(input)),
                   "output"_a = toText(tin_tensor_info_name(output)),
-                  "axis"_a = axis < 0 ? std::nullopt : std::optional(axis));
+                  "axis"_a = axis(tin_entry_state_axis(entry, index)),
+                  "length_axis"_a = axis(tin_entry_state_length_axis(entry, index)),
+                  "dtype"_a = tin_type_name(tin_entry_state_type(entry, index)));
 }
 
 } // namespace

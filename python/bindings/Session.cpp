@@ -137,7 +137,9 @@ struct Output {
 
   tin_status copy(const tin_tensor *state) {
     tin_tensor *clone = nullptr;
-    if (tin_status status = tin_tensor_clone(nullptr, state, &clone))
+    // It is null where its conversion found no memory.
+    if (tin_status status =
+            state ? tin_tensor_clone(nullptr, state, &clone) : TIN_ERROR_OUT_OF_MEMORY)
       return status;
     memory = {clone, [](void *tensor) { tin_tensor_destroy(static_cast<tin_tensor *>(tensor)); }};
     shape.assign(tin_tensor_shape(clone), tin_tensor_shape(clone) + tin_tensor_rank(clone));
@@ -208,10 +210,7 @@ public:
         },
         stateInputs);
     SmallVector<Output, 4> outputs(outputTypes.size());
-    followFork();
-    if (hasLostStates)
-      raise("another thread was running the session when this process was forked, so its states "
-            "are unknown; call reset_state() first");
+    expectStates();
     exclusively([&] { return executeOrRestore(inputs, indices, outputs); });
     return listOf(indices.size(),
                   [&](size_t i) { return outputs[indices[i]].toArray(outputTypes[indices[i]]); });
@@ -225,6 +224,21 @@ public:
       return TIN_OK;
     });
     hasLostStates = false;
+  }
+
+  size_t stateLength() {
+    expectStates();
+    size_t length = 0;
+    exclusively([&] {
+      length = tin_session_state_length(session.get());
+      return TIN_OK;
+    });
+    return length;
+  }
+
+  void truncateState(size_t length) {
+    expectStates();
+    exclusively([&] { return tin_session_truncate_state(session.get(), length); });
   }
 
   size_t threads() const { return options.threads; }
@@ -299,6 +313,13 @@ private:
     new (&mutex) std::timed_mutex;
     isBusy = false;
     forks = forkCount();
+  }
+
+  void expectStates() {
+    followFork();
+    if (hasLostStates)
+      raise("another thread was running the session when this process was forked, so its states "
+            "are unknown; call reset_state() first");
   }
 
   /// The GIL goes first, so that a thread that waits for the session never holds it.
@@ -442,6 +463,8 @@ void bindSessions(py::module_ &core) {
            py::arg("artifact").none(false), py::arg("threads"), py::arg("options"),
            py::arg("drivers"), py::arg("entry"), py::arg("custom_ops"), py::arg("state_capacity"))
       .def("reset_state", &Session::resetState)
+      .def("state_length", &Session::stateLength)
+      .def("truncate_state", &Session::truncateState)
       .def("info", &Session::info)
       .def("run", &Session::run)
       .def("threads", &Session::threads)

@@ -46,8 +46,12 @@ class DeviceInfo(TypedDict):
 class StateInfo(TypedDict):
     input: str
     output: str
-    #: Along which it grows in place, if it does.
+    #: Along which a run adds or replaces its rows in place, if it does.
     axis: int | None
+    #: Along which it gets longer, in place or not, if it does.
+    length_axis: int | None
+    #: That it is kept in. It is fed and returned in the type of its input anyway.
+    dtype: str
 
 
 class Finding(TypedDict):

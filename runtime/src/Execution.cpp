@@ -24,7 +24,17 @@ bool isInterrupted(tin_session &session) {
   return true;
 }
 
-tin_status describeStatus(int32_t status, const format::Kernel *kernel) {
+/// For a failure that inputs cause which do not fit the length of the states.
+tin_status blameStates(const tin_session &session, Failure &failure) {
+  if (size_t held = tin_session_state_length(&session))
+    failure << ". The session's cache still holds " << held << (held == 1 ? " token" : " tokens")
+            << ", which masks, positions and lengths must count; call reset_state to start "
+               "afresh, or truncate_state to go back";
+  return failure;
+}
+
+tin_status describeStatus(const tin_session &session, int32_t status,
+                          const format::Kernel *kernel) {
   Failure failure(TIN_ERROR_RUN_FAILED);
   if (status == TIN_ABI_INDEX_OUT_OF_RANGE)
     failure << "an index is out of range";
@@ -32,7 +42,7 @@ tin_status describeStatus(int32_t status, const format::Kernel *kernel) {
     failure << "the model failed with status " << status;
   if (kernel)
     locate(failure, *kernel);
-  return failure << "; check the values of the inputs";
+  return blameStates(session, failure << "; check the values of the inputs");
 }
 
 /// Does a kernel's work, and adds it to the profile.
@@ -65,7 +75,7 @@ int32_t launch(void *context, const tin_abi_launch *launch) {
     return session.pool.run(launch->kernel, launch->arguments, launch->task_count);
   });
   if (status != TIN_ABI_OK)
-    session.failure = describeStatus(status, session.entry->kernels()->Get(launch->index));
+    session.failure = describeStatus(session, status, session.entry->kernels()->Get(launch->index));
   return status;
 }
 
@@ -155,8 +165,15 @@ tin_status bindToCallersMemory(tin_session &session, size_t index) {
   return TIN_OK;
 }
 
-const tin_abi_buffer *bindOutput(void *context, int64_t index, const int64_t *shape) {
-  tin_session &session = sessionOf(context);
+State *stateOfOutput(const tin_session &session, int64_t index) {
+  return static_cast<uint64_t>(index) < session.outputs.size()
+             ? session.stateOf(session.outputs[index])
+             : nullptr;
+}
+
+/// `change` is for a state, and may be null.
+const tin_abi_buffer *bindAs(tin_session &session, int64_t index, const int64_t *shape,
+                             const State::Change *change) {
   if (static_cast<uint64_t>(index) >= session.outputs.size())
     return abandon(session, brokenContract("bound an output that it does not list"));
   tin_tensor &output = session.outputs[index];
@@ -164,8 +181,8 @@ const tin_abi_buffer *bindOutput(void *context, int64_t index, const int64_t *sh
     return abandon(session, refuseOutput(session, index, TIN_ERROR_RUN_FAILED)
                                 << "would have a negative or enormous size; check the inputs");
   if (State *state = session.stateOf(output)) {
-    if (!state->bindOutput())
-      return abandon(session, TIN_ERROR_OUT_OF_MEMORY);
+    if (tin_status status = state->bindOutput(change ? *change : state->usualChange()))
+      return abandon(session, status);
   } else if (session.outputCallback) {
     if (tin_status status = bindToCallersMemory(session, index))
       return abandon(session, status);
@@ -175,6 +192,30 @@ const tin_abi_buffer *bindOutput(void *context, int64_t index, const int64_t *sh
     output.bind(output.storage.data(), output.storage.capacity());
   }
   return &output.buffer;
+}
+
+const tin_abi_buffer *bindOutput(void *context, int64_t index, const int64_t *shape) {
+  return bindAs(sessionOf(context), index, shape, nullptr);
+}
+
+const tin_abi_buffer *bindState(void *context, int64_t index, const int64_t *shape, int64_t how) {
+  tin_session &session = sessionOf(context);
+  if (!stateOfOutput(session, index))
+    return abandon(session, brokenContract("bound a state that it does not list"));
+  State::Change change = how == TIN_ABI_KEEP_STATE ? State::Change::Keep : State::Change::Replace;
+  return bindAs(session, index, shape, &change);
+}
+
+int32_t placeRows(void *context, int64_t index, const int64_t *offsets, int64_t count,
+                  int64_t length, int64_t flags) {
+  tin_session &session = sessionOf(context);
+  State *state = stateOfOutput(session, index);
+  bool fits = true;
+  session.failure = state ? state->placeRows(offsets, count, length, flags, fits)
+                          : brokenContract("placed rows in a state that it does not list");
+  if (session.failure != TIN_OK)
+    return TIN_ABI_HOST_ERROR;
+  return fits ? TIN_ABI_OK : TIN_ABI_INDEX_OUT_OF_RANGE;
 }
 
 void failCheck(void *context, int64_t check, int64_t left, int64_t right) {
@@ -192,7 +233,7 @@ void failCheck(void *context, int64_t check, int64_t left, int64_t right) {
       rest = brace + 3;
     }
   }
-  session.failure = failure << rest;
+  session.failure = blameStates(session, failure << rest);
 }
 
 /// Serves a call that needs the device.
@@ -236,7 +277,7 @@ int32_t synchronize(void *context) {
     const format::Kernel *failed = nullptr;
     tin_status status =
         vulkan::synchronize(stream, session.profiling ? session.profile.begin() : nullptr, failed);
-    return failed ? describeStatus(TIN_ABI_INDEX_OUT_OF_RANGE, failed) : status;
+    return failed ? describeStatus(session, TIN_ABI_INDEX_OUT_OF_RANGE, failed) : status;
   });
 }
 
@@ -247,7 +288,8 @@ constexpr double (*binaryMath[])(double, double) = {TIN_ABI_BINARY_MATH(TIN_LIST
 
 constexpr tin_abi_host host = {launch,      reserveArena,       bindOutput, failCheck, unaryMath,
                                binaryMath,  reserveDeviceArena, upload,     download,  dispatch,
-                               synchronize, runSubgraph,        append,     draw,      runCustomOp};
+                               synchronize, runSubgraph,        append,     draw,      runCustomOp,
+                               bindState,   placeRows};
 
 TIN_CALLS_COMPILED_CODE int32_t callEntry(tin_session &session) {
   const tin_model &model = *session.model;
@@ -274,12 +316,15 @@ tin_status execute(tin_session &session) {
   if (session.failure != TIN_OK)
     return session.failure;
   if (status != TIN_ABI_OK)
-    return describeStatus(status, nullptr);
+    return describeStatus(session, status, nullptr);
   if (session.stream && vulkan::owesResults(*session.stream))
     return brokenContract("did not wait for the device");
   for (const tin_tensor &output : session.outputs)
     if (!output.isBound())
       return brokenContract("left an output unset");
+  for (State &state : session.states)
+    if (tin_status status = state.checkNewRows())
+      return status;
   for (State &state : session.states)
     state.advance();
   return TIN_OK;

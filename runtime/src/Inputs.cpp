@@ -91,7 +91,7 @@ tin_status setInput(tin_session &session, size_t index, tin_type type, size_t ra
   if (source && !state && source->runBytes() != source->bytes)
     return refuseInput(declared) << "is not dense; clone it first";
   input.bind(const_cast<void *>(data), input.bytes);
-  return !state || state->assign(source ? *source : input) ? TIN_OK : TIN_ERROR_OUT_OF_MEMORY;
+  return state ? state->assign(source ? *source : input) : TIN_OK;
 }
 
 } // namespace

@@ -130,6 +130,17 @@ int64_t tin_entry_state_axis(const tin_entry *entry, size_t index) {
   const format::State *state = at(table(entry).states(), index);
   return state ? state->axis() : 0;
 }
+int64_t tin_entry_state_length_axis(const tin_entry *entry, size_t index) {
+  const format::State *state = at(table(entry).states(), index);
+  return state ? state->length_axis().value_or(state->axis()) : 0;
+}
+tin_type tin_entry_state_type(const tin_entry *entry, size_t index) {
+  const format::State *state = at(table(entry).states(), index);
+  if (!state)
+    return 0;
+  return state->float16() ? tin_type{TIN_TYPE_FLOAT16}
+                          : table(entry).inputs()->Get(state->input())->element_type();
+}
 size_t tin_entry_kernel_count(const tin_entry *entry) { return table(entry).kernels()->size(); }
 const tin_kernel *tin_entry_kernel(const tin_entry *entry, size_t index) {
   return handle(at(table(entry).kernels(), index));

@@ -16,6 +16,24 @@ const tin_allocator defaultAllocator = {
     },
     [](void *, void *data, size_t) { platform::freeAligned(data); }};
 
+/// Below this, the pages that a mapping would save are not worth its system calls.
+constexpr size_t leastMappedBytes = 32 << 10;
+
+const tin_allocator sparseAllocator = {
+    nullptr,
+    [](void *, size_t bytes, size_t alignment) {
+      if (bytes < leastMappedBytes)
+        return platform::allocateAligned(bytes, alignment);
+      platform::Pages pages;
+      return platform::mapSparse(bytes, pages) == 0 ? pages.start : nullptr;
+    },
+    [](void *, void *data, size_t bytes) {
+      if (bytes < leastMappedBytes)
+        platform::freeAligned(data);
+      else
+        platform::unmap({data, bytes, platform::Pages::Kind::zeros});
+    }};
+
 tin_status checkAllocator(const tin_allocator *allocator) {
   if (allocator && !(allocator->allocate && allocator->release))
     return Failure(TIN_ERROR_INVALID_ARGUMENT) << "an allocator needs both allocate and release";

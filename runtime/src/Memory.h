@@ -11,6 +11,9 @@ namespace tinsmith::runtime {
 
 /// The C library's heap, with huge pages for large blocks.
 extern const tin_allocator defaultAllocator;
+/// For blocks with room that may never be used: a large one takes memory only where it is written,
+/// and goes back to the system when it is released.
+extern const tin_allocator sparseAllocator;
 
 /// Refuses an allocator that lacks a function. Null is fine.
 tin_status checkAllocator(const tin_allocator *allocator);

@@ -3,6 +3,8 @@
 
 #include "Options.h"
 
+#include <algorithm>
+
 using namespace tinsmith;
 using namespace tinsmith::runtime;
 
@@ -30,6 +32,8 @@ tin_status chooseAllocators(tin_session &session, const tin_session_options &opt
       return status;
     *own = given ? *given : session.allocator;
   }
+  if (session.stateAllocator.allocate == defaultAllocator.allocate)
+    session.stateAllocator = sparseAllocator;
   return TIN_OK;
 }
 
@@ -41,12 +45,14 @@ tin_status createInterface(tin_session &session, size_t stateCapacity) {
       !session.outputs.create(allocator, entry.outputs()->size(), "the session") ||
       !session.states.create(allocator, entry.states() ? entry.states()->size() : 0, "the session"))
     return TIN_ERROR_OUT_OF_MEMORY;
+  if (tin_status status = createTensors(allocator, *entry.inputs(), session.inputs.begin()))
+    return status;
+  if (tin_status status = createTensors(allocator, *entry.outputs(), session.outputs.begin()))
+    return status;
   for (size_t index = 0; index < session.states.size(); ++index)
     if (!session.states[index].attach(session, *entry.states()->Get(index), stateCapacity))
       return TIN_ERROR_OUT_OF_MEMORY;
-  if (tin_status status = createTensors(allocator, *entry.inputs(), session.inputs.begin()))
-    return status;
-  return createTensors(allocator, *entry.outputs(), session.outputs.begin());
+  return TIN_OK;
 }
 
 tin_status prepareCustomNodes(tin_session &session, const tin_session_options &options) {
@@ -141,8 +147,11 @@ void tin_session_set_interrupt_callback(tin_session *session, tin_interrupt_call
 }
 
 const tin_tensor *tin_session_output(const tin_session *session, size_t index) {
-  bool ready = index < session->outputs.size() && session->outputs[index].isBound();
-  return ready ? &session->outputs[index] : nullptr;
+  if (index >= session->outputs.size() || !session->outputs[index].isBound())
+    return nullptr;
+  State *state = session->stateOf(session->outputs[index]);
+  bool isConverted = state && state->offer.type != session->outputs[index].type;
+  return isConverted ? state->value() : &session->outputs[index];
 }
 
 tin_status tin_session_output_by_name(const tin_session *session, const char *name,
@@ -151,11 +160,11 @@ tin_status tin_session_output_by_name(const tin_session *session, const char *na
   *tensor = nullptr;
   if (tin_status status = findByName(*session->entry->outputs(), "output", name, index))
     return status;
-  *tensor = tin_session_output(session, index);
-  if (!*tensor)
+  if (!session->outputs[index].isBound())
     return Failure(TIN_ERROR_INVALID_ARGUMENT)
            << "output '" << name << "' has no value; run the session first";
-  return TIN_OK;
+  *tensor = tin_session_output(session, index);
+  return *tensor ? TIN_OK : TIN_ERROR_OUT_OF_MEMORY;
 }
 
 State *tin_session::stateOf(const tin_tensor &tensor) const {
@@ -172,6 +181,27 @@ const tin_tensor *tin_session_state(const tin_session *session, size_t index) {
 void tin_session_reset_state(tin_session *session) {
   for (State &state : session->states)
     state.reset();
+}
+
+size_t tin_session_state_length(const tin_session *session) {
+  size_t longest = 0;
+  for (const State &state : session->states)
+    longest = std::max(longest, state.length());
+  return longest;
+}
+
+tin_status tin_session_truncate_state(tin_session *session, size_t length) {
+  if (std::none_of(session->states.begin(), session->states.end(),
+                   [](const State &state) { return state.grows(); }))
+    return Failure(TIN_ERROR_INVALID_ARGUMENT)
+           << "the model has no state that grows, and so none to truncate"
+           << (session->states.size() == 0 ? "; compile it with --state" : "");
+  if (size_t held = tin_session_state_length(session); length > held)
+    return Failure(TIN_ERROR_INVALID_ARGUMENT) << "cannot truncate the states to a length of "
+                                               << length << ", as they hold only " << held;
+  for (State &state : session->states)
+    state.truncate(length);
+  return TIN_OK;
 }
 
 void tin_session_set_profiling(tin_session *session, bool enabled) { session->profiling = enabled; }

@@ -1,4 +1,5 @@
 // An output that is an input of the next run, without a copy.
+#include "Float16.h"
 #include "Session.h"
 
 #include <algorithm>
@@ -7,36 +8,117 @@ namespace tinsmith::runtime {
 
 constexpr const char *purpose = "a state";
 
+static size_t saturatedProduct(size_t a, size_t b) {
+  size_t product = 0;
+  return __builtin_mul_overflow(a, b, &product) ? SIZE_MAX : product;
+}
+
+/// Visits each run of elements that lie in a row, with its position in a dense copy.
+template <typename Element, typename Visit>
+static void forEachRun(const tin_tensor &tensor, Visit visit) {
+  for (size_t position = 0, run = tensor.runBytes(); position < tensor.bytes; position += run)
+    visit(reinterpret_cast<const Element *>(tensor.locate(position)), run / sizeof(Element),
+          position / sizeof(Element));
+}
+
+State::Lines::Lines(const tin_tensor &tensor, int64_t axis)
+    : rowBytes(saturatedProduct(tensor.strides()[axis], tensor.elementBytes())) {
+  for (int64_t outer = 0; outer < axis; ++outer)
+    count = saturatedProduct(count, tensor.shape()[outer]);
+  stepBytes = saturatedProduct(count, rowBytes);
+}
+
 bool State::attach(tin_session &owner, const format::State &description, size_t capacityHint) {
   session = &owner;
   input = &owner.inputs[description.input()];
   output = &owner.outputs[description.output()];
   axis = description.axis();
-  hint = capacityHint;
-  const format::Tensor &declared = *owner.entry->inputs()->Get(description.input());
-  return offer.create(owner.allocator, declared.element_type(), declared.shape()->size());
+  lengthAxis = description.length_axis().value_or(axis);
+  hint = grows() ? capacityHint : 0;
+  isFloat16 = description.float16();
+  tin_type declared = input->type;
+  if (isFloat16)
+    input->type = output->type = TIN_TYPE_FLOAT16;
+  return offer.create(owner.allocator, declared, input->rank()) &&
+         (!isFloat16 || widened.create(owner.allocator, declared, input->rank()));
 }
 
 void State::reset() {
   input->unbind();
   output->unbind();
+  widened.unbind();
+  knowsEnds = false;
 }
 
-bool State::assign(const tin_tensor &source) {
+const tin_tensor *State::value() {
+  if (!hasValue() || !isFloat16)
+    return hasValue() ? input : nullptr;
+  if (widened.isBound())
+    return &widened;
+  size_t bytes = widened.reshape(input->shape()) ? widened.bytes : SIZE_MAX;
+  if (!widened.storage.reserve(session->stateAllocator, bytes, "a state in float32"))
+    return nullptr;
+  widened.bind(widened.storage.data(), widened.storage.capacity());
+  forEachRun<uint16_t>(*input, [&](const uint16_t *bits, size_t count, size_t position) {
+    widenFloat16(bits, count, reinterpret_cast<float *>(widened.data()) + position);
+  });
+  return &widened;
+}
+
+tin_status State::refuseOverflow(tin_status status) const {
+  return Failure(status)
+         << "the state '"
+         << session->entry->inputs()->Get(input - session->inputs.begin())->name()->c_str()
+         << "' is kept in float16, but gets a value beyond 65504; compile with --cache-type f32";
+}
+
+tin_status State::assign(const tin_tensor &source) {
+  bool overflows = false;
+  if (isFloat16)
+    forEachRun<float>(source, [&](const float *values, size_t count, size_t) {
+      overflows |= exceedsFloat16(values, count);
+    });
+  if (overflows)
+    return refuseOverflow(TIN_ERROR_INVALID_ARGUMENT);
+
+  size_t bytes = source.bytes / source.elementBytes() * input->elementBytes();
   Block fresh;
-  Block &target = contains(source.data()) || source.bytes > storage.capacity() ? fresh : storage;
+  Block &target = contains(source.data()) || bytes > storage.capacity() ? fresh : storage;
   // Growing states are often fed their own output, which is a little longer each time.
-  size_t room = source.bytes > storage.capacity() ? storage.capacity() + storage.capacity() / 4 : 0;
-  if (!target.reserve(session->stateAllocator, std::max(source.bytes, room), purpose))
-    return false;
-  source.copyTo(target.data());
+  size_t room = bytes > storage.capacity() ? storage.capacity() + storage.capacity() / 4 : 0;
+  if (!target.reserve(session->stateAllocator, std::max(bytes, room), purpose))
+    return TIN_ERROR_OUT_OF_MEMORY;
+  if (isFloat16)
+    forEachRun<float>(source, [&](const float *values, size_t count, size_t position) {
+      narrowToFloat16(values, count, reinterpret_cast<uint16_t *>(target.data()) + position);
+    });
+  else
+    source.copyTo(target.data());
   storage.swap(target);
   reset();
   // The source's own size shows that this cannot overflow.
   static_cast<void>(input->reshape(source.shape()));
   capacity = axis < 0 ? 0 : input->shape()[axis];
   input->bind(storage.data(), storage.capacity());
-  return true;
+  return TIN_OK;
+}
+
+void State::truncate(size_t rows) {
+  size_t before = length();
+  if (rows >= before)
+    return;
+  Lines lines(*input, lengthAxis);
+  input->shape()[lengthAxis] = int64_t(rows);
+  static_cast<void>(input->reshape(input->shape()));
+  if (axis >= 0)
+    spread(*input);
+  else
+    for (size_t line = 1; line < lines.count && input->bytes > 0; ++line)
+      memmove(input->data() + line * rows * lines.rowBytes,
+              input->data() + line * before * lines.rowBytes, rows * lines.rowBytes);
+  if (output->isBound())
+    output->show(*input);
+  widened.unbind();
 }
 
 /// A dynamic dimension takes its size from another input that has the same name for it, or is 0.
@@ -48,7 +130,8 @@ int64_t State::firstExtent(size_t position) const {
   if (!own->expression())
     return own->extent();
   for (const tin_tensor &other : session->inputs)
-    for (size_t at = 0; at < other.rank() && other.isBound() && int64_t(position) != axis; ++at)
+    for (size_t at = 0; at < other.rank() && other.isBound() && int64_t(position) != lengthAxis;
+         ++at)
       if (const flatbuffers::String *name = declared(other, at)->expression();
           name && strcmp(name->c_str(), own->expression()->c_str()) == 0)
         return other.shape()[at];
@@ -63,6 +146,7 @@ tin_status State::startRun() {
   size_t bytes = input->reshape(input->shape()) ? input->bytes : SIZE_MAX;
   if (bytes > 0 && !storage.reserve(session->stateAllocator, bytes, purpose))
     return TIN_ERROR_OUT_OF_MEMORY;
+  capacity = axis < 0 ? 0 : input->shape()[axis];
   input->bind(storage.data(), storage.capacity());
   memset(input->data(), 0, bytes);
   isProvisional = true;
@@ -77,46 +161,94 @@ void State::spread(tin_tensor &tensor) const {
   tensor.bind(storage.data(), storage.capacity());
 }
 
-bool State::bindOutput() {
-  if (axis < 0) {
-    if (!output->storage.reserve(session->stateAllocator, output->bytes, purpose))
-      return false;
-    output->bind(output->storage.data(), output->storage.capacity());
-    return true;
-  }
-  size_t rows = 1, itemBytes = output->strides()[axis] * output->elementBytes(), stepBytes = 0;
-  bool overflows = false;
-  for (int64_t outer = 0; outer < axis; ++outer)
-    overflows |= __builtin_mul_overflow(rows, output->shape()[outer], &rows);
-  overflows |= __builtin_mul_overflow(rows, itemBytes, &stepBytes);
-  size_t length = output->shape()[axis];
+/// For the output's rows. The input's are moved apart within their block, if that is large enough.
+bool State::makeRoom() {
+  Lines lines(*output, axis);
+  size_t needed = output->shape()[axis], before = input->shape()[axis];
+  size_t available = lines.stepBytes == 0 ? needed : storage.capacity() / lines.stepBytes;
   if (input->bytes == 0)
-    capacity = stepBytes == 0 ? length : storage.capacity() / stepBytes;
-  if (length > capacity) {
-    size_t next = length <= hint ? hint : 2 * length, bytes = 0;
-    overflows |= __builtin_mul_overflow(next, stepBytes, &bytes);
-    Block larger;
-    if (!larger.reserve(session->stateAllocator, overflows ? SIZE_MAX : bytes, purpose))
+    capacity = available;
+  if (needed <= capacity)
+    return true;
+  size_t next = available;
+  Block larger;
+  if (available < std::max(needed, hint)) {
+    // One of a fixed length only has the new rows beyond it, until they are placed.
+    next = needed <= hint ? hint : 2 * needed - (grows() ? 0 : before);
+    if (!larger.reserve(session->stateAllocator, saturatedProduct(next, lines.stepBytes), purpose))
       return false;
-    for (size_t row = 0; row < rows && input->bytes > 0; ++row)
-      memcpy(larger.data() + row * next * itemBytes, storage.data() + row * capacity * itemBytes,
-             input->bytes / rows);
-    storage.swap(larger);
-    capacity = next;
   }
-  spread(*input);
-  spread(*output);
+  Block &target = larger.data() ? larger : storage;
+  for (size_t line = input->bytes == 0 ? 0 : lines.count; line-- > 0;)
+    memmove(target.data() + line * next * lines.rowBytes,
+            storage.data() + line * capacity * lines.rowBytes, before * lines.rowBytes);
+  storage.swap(target);
+  capacity = next;
   return true;
 }
 
+/// An empty state has nothing to lose, so it needs no second block.
+bool State::bindReplacement() {
+  bool willGrow = axis >= 0;
+  Block &target = willGrow && input->bytes == 0 ? storage : output->storage;
+  size_t room = willGrow ? saturatedProduct(hint, Lines(*output, axis).stepBytes) : 0;
+  if (!target.reserve(session->stateAllocator, std::max(output->bytes, room), purpose))
+    return false;
+  output->bind(target.data(), target.capacity());
+  return true;
+}
+
+tin_status State::bindOutput(Change how) {
+  change = how;
+  hasUncheckedRows = isFloat16 && change != Change::Keep;
+  if (change == Change::Keep) {
+    output->show(*input);
+    return TIN_OK;
+  }
+  if (change == Change::Replace)
+    return bindReplacement() ? TIN_OK : TIN_ERROR_OUT_OF_MEMORY;
+  if (!makeRoom())
+    return TIN_ERROR_OUT_OF_MEMORY;
+  spread(*input);
+  spread(*output);
+  return TIN_OK;
+}
+
+tin_status State::checkNewRows() {
+  if (!std::exchange(hasUncheckedRows, false) || output->bytes == 0)
+    return TIN_OK;
+  auto overflows = [&](size_t offset, size_t bytes) {
+    return hasInfinity(reinterpret_cast<const uint16_t *>(output->data() + offset),
+                       bytes / sizeof(uint16_t));
+  };
+  if (change == Change::Replace)
+    return overflows(0, output->bytes) ? refuseOverflow(TIN_ERROR_RUN_FAILED) : TIN_OK;
+  Lines lines(*output, axis);
+  size_t first = input->shape()[axis], count = output->shape()[axis] - first;
+  for (size_t line = 0; line < lines.count; ++line)
+    if (overflows((line * capacity + first) * lines.rowBytes, count * lines.rowBytes))
+      return refuseOverflow(TIN_ERROR_RUN_FAILED);
+  return TIN_OK;
+}
+
 void State::advance() {
-  if (axis < 0)
-    storage.swap(output->storage);
+  if (change == Change::Replace) {
+    if (output->data() == output->storage.data())
+      storage.swap(output->storage);
+    capacity = axis < 0 ? 0 : output->shape()[axis];
+  }
   input->show(*output);
+  if (change != Change::Keep) {
+    widened.unbind();
+    knowsEnds = hasNewEnds;
+  }
+  undo.clear();
   isProvisional = false;
 }
 
 void State::endRun() {
+  undo.restore();
+  hasUncheckedRows = hasNewEnds = false;
   if (std::exchange(isProvisional, false))
     reset();
 }

@@ -6,26 +6,57 @@
 
 namespace tinsmith::runtime {
 
-/// One that grows has room along its axis, and a run writes only what is new. Any other has two
-/// blocks, which change places after each run.
+/// The bytes of a state that a run has overwritten, so that a failure can put them back.
+class UndoLog {
+public:
+  [[nodiscard]] bool save(const tin_allocator &allocator, unsigned char *place, size_t bytes);
+  void restore();
+  void clear() { used = 0; }
+
+private:
+  /// It follows the bytes that it describes.
+  struct Entry {
+    unsigned char *place;
+    size_t bytes;
+  };
+  Block log;
+  size_t used = 0;
+};
+
+/// One that is changed in place has room along its axis, and a run writes only what is new. One
+/// that a run replaces has two blocks, which change places afterwards.
 class State : Immovable {
 public:
+  enum class Change { Append, Replace, Keep };
+
   [[nodiscard]] bool attach(tin_session &owner, const format::State &description,
                             size_t capacityHint);
   bool has(const tin_tensor &tensor) const { return &tensor == input || &tensor == output; }
   bool contains(const void *address) const { return storage.contains(address); }
 
   void reset();
-  /// Null if the next run starts afresh.
-  const tin_tensor *value() const { return input->isBound() ? input : nullptr; }
+  bool hasValue() const { return input->isBound(); }
+  /// In the type that the model declares. Null if the next run starts afresh, or without memory.
+  const tin_tensor *value();
   /// Copies a tensor that suits the input, and may be a part of the state. A failure changes
   /// nothing.
-  [[nodiscard]] bool assign(const tin_tensor &source);
+  tin_status assign(const tin_tensor &source);
+  bool grows() const { return lengthAxis >= 0; }
+  size_t length() const { return grows() && hasValue() ? input->shape()[lengthAxis] : 0; }
+  /// Leaves a shorter state as it is.
+  void truncate(size_t rows);
 
   /// Makes the first value, if there is none. The other inputs must be set.
   tin_status startRun();
+  /// What `bind_output` stands for.
+  Change usualChange() const { return axis < 0 ? Change::Replace : Change::Append; }
   /// The output has its shape.
-  [[nodiscard]] bool bindOutput();
+  tin_status bindOutput(Change how);
+  /// Serves `place_rows`. Where a row would lie outside, it clears `fits` and changes nothing.
+  tin_status placeRows(const int64_t *offsets, int64_t count, int64_t length, int64_t flags,
+                       bool &fits);
+  /// Refuses new rows that have overflowed float16.
+  tin_status checkNewRows();
   /// After a run that succeeded.
   void advance();
   /// After any run.
@@ -35,17 +66,43 @@ public:
   tin_tensor offer;
 
 private:
+  /// A tensor as the rows along one axis: `count` lines, each of which has rows of `rowBytes`.
+  struct Lines {
+    Lines(const tin_tensor &tensor, int64_t axis);
+    size_t count = 1, rowBytes;
+    /// Of one row in each line. It is SIZE_MAX if that overflows.
+    size_t stepBytes = 0;
+  };
+
   int64_t firstExtent(size_t position) const;
   void spread(tin_tensor &tensor) const;
+  [[nodiscard]] bool makeRoom();
+  [[nodiscard]] bool bindReplacement();
+  tin_status refuseOverflow(tin_status status) const;
+  [[nodiscard]] bool moveRows(const int64_t *offsets, size_t count, size_t length, bool truncates);
 
   tin_session *session = nullptr;
   tin_tensor *input = nullptr, *output = nullptr;
   Block storage;
-  /// Of one that grows: the axis, and the extent along it that `storage` is laid out for.
+  /// Of one that is changed in place: the axis, and the extent that `storage` is laid out for.
   int64_t axis = -1;
   size_t capacity = 0, hint = 0;
+  int64_t lengthAxis = -1;
   /// The value was made for the current run, and fits only its inputs.
   bool isProvisional = false;
+
+  /// Of the current run.
+  Change change = Change::Keep;
+  bool hasUncheckedRows = false;
+  UndoLog undo;
+  Block movingRows;
+  /// For each batch item, the row from which it has only zeros. Runs that place rows keep it up.
+  Block ends;
+  bool knowsEnds = false, hasNewEnds = false;
+
+  /// The caller sees float32, in `widened`, which is made when it is asked for.
+  bool isFloat16 = false;
+  tin_tensor widened;
 };
 
 } // namespace tinsmith::runtime

@@ -128,8 +128,12 @@ bool hasSoundStates(const format::Entry &entry) {
     if (state->input() >= entry.inputs()->size() || state->output() >= entry.outputs()->size())
       return false;
     const format::Tensor &input = *entry.inputs()->Get(state->input());
-    return areAlike(input, *entry.outputs()->Get(state->output())) && state->axis() >= -1 &&
-           state->axis() < int64_t{input.shape()->size()};
+    int64_t axis = state->axis(), lengthAxis = state->length_axis().value_or(axis);
+    return areAlike(input, *entry.outputs()->Get(state->output())) &&
+           std::min(axis, lengthAxis) >= -1 &&
+           std::max(axis, lengthAxis) < int64_t{input.shape()->size()} &&
+           (axis < 0 || lengthAxis < 0 || axis == lengthAxis) &&
+           (!state->float16() || input.element_type() == TIN_TYPE_FLOAT32);
   };
   return !entry.states() || std::all_of(entry.states()->begin(), entry.states()->end(), isSound);
 }

@@ -40,6 +40,8 @@ struct Option {
   llvm::StringRef help;
   /// Python's name for it, where that is not `name` with underscores.
   llvm::StringRef keyword;
+  /// Of pairs: a word that may be given instead of one. It reads as that word and an empty text.
+  llvm::StringRef shorthand;
   /// Whether a back end that lacks it accepts it anyway, as the result is right without it.
   bool isIgnoredElsewhere = false;
   /// It is for Tinsmith's own use, so it has no flag and is not documented.
@@ -101,8 +103,19 @@ inline constexpr Option kStateOption{
     .name = "state",
     .kind = Option::Kind::Pairs,
     .valueName = "INPUT=OUTPUT",
-    .help = "An output that feeds an input in the next run. A * in both stands for the same text.",
-    .keyword = "states"};
+    .help = "An output that feeds an input in the next run. A * in both stands for the same text. "
+            "The word auto stands for the pairs that have the usual names of a decoder's cache.",
+    .keyword = "states",
+    .shorthand = "auto"};
+
+inline constexpr Option kCacheTypeOption{
+    .name = "cache-type",
+    .kind = Option::Kind::Text,
+    .valueName = "TYPE",
+    .byDefault = "auto",
+    .choices = "auto,f32,f16",
+    .help = "The type that the CPU keeps a KV cache of float32 in. With auto, that is f16 for a "
+            "quantized model and under --precision f16."};
 
 inline constexpr Option kDimOption{.name = "dim",
                                    .kind = Option::Kind::Pairs,
@@ -131,8 +144,8 @@ inline constexpr Option kKeepSignatureOption{
             "can still be interpreted or exported.",
     .isInternal = true};
 
-inline constexpr const Option *kCommonOptions[] = {&kPrecisionOption, &kStateOption,
-                                                   &kDimOption,       &kTunedOption,
-                                                   &kDisableOption,   &kKeepSignatureOption};
+inline constexpr const Option *kCommonOptions[] = {
+    &kPrecisionOption, &kStateOption,   &kCacheTypeOption,    &kDimOption,
+    &kTunedOption,     &kDisableOption, &kKeepSignatureOption};
 
 } // namespace tinsmith

@@ -56,6 +56,10 @@ struct StateDescription {
   uint32_t input = 0, output = 0;
   /// Along which it grows in place, or -1.
   int32_t axis = -1;
+  /// Along which it gets longer, in place or not, or -1.
+  int32_t lengthAxis = axis;
+  /// The tensors are described as float32, but the code takes and gives float16.
+  bool isFloat16 = false;
 };
 
 struct LaunchDescription {

@@ -1,6 +1,7 @@
 // What an artifact says about a fused function and its kernels.
 #include "tinsmith/Conversion/Kernels/Describe.h"
 
+#include "tinsmith/Conversion/Kernels/States.h"
 #include "tinsmith/Conversion/Kernels/Storage.h"
 #include "tinsmith/Dialect/Tin/IR/DimSizes.h"
 
@@ -114,9 +115,16 @@ EntryPoint describe(func::FuncOp function) {
                                            function.getResultAttrDict(i), "output" + Twine(i)));
   for (uint32_t input = 0; input < function.getNumArguments(); ++input)
     if (auto output = function.getArgAttrOfType<IntegerAttr>(input, TinDialect::kStateAttr)) {
-      Operation *op = function.front().getTerminator()->getOperand(output.getInt()).getDefiningOp();
-      entry.states.push_back({input, uint32_t(output.getInt()),
-                              growsInPlace(op) ? int32_t(cast<ConcatOp>(op).getAxis()) : -1});
+      auto axis = [&](StringRef name) {
+        auto number = function.getArgAttrOfType<IntegerAttr>(input, name);
+        return number ? int32_t(number.getInt()) : -1;
+      };
+      const StateDescription &state = entry.states.emplace_back(
+          input, uint32_t(output.getInt()), axis(kRoomAxisAttr), axis(kLengthAxisAttr),
+          bool(function.getArgAttr(input, kNarrowedAttr)));
+      if (state.isFloat16)
+        entry.inputs[input].elementType = entry.outputs[state.output].elementType =
+            typeNumber(Float32Type::get(function.getContext()));
     }
   MemoryPlanAttr plan = memoryPlanOf(function);
   Dim arena = plan.getArenas().getDims().front();

@@ -2,7 +2,7 @@
 #include "FusionPlan.h"
 
 #include "tinsmith/Conversion/Kernels/Passes.h"
-#include "tinsmith/Conversion/Kernels/Storage.h"
+#include "tinsmith/Conversion/Kernels/States.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -131,23 +131,6 @@ void readFromOutputs(Block &graph) {
   }
 }
 
-/// Such a state is not dense, which all but barriers can take.
-void markStatesThatGrow(func::FuncOp function) {
-  Operation *end = function.front().getTerminator();
-  SymbolNames fromData = definedSymbols(function.front());
-  for (BlockArgument input : function.getArguments()) {
-    auto output =
-        function.getArgAttrOfType<IntegerAttr>(input.getArgNumber(), TinDialect::kStateAttr);
-    auto concat = output ? end->getOperand(output.getInt()).getDefiningOp<ConcatOp>() : nullptr;
-    if (concat && concat.getInputs().front() == input &&
-        !shapeOf(input)[concat.getAxis()].isConstant() &&
-        llvm::count(end->getOperands(), concat.getResult()) == 1 &&
-        !intersect(symbolsIn(shapeOf(concat)), fromData) &&
-        llvm::none_of(input.getUsers(), isBarrier) && llvm::none_of(concat->getUsers(), isBarrier))
-      setGrowsInPlace(concat);
-  }
-}
-
 struct FusePass : impl::FusePassBase<FusePass> {
   using Base::Base;
 
@@ -158,14 +141,13 @@ struct FusePass : impl::FusePassBase<FusePass> {
     for (Operation &op : llvm::make_early_inc_range(llvm::drop_begin(llvm::reverse(graph)))) {
       if (isOpTriviallyDead(&op)) {
         op.erase();
-      } else if (!fitsInKernel(&op) && !isa<RequireOp>(op) && !isBarrier(&op)) {
+      } else if (!fitsInKernel(&op) && !isa<RequireOp>(op) && !isBarrier(&op) &&
+                 !growsInPlace(&op)) {
         op.emitOpError("cannot be part of a kernel; run the phases before fuse first, once");
         return signalPassFailure();
       }
     }
     readFromOutputs(graph);
-    if (growsStates)
-      markStatesThatGrow(getOperation());
     if (failed(orderAfterDefinitions(graph)))
       return signalPassFailure();
     Outliner(graph, device).run();

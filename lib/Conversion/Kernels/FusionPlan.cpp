@@ -2,7 +2,7 @@
 #include "FusionPlan.h"
 
 #include "tinsmith/Conversion/Kernels/IndexMaps.h"
-#include "tinsmith/Conversion/Kernels/Storage.h"
+#include "tinsmith/Conversion/Kernels/States.h"
 #include "tinsmith/Conversion/Kernels/Switches.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 
@@ -32,6 +32,27 @@ bool hasManyFreeParts(Operation *op) {
                    }) > kMostFreeParts;
 }
 
+bool isOnlyAttendedTo(Value tensor) {
+  return llvm::all_of(tensor.getUses(), [](OpOperand &use) {
+    Operation *user = use.getOwner();
+    return isa<AttentionOp>(user) ? use.getOperandNumber() > 0
+                                  : isView(user) && isOnlyAttendedTo(user->getResult(0));
+  });
+}
+
+/// A cast of a cache of 16-bit floats. Storing it would copy the whole cache in every run.
+bool widensCache(Operation *op) {
+  if (!isa<CastOp>(op) || !elementTypeOf(op->getResult(0)).isF32())
+    return false;
+  Value source = op->getOperand(0);
+  while (source.getDefiningOp() && isView(source.getDefiningOp()))
+    source = source.getDefiningOp()->getOperand(0);
+  auto isKeptState = [](OpOperand &use) { return isPassedOn(use); };
+  return isa<Float16Type, BFloat16Type>(elementTypeOf(source)) &&
+         (growsInPlace(source.getDefiningOp()) || llvm::any_of(source.getUses(), isKeptState)) &&
+         isOnlyAttendedTo(op->getResult(0));
+}
+
 /// How the kernels after a tensor read it.
 struct Demand {
   /// The op that decides the index at which it is read.
@@ -54,9 +75,14 @@ public:
       else if (unpacksWeights(&op))
         unpacking.insert(&op);
     for (OpOperand &output : graph.getTerminator()->getOpOperands())
-      if (isComputed(output.get()) && claimedByPlace.insert(output.get()).second)
+      if (isPassedOn(output))
+        plan.placed.insert(&output);
+      else if (isComputed(output.get()) && claimedByPlace.insert(output.get()).second)
         place(output);
     for (Operation &op : graph) {
+      if (auto update = dyn_cast<CacheUpdateOp>(op))
+        for (OpOperand &offsets : update.getOffsetsMutable())
+          handToRuntime(offsets);
       if (!isBarrier(&op))
         continue;
       plan.stored.insert_range(op.getResults());
@@ -90,6 +116,14 @@ private:
   void place(OpOperand &use) {
     plan.placed.insert(&use);
     plan.stored.insert(use.get());
+  }
+
+  /// The runtime reads a dense tensor.
+  void handToRuntime(OpOperand &use) {
+    plan.placed.insert(&use);
+    claimedByPlace.insert(use.get());
+    if (isComputed(use.get()))
+      plan.stored.insert(use.get());
   }
 
   /// Claims the elementwise ops after an anchor, as far as a point where one tensor holds all
@@ -127,7 +161,7 @@ private:
     if (mustStore(op, demand))
       plan.stored.insert(result);
     bool isStored = plan.stored.contains(result);
-    if (isStored && isa<ConcatOp>(op) && writeInPlace(op))
+    if (isStored && !partsOf(op).empty() && writeInPlace(op))
       return;
 
     Demand passed = isStored ? Demand{op} : demand;
@@ -153,7 +187,7 @@ private:
   bool mustStore(Operation *op, const Demand &demand) const {
     if (anchorOf.contains(op))
       return epilogueEnds.contains(op) && !demand.onlyPermuted;
-    if (isa<IotaOp, ExtentsOp>(op) || isWidening(op) || unpacking.contains(op))
+    if (isa<IotaOp, ExtentsOp>(op) || isWidening(op) || unpacking.contains(op) || widensCache(op))
       return false;
     if (demand.depth > kLongestChain || hasManyFreeParts(op) ||
         (!isView(op) && isDisabled(op, Switch::Elementwise)))
@@ -240,7 +274,7 @@ private:
                       [&](Value tensor) { return isFree(tensor) && hasOwnArithmetic(tensor); }))
       return false;
     plan.concatsInPlace.insert(concat);
-    for (OpOperand &operand : concat->getOpOperands()) {
+    for (OpOperand &operand : partsOf(concat)) {
       if (growsInPlace(concat) && operand.getOperandNumber() == 0) {
         plan.placed.insert(&operand);
       } else if (isFree(operand.get())) {

@@ -1,5 +1,6 @@
 // Lays a fused function's tensors out in arenas: one, unless sizes depend on data.
 #include "tinsmith/Conversion/Kernels/Passes.h"
+#include "tinsmith/Conversion/Kernels/States.h"
 #include "tinsmith/Conversion/Kernels/Storage.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/IR/DimSizes.h"
@@ -149,29 +150,32 @@ void assign(Value tensor, BufferKind kind, int64_t number, Dim offset) {
   buffers[result.getResultNumber()] = buffer;
   op->setAttr(kBuffersAttr, ArrayAttr::get(context, buffers));
 
-  auto concat = dyn_cast<ConcatOp>(op);
-  if (!concat)
-    return;
-  Dim step = strides[concat.getAxis()] * elementBytes(elementTypeOf(concat));
-  for (Value part : concat.getInputs()) {
-    assign(part, kind, number, offset);
-    offset += shapeOf(part)[concat.getAxis()] * step;
+  for (OpOperand &part : partsOf(op)) {
+    int64_t axis = axisOfParts(op);
+    assign(part.get(), kind, number, offset);
+    offset += shapeOf(part.get())[axis] * strides[axis] * elementBytes(elementTypeOf(tensor));
   }
 }
 
-bool isDestination(Operation *op) { return isa<ConcatOp, func::ReturnOp>(op); }
+bool isDestination(OpOperand &use) {
+  return isa<func::ReturnOp>(use.getOwner()) ||
+         use.getOperandNumber() < partsOf(use.getOwner()).size();
+}
 
 /// Every tensor that the function computes must have at most one place to be written to.
 LogicalResult verifyFused(Block &graph) {
-  auto isWritten = [](Value tensor) {
-    return isa_and_present<KernelOp, ConcatOp>(tensor.getDefiningOp()) &&
-           llvm::count_if(tensor.getUsers(), isDestination) == 1;
+  auto isWritten = [](OpOperand &use) {
+    Operation *writer = use.get().getDefiningOp();
+    return !isDestination(use) || isPassedOn(use) ||
+           (isa_and_present<KernelOp, ConcatOp, CacheUpdateOp>(writer) &&
+            llvm::count_if(use.get().getUses(), isDestination) == 1);
   };
-  for (Operation &op : graph)
-    if (isDestination(&op)
-            ? !llvm::all_of(op.getOperands().drop_front(growsInPlace(&op)), isWritten)
-            : !isa<KernelOp, ConstantOp, RequireOp>(op) && !isBarrier(&op))
+  for (Operation &op : graph) {
+    bool isKnown = isa<KernelOp, ConstantOp, RequireOp, ConcatOp, func::ReturnOp>(op) ||
+                   isBarrier(&op) || growsInPlace(&op);
+    if (!isKnown || !llvm::all_of(op.getOpOperands().drop_front(growsInPlace(&op)), isWritten))
       return op.emitOpError("is not what fuse leaves; run fuse before plan-memory");
+  }
   return success();
 }
 
@@ -200,8 +204,9 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
     getOperation()->setAttr(
         kMemoryPlanAttr, MemoryPlanAttr::get(context, DimsAttr::get(context, sizes),
                                              peakLiveBytes(buffers, graph.getOperations().size())));
-    for (auto [number, output] : llvm::enumerate(graph.getTerminator()->getOperands()))
-      assign(output, BufferKind::Output, int64_t(number), 0);
+    for (OpOperand &output : graph.getTerminator()->getOpOperands())
+      if (!isPassedOn(output))
+        assign(output.get(), BufferKind::Output, output.getOperandNumber(), 0);
   }
 
   /// The buffer that an op may change in place, since nothing reads it later.
@@ -239,7 +244,7 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
         for (Value part : op.getOperands())
           life = {std::min(life.first, lives[part].first), std::max(life.last, lives[part].last)};
       lives[tensor] = life;
-      if (isChained(&op) || llvm::any_of(tensor.getUsers(), isDestination))
+      if (isChained(&op) || llvm::any_of(tensor.getUses(), isDestination))
         continue;
       if (Buffer *spent = spentOperand(op, life.first, buffers)) {
         spent->life.last = life.last;

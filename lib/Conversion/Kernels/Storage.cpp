@@ -1,14 +1,13 @@
 // Where the memory plan puts each tensor of a fused function.
 #include "tinsmith/Conversion/Kernels/Storage.h"
 
+#include "tinsmith/Conversion/Kernels/States.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
 
 namespace tinsmith::kernels {
-
-constexpr StringLiteral kGrows = "tin.grows";
 
 static BufferAttr bufferAttributeOf(OpResult tensor) {
   auto buffers = tensor.getOwner()->getAttrOfType<ArrayAttr>(kBuffersAttr);
@@ -35,19 +34,18 @@ Value bufferOf(Value tensor) {
   // A constant may have many users, and is never a part.
   if (tensor.getDefiningOp<ConstantOp>())
     return tensor;
-  for (Operation *user : tensor.getUsers())
-    if (isa<ConcatOp>(user))
-      return bufferOf(user->getResult(0));
+  for (OpOperand &use : tensor.getUses())
+    if (use.getOperandNumber() < partsOf(use.getOwner()).size())
+      return bufferOf(use.getOwner()->getResult(0));
   return tensor;
 }
 
 Shape stridesOf(Value tensor) {
   Value whole = bufferOf(tensor);
   Shape shape = shapeOf(whole), strides = denseStrides(shape);
-  auto concat = whole.getDefiningOp<ConcatOp>();
-  if (!growsInPlace(concat))
+  if (!growsInPlace(whole.getDefiningOp()))
     return strides;
-  int64_t axis = concat.getAxis();
+  int64_t axis = axisOfParts(whole.getDefiningOp());
   for (OpOperand &use : whole.getUses())
     for (int64_t outer = axis - 1; outer >= 0 && isa<func::ReturnOp>(use.getOwner()); --outer)
       strides[outer] = outer + 1 == axis ? pitchOfOutput(use.getOperandNumber())
@@ -80,14 +78,6 @@ LogicalResult verifyPlanned(func::FuncOp function) {
       return op.emitOpError("is not in the memory plan as it is; run fuse and plan-memory again");
   return success();
 }
-
-bool growsInPlace(Operation *concat) { return concat && concat->hasAttr(kGrows); }
-
-void setGrowsInPlace(Operation *concat) {
-  concat->setAttr(kGrows, UnitAttr::get(concat->getContext()));
-}
-
-Dim pitchOfOutput(int64_t number) { return Dim::symbol("tin.pitch" + std::to_string(number)); }
 
 Dim splitBatchOf(func::FuncOp function) {
   auto batch = function->getAttrOfType<DimsAttr>(kBatchAttr);

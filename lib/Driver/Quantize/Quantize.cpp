@@ -3,6 +3,7 @@
 #include "Calibration.h"
 #include "Sensitivity.h"
 
+#include "tinsmith/Conversion/Kernels/States.h"
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
 #include "tinsmith/Dialect/Tin/Quantize/Equalization.h"
 #include "tinsmith/Driver/Backends.h"
@@ -265,6 +266,7 @@ llvm::Expected<Report> quantize(Module &module, const Options &options, const Sa
   if (!quantized)
     return quantized.takeError();
   module = std::move(*quantized);
+  module.op()->setAttr(kernels::kQuantizedAttr, UnitAttr::get(&module.context()));
   llvm::erase_if(quantizer.report.layers, [](const LayerReport &stage) {
     return (stage.kind == "input" || stage.kind == "output") && stage.choice.reason.empty();
   });

@@ -48,7 +48,7 @@ def _value(option: Option, given: Any) -> object:
 
 def _pair(option: Option, text: str) -> tuple[str, str]:
     name, _, value = text.partition("=")
-    if not name or not value:
+    if not name or not (value or text == option.shorthand):
         raise typer.BadParameter(
             f"expected {option.value_name}, not {text!r}", param_hint=f"--{option.name}"
         )

@@ -8,8 +8,12 @@ from typing import TypedDict
 class CompileOptions(TypedDict, total=False):
     #: The floats to store or compute in: f32, f16 (cpu, vulkan and tflite) or bf16 (cpu).
     precision: str | None
-    #: An output that feeds an input in the next run. A * in both stands for the same text.
-    states: Mapping[str, object] | None
+    #: An output that feeds an input in the next run. A * in both stands for the same text. The word
+    #: auto stands for the pairs that have the usual names of a decoder's cache.
+    states: str | Mapping[str, object] | None
+    #: The type that the CPU keeps a KV cache of float32 in. With auto, that is f16 for a quantized
+    #: model and under --precision f16.
+    cache_type: str | None
     #: The size of a dynamic dimension to choose kernels for, and the largest that runs may have.
     dims: Mapping[str, object] | None
     #: Use the tuned kernels. Without them, every kernel takes the generic path.

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 from tinsmith import _core
+from tinsmith.errors import Error
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # The docstrings are as wide as the sources.
@@ -22,6 +23,7 @@ class Option:
     keyword: str
     kind: Literal["flag", "text", "path", "list", "repeated", "pairs"]
     value_name: str
+    shorthand: str
     default: str
     choices: list[str]
     help: str
@@ -43,6 +45,10 @@ class Option:
             return os.fsencode(value)
         if self.kind == "pairs" and isinstance(value, Mapping):
             return [(name, _as_text(one)) for name, one in value.items()]
+        if self.shorthand and isinstance(value, str):
+            if value != self.shorthand:
+                raise Error(f"{self.keyword} must be a dict or {self.shorthand!r}, not {value!r}")
+            return [(value, "")]
         if self.kind in ("list", "repeated") and isinstance(value, Iterable):
             return [value] if isinstance(value, str) else list(value)
         return value

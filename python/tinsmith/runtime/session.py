@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
 from tinsmith import _core, custom
 from tinsmith._arrays import Array, as_dtype
@@ -154,6 +155,17 @@ class Session:
     def reset_state(self) -> None:
         """Makes every state zeros again, or empty where it grows."""
         self._session.reset_state()
+
+    @property
+    def state_length(self) -> int:
+        """The length of the states that grow, such as the tokens in a KV cache, or else 0."""
+        return self._session.state_length()
+
+    def truncate_state(self, length: SupportsIndex) -> None:
+        """Cuts the states that grow back to their first `length` rows, and leaves the others."""
+        if not (isinstance(length, SupportsIndex) and 0 <= operator.index(length) < 2**63):
+            raise Error(f"the states can be truncated to a length of 0 or more, not {length!r}")
+        self._session.truncate_state(operator.index(length))
 
     def _run_on_parts(self, feeds: Mapping[str, Any]) -> list[Array]:
         """Every output, the states too."""

@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-#define TIN_ABI_VERSION 2
+#define TIN_ABI_VERSION 3
 
 /* Arenas, scratch memory and weights start at a multiple of this. Inputs and outputs need only
  * the alignment of their elements. */
@@ -89,6 +89,13 @@ typedef struct tin_abi_dispatch {
   int64_t index;
 } tin_abi_dispatch;
 
+/* How a run makes a state's next value: it writes a whole new one, which is dense, or it leaves the
+ * state as it is. */
+enum { TIN_ABI_REPLACE_STATE = 0, TIN_ABI_KEEP_STATE = 1 };
+
+/* Flags for place_rows: an item's old rows from its offset on become zeros; positions wrap. */
+enum { TIN_ABI_ROWS_TRUNCATE = 1, TIN_ABI_ROWS_CIRCULAR = 2 };
+
 typedef struct tin_abi_host {
   /* Runs every task and returns when all are done: TIN_ABI_OK, or a failure. */
   int32_t (*launch)(void *context, const tin_abi_launch *launch);
@@ -126,6 +133,16 @@ typedef struct tin_abi_host {
    * addresses of its inputs and outputs, which are dense, and the int64_t extents of each in turn.
    */
   int32_t (*run_custom_op)(void *context, int64_t index, const void *operands);
+
+  /* From version 3. As bind_output, for a state to which this run appends nothing. */
+  const tin_abi_buffer *(*bind_state)(void *context, int64_t output, const int64_t *shape,
+                                      int64_t change);
+  /* Moves the `count` rows that were appended to a state to `offsets`, which has a position for
+   * each index of axis 0, and makes the state `length` long, with zeros. The output must have been
+   * bound at least that long. Returns TIN_ABI_OK, TIN_ABI_INDEX_OUT_OF_RANGE or TIN_ABI_HOST_ERROR.
+   */
+  int32_t (*place_rows)(void *context, int64_t output, const int64_t *offsets, int64_t count,
+                        int64_t length, int64_t flags);
 } tin_abi_host;
 
 typedef struct tin_abi_call {

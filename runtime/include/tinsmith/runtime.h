@@ -322,8 +322,12 @@ TIN_API tin_status tin_entry_find_output(const tin_entry *entry, const char *nam
 TIN_API size_t tin_entry_state_count(const tin_entry *entry);
 TIN_API size_t tin_entry_state_input(const tin_entry *entry, size_t index);
 TIN_API size_t tin_entry_state_output(const tin_entry *entry, size_t index);
-/* The axis along which a state grows in place, or -1 if each run writes it anew. */
+/* The axis along which a run adds or replaces a state's rows in place, or -1. */
 TIN_API int64_t tin_entry_state_axis(const tin_entry *entry, size_t index);
+/* The axis along which a state gets longer, in place or not, or -1 if it does not grow. */
+TIN_API int64_t tin_entry_state_length_axis(const tin_entry *entry, size_t index);
+/* The type that a session keeps a state in. It is set and read in the type of its input anyway. */
+TIN_API tin_type tin_entry_state_type(const tin_entry *entry, size_t index);
 TIN_API size_t tin_entry_kernel_count(const tin_entry *entry);
 TIN_API const tin_kernel *tin_entry_kernel(const tin_entry *entry, size_t index);
 /* The memory for intermediate tensors, taking each symbolic dimension as 1. */
@@ -487,11 +491,18 @@ TIN_API tin_status tin_session_set_input_by_name(tin_session *session, const cha
 /* The same for a tensor's memory. The handle itself may be destroyed. */
 TIN_API tin_status tin_session_set_input_tensor(tin_session *session, size_t index,
                                                 const tin_tensor *tensor);
-/* The value that a state would have in the next run, valid until it is set, reset or run. Null if
- * it would start afresh. `index` is as for tin_entry_state_input. */
+/* The value that a state would have in the next run, valid until the state changes. Null if
+ * it would start afresh. `index` is as for tin_entry_state_input. A state that is kept in another
+ * type is converted, here and by tin_session_output, which give null if that finds no memory. */
 TIN_API const tin_tensor *tin_session_state(const tin_session *session, size_t index);
 /* Starts all states afresh, and keeps their memory. */
 TIN_API void tin_session_reset_state(tin_session *session);
+/* The length of the states that grow, such as the tokens in a KV cache; of the longest, if they
+ * differ. It is 0 without any. */
+TIN_API size_t tin_session_state_length(const tin_session *session);
+/* Cuts the states that grow back to their first `length` rows, and leaves the others alone. Those
+ * that grow in place are not copied. It is an error if none grows, or if all are shorter. */
+TIN_API tin_status tin_session_truncate_state(tin_session *session, size_t length);
 
 /* Provides `bytes` for an output, aligned to its elements and apart from the inputs. It is called
  * once for each output but the states, inside tin_session_run and on that thread, and the memory

@@ -234,6 +234,8 @@ public:
     tin_session_set_interrupt_callback(get(), callback, user);
   }
   void resetState() { tin_session_reset_state(get()); }
+  size_t stateLength() const { return tin_session_state_length(get()); }
+  void truncateState(size_t length) { check(tin_session_truncate_state(get(), length)); }
 
   /// Valid until the next run.
   TensorRef output(size_t index) const {

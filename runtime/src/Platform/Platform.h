@@ -59,6 +59,8 @@ struct Pages {
 Error mapFile(FileHandle file, size_t bytes, Pages &pages);
 /// Writable. Those that are never touched should take no memory.
 Error mapZeros(size_t bytes, Pages &pages);
+/// The same in small pages, for memory that is touched here and there.
+Error mapSparse(size_t bytes, Pages &pages);
 /// A copy of `code` that any thread can execute. It is never writable at the same time.
 Error mapCode(const void *code, size_t bytes, Pages &pages);
 /// Only a safeguard, so a system without it does nothing.

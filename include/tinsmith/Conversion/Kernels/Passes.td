@@ -45,6 +45,35 @@ def SkipUnusedRowsPass : Pass<"skip-unused-rows", "::mlir::func::FuncOp"> {
   }];
 }
 
+def PrepareStatesPass : Pass<"prepare-states", "::mlir::ModuleOp"> {
+  let summary = "Brings a decoder's caches into the forms that can stay in place";
+  let description = [{
+    ```
+    stack(concat(x[0], a), concat(x[1], b)) = concat(x, stack(a, b))
+    cast<f16>(concat(cast<f32>(x), rows)) = concat(x, cast<f16>(rows))
+    ```
+    A branch that reads a state and returns an empty tensor for it, where another computes it,
+    returns the state instead. A cache of f32 may become one of f16. A `tin.cache_update` is
+    decomposed unless it can change a state in place.
+  }];
+  let options = [
+    Option<"inPlace", "in-place", "bool", "true", "Whether the target changes states in place">,
+    Option<"cacheType", "cache-type", "std::string", [{"auto"}],
+           "f32, f16, or auto: f16 for the keys and values of a quantized model">,
+    Option<"prefersF16", "prefers-f16", "bool", "false", "With auto, f16 for those of any model">];
+  let dependentDialects = ["::tinsmith::tin::TinDialect"];
+}
+
+def PlaceStatesPass : Pass<"place-states", "::mlir::ModuleOp"> {
+  let summary = "Marks the states that a run changes in place, or leaves as they are";
+  let description = [{
+    A concat or a `tin.cache_update` from a state's input to its output gets `tin.grows`, also inside
+    a `tin.if`. A return lists in `tin.passed_on` the results that need no copy: a state that is
+    unchanged, and those that the branches of such a `tin.if` write themselves.
+  }];
+  let dependentDialects = ["::tinsmith::tin::TinDialect"];
+}
+
 def FusePass : Pass<"fuse", "::mlir::func::FuncOp"> {
   let summary = "Groups ops into kernels";
   let description = [{
@@ -54,8 +83,7 @@ def FusePass : Pass<"fuse", "::mlir::func::FuncOp"> {
     written in place.
   }];
   let options = [
-    Option<"device", "device", "std::string", [{"cpu"}], "Where the kernels run">,
-    Option<"growsStates", "grow-states", "bool", "true", "Whether a state may grow in place">];
+    Option<"device", "device", "std::string", [{"cpu"}], "Where the kernels run">];
   let dependentDialects = ["::tinsmith::tin::TinDialect"];
 }
 

@@ -29,12 +29,6 @@ tin::MemoryPlanAttr memoryPlanOf(mlir::func::FuncOp function);
 /// Refuses a function whose memory plan is missing, or is of other ops than it now has.
 mlir::LogicalResult verifyPlanned(mlir::func::FuncOp function);
 
-/// A concat that is a state, and whose first part is that state's input, which stays where it is.
-bool growsInPlace(mlir::Operation *concat);
-void setGrowsInPlace(mlir::Operation *concat);
-/// The stride of such a concat's axis before the one that grows. The runtime chooses it.
-tin::Dim pitchOfOutput(int64_t number);
-
 /// After batch splitting, a function runs so many times, each on the next rows of its inputs and
 /// outputs. Otherwise it is 1.
 tin::Dim splitBatchOf(mlir::func::FuncOp function);

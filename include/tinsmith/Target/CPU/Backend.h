@@ -18,6 +18,7 @@ struct Processors {
   DeviceOptions options;
   /// The one that the runtime prefers.
   Target best;
+  bool allConvertFloat16;
 };
 
 class NativeBackend : public Backend {

@@ -37,6 +37,14 @@ llvm::Error checkPlatform(const Target &best, const OutputRequest &request) {
   return llvm::Error::success();
 }
 
+kernels::PrepareStatesPassOptions statesOptions(const Options &options,
+                                                const Processors &processors) {
+  StringRef type = options.text(kCacheTypeOption);
+  if (options.flag(kKeepSignatureOption) || (type == "auto" && !processors.allConvertFloat16))
+    type = "f32";
+  return {.cacheType = type.str(), .prefersF16 = options.text(kPrecisionOption) == "f16"};
+}
+
 llvm::Expected<Output> writeLibrary(ModuleOp module, const OutputRequest &request,
                                     const Target &best, const std::vector<Program> &variants,
                                     LinkedCode &code) {
@@ -66,14 +74,15 @@ llvm::Expected<Output> writeLibrary(ModuleOp module, const OutputRequest &reques
 
 SmallVector<std::string> NativeBackend::keptComposites() const {
   // Tiles and reorgs are left to the layout phase, which folds them into their neighbours.
-  return {"softmax", "layer_norm",     "rms_norm",      "attention",
-          "tile",    "space_to_depth", "depth_to_space"};
+  return {"softmax", "layer_norm",     "rms_norm",       "attention",
+          "tile",    "space_to_depth", "depth_to_space", "cache_update"};
 }
 
 PhaseBuilders NativeBackend::phases() const {
   PhaseBuilders phases;
   phases[Phase::Simplify] = buildSimplifyPhase;
   phases[Phase::Legalize] = [this](OpPassManager &passes) {
+    passes.addPass(kernels::createPrepareStatesPass(statesOptions(options(), processors)));
     passes.addPass(
         tin::createExpandCompositesPass({.keep = keptComposites(), .plainAttention = false}));
     passes.addPass(tin::createDecomposePass({keptComposites()}));
@@ -84,6 +93,7 @@ PhaseBuilders NativeBackend::phases() const {
     buildPrepareKernelsPipeline(passes, processors.best.precision != Precision::F32);
   };
   phases[Phase::Fuse] = [](OpPassManager &passes) {
+    passes.addPass(kernels::createPlaceStatesPass());
     passes.addNestedPass<func::FuncOp>(kernels::createFusePass());
   };
   phases[Phase::SelectLowering] = [this](OpPassManager &passes) {

@@ -36,7 +36,8 @@ llvm::Expected<Processors> Processors::lookUp(const Options &options, StringRef 
   auto targets = Target::lookUpAll(chosen.triple, chosen.cpus, chosen.precision, chosen.tilesFor);
   if (!targets)
     return targets.takeError();
-  return Processors{chosen, targets->front()};
+  return Processors{chosen, targets->front(),
+                    llvm::all_of(*targets, std::mem_fn(&Target::convertsFloat16))};
 }
 
 } // namespace tinsmith::cpu

@@ -1,7 +1,9 @@
 // Branches, loops, and the dimensions that come from data. A function that is called keeps each of
-// its results in an arena of its own, where the caller reads it.
+// its results in an arena of its own, where the caller reads it, unless the caller only passes it
+// on.
 #include "Frame.h"
 
+#include "tinsmith/Conversion/Kernels/States.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -59,9 +61,17 @@ void defineExtents(Frame &frame, ValueRange values, ArrayRef<Tensor> tensors, Ar
         frame.define(dim, extent);
 }
 
+/// Which of its function's results a branch's result is, if it goes there without a copy.
+std::optional<size_t> passedOnAs(Value result) {
+  for (OpOperand &use : result.getUses())
+    if (kernels::isPassedOn(use))
+      return use.getOperandNumber();
+  return std::nullopt;
+}
+
 } // namespace
 
-void Frame::runControl(Operation *op) {
+void Frame::runControl(Operation *op, OutputSource source) {
   if (auto measureOp = dyn_cast<MeasureOp>(op))
     return measure(measureOp);
   if (auto draw = dyn_cast<DrawOp>(op)) {
@@ -69,7 +79,7 @@ void Frame::runControl(Operation *op) {
            host.invoke(&tin_abi_host::draw, host.i64, host.number(draw.getRepeatable())));
     return;
   }
-  Tensors results = isa<IfOp>(op) ? branch(cast<IfOp>(op)) : loop(cast<LoopOp>(op));
+  Tensors results = isa<IfOp>(op) ? branch(cast<IfOp>(op), source) : loop(cast<LoopOp>(op));
   defineExtents(*this, op->getResults(), results, op->getAttrOfType<DimsAttr>("defines").getDims());
   for (auto [result, tensor] : llvm::zip_equal(op->getResults(), results))
     borrowed[result] = tensor.data;
@@ -85,7 +95,7 @@ void Frame::measure(MeasureOp op) {
   }
 }
 
-Tensors Frame::branch(IfOp op) {
+Tensors Frame::branch(IfOp op, OutputSource source) {
   Values arguments = llvm::map_to_vector(op.getInputs(), [&](Value x) { return addressOf(x); });
   SmallVector<TensorVariable> results = variablesFor(host, op.getResults());
   int64_t firstArena = host.newArenas(op.getNumResults());
@@ -94,15 +104,24 @@ Tensors Frame::branch(IfOp op) {
   host.enter(sides[0], isTrue(host, addressOf(op.getCondition())), sides[1]);
   for (auto [side, callee] : llvm::zip_equal(sides, calleesOf(op))) {
     host.b.setInsertionPointToEnd(side);
-    Tensors tensors =
-        Frame(host, callee, this).run(arguments, [&](size_t number, ValueRange, Value bytes) {
-          return host.reserve(host.number(firstArena + int64_t(number)), bytes);
-        });
+    Frame inner(host, callee, this);
+    for (OpResult result : op.getResults())
+      if (std::optional<size_t> own = passedOnAs(result); own && states.contains(*own))
+        inner.giveState(result.getResultNumber(), states.at(*own));
+    Tensors tensors = inner.run(arguments, [&](size_t number, ValueRange extents, Value bytes) {
+      std::optional<size_t> own = passedOnAs(op.getResult(number));
+      return own ? source(*own, extents, bytes)
+                 : host.reserve(host.number(firstArena + int64_t(number)), bytes);
+    });
     for (auto [result, tensor] : llvm::zip_equal(results, tensors))
       result.set(tensor);
     host.enter(after);
   }
-  return valuesOf(results);
+  Tensors tensors = valuesOf(results);
+  for (auto [result, tensor] : llvm::zip_equal(op.getResults(), tensors))
+    if (std::optional<size_t> own = passedOnAs(result))
+      outputs[*own] = tensor;
+  return tensors;
 }
 
 Tensors Frame::loop(LoopOp op) {

@@ -43,12 +43,9 @@ static Values bindInputs(Host &host, Frame &frame, func::FuncOp graph) {
   return inputs;
 }
 
-static Value bindOutput(Host &host, Frame &frame, size_t number, ValueRange extents) {
+static Value bindOutput(Host &host, size_t number, ValueRange extents) {
   Value buffer =
       host.request(&tin_abi_host::bind_output, {host.number(int64_t(number)), host.list(extents)});
-  for (const StateDescription &state : host.description.states)
-    if (state.output == number && state.axis >= 0)
-      frame.placeState(state, buffer);
   return host.field(buffer, &tin_abi_buffer::data);
 }
 
@@ -92,8 +89,11 @@ OwningOpRef<ModuleOp> emitEntryFunction(func::FuncOp graph, StringRef symbol,
   Values data = parts.standalone ? Values(llvm::map_range(llvm::seq(inputs), parameter))
                                  : bindInputs(host, frame, graph);
   auto source = [&](size_t number, ValueRange extents, Value) {
-    return parts.standalone ? parameter(inputs + number) : bindOutput(host, frame, number, extents);
+    return parts.standalone ? parameter(inputs + number) : bindOutput(host, number, extents);
   };
+  if (!parts.standalone)
+    for (const StateDescription &state : description.states)
+      frame.giveState(state.output, state.output);
   if (kernels::splitBatchOf(graph) == 1)
     frame.run(data, source);
   else

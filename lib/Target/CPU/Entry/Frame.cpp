@@ -1,6 +1,7 @@
 // The order of a function's work, and where its tensors are.
 #include "Frame.h"
 
+#include "tinsmith/Conversion/Kernels/States.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -56,6 +57,8 @@ Tensors Frame::run(ValueRange inputData, OutputSource source) {
   if (llvm::any_of(function.getOps(), [&](Operation &op) { return isOffloaded(&op); }))
     reserveDeviceArena();
   for (Operation &op : function.getOps()) {
+    if (auto update = dyn_cast<CacheUpdateOp>(op))
+      placeRows(update);
     if ((!isa<KernelOp>(op) && !isBarrier(&op)) || isChained(&op))
       continue;
     bool onGpu = isOffloaded(&op);
@@ -69,7 +72,7 @@ Tensors Frame::run(ValueRange inputData, OutputSource source) {
     else if (auto custom = dyn_cast<CustomOp>(op))
       runCustomOp(custom);
     else
-      runControl(&op);
+      runControl(&op, source);
     if (!definedSymbols(&op).empty())
       beginStage(source);
   }
@@ -95,11 +98,14 @@ void Frame::beginStage(OutputSource source) {
 
   for (auto [number, output, type] : llvm::enumerate(outputs, function.getResultTypes())) {
     Shape shape = shapeOf(type);
-    if (output.data || !isKnown(shape))
+    OpOperand &result = function.front().getTerminator()->getOpOperand(number);
+    bool isWrittenByBranch = isPassedOn(result) && result.get().getDefiningOp();
+    if (output.data || !isKnown(shape) || isWrittenByBranch)
       continue;
     output.extents = llvm::map_to_vector(shape, [&](const Dim &dim) { return value(dim); });
     Dim size = product(shape) * elementBytes(cast<ShapedType>(type).getElementType());
-    output.data = source(number, output.extents, value(size));
+    output.data = states.contains(number) ? bindState(result, output.extents)
+                                          : source(number, output.extents, value(size));
   }
   reserveArena();
 }
@@ -121,33 +127,6 @@ Dim Frame::withRoom(const Dim &bytes) const {
     return rooms.contains(name) ? std::optional(rooms.at(name)) : std::nullopt;
   };
   return rooms.empty() ? bytes : max(bytes, bytes.substitute(roomFor));
-}
-
-void Frame::placeState(const StateDescription &state, Value buffer) {
-  inputs[state.input] = host.field(buffer, &tin_abi_buffer::data);
-  Value strides = host.field(buffer, &tin_abi_buffer::strides);
-  if (state.axis > 0)
-    define(pitchOfOutput(state.output), host.slot(strides, state.axis - 1, host.i64));
-
-  Value input = function.getArgument(state.input);
-  Shape step = shapeOf(input);
-  Dim length = std::exchange(step[state.axis], 1);
-  Dim capacity = Dim::symbol("tin.capacity" + std::to_string(state.output));
-  define(capacity, host.field(buffer, &tin_abi_buffer::capacity));
-  Dim stepBytes = product(step) * elementBytes(elementTypeOf(input));
-  // Without any elements, it has room for every length, and needs none.
-  Dim room = floorDiv(capacity, stepBytes) * min(stepBytes, 1);
-  length.forEachSymbol([&](StringRef name) {
-    if (length.linearCoefficient(name) != Dim(1))
-      return;
-    rooms.try_emplace(name, room);
-    // A mask's length has a name of its own.
-    for (RequireOp require : function.getOps<RequireOp>())
-      for (size_t side : {0, 1})
-        if (std::optional<StringRef> other = require.getSides()[side].asSymbol();
-            other && require.getSides()[1 - side].dependsOn(name))
-          rooms.try_emplace(*other, room);
-  });
 }
 
 /// In floats, which cannot wrap as the arithmetic on offsets would.

@@ -25,8 +25,8 @@ public:
   mlir::Value value(const Dim &dim) { return loops.value(dim); }
   /// False, and without effect, where the dimension has a value already.
   bool define(const Dim &symbol, mlir::Value value);
-  /// For a state that grows in place, once the runtime has given its output a `tin_abi_buffer`.
-  void placeState(const StateDescription &state, mlir::Value buffer);
+  /// Has the runtime, not the `OutputSource`, give the memory for a result that is a state.
+  void giveState(size_t result, int64_t entryOutput) { states[result] = entryOutput; }
 
 private:
   /// Does all that has become possible since more dimensions are known.
@@ -59,10 +59,17 @@ private:
   void bring(mlir::Value buffer, unsigned side);
   void synchronize();
 
+  // States.cpp
+  /// Null while a size that it needs is not known.
+  mlir::Value bindState(mlir::OpOperand &result, mlir::ValueRange extents);
+  /// Once the runtime has given the result of an op that grows in place a `tin_abi_buffer`.
+  void placeState(mlir::OpOperand &result, mlir::Value buffer);
+  void placeRows(tin::CacheUpdateOp op);
+
   // ControlFlow.cpp
-  void runControl(mlir::Operation *op);
+  void runControl(mlir::Operation *op, OutputSource source);
   void measure(tin::MeasureOp op);
-  Tensors branch(tin::IfOp op);
+  Tensors branch(tin::IfOp op, OutputSource source);
   Tensors loop(tin::LoopOp op);
 
   Host &host;
@@ -71,6 +78,8 @@ private:
   kernels::LoopBuilder loops;
   llvm::StringMap<mlir::Value> symbols;
   Values inputs, arenas;
+  /// For the results that are states, their numbers among the entry point's outputs.
+  llvm::DenseMap<size_t, int64_t> states;
   /// For the lengths of states, what they may come to before those have to move.
   llvm::StringMap<Dim> rooms;
   Tensors outputs;

@@ -47,6 +47,7 @@ public:
   /// entry function where they fail.
   void command(abi::Field callee, mlir::ValueRange arguments);
   mlir::Value request(abi::Field callee, mlir::ValueRange arguments);
+  void returnOnFailure(mlir::Value result);
   mlir::Value reserve(mlir::Value arena, mlir::Value bytes);
   /// In the message, {0} and {1} stand for the two values.
   void check(mlir::Value holds, mlir::Value left, mlir::Value right, std::string message);
@@ -68,7 +69,6 @@ private:
   mlir::Value workspace() { return function.getArguments().back(); }
   mlir::Value stackArray(mlir::Type element, size_t count);
   mlir::Value listMemory(size_t count);
-  void returnOnFailure(mlir::Value result);
   void returnUnless(mlir::Value condition, llvm::function_ref<mlir::Value()> failureStatus);
 
   mlir::ModuleOp module;

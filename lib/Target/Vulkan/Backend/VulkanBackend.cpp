@@ -64,6 +64,7 @@ public:
     PhaseBuilders phases;
     phases[Phase::Simplify] = buildSimplifyPhase;
     phases[Phase::Legalize] = [this](OpPassManager &passes) {
+      passes.addPass(kernels::createPrepareStatesPass({.inPlace = false}));
       addDecomposition(passes);
       buildLegalizePipeline(passes);
     };
@@ -72,8 +73,7 @@ public:
       buildPrepareKernelsPipeline(passes);
     };
     phases[Phase::Fuse] = [](OpPassManager &passes) {
-      passes.addNestedPass<func::FuncOp>(
-          kernels::createFusePass({"vulkan", /*growsStates=*/false}));
+      passes.addNestedPass<func::FuncOp>(kernels::createFusePass({"vulkan"}));
     };
     // Each of the GPU's passes may move kernels to the host, whose passes then catch up with those.
     bool tuned = options().flag(kTunedOption);

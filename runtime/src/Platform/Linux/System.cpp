@@ -11,4 +11,6 @@ const char vulkanLibrary[] = "libvulkan.so.1";
 
 void adviseHugePages(void *start, size_t bytes) { madvise(start, bytes, MADV_HUGEPAGE); }
 
+void adviseSmallPages(void *start, size_t bytes) { madvise(start, bytes, MADV_NOHUGEPAGE); }
+
 } // namespace tinsmith::runtime::platform

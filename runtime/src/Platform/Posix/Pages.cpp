@@ -63,6 +63,14 @@ Error mapZeros(size_t bytes, Pages &pages) {
   return 0;
 }
 
+Error mapSparse(size_t bytes, Pages &pages) {
+  Error error =
+      mapPages(Pages::Kind::zeros, bytes, PROT_READ | PROT_WRITE, MAP_ANONYMOUS, -1, pages);
+  if (!error)
+    adviseSmallPages(pages.start, bytes);
+  return error;
+}
+
 Error mapCode(const void *code, size_t bytes, Pages &pages) {
   Pages copy;
   if (Error error =
