@@ -30,6 +30,7 @@ quantization::Options toOptions(const py::dict &given) {
   read("unsigned_weights", options.scheme.unsignedWeights);
   read("every_op", options.scheme.everyOp);
   read("correct_bias", options.scheme.correctsBias);
+  read("compensate", options.scheme.compensates);
   read("method", options.method);
   read("percentile", options.percentile);
   read("equalize", options.equalizes);
@@ -65,10 +66,12 @@ py::list describeVerdict(const Verdict &verdict) {
 }
 
 py::dict describeLayer(const LayerReport &layer, const Scheme &scheme) {
+  bool isRaised = layer.choice.isWider || layer.choice.precision == Precision::Float;
   return py::dict("name"_a = toText(layer.name), "kind"_a = toText(layer.kind),
                   "precision"_a = nameOf(layer.choice, scheme),
                   "reason"_a = toText(layer.choice.reason), "weights"_a = layer.weightCount,
                   "multiplications"_a = layer.multiplications,
+                  "four_bit_weights"_a = isRaised ? 0 : layer.fourBitCount,
                   "range"_a = toPair(layer.range, &TensorRange::chosen),
                   "seen"_a = toPair(layer.range, &TensorRange::seen), "error"_a = layer.ownError,
                   "output_error"_a = layer.outputError);
@@ -119,6 +122,7 @@ py::dict quantizeGraph(Graph &graph, const py::dict &given,
                   "layers"_a = layers, "samples"_a = report.sampleCount,
                   "parts"_a = describeVerdict(report.verdict.value_or(Verdict())),
                   "budget"_a = report.budget, "equalized"_a = report.table.factors.size(),
+                  "compensated"_a = report.table.compensated.size(),
                   "ranges"_a = report.table.str());
 }
 

@@ -131,7 +131,8 @@ def test_int4_is_written_as_nibbles_in_blocks():
 
 
 def test_int4_leaves_the_head_in_bytes():
-    layers = [(ROWS.reshape(-1)[: 64 * n].reshape(64, n), np.zeros(n)) for n in (64, 64, 100)]
+    rng = np.random.default_rng(1)
+    layers = [(rng.standard_normal((64, n)), np.zeros(n)) for n in (64, 64, 100)]
     model = exported(quantized(chain(*layers), None, "int4-weights")[0])
     types = {one.name: one.data_type for one in model.graph.initializer}
     stored = [types[n.input[0]] for n in model.graph.node if n.op_type == "DequantizeLinear"]

@@ -41,6 +41,8 @@ struct LayerReport {
   Plan::Choice choice;
   int64_t weightCount = 0;
   double multiplications = 0;
+  /// How many of its weights take four bits, unless it is raised.
+  int64_t fourBitCount = 0;
   /// Of its input.
   std::optional<TensorRange> range;
   /// Relative L2 errors when it alone is quantized: of its result, and of the model's outputs.

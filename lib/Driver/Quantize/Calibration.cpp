@@ -1,9 +1,11 @@
 // Streams samples through the compiled float model, and keeps statistics of a fixed size.
 #include "Calibration.h"
 
+#include "Probe.h"
 #include "Runner.h"
 
-#include "tinsmith/Dialect/Tin/Quantize/Equalization.h"
+#include "tinsmith/Dialect/Tin/Quantize/Guidance.h"
+#include "tinsmith/Dialect/Tin/Quantize/Ties.h"
 
 #include <cfloat>
 #include <cmath>
@@ -23,15 +25,18 @@ struct Observer {
   std::optional<Range> add(const Array &tensor) {
     size_t width = layer.empty() ? 1 : tensor.shape().back();
     std::vector<float> min(width, FLT_MAX), max(width, -FLT_MAX), sums(width), squares(width);
-    for (ArrayRef<float> rest = tensor.values<float>(); !rest.empty();
-         rest = rest.drop_front(width))
-      addRow(rest.data(), width, min.data(), max.data(), sums.data(), squares.data());
+    int64_t added = tensor.size() / int64_t(width);
+    std::vector<float> shares;
+    if (feedsMatMul)
+      shares = tameOutlierRows(tensor.values<float>(), int64_t(width));
+    for (int64_t row = 0; row < added; ++row)
+      addRow(&tensor.values<float>()[row * width], width, feedsMatMul ? shares[row] : 1, min.data(),
+             max.data(), sums.data(), squares.data());
     channels.min.resize(width, FLT_MAX);
     channels.max.resize(width, -FLT_MAX);
     channels.fitted.resize(width);
     channels.mean.resize(width);
     channels.meanSquare.resize(width);
-    int64_t added = tensor.size() / int64_t(width);
     rows += added;
     bool isHeldOut = added > 0 && samples++ % kSamplesPerFitted != 0;
     for (size_t i = 0; i < width && added > 0; ++i) {
@@ -48,79 +53,74 @@ struct Observer {
     return Range{*llvm::min_element(channels.min), *llvm::max_element(channels.max)};
   }
 
-  static void addRow(const float *__restrict row, size_t width, float *__restrict min,
+  static void addRow(const float *__restrict row, size_t width, float share, float *__restrict min,
                      float *__restrict max, float *__restrict sums, float *__restrict squares) {
 #pragma clang loop vectorize(enable)
     for (size_t i = 0; i < width; ++i) {
       min[i] = row[i] < min[i] ? row[i] : min[i];
       max[i] = row[i] > max[i] ? row[i] : max[i];
-      sums[i] += row[i];
+      sums[i] += share * row[i];
       squares[i] += row[i] * row[i];
     }
   }
 
   /// A layer that depends on the tensor's channels. Without one, they are not told apart.
   std::string layer;
+  /// Then the means are those of the usual rows. A bias that made up for one outlier would shift
+  /// all of the others.
+  bool feedsMatMul = false;
   ChannelStatistics channels;
   int64_t rows = 0, samples = 0;
 };
 
-/// A copy of a module that returns inner tensors.
-class Probe {
+/// A probe with an observer for each tensor.
+class Survey {
 public:
-  explicit Probe(const Module &original) : module(original.clone()) {}
+  explicit Survey(const Module &original) : probe(original) {}
 
-  func::FuncOp function() const { return functionOf(module); }
+  func::FuncOp function() const { return probe.function(); }
 
   /// Gives a position among the observers.
-  size_t watch(ChannelAxis channels, StringRef layer) {
-    auto [entry, isNew] = positions.try_emplace({channels.tensor, channels.axis}, observers.size());
-    if (isNew) {
-      // This is the layout that the kernels use, so it costs no copy.
-      auto order = llvm::to_vector(llvm::seq(rankOf(channels.tensor)));
-      if (!order.empty())
-        std::rotate(&order[channels.axis], &order[channels.axis] + 1, order.end());
-      OpBuilder builder(function().front().getTerminator());
-      outputs.push_back(
-          GraphBuilder(builder, channels.tensor.getLoc()).transpose(channels.tensor, order));
-      observers.push_back({layer.str()});
-    }
-    return entry->second;
+  size_t watch(ChannelAxis channels, const Layer *layer) {
+    size_t position = probe.watch(channels);
+    if (position == observers.size())
+      observers.push_back(layer ? Observer{layer->name, layer->isMatMul()} : Observer());
+    return position;
   }
 
   /// Spends the module. `visit` gets each observer's position, its tensor and its extremes so far.
   llvm::Error run(StringRef activity, const Samples &samples, const Progress &progress,
                   function_ref<void(size_t, const Array &, std::optional<Range>)> visit = {}) {
-    if (outputs.empty())
-      return llvm::Error::success();
-    progress("Compiling the float model", 0, 0);
-    llvm::Expected<Runner> runner = Runner::compile(std::move(module), outputs);
-    if (!runner)
-      return runner.takeError();
-    return samples(activity, [&](const Sample &sample) -> llvm::Error {
-      llvm::Expected<SmallVector<Array>> tensors = runner->run(sample);
-      if (!tensors)
-        return tensors.takeError();
-      for (auto [i, observer, tensor] : llvm::enumerate(observers, *tensors)) {
-        std::optional<Range> extremes = observer.add(tensor);
-        if (!extremes && !observer.layer.empty())
-          return llvm::createStringError(sample.name + ": the input of the layer '" +
-                                         observer.layer +
-                                         "' is infinite or NaN for this sample; remove or mend it");
-        if (visit && tensor.size() > 0)
-          visit(i, tensor, extremes);
-      }
-      return llvm::Error::success();
-    });
+    return probe.run(activity, samples, progress,
+                     [&](size_t i, const Array &tensor) -> llvm::Error {
+                       std::optional<Range> extremes = observers[i].add(tensor);
+                       if (!extremes && !observers[i].layer.empty())
+                         return llvm::createStringError(
+                             "the input of the layer '" + observers[i].layer +
+                             "' is infinite or NaN for this sample; remove or mend it");
+                       if (visit && tensor.size() > 0)
+                         visit(i, tensor, extremes);
+                       return llvm::Error::success();
+                     });
   }
 
   std::vector<Observer> observers;
 
 private:
-  Module module;
-  SmallVector<Value> outputs;
-  DenseMap<std::pair<Value, int64_t>, size_t> positions;
+  Probe probe;
 };
+
+/// The layers whose weights are also a table's or another function's. Factors would set them apart.
+llvm::BitVector layersStoredOnce(ArrayRef<Layer> layers) {
+  std::vector<size_t> owners = findWeightOwners(layers);
+  llvm::BitVector shared(layers.size());
+  for (auto [layer, owner] : llvm::zip_equal(layers, owners))
+    if (layer.isTable() || layer.op->getBlock() != layers[owner].op->getBlock())
+      shared.set(owner);
+  for (auto [i, owner] : llvm::enumerate(owners))
+    shared[i] = shared.test(owner);
+  return shared;
+}
 
 /// All that the tensors of a group showed.
 struct Group {
@@ -136,35 +136,39 @@ struct Group {
 
   Histogram histogram;
   std::optional<Range> seen;
-  bool isFinite = true;
+  bool isFinite = true, isInBody = false;
 };
 
 } // namespace
 
 llvm::Expected<ChannelValues> measureFactors(const Module &module, bool allowsProducts,
                                              const Samples &samples, const Progress &progress) {
-  Probe probe(module);
-  DenseSet<Value> unreachable = behindUnknownOps(probe.function());
+  Survey survey(module);
+  DenseSet<Value> unreachable = behindUnknownOps(survey.function());
   std::vector<SmallVector<size_t>> watched;
-  Equalizer inProbe(probe.function());
-  for (const Stream &stream : inProbe.streams) {
+  Equalizer inSurvey(survey.function());
+  llvm::BitVector storedOnce = layersStoredOnce(inSurvey.layers);
+  for (const Stream &stream : inSurvey.streams) {
     watched.emplace_back();
-    if ((allowsProducts || stream.products.empty()) &&
+    bool changesSharedWeights =
+        llvm::any_of(llvm::concat<const size_t>(stream.readers, stream.writers),
+                     [&](size_t layer) { return storedOnce.test(layer); });
+    if ((allowsProducts || stream.products.empty()) && !changesSharedWeights &&
         llvm::none_of(stream.stored, [&](ChannelAxis x) { return unreachable.contains(x.tensor); }))
       for (ChannelAxis channels : stream.stored)
-        watched.back().push_back(probe.watch(channels, inProbe.layers[stream.readers[0]].name));
+        watched.back().push_back(survey.watch(channels, &inSurvey.layers[stream.readers[0]]));
   }
-  if (llvm::Error error = probe.run("Comparing channels", samples, progress))
+  if (llvm::Error error = survey.run("Comparing channels", samples, progress))
     return std::move(error);
 
   Equalizer equalizer(functionOf(module));
   ChannelValues all;
   for (auto [i, stream, positions] : llvm::enumerate(equalizer.streams, watched)) {
     progress("Equalising", int64_t(i), int64_t(watched.size()));
-    if (positions.empty() || probe.observers[positions[0]].rows == 0)
+    if (positions.empty() || survey.observers[positions[0]].rows == 0)
       continue;
     auto statistics =
-        llvm::map_to_vector(positions, [&](size_t one) { return probe.observers[one].channels; });
+        llvm::map_to_vector(positions, [&](size_t one) { return survey.observers[one].channels; });
     if (std::vector<float> factors = equalizer.balanceActivations(stream, statistics);
         !factors.empty())
       all[stream.name] = std::move(factors);
@@ -173,39 +177,51 @@ llvm::Expected<ChannelValues> measureFactors(const Module &module, bool allowsPr
 }
 
 llvm::Error calibrate(const Module &module, const Scheme &scheme, Method method, double percentile,
-                      const Samples &samples, const Progress &progress, RangeTable &table) {
-  Probe probe(module);
-  Plan plan(probe.function(), scheme);
+                      const Samples &samples, const Progress &progress, RangeTable &table,
+                      InputVisitor visitInput) {
+  Survey survey(module);
+  Plan plan(survey.function(), scheme);
   ByName<size_t> observerOfLayer;
   DenseMap<Value, size_t> observerOfTensor;
-  for (const Layer &layer : plan.layers)
-    if (Value input = layer.input().get(); !layer.isTable() && !plan.unreachable.contains(input))
-      observerOfTensor[input] = observerOfLayer[layer.name] =
-          probe.watch({input, layer.channelAxis()}, layer.name);
+  DenseMap<size_t, size_t> matMulOfObserver;
+  for (auto [i, layer] : llvm::enumerate(plan.layers))
+    if (Value input = layer.input().get(); !layer.isTable() && !plan.unreachable.contains(input)) {
+      size_t observer = survey.watch({input, layer.channelAxis()}, &layer);
+      observerOfTensor[input] = observerOfLayer[layer.name] = observer;
+      if (layer.isMatMul())
+        matMulOfObserver.try_emplace(observer, i);
+    }
   DenseMap<size_t, size_t> groupOfObserver;
   for (const Site &site : plan.sites)
     if (site.isObserved) {
       auto known = observerOfTensor.find(site.value);
       int64_t axis = std::min<int64_t>(1, rankOf(site.value) - 1);
       groupOfObserver[known != observerOfTensor.end() ? known->second
-                                                      : probe.watch({site.value, axis}, "")] =
+                                                      : survey.watch({site.value, axis}, nullptr)] =
           site.group;
     }
 
   std::vector<Group> groups(plan.groups.size());
+  for (const Site &site : plan.sites)
+    groups[site.group].isInBody = isInBodyOf(plan.function, site.value);
   auto visit = [&](size_t observer, const Array &tensor, std::optional<Range> extremes) {
     if (auto group = groupOfObserver.find(observer); group != groupOfObserver.end())
       groups[group->second].add(tensor, extremes, method);
+    if (auto layer = matMulOfObserver.find(observer); layer != matMulOfObserver.end())
+      visitInput(layer->second, tensor);
   };
-  if (llvm::Error error = probe.run("Calibrating", samples, progress, visit))
+  if (llvm::Error error = survey.run("Calibrating", samples, progress, visit))
     return error;
   for (auto [name, group] : llvm::zip_equal(plan.groups, groups)) {
+    if (group.isInBody && group.isFinite && !group.seen)
+      continue;
     std::optional<TensorRange> &range = table.ranges[name];
     if (group.isFinite && group.seen)
       range = {group.histogram.choose(method, percentile, *group.seen), *group.seen};
   }
   for (const auto &[layer, observer] : observerOfLayer)
-    llvm::append_range(table.means[layer], probe.observers[observer].channels.mean);
+    if (ArrayRef<double> means = survey.observers[observer].channels.mean; !means.empty())
+      llvm::append_range(table.means[layer], means);
   return llvm::Error::success();
 }
 

@@ -12,8 +12,12 @@ namespace tinsmith::quantization {
 llvm::Expected<ChannelValues> measureFactors(const Module &module, bool allowsProducts,
                                              const Samples &samples, const Progress &progress);
 
-/// Fills in the ranges and the means of a table.
+/// Gets the position of a matmul among the layers and its input, once for all that share that.
+using InputVisitor = llvm::function_ref<void(size_t, const tin::Array &)>;
+
+/// Fills in the ranges and the means of a table, of the tensors that a sample reached.
 llvm::Error calibrate(const Module &module, const Scheme &scheme, Method method, double percentile,
-                      const Samples &samples, const Progress &progress, RangeTable &table);
+                      const Samples &samples, const Progress &progress, RangeTable &table,
+                      InputVisitor visitInput);
 
 } // namespace tinsmith::quantization

@@ -22,6 +22,10 @@ constexpr double kNearChannels = 0.2;
 constexpr double kNearProbability = 0.05;
 /// Most of a classifier's error is in the classes that are far from being chosen.
 constexpr double kSlackOfLogits = 2, kEnoughDecisions = 32;
+/// A token is near the likeliest if it has over 1/e of its probability.
+constexpr float kNearTokens = 1;
+/// A whole vocabulary this far below the largest logit has under a thousandth of its probability.
+constexpr float kNegligibleLogit = -20;
 /// Stands in for a probability of 0, which has no logarithm.
 constexpr double kLeastProbability = 1e-30;
 
@@ -59,6 +63,45 @@ void addElement(Sums &sums, Decision decision, double ours, double theirs) {
     addThreshold(sums, ours, theirs, 0.5, kNearProbability);
   else if (decision == Decision::SignOfLogit)
     addThreshold(sums, ours, theirs, 0, 4 * kNearProbability);
+}
+
+/// The relative L2 error of the probabilities' square roots, which is Hellinger's distance times
+/// the root of 2. While it is small, its square is half of the Kullback-Leibler divergence.
+double distanceOfSoftmaxes(ArrayRef<float> ours, ArrayRef<float> theirs) {
+  float ourTop = *llvm::max_element(ours), theirTop = *llvm::max_element(theirs);
+  if (!std::isfinite(theirTop))
+    return 0;
+  double ourTotal = 0, theirTotal = 0, overlap = 0;
+  for (size_t i = 0; i < ours.size(); ++i) {
+    float our = ours[i] - ourTop, their = theirs[i] - theirTop;
+    if ((our < kNegligibleLogit && their < kNegligibleLogit) || std::isnan(their))
+      continue;
+    double ourRoot = std::exp(our / 2), theirRoot = std::exp(their / 2);
+    ourTotal += ourRoot * ourRoot;
+    theirTotal += theirRoot * theirRoot;
+    overlap += ourRoot * theirRoot;
+  }
+  double distance = 2 - 2 * overlap / std::sqrt(ourTotal * theirTotal);
+  return std::isnan(distance) ? HUGE_VAL : std::max(distance, 0.0);
+}
+
+void addTokens(Sums &sums, const Array &actual, const Array &expected) {
+  int64_t width = expected.shape().back();
+  auto rowOf = [&](const Array &array, int64_t first) {
+    Numbers numbers(array);
+    std::vector<float> row(width);
+    for (int64_t i = 0; i < width; ++i)
+      row[i] = float(numbers[first + i]);
+    return row;
+  };
+  for (int64_t first = 0; first < expected.size(); first += width) {
+    std::vector<float> ours = rowOf(actual, first), theirs = rowOf(expected, first);
+    sums.distance += distanceOfSoftmaxes(ours, theirs);
+    sums.size += 1;
+    sums.decisions += 1;
+    float ourChoice = theirs[llvm::max_element(ours) - ours.begin()];
+    sums.changes += *llvm::max_element(theirs) - ourChoice > kNearTokens;
+  }
 }
 
 /// `map` is empty for a tensor of one part.
@@ -114,6 +157,10 @@ void ErrorMeter::add(ArrayRef<Array> actual, ArrayRef<Array> expected, ArrayRef<
     // Sizes that depend on data may differ, and then nothing can be compared.
     if (ours.shape() != theirs.shape()) {
       all[0].distance = all[0].size += double(std::max(ours.size(), theirs.size()));
+      continue;
+    }
+    if (output.parts[0].decision == Decision::ArgMaxOfTokens) {
+      addTokens(all[0], ours, theirs);
       continue;
     }
     ArrayRef<int32_t> map;

@@ -16,6 +16,39 @@ namespace {
 
 bool isReal(Value value) { return hasKnownShape(value.getType()) && isFloat(value); }
 
+/// So many classes for each position of a batch of sequences are tokens, even without a table.
+constexpr int64_t kSureVocabulary = 8192;
+/// The batch, the heads, the tokens and the channels.
+constexpr int64_t kRankOfCaches = 4;
+
+/// Whether the last axis has an element for each row of an embedding.
+bool spansVocabulary(func::FuncOp function, Value value) {
+  if (!isReal(value) || rankOf(value) < 2 || rankOf(value) >= kRankOfCaches)
+    return false;
+  int64_t classes = shapeOf(value).back().constant().value_or(0);
+  auto isEmbedding = [&](GatherOp op) {
+    Shape table = shapeOf(op.getInput());
+    return beforeViews(op.getInput()).getDefiningOp<ConstantOp>() && op.getAxis() == 0 &&
+           table.size() == 2 && table[0] == classes && provablyBelow(2 * table[1], classes);
+  };
+  return (rankOf(value) == 3 && classes >= kSureVocabulary) ||
+         llvm::any_of(withBodies(function), [&](func::FuncOp one) {
+           return llvm::any_of(one.getOps<GatherOp>(), isEmbedding);
+         });
+}
+
+bool isCapped(Value logits) {
+  auto product = logits.getDefiningOp<MulOp>();
+  return product &&
+         llvm::any_of(product.getOperands(), [](Value x) { return x.getDefiningOp<TanhOp>(); });
+}
+
+bool holdsProduct(Operation *op) {
+  return isa<ConvOp, MatMulOp>(op) || llvm::any_of(calleesOf(op), [](func::FuncOp body) {
+           return llvm::any_of(llvm::make_pointer_range(body.front()), holdsProduct);
+         });
+}
+
 /// What is known of a tensor's elements. `map` is null unless there are several parts.
 struct Contents {
   SmallVector<Part, 1> parts{Part()};
@@ -30,8 +63,10 @@ public:
       : names(nameTensors(function)), builder(function.front().getTerminator()),
         graph(builder, builder.getUnknownLoc()) {
     for (Operation *op : llvm::to_vector(llvm::make_pointer_range(function.front())))
-      if (op->getNumResults() == 1 && names.contains(op->getResult(0)) &&
-          hasKnownShape(op->getResult(0).getType())) {
+      if (isa<IfOp>(op)) {
+        takeFromBranch(op);
+      } else if (op->getNumResults() == 1 && names.contains(op->getResult(0)) &&
+                 hasKnownShape(op->getResult(0).getType())) {
         Contents found = visit(op);
         known[op->getResult(0)] = std::move(found);
       }
@@ -44,6 +79,16 @@ public:
   }
 
 private:
+  /// Both branches are taken to compute the same kind of thing.
+  void takeFromBranch(Operation *op) {
+    func::FuncOp branch = calleesOf(op).front();
+    PartFinder inside(branch);
+    for (auto [result, returned] :
+         llvm::zip_equal(op->getResults(), branch.front().getTerminator()->getOperands()))
+      if (Contents contents = inside.contentsOf(returned); !contents.map)
+        known[result] = std::move(contents);
+  }
+
   static Contents whole(Decision decision, int64_t axis = 0) {
     return {{Part{.decision = decision, .axis = axis}}};
   }
@@ -195,9 +240,9 @@ bool sortsOrFilters(Operation *op) {
 } // namespace
 
 bool isArgMax(Decision decision) {
-  return llvm::is_contained(
-      {Decision::ArgMaxOfLogits, Decision::ArgMaxOfProbabilities, Decision::ArgMaxOfChannels},
-      decision);
+  return llvm::is_contained({Decision::ArgMaxOfLogits, Decision::ArgMaxOfProbabilities,
+                             Decision::ArgMaxOfTokens, Decision::ArgMaxOfChannels},
+                            decision);
 }
 
 SmallVector<JudgedTensor> judgedTensors(func::FuncOp function) {
@@ -212,7 +257,7 @@ SmallVector<JudgedTensor> judgedTensors(func::FuncOp function) {
   SymbolNames counts;
   bool hasShuffledProduct = false;
   for (Operation &op : function.front().without_terminator()) {
-    bool isProduct = isa<ConvOp, MatMulOp>(op);
+    bool isProduct = holdsProduct(&op);
     bool isShuffled = readsAny(op, shuffled) || intersect(counts, usedSymbols(&op));
     if (isShuffled || (!isa<IfOp>(op) && readsAny(op, inexact)))
       counts.merge(definedSymbols(&op));
@@ -229,9 +274,14 @@ SmallVector<JudgedTensor> judgedTensors(func::FuncOp function) {
   // Layers behind the sort only show in the outputs.
   bool standsIn = !hasShuffledProduct && !sources.empty();
   SmallVector<JudgedTensor> judged;
-  for (auto [name, output] :
-       llvm::zip_equal(outputNames(function), function.front().getTerminator()->getOperands()))
-    if (!unreachable.contains(output) && !(standsIn && shuffled.contains(output)))
+  OperandRange outputs = function.front().getTerminator()->getOperands();
+  bool hasLogits = llvm::any_of(outputs, [&](Value output) {
+    return !unreachable.contains(output) && spansVocabulary(function, output);
+  });
+  auto isCache = [&](Value x) { return hasLogits && isReal(x) && rankOf(x) >= kRankOfCaches; };
+  for (auto [name, output] : llvm::zip_equal(outputNames(function), outputs))
+    if (!unreachable.contains(output) && !(standsIn && shuffled.contains(output)) &&
+        !isCache(output))
       judged.push_back({name, output});
   if (standsIn)
     judged.append(sources);
@@ -252,12 +302,24 @@ llvm::Expected<OutputParts> OutputParts::find(Module module, ArrayRef<JudgedTens
       maps.push_back(contents.map);
     else
       contents.parts[0].name.clear();
+    // Logits that were capped by a tanh have lost their mark.
+    Part &first = contents.parts[0];
+    bool mayBeLogits = first.decision == Decision::ArgMaxOfLogits ||
+                       (first.decision == Decision::None && isCapped(tensor.value));
+    if (!contents.map && mayBeLogits && spansVocabulary(functionOf(module), tensor.value))
+      first = {.decision = Decision::ArgMaxOfTokens, .axis = rankOf(tensor.value) - 1};
     found.outputs.push_back({tensor.name, std::move(contents.parts)});
   }
   if (!maps.empty())
     if (llvm::Error error = Runner::compile(std::move(module), maps).moveInto(found.mapper))
       return std::move(error);
   return found;
+}
+
+bool OutputParts::hasTokenLogits() const {
+  return llvm::any_of(outputs, [](const Output &output) {
+    return output.parts.front().decision == Decision::ArgMaxOfTokens;
+  });
 }
 
 llvm::Expected<SmallVector<Array>> OutputParts::mapsFor(const Sample &sample) {

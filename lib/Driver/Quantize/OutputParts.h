@@ -13,6 +13,8 @@ enum class Decision {
   /// The largest along an axis.
   ArgMaxOfLogits,
   ArgMaxOfProbabilities,
+  /// A language model's logits. Tokens are drawn by their softmax, so that is what must be close.
+  ArgMaxOfTokens,
   /// Likewise for each pixel of a convolution's result, though that may as well be a picture.
   ArgMaxOfChannels,
   /// Which side of 0 or of 1/2 each element is on.
@@ -38,6 +40,7 @@ struct JudgedTensor {
 
 /// The outputs that no unknown op comes before. Where the last ops sort or filter, as in a TopK or
 /// a detector's NMS, a slight error would shuffle the outputs, so their inputs stand in for them.
+/// A language model's KV cache is left out, as its error shows in the logits.
 /// Quantizing a function changes neither the number nor the order.
 llvm::SmallVector<JudgedTensor> judgedTensors(mlir::func::FuncOp function);
 llvm::SmallVector<mlir::Value> judgedValues(mlir::func::FuncOp function);
@@ -55,6 +58,7 @@ public:
     llvm::SmallVector<Part, 1> parts;
   };
   std::vector<Output> outputs;
+  bool hasTokenLogits() const;
 
 private:
   /// Shapes depend on the sample, so the maps are computed.

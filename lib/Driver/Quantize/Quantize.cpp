@@ -1,11 +1,13 @@
 // The steps of post-training quantization, in order.
 #include "Budget.h"
 #include "Calibration.h"
+#include "Compensation.h"
 #include "Sensitivity.h"
 
 #include "tinsmith/Conversion/Kernels/States.h"
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
 #include "tinsmith/Dialect/Tin/Quantize/Equalization.h"
+#include "tinsmith/Dialect/Tin/Quantize/Ties.h"
 #include "tinsmith/Driver/Backends.h"
 #include "tinsmith/Driver/Signature.h"
 
@@ -27,8 +29,16 @@ bool isMostlyMatMuls(ArrayRef<Layer> layers) {
 }
 
 bool hasNorms(func::FuncOp function) {
-  return llvm::any_of(function.front(),
-                      [](Operation &op) { return isa<LayerNormOp, RmsNormOp, AttentionOp>(op); });
+  return llvm::any_of(withBodies(function), [](func::FuncOp one) {
+    return llvm::any_of(one.front(), llvm::IsaPred<LayerNormOp, RmsNormOp, AttentionOp>);
+  });
+}
+
+/// A module that is to be written back as ONNX keeps these as unknown ops.
+bool hidesBodies(func::FuncOp function) {
+  return llvm::any_of(function.getOps<OpaqueOp>(), [](OpaqueOp op) {
+    return llvm::is_contained<StringRef>({"If", "Loop", "Scan"}, op.getOpType());
+  });
 }
 
 llvm::Error checkSample(func::FuncOp function, const Sample &sample) {
@@ -63,7 +73,7 @@ public:
   llvm::Expected<Module> run() {
     for (auto step : {&Quantizer::checkOptions, &Quantizer::simplify, &Quantizer::chooseScheme,
                       &Quantizer::checkSamples, &Quantizer::equalize, &Quantizer::findRanges,
-                      &Quantizer::chooseLayers})
+                      &Quantizer::roundWeights, &Quantizer::chooseLayers})
       if (llvm::Error error = (this->*step)())
         return std::move(error);
     Trials trials(work, report.scheme, report.table, rules, samples, progress);
@@ -102,6 +112,11 @@ private:
       return llvm::createStringError("the percentile must be above 50 and at most 100");
     if (options.scheme.blockSize < 2 || options.scheme.blockSize > (1 << 20))
       return llvm::createStringError("the block size must be from 2 to 1048576");
+    if (int64_t block = options.scheme.blockSize;
+        report.scheme.allowsInt8Inputs && (block < 16 || !llvm::isPowerOf2_64(block)))
+      return llvm::createStringError(
+          "the scheme int4 takes a block size of 16, 32, 64 and so on, not " + Twine(block) +
+          "; int4-weights takes any");
     if (options.maxError && !(*options.maxError > 0))
       return llvm::createStringError("the bound on the error must be positive, such as 0.02");
     report.budget = options.maxError.value_or(defaultBudget(report.scheme));
@@ -143,6 +158,8 @@ private:
           buildSimplifyPhase(passes);
         }))
       return error;
+    if (report.scheme.precision == Precision::Weights)
+      restoreTies(function);
     if (hasBound() && judgedTensors(function).empty())
       return refuse("an unknown op comes before every output, so no error can be measured; leave "
                     "out --max-error");
@@ -155,12 +172,19 @@ private:
 
   llvm::Error chooseScheme() {
     std::vector<Layer> layers = findLayers(function);
-    // An NPU computes on integers whatever the ops are.
-    if (layers.empty() && !(report.scheme.isInsideLayer && function.getOps<DequantizeOp>().empty()))
+    if (layers.empty() && hidesBodies(function) && !rules)
       return refuse(
-          function.getOps<DequantizeOp>().empty()
-              ? "there is no convolution or matmul with constant float32 weights to quantize"
-              : "the model is quantized already; compile it as it is");
+          "there is no layer to quantize outside of an If or a Loop, and those inside cannot be "
+          "written back as ONNX; use tinsmith compile --quantize, or load the model without "
+          "keep_unknown_ops");
+    bool isQuantized = llvm::any_of(
+        withBodies(function), [](func::FuncOp one) { return !one.getOps<DequantizeOp>().empty(); });
+    // An NPU computes on integers whatever the ops are.
+    if (layers.empty() && !(report.scheme.isInsideLayer && !isQuantized))
+      return refuse(
+          isQuantized
+              ? "the model is quantized already; compile it as it is"
+              : "there is no convolution or matmul with constant float32 weights to quantize");
     bool hasRanges = options.table ? !options.table->ranges.empty() : bool(samples);
     // A transformer's activations vary so much by token that a range for each row is best.
     if (options.name == "int8" && !report.scheme.everyOp && isMostlyMatMuls(layers) &&
@@ -202,14 +226,50 @@ private:
 
   llvm::Error findRanges() {
     const Scheme &scheme = report.scheme;
-    if (options.table || !samples ||
+    if (options.table || !samples || scheme.weightBits < 8 ||
         (scheme.precision != Precision::Static && !scheme.correctsBias))
       return llvm::Error::success();
-    llvm::Error error =
-        calibrate(work, scheme, method, options.percentile, samples, progress, report.table);
+    llvm::Error error = calibrate(work, scheme, method, options.percentile, samples, progress,
+                                  report.table, [](size_t, const Array &) {});
     if (!error && rules && scheme.isInsideLayer)
       rules->fitRanges(Plan(function, scheme), report.table);
     return error;
+  }
+
+  /// For four bits, this also stands in for `findRanges`, so that the samples run once.
+  llvm::Error roundWeights() {
+    Scheme scheme = report.scheme;
+    if (scheme.weightBits == 8)
+      return llvm::Error::success();
+    scheme.compensates =
+        samples && (options.table ? !options.table->compensated.empty() : scheme.compensates);
+    Plan plan(function, scheme);
+    if (options.table && !options.table->compensated.empty() && !samples)
+      return refuse(plan.choose(report.table, options.exclusions).takeError());
+    Compensator compensator(plan, llvm::cantFail(matchLayers(plan.layers, options.exclusions)));
+    RangeTable found;
+    if (compensator.needsSamples() || (samples && !options.table && scheme.correctsBias))
+      if (llvm::Error error =
+              calibrate(work, scheme, method, options.percentile, samples, progress, found,
+                        [&](size_t i, const Array &input) { compensator.add(i, input); }))
+        return error;
+    compensator.round(found, progress);
+    report.table.rounded = std::move(found.rounded);
+    if (options.table) {
+      for (const auto &[name, checksum] : options.table->compensated)
+        if (found.compensated.lookup(name) != checksum)
+          return refuse("these samples give other weights for '" + name +
+                        "' than the range table was made with; pass the same samples and options "
+                        "on the same kind of processor, or leave out --ranges");
+      return llvm::Error::success();
+    }
+    report.table.compensated = std::move(found.compensated);
+    // Compensation leaves too little of the mean error to be worth a new addition.
+    for (const Layer &layer : plan.layers)
+      if (found.means.contains(layer.name) &&
+          !(scheme.compensates && layer.isMatMul() && layer.bias.empty()))
+        report.table.means[layer.name] = std::move(found.means[layer.name]);
+    return llvm::Error::success();
   }
 
   llvm::Error chooseLayers() {
@@ -227,6 +287,8 @@ private:
       report.layers.push_back(
           {layer.name, layer.kind(), choice, layer.weight.size(),
            layer.isTable() ? 0 : layer.multiplications(),
+           plan.fourBitChannels[i] *
+               (layer.weight.size() / layer.weight.shape()[1 - layer.summedAxis()]),
            site ? report.table.ranges.lookup(plan.groups[site->group]) : std::nullopt});
     }
     for (auto [name, choice] :

@@ -1,6 +1,7 @@
 // Compiles variants of a graph, and runs them on samples.
 #include "Runner.h"
 
+#include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/IR/Interruption.h"
 #include "tinsmith/Driver/Compile.h"
 #include "tinsmith/Driver/Signature.h"
@@ -41,6 +42,7 @@ void cutOff(Module &module, ArrayRef<Value> outputs) {
   for (auto [i, output] : llvm::enumerate(outputs))
     addOutput(function, "output" + std::to_string(i), output);
   removeDeadOps(function);
+  removeDeadFunctions(module.op());
   fixSeeds(module);
   std::set<std::string> lost = unboundDimensions(function);
   function.walk([&](RequireOp check) {
@@ -53,7 +55,8 @@ void cutOff(Module &module, ArrayRef<Value> outputs) {
 
 func::FuncOp functionOf(const Module &module) { return llvm::cantFail(mainFunction(module)); }
 
-llvm::Expected<Runner> Runner::compile(Module module, ArrayRef<Value> outputs) {
+llvm::Expected<Runner> Runner::compile(Module module, ArrayRef<Value> outputs,
+                                       ArrayRef<tin_custom_op> customOps) {
   std::string name = module.name();
   MLIRContext *context = &module.context();
   SmallVector<Type> types = llvm::map_to_vector(outputs, elementTypeOf);
@@ -71,8 +74,12 @@ llvm::Expected<Runner> Runner::compile(Module module, ArrayRef<Value> outputs) {
   if (tin_model_load_memory(runner.artifact.data(), runner.artifact.size(), &options, &model))
     return runtimeError(name);
   runner.model.reset(model);
+  tin_session_options settings;
+  tin_session_options_init(&settings);
+  settings.custom_ops = customOps.data();
+  settings.custom_op_count = customOps.size();
   tin_session *session = nullptr;
-  if (tin_session_create(model, nullptr, &session))
+  if (tin_session_create(model, &settings, &session))
     return runtimeError(name);
   runner.session.reset(session);
   tin_session_set_interrupt_callback(session, isInterrupted, context);

@@ -17,7 +17,8 @@ class Runner {
 public:
   /// Compiles the part of `module` that computes `outputs`. A clone of the module must outlive
   /// the runner.
-  static llvm::Expected<Runner> compile(Module module, llvm::ArrayRef<mlir::Value> outputs);
+  static llvm::Expected<Runner> compile(Module module, llvm::ArrayRef<mlir::Value> outputs,
+                                        llvm::ArrayRef<tin_custom_op> customOps = {});
 
   /// `switches` are the inputs after the sample's. The results last until the next run.
   llvm::Expected<llvm::SmallVector<tin::Array>> run(const Sample &sample,

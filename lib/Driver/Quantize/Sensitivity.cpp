@@ -14,6 +14,10 @@ namespace {
 constexpr double kMultiplicationsOfATrial = 3e10, kMultiplicationsToRank = 2e11;
 constexpr double kFewestKeptSamples = 16, kMostKeptSamples = 128;
 constexpr double kFewestRankingSamples = 3, kMostRankingSamples = 16;
+/// Each sample of a language model has many rows of logits.
+constexpr double kFewestKeptTexts = 2, kFewestRankingTexts = 1;
+/// Where one text for each stage is still too much work, stages are ranked in so many groups.
+constexpr size_t kRankedGroups = 24;
 /// Of the samples and their results, beyond the fewest.
 constexpr double kMostKeptBytes = 0x1p27;
 /// Errors of stages add roughly as squares. A set that this puts further out is not tried.
@@ -48,19 +52,23 @@ llvm::Expected<Simulator> Simulator::make(Trials &trials, Report &report, Raise 
   llvm::BitVector isCandidate(report.layers.size());
   for (const LayerReport &stage : report.layers)
     choices.push_back(stage.choice);
-  llvm::BitVector isUnreachable(choices.size());
-  for (auto [i, layer] : llvm::enumerate(plan.layers))
+  llvm::BitVector isUnreachable(choices.size()), isInBody(choices.size()), isWide(choices.size());
+  for (auto [i, layer] : llvm::enumerate(plan.layers)) {
     isUnreachable[i] = plan.unreachable.contains(layer.result());
+    isInBody[i] = isInBodyOf(plan.function, layer.result());
+    isWide[i] = report.scheme.weightBits < 8 && plan.fourBitChannels[i] == 0;
+  }
   Simulation simulation = simulatePlan(plan, report.table, choices, raise);
   for (ArrayRef<size_t> stages : simulation.switches)
     for (size_t i : stages)
-      isCandidate[i] = !isUnreachable[i] && !(choices[i].isWider && raise == Raise::Wider);
+      isCandidate[i] =
+          !isUnreachable[i] && !((choices[i].isWider || isWide[i]) && raise == Raise::Wider);
   std::vector<size_t> candidates(isCandidate.set_bits_begin(), isCandidate.set_bits_end());
 
   SmallVector<Value> outputs = judgedValues(plan.function);
   OpBuilder builder(plan.function.front().getTerminator());
   for (size_t i : candidates)
-    if (measuresLayers && i < simulation.results.size()) {
+    if (measuresLayers && i < simulation.results.size() && !isInBody[i]) {
       auto [exact, rounded] = simulation.results[i];
       GraphBuilder graph(builder, exact.getLoc());
       outputs.append(
@@ -95,8 +103,9 @@ llvm::BitVector Simulator::allCandidates() const {
 llvm::Error Simulator::keepSamples() {
   double seen = 0,
          wanted = std::min(kMultiplicationsOfATrial / multiplicationsOf(*report), kMostKeptSamples);
+  double fewest = trials->judgesTokens() ? kFewestKeptTexts : kFewestKeptSamples;
   auto keep = [&](const Sample &sample) -> llvm::Error {
-    if (seen++ * std::max(wanted, kFewestKeptSamples) < double(kept.size() * report->sampleCount))
+    if (seen++ * std::max(wanted, fewest) < double(kept.size() * report->sampleCount))
       return llvm::Error::success();
     llvm::Expected<Trials::Expectation> expected = trials->expectationFor(sample);
     if (!expected)
@@ -146,19 +155,35 @@ llvm::Expected<Verdict> Simulator::verdictWith(const llvm::BitVector &raised, si
   return meter.verdict();
 }
 
+double Simulator::affordableRankingSamples() const {
+  return kMultiplicationsToRank / (multiplicationsOf(*report) * double(candidates.size()));
+}
+
+bool Simulator::ranksInGroups() const {
+  return trials->judgesTokens() && affordableRankingSamples() < kFewestRankingTexts;
+}
+
 llvm::Error Simulator::rankStages() {
-  double work = multiplicationsOf(*report) * double(candidates.size());
-  auto sampleCount =
-      size_t(std::clamp(kMultiplicationsToRank / work, kFewestRankingSamples, kMostRankingSamples));
+  double fewest = trials->judgesTokens() ? kFewestRankingTexts : kFewestRankingSamples;
+  auto sampleCount = size_t(std::clamp(affordableRankingSamples(), fewest, kMostRankingSamples));
+  size_t size = ranksInGroups() ? llvm::divideCeil(candidates.size(), kRankedGroups) : 1;
+  // Layers of one size and at a like depth do the same job.
+  std::ranges::stable_sort(candidates, {},
+                           [&](size_t stage) { return report->layers[stage].weightCount; });
   costs.assign(report->layers.size(), 0);
-  for (auto [done, stage] : llvm::enumerate(candidates)) {
+  for (size_t done = 0; done < candidates.size(); done += size) {
     trials->progress("Ranking layers", int64_t(done), int64_t(candidates.size()));
+    ArrayRef<size_t> group = ArrayRef(candidates).drop_front(done).take_front(size);
     llvm::BitVector raised(report->layers.size(), true);
-    llvm::Expected<Verdict> alone = verdictWith(raised.reset(stage), sampleCount);
+    for (size_t stage : group)
+      raised.reset(stage);
+    llvm::Expected<Verdict> alone = verdictWith(raised, sampleCount);
     if (!alone)
       return alone.takeError();
-    report->layers[stage].outputError = alone->error();
-    costs[stage] = costOfErrors(*alone);
+    for (size_t stage : group) {
+      report->layers[stage].outputError = alone->error() / std::sqrt(group.size());
+      costs[stage] = costOfErrors(*alone) / std::sqrt(group.size());
+    }
   }
   llvm::sort(candidates,
              [&](size_t a, size_t b) { return std::pair(costs[b], a) < std::pair(costs[a], b); });
@@ -201,6 +226,8 @@ llvm::Expected<llvm::BitVector> Simulator::search(Aim aim, const llvm::BitVector
 
   // A stage that ranks high may still be one that can be done without.
   llvm::BitVector raised = withMostSensitive(enough);
+  if (ranksInGroups())
+    return raised;
   for (size_t stage : llvm::reverse(ArrayRef(others).take_front(enough).drop_back(enough > 0))) {
     if (std::hypot(reached, costs[stage]) > aim.error * kPredictionSlack)
       break;

@@ -40,6 +40,8 @@ private:
         report(&report) {}
 
   llvm::SmallVector<bool> switchesFor(const llvm::BitVector &raised) const;
+  double affordableRankingSamples() const;
+  bool ranksInGroups() const;
   llvm::Error keepSamples();
   llvm::Error measureLayers();
 

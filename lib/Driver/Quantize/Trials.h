@@ -29,6 +29,7 @@ public:
   };
   /// It lasts until the next call.
   llvm::Expected<Expectation> expectationFor(const Sample &sample);
+  bool judgesTokens() const { return parts->hasTokenLogits(); }
   ErrorMeter meter() const { return ErrorMeter(*parts, samplesForSlack); }
 
   const Module &model;

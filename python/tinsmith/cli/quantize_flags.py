@@ -13,7 +13,9 @@ from tinsmith.quantization.calibration import Samples
 from tinsmith.quantization.quantizer import Quantization, QuantizeOptions
 
 Number = TypeVar("Number", int, float)
-Scheme = Literal["int8", "int8-static", "int8-dynamic", "int8-weights", "int4-weights", "int16"]
+Scheme = Literal[
+    "int8", "int8-static", "int8-dynamic", "int8-weights", "int4", "int4-weights", "int16"
+]
 Method = Literal["minmax", "percentile", "entropy", "mse"]
 
 
@@ -57,6 +59,9 @@ class QuantizeFlags:
     no_equalize: Annotated[bool, _option("Leave channels unscaled.", None, "--no-equalize")] = False
     no_correct_bias: Annotated[
         bool, _option("Leave biases uncorrected.", None, "--no-correct-bias")
+    ] = False
+    no_compensate: Annotated[
+        bool, _option("Round each int4 weight by itself.", None, "--no-compensate")
     ] = False
     size: Annotated[str | None, _option("Of pictures.  [default: the model's]", "H,W")] = None
     resize: Annotated[
@@ -123,6 +128,7 @@ class QuantizeFlags:
             every_op=self.every_op,
             equalize=not self.no_equalize,
             correct_bias=not self.no_correct_bias,
+            compensate=not self.no_compensate,
             measure_layers=self.report is not None,
             progress=True,
         )

@@ -16,6 +16,8 @@ class QuantizedLayer:
     reason: str
     weights: int
     multiplications: float
+    #: How many of the weights have four bits.
+    four_bit_weights: int
     #: Of its input: what eight bits cover, and the extremes of the samples.
     range: tuple[float, float] | None
     seen: tuple[float, float] | None

@@ -44,6 +44,7 @@ class QuantizeOptions(TypedDict, total=False):
     block_size: int
     equalize: bool
     correct_bias: bool
+    compensate: bool
     measure_layers: bool
     progress: bool
 
@@ -61,6 +62,8 @@ class Quantization:
     data: str
     #: How many tensors had their channels rescaled.
     equalized: int
+    #: How many layers had their rounding errors compensated.
+    compensated: int
     #: Of the worst output or part of one, against the float model on the samples; None if
     #: unmeasured.
     error: float | None
@@ -94,6 +97,10 @@ class Quantization:
         }
         if integer:
             facts["Layers"] += f"; {integer / work:.0%} of their multiplications are in integers"
+        if narrow := sum(layer.four_bit_weights for layer in self.layers):
+            facts["Weights"] = f"{narrow / sum(x.weights for x in self.layers):.0%} in four bits"
+        if self.compensated:
+            facts["Weights"] += f"; the errors of {self.compensated} layers are compensated"
         if self.equalized:
             facts["Equalised"] = f"the channels of {self.equalized} tensors"
         if self.error is not None:

@@ -160,6 +160,13 @@ void declareOpset(onnx::ModelProto &model, int64_t opset) {
   for (onnx::OperatorSetIdProto &entry : *model.mutable_opset_import())
     if (isStandardDomain(entry.domain()))
       entry.set_version(opset);
+  auto isMicrosofts = [](const auto &part) { return part.domain() == "com.microsoft"; };
+  if (llvm::any_of(model.graph().node(), isMicrosofts) &&
+      llvm::none_of(model.opset_import(), isMicrosofts)) {
+    onnx::OperatorSetIdProto &entry = *model.add_opset_import();
+    entry.set_domain("com.microsoft");
+    entry.set_version(1);
+  }
   model.set_ir_version(std::max(model.ir_version(), irVersionFor(opset)));
 }
 

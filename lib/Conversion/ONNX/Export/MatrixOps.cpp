@@ -1,5 +1,5 @@
 // Matmuls and attention.
-#include "Writer.h"
+#include "Blocks.h"
 
 #include "tinsmith/Dialect/Tin/IR/Composites.h"
 #include "tinsmith/Dialect/Tin/IR/HiddenKeys.h"
@@ -39,6 +39,8 @@ Tensor gemm(Graph &g, const Tensor &a, const Tensor &b, const Tensor &bias) {
 }
 
 Tensor writeMatMul(Writer &w, MatMulOp op) {
+  if (Tensor result = writeMatMulNBits(w, op))
+    return result;
   Tensor a = w.matrices(op.getLhs()), b = w.matrices(op.getRhs());
   bool savesTranspose = suitsGemm(a, b) && (findUntransposed(a) || findUntransposed(b));
   return savesTranspose ? gemm(w, a, b, {}) : matmul(w, a, b);
@@ -108,7 +110,7 @@ bool flattensCheaply(MatMulOp op) {
 
 Tensor fuseIntoGemm(Writer &w, Value x, Value bias) {
   auto op = soleProducer<MatMulOp>(x);
-  if (!op || w.compact(x).constant())
+  if (!op || w.compact(x).constant() || w.blockMatMuls.contains(op.getRhs()))
     return {};
   Tensor a = w.matrices(op.getLhs()), b = w.matrices(op.getRhs()), c = w.compact(bias);
   Shape shape = w.compact(x).shape;

@@ -1,12 +1,7 @@
 // Conversions between floats and quantized integers.
-#include "Writer.h"
+#include "Blocks.h"
 
-#include "tinsmith/Conversion/ONNX/Tensors.h"
-#include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 #include "tinsmith/Dialect/Tin/Quantize/Dynamic.h"
-
-#include <cstring>
-#include <numeric>
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -65,62 +60,6 @@ Tensor writeLinear(Writer &w, StringRef opType, Operation *op) {
   return linearNode(w, opType, inputs, elementTypeOf(op->getResult(0)), attributes);
 }
 
-/// The longest runs along an axis, from its start, inside which no element changes.
-int64_t blockAlong(const Array &array, int64_t axis) {
-  int64_t extent = array.shape()[axis], block = 0;
-  int64_t slice =
-      llvm::product_of(array.shape().drop_front(axis + 1)) * elementBytes(array.elementType());
-  for (int64_t i = 1; i < array.byteSize() / slice && block != 1; ++i)
-    if (std::memcmp(array.bytes() + i * slice, array.bytes() + (i - 1) * slice, slice) != 0)
-      block = std::gcd(block, i % extent);
-  return block;
-}
-
-/// The first element of each block.
-Array thinOut(const Array &array, int64_t axis, int64_t block) {
-  auto shape = llvm::to_vector(array.shape());
-  int64_t extent = std::exchange(shape[axis], llvm::divideCeilSigned(shape[axis], block));
-  int64_t slice =
-      llvm::product_of(array.shape().drop_front(axis + 1)) * elementBytes(array.elementType());
-  Array thin(shape, array.elementType());
-  for (int64_t i = 0; i < thin.byteSize() / slice; ++i)
-    std::memcpy(thin.mutableBytes() + i * slice,
-                array.bytes() + (i / shape[axis] * extent + i % shape[axis] * block) * slice,
-                slice);
-  return thin;
-}
-
-/// DequantizeLinear of a constant by blocks, in four bits where its values fit them.
-Tensor writeBlocks(Writer &w, DequantizeOp op) {
-  std::optional<Array> values = Array::ofConstant(op.getInput());
-  if (!values || values->size() == 0 || w.opset < 21)
-    return {};
-  std::optional<Array> scale = evaluateConstant(op.getScale());
-  std::optional<Array> zero = evaluateConstant(op.getZeroPoint());
-  int64_t axis = 0, block = 1;
-  for (int64_t i = 0; i < rankOf(op) && scale && zero; ++i) {
-    int64_t length = std::gcd(blockAlong(*scale, i), blockAlong(*zero, i));
-    length = length ? length : values->shape()[i];
-    if (length > block)
-      std::tie(axis, block) = std::pair(i, length);
-  }
-  if (block == 1)
-    return {};
-  Array zeros = thinOut(*zero, axis, block);
-  std::optional<onnx::TensorProto> packed[] = {packNibbles(*values), packNibbles(zeros)};
-  auto stored = [&](const Array &array, std::optional<onnx::TensorProto> &nibbles) {
-    if (!packed[0] || !packed[1])
-      return w.constant(array);
-    Tensor tensor = w.newEdge(array.type());
-    tensor.edge->foreign = nibbles;
-    return tensor;
-  };
-  Tensors inputs{stored(*values, packed[0]), w.constant(thinOut(*scale, axis, block)),
-                 stored(zeros, packed[1])};
-  return w.add("DequantizeLinear", inputs, shapeOf(op), elementTypeOf(op),
-               {{"axis", axis}, {"block_size", block}});
-}
-
 /// The node also gives the scale and the zero point, which replace those that were spelt out.
 Tensor writeDynamic(Writer &w, QuantizeOp op) {
   auto match = w.opset >= 11 ? quantization::matchDynamicQuantizeLinear(op) : std::nullopt;
@@ -164,6 +103,9 @@ Tensor writeQuantize(Writer &w, QuantizeOp op) {
 }
 
 Tensor writeDequantize(Writer &w, DequantizeOp op) {
+  // No node reads this edge, as the matmuls hold the weights.
+  if (prepareMatMulNBits(w, op))
+    return w.newEdge(op.getType());
   Type real = elementTypeOf(op), quantized = elementTypeOf(op.getInput());
   bool isBias = quantized.isSignlessInteger(32) && uniformValue(op.getZeroPoint()) == 0;
   if (hasOperator(w, real, isBias ? w.types.getI8Type() : quantized))

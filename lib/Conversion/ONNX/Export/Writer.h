@@ -25,6 +25,8 @@ public:
 
   /// The opset that opaque nodes are written in.
   const int64_t sourceOpset;
+  /// By a matmul's weights: the MatMulNBits that holds them, without its first input.
+  llvm::DenseMap<mlir::Value, Node> blockMatMuls;
 
 private:
   Tensor fold(mlir::Operation *op);

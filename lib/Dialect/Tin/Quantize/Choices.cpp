@@ -14,13 +14,13 @@ struct NamedScheme {
   Precision precision;
   int weightBits;
   int activationBits = 8;
+  bool allowsInt8Inputs = false;
 };
 
-constexpr NamedScheme kSchemes[] = {{"int8-static", Precision::Static, 8},
-                                    {"int8-dynamic", Precision::Dynamic, 8},
-                                    {"int8-weights", Precision::Weights, 8},
-                                    {"int4-weights", Precision::Weights, 4},
-                                    {"int16", Precision::Static, 8, 16}};
+constexpr NamedScheme kSchemes[] = {
+    {"int8-static", Precision::Static, 8},   {"int8-dynamic", Precision::Dynamic, 8},
+    {"int8-weights", Precision::Weights, 8}, {"int4", Precision::Weights, 4, 8, true},
+    {"int4-weights", Precision::Weights, 4}, {"int16", Precision::Static, 8, 16}};
 
 constexpr StringLiteral kRemedy = "; a table fits only the model and options that it was made with";
 
@@ -39,6 +39,7 @@ llvm::Error Scheme::choose(StringRef name) {
       precision = known.precision;
       weightBits = known.weightBits;
       activationBits = known.activationBits;
+      allowsInt8Inputs = known.allowsInt8Inputs;
       return llvm::Error::success();
     }
   return llvm::createStringError(
@@ -52,7 +53,8 @@ StringRef Scheme::name() const {
   return llvm::find_if(kSchemes,
                        [&](const NamedScheme &known) {
                          return known.precision == precision && known.weightBits == weightBits &&
-                                known.activationBits == activationBits;
+                                known.activationBits == activationBits &&
+                                known.allowsInt8Inputs == allowsInt8Inputs;
                        })
       ->name;
 }
@@ -82,8 +84,10 @@ llvm::Error Plan::checkTable(const RangeTable &table) const {
     if (!known.contains(name))
       return llvm::createStringError("the range table has the tensor '" + name +
                                      "', which the model lacks" + kRemedy);
-  for (const std::string &name : groups)
-    if (!table.ranges.contains(name))
+  // A body may never have run.
+  for (const Site &site : sites)
+    if (const std::string &name = groups[site.group];
+        !table.ranges.contains(name) && !isInBodyOf(function, site.value))
       return llvm::createStringError("the range table lacks the tensor '" + name + "'" + kRemedy);
   for (const auto &[name, means] : table.means)
     if (llvm::none_of(layers, [&](const Layer &layer) {
@@ -93,6 +97,13 @@ llvm::Error Plan::checkTable(const RangeTable &table) const {
       return llvm::createStringError("the model has no layer '" + name + "' with " +
                                      Twine(means.size()) + " inputs for the table's means" +
                                      kRemedy);
+  for (const auto &[name, checksum] : table.compensated)
+    if (!table.rounded.contains(name))
+      return llvm::createStringError(
+          "the range table is of four-bit weights that were fitted to samples, such as those of '" +
+          name +
+          "', and does not hold them; pass the same --calibration and options beside it, or make a "
+          "table with --no-compensate");
   for (const auto &[name, raise] : table.raised) {
     if (!llvm::is_contained(stages, name))
       return llvm::createStringError("the range table raises '" + name +
@@ -128,6 +139,8 @@ llvm::Expected<std::vector<Plan::Choice>> Plan::choose(const RangeTable &table,
     const Site *site = inputSite(i);
     if (!site)
       return {Precision::Dynamic, "an unknown op comes before it"};
+    if (!table.ranges.contains(groups[site->group]))
+      return {Precision::Dynamic, "no sample reached it"};
     if (!table.ranges.lookup(groups[site->group]))
       return {Precision::Float, "its input has no range"};
     return {Precision::Static, ""};

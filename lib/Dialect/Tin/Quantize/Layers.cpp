@@ -1,12 +1,14 @@
 // The layers of a float graph that can be quantized, and names for them and for its tensors.
 #include "tinsmith/Dialect/Tin/Quantize/Layers.h"
 
+#include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/IR/DimSizes.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 #include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/JSON.h"
 
@@ -88,7 +90,30 @@ DenseSet<Value> downstream(func::FuncOp function, DenseSet<Value> found,
 }
 
 DenseSet<Value> varyingValues(func::FuncOp function) {
-  return downstream(function, {llvm::from_range, function.getArguments()}, llvm::IsaPred<OpaqueOp>);
+  DenseSet<Value> varying;
+  for (func::FuncOp one : withBodies(function)) {
+    varying.insert_range(one.getArguments());
+    varying = downstream(one, std::move(varying), llvm::IsaPred<OpaqueOp>);
+  }
+  return varying;
+}
+
+bool holdsUnknownOp(Operation *op) {
+  return isa<OpaqueOp>(op) || llvm::any_of(calleesOf(op), [](func::FuncOp body) {
+           return llvm::any_of(llvm::make_pointer_range(body.front()), holdsUnknownOp);
+         });
+}
+
+template <typename T>
+void copyTransposed(const Array &matrix, Array &transposed) {
+  constexpr int64_t kRowsInCache = 64;
+  int64_t rows = matrix.shape()[0], columns = matrix.shape()[1];
+  const T *source = matrix.values<T>().data();
+  T *target = transposed.mutableValues<T>().data();
+  for (int64_t first = 0; first < rows; first += kRowsInCache)
+    for (int64_t column = 0, end = std::min(first + kRowsInCache, rows); column < columns; ++column)
+      for (int64_t row = first; row < end; ++row)
+        target[column * rows + row] = source[row * columns + column];
 }
 
 } // namespace
@@ -125,28 +150,54 @@ double Layer::multiplications() const {
          double(outputChannels());
 }
 
+Layer Layer::channels(int64_t first, int64_t count) const {
+  if (count == outputChannels())
+    return *this;
+  Layer part = *this;
+  part.weight = Array({inputChannels(), count}, weight.elementType());
+  for (int64_t row = 0; row < inputChannels(); ++row)
+    std::copy_n(&weight.values<float>()[row * outputChannels() + first], count,
+                &part.weight.mutableValues<float>()[row * count]);
+  if (!bias.empty())
+    part.bias = ArrayRef(bias).slice(first, count);
+  return part;
+}
+
 Value Layer::rebuild(OpBuilder &builder, Value newInput, Value newWeight, Value newBias) const {
   GraphBuilder graph(builder, op->getLoc());
   if (auto conv = dyn_cast<ConvOp>(op))
     return graph.create<ConvOp>(conv.getType(), newInput, newWeight, newBias, conv.getStrides(),
                                 conv.getDilations(), conv.getPadsLow(), conv.getPadsHigh(),
                                 groups(), conv.getChannelsLast());
-  Value product = graph.create<MatMulOp>(result().getType(), newInput, newWeight);
+  Shape shape = shapeOf(result());
+  shape.back() = outputChannels();
+  Value product =
+      graph.create<MatMulOp>(tensorType(shape, weight.elementType()), newInput, newWeight);
   graph.location = result().getLoc();
   return newBias ? graph.binary<AddOp>(product, newBias) : product;
+}
+
+SmallVector<func::FuncOp> withBodies(func::FuncOp function) {
+  SetVector<func::FuncOp, SmallVector<func::FuncOp>> functions;
+  functions.insert(function);
+  for (size_t i = 0; i < functions.size(); ++i)
+    for (func::FuncOp caller = functions[i]; Operation &op : caller.front())
+      functions.insert_range(calleesOf(&op));
+  return functions.takeVector();
 }
 
 std::vector<Layer> findLayers(func::FuncOp function) {
   DenseSet<Value> varying = varyingValues(function);
   std::vector<Layer> layers;
   Names names;
-  for (Operation &op : function.front())
-    if (std::optional<Layer> layer = asLayer(&op);
-        layer && varying.contains(layer->input().get())) {
-      SmallVector<StringRef> nodes = layer->nodes();
-      layer->name = names.claim(nodes.empty() ? layer->kind() : nodes.front());
-      layers.push_back(std::move(*layer));
-    }
+  for (func::FuncOp one : withBodies(function))
+    for (Operation &op : one.front())
+      if (std::optional<Layer> layer = asLayer(&op);
+          layer && varying.contains(layer->input().get())) {
+        SmallVector<StringRef> nodes = layer->nodes();
+        layer->name = names.claim(nodes.empty() ? layer->kind() : nodes.front());
+        layers.push_back(std::move(*layer));
+      }
   return layers;
 }
 
@@ -154,21 +205,29 @@ DenseMap<Value, std::string> nameTensors(func::FuncOp function) {
   DenseSet<Value> varying = varyingValues(function);
   DenseMap<Value, std::string> tensors;
   Names names;
-  for (auto [i, input] : llvm::enumerate(function.getArguments())) {
-    auto name = function.getArgAttrOfType<StringAttr>(i, TinDialect::kNameAttr);
-    tensors[input] = names.claim(name ? name.str() : "input" + std::to_string(i));
-  }
-  for (Operation &op : llvm::reverse(function.front())) {
-    SmallVector<StringRef> nodes = nodeNames(op.getLoc());
-    for (Value result : op.getResults())
-      if (varying.contains(result))
-        tensors[result] = names.claim(nodes.empty() ? op.getName().stripDialect() : nodes.back());
+  for (func::FuncOp one : withBodies(function)) {
+    std::string stem = one == function ? "input" : one.getName().str() + ":input";
+    for (auto [i, input] : llvm::enumerate(one.getArguments())) {
+      auto name = one.getArgAttrOfType<StringAttr>(i, TinDialect::kNameAttr);
+      tensors[input] = names.claim(name ? name.str() : stem + std::to_string(i));
+    }
+    for (Operation &op : llvm::reverse(one.front())) {
+      SmallVector<StringRef> nodes = nodeNames(op.getLoc());
+      for (Value result : op.getResults())
+        if (varying.contains(result))
+          tensors[result] = names.claim(nodes.empty() ? op.getName().stripDialect() : nodes.back());
+    }
   }
   return tensors;
 }
 
 DenseSet<Value> behindUnknownOps(func::FuncOp function) {
-  return downstream(function, {}, llvm::IsaPred<OpaqueOp>);
+  DenseSet<Value> found = downstream(function, {}, holdsUnknownOp);
+  for (Operation &op : function.front())
+    if (llvm::any_of(op.getResults(), [&](Value x) { return found.contains(x); }))
+      for (func::FuncOp callee : calleesOf(&op))
+        found.insert_range(varyingValues(callee));
+  return found;
 }
 
 std::optional<int64_t> axisAcross(Operation *op, int64_t axis, bool forwards) {
@@ -194,9 +253,17 @@ std::optional<int64_t> axisAcross(Operation *op, int64_t axis, bool forwards) {
 }
 
 void eraseUnusedOps(func::FuncOp function) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(function.front())))
-    if (isOpTriviallyDead(&op))
-      op.erase();
+  for (func::FuncOp one : withBodies(function))
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(one.front())))
+      if (isOpTriviallyDead(&op))
+        op.erase();
+}
+
+Array transposeMatrix(const Array &matrix) {
+  Array transposed({matrix.shape()[1], matrix.shape()[0]}, matrix.elementType());
+  (matrix.elementType().isF32() ? copyTransposed<float> : copyTransposed<uint8_t>)(matrix,
+                                                                                   transposed);
+  return transposed;
 }
 
 Value constantVector(GraphBuilder &graph, ArrayRef<float> values) {

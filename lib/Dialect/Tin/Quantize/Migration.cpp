@@ -93,8 +93,9 @@ std::optional<Scaling> asScaling(Operation *op) {
 
 void Plan::migrate(RangeTable &table) const {
   llvm::StringSet<> nodes;
-  for (Operation &op : function->getRegion(0).front())
-    nodes.insert_range(nodeNames(op.getLoc()));
+  for (func::FuncOp one : withBodies(function))
+    for (Operation &op : one.front())
+      nodes.insert_range(nodeNames(op.getLoc()));
   renumber(groups, nodes, table);
 
   // A constant that was folded into a layer may now be an op of its own.
@@ -110,7 +111,7 @@ void Plan::migrate(RangeTable &table) const {
   for (const Site &site : sites) {
     std::optional<Scaling> next =
         site.value.hasOneUse() ? asScaling(*site.value.user_begin()) : std::nullopt;
-    if (table.ranges.contains(groups[site.group]) ||
+    if (table.ranges.contains(groups[site.group]) || isInBodyOf(function, site.value) ||
         !(next || asScaling(site.value.getDefiningOp())))
       continue;
     std::optional<TensorRange> range = rangeOf(site.value);

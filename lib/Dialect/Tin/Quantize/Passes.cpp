@@ -4,6 +4,7 @@
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
 #include "tinsmith/Dialect/Tin/Quantize/Equalization.h"
 #include "tinsmith/Dialect/Tin/Quantize/Plan.h"
+#include "tinsmith/Dialect/Tin/Quantize/Ties.h"
 
 using namespace mlir;
 
@@ -22,10 +23,16 @@ OpPassManager expansionOfLayers() {
   return passes;
 }
 
-auto plainFunctions(ModuleOp module) {
-  return llvm::make_filter_range(module.getOps<func::FuncOp>(), [](func::FuncOp function) {
-    return function.getBody().hasOneBlock();
-  });
+/// Bodies are quantized with their callers.
+SmallVector<func::FuncOp> plainFunctions(ModuleOp module) {
+  SmallVector<func::FuncOp> functions;
+  DenseSet<Operation *> covered;
+  for (func::FuncOp function : module.getOps<func::FuncOp>())
+    if (function.getBody().hasOneBlock() && !covered.contains(function)) {
+      functions.push_back(function);
+      covered.insert_range(withBodies(function));
+    }
+  return functions;
 }
 
 struct QuantizePass : impl::QuantizePassBase<QuantizePass> {
@@ -44,6 +51,8 @@ struct QuantizePass : impl::QuantizePassBase<QuantizePass> {
       return error;
     if (llvm::Error error = Equalizer(function).apply(table.factors))
       return error;
+    if (chosen.precision == Precision::Weights)
+      restoreTies(function);
     Plan plan(function, chosen);
     plan.migrate(table);
     auto choices = plan.choose(table, exclude);

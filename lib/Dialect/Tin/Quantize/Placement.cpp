@@ -2,6 +2,7 @@
 #include "tinsmith/Dialect/Tin/Quantize/Plan.h"
 
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+#include "tinsmith/Dialect/Tin/Quantize/Ties.h"
 
 #include "llvm/ADT/EquivalenceClasses.h"
 #include "llvm/ADT/SetVector.h"
@@ -48,11 +49,13 @@ public:
       markEveryResult();
     else
       markResultsOfKernels();
-    for (Value input : plan.function.getArguments())
-      addSite(input);
-    for (Operation &op : plan.function.front())
-      for (Value result : op.getResults())
-        addSite(result);
+    for (func::FuncOp function : withBodies(plan.function)) {
+      for (Value input : function.getArguments())
+        addSite(input);
+      for (Operation &op : function.front())
+        for (Value result : op.getResults())
+          addSite(result);
+    }
     for (Site &site : plan.sites)
       site.isObserved = llvm::any_of(site.value.getUses(), [&](OpOperand &use) {
         return plan.readsQuantized(site, use) && !movesToSite(use);
@@ -209,6 +212,13 @@ private:
 Plan::Plan(func::FuncOp function, const Scheme &scheme)
     : function(function), scheme(scheme), layers(findLayers(function)),
       unreachable(behindUnknownOps(function)), names(nameTensors(function)) {
+  if (scheme.everyOp)
+    llvm::erase_if(layers,
+                   [&](const Layer &layer) { return isInBodyOf(function, layer.result()); });
+  weightOwners = findWeightOwners(layers);
+  fourBitChannels.resize(layers.size());
+  if (scheme.weightBits < 8)
+    chooseWidths();
   for (const Layer &layer : layers) {
     layerInputs.insert(&layer.input());
     stages.push_back(layer.name);

@@ -38,6 +38,8 @@ std::string spellEntry(const std::optional<TensorRange> &range) {
 
 std::string spellEntry(Raise raise) { return raise == Raise::Wider ? R"("wider")" : R"("float")"; }
 
+std::string spellEntry(uint32_t checksum) { return std::to_string(checksum); }
+
 template <typename T>
 void writeSection(raw_ostream &stream, StringRef title, const ByName<T> &entries) {
   stream << ",\n  \"" << title << "\": {";
@@ -78,6 +80,12 @@ bool read(const json::Value *value, Raise &raise) {
   return raise == Raise::Wider || value->getAsString() == "float";
 }
 
+bool read(const json::Value *value, uint32_t &checksum) {
+  int64_t number = value->getAsInteger().value_or(-1);
+  checksum = uint32_t(number);
+  return checksum == number;
+}
+
 template <typename T>
 llvm::Error readSection(const json::Object &root, StringRef title, StringRef form,
                         ByName<T> &entries) {
@@ -103,9 +111,10 @@ llvm::Error checkHeader(const json::Object *root) {
                       version, kVersion));
   for (const auto &[key, value] : *root)
     if (!llvm::is_contained<StringRef>(
-            {"format", "version", "ranges", "factors", "means", "raised"}, key.str()))
+            {"format", "version", "ranges", "factors", "means", "raised", "compensated"},
+            key.str()))
       return llvm::createStringError("the table has no section \"" + key.str() +
-                                     "\"; it has ranges, factors, means and raised");
+                                     "\"; it has ranges, factors, means, raised and compensated");
   return llvm::Error::success();
 }
 
@@ -129,6 +138,8 @@ llvm::Expected<RangeTable> parse(StringRef text) {
   if (llvm::Error error = readSection(*root, "means", kList, table.means))
     return std::move(error);
   if (llvm::Error error = readSection(*root, "raised", R"("wider" or "float")", table.raised))
+    return std::move(error);
+  if (llvm::Error error = readSection(*root, "compensated", "a checksum", table.compensated))
     return std::move(error);
   for (const auto &[name, factors] : table.factors)
     for (float factor : factors)
@@ -159,6 +170,8 @@ std::string RangeTable::str() const {
   writeSection(stream, "means", means);
   if (!raised.empty())
     writeSection(stream, "raised", raised);
+  if (!compensated.empty())
+    writeSection(stream, "compensated", compensated);
   stream << "\n}\n";
   return text;
 }

@@ -1,5 +1,8 @@
 // Carries out a plan: puts quantize and dequantize ops around layers, and quantizes their weights.
+#include "tinsmith/Dialect/Tin/IR/BlockWeights.h"
+#include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/Quantize/Dynamic.h"
+#include "tinsmith/Dialect/Tin/Quantize/Guidance.h"
 #include "tinsmith/Dialect/Tin/Quantize/Plan.h"
 #include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 
@@ -11,6 +14,22 @@ namespace {
 
 Value dequantized(GraphBuilder &graph, const QuantizedArray &array) {
   return dequantize(graph, graph.constant(array.values), array.type);
+}
+
+/// A value of `function` as an argument of one of its bodies, at any depth.
+Value passInto(func::FuncOp function, Block *body, Value value) {
+  if (body == &function.front())
+    return value;
+  for (Operation &op : function.front())
+    for (func::FuncOp callee : calleesOf(&op)) {
+      if (!llvm::is_contained(withBodies(callee), cast<func::FuncOp>(body->getParentOp())))
+        continue;
+      op.insertOperands(op.getNumOperands(), value);
+      for (func::FuncOp each : calleesOf(&op))
+        (void)each.insertArgument(each.getNumArguments(), value.getType(), {}, value.getLoc());
+      return passInto(callee, body, callee.getArguments().back());
+    }
+  llvm_unreachable("the block is no body of the function");
 }
 
 using Choice = Plan::Choice;
@@ -27,8 +46,11 @@ public:
            std::optional<Raise> simulatedRaise = std::nullopt)
       : plan(plan), scheme(plan.scheme), table(table), choices(choices),
         simulatedRaise(simulatedRaise), builder(plan.function.getContext()) {
-    for (auto [i, layer] : llvm::enumerate(plan.layers))
+    for (auto [i, layer] : llvm::enumerate(plan.layers)) {
       layerOf[&layer.input()] = i;
+      if (choices[i].isWider)
+        widenedOwners.insert(plan.weightOwners[i]);
+    }
   }
 
   void run() {
@@ -40,9 +62,7 @@ public:
       builder.setInsertionPointAfterValue(layer.result());
       if (choices[i].precision != Precision::Float)
         redirect(uses, build(i, [&](Choice choice) {
-                   return results.emplace_back(choice.precision == Precision::Float ? layer.result()
-                                               : layer.isTable() ? quantizeTable(layer)
-                                                                 : quantizeLayer(i, choice));
+                   return results.emplace_back(resultWith(i, choice));
                  }));
       results.resize(2);
       simulation.results.emplace_back(results[1], results[0]);
@@ -56,6 +76,16 @@ private:
   static void redirect(ArrayRef<OpOperand *> uses, Value replacement) {
     for (OpOperand *use : uses)
       use->set(replacement);
+  }
+
+  Value resultWith(size_t i, Choice choice) {
+    const Layer &layer = plan.layers[i];
+    if (choice.precision == Precision::Float)
+      return layer.result();
+    if (layer.isTable())
+      return fourBitChannels(i, choice) == layer.weight.shape()[0] ? lookUpFourBits(i)
+                                                                   : quantizeTable(layer);
+    return scheme.weightBits < 8 ? quantizeByWidths(i, choice) : quantizeLayer(i, choice);
   }
 
   /// What `make` gives for the least exact of the stages' choices. A simulation also makes it for
@@ -76,6 +106,7 @@ private:
                                          builder.getUnknownLoc());
     }
     Value flag = plan.function.getArguments().take_back(simulation.switches.size())[position];
+    flag = passInto(plan.function, builder.getInsertionBlock(), flag);
     return GraphBuilder(builder, plain.getLoc()).select(flag, plain, raised);
   }
 
@@ -168,22 +199,9 @@ private:
     return graph.create<DequantizeOp>(layer.result().getType(), rows, scale, zero);
   }
 
-  static bool isOutput(Value value) {
-    return llvm::any_of(value.getUsers(), [](Operation *user) {
-      return isa<func::ReturnOp>(user) ||
-             (isa<ReshapeOp, TransposeOp>(user) && isOutput(user->getResult(0)));
-    });
-  }
-
-  WeightFormat formatOf(const Layer &layer, Choice choice) const {
-    int64_t outputAxis = layer.isConv() ? 0 : 1, summedAxis = 1 - outputAxis;
-    // No later layer averages out the error of a head: in four bits, a language model's is useless.
-    bool isHead = &layer != &plan.layers.front() && isOutput(layer.result());
-    // A weight with less than one block to sum is too small to save anything.
-    if (scheme.weightBits < 8 && !choice.isWider && !isHead &&
-        layer.weight.shape()[summedAxis] >= scheme.blockSize)
-      return {scheme.weightBits, scheme.unsignedWeights, summedAxis, scheme.blockSize};
-    return {8, scheme.unsignedWeights, scheme.perTensor ? std::nullopt : std::optional(outputAxis)};
+  WeightFormat formatOf(const Layer &layer) const {
+    return {scheme.unsignedWeights,
+            scheme.perTensor ? std::nullopt : std::optional(1 - layer.summedAxis())};
   }
 
   Value dynamicInput(GraphBuilder &graph, const Layer &layer) {
@@ -230,7 +248,7 @@ private:
     if (inputType)
       leastScales = leastWeightScales(bias, inputType.getScale() * (hasWideAccumulators ? 256 : 1));
     Array real = layer.weight.copy();
-    QuantizedArray weight = quantizeWeight(real, formatOf(layer, choice), leastScales);
+    QuantizedArray weight = quantizeWeight(real, formatOf(layer), leastScales);
     correctBias(layer, real, bias);
 
     Value newWeight = dequantized(graph, weight), newBias;
@@ -239,6 +257,65 @@ private:
                     ? dequantized(graph, quantizeBias(bias, inputType.getScale(), weight.type))
                     : constantVector(graph, bias);
     return layer.rebuild(builder, input, newWeight, newBias);
+  }
+
+  /// Layers that share their weights are widened together, so that these stay stored once.
+  int64_t fourBitChannels(size_t i, Choice choice) const {
+    return choice.isWider || widenedOwners.contains(plan.weightOwners[i]) ? 0
+                                                                          : plan.fourBitChannels[i];
+  }
+
+  BlockWeight blocksOf(size_t i) {
+    size_t owner = plan.weightOwners[i];
+    BlockWeight &weight = blockWeights[owner];
+    if (!weight.levels)
+      weight = table.rounded.lookup(plan.layers[owner].name);
+    if (!weight.levels)
+      weight = plan.roundToFourBits(owner, {});
+    return weight;
+  }
+
+  /// A back end finds a tied table by its levels, so only other tables are packed here.
+  Value lookUpFourBits(size_t i) {
+    const Layer &layer = plan.layers[i];
+    GraphBuilder graph(builder, layer.op->getLoc());
+    bool isTied = plan.layers[plan.weightOwners[i]].isMatMul();
+    return (isTied ? blocksOf(i).transposed() : blocksOf(i))
+        .lookUp(graph, layer.input().get(), /*packs=*/!isTied);
+  }
+
+  /// Some channels of layer `i`, all of four bits or all of eight.
+  Value quantizeChannels(size_t i, const Layer &part, bool hasFourBits) {
+    GraphBuilder graph(builder, part.op->getLoc());
+    bool corrects = scheme.correctsBias && table.means.contains(part.name);
+    Value &weight = sharedWeights[{part.op->getBlock(), plan.weightOwners[i], part.outputChannels(),
+                                   hasFourBits}];
+    Array real = hasFourBits ? Array() : part.weight.copy();
+    QuantizedArray bytes = real ? quantizeWeight(real, formatOf(part)) : QuantizedArray();
+    if (!weight) {
+      OpBuilder::InsertionGuard guard(builder);
+      builder.setInsertionPoint(part.op);
+      weight = hasFourBits ? blocksOf(i).dequantize(graph) : dequantized(graph, bytes);
+      if (scheme.allowsInt8Inputs && part.isMatMul())
+        allowInt8Inputs(weight);
+    }
+    std::vector<float> bias = part.bias;
+    if (corrects)
+      correctBias(part, real ? real : blocksOf(i).restored(), bias);
+    return part.rebuild(builder, part.input().get(), weight,
+                        bias.empty() ? Value() : constantVector(graph, bias));
+  }
+
+  Value quantizeByWidths(size_t i, Choice choice) {
+    const Layer &layer = plan.layers[i];
+    int64_t narrow = fourBitChannels(i, choice), wide = layer.outputChannels() - narrow;
+    SmallVector<Value> parts;
+    if (narrow > 0)
+      parts.push_back(quantizeChannels(i, layer.channels(0, narrow), /*hasFourBits=*/true));
+    if (wide > 0)
+      parts.push_back(quantizeChannels(i, layer.channels(narrow, wide), /*hasFourBits=*/false));
+    GraphBuilder graph(builder, layer.result().getLoc());
+    return parts.size() == 1 ? parts.front() : graph.concat(parts, layer.channelAxis());
   }
 
   Plan &plan;
@@ -251,6 +328,11 @@ private:
   /// By layer and bits.
   DenseMap<std::pair<size_t, int>, Rounded> staticInputs;
   DenseMap<std::pair<Value, int>, Value> dynamicInputs;
+  DenseSet<size_t> widenedOwners;
+  /// By owner.
+  DenseMap<size_t, BlockWeight> blockWeights;
+  /// By function, owner, number of channels, and whether these have four bits.
+  DenseMap<std::tuple<Block *, size_t, int64_t, int>, Value> sharedWeights;
 };
 
 } // namespace

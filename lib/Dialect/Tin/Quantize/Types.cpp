@@ -10,9 +10,6 @@ using namespace tinsmith::tin;
 namespace tinsmith::quantization {
 namespace {
 
-/// The shares of a block's range that are tried at four bits, where clipping a little pays.
-constexpr float kShares[] = {1, 0.94F, 0.88F, 0.82F, 0.76F};
-
 /// The integers that a type may hold.
 struct Grid {
   int64_t lowest, highest;
@@ -44,30 +41,27 @@ Affine fitSymmetric(Range range, Grid grid, float leastScale) {
 /// Which elements of a weight share a scale.
 class Sharing {
 public:
-  Sharing(ArrayRef<int64_t> shape, const WeightFormat &format) : block(format.block) {
+  Sharing(ArrayRef<int64_t> shape, const WeightFormat &format) {
     int64_t axis = format.axis.value_or(0);
     outer = llvm::product_of(shape.take_front(axis));
     extent = format.axis ? shape[axis] : 1;
     inner = llvm::product_of(shape.drop_front(format.axis ? axis + 1 : 0));
   }
 
-  int64_t blocks() const { return llvm::divideCeilSigned(extent, block); }
-  int64_t scaleCount() const { return block ? outer * blocks() * inner : extent; }
+  int64_t scaleCount() const { return extent; }
 
   /// Calls `visit` with the position of each element and that of its scale.
   template <typename Visit>
   void forEach(Visit visit) const {
-    int64_t position = 0, step = block ? 1 : 0;
+    int64_t position = 0;
     for (int64_t i = 0; i < outer; ++i)
-      for (int64_t j = 0; j < extent; ++j) {
-        int64_t first = block ? (i * blocks() + j / block) * inner : j;
+      for (int64_t j = 0; j < extent; ++j)
         for (int64_t k = 0; k < inner; ++k)
-          visit(position++, first + k * step);
-      }
+          visit(position++, j);
   }
 
 private:
-  int64_t outer, extent, inner, block;
+  int64_t outer, extent, inner;
 };
 
 std::vector<Affine> fitWeight(ArrayRef<float> real, const Sharing &sharing,
@@ -79,31 +73,10 @@ std::vector<Affine> fitWeight(ArrayRef<float> real, const Sharing &sharing,
   std::vector<float> least(ranges.size(), leastScales.empty() ? kLeastScale : FLT_MIN);
   for (auto [i, bound] : llvm::enumerate(leastScales))
     least[i % least.size()] = std::max(least[i % least.size()], bound);
-  auto fit = [&](float share) {
-    std::vector<Affine> fits;
-    for (auto [range, bound] : llvm::zip_equal(ranges, least))
-      fits.push_back((format.isUnsigned ? fitAsymmetric : fitSymmetric)(
-          {range.min * share, range.max * share}, grid, bound));
-    return fits;
-  };
-  std::vector<Affine> best = fit(1);
-  if (format.bits == 8)
-    return best;
-
-  std::vector<double> leastErrors(best.size(), HUGE_VAL);
-  for (float share : kShares) {
-    std::vector<Affine> fits = fit(share);
-    std::vector<double> errors(best.size());
-    sharing.forEach([&](int64_t i, int64_t s) {
-      auto [scale, zero] = fits[s];
-      double error = (grid.round(real[i], scale, zero) - zero) * scale - real[i];
-      errors[s] += error * error;
-    });
-    for (size_t s = 0; s < best.size(); ++s)
-      if (errors[s] < leastErrors[s])
-        std::tie(best[s], leastErrors[s]) = std::pair(fits[s], errors[s]);
-  }
-  return best;
+  std::vector<Affine> fits;
+  for (auto [range, bound] : llvm::zip_equal(ranges, least))
+    fits.push_back((format.isUnsigned ? fitAsymmetric : fitSymmetric)(range, grid, bound));
+  return fits;
 }
 
 quant::QuantizedType weightType(const Array &weight, const WeightFormat &format, Grid grid,
@@ -114,24 +87,10 @@ quant::QuantizedType weightType(const Array &weight, const WeightFormat &format,
   if (!format.axis)
     return quant::UniformQuantizedType::get(flags, storage, real, fits[0].scale,
                                             int64_t(fits[0].zero), grid.lowest, grid.highest);
-  if (!format.block)
-    return quant::UniformQuantizedPerAxisType::get(
-        flags, storage, real,
-        llvm::map_to_vector(fits, [](Affine fit) { return double(fit.scale); }),
-        llvm::map_to_vector(fits, [](Affine fit) { return int64_t(fit.zero); }), *format.axis,
-        grid.lowest, grid.highest);
-
-  auto shape = llvm::to_vector(weight.shape());
-  SmallVector<int64_t> blocks(shape.size(), 1);
-  blocks[*format.axis] = format.block;
-  shape[*format.axis] = llvm::divideCeilSigned(shape[*format.axis], format.block);
-  auto scales = llvm::map_to_vector(fits, [](Affine fit) { return fit.scale; });
-  auto zeros = llvm::map_to_vector(fits, [](Affine fit) { return int8_t(fit.zero); });
-  return quant::UniformQuantizedSubChannelType::get(
-      flags, storage, real,
-      DenseElementsAttr::get(RankedTensorType::get(shape, real), ArrayRef(scales)),
-      DenseElementsAttr::get(RankedTensorType::get(shape, storage), ArrayRef(zeros)),
-      llvm::to_vector(llvm::seq(int32_t(shape.size()))), blocks, grid.lowest, grid.highest);
+  return quant::UniformQuantizedPerAxisType::get(
+      flags, storage, real, llvm::map_to_vector(fits, [](Affine fit) { return double(fit.scale); }),
+      llvm::map_to_vector(fits, [](Affine fit) { return int64_t(fit.zero); }), *format.axis,
+      grid.lowest, grid.highest);
 }
 
 /// Repeats each element along an axis, and cuts the last run short.
@@ -180,9 +139,7 @@ quant::UniformQuantizedType activationType(MLIRContext *context, Range range, bo
 QuantizedArray quantizeWeight(Array &weight, const WeightFormat &format,
                               ArrayRef<float> leastScales) {
   // NPUs and some dot-product instructions need int8 weights without -128.
-  Grid grid = format.isUnsigned  ? Grid{0, int64_t(llvm::maxUIntN(format.bits))}
-              : format.bits == 8 ? Grid{-127, 127}
-                                 : Grid{llvm::minIntN(format.bits), llvm::maxIntN(format.bits)};
+  Grid grid = format.isUnsigned ? Grid{0, 255} : Grid{-127, 127};
   Sharing sharing(weight.shape(), format);
   MutableArrayRef<float> real = weight.mutableValues<float>();
   std::vector<Affine> fits = fitWeight(real, sharing, format, grid, leastScales);

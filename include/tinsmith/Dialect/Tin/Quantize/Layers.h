@@ -20,6 +20,7 @@ struct Layer {
   std::vector<float> bias;
 
   bool isConv() const { return mlir::isa<tin::ConvOp>(op); }
+  bool isMatMul() const { return mlir::isa<tin::MatMulOp>(op); }
   bool isTable() const { return mlir::isa<tin::GatherOp>(op); }
   /// "conv", "depthwise", "matmul" or "table".
   llvm::StringRef kind() const;
@@ -28,6 +29,8 @@ struct Layer {
   /// A table's input is its indices.
   mlir::OpOperand &input() const { return op->getOpOperand(isTable() ? 1 : 0); }
   mlir::Value result() const { return (biasOp ? biasOp : op)->getResult(0); }
+  /// Of the weight. That of a table is the one along its rows.
+  int64_t summedAxis() const { return isMatMul() ? 0 : 1; }
 
   /// Of the input and of the result. Neither this nor what follows applies to a table.
   int64_t channelAxis() const;
@@ -57,12 +60,22 @@ struct Layer {
           visit(position++, output, input);
   }
 
+  /// The layer with only some of a matmul's output channels, or with all of a convolution's.
+  Layer channels(int64_t first, int64_t count) const;
   /// A convolution or matmul like this one, on other operands. `newBias` may be null.
   mlir::Value rebuild(mlir::OpBuilder &builder, mlir::Value newInput, mlir::Value newWeight,
                       mlir::Value newBias) const;
 };
 
-/// In the order of the graph. Layers with a weight that is not finite are left out.
+/// A function, and then the bodies of its Ifs and Loops, each after its caller. What follows here
+/// covers all of these.
+llvm::SmallVector<mlir::func::FuncOp> withBodies(mlir::func::FuncOp function);
+/// Whether a value is computed in a body of the function.
+inline bool isInBodyOf(mlir::func::FuncOp function, mlir::Value value) {
+  return value.getParentBlock() != &function.front();
+}
+
+/// In the order of each function. Layers with a weight that is not finite are left out.
 std::vector<Layer> findLayers(mlir::func::FuncOp function);
 
 mlir::Value beforeViews(mlir::Value value);
@@ -83,6 +96,9 @@ std::optional<int64_t> axisAcross(mlir::Operation *op, int64_t axis, bool forwar
 
 /// Erases the ops whose results have no user, other than unknown ones.
 void eraseUnusedOps(mlir::func::FuncOp function);
+
+/// Of f32 or of bytes.
+tin::Array transposeMatrix(const tin::Array &matrix);
 
 /// A constant vector of f32.
 mlir::Value constantVector(tin::GraphBuilder &graph, llvm::ArrayRef<float> values);

@@ -15,13 +15,14 @@ def QuantizePass : Pass<"quantize", "::mlir::ModuleOp"> {
     int8-dynamic:  the same with a float bias, and the extremes of each row of x as its range
     int8-weights:  conv(x, w, b) -> conv(x, dequantize(w8), b)
     int4-weights:  the same with values from -8 to 7, and a scale for each block
+    int4:          the same, and a target may round the input of each matmul to int8
     ```
 
     No quantize stands inside the elementwise ops that follow a convolution. Tensors between which
     data only moves share a range.
   }];
   let options = [
-    Option<"scheme", "scheme", "std::string", [{"int8-static"}], "One of the four above">,
+    Option<"scheme", "scheme", "std::string", [{"int8-static"}], "One of the five above">,
     Option<"ranges", "ranges", "std::string", "", "The file of a range table">,
     ListOption<"exclude", "exclude", "std::string", "The layers that stay in float">,
     Option<"perTensor", "per-tensor", "bool", "false", "One scale for each tensor">,

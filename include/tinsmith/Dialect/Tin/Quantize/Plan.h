@@ -18,6 +18,11 @@ struct Scheme {
   int activationBits = 8;
   /// How many 4-bit weights along the summed axis share a scale.
   int64_t blockSize = 32;
+  /// With 4-bit weights: a target may round the matmuls' inputs to int8, block by block.
+  bool allowsInt8Inputs = false;
+  /// With 4-bit weights and samples: a matmul's later weights make up for the errors of earlier
+  /// ones.
+  bool compensates = true;
   /// One scale for each weight, and for each input that is quantized dynamically.
   bool perTensor = false;
   bool signedActivations = false;
@@ -57,7 +62,8 @@ struct Site {
 /// quantized, a layer's stage also has the ops that follow it, and each input and output is a
 /// stage.
 ///
-/// A plan holds for as long as the function is not changed.
+/// The layers in bodies are included, unless every op is quantized. A plan holds for as long as the
+/// function is not changed.
 class Plan {
 public:
   Plan(mlir::func::FuncOp function, const Scheme &scheme);
@@ -85,10 +91,16 @@ public:
   /// For each stage. Fails where the table does not fit the graph.
   llvm::Expected<std::vector<Choice>> choose(const RangeTable &table,
                                              llvm::ArrayRef<std::string> exclusions) const;
+  /// The `fourBitChannels` of a layer. `measured` is empty without samples.
+  BlockWeight roundToFourBits(size_t layer, const Guidance &measured) const;
 
   mlir::func::FuncOp function;
   Scheme scheme;
   std::vector<Layer> layers;
+  /// For each layer, as `findWeightOwners` gives them.
+  std::vector<size_t> weightOwners;
+  /// For each layer, how many of its first output channels take four bits. The others take eight.
+  std::vector<int64_t> fourBitChannels;
   /// The names of the stages. Those of the ends are such as "input x" and "output y".
   std::vector<std::string> stages;
   /// In the order of the graph.
@@ -100,6 +112,7 @@ public:
 
 private:
   friend class Placer;
+  void chooseWidths();
   llvm::Error checkTable(const RangeTable &table) const;
 
   llvm::DenseMap<mlir::Value, std::string> names;

@@ -1,6 +1,7 @@
 // All that calibration finds, and its text form.
 #pragma once
 
+#include "tinsmith/Dialect/Tin/Quantize/Blocks.h"
 #include "tinsmith/Dialect/Tin/Quantize/Types.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -38,6 +39,10 @@ struct RangeTable {
   ChannelValues means;
   /// By stage: those that were raised to meet the error budget.
   ByName<Raise> raised;
+  /// By layer: the checksum of four-bit weights whose errors were compensated on the samples.
+  ByName<uint32_t> compensated;
+  /// By layer: four-bit weights that are rounded already. They are not stored.
+  ByName<BlockWeight> rounded;
 
   static llvm::Expected<RangeTable> load(llvm::StringRef path);
   /// As JSON, with one entry a line. Loading it gives the same floats.

@@ -19,14 +19,12 @@ constexpr float kLeastScale = 0x1p-60F;
 mlir::quant::UniformQuantizedType activationType(mlir::MLIRContext *context, Range range,
                                                  bool isSigned, int bits = 8);
 
+/// Of eight bits.
 struct WeightFormat {
-  int bits = 8;
   /// Unsigned weights have zero points, and signed ones are symmetric.
   bool isUnsigned = false;
   /// Without it, one scale serves the whole tensor.
   std::optional<int64_t> axis;
-  /// With 0 each index of the axis has a scale, and else each run of so many elements along it.
-  int64_t block = 0;
 };
 
 struct QuantizedArray {
