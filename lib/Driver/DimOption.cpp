@@ -4,6 +4,10 @@
 #include "tinsmith/Conversion/Kernels/Storage.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/IR/DimSizes.h"
+#include "tinsmith/Dialect/Tin/IR/TinOps.h"
+
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
 
 using namespace mlir;
 
@@ -18,7 +22,17 @@ static tin::SymbolNames dimensionsOfInputs(ModuleOp module) {
   return names;
 }
 
+/// Whoever makes inputs for the artifact finds the sizes in its metadata.
+static void noteDeclaredSizes(ModuleOp module, llvm::json::Object sizes) {
+  StringRef key = tin::TinDialect::kMetadataAttr;
+  NamedAttrList metadata(module->getAttrOfType<DictionaryAttr>(key));
+  std::string text = llvm::formatv("{0}", llvm::json::Value(std::move(sizes)));
+  metadata.set("tinsmith.dims", StringAttr::get(module.getContext(), text));
+  module->setAttr(key, metadata.getDictionary(module.getContext()));
+}
+
 llvm::Error declareDimSizes(ArrayRef<Module> modules, const Options &options) {
+  llvm::json::Object declared;
   for (const auto &[name, text] : options.pairs(kDimOption)) {
     auto [typicalText, boundText] = StringRef(text).split(':');
     int64_t typical = 0, bound = 0;
@@ -43,7 +57,10 @@ llvm::Error declareDimSizes(ArrayRef<Module> modules, const Options &options) {
                                      "', which is no dynamic dimension of an input; " +
                                      (known.empty() ? "every shape is static, so leave it out"
                                                     : "they are: " + llvm::join(known, ", ")));
+    declared[llvm::json::fixUTF8(name)] = llvm::json::Array{typical, bound};
   }
+  if (!declared.empty())
+    noteDeclaredSizes(modules.front().op(), std::move(declared));
   return llvm::Error::success();
 }
 

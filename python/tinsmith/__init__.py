@@ -11,6 +11,7 @@ from tinsmith.compiler.compilation import compile, emit_spirv
 from tinsmith.compiler.support import check_support
 from tinsmith.data.pictures import Pictures
 from tinsmith.errors import ConstantsNeededError, ErasedError, Error
+from tinsmith.generation.generator import Conversation, GenerationStats, Generator
 from tinsmith.graph.builder import Builder
 from tinsmith.graph.module import Module, SavedOnnx, load, parse
 from tinsmith.graph.optimizer import optimize
@@ -28,8 +29,11 @@ __all__ = [
     "Artifact",
     "Builder",
     "ConstantsNeededError",
+    "Conversation",
     "ErasedError",
     "Error",
+    "GenerationStats",
+    "Generator",
     "Module",
     "Op",
     "PartError",

@@ -5,6 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
+import language_models
 import numpy as np
 import onnx
 import pytest
@@ -14,6 +15,7 @@ from kernel_models import Graph, in_onnxruntime
 from numpy.testing import assert_allclose
 from PIL import Image
 from test_commands import succeed
+from tinsmith.generation.compiler import with_last_logits
 
 from bench.emulation import BUILD
 from examples.digits import drawings
@@ -63,6 +65,33 @@ def test_the_examples_build_against_the_installed_runtime(prefix):
     result = call("./generate", "decoder.tin", "150", "3", "14")
     assert [*map(int, result.stdout.split())] == greedy_in_onnxruntime(decoder(), [3, 14], 150)[0]
     assert result.stderr == "allocations after the prompt: 0\n"
+    check_the_generators_options()
+
+
+def check_the_generators_options():
+    def generate(line):
+        turns = call("./generate", *line.split()).stdout.split("+")
+        return [[*map(int, turn.split())] for turn in turns]
+
+    module = with_last_logits(tinsmith.load(language_models.plain()))
+    tinsmith.compile(module, states="auto").save("causal.tin")
+    first = language_models.greedy([3, 14, 15, 9, 2], 60)
+    second = language_models.greedy([3, 14, 15, 9, 2, *first, 6, 5], 60)
+    for options in (
+        "",
+        "--chunk 2 --draft 7",
+        "--temperature 9 --top-k 1",
+        "--temperature 1 --top-p 0",
+    ):
+        assert generate(f"{options} causal.tin 60 3 14 15 9 2 + 6 5") == [first, second]
+    assert generate(f"--stop {first[4]} causal.tin 60 3 14 15 9 2") == [
+        first[: first.index(first[4])]
+    ]
+    sampled = [
+        generate(f"--temperature 1 --top-p 0.9 --seed {x} causal.tin 20 3") for x in (1, 1, 2)
+    ]
+    assert sampled[0] == sampled[1] != sampled[2]
+    assert subprocess.run(["./generate", "--top-p", "2", "causal.tin", "1", "3"]).returncode == 2
 
 
 def test_the_stripped_runtime_is_at_most_200_kb(prefix):

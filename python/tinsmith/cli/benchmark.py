@@ -3,12 +3,14 @@
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
 import tinsmith
 from tinsmith import _samples
 from tinsmith._arrays import Array, from_stored
+from tinsmith.data.decoder_lengths import Step
 from tinsmith.data.files import is_onnx
 from tinsmith.graph.module import Shapes
 from tinsmith.info import KernelInfo, KernelProfile, TensorInfo
@@ -17,6 +19,8 @@ from tinsmith.runtime.session import Session
 
 SECONDS = 1.0
 FEWEST_RUNS = 5
+# A decoder is timed on one token.
+DECODING_STEP = Step(past=31, fresh=1)
 
 Opener = Callable[[Artifact | Path], Session]
 
@@ -50,18 +54,19 @@ def measure(
     profile: bool,
 ) -> Benchmark:
     start = time.perf_counter()
-    compiled = tinsmith.compile(model, shapes=shapes) if is_onnx(model) else None
+    module = tinsmith.load(model, shapes=shapes, exportable=False) if is_onnx(model) else None
+    compiled = tinsmith.compile(module) if module else None
     ready = time.perf_counter()
     session = open_session(compiled or model)
     opened = time.perf_counter()
     info = session.info()
     given = from_stored(given, {x["name"]: x["dtype"] for x in info["inputs"]})
-    feeds = _samples.complete(info["inputs"], given, shapes)
+    hints = _samples.Hints.of(info, module._graph if module else None)
+    del module
+    feeds = _samples.complete(info["inputs"], given, shapes, replace(hints, step=DECODING_STEP))
 
-    def run() -> object:
-        return session.run(None, feeds)
-
-    [first] = _time(run, 1)
+    [first] = _time(lambda: session.run(None, feeds), 1)
+    run = _later_run(session, feeds)
     times = _time(run, runs)
     result = Benchmark(
         inputs=[
@@ -85,6 +90,25 @@ def measure(
             _time(run, len(times))
         result["kernels"] = _per_run(kernels, len(times))
     return result
+
+
+def _later_run(session: Session, feeds: Mapping[str, Array]) -> Callable[[], object]:
+    """A KV cache is cut back, since feeding it again would time a copy."""
+    states = session.info()["states"]
+    lengths = {
+        feeds[x["input"]].shape[axis] for x in states if (axis := x["length_axis"]) is not None
+    }
+    if len(lengths) != 1:
+        return lambda: session.run(None, feeds)
+    [length] = lengths
+    kept = {x["input"] for x in states}
+    others = {name: array for name, array in feeds.items() if name not in kept}
+
+    def run() -> object:
+        session.truncate_state(length)
+        return session.run(None, others)
+
+    return run
 
 
 def _time(run: Callable[[], object], count: int | None) -> list[float]:

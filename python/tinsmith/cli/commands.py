@@ -31,6 +31,7 @@ from tinsmith.cli.arguments import (
 )
 from tinsmith.cli.compile_command import compile_model
 from tinsmith.cli.flags import with_flags
+from tinsmith.cli.generate_command import generate_text
 from tinsmith.cli.quantize_flags import QuantizeFlags, Scheme
 from tinsmith.cli.session_flags import SessionFlags, output_to_errors
 from tinsmith.cli.verify_command import verify_model
@@ -63,6 +64,7 @@ def _options(
 
 app.command("compile")(with_outputs(compile_model))
 app.command("verify")(with_outputs(verify_model))
+app.command("generate")(generate_text)
 
 
 @app.command("quantize")

@@ -52,7 +52,8 @@ def tune(
 def _fastest_seconds(artifact: Artifact, feeds: Mapping[str, ArrayLike] | None) -> list[float]:
     """Of each launch, on one thread."""
     session = Session(artifact, 1)
-    feeds = feeds or _samples.generate(artifact.info()["inputs"], {})
+    info = artifact.info()
+    feeds = feeds or _samples.generate(info["inputs"], {}, _samples.Hints.of(info))
     runs: list[list[float]] = []
     end = time.perf_counter() + SECONDS
     while len(runs) < FEWEST_RUNS or time.perf_counter() < end:

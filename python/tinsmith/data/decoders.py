@@ -111,6 +111,19 @@ class DecoderInputs:
         #: Those that do not follow from the tokens, such as an encoder's output.
         self.others = [name for name in self._ports if name not in known]
         self._makers = [(name, port) for name, port in self._ports.items() if name in _MAKERS]
+        self.masks = [name for name, port in self._makers if _MAKERS[name] is _mask and port.shape]
+
+    @property
+    def is_decoder(self) -> bool:
+        """Whether it has a cache, and other inputs with a decoder's usual names."""
+        return bool(self.pasts and (self._makers or self.tokens in _TOKENS))
+
+    def check_tokens(self, title: str) -> None:
+        if self.tokens is None:
+            raise Error(
+                f"{title}: no input takes token ids, as input_ids does; it has "
+                + ", ".join(name for name in self._ports if name not in self.pasts)
+            )
 
     @property
     def fixed_length(self) -> int | None:
@@ -126,8 +139,8 @@ class DecoderInputs:
         `ids` are one row, or a batch of rows. A model that can choose gives the logits of the last
         `logit_rows` tokens, by default of all.
         """
-        if self.tokens is None:
-            raise Error(f"no input takes token ids, as input_ids does; it has {list(self._ports)}")
+        self.check_tokens("the model")
+        assert self.tokens
         port = self._ports[self.tokens]
         rows = np.array(ids, port.dtype, ndmin=2)
         batch, fresh = rows.shape

@@ -1,5 +1,6 @@
 """The engines that say what a model should give. Neither shares code with Tinsmith."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ from tinsmith.verification.unsigned_products import has_products, with_unsigned_
 
 ONNX_RUNTIME = f"ONNX Runtime {onnxruntime.__version__}"
 EVALUATOR = f"ONNX {onnx.__version__}'s reference evaluator"
+_INT8_LEVEL = 4
 
 
 def run_in(engine: str, model: onnx.ModelProto | str, feeds: Mapping[str, Any]) -> list[Any]:
@@ -38,6 +40,28 @@ def run_whole(graph: OnnxGraph, feeds: Mapping[str, Any]) -> tuple[str, list[Any
     raise Error(f"{graph.name}: there is no reference to compare with{''.join(complaints)}")
 
 
+def with_int8_activations(graph: OnnxGraph, feeds: Mapping[str, Any]) -> list[Any] | None:
+    """The outputs where ONNX Runtime rounds activations as the model allows, if it allows that."""
+    model = graph.whole()
+    if not any(_int8_levels(_without_weights(model).graph)):
+        return None
+    return _in_onnxruntime(model, feeds, rounds_activations=True)
+
+
+def _int8_levels(graph: onnx.GraphProto) -> Iterator[onnx.AttributeProto]:
+    """The attributes that let a MatMulNBits round its activations to int8."""
+    for node in graph.node:
+        for attribute in node.attribute:
+            is_level = (node.op_type, attribute.name) == ("MatMulNBits", "accuracy_level")
+            if is_level and attribute.i == _INT8_LEVEL:
+                yield attribute
+            yield from _int8_levels(attribute.g)
+
+
+def _without_weights(model: onnx.ModelProto | str) -> onnx.ModelProto:
+    return onnx.load(model, load_external_data=False) if isinstance(model, str) else model
+
+
 def second_opinions(model: onnx.ModelProto, feeds: Mapping[str, Any]) -> Iterator[list[Any]]:
     """The evaluator's outputs, and then those in f64, since both engines lose digits in f32."""
     with suppress(Error):
@@ -57,15 +81,24 @@ def _recast(x: Any, old: type, new: type) -> Any:
     return x.astype(new) if isinstance(x, np.ndarray) and x.dtype == old else x
 
 
-def _in_onnxruntime(model: onnx.ModelProto | str, feeds: Mapping[str, Any]) -> list[Any]:
+def _in_onnxruntime(
+    model: onnx.ModelProto | str, feeds: Mapping[str, Any], rounds_activations: bool = False
+) -> list[Any]:
     options = onnxruntime.SessionOptions()
     # Some of its rewrites change results.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
     source: str | bytes
-    proto = onnx.load(model, load_external_data=False) if isinstance(model, str) else model
+    proto = original = _without_weights(model)
+    if not rounds_activations and any(_int8_levels(proto.graph)):
+        # Two engines that round differently would each be judged by the other's error.
+        proto = copy.deepcopy(proto)
+        for level in _int8_levels(proto.graph):
+            level.i = 0
     if has_products(proto.graph):
-        source = with_unsigned_products(proto).SerializeToString()
+        proto = with_unsigned_products(proto)
+    if proto is not original:
+        source = proto.SerializeToString()
         if isinstance(model, str):
             options.add_session_config_entry(
                 "session.model_external_initializers_file_folder_path", str(Path(model).parent)

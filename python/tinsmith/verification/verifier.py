@@ -6,9 +6,12 @@ import importlib.util
 import inspect
 import math
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +20,7 @@ from tinsmith._arrays import dense, from_stored
 from tinsmith.compiler import compilation
 from tinsmith.compiler.options import OPTIONS
 from tinsmith.data.containers import Containers
+from tinsmith.data.decoder_lengths import Step
 from tinsmith.data.files import save_arrays
 from tinsmith.errors import Error
 from tinsmith.graph.module import Module, Shapes, Source, load
@@ -33,6 +37,10 @@ if TYPE_CHECKING:
     from tinsmith.verification.onnx_pieces import OnnxGraph
 
 _TOLERANCES = {"f32": ROUNDING, "f16": 1e-2, "bf16": 5e-2, "requantized": 5e-2, "quantized": 0.2}
+# How many times the reference's own error from int8 activations another rounding may have.
+_ROUNDING_SLACK = 3
+# A prompt and a token after it take different kernels, and in a merged decoder different branches.
+_DECODER_STEPS = [Step(past=0, fresh=24), Step(past=24, fresh=1)]
 _FLOAT16, _BFLOAT16 = 10, 16
 # Those of `compile` that change what the model takes and gives, or that leave nothing to run.
 _NOT_VERIFIED = {"constants", "outputs", "keep", "keep_unknown_ops", "custom_ops", "emit", "name"}
@@ -156,20 +164,28 @@ def verify(
     module = conversion.module(source)
     artifact = conversion.compile(module)
     first = {name: array for name, array in first.items() if name not in conversion.pixels}
-    feeds = _complete(module, first | dict(inputs or {}))
-    results = conversion.run(module, artifact, feeds)
-
-    for name in conversion.pixels:
-        value = plain.inputs[name]
-        feeds[name] = conversion.as_floats(name, value.shape, feeds[name]).astype(value.dtype)
+    given, given_tolerance = first | dict(inputs or {}), tolerance
+    hints = _samples.Hints.of(artifact.info(), module._graph)
     graph = onnx_pieces.OnnxGraph(source)
-    engine, expected = reference.run_whole(graph, feeds)
-    if tolerance is None:
-        tolerance = _usual_tolerance(graph, conversion)
-    if len(results) != len(expected):
-        raise Error(f"{graph.name}: a pass changed the outputs, so they cannot be compared")
-    outputs = compare_outputs(plain._graph, feeds, results, expected, tolerance)
+    for feeds in _trials(module, given, hints):
+        results = conversion.run(module, artifact, feeds)
+        for name in conversion.pixels:
+            value = plain.inputs[name]
+            feeds[name] = conversion.as_floats(name, value.shape, feeds[name]).astype(value.dtype)
+        engine, expected = reference.run_whole(graph, feeds)
+        if len(results) != len(expected):
+            raise Error(f"{graph.name}: a pass changed the outputs, so they cannot be compared")
+        judge = partial(compare_outputs, plain._graph, feeds, expected=expected)
+        tolerance = (
+            _usual_tolerance(graph, conversion) if given_tolerance is None else given_tolerance
+        )
+        if given_tolerance is None and (rounded := reference.with_int8_activations(graph, feeds)):
+            tolerance = max(tolerance, _tolerance_for_rounding(judge(rounded, tolerance=ROUNDING)))
+        outputs = judge(results, tolerance=tolerance)
+        if not all(output.matches for output in outputs):
+            break
 
+    assert tolerance is not None
     search = diagnosis.Search(graph, feeds, conversion, engine, tolerance)
     piece = cause = None
     if wrong := [output.name for output in outputs if not output.matches]:
@@ -187,7 +203,17 @@ def _first_sample(module: Module, samples: Samples) -> dict[str, Any]:
     return {}
 
 
-def _complete(module: Module, given: Feeds) -> dict[str, Any]:
+def _trials(module: Module, given: Feeds, hints: _samples.Hints) -> Iterator[dict[str, Any]]:
+    """One set of inputs, or two for a decoder whose lengths are left open."""
+    shapes = None
+    for step in _DECODER_STEPS:
+        feeds = _complete(module, given, replace(hints, step=step))
+        before, shapes = shapes, [getattr(value, "shape", None) for value in feeds.values()]
+        if shapes != before:
+            yield feeds
+
+
+def _complete(module: Module, given: Feeds, hints: _samples.Hints) -> dict[str, Any]:
     containers = Containers(module.inputs)
     signature = [
         {"name": name, "shape": list(value.shape), "dtype": value.dtype}
@@ -203,17 +229,30 @@ def _complete(module: Module, given: Feeds) -> dict[str, Any]:
     arrays = from_stored(
         arrays, {name: x.dtype.name for name, x in module.inputs.items() if name in arrays}
     )
-    return _samples.complete(signature, arrays, {}) | whole
+    return _samples.complete(signature, arrays, {}, hints) | whole
 
 
 def _describe_inputs(feeds: Feeds, given: Feeds, sample: Feeds) -> str:
     def origin(name: str) -> str:
         return "given" if name in given else "the first sample" if name in sample else "generated"
 
-    return ", ".join(
-        f"{name} {list(getattr(value, 'shape', ()))} ({origin(name)})"
-        for name, value in feeds.items()
-    )
+    def kind(name: str) -> tuple[str, str]:
+        """The layers of a KV cache are alike, and are listed once."""
+        form = f"{list(getattr(feeds[name], 'shape', ()))} ({origin(name)})"
+        return re.sub(r"\.\d+\..*", ".*", name), form
+
+    kinds = Counter(map(kind, feeds))
+    titles = {kind(name): name if kinds[kind(name)] == 1 else kind(name)[0] for name in feeds}
+    return ", ".join(f"{title} {form}" for (_, form), title in titles.items())
+
+
+def _tolerance_for_rounding(theirs: Sequence[Difference]) -> float:
+    """From how far ONNX Runtime moves on these inputs when it rounds activations to int8."""
+    error = max((x.error for x in theirs if math.isfinite(x.error)), default=0)
+    # For some processors and blocks it has no such kernel, and stays in floats.
+    if error <= ROUNDING:
+        return _TOLERANCES["requantized"]
+    return float(f"{_ROUNDING_SLACK * error:.2g}")
 
 
 def _usual_tolerance(graph: OnnxGraph, conversion: Conversion) -> float:

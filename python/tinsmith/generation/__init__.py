@@ -1,0 +1,1 @@
+"""Text from a language model: its files, its compilation, sampling and the tokenizer."""

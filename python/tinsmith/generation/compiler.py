@@ -1,0 +1,123 @@
+"""The process that compiles a language model into the cache. `Recipe.compile` starts it."""
+
+import hashlib
+import json
+import os
+import signal
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from tinsmith import _core
+from tinsmith.compiler import compilation
+from tinsmith.data.decoders import LOGIT_ROWS, DecoderInputs, signature_of
+from tinsmith.data.files import data_file
+from tinsmith.errors import Error
+from tinsmith.generation import store
+from tinsmith.generation.decoder import LAST_LOGITS, find_logits
+from tinsmith.generation.progress import Progress
+from tinsmith.generation.recipe import Recipe, processor
+from tinsmith.graph.builder import Builder
+from tinsmith.graph.module import Module, load
+
+
+def with_last_logits(module: Module) -> Module:
+    """A module that gives only the logits of as many tokens as a further input asks for."""
+    name = find_logits(module.name, list(module.outputs))
+    logits = module.outputs[name]
+    has_a_row_for_each = len(logits.shape) == 3 and logits.shape[1] != 1
+    if not has_a_row_for_each or "num_logits_to_keep" in module.inputs:
+        return module
+    batch, length, vocabulary = logits.shape
+    module.add_input(LOGIT_ROWS, [LOGIT_ROWS], "bool")
+    builder = Builder(module, node=name)
+    builder.require("at_most", LOGIT_ROWS, length, f"{LOGIT_ROWS} is longer than the tokens")
+    last = builder.op(
+        "tin.slice",
+        logits,
+        starts=(0, f"{length} - {LOGIT_ROWS}", 0),
+        steps=(1, 1, 1),
+        shape=(batch, LOGIT_ROWS, vocabulary),
+    )
+    others = [output for output in module.outputs if output != name]
+    module.add_output(LAST_LOGITS, last)
+    return module.cut(list(module.inputs), [LAST_LOGITS, *others])
+
+
+def _build(recipe: Recipe, path: Path, progress: Progress) -> None:
+    title = Path(recipe.model).name
+    with progress.step(f"Reading {title}"):
+        module = load(recipe.model, exportable=False)
+    has_cache = False
+    if recipe.is_decoder:
+        inputs = DecoderInputs(signature_of(module.inputs))
+        inputs.check_tokens(recipe.model)
+        has_cache = bool(inputs.pasts)
+    if recipe.quantize:
+        samples = recipe.calibration if recipe.is_decoder else None
+        module.quantize(samples, recipe.quantize, target=recipe.target, progress=progress.is_shown)
+    with progress.step(f"Compiling {title}"):
+        artifact = compilation.compile(
+            with_last_logits(module) if recipe.is_decoder else module,
+            recipe.target,
+            precision=recipe.precision,
+            states="auto" if has_cache else None,
+        )
+        artifact.save(path)
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _compile(recipe: Recipe, progress: Progress) -> Path:
+    """The key is of the files' content, so a model that was moved is not compiled again."""
+    model = Path(recipe.model)
+    stamps = store.stamps_of([model])
+    data_names = sorted(_core.survey_onnx(os.fsencode(model))[2])
+    files = [*(data_file(model, name) for name in data_names), *recipe.side_files()]
+    stamps = {**stamps, **store.stamps_of(files)}
+    with progress.step(f"Looking for {model.name} in the cache"):
+        digests = list(map(_digest, [model, *files]))
+    options = asdict(recipe) | {"model": None, "calibration": None}
+    key = store.key_of(_core.version, processor(), options, digests)
+    path = store.folder("models") / f"{key}.tin"
+    with store.locked(path, lambda: progress.say("Waiting for another process that compiles it")):
+        if not path.exists():
+            unchecked = path.with_suffix(".partial")
+            _build(recipe, unchecked, progress)
+            if not store.are_current(stamps):
+                unchecked.unlink()
+                raise Error(f"{model}: its files changed while it was compiled; try again")
+            unchecked.replace(path)
+            progress.say(f"Kept for later runs: {path} ({path.stat().st_size / 1e6:.0f} MB)")
+    earlier = store.read_record(recipe.record_path()).get("key")
+    store.write_record(recipe.record_path(), key=key, recipe=asdict(recipe), files=stamps)
+    _remove_if_unused(earlier)
+    return path
+
+
+def _remove_if_unused(key: object) -> None:
+    """So each edit of a model and each new compiler does not leave another large file."""
+    folder = store.folder("models")
+    if key not in [store.read_record(path).get("key") for path in folder.glob("*.json")]:
+        for path in folder.iterdir():
+            if path.stem == key:
+                path.unlink(missing_ok=True)
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    fields, shows_progress = json.loads(sys.argv[1])
+    try:
+        answer = {"path": str(_compile(Recipe(**fields), Progress(shows_progress)))}
+    except (Error, OSError) as error:
+        answer = {"error": str(error)}
+    except MemoryError:
+        answer = {"error": f"{fields['model']}: there is not enough memory to compile it"}
+    print(json.dumps(answer))
+
+
+if __name__ == "__main__":
+    main()

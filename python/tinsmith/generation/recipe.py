@@ -1,0 +1,78 @@
+"""What to compile and how, and the record of an earlier compilation of that."""
+
+import json
+import os
+import platform
+import signal
+import subprocess
+import sys
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from tinsmith import _core
+from tinsmith.data.sample_files import list_files
+from tinsmith.errors import Error
+from tinsmith.generation import store
+from tinsmith.generation.progress import Progress
+
+_COMPILER = "tinsmith.generation.compiler"
+# The lines of /proc/cpuinfo that say which processor it is, on x86, AArch64 and RISC-V.
+_PROCESSOR_FIELDS = ("model name", "flags", "CPU implementer", "CPU part", "Features", "isa")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Its paths are absolute."""
+
+    model: str
+    is_decoder: bool
+    target: str
+    precision: str | None
+    quantize: str | None
+    calibration: str | None
+
+    def record_path(self) -> Path:
+        return store.folder("models") / f"{store.key_of(asdict(self), processor())}.json"
+
+    def side_files(self) -> list[Path]:
+        """What the result depends on beside the model: the samples, and the compiler itself."""
+        files = [Path(_core.__file__), Path(__file__).with_name("compiler.py")]
+        if self.calibration:
+            files += list_files(Path(self.calibration))
+            # It turns a text into samples.
+            files += filter(Path.is_file, [Path(self.model).with_name("tokenizer.json")])
+        return files
+
+    def compiled_before(self) -> Path | None:
+        """The files' stamps stand for their content, so nothing large is read."""
+        record = store.read_record(self.record_path())
+        stamps, path = record.get("files"), store.folder("models") / f"{record.get('key')}.tin"
+        is_current = store.are_current(stamps) and set(map(str, self.side_files())) <= set(
+            record["files"]
+        )
+        return path if is_current and path.is_file() else None
+
+    def compile(self, progress: Progress) -> Path:
+        """In another process, since this one would never get the compiler's memory back."""
+        request = json.dumps([asdict(self), progress.is_shown])
+        child = subprocess.run(
+            [sys.executable, "-P", "-m", _COMPILER, request],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        )
+        if child.returncode != 0:
+            raise Error(
+                f"{self.model}: the compiler ended with status {child.returncode}"
+                + "; it may have run out of memory" * (child.returncode == -signal.SIGKILL)
+            )
+        answer = json.loads(child.stdout.splitlines()[-1])
+        if "error" in answer:
+            raise Error(answer["error"])
+        return Path(answer["path"])
+
+
+def processor() -> list[str]:
+    with open("/proc/cpuinfo") as lines:
+        facts = {line for line in lines if line.partition(":")[0].strip() in _PROCESSOR_FIELDS}
+    return [platform.machine(), *sorted(facts)]
