@@ -48,7 +48,7 @@ def model_path(model: Model, export_python: Path | None = None) -> Path:
         elif isinstance(source, Packaged):
             _unpack(source, partial)
         else:
-            _run(
+            run(
                 f"exporting {source.name}",
                 [*_export_script(source, export_python), "--output", partial],
             )
@@ -63,7 +63,7 @@ def half_precision_error(model: Model, inputs: Path, export_python: Path | None 
     path = cache_folder() / f"{model.name}-{hashlib.sha256(inputs.read_bytes()).hexdigest()[:12]}"
     if not path.exists():
         script = _export_script(model.source, export_python)
-        path.write_text(_run(f"running {model.name} in f16", [*script, "--half-error", inputs]))
+        path.write_text(run(f"running {model.name} in f16", [*script, "--half-error", inputs]))
     return float(path.read_text())
 
 
@@ -73,7 +73,7 @@ def digits() -> Path:
     if not path.exists():
         script = Path(__file__).parents[1] / "examples" / "digits" / "train.py"
         partial = path.with_suffix(".partial.npz")
-        _run("reading the digits", [_export_environment(), script, "--save-data", partial])
+        run("reading the digits", [export_environment(), script, "--save-data", partial])
         partial.replace(path)
     return path
 
@@ -91,9 +91,7 @@ def converted_for_ncnn(model: Path, feed: Feed) -> tuple[Path, Path]:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             (link := Path(scratch, "model.onnx")).symlink_to(model)
             pnnx = peer_packages() / "pnnx" / "pnnx"
-            _run(
-                f"converting {model.stem} for ncnn", [pnnx, link, f"inputshape={shapes}", "fp16=0"]
-            )
+            run(f"converting {model.stem} for ncnn", [pnnx, link, f"inputshape={shapes}", "fp16=0"])
             link.with_suffix(".ncnn.bin").replace(weights)
             link.with_suffix(".ncnn.param").replace(graph)
     return graph, weights
@@ -107,7 +105,7 @@ def peer_packages() -> Path:
     if not stamp.exists() or stamp.read_text() != requirements.read_text():
         shutil.rmtree(folder, ignore_errors=True)
         install = [sys.executable, "-m", "pip", "install", "--no-deps"]
-        _run(f"installing the peers in {folder}", [*install, "-t", folder, "-r", requirements])
+        run(f"installing the peers in {folder}", [*install, "-t", folder, "-r", requirements])
         shutil.copyfile(requirements, stamp)
     return folder
 
@@ -124,43 +122,50 @@ def _unpack(source: Packaged, destination: Path) -> None:
     """The wheel is never installed, so none of its code runs."""
     download = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"]
     folder = destination.parent
-    _run(f"downloading {source.requirement}", [*download, "-d", folder, source.requirement])
+    run(f"downloading {source.requirement}", [*download, "-d", folder, source.requirement])
     with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
         destination.write_bytes(wheel.read(source.member))
 
 
 def _export_script(source: Exported | ExportedTask, python: Path | None) -> list[str | Path]:
-    python = python or _export_environment()
+    python = python or export_environment()
     if isinstance(source, ExportedTask):
         return [python, Path(__file__).with_name("export_tasks.py"), source.name]
     script = Path(__file__).with_name("export.py")
     return [python, script, source.library, source.name, f"--batch={source.batch}"]
 
 
-def _export_environment() -> Path:
+def export_environment() -> Path:
     """A Python with PyTorch's CPU build, which is far smaller than its default one."""
-    prefix = cache_folder() / "export-env"
+    remedy = (
+        "--export-python with a Python that has torch, torchvision, timm, transformers, onnx and "
+        "onnxscript"
+    )
+    return conda_environment("export-env", EXPORT_PACKAGES, remedy) / "bin" / "python"
+
+
+def conda_environment(name: str, packages: Sequence[str], flag_instead: str) -> Path:
+    prefix = cache_folder() / name
     # An environment cannot be moved into place, so a stamp marks it as complete.
     stamp = prefix / "packages.txt"
-    wanted = " ".join(EXPORT_PACKAGES)
+    wanted = " ".join(packages)
     if not stamp.exists() or stamp.read_text() != wanted:
         if shutil.which("micromamba") is None:
             raise BenchError(
-                "exporting the models needs PyTorch, and micromamba, which would install it, is "
-                "not on PATH. Install micromamba, or pass --export-python with a Python that has "
-                "torch, torchvision, timm, transformers, onnx and onnxscript."
+                f"micromamba, which would install {wanted}, is not on PATH. Install micromamba, or "
+                f"pass {flag_instead}."
             )
         shutil.rmtree(prefix, ignore_errors=True)
         create = ["micromamba", "create", "--yes", "--override-channels", "--channel=conda-forge"]
-        _run(f"installing {wanted} in {prefix}", [*create, "--prefix", prefix, *EXPORT_PACKAGES])
+        run(f"installing {wanted} in {prefix}", [*create, "--prefix", prefix, *packages])
         stamp.write_text(wanted)
-    return prefix / "bin" / "python"
+    return prefix
 
 
-def _run(activity: str, command: Sequence[str | Path]) -> str:
+def run(activity: str, command: Sequence[str | Path], folder: Path | None = None) -> str:
     print(activity[0].upper() + activity[1:], file=sys.stderr)
     try:
-        result = subprocess.run(command, capture_output=True, text=True)
+        result = subprocess.run(command, capture_output=True, text=True, cwd=folder)
     except OSError as error:
         raise BenchError(f"{activity} failed: {error}") from error
     if result.returncode != 0:
