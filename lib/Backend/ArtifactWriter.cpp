@@ -25,8 +25,8 @@ struct VariantSections {
 /// The oldest that has all that the code calls. What version 3 added is for states.
 uint32_t abiVersionOf(const Program &program) {
   static_assert(TIN_ABI_VERSION == 3);
-  bool hasStates =
-      llvm::any_of(program.entries, [](const EntryPoint &entry) { return !entry.states.empty(); });
+  bool hasStates = std::any_of(program.entries.begin(), program.entries.end(),
+                               [](const EntryPoint &entry) { return !entry.states.empty(); });
   return hasStates ? 3 : 2;
 }
 

@@ -200,7 +200,13 @@ LogicalResult ScatterOp::verify() {
 LogicalResult ArgSortOp::verify() {
   if (getCount() && failed(expectCount(*this, "count", getCount()->size(), 1)))
     return failure();
-  return expectRankAtLeast(*this, getInput(), 1);
+  if (failed(expectRankAtLeast(*this, getInput(), 1)))
+    return failure();
+  if (Dim extent = shapeOf(getInput()).back();
+      getCount() && provablyBelow(extent, getCount()->front()))
+    return emitOpError("cannot take ")
+           << getCount()->front().str() << " of " << extent.str() << " elements";
+  return success();
 }
 
 LogicalResult BitCastOp::verify() {
