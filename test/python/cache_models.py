@@ -125,3 +125,10 @@ class Oracle:
         y, *presents = in_onnxruntime(self.model, self.states | feeds)
         self.states = dict(zip(self.states, presents, strict=True))
         return [y, *presents]
+
+
+STORED = """g (float[2, 1] x, int64[2] at, float[2, p] past_history, float[2, 3] past_slots)
+  => (float[2, t] present_history, float[2, 3] present_slots) {
+  present_history = Concat<axis = 1>(past_history, x)
+  present_slots = TensorScatter<axis = 1>(past_slots, x, at)
+}"""

@@ -321,6 +321,17 @@ def test_a_float16_cache_is_fed_and_read_as_float32_and_refuses_to_overflow(cpu)
 
 
 @needs_float16
+def test_a_state_is_rounded_to_float16_as_numpy_does(cpu):
+    session = start(named([("past", "present")]), cpu=cpu, cache_type="f16")
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    exact = np.sort(halves[np.isfinite(halves)]).astype(np.float32)
+    ties = (exact[1:] + exact[:-1]) / 2
+    past = np.concatenate([exact, ties, *np.nextafter(ties, [[-1e9], [1e9]], dtype="f"), [np.nan]])
+    feeds = {"past": np.float32(past), "x": normal(0), "cache_position": np.int64([])}
+    assert_array_equal(session.run(["present"], feeds)[0], past.astype(np.float16))
+
+
+@needs_float16
 def test_the_cache_of_a_model_in_float16_grows_in_place(cpu):
     session = start(grouped("float16"), cpu=cpu)
     assert about_states(session, "axis") == [2, 2]

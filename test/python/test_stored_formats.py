@@ -42,6 +42,19 @@ def test_an_artifact_runs(path, lavapipe):
     assert_array_equal(total, TOTAL, strict=True)
 
 
+@stored("states/*.tin")
+def test_an_artifact_with_states_runs(path):
+    """Each was made from `cache_models.STORED`, with the states `past_*=present_*`."""
+    session = tinsmith.Session(path)
+    for at, value in enumerate([1, 2, 3]):
+        if at == 2:
+            session.truncate_state(1)
+        feeds = {"x": np.full((2, 1), value, np.float32), "at": np.int64([at, 0])}
+        history, slots = session.run(["present_history", "present_slots"], feeds)
+    assert_array_equal(history, [[1, 3], [1, 3]])
+    assert_array_equal(slots, [[1, 2, 3], [3, 0, 0]])
+
+
 @stored("ranges-*.json")
 def test_a_range_table_stands_in_for_calibration(path):
     module = tinsmith.load(dense_layer())

@@ -67,6 +67,10 @@ TEST(Platform, MemoryIsAlignedAndPagesStartAsZeros) {
     platform::makeReadOnly(pages);
     EXPECT_EQ(last, 7);
     platform::unmap(pages);
+
+    ASSERT_EQ(platform::mapSparse(bytes, pages), 0);
+    EXPECT_EQ(std::exchange(static_cast<char *>(pages.start)[bytes - 1], 7), 0);
+    platform::unmap(pages);
   }
 }
 

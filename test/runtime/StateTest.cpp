@@ -102,6 +102,23 @@ TEST_F(StateTest, CanBeReplacedEvenByAPartOfItself) {
   EXPECT_THAT(totals(), ElementsAre(30));
 }
 
+TEST_F(StateTest, IsTruncatedWhereItLiesIfItGrows) {
+  EXPECT_EQ(session.stateLength(), 0U);
+  step({1, 2, 3, 10, 20, 30});
+  const float *place = session.output(0).data<float>();
+  size_t calls = allocator.calls;
+  EXPECT_THAT([&] { session.truncateState(4); }, throwsWith("they hold only 3"));
+  session.truncateState(1);
+  EXPECT_EQ(session.stateLength(), 1U);
+  EXPECT_THAT(history(), ElementsAre(1, 10));
+  EXPECT_THAT(totals(), ElementsAre(1, 10));
+  EXPECT_EQ(allocator.calls, calls);
+  step({4, 40});
+  EXPECT_EQ(session.output(0).data<float>(), place);
+  EXPECT_THAT(history(), ElementsAre(1, 4, 10, 40));
+  EXPECT_THAT([&] { step({7}, 1); }, throwsWith("still holds 2 tokens"));
+}
+
 TEST_F(StateTest, EachAllocationMayFail) {
   failEachAllocation([&](const tin_allocator *failing) {
     api::Model own = loadWrapped(statefulProgram(), allocatingFrom(failing));
@@ -120,7 +137,10 @@ TEST_F(StateTest, IsDescribedAndVerified) {
   EXPECT_EQ(tin_entry_state_input(session.entry(), 1), 2U);
   EXPECT_EQ(tin_entry_state_output(session.entry(), 1), 1U);
   EXPECT_EQ(tin_entry_state_axis(session.entry(), 1), -1);
-  for (StateDescription wrong : {StateDescription{3, 0, 0}, {1, 1, 0}, {1, 0, 2}}) {
+  EXPECT_EQ(tin_entry_state_length_axis(session.entry(), 0), 1);
+  EXPECT_EQ(tin_entry_state_type(session.entry(), 0), TIN_TYPE_FLOAT32);
+  for (StateDescription wrong :
+       {StateDescription{3, 0, 0}, {1, 1, 0}, {1, 0, 2}, {1, 0, -1, 2}, {1, 0, 1, 0}}) {
     Program program = statefulProgram();
     program.entries[0].states = {wrong};
     EXPECT_THAT([&] { loadWrapped(program); }, throwsWith("malformed"));
