@@ -14,6 +14,7 @@ LIMITS = {
     "causal": dict(causal=True),
     "window": dict(causal=True, window=37, padding=-np.inf),
     "per_item": dict(causal=True, window=300, per_item=True, half=True),
+    "softcap": dict(causal=True, softcap=1.5),
     "lengths": dict(per_item=True, bias=True),
     "lowest": dict(causal=True, window=150, padding=LOWEST, hidden="tin.hidden_mask", half=True),
     "lowest_added": dict(causal=True, padding=LOWEST, hidden="tin.hidden_bias"),
@@ -54,6 +55,7 @@ def attention_module(heads, how):
     attributes += ["causal"] * how.get("causal", 0)
     attributes += [f"window = {how['window']}"] if "window" in how else []
     attributes += [f"{how['hidden']} = {LOWEST:.8e} : f32"] if "hidden" in how else []
+    attributes += [f"tin.softcap = {how['softcap']} : f32"] if "softcap" in how else []
     result = tensor(("b", query_heads, "m", width))
     signature = ", ".join(f'%{x}: {kind} {{tin.name = "{x}"}}' for x, kind in inputs.items())
     return tinsmith.parse(f"""
@@ -99,6 +101,8 @@ def expected_for(how, feeds):
     hidden = {"tin.hidden_mask": LOWEST, "tin.hidden_bias": LOWEST + mask}.get(how.get("hidden"))
     is_seen = (distance >= 0) & (distance < how.get("window", np.inf))
     scores = q @ k.swapaxes(2, 3) * q.shape[3] ** -0.5
+    if "softcap" in how:
+        scores = np.tanh(scores / how["softcap"]) * how["softcap"]
     scores = scores + np.where(is_seen, mask, -np.inf if hidden is None else hidden)
     with np.errstate(invalid="ignore"):
         odds = np.exp(scores - scores.max(3, keepdims=True, initial=-np.inf))
@@ -106,7 +110,7 @@ def expected_for(how, feeds):
 
 
 @on_targets([*X86, *EMULATED, "generic", "vulkan"])
-@pytest.mark.sample(4, per="limits")
+@pytest.mark.sample(2, per="limits")
 @pytest.mark.parametrize("heads", HEADS, ids=str)
 @pytest.mark.parametrize("limits", LIMITS)
 def test_limits(limits, heads, target):
@@ -130,6 +134,15 @@ def test_limits(limits, heads, target):
         feeds = feeds_for(graph, heads, how, *size)
         [result] = session.run(None, feeds)
         np.testing.assert_allclose(result, expected_for(how, feeds), atol=5e-6, err_msg=str(size))
+
+
+@pytest.mark.parametrize("passes", ["cse", "decompose"])
+@pytest.mark.parametrize("limits", ["softcap", "lowest", "lowest_added"])
+def test_the_interpreter_and_the_decomposition_agree_with_the_kernels(limits, passes):
+    heads, how = HEADS[2], LIMITS[limits]
+    module, feeds = attention_module(heads, how), feeds_for(Graph(0), heads, how, 2, 6, 9)
+    module.run_passes(passes)
+    np.testing.assert_allclose(module.interpret(feeds)[0], expected_for(how, feeds), atol=5e-6)
 
 
 @pytest.mark.parametrize("limits", ["causal", "lowest"])

@@ -49,7 +49,8 @@ bool widensCache(Operation *op) {
     source = source.getDefiningOp()->getOperand(0);
   auto isKeptState = [](OpOperand &use) { return isPassedOn(use); };
   return isa<Float16Type, BFloat16Type>(elementTypeOf(source)) &&
-         (growsInPlace(source.getDefiningOp()) || llvm::any_of(source.getUses(), isKeptState)) &&
+         (!source.getDefiningOp() || source.getDefiningOp<ConcatOp>() ||
+          growsInPlace(source.getDefiningOp()) || llvm::any_of(source.getUses(), isKeptState)) &&
          isOnlyAttendedTo(op->getResult(0));
 }
 

@@ -4,6 +4,8 @@
 #include "tinsmith/Dialect/Tin/IR/HiddenKeys.h"
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
+
 using namespace mlir;
 using namespace tinsmith::tin;
 
@@ -39,6 +41,10 @@ Interval emitSeenKeys(ElementEmitter &emitter, AttentionOp op, const Dim &item, 
 Value emitMaskedScore(ImplicitLocOpBuilder &b, AttentionOp op, Value score, Value mask,
                       Value isSeen) {
   ScalarMath m(b, elementTypeOf(op));
+  if (std::optional<double> cap = softcapOf(op)) {
+    Value share = math::TanhOp::create(b, m.mul(score, m.number(1 / *cap, score)));
+    score = m.mul(share, m.number(*cap, score));
+  }
   Value masked = mask ? m.add(score, mask) : score;
   if (!isSeen)
     return masked;

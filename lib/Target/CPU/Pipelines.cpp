@@ -6,8 +6,10 @@
 #include "tinsmith/Conversion/Kernels/Passes.h"
 #include "tinsmith/Conversion/Kernels/Switches.h"
 #include "tinsmith/Dialect/Tin/IR/Composites.h"
+#include "tinsmith/Dialect/Tin/IR/Expr.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Dialect/Tin/Simplify/Passes.h"
+#include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 #include "tinsmith/Target/CPU/Compile.h"
 
 #include "mlir/Transforms/Passes.h"
@@ -18,6 +20,7 @@ using namespace tinsmith::tin;
 namespace tinsmith::cpu {
 
 #define GEN_PASS_DEF_SPLITATTENTIONPASS
+#define GEN_PASS_DEF_LOWERROTATIONSPASS
 #define GEN_PASS_DEF_PADINPUTSPASS
 #define GEN_PASS_DEF_WIDENPRODUCTSPASS
 #define GEN_PASS_REGISTRATION
@@ -124,10 +127,40 @@ struct SplitAttentionPass : impl::SplitAttentionPassBase<SplitAttentionPass> {
   }
 };
 
+Value asOneFormula(GraphBuilder &graph, RotaryEmbeddingOp op) {
+  Expr x(graph, graph.widen(op.getInput()));
+  Shape angles = shapeOf(op.getCosine()), turned = angles, split = angles;
+  int64_t last = rankOf(x) - 1, side = last + int64_t(op.getInterleaved());
+  turned.back() *= 2;
+  angles.insert(angles.begin() + side, 1);
+  split.insert(split.begin() + side, 2);
+  // The angles of all heads are the same, and stay a view of those of one.
+  auto forBothSides = [&](Value table) {
+    return graph.reshape(graph.broadcast(graph.widen(beforeBroadcast(table)), shapeOf(table)),
+                         angles);
+  };
+  Expr pairs = x.slice(last, 0, turned.back()).reshape(split);
+  Expr across(graph, graph.concat({-pairs.slice(side, 1), pairs.slice(side, 0)}, side));
+  Expr straight = pairs * forBothSides(op.getCosine());
+  Value both = (straight + across * forBothSides(op.getSine())).reshape(turned);
+  Value rest = x.slice(last, turned.back(), x.shape().back() - turned.back());
+  return graph.cast(graph.concat({both, rest}, last), elementTypeOf(op));
+}
+
+struct LowerRotationsPass : impl::LowerRotationsPassBase<LowerRotationsPass> {
+  void runOnOperation() override {
+    if (!getOperation().getOps<RotaryEmbeddingOp>().empty())
+      applyRules(getOperation(), rule(asOneFormula));
+  }
+};
+
 } // namespace
 
 void buildLegalizePipeline(OpPassManager &passes) {
   OpPassManager &functions = passes.nest<func::FuncOp>();
+  functions.addPass(createRecognizeDecodersPass());
+  functions.addPass(createCSEPass());
+  functions.addPass(createLowerRotationsPass());
   functions.addPass(createSplitAttentionPass());
   functions.addPass(kernels::createWidenHalvesPass());
   functions.addPass(createWidenProductsPass());

@@ -13,8 +13,8 @@ inline bool hasKeyLimits(tin::AttentionOp op) { return op.getCausal() || op.getL
 Interval emitSeenKeys(ElementEmitter &emitter, tin::AttentionOp op, const Dim &item,
                       const Dim &query);
 
-/// A score with its mask, which may be null, where `isSeen`, and else what a hidden key gets.
-/// A null `isSeen` stands for true.
+/// A score with its cap and its mask, which may be null, where `isSeen`, and else what a hidden key
+/// gets. A null `isSeen` stands for true.
 mlir::Value emitMaskedScore(mlir::ImplicitLocOpBuilder &b, tin::AttentionOp op, mlir::Value score,
                             mlir::Value mask, mlir::Value isSeen);
 

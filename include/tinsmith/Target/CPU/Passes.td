@@ -34,6 +34,17 @@ def SplitAttentionPass : Pass<"cpu-split-attention", "::mlir::func::FuncOp"> {
   }];
 }
 
+def LowerRotationsPass : Pass<"cpu-lower-rotations", "::mlir::func::FuncOp"> {
+  let summary = "Writes each rotary embedding as one elementwise formula";
+  let description = [{
+    ```
+    rotary_embedding(x, c, s) => pairs * c + concat(-b, a) * s,  pairs = concat(a, b) = reshape(x)
+    ```
+
+    That is one kernel, where the op's own decomposition has one for each half.
+  }];
+}
+
 def MarkDirectConvolutionsPass : Pass<"cpu-mark-direct-convolutions", "::mlir::ModuleOp"> {
   let summary = "Keeps Winograd's method from the convolutions that its rounding would harm";
   let description = [{

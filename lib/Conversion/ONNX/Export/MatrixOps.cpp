@@ -62,7 +62,7 @@ bool suitsAttentionOperator(Writer &w, AttentionOp op) {
 Tensor writeLimitedAttention(Writer &w, AttentionOp op) {
   KeyLimits limits = KeyLimits::of(op);
   if (limits.offset != 0 || limits.offsets || limits.lengths || limits.window ||
-      HiddenKeys::of(op).isFinite() || !suitsAttentionOperator(w, op))
+      HiddenKeys::of(op).isFinite() || softcapOf(op) || !suitsAttentionOperator(w, op))
     return {};
   return w.add("Attention",
                {w.full(op.getQuery()), w.full(op.getKey()), w.full(op.getValue()),

@@ -55,7 +55,9 @@ LogicalResult verifyKeyLimits(AttentionOp op) {
   return success();
 }
 
-LogicalResult verifyHiddenKeys(AttentionOp op) {
+LogicalResult verifyScoring(AttentionOp op) {
+  if (op->hasAttr(kSoftcapAttr) && !(op.getCausal() && softcapOf(op) > 0))
+    return op.emitOpError("expects ") << kSoftcapAttr << " only with causal, and above zero";
   if (op->hasAttr(HiddenKeys::kMaskAttr) && op->hasAttr(HiddenKeys::kBiasAttr))
     return op.emitOpError("expects only one of ")
            << HiddenKeys::kMaskAttr << " and " << HiddenKeys::kBiasAttr;
@@ -81,6 +83,23 @@ Value maskWithLimits(GraphBuilder &graph, AttentionOp op, Value mask, Type score
                     hidden.addsToMask ? seen + hidden.number : seen.like(hidden.number));
 }
 
+Value toMatMuls(GraphBuilder &graph, AttentionOp op, Value key, Value value, Value mask) {
+  Value query = graph.widen(op.getQuery());
+  Value scores = graph.matmul(query, graph.swapLastAxes(graph.widen(key)));
+  if (double scale = op.getScale().convertToDouble(); scale != 1)
+    scores = graph.binary<MulOp>(scores, scale);
+  if (std::optional<double> cap = softcapOf(op))
+    scores = (Expr(graph, scores) / *cap).apply<TanhOp>() * *cap;
+  if (mask)
+    scores = graph.binary<AddOp>(scores, graph.widen(mask));
+  Value weights = graph.unary<SoftmaxOp>(scores, rankOf(scores) - 1, /*log=*/false);
+  if (op.getZeroNans()) {
+    Value isNan = graph.infer<IsNanOp>(weights);
+    weights = graph.select(isNan, graph.splat(0, weights), weights);
+  }
+  return graph.cast(graph.matmul(weights, graph.widen(value)), elementTypeOf(op));
+}
+
 Value toPlainAttention(GraphBuilder &graph, AttentionOp op) {
   Value query = op.getQuery(), mask = op.getMask();
   Value key = repeatHeads(graph, op.getKey(), headsOf(query));
@@ -90,22 +109,9 @@ Value toPlainAttention(GraphBuilder &graph, AttentionOp op) {
     mask = broadcast.getInput();
   mask =
       maskWithLimits(graph, op, mask, tensorType(scoreShapeOf(query, key), elementTypeOf(query)));
+  if (softcapOf(op))
+    return toMatMuls(graph, op, key, value, mask);
   return buildAttention(graph, query, key, value, mask, op.getScale(), op.getZeroNans());
-}
-
-Value toMatMuls(GraphBuilder &graph, AttentionOp op) {
-  Value query = graph.widen(op.getQuery());
-  Value scores = graph.matmul(query, graph.swapLastAxes(graph.widen(op.getKey())));
-  if (double scale = op.getScale().convertToDouble(); scale != 1)
-    scores = graph.binary<MulOp>(scores, scale);
-  if (op.getMask())
-    scores = graph.binary<AddOp>(scores, graph.widen(op.getMask()));
-  Value weights = graph.unary<SoftmaxOp>(scores, rankOf(scores) - 1, /*log=*/false);
-  if (op.getZeroNans()) {
-    Value isNan = graph.infer<IsNanOp>(weights);
-    weights = graph.select(isNan, graph.splat(0, weights), weights);
-  }
-  return graph.cast(graph.matmul(weights, graph.widen(op.getValue())), elementTypeOf(op));
 }
 
 } // namespace
@@ -190,8 +196,7 @@ LogicalResult AttentionOp::verify() {
   for (Value operand : getOperands().take_front(3))
     if (failed(expectRankAtLeast(*this, operand, 2)))
       return failure();
-  if (failed(verifyHeads(*this)) || failed(verifyKeyLimits(*this)) ||
-      failed(verifyHiddenKeys(*this)))
+  if (failed(verifyHeads(*this)) || failed(verifyKeyLimits(*this)) || failed(verifyScoring(*this)))
     return failure();
   if (!getMask())
     return success();
@@ -209,7 +214,8 @@ Shape AttentionOp::getOperationFactors() {
 }
 
 SmallVector<Value> AttentionOp::decompose(GraphBuilder &graph) {
-  return {isPlain() ? toMatMuls(graph, *this) : toPlainAttention(graph, *this)};
+  return {isPlain() ? toMatMuls(graph, *this, getKey(), getValue(), getMask())
+                    : toPlainAttention(graph, *this)};
 }
 
 } // namespace tinsmith::tin

@@ -91,6 +91,7 @@ void runCompositeOp(Step &step, AttentionOp op) {
   std::vector<double> query(depth), key = loadAll<double>(step.operands[1]);
   std::vector<double> value = loadAll<double>(step.operands[2]);
   double scale = op.getScale().convertToDouble();
+  std::optional<double> cap = softcapOf(op);
   int64_t rows = step.result.size() / width;
   int64_t keyHeads = countOf(step.operands[1].shape().drop_back(2));
   if (keyHeads == 0 || rows / queries % keyHeads != 0)
@@ -102,9 +103,11 @@ void runCompositeOp(Step &step, AttentionOp op) {
     if (op.getMask())
       load(step.operands[3], row * keys, weights);
     hideKeys(step, op, row / (rows / step.result.shape().front()), row % queries, weights);
-    for (int64_t k = 0; k < keys; ++k)
-      weights[k] += scale * std::inner_product(query.begin(), query.end(),
-                                               key.begin() + (firstKey + k) * depth, 0.0);
+    for (int64_t k = 0; k < keys; ++k) {
+      double score = scale * std::inner_product(query.begin(), query.end(),
+                                                key.begin() + (firstKey + k) * depth, 0.0);
+      weights[k] += cap ? *cap * std::tanh(score / *cap) : score;
+    }
     softmax(weights, /*logarithm=*/false);
     if (op.getZeroNans())
       std::ranges::replace_if(weights, [](double weight) { return std::isnan(weight); }, 0);

@@ -8,6 +8,7 @@ using namespace mlir;
 namespace tinsmith::tin {
 
 #define GEN_PASS_DEF_FOLDINTOWEIGHTSPASS
+#define GEN_PASS_DEF_RECOGNIZEDECODERSPASS
 #define GEN_PASS_DEF_RECOGNIZEOPSPASS
 #define GEN_PASS_DEF_SIMPLIFYALGEBRAPASS
 #include "tinsmith/Dialect/Tin/Simplify/Passes.h.inc"
@@ -36,6 +37,12 @@ struct FoldIntoWeights : impl::FoldIntoWeightsPassBase<FoldIntoWeights> {
 struct RecognizeOps : impl::RecognizeOpsPassBase<RecognizeOps> {
   void runOnOperation() override {
     applyFamilies(getOperation(), {activationRules(), normRules(), attentionRules()});
+  }
+};
+
+struct RecognizeDecoders : impl::RecognizeDecodersPassBase<RecognizeDecoders> {
+  void runOnOperation() override {
+    applyFamilies(getOperation(), {causalAttentionRules(), decoderRules(), rotationRules()});
   }
 };
 

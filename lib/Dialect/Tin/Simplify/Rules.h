@@ -12,6 +12,11 @@ Rules activationRules();
 Rules normRules();
 Rules attentionRules();
 
+// Of recognize-decoders.
+Rules causalAttentionRules();
+Rules decoderRules();
+Rules rotationRules();
+
 // Of fold-into-weights.
 Rules scaleRules();
 Rules padRules();

@@ -74,8 +74,8 @@ llvm::Expected<Output> writeLibrary(ModuleOp module, const OutputRequest &reques
 
 SmallVector<std::string> NativeBackend::keptComposites() const {
   // Tiles and reorgs are left to the layout phase, which folds them into their neighbours.
-  return {"softmax", "layer_norm",     "rms_norm",       "attention",
-          "tile",    "space_to_depth", "depth_to_space", "cache_update"};
+  return {"softmax",        "layer_norm",     "rms_norm",     "attention",       "tile",
+          "space_to_depth", "depth_to_space", "cache_update", "rotary_embedding"};
 }
 
 PhaseBuilders NativeBackend::phases() const {

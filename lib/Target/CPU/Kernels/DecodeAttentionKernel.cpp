@@ -19,7 +19,9 @@ using namespace tinsmith::kernels;
 namespace tinsmith::cpu {
 namespace {
 
-constexpr int64_t kBlocksPerChunk = 2;
+/// Enough work for a thread, beside which merging costs little. It is rounded up to whole blocks.
+constexpr int64_t kChunkKeys = 256;
+constexpr int64_t kVectorsPerRound = 4;
 /// More items are enough for the threads to share, and each is then a single chunk.
 constexpr int64_t kMostSplitItems = 64;
 
@@ -51,7 +53,7 @@ public:
   DecodeAttentionKernel(KernelBuilder &builder, const LoweringSpec &lowering)
       : AttentionRows(builder), instruction(*instructionNamed(lowering.instruction)),
         tileRows(lowering.tile[0]), tileColumns(lowering.tile[1]), blockKeys(lowering.block),
-        chunkStep(kBlocksPerChunk * blockKeys), tiles(ceilDiv(rows, tileRows)),
+        chunkStep(llvm::alignTo(kChunkKeys, blockKeys)), tiles(ceilDiv(rows, tileRows)),
         paddedRows(tiles * tileRows), sumAt(paddedColumns), topAt(sumAt + lanes.count),
         rowStride(topAt + lanes.count) {}
 
@@ -181,8 +183,20 @@ private:
         }
         return sums;
       };
-      Values sums = loops.vectorLoop(depth, lanes.count,
-                                     Values(tileRows * kDecodeTileKeys, constant(0)), addVector);
+      // A round takes a few vectors, so that the usual head needs no loop.
+      int64_t roundWidth = kVectorsPerRound * lanes.count, rounds = depth / roundWidth;
+      auto addVectors = [&](const Dim &first, int64_t width, Values sums) {
+        for (int64_t at = 0; at < width; at += lanes.count) {
+          Lanes active = lanesAt(at, width);
+          sums = addVector(first + at + active.variable, active, sums);
+        }
+        return sums;
+      };
+      Values sums = loops.loop(0, rounds, rounds, Values(tileRows * kDecodeTileKeys, constant(0)),
+                               [&](const Dim &round, ValueRange before) {
+                                 return addVectors(round * roundWidth, roundWidth, before);
+                               });
+      sums = addVectors(rounds * roundWidth, depth % roundWidth, sums);
       for (int64_t row = 0; row < tileRows; ++row)
         builder.store(sumFourVectors(m,
                                      ArrayRef(sums).slice(row * kDecodeTileKeys, kDecodeTileKeys),

@@ -12,7 +12,8 @@ namespace {
 constexpr int64_t kAttentionTileKeys = 6, kAttentionTilesPerBlock = 20;
 /// Speculative decoding checks up to so many tokens at once.
 constexpr int64_t kMostDecodeQueries = 8;
-constexpr int64_t kDecodeBlockKeys = 128;
+/// Reads of keys and of values alternate by blocks. With longer ones, memory is idle in between.
+constexpr int64_t kDecodeBlockKeys = 64;
 
 /// How many vectors fit into the registers as a tile of so many rows, with one more for an operand.
 int64_t vectorsBeside(int64_t rows, const Target &target, int64_t most) {

@@ -122,3 +122,21 @@ func.func @f(%x: tensor<9x1x2xf32>, %w: tensor<2x2xf32>, %h: tensor<1x2xf32>) {
       : (tensor<9x1x2xf32>, tensor<2x2xf32>, tensor<2x2xf32>, tensor<1x2xf32>) -> (tensor<9x1x2xf32>, tensor<1x2xf32>)
   return
 }
+
+// -----
+
+func.func @softcap_without_causal(%x: tensor<2x8xf32>) {
+  // expected-error @below {{expects tin.softcap only with causal, and above zero}}
+  %0 = tin.attention %x, %x, %x {scale = 1.0 : f32, tin.softcap = 30.0 : f32}
+      : (tensor<2x8xf32>, tensor<2x8xf32>, tensor<2x8xf32>) -> tensor<2x8xf32>
+  return
+}
+
+// -----
+
+func.func @hardly_hidden(%x: tensor<2x8xf32>) {
+  // expected-error @below {{expects tin.hidden_mask only with causal, and far below zero}}
+  %0 = tin.attention %x, %x, %x {scale = 1.0 : f32, causal, tin.hidden_mask = -10.0 : f32}
+      : (tensor<2x8xf32>, tensor<2x8xf32>, tensor<2x8xf32>) -> tensor<2x8xf32>
+  return
+}

@@ -1,4 +1,4 @@
-// What attention's limits add to the scores of the keys that they hide.
+// What causal attention may do to its scores: those of the keys that it hides, and a cap on all.
 #pragma once
 
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
@@ -24,5 +24,13 @@ struct HiddenKeys {
   double number = -HUGE_VAL;
   bool addsToMask = false;
 };
+
+/// With a softcap `c`, each scaled score `s` becomes `c * tanh(s / c)` before the mask is added.
+constexpr llvm::StringLiteral kSoftcapAttr = "tin.softcap";
+
+inline std::optional<double> softcapOf(AttentionOp op) {
+  auto cap = op->getAttrOfType<mlir::FloatAttr>(kSoftcapAttr);
+  return cap ? std::optional(cap.getValueAsDouble()) : std::nullopt;
+}
 
 } // namespace tinsmith::tin

@@ -12,8 +12,8 @@ namespace tinsmith::tin {
 #define GEN_PASS_REGISTRATION
 #include "tinsmith/Dialect/Tin/Simplify/Passes.h.inc"
 
-/// Runs all of these passes but `decompose`, so composites stay whole. `buildShapeCleanup` adds
-/// passes between two rounds: each side uncovers work for the other.
+/// Runs all of these passes but `decompose` and `recognize-decoders`, so composites stay whole.
+/// `buildShapeCleanup` adds passes between two rounds: each side uncovers work for the other.
 void buildSimplifyPipeline(mlir::OpPassManager &modulePasses,
                            llvm::function_ref<void(mlir::OpPassManager &)> buildShapeCleanup = {});
 

@@ -102,6 +102,30 @@ def RecognizeOpsPass : Pass<"recognize-ops", "::mlir::func::FuncOp"> {
   }];
 }
 
+def RecognizeDecodersPass : Pass<"recognize-decoders", "::mlir::func::FuncOp"> {
+  let summary = "Finds the causal limits, head groups and rotary embeddings that exporters spell out";
+  let description = [{
+    ```
+    attention(q, repeat(k), repeat(v))         -> attention(q, k, v)
+    attention(q, k, v, j - i <= n ? m : -inf)  -> attention(q, k, v, m) {causal, offset = n}
+    softmax(select(j - i <= n, q * k, -inf)) * v -> attention(q, k, v) {causal, offset = n}
+    x * cos + concat(-b, a) * sin              -> rotary_embedding(x, cos, sin), for halves a and b of x
+    ```
+
+    `i` is the query and `j` the key. The mask may be any formula of elementwise ops, views and
+    triangular constants. It is simplified for each band between the diagonals that it tests, and
+    must be the same throughout one band and hide the keys outside it. A band with two ends is a
+    `window`. What is left of the mask is usually a row of padding for each item of the batch.
+
+    A key is also hidden by -1e9 or less, or by the lowest f16. Where a row may have no other keys,
+    the op keeps that number as `tin.hidden_mask`, or as `tin.hidden_bias` if it was added to the
+    rest of the mask. Scores of the form `c * tanh(s / c)` give `tin.softcap = c`. A rotation
+    may be interleaved, and each pair must provably have one angle.
+
+    This is no part of `simplify`: it is for a target whose kernels take these forms.
+  }];
+}
+
 def SimplifyAlgebraPass : Pass<"simplify-algebra", "::mlir::func::FuncOp"> {
   let summary = "Removes identities, and merges chains of casts, clamps, constants and concats";
   let description = [{
