@@ -24,7 +24,7 @@ Each + starts a further turn, whose tokens follow the answer before. The KV cach
   --seed N          makes sampling repeatable
   --stop ID         a token that ends an answer; may be repeated
   --draft N         guess up to N tokens from the text so far, and check them in one run
-  --chunk N         read a prompt in chunks of so many tokens; 256 by default
+  --chunk N         read a prompt in chunks of so many tokens; 128 by default
 )";
 
 /// The kernels give each of up to 8 tokens the bits that it would get alone, unless they lie on
@@ -38,7 +38,7 @@ struct Request {
   size_t count = 0;
   std::vector<Tokens> turns;
   double temperature = 0, topP = 1;
-  size_t topK = 0, draft = 0, chunk = 256;
+  size_t topK = 0, draft = 0, chunk = 128;
   uint64_t seed = std::random_device()();
   Tokens stops;
 };

@@ -64,7 +64,7 @@ def test_only_the_last_logits_are_computed(compiled):
 
 
 def test_a_long_prompt_is_read_in_chunks_which_stay_cached(generator):
-    for prompt, cached in (LONG, 0), (LONG, 512), (LONG[:512], 256), (LONG[:99] + LONG[:300], 0):
+    for prompt, cached in (LONG, 0), (LONG, 512), (LONG[:512], 384), (LONG[:99] + LONG[:300], 0):
         assert ids(generator, prompt, 4) == greedy(prompt, 4)
         assert generator.stats.cached_tokens == cached
 
@@ -234,3 +234,12 @@ def test_the_command_converses_with_its_standard_input(generator, folder):
     conversation = generator.conversation()
     expected = "".join(conversation.send(x, max_tokens=5) + "\n" for x in ("Hi", "Why?"))
     assert (result.stdout.decode(), result.stderr) == (expected, b"")
+
+
+def test_the_command_quantizes_with_a_text_as_samples(folder, compiled, tmp_path):
+    (tmp_path / "text.txt").write_text(text_of(LONG))
+    flags = ["--quantize", "int4", "--calibration", tmp_path / "text.txt", "-n", 4]
+    result = run_tinsmith("generate", folder, "Hello", *flags)
+    assert result.returncode == 0, result.stderr
+    [path] = [x for x in compiled.parent.glob("*.tin") if str(x) in result.stderr]
+    assert "int4" in str(tinsmith.Artifact(path).info()["kernels"])

@@ -119,6 +119,6 @@ def test_the_compiler_works_after_its_pages_are_released():
 
     first = tinsmith.compile(models.without_cache()).info()
     before = mapped_kilobytes()
-    memory.release_compiler_pages()
+    memory.release_unused()
     assert mapped_kilobytes() < before - 20_000
     assert tinsmith.compile(models.without_cache()).info() == first

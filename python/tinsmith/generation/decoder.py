@@ -15,7 +15,7 @@ LAST_LOGITS = "last_logits"
 
 # A prompt is read in chunks of so many tokens, which bounds the arena. Where every token gets its
 # logits, those take more memory than all else.
-_CHUNK, _CHUNK_WITH_ALL_LOGITS = 256, 64
+_CHUNK, _CHUNK_WITH_ALL_LOGITS = 128, 64
 
 # The kernel for a few queries cuts the keys into the same parts between multiples of this.
 _KEYS_OF_A_SPLIT = 256

@@ -102,9 +102,9 @@ class Generator:
         #: The most tokens that a prompt and its answer may have together; None if it is unknown.
         self.context = self._checked_context(context)
 
-        memory.release_compiler_pages()
+        memory.release_unused()
         self._tokenizer = Tokenizer(folder)
-        memory.release_free_heap()
+        memory.release_unused()
 
         samples = os.path.abspath(calibration) if calibration else None
         recipe = Recipe(str(files.decoder), True, target, precision, quantize, samples)

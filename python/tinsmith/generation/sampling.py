@@ -24,6 +24,7 @@ class Sampler:
 
     def __init__(self, request: Request, prompt: Sequence[int]) -> None:
         self._request = request
+        self._temperature = np.float32(np.clip(request.temperature, *_TEMPERATURES))
         self._random = random.Random(None if request.seed is None else int(request.seed))
         self._seen = np.unique(np.array(prompt if request.repetition_penalty != 1 else [], np.intp))
 
@@ -50,16 +51,24 @@ class Sampler:
     def _sample(self, scores: Array, best: float) -> int:
         request, tokens = self._request, None
         if 0 < request.top_k < len(scores):
-            tokens = np.flatnonzero(scores >= _kth_largest(scores, request.top_k))
+            tokens = _top_k(scores, request.top_k)
             scores = scores[tokens]
-        temperature = np.float32(np.clip(request.temperature, *_TEMPERATURES))
         with np.errstate(over="ignore", under="ignore"):
-            weights = np.exp((scores - best) / temperature)
+            weights = np.exp((scores - best) / self._temperature)
         if request.top_p < 1:
             kept = np.flatnonzero(weights >= _least_of_nucleus(weights, request.top_p))
             tokens, weights = kept if tokens is None else tokens[kept], weights[kept]
         drawn = _draw(weights, self._random.random())
         return drawn if tokens is None else int(tokens[drawn])
+
+
+def _top_k(scores: Array, k: int) -> Array:
+    """The places of the k largest, and of any that tie with the last."""
+    # The k-th largest of the columns' maxima is a cheap bound that few scores reach.
+    columns = min(max(4 * k, _BLOCK), len(scores))
+    maxima = scores[: len(scores) // columns * columns].reshape(-1, columns).max(axis=0)
+    near = np.flatnonzero(scores >= _kth_largest(maxima, k))
+    return near[scores[near] >= _kth_largest(scores[near], k)]
 
 
 def _kth_largest(scores: Array, k: int) -> float:
