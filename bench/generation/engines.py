@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 import tinsmith
 from tinsmith._arrays import Array
-from tinsmith.data.decoders import DecoderInputs
+from tinsmith.data.decoders import DecoderInputs, present_of
 
 from bench import timing
 from bench.generation.measures import Speed, Workload
@@ -77,7 +77,7 @@ class OnnxRuntime:
                 for x in self._session.get_inputs()
             ]
         )
-        self._presents = [x.replace("past_key_values", "present") for x in self._inputs.pasts]
+        self._presents = list(map(present_of, self._inputs.pasts))
         self._cache = self._inputs.empty_pasts()
         self._binding = self._session.io_binding() if capacity else None
         for (name, empty), present in zip(self._cache.items(), self._presents, strict=True):

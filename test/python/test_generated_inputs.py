@@ -102,6 +102,12 @@ def test_a_decoder_with_states_is_timed_on_one_token_or_on_a_prompt(tmp_path):
         assert shapes["past.key"] == [1, 2, past, 32]
 
 
+@tinsmith.module_pass
+def off_by_a_tenth(module):
+    logits = module.outputs["logits"]
+    logits.replace_uses(tinsmith.Builder(module).op("tin.mul", logits, 1.1))
+
+
 def test_int8_activations_are_allowed_their_rounding_and_no_more(tmp_path):
     sizes = dict(hidden_size=64, intermediate_size=96, num_hidden_layers=1, vocab_size=64)
     heads = dict(num_attention_heads=4, num_key_value_heads=2)
@@ -110,14 +116,20 @@ def test_int8_activations_are_allowed_their_rounding_and_no_more(tmp_path):
     assert found and 1e-4 < found.tolerance <= 0.05
     assert "past_key_values.* [1, 2, 24, 16]" in found.data
 
-    @tinsmith.module_pass
-    def off_by_a_tenth(module):
-        logits = module.outputs["logits"]
-        logits.replace_uses(tinsmith.Builder(module).op("tin.mul", logits, 1.1))
-
     text = """g (float[8, 64] x) => (float[8, 32] logits) { logits = com.microsoft.MatMulNBits
       <K = 64, N = 32, bits = 4, block_size = 32, accuracy_level = 4>(x, w, s) }"""
     rng = np.random.default_rng(0)
     layer = parse(text, w=rng.integers(0, 256, (32, 2, 16), "u1"), s=rng.random(64, "f"))
     assert tinsmith.verify(layer)
     assert tinsmith.verify(layer, passes=[off_by_a_tenth]).cause.name == "off-by-a-tenth"
+
+
+def test_a_fault_does_not_hide_in_the_loss_of_four_bits():
+    weight = np.random.default_rng(0).standard_normal((256, 256), "f")
+    layer = parse(
+        "g (float[8, 256] x) => (float[8, 256] logits) { logits = MatMul(x, w) }", w=weight
+    )
+    found = tinsmith.verify(layer, quantize="int4")
+    assert found and found.tolerance < 0.06 and 0 < found.loss < 0.2
+    found = tinsmith.verify(layer, quantize="int4", passes=[off_by_a_tenth])
+    assert not found and found.cause.name == "off-by-a-tenth"

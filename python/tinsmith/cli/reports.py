@@ -68,6 +68,7 @@ def show_verification(found: Verification, as_json: bool) -> None:
         for output in found.outputs
     ]
     facts = {key: getattr(found, key) for key in ("ran_on", "reference", "data", "tolerance")}
+    facts |= {} if found.loss is None else {"loss": found.loss}
     cause = found.cause and asdict(found.cause)
     show_json({"matches": bool(found), **facts, "outputs": outputs, "cause": cause})
 

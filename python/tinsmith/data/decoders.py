@@ -90,6 +90,11 @@ def signature_of(inputs: Mapping[str, Any]) -> Signature:
     return [{"name": name, "shape": list(x.shape), "dtype": x.dtype} for name, x in inputs.items()]
 
 
+def present_of(past: str) -> str:
+    """The usual name of the output that continues a past."""
+    return re.sub("past(_key_values)?", "present", past, count=1)
+
+
 class DecoderInputs:
     """Knows a decoder's inputs by their usual names. `states` are pasts, whatever their names."""
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tinsmith._arrays import Array
-from tinsmith.data.decoders import LOGIT_ROWS, DecoderInputs
+from tinsmith.data.decoders import LOGIT_ROWS, DecoderInputs, present_of
 from tinsmith.errors import Error
 from tinsmith.runtime.session import Session
 
@@ -50,7 +50,7 @@ class Decoder:
         self._logits = find_logits(title, outputs)
         unkept = [name for name in inputs.pasts if name not in kept]
         #: By input, the outputs with the keys and values of a source. The first run gives them.
-        self._cross = {name: name.replace("past_key_values", "present") for name in unkept}
+        self._cross = {name: present_of(name) for name in unkept}
         if not all(inputs.is_cross(x) and y in outputs for x, y in self._cross.items()):
             raise Error(f"{title}: its input {unkept[0]!r} is no state; compile with --state auto")
         if inputs.fixed_length not in (None, 1):

@@ -36,12 +36,13 @@ def compare_outputs(
     feeds: Mapping[str, Any],
     actual: Sequence[Any],
     expected: Sequence[Any],
-    tolerance: float,
+    tolerance: float | Mapping[str, float],
 ) -> list[Difference]:
     """Also judges each part of a concatenated output, and the decisions that are taken from it."""
     inputs, tensors = dict(graph.inputs()), [name for name, _ in graph.outputs()]
     names = Containers(tensors).names
-    found = {x[0]: compare(*x, tolerance) for x in zip(names, actual, expected, strict=True)}
+    by_output = tolerance if isinstance(tolerance, Mapping) else dict.fromkeys(names, tolerance)
+    found = {x[0]: compare(*x, by_output[x[0]]) for x in zip(names, actual, expected, strict=True)}
 
     def reals(results: Sequence[Any]) -> list[Array | None]:
         by_name = {
@@ -54,7 +55,7 @@ def compare_outputs(
     packed = Containers(inputs).pack(feeds, lambda name: inputs[name].dtype)
     parts = _core.judge(graph, [packed[name] for name in inputs], reals(actual), reals(expected))
     for part in (PartError(**one) for one in parts if one["output"] in found):
-        found[part.output] = _with_part(found[part.output], part, tolerance)
+        found[part.output] = _with_part(found[part.output], part, by_output[part.output])
     return [found[name] for name in names]
 
 

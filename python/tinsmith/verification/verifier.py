@@ -11,9 +11,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from tinsmith import _core, _samples
 from tinsmith._arrays import dense, from_stored
@@ -21,15 +22,18 @@ from tinsmith.compiler import compilation
 from tinsmith.compiler.options import OPTIONS
 from tinsmith.data.containers import Containers
 from tinsmith.data.decoder_lengths import Step
+from tinsmith.data.decoders import present_of
 from tinsmith.data.files import save_arrays
 from tinsmith.errors import Error
 from tinsmith.graph.module import Module, Shapes, Source, load
 from tinsmith.graph.passes import Pipeline
+from tinsmith.info import ArtifactInfo
 from tinsmith.quantization import calibration
 from tinsmith.quantization.calibration import Samples
 from tinsmith.quantization.quantizer import QuantizeOptions
-from tinsmith.verification.conversion import Conversion, Feeds
-from tinsmith.verification.difference import ROUNDING, Difference, compare_outputs
+from tinsmith.runtime.artifact import Artifact
+from tinsmith.verification.conversion import QUANTIZATION, Conversion, Feeds
+from tinsmith.verification.difference import ROUNDING, Difference, compare, compare_outputs
 from tinsmith.verification.page import render
 
 if TYPE_CHECKING:
@@ -37,8 +41,10 @@ if TYPE_CHECKING:
     from tinsmith.verification.onnx_pieces import OnnxGraph
 
 _TOLERANCES = {"f32": ROUNDING, "f16": 1e-2, "bf16": 5e-2, "requantized": 5e-2, "quantized": 0.2}
+# Twice that scheme's error budget, since it also covers a KV cache.
+_TOLERANCES["int4"] = 0.6
 # How many times the reference's own error from int8 activations another rounding may have.
-_ROUNDING_SLACK = 3
+_INT8_SLACK = 3
 # A prompt and a token after it take different kernels, and in a merged decoder different branches.
 _DECODER_STEPS = [Step(past=0, fresh=24), Step(past=24, fresh=1)]
 _FLOAT16, _BFLOAT16 = 10, 16
@@ -63,6 +69,8 @@ class Verification:
     cause: Cause | None
     _search: Search = field(repr=False, compare=False)
     _piece: Piece | None = field(repr=False, compare=False)
+    #: Under the scheme int4, the largest error of an output beside the float model's.
+    loss: float | None = None
 
     def __bool__(self) -> bool:
         return all(output.matches for output in self.outputs)
@@ -96,6 +104,10 @@ class Verification:
             "Inputs": self.data,
             "Result": f"{verdict}, at a tolerance of {self.tolerance:g}",
         }
+        if self.loss is not None:
+            facts["Loss"] = (
+                f"beside the float model, the worst output has an error of {self.loss:.2g}"
+            )
         if cause := self.cause:
             facts["Layer"] = f"{cause.node} ({cause.operator}) is the first that diverges"
             facts["Cause"] = f"{cause.kind} {cause.name}".strip() + f": {cause.explanation}"
@@ -136,7 +148,7 @@ def verify(
     """
     if missing := [name for name in ("onnx", "onnxruntime") if not importlib.util.find_spec(name)]:
         raise Error(f"verifying needs a reference; run: pip install {' '.join(missing)}")
-    from tinsmith.verification import diagnosis, onnx_pieces, reference
+    from tinsmith.verification import onnx_pieces
 
     known = inspect.signature(compilation.compile).parameters.keys() - _NOT_VERIFIED
     for name in options.keys() - known:
@@ -161,39 +173,95 @@ def verify(
         options,
         session_options or {},
     )
-    module = conversion.module(source)
-    artifact = conversion.compile(module)
+    steps: dict[str, Module] = {}
+    is_int4 = quantize == "int4" and tolerance is None
+    module = conversion.module(source, steps.__setitem__ if is_int4 else None)
     first = {name: array for name, array in first.items() if name not in conversion.pixels}
-    given, given_tolerance = first | dict(inputs or {}), tolerance
-    hints = _samples.Hints.of(artifact.info(), module._graph)
+    run = _Run(plain, module, conversion.compile(module), conversion, first, inputs or {})
     graph = onnx_pieces.OnnxGraph(source)
-    for feeds in _trials(module, given, hints):
-        results = conversion.run(module, artifact, feeds)
-        for name in conversion.pixels:
-            value = plain.inputs[name]
-            feeds[name] = conversion.as_floats(name, value.shape, feeds[name]).astype(value.dtype)
-        engine, expected = reference.run_whole(graph, feeds)
-        if len(results) != len(expected):
-            raise Error(f"{graph.name}: a pass changed the outputs, so they cannot be compared")
-        judge = partial(compare_outputs, plain._graph, feeds, expected=expected)
-        tolerance = (
-            _usual_tolerance(graph, conversion) if given_tolerance is None else given_tolerance
-        )
-        if given_tolerance is None and (rounded := reference.with_int8_activations(graph, feeds)):
-            tolerance = max(tolerance, _tolerance_for_rounding(judge(rounded, tolerance=ROUNDING)))
-        outputs = judge(results, tolerance=tolerance)
-        if not all(output.matches for output in outputs):
-            break
+    if not is_int4:
+        return run.beside(graph, conversion, tolerance)
 
-    assert tolerance is not None
-    search = diagnosis.Search(graph, feeds, conversion, engine, tolerance)
-    piece = cause = None
-    if wrong := [output.name for output in outputs if not output.matches]:
-        piece = search.narrow(wrong[0])
-        cause = search.explain(wrong[0], piece)
-    data = _describe_inputs(feeds, inputs or {}, first)
-    ran_on = conversion.describe(artifact)
-    return Verification(graph.name, ran_on, engine, data, tolerance, outputs, cause, search, piece)
+    # Four bits lose so much that a fault could hide in the loss, so the two are judged apart.
+    lossy = run.beside(graph, conversion, _TOLERANCES["int4"], judges_decisions=False)
+    if not lossy:
+        return lossy
+    try:
+        quantized = onnx_pieces.OnnxGraph(steps[QUANTIZATION].to_onnx())
+    except Error as error:
+        return replace(lossy, reference=f"{lossy.reference}, on the float model only: {error}")
+    quantized.name = graph.name
+    found = run.beside(quantized, replace(conversion, scheme=None, samples=None), None)
+    loss = _worst_error(lossy.outputs)
+    return replace(found, reference=f"{found.reference}, on the quantized model", loss=loss)
+
+
+@dataclass(frozen=True)
+class _Run:
+    """A compiled model, and the inputs that are known for it."""
+
+    #: As it was imported, and as it was compiled.
+    plain: Module
+    module: Module
+    artifact: Artifact
+    conversion: Conversion
+    sample: Feeds
+    inputs: Feeds
+
+    def beside(
+        self,
+        graph: OnnxGraph,
+        for_pieces: Conversion,
+        tolerance: float | None,
+        judges_decisions: bool = True,
+    ) -> Verification:
+        from tinsmith.verification import diagnosis, reference
+
+        plain, conversion, info = self.plain, self.conversion, self.artifact.info()
+        given, names = {**self.sample, **self.inputs}, Containers(plain.outputs).names
+        usual = _usual_tolerance(graph, for_pieces, info) if tolerance is None else tolerance
+        presents: dict[str, Any] = {}
+        trials = []
+        for feeds in _trials(self.module, given, _samples.Hints.of(info, self.module._graph)):
+            feeds |= _pasts_from(presents, feeds, given)
+            results = conversion.run(self.module, self.artifact, feeds)
+            for name in conversion.pixels:
+                port = plain.inputs[name]
+                feeds[name] = conversion.as_floats(name, port.shape, feeds[name]).astype(port.dtype)
+            engine, expected = reference.run_whole(graph, feeds)
+            if len(results) != len(expected):
+                raise Error(f"{graph.name}: a pass changed the outputs, so they cannot be compared")
+            presents = dict(zip(names, expected, strict=True))
+            tolerances = dict.fromkeys(names, usual)
+            if tolerance is None and (rounded := reference.with_int8_activations(graph, feeds)):
+                theirs = compare_outputs(plain._graph, feeds, rounded, expected, ROUNDING)
+                tolerances = {name: max(x, usual) for name, x in _int8_tolerances(theirs).items()}
+            if judges_decisions:
+                outputs = compare_outputs(plain._graph, feeds, results, expected, tolerances)
+            else:
+                outputs = [compare(*x, usual) for x in zip(names, results, expected, strict=True)]
+            wrong = [output.name for output in outputs if not output.matches]
+            trials.append((feeds, outputs, tolerances))
+            if wrong:
+                break
+        else:
+            feeds, outputs, tolerances = max(trials, key=lambda trial: _worst_error(trial[1]))
+
+        tolerance = tolerances[wrong[0]] if wrong else max(tolerances.values(), default=usual)
+        search = diagnosis.Search(graph, feeds, for_pieces, engine, tolerance)
+        piece = cause = None
+        if wrong:
+            piece = search.narrow(wrong[0])
+            cause = search.explain(wrong[0], piece)
+        data = _describe_inputs(feeds, self.inputs, self.sample)
+        ran_on = conversion.describe(self.artifact)
+        return Verification(
+            graph.name, ran_on, engine, data, tolerance, outputs, cause, search, piece
+        )
+
+
+def _worst_error(outputs: Sequence[Difference]) -> float:
+    return max((output.error for output in outputs), default=0)
 
 
 def _first_sample(module: Module, samples: Samples) -> dict[str, Any]:
@@ -211,6 +279,17 @@ def _trials(module: Module, given: Feeds, hints: _samples.Hints) -> Iterator[dic
         before, shapes = shapes, [getattr(value, "shape", None) for value in feeds.values()]
         if shapes != before:
             yield feeds
+
+
+def _pasts_from(outputs: Feeds, feeds: Feeds, given: Feeds) -> dict[str, Any]:
+    """The cache that a prompt left. After a random one, a model amplifies any rounding."""
+    presents = {name: outputs.get(present_of(name)) for name in feeds.keys() - given.keys()}
+    return {
+        name: x
+        for name, x in presents.items()
+        if isinstance(x, np.ndarray)
+        and (x.shape, x.dtype) == (feeds[name].shape, feeds[name].dtype)
+    }
 
 
 def _complete(module: Module, given: Feeds, hints: _samples.Hints) -> dict[str, Any]:
@@ -246,19 +325,20 @@ def _describe_inputs(feeds: Feeds, given: Feeds, sample: Feeds) -> str:
     return ", ".join(f"{title} {form}" for (_, form), title in titles.items())
 
 
-def _tolerance_for_rounding(theirs: Sequence[Difference]) -> float:
-    """From how far ONNX Runtime moves on these inputs when it rounds activations to int8."""
-    error = max((x.error for x in theirs if math.isfinite(x.error)), default=0)
+def _int8_tolerances(theirs: Sequence[Difference]) -> dict[str, float]:
+    """By output, from how far ONNX Runtime moves when it rounds activations to int8."""
     # For some processors and blocks it has no such kernel, and stays in floats.
-    if error <= ROUNDING:
-        return _TOLERANCES["requantized"]
-    return float(f"{_ROUNDING_SLACK * error:.2g}")
+    if all(x.error <= ROUNDING for x in theirs):
+        return {x.name: _TOLERANCES["requantized"] for x in theirs}
+    least, most = _TOLERANCES["f16"], _TOLERANCES["quantized"]
+    return {x.name: float(f"{min(max(_INT8_SLACK * x.error, least), most):.2g}") for x in theirs}
 
 
-def _usual_tolerance(graph: OnnxGraph, conversion: Conversion) -> float:
+def _usual_tolerance(graph: OnnxGraph, conversion: Conversion, info: ArtifactInfo) -> float:
     types = graph.element_types()
     kinds = [conversion.options.get("precision", "f32")]
     kinds += ["f16"] * (_FLOAT16 in types) + ["bf16"] * (_BFLOAT16 in types)
+    kinds += ["f16"] * any(state["dtype"] == "float16" for state in info["states"])
     # Either side may round a tie the other way, and the unit travels on.
     if any("QuantizeLinear" in x.op_type or x.op_type.startswith("QLinear") for x in graph.nodes):
         kinds.append("requantized")
