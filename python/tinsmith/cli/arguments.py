@@ -90,7 +90,7 @@ def check_outputs(outputs: list[Path], models: list[Path], flags: QuantizeFlags)
     paths = [*outputs, *flags.outputs()]
     for path in paths:
         table = [flags.ranges] if flags.ranges and path != flags.save_ranges else []
-        check_output(path, [*models, *table, *filter(None, [flags.calibration])])
+        check_output(path, [*models, *table, *filter(None, [flags.calibration, flags.tokenizer])])
     if len(set(map(os.path.realpath, paths))) < len(paths):
         raise typer.BadParameter("each output needs a file of its own", param_hint="--output")
 

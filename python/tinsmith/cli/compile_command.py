@@ -134,7 +134,10 @@ def compile_model(
         )
         backend.check_input(module._graph)
         if how.quantize:
-            quantizations.append(flags.apply(module, how.quantize, target, bool(how.pixels)))
+            states = options.get("states")
+            quantizations.append(
+                flags.apply(module, how.quantize, target, bool(how.pixels), states)
+            )
         for input_name in own(how.pixels or ()):
             module.take_pixels(input_name, **flags.pixel_conversion())
     if kind == "folder":

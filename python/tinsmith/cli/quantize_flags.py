@@ -1,5 +1,6 @@
 """The options that the commands which quantize share."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, cast
@@ -28,7 +29,12 @@ class QuantizeFlags:
     """What is None or False is left to the defaults of `Module.quantize` and `Pictures`."""
 
     calibration: Annotated[
-        Path | None, _option("A folder of .npy or .npz files, or of pictures.", "DIR")
+        Path | None,
+        _option("A folder of .npy or .npz files or of pictures, or a .txt file.", "PATH"),
+    ] = None
+    tokenizer: Annotated[
+        Path | None,
+        _option("For a .txt file.  [default: the tokenizer.json beside the model]", "FILE"),
     ] = None
     method: Annotated[Method | None, _option("How ranges are chosen.  [default: mse]")] = None
     percentile: Annotated[
@@ -120,6 +126,7 @@ class QuantizeFlags:
         )
         return cast(QuantizeOptions, chosen) | QuantizeOptions(
             ranges=self.ranges,
+            tokenizer=self.tokenizer,
             exclude=self.exclude or (),
             max_error=self.max_error,
             per_tensor=self.per_tensor,
@@ -134,9 +141,14 @@ class QuantizeFlags:
         )
 
     def apply(
-        self, module: Module, scheme: str, target: str, has_pixels: bool = False
+        self,
+        module: Module,
+        scheme: str,
+        target: str,
+        has_pixels: bool = False,
+        states: Iterable[str] | None = None,
     ) -> Quantization:
-        options = self.options() | QuantizeOptions(target=target)
+        options = self.options() | QuantizeOptions(target=target, states=states)
         return module.quantize(self.samples(has_pixels), scheme, **options)
 
     def save(self, quantization: Quantization) -> None:

@@ -166,8 +166,8 @@ class Module:
     ) -> Quantization:
         """Simplifies and quantizes the module, and says what that did and cost.
 
-        `samples` are an iterable of {input name: array}, a folder, or `Pictures`. After a failure
-        the module is as it was before.
+        `samples` are an iterable of {input name: array}, a folder, `Pictures`, or a .txt file for a
+        model with a tokenizer. After a failure the module is as it was before.
 
         With samples, the result meets an error budget, which `max_error` sets. An NPU needs its own
         scales: name it as `target`, or else compiling for it quantizes again, with a warning.

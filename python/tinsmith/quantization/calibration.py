@@ -15,11 +15,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tinsmith._arrays import Array, dense
-from tinsmith._core import Value
+from tinsmith._core import Graph
 from tinsmith.data import pictures
+from tinsmith.data.decoders import signature_of
 from tinsmith.data.pictures import PictureReader, Pictures
 from tinsmith.data.sample_files import ARRAY_SUFFIXES, list_files, read_arrays
 from tinsmith.errors import Error
+from tinsmith.quantization import texts
+from tinsmith.quantization.defaults import Defaults
 
 Samples: TypeAlias = (
     str | os.PathLike[str] | Pictures | Iterable[Mapping[str, ArrayLike] | ArrayLike]
@@ -39,14 +42,38 @@ class Input:
 
 
 @dataclass(frozen=True)
+class Inputs:
+    all: list[Input]
+    defaults: Defaults
+
+    @property
+    def needed(self) -> list[Input]:
+        return [one for one in self.all if one.name in self.defaults.needed]
+
+
+@dataclass(frozen=True)
 class Data:
     feeds: Callable[[], Iterator[Feed]]
     #: Where it is from, and how it is prepared.
     description: str
 
 
-def open_data(samples: Samples, values: Mapping[str, Value], cleanup: ExitStack) -> Data:
-    inputs = [Input(name, value.shape, value.dtype) for name, value in values.items()]
+def open_data(
+    samples: Samples,
+    graph: Graph,
+    cleanup: ExitStack,
+    states: Iterable[str] = (),
+    tokenizer: Path | None = None,
+) -> Data:
+    values = dict(graph.inputs())
+    inputs = Inputs(
+        [Input(name, value.shape, value.dtype) for name, value in values.items()],
+        Defaults(signature_of(values), states),
+    )
+    if isinstance(samples, str | os.PathLike) and _is_text(path := Path(samples)):
+        return _open_text(path, Path(graph.name()), tokenizer, inputs)
+    if tokenizer:
+        raise Error(f"a tokenizer is for samples in a {texts.SUFFIX} file; leave it out")
     if isinstance(samples, Pictures):
         return _open_folder(Path(samples.folder), samples, inputs)
     if isinstance(samples, str | os.PathLike):
@@ -56,10 +83,35 @@ def open_data(samples: Samples, values: Mapping[str, Value], cleanup: ExitStack)
     if not isinstance(samples, Iterable):
         raise Error(f"samples are a folder or an iterable, not {type(samples).__name__}")
     feeds = partial(_feeds_of_iterable, samples, inputs)
-    return Data(feeds if isinstance(samples, Sequence) else _replay(feeds(), inputs, cleanup), "")
+    return Data(
+        feeds if isinstance(samples, Sequence) else _replay(feeds(), inputs.all, cleanup), ""
+    )
 
 
-def _feeds_of_iterable(samples: Iterable[object], inputs: Sequence[Input]) -> Iterator[Feed]:
+def _is_text(path: Path) -> bool:
+    return path.suffix.lower() == texts.SUFFIX and not path.is_dir()
+
+
+def _open_text(path: Path, model: Path, tokenizer: Path | None, inputs: Inputs) -> Data:
+    decoder = inputs.defaults.decoder
+    if inputs.defaults.needed != [decoder.tokens]:
+        raise Error(
+            f"{path}: a text gives only token ids, but {_wanted(inputs.needed)}; use .npz files"
+        )
+    [tokens] = inputs.needed
+    batch = tokens.shape[0] if len(tokens.shape) == 2 and isinstance(tokens.shape[0], int) else 1
+    tokenizer = texts.find_tokenizer(model, tokenizer, path)
+    passages = texts.read_passages(path, tokenizer, decoder.fixed_length)
+
+    def feeds() -> Iterator[Feed]:
+        for number, ids in enumerate(passages):
+            rows = np.tile(ids, (batch, 1)) if len(tokens.shape) == 2 else ids
+            yield from _fit(f"{_text(path)}[{number}]", {tokens.name: rows}, inputs)
+
+    return Data(feeds, f"passages of {_text(path)}, with {sum(map(len, passages))} tokens")
+
+
+def _feeds_of_iterable(samples: Iterable[object], inputs: Inputs) -> Iterator[Feed]:
     for number, sample in enumerate(samples):
         yield from _fit(f"sample {number}", sample, inputs)
 
@@ -89,7 +141,7 @@ def _replay(
     return iterate
 
 
-def _open_folder(folder: Path, options: Pictures | None, inputs: Sequence[Input]) -> Data:
+def _open_folder(folder: Path, options: Pictures | None, inputs: Inputs) -> Data:
     files = list_files(folder)
     arrays = [path for path in files if path.suffix.lower() in ARRAY_SUFFIXES]
     photos = [path for path in files if path.suffix.lower() in pictures.SUFFIXES]
@@ -99,9 +151,10 @@ def _open_folder(folder: Path, options: Pictures | None, inputs: Sequence[Input]
             f"{photos[0].name}; keep one kind"
         )
     if photos:
-        if len(inputs) != 1:
-            raise Error(f"{folder}: pictures feed one input, but {_wanted(inputs)}; use .npz files")
-        reader = (options or Pictures(folder)).reader(inputs[0].shape, inputs[0].dtype, photos)
+        needed = inputs.needed
+        if len(needed) != 1:
+            raise Error(f"{folder}: pictures feed one input, but {_wanted(needed)}; use .npz files")
+        reader = (options or Pictures(folder)).reader(needed[0].shape, needed[0].dtype, photos)
         feeds = partial(_feeds_of_pictures, photos, reader, inputs)
         return Data(feeds, f"pictures in {folder} ({reader}){_left_out(files, photos)}")
     if arrays and options is None:
@@ -117,16 +170,16 @@ def _left_out(files: Sequence[Path], used: Sequence[Path]) -> str:
     return f", without {_text(Path(others[0].name))}{more}" if others else ""
 
 
-def _feeds_of_arrays(files: Sequence[Path], inputs: Sequence[Input]) -> Iterator[Feed]:
+def _feeds_of_arrays(files: Sequence[Path], inputs: Inputs) -> Iterator[Feed]:
     for path in files:
         yield from _fit(_text(path), read_arrays(path), inputs)
 
 
 def _feeds_of_pictures(
-    files: Sequence[Path], reader: PictureReader, inputs: Sequence[Input]
+    files: Sequence[Path], reader: PictureReader, inputs: Inputs
 ) -> Iterator[Feed]:
     """A fixed batch is filled with pictures, and the last one by repeating its own."""
-    shape = inputs[0].shape
+    shape = inputs.needed[0].shape
     batch = shape[0] if len(shape) == 4 and isinstance(shape[0], int) else 1
     named = ((_text(path), picture) for path in files for picture in reader.read_all(path))
     while group := list(islice(named, max(batch, 1))):
@@ -143,21 +196,26 @@ def _wanted(inputs: Sequence[Input]) -> str:
     return f"the model's inputs are {[one.name for one in inputs]}"
 
 
-def _fit(name: str, sample: object, inputs: Sequence[Input]) -> Iterator[Feed]:
+def _fit(name: str, sample: object, inputs: Inputs) -> Iterator[Feed]:
     """Gives a sample the model's types and batch axis, and splits it if it is a stack of them."""
+    needed = inputs.needed
     if not isinstance(sample, Mapping):
-        if len(inputs) != 1:
-            raise Error(f"{name}: is one array, but {_wanted(inputs)}; give them by name")
-        sample = {inputs[0].name: sample}
-    elif len(inputs) == 1 and list(sample) == ["arr_0"]:
-        sample = {inputs[0].name: sample["arr_0"]}
-    for one in inputs:
+        if len(needed) != 1:
+            raise Error(f"{name}: is one array, but {_wanted(needed)}; give them by name")
+        sample = {needed[0].name: sample}
+    elif len(needed) == 1 and list(sample) == ["arr_0"]:
+        sample = {needed[0].name: sample["arr_0"]}
+    for one in needed:
         if one.name not in sample:
-            raise Error(f"{name}: lacks {one.name!r}, as it has {list(sample)}; {_wanted(inputs)}")
-    what = [f"{name}: the input {one.name!r}" for one in inputs]
-    arrays = [_array(sample[one.name], one, text) for one, text in zip(inputs, what, strict=True)]
-    for suffix, part in _split(arrays, inputs):
-        yield name + suffix, list(map(_convert, part, inputs, what))
+            raise Error(f"{name}: lacks {one.name!r}, as it has {list(sample)}; {_wanted(needed)}")
+    given = [one for one in inputs.all if one.name in sample]
+    what = [f"{name}: the input {one.name!r}" for one in given]
+    arrays = [_array(sample[one.name], one, text) for one, text in zip(given, what, strict=True)]
+    for suffix, part in _split(arrays, given):
+        feed = dict(zip((one.name for one in given), map(_convert, part, given, what), strict=True))
+        if len(given) < len(inputs.all):
+            feed = inputs.defaults.beside(feed) | feed
+        yield name + suffix, [feed[one.name] for one in inputs.all]
 
 
 def _split(arrays: list[Array], inputs: Sequence[Input]) -> Iterator[tuple[str, list[Array]]]:

@@ -7,9 +7,10 @@ import warnings
 import weakref
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypedDict
 
 from rich.console import Console
@@ -35,6 +36,8 @@ class QuantizeOptions(TypedDict, total=False):
     method: str
     percentile: float
     ranges: str | os.PathLike[str] | None
+    tokenizer: str | os.PathLike[str] | None
+    states: Iterable[str] | None
     exclude: Sequence[str]
     max_error: float | None
     per_tensor: bool
@@ -215,7 +218,11 @@ def quantize(
     if samples is None:
         return _quantize(graph, None, scheme, options), None
     with ExitStack() as cleanup:
-        data = calibration.open_data(samples, dict(graph.inputs()), cleanup)
+        states, tokenizer = options.get("states") or (), options.get("tokenizer")
+        states = [states] if isinstance(states, str) else states
+        data = calibration.open_data(
+            samples, graph, cleanup, states, Path(tokenizer) if tokenizer else None
+        )
         if options.get("target") or options.get("ranges") or scheme not in ("int8", "int8-static"):
             return _quantize(graph, data, scheme, options), None
         original = graph.clone()

@@ -79,6 +79,7 @@ class Conversion:
         if self.scheme:
             options = self.quantize_options.copy()
             options["target"] = self.target
+            options["states"] = self.options.get("states")
             module.quantize(self.samples, self.scheme, **options)
             done(QUANTIZATION)
         for name, conversion in self.pixels.items():

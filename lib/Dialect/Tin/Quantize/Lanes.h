@@ -25,6 +25,11 @@ inline float laneOf(const Lanes &lanes, int64_t lane) {
   return reinterpret_cast<const float *>(&lanes)[lane];
 }
 
+/// NaN if there are none.
+inline float meanOf(llvm::ArrayRef<float> values) {
+  return float(llvm::sum_of(values, 0.0) / double(values.size()));
+}
+
 /// `tile[r]` becomes the sum of `lhs[i][lane + r] * rhs[i]` for each `i` below `depth`.
 [[gnu::always_inline]] inline void multiplyPanels(Tile &tile, const Lanes *lhs, int64_t lane,
                                                   const Lanes *rhs, int64_t depth) {

@@ -2,6 +2,7 @@
 #include "Lanes.h"
 
 #include <cmath>
+#include <random>
 
 using namespace mlir;
 
@@ -19,6 +20,8 @@ constexpr double kLargestRowPower = 16;
 constexpr double kLeastDamping = 0.1, kDampingByScarcity = 2, kMostDamping = 4;
 /// And this share of the mean power, which keeps the factorisation sound in f32.
 constexpr double kDampingOfMean = 1e-3;
+/// Each round has a probe in each lane. So many leave an estimate within about a tenth.
+constexpr int kProbeRounds = 8;
 
 int64_t inWholePanels(int64_t channels) { return int64_t(llvm::alignTo(channels, kLaneCount)); }
 
@@ -69,35 +72,81 @@ float momentOf(ArrayRef<Lanes> sums, int64_t width, int64_t a, int64_t b) {
   return laneOf(sums[column / kLaneCount * width + row], column % kLaneCount);
 }
 
-/// The strongest channels are rounded first, while there are the most others to make up for them.
-Guidance::Section factorSection(ArrayRef<Lanes> sums, int64_t first, int64_t count, float unit,
-                                float damping) {
-  int64_t width = inWholePanels(count);
-  std::vector<int64_t> order(width - count, -1);
-  llvm::append_range(order, llvm::seq(count));
-  std::stable_sort(order.end() - count, order.end(), [&](int64_t a, int64_t b) {
-    return momentOf(sums, width, a, a) < momentOf(sums, width, b, b);
-  });
-  std::vector<Lanes> matrix(sums.size());
-  auto at = [&](int64_t row, int64_t column) -> float & {
-    return laneOf(matrix[row / kLaneCount * width + column], row % kLaneCount);
-  };
-  for (int64_t row = 0; row < width; ++row) {
-    for (int64_t column = width - count; column <= row; ++column)
-      at(row, column) = momentOf(sums, width, order[row], order[column]) / unit;
-    at(row, row) += damping;
+/// Cholesky's factor of a section's moments over `unit`, with `damping` on their diagonal. The
+/// strongest channels come last.
+class Cholesky {
+public:
+  Cholesky(ArrayRef<Lanes> sums, int64_t count, float unit, float damping)
+      : width(inWholePanels(count)), order(width - count, -1), matrix(sums.size()) {
+    llvm::append_range(order, llvm::seq(count));
+    std::stable_sort(order.end() - count, order.end(), [&](int64_t a, int64_t b) {
+      return momentOf(sums, width, a, a) < momentOf(sums, width, b, b);
+    });
+    for (int64_t row = 0; row < width; ++row) {
+      for (int64_t column = width - count; column <= row; ++column)
+        at(row, column) = momentOf(sums, width, order[row], order[column]) / unit;
+      at(row, row) += damping;
+    }
+    factorInPlace(matrix.data(), width, damping);
   }
-  factorInPlace(matrix.data(), width, damping);
 
-  std::vector<Lanes> factors(sums.size());
-  for (int64_t column = 0; column < width; ++column)
-    for (int64_t row = column + 1; row < width; ++row)
-      laneOf(factors[column / kLaneCount * width + row], column % kLaneCount) =
-          at(row, column) / at(column, column);
-  for (int64_t &channel : MutableArrayRef(order).take_back(count))
-    channel += first;
-  return {std::move(order), std::move(factors)};
-}
+  /// The strongest channels are rounded first, while there are the most others to make up for them.
+  Guidance::Section asFeedback(int64_t firstChannel) {
+    Guidance::Section section{order, std::vector<Lanes>(matrix.size())};
+    for (int64_t column = 0; column < width; ++column)
+      for (int64_t row = column + 1; row < width; ++row)
+        laneOf(section.factors[column / kLaneCount * width + row], column % kLaneCount) =
+            at(row, column) / at(column, column);
+    for (int64_t &channel : section.order)
+      channel += channel < 0 ? 0 : firstChannel;
+    return section;
+  }
+
+  /// Adds the diagonal of the moments to the power of -3, as the mean squares of random signs
+  /// that pass through three triangular solves.
+  void addInverseCube(MutableArrayRef<float> diagonal) {
+    std::mt19937 random;
+    std::vector<Lanes> probes(width);
+    for (int round = 0; round < kProbeRounds; ++round) {
+      for (Lanes &signs : probes)
+        for (int64_t lane = 0; lane < kLaneCount; ++lane)
+          laneOf(signs, lane) = random() % 2 ? 1 : -1;
+      solveTransposed(probes);
+      solve(probes);
+      solveTransposed(probes);
+      for (auto [channel, lanes] : llvm::zip_equal(order, probes))
+        for (int64_t lane = 0; channel >= 0 && lane < kLaneCount; ++lane)
+          diagonal[channel] += laneOf(lanes, lane) * laneOf(lanes, lane);
+    }
+  }
+
+private:
+  float &at(int64_t row, int64_t column) {
+    return laneOf(matrix[row / kLaneCount * width + column], row % kLaneCount);
+  }
+
+  void solve(std::vector<Lanes> &x) {
+    for (int64_t row = 0; row < width; ++row) {
+      for (int64_t column = 0; column < row; ++column)
+        x[row] -= at(row, column) * x[column];
+      x[row] /= at(row, row);
+    }
+  }
+
+  void solveTransposed(std::vector<Lanes> &x) {
+    for (int64_t row = width - 1; row >= 0; --row) {
+      x[row] /= at(row, row);
+      for (int64_t column = 0; column < row; ++column)
+        x[column] -= at(row, column) * x[row];
+    }
+  }
+
+  int64_t width;
+  /// As that of a `Guidance::Section`, counted from the section's first channel.
+  std::vector<int64_t> order;
+  /// In panels of rows.
+  std::vector<Lanes> matrix;
+};
 
 } // namespace
 
@@ -154,16 +203,21 @@ void InputMoments::flush() {
   waitingRows = 0;
 }
 
-Guidance InputMoments::finish() {
+std::vector<float> InputMoments::diagonal() {
+  std::vector<float> powers;
   if (rowCount == 0)
-    return {};
+    return powers;
   flush();
-  std::vector<Section> all = std::move(sections);
-  Guidance guidance;
-  for (const Section &section : all)
+  for (const Section &section : sections)
     for (int64_t k = 0; k < section.count; ++k)
-      guidance.importance.push_back(momentOf(section.sums, inWholePanels(section.count), k, k));
-  auto mean = float(llvm::sum_of(guidance.importance, 0.0) / double(channels));
+      powers.push_back(momentOf(section.sums, inWholePanels(section.count), k, k));
+  return powers;
+}
+
+Guidance InputMoments::finish() {
+  Guidance guidance{diagonal()};
+  std::vector<Section> all = std::move(sections);
+  float mean = meanOf(guidance.importance);
   if (!std::isnormal(mean))
     return {};
   double scarcity = double(all.front().count) / double(rowCount);
@@ -173,9 +227,24 @@ Guidance InputMoments::finish() {
     importance = importance / mean + damping;
   guidance.sections.resize(all.size());
   forEachOnThreads(int64_t(all.size()), [&](int64_t i) {
-    guidance.sections[i] = factorSection(all[i].sums, all[i].first, all[i].count, mean, damping);
+    guidance.sections[i] =
+        Cholesky(all[i].sums, all[i].count, mean, damping).asFeedback(all[i].first);
   });
   return guidance;
+}
+
+std::vector<float> InputMoments::sharesOfWeakDirections() {
+  float mean = meanOf(diagonal());
+  std::vector<float> shares(channels);
+  if (!std::isnormal(mean))
+    return shares;
+  for (const Section &section : sections)
+    Cholesky(section.sums, section.count, mean, kDampingOfMean)
+        .addInverseCube(MutableArrayRef(shares).slice(section.first, section.count));
+  float unit = meanOf(shares);
+  for (float &share : shares)
+    share = std::isnormal(unit) ? share / unit : 0;
+  return shares;
 }
 
 } // namespace tinsmith::quantization

@@ -1,5 +1,5 @@
 // Estimates how strong each channel of a tensor is, from the weights alone.
-#include "tinsmith/Dialect/Tin/Quantize/Guidance.h"
+#include "Lanes.h"
 
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
@@ -18,6 +18,10 @@ using Powers = std::vector<float>;
 constexpr int kFurthestNorm = 8;
 /// The mean square of a gate between 0 and 1.
 constexpr float kPowerOfGate = 0.25F;
+/// A norm's scale is often small where its input is large, so a channel that seems idle may not be.
+constexpr float kLeastImportance = 0.25F;
+/// So many of a head's columns for each of its rows show its weak directions well enough.
+constexpr int64_t kTokensPerChannel = 32;
 
 Powers squaresOf(Value value, int64_t width) {
   if (std::optional<double> number = uniformValue(value))
@@ -97,13 +101,31 @@ std::vector<float> estimatePowers(Value tensor) { return powersOf(tensor, kFurth
 
 Guidance estimateGuidance(Value input) {
   Powers powers = estimatePowers(input);
-  auto mean = float(llvm::sum_of(powers, 0.0) / double(powers.size()));
+  float mean = meanOf(powers);
   if (!std::isnormal(mean))
     return {};
-  // A norm's scale is small where its input is large, so a weak channel may not be one.
   for (float &power : powers)
-    power = 1 + power / mean;
+    power = kLeastImportance + power / mean;
   return {std::move(powers)};
+}
+
+Guidance estimateGuidanceOfHead(Value input, const Array &weight) {
+  int64_t depth = weight.shape()[0], tokens = weight.shape()[1];
+  int64_t step = llvm::divideCeilSigned(tokens, kTokensPerChannel * depth) * kLaneCount;
+  InputMoments moments(depth);
+  std::vector<float> columns(kLaneCount * depth);
+  for (int64_t first = 0; first + kLaneCount <= tokens; first += step) {
+    for (int64_t k = 0; k < depth; ++k)
+      for (int64_t i = 0; i < kLaneCount; ++i)
+        columns[i * depth + k] = weight.values<float>()[k * tokens + first + i];
+    moments.add(columns);
+  }
+  Guidance guidance = estimateGuidance(input);
+  guidance.importance.resize(depth, 1);
+  for (auto [importance, share] :
+       llvm::zip_equal(guidance.importance, moments.sharesOfWeakDirections()))
+    importance += share;
+  return guidance;
 }
 
 } // namespace tinsmith::quantization

@@ -1,8 +1,8 @@
 // Chooses, under a scheme of four bits, the weights for which eight bits buy the most.
-#include "tinsmith/Dialect/Tin/Quantize/Plan.h"
+#include "Lanes.h"
 
 #include "tinsmith/Dialect/Tin/IR/Control.h"
-#include "tinsmith/Dialect/Tin/Quantize/Guidance.h"
+#include "tinsmith/Dialect/Tin/Quantize/Plan.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -19,8 +19,11 @@ constexpr double kNoiseOfFourBits = 0.0075;
 constexpr double kMostLogitVariance = 1;
 /// An MLP is so many layers deep.
 constexpr int kLayersOfEnding = 2;
-/// The layers before the head take eight bits only if they hold at most this share of the weights.
-constexpr double kLargestEnding = 0.05;
+/// Those before the head take eight bits only up to this share of all weights, and so do those that
+/// read massive activations.
+constexpr double kLargestExceptions = 0.05;
+/// An input channel with so many times the mean power is a massive activation.
+constexpr double kMassivePower = 100;
 
 /// Counts the most layers that follow each value on any way to an output.
 class LayersAfter {
@@ -70,6 +73,27 @@ bool headBearsFourBits(const Layer &head) {
     squares += double(weight) * weight;
   double noise = kNoiseOfFourBits * squares / double(head.outputChannels());
   return noise * *llvm::max_element(powers) <= kMostLogitVariance;
+}
+
+/// A language model has a few gated MLPs that give some tokens huge values, on which all of its
+/// attention rests. These are the worst of them, up to so many weights.
+DenseSet<const Layer *> readersOfMassiveActivations(ArrayRef<const Layer *> layers,
+                                                    double mostWeights) {
+  std::vector<std::pair<float, const Layer *>> peaks;
+  for (const Layer *layer : layers) {
+    if (!layer->isMatMul() || !beforeViews(layer->input().get()).getDefiningOp<MulOp>())
+      continue;
+    std::vector<float> powers = estimatePowers(layer->input().get());
+    if (float peak = powers.empty() ? 0 : *llvm::max_element(powers) / meanOf(powers);
+        peak > kMassivePower)
+      peaks.emplace_back(peak, layer);
+  }
+  llvm::stable_sort(peaks, [](const auto &a, const auto &b) { return a.first > b.first; });
+  DenseSet<const Layer *> readers;
+  for (const Layer *layer : llvm::make_second_range(peaks))
+    if ((mostWeights -= double(layer->weight.size())) >= 0)
+      readers.insert(layer);
+  return readers;
 }
 
 /// The first column of each slice that a merged projection's result is cut into, in order. Empty
@@ -126,13 +150,18 @@ void Plan::chooseWidths() {
   };
   double allWeights = 0, endingWeights = 0;
   DenseMap<Value, int64_t> widestOn;
+  SmallVector<const Layer *> owners;
   for (auto [i, layer] : llvm::enumerate(layers)) {
     double count = weightOwners[i] == i ? double(layer.weight.size()) : 0;
+    if (weightOwners[i] == i)
+      owners.push_back(&layer);
     allWeights += count;
     endingWeights += isInEnding(layer) ? count : 0;
     if (int64_t &widest = widestOn[layer.input().get()]; layer.isMatMul())
       widest = std::max(widest, layer.outputChannels());
   }
+  DenseSet<const Layer *> massive =
+      readersOfMassiveActivations(owners, kLargestExceptions * allWeights);
 
   auto channelsOf = [&](const Layer &layer) -> int64_t {
     // A weight with less than one block to sum is too small to save anything.
@@ -144,17 +173,17 @@ void Plan::chooseWidths() {
     }
     if (layersAfter(layer) == 0 && &layer != &layers.front())
       return headBearsFourBits(layer) ? layer.outputChannels() : 0;
-    if (isInEnding(layer) && endingWeights <= kLargestEnding * allWeights)
+    if (isInEnding(layer) && endingWeights <= kLargestExceptions * allWeights)
       return 0;
     if (layer.isConv())
       return layer.outputChannels();
-    return isNarrowBeside(layer.outputChannels(), widestOn[layer.input().get()])
+    return isNarrowBeside(layer.outputChannels(), widestOn[layer.input().get()]) ||
+                   massive.contains(&layer)
                ? 0
                : columnsBeforeNarrowSlices(layer);
   };
-  for (auto [i, layer] : llvm::enumerate(layers))
-    if (weightOwners[i] == i)
-      fourBitChannels[i] = channelsOf(layer);
+  for (const Layer *layer : owners)
+    fourBitChannels[layer - layers.data()] = channelsOf(*layer);
   for (auto [channels, owner] : llvm::zip_equal(fourBitChannels, weightOwners))
     channels = fourBitChannels[owner];
 }
@@ -165,9 +194,13 @@ BlockWeight Plan::roundToFourBits(size_t position, const Guidance &measured) con
   if (!layer.isMatMul())
     return roundInBlocks(layer.weight, format, {});
   Array weight = layer.channels(0, fourBitChannels[position]).weight;
-  if (measured.importance.empty())
-    return roundInBlocks(weight, format, estimateGuidance(layer.input().get()));
-  return roundInBlocks(weight, format, measured);
+  if (!measured.importance.empty())
+    return roundInBlocks(weight, format, measured);
+  Value input = layer.input().get();
+  bool isHead =
+      layer.outputChannels() >= kSmallestVocabulary && LayersAfter(function, layers)(layer) == 0;
+  return roundInBlocks(weight, format,
+                       isHead ? estimateGuidanceOfHead(input, weight) : estimateGuidance(input));
 }
 
 } // namespace tinsmith::quantization

@@ -1,7 +1,7 @@
 // What is known of a layer's input, in the form that guides the rounding of its weights.
 #pragma once
 
-#include "mlir/IR/Value.h"
+#include "tinsmith/Dialect/Tin/IR/Array.h"
 
 #include <vector>
 
@@ -32,6 +32,9 @@ struct Guidance {
 std::vector<float> estimatePowers(mlir::Value tensor);
 /// Without samples.
 Guidance estimateGuidance(mlir::Value input);
+/// Likewise for a language model's head. Its input is largest in the directions that its weights
+/// all but ignore, whereas their rounding errors do not.
+Guidance estimateGuidanceOfHead(mlir::Value input, const tin::Array &weight);
 
 /// A factor for each row, which is 1 but for rows that dwarf the usual one. A language model gives
 /// its first token activations that are thousands of times those of the others, and any sum over
@@ -47,6 +50,8 @@ public:
   void add(llvm::ArrayRef<float> rows);
   /// Frees the sums. Empty if there was no row, or if all were zero or too large to square.
   Guidance finish();
+  /// How much each channel lies in the directions in which the rows are smallest. The mean is 1.
+  std::vector<float> sharesOfWeakDirections();
 
 private:
   struct Section {
@@ -56,6 +61,7 @@ private:
   };
 
   void flush();
+  std::vector<float> diagonal();
 
   int64_t channels, rowCount = 0, waitingRows = 0;
   std::vector<Section> sections;
