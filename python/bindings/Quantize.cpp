@@ -66,12 +66,12 @@ py::list describeVerdict(const Verdict &verdict) {
 }
 
 py::dict describeLayer(const LayerReport &layer, const Scheme &scheme) {
-  bool isRaised = layer.choice.isWider || layer.choice.precision == Precision::Float;
+  bool isFloat = layer.choice.precision == Precision::Float;
   return py::dict("name"_a = toText(layer.name), "kind"_a = toText(layer.kind),
                   "precision"_a = nameOf(layer.choice, scheme),
                   "reason"_a = toText(layer.choice.reason), "weights"_a = layer.weightCount,
                   "multiplications"_a = layer.multiplications,
-                  "four_bit_weights"_a = isRaised ? 0 : layer.fourBitCount,
+                  "four_bit_weights"_a = isFloat ? 0 : layer.fourBitCount,
                   "range"_a = toPair(layer.range, &TensorRange::chosen),
                   "seen"_a = toPair(layer.range, &TensorRange::seen), "error"_a = layer.ownError,
                   "output_error"_a = layer.outputError);

@@ -5,6 +5,7 @@ import onnx
 import tinsmith
 from kernel_models import Graph
 from onnx import numpy_helper
+from small_models import model_of
 
 
 class Network(Graph):
@@ -104,5 +105,77 @@ def run(source, feeds):
     return tinsmith.Session(tinsmith.compile(source), 1).run(None, feeds)[0]
 
 
+def weight_bytes(artifact):
+    return artifact.info()["variants"][0]["weight_bytes"]
+
+
 def distance(actual, expected):
     return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+
+
+def with_weights(text, **weights):
+    model = model_of(text)
+    model.graph.initializer.extend(
+        numpy_helper.from_array(np.float32(array), name) for name, array in weights.items()
+    )
+    return model
+
+
+VOCABULARY = 8192
+
+
+def language_model(gain=1.0, head="table", scale=1.0):
+    """A gated MLP over the mean of the tokens so far, with a cache, a mask and positions.
+
+    `gain` is the last norm's largest, and `scale` multiplies the head's input. The head's weights
+    are the transpose of the `table`, a transposed `copy` of it, or its `own`.
+    """
+    rng = np.random.default_rng(3)
+    table = rng.standard_normal((VOCABULARY, 64)) / 8
+    weights = {
+        "table": table,
+        "places": rng.standard_normal((512, 64)) / 32,
+        "ones": np.ones(64),
+        "gains": np.r_[gain, np.ones(63)],
+        "scale": np.array(scale),
+        **{name: rng.standard_normal((64, 64)) / 8 for name in ("wv", "wg", "wu", "wd")},
+    }
+    if head != "table":
+        weights["head"] = table.T if head == "copy" else rng.standard_normal(table.T.shape) / 8
+    return with_weights(
+        f"""g (int64[batch, n] input_ids, int64[batch, total] attention_mask,
+               int64[batch, n] position_ids, float[batch, 1, past, 64] past_values)
+            => (float[batch, n, {VOCABULARY}] logits, float[batch, 1, all, 64] present_values)
+            <int64[1] one = {{1}}, int64[1] two = {{2}}> {{
+          [embed] tokens = Gather(table, input_ids)
+          place = Gather(places, position_ids)
+          x = Add(tokens, place)
+          [value] v = MatMul(x, wv)
+          fresh = Unsqueeze(v, one)
+          present_values = Concat<axis = 2>(past_values, fresh)
+          context = ReduceMean<keepdims = 0>(present_values, two)
+          mixed = Add(x, context)
+          h = LayerNormalization(mixed, ones)
+          [gate] g = MatMul(h, wg)
+          [up] u = MatMul(h, wu)
+          open = Relu(g)
+          gated = Mul(open, u)
+          [down] d = MatMul(gated, wd)
+          y = Add(d, mixed)
+          last = LayerNormalization(y, gains)
+          scaled = Mul(last, scale)
+          {"head = Transpose(table)" if head == "table" else ""}
+          [head] logits = MatMul(scaled, head)
+        }}""",
+        **weights,
+    )
+
+
+def prompt(ids):
+    """All inputs of `language_model` at the start of a text."""
+    return {
+        "input_ids": np.array([ids]),
+        "attention_mask": np.ones((1, len(ids)), np.int64),
+        "position_ids": np.arange(len(ids))[None],
+        "past_values": np.zeros((1, 1, 0, 64), np.float32),
+    }

@@ -88,6 +88,14 @@ public:
     return meetBudget(trials, report, /*isDefaultBudget=*/!options.maxError);
   }
 
+  /// The layers that share a widened weight have eight bits too.
+  void noteSharedWidening() {
+    for (auto [stage, owner] : llvm::zip(report.layers, weightOwners))
+      for (auto [other, ownerOfOther] : llvm::zip(report.layers, weightOwners))
+        if (other.choice.isWider && owner == ownerOfOther)
+          stage.fourBitCount = 0;
+  }
+
   Report report;
 
 private:
@@ -279,6 +287,7 @@ private:
     auto choices = plan.choose(report.table, options.exclusions);
     if (!choices)
       return refuse(choices.takeError());
+    weightOwners = plan.weightOwners;
     if (rules && report.scheme.hasInt16)
       rules->fitWideRanges(plan, report.table);
     for (auto [i, layer] : llvm::enumerate(plan.layers)) {
@@ -314,6 +323,7 @@ private:
   const Options &options;
   const Samples &samples;
   const Progress &progress;
+  std::vector<size_t> weightOwners;
   Method method = Method::MinMax;
   std::unique_ptr<Backend> backend;
   const QuantizationRules *rules = nullptr;
@@ -328,6 +338,7 @@ llvm::Expected<Report> quantize(Module &module, const Options &options, const Sa
   if (!quantized)
     return quantized.takeError();
   module = std::move(*quantized);
+  quantizer.noteSharedWidening();
   module.op()->setAttr(kernels::kQuantizedAttr, UnitAttr::get(&module.context()));
   llvm::erase_if(quantizer.report.layers, [](const LayerReport &stage) {
     return (stage.kind == "input" || stage.kind == "output") && stage.choice.reason.empty();

@@ -12,7 +12,7 @@ from tinsmith.errors import Error
 SUFFIX = ".txt"
 _TOKENIZER = "tokenizer.json"
 # More tokens than these make the weights hardly any better.
-_MOST_PASSAGES, _PASSAGE_TOKENS = 32, 256
+_MOST_PASSAGES, _PASSAGE_TOKENS = 16, 256
 # A token of English has about the first, and one of any text seldom more than the second.
 _USUAL_TOKEN_CHARACTERS, _MOST_TOKEN_CHARACTERS = 4, 16
 

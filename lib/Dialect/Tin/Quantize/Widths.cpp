@@ -19,8 +19,8 @@ constexpr double kNoiseOfFourBits = 0.0075;
 constexpr double kMostLogitVariance = 1;
 /// An MLP is so many layers deep.
 constexpr int kLayersOfEnding = 2;
-/// Those before the head take eight bits only up to this share of all weights, and so do those that
-/// read massive activations.
+/// Each kind of exception keeps eight bits only up to this share of all weights: the layers before
+/// the head, those that read massive activations, and an embedding.
 constexpr double kLargestExceptions = 0.05;
 /// An input channel with so many times the mean power is a massive activation.
 constexpr double kMassivePower = 100;
@@ -73,6 +73,16 @@ bool headBearsFourBits(const Layer &head) {
     squares += double(weight) * weight;
   double noise = kNoiseOfFourBits * squares / double(head.outputChannels());
   return noise * *llvm::max_element(powers) <= kMostLogitVariance;
+}
+
+/// Other tables, such as the sines of a rotary embedding, have too little to save.
+bool isLargeEmbedding(const Layer &table, ArrayRef<Layer> layers, double allWeights) {
+  int64_t rows = table.weight.shape()[0], width = table.weight.shape()[1];
+  bool hasWidthOfModel = llvm::any_of(layers, [&](const Layer &layer) {
+    return layer.isMatMul() && layer.inputChannels() == width;
+  });
+  return rows >= kSmallestVocabulary && hasWidthOfModel && width % 2 == 0 &&
+         double(table.weight.size()) > kLargestExceptions * allWeights;
 }
 
 /// A language model has a few gated MLPs that give some tokens huge values, on which all of its
@@ -167,10 +177,8 @@ void Plan::chooseWidths() {
     // A weight with less than one block to sum is too small to save anything.
     if (layer.weight.shape()[layer.summedAxis()] < scheme.blockSize)
       return 0;
-    if (layer.isTable()) {
-      auto [rows, width] = std::pair(layer.weight.shape()[0], layer.weight.shape()[1]);
-      return rows >= kSmallestVocabulary && width % 2 == 0 ? rows : 0;
-    }
+    if (layer.isTable())
+      return isLargeEmbedding(layer, layers, allWeights) ? layer.weight.shape()[0] : 0;
     if (layersAfter(layer) == 0 && &layer != &layers.front())
       return headBearsFourBits(layer) ? layer.outputChannels() : 0;
     if (isInEnding(layer) && endingWeights <= kLargestExceptions * allWeights)
