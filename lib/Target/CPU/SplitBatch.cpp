@@ -48,7 +48,7 @@ std::optional<unsigned> batchedOperands(Operation *op) {
                    ? Count(1)
                    : when(keepsAxis && shapeOf(x.getRhs()).size() == result.size(), 2);
       })
-      .Case([&](AttentionOp) { return when(result.size() > 2, all); })
+      .Case([&](AttentionOp x) { return when(result.size() > (x.hasHeadGroups() ? 3 : 2), all); })
       .Default(std::nullopt);
 }
 

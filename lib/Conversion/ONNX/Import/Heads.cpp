@@ -3,6 +3,8 @@
 
 #include "Idioms.h"
 
+#include "tinsmith/Dialect/Tin/IR/HiddenKeys.h"
+
 using namespace mlir;
 using namespace tinsmith::tin;
 
@@ -76,15 +78,19 @@ SmallVector<Expr, 4> scoreStages(Node &n, const Heads &heads, const Scoring &sco
 }
 
 Expr attend(Node &n, const Heads &heads, const Scoring &scoring) {
-  if (scoring.cap != 0) {
+  // The op holds a cap only beside causal limits.
+  if (scoring.cap != 0 && !scoring.limits.isCausal) {
     Expr weights = scoreStages(n, heads, scoring).back();
     Value value = repeatHeads(n, heads.value, weights.shape()[1]);
     return Expr(n, n.matmul(weights, n.widen(value))).as(heads.query.type());
   }
   auto [query, scale] = scaledQuery(heads.query, scoring);
   Value mask = scoring.bias ? scoring.bias->as(query.type()) : Value();
-  return {n, buildAttention(n, query, heads.key, heads.value, mask, APFloat(scale),
-                            /*zeroNans=*/false, scoring.limits)};
+  Value result = buildAttention(n, query, heads.key, heads.value, mask, APFloat(scale),
+                                /*zeroNans=*/false, scoring.limits);
+  if (scoring.cap != 0)
+    result.getDefiningOp()->setAttr(kSoftcapAttr, n.builder.getF32FloatAttr(scoring.cap));
+  return {n, result};
 }
 
 Expr rotatePairs(Node &n, Expr x, Expr cosine, Expr sine, bool isInterleaved) {
