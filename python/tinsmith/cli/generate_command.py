@@ -38,7 +38,7 @@ def generate_text(
         Scheme | None, _option("int4 is the fastest and smallest.  [default: the model as it is]")
     ] = None,
     calibration: Annotated[
-        Path | None, _option("A text that makes --quantize more accurate.", metavar="FILE")
+        Path | None, _option("A text that makes --quantize more accurate.", metavar="FILE.txt")
     ] = None,
     file: Annotated[str | None, _option("Which of a folder's models.", metavar="NAME")] = None,
     revision: Annotated[

@@ -54,8 +54,13 @@ def _build(recipe: Recipe, path: Path, progress: Progress) -> None:
         inputs.check_tokens(recipe.model)
         has_cache = bool(inputs.pasts)
     if recipe.quantize:
-        samples = recipe.calibration if recipe.is_decoder else None
-        module.quantize(samples, recipe.quantize, target=recipe.target, progress=progress.is_shown)
+        module.quantize(
+            recipe.calibration,
+            recipe.quantize,
+            target=recipe.target,
+            tokenizer=recipe.tokenizer,
+            progress=progress.is_shown,
+        )
     with progress.step(f"Compiling {title}"):
         artifact = compilation.compile(
             with_last_logits(module) if recipe.is_decoder else module,
@@ -80,7 +85,7 @@ def _compile(recipe: Recipe, progress: Progress) -> Path:
     stamps = {**stamps, **store.stamps_of(files)}
     with progress.step(f"Looking for {model.name} in the cache"):
         digests = list(map(_digest, [model, *files]))
-    options = asdict(recipe) | {"model": None, "calibration": None}
+    options = asdict(recipe) | dict.fromkeys(["model", "calibration", "tokenizer"])
     key = store.key_of(_core.version, processor(), options, digests)
     path = store.folder("models") / f"{key}.tin"
     with store.locked(path, lambda: progress.say("Waiting for another process that compiles it")):

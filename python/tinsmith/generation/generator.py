@@ -28,6 +28,7 @@ from tinsmith.generation.recipe import Recipe
 from tinsmith.generation.sampling import Sampler
 from tinsmith.generation.settings import Settings
 from tinsmith.generation.text import StopStrings, Tokenizer
+from tinsmith.quantization import texts
 from tinsmith.runtime.artifact import Artifact
 from tinsmith.runtime.session import Session
 
@@ -91,6 +92,8 @@ class Generator:
             raise Error(f"a model is a path or a name on the Hub, not {type(model).__name__}")
         if calibration and not quantize:
             raise Error("calibration is for quantizing; add --quantize int4")
+        if calibration and not os.path.exists(calibration):
+            raise Error(f"{calibration}: there is no such file")
         require("tokenizers")
         self._title = os.fspath(model)
         shown = Progress(bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress)
@@ -106,8 +109,11 @@ class Generator:
         self._tokenizer = Tokenizer(folder)
         memory.release_unused()
 
-        samples = os.path.abspath(calibration) if calibration else None
-        recipe = Recipe(str(files.decoder), True, target, precision, quantize, samples)
+        recipe = Recipe(str(files.decoder), True, target, precision, quantize)
+        if calibration:
+            recipe = replace(recipe, calibration=os.path.abspath(calibration))
+            if Path(calibration).suffix.lower() == texts.SUFFIX:
+                recipe = replace(recipe, tokenizer=os.path.abspath(folder / "tokenizer.json"))
         capacity = min(self.context or _FIRST_CAPACITY, context or _FIRST_CAPACITY)
         path, session = _open(recipe, shown, threads=threads, state_capacity=capacity)
         #: The compiled decoder.
@@ -115,7 +121,7 @@ class Generator:
         self._decoder = Decoder(session, self._title)
         self._encoder = None
         if self._decoder.inputs.others and files.encoder:
-            recipe = replace(recipe, model=str(files.encoder), is_decoder=False, calibration=None)
+            recipe = Recipe(str(files.encoder), False, target, precision, quantize)
             self._encoder = _open(recipe, shown, threads=threads)[1]
         elif others := self._decoder.inputs.others:
             raise Error(f"{self._title}: its input {others[0]!r} does not follow from a text")

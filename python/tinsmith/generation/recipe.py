@@ -29,7 +29,9 @@ class Recipe:
     target: str
     precision: str | None
     quantize: str | None
-    calibration: str | None
+    calibration: str | None = None
+    #: It turns a text into samples.
+    tokenizer: str | None = None
 
     def record_path(self) -> Path:
         return store.folder("models") / f"{store.key_of(asdict(self), processor())}.json"
@@ -37,10 +39,8 @@ class Recipe:
     def side_files(self) -> list[Path]:
         """What the result depends on beside the model: the samples, and the compiler itself."""
         files = [Path(_core.__file__), Path(__file__).with_name("compiler.py")]
-        if self.calibration:
-            files += list_files(Path(self.calibration))
-            # It turns a text into samples.
-            files += filter(Path.is_file, [Path(self.model).with_name("tokenizer.json")])
+        for path in filter(None, [self.calibration, self.tokenizer]):
+            files += list_files(Path(path))
         return files
 
     def compiled_before(self) -> Path | None:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from tinsmith.data.tokens import load_tokenizer
 from tinsmith.errors import Error
-from tinsmith.generation.extras import require
 
 # What a tokenizer decodes the bytes of an unfinished character to.
 _REPLACEMENT = "\ufffd"
@@ -20,20 +20,7 @@ class Tokenizer:
                 f"{folder}: there is no tokenizer.json; name the model's folder or its name on the "
                 "Hub with --tokenizer"
             )
-        library = require("tokenizers")
-        try:
-            tokenizer = library.Tokenizer.from_str(path.read_text("utf-8"))
-            # optimum needs a release before 1.0, whose tokenizers are not compiled.
-            if hasattr(tokenizer, "compile"):
-                tokenizer.truncation = tokenizer.padding = None
-                tokenizer = tokenizer.compile()
-            else:
-                tokenizer.no_truncation()
-                tokenizer.no_padding()
-        # Before 1.0, the library raises plain Exceptions.
-        except Exception as error:
-            raise Error(f"{path}: cannot read the tokenizer: {error}") from None
-        self._tokenizer = tokenizer
+        self._tokenizer = load_tokenizer(path)
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         try:
