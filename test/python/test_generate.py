@@ -237,7 +237,7 @@ def test_the_command_converses_with_its_standard_input(generator, folder):
 
 
 def test_the_command_quantizes_with_a_text_as_samples(folder, compiled, tmp_path):
-    (tmp_path / "text.txt").write_text(text_of(LONG))
+    (tmp_path / "text.txt").write_text(text_of(LONG[:100]))
     flags = ["--quantize", "int4", "--calibration", tmp_path / "text.txt", "-n", 4]
     result = run_tinsmith("generate", folder, "Hello", *flags)
     assert result.returncode == 0, result.stderr

@@ -133,3 +133,12 @@ def test_a_fault_does_not_hide_in_the_loss_of_four_bits():
     assert found and found.tolerance < 0.06 and 0 < found.loss < 0.2
     found = tinsmith.verify(layer, quantize="int4", passes=[off_by_a_tenth])
     assert not found and found.cause.name == "off-by-a-tenth"
+
+
+def test_a_text_gives_the_first_sample(tmp_path):
+    (tmp_path / "text.txt").write_text("Some words to calibrate with")
+    options = dict(tokenizer=models.save_tokenizer(tmp_path), max_error=np.inf)
+    found = tinsmith.verify(
+        models.plain(), quantize="int4", samples=tmp_path / "text.txt", quantize_options=options
+    )
+    assert found and "input_ids [1, 28] (the first sample)" in found.data

@@ -57,6 +57,7 @@ class Conversion:
         quantize_options = self.quantize_options.copy()
         quantize_options["exclude"] = present(quantize_options.get("exclude", ()))
         quantize_options["progress"] = quantize_options["measure_layers"] = False
+        quantize_options["tokenizer"] = None
         return replace(
             self.with_options(
                 states=None, dims=None, keep_f32=present(self.options.get("keep_f32", ()))

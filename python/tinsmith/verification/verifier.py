@@ -161,7 +161,6 @@ def verify(
     plain = load(source, shapes=shapes)
     if isinstance(samples, Iterator):
         samples = list(samples)
-    first = {} if samples is None else _first_sample(plain, samples)
     conversion = Conversion(
         target,
         shapes or {},
@@ -173,6 +172,7 @@ def verify(
         options,
         session_options or {},
     )
+    first = {} if samples is None else _first_sample(plain, samples, conversion)
     steps: dict[str, Module] = {}
     is_int4 = quantize == "int4" and tolerance is None
     module = conversion.module(source, steps.__setitem__ if is_int4 else None)
@@ -264,9 +264,15 @@ def _worst_error(outputs: Sequence[Difference]) -> float:
     return max((output.error for output in outputs), default=0)
 
 
-def _first_sample(module: Module, samples: Samples) -> dict[str, Any]:
+def _first_sample(module: Module, samples: Samples, conversion: Conversion) -> dict[str, Any]:
+    states = conversion.options.get("states") or ()
+    states = [states] if isinstance(states, str) else states
+    tokenizer = conversion.quantize_options.get("tokenizer")
     with ExitStack() as cleanup:
-        for _, arrays in calibration.open_data(samples, module.inputs, cleanup).feeds():
+        data = calibration.open_data(
+            samples, module._graph, cleanup, states, Path(tokenizer) if tokenizer else None
+        )
+        for _, arrays in data.feeds():
             return dict(zip(module.inputs, arrays, strict=True))
     return {}
 
