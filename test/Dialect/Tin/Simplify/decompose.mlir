@@ -2,7 +2,7 @@
 // RUN: convert-opt %s --decompose=keep=softmax,tile | FileCheck %s --check-prefix=KEEP
 // RUN: not convert-opt %s --decompose=keep=relu 2>&1 | FileCheck %s --check-prefix=UNKNOWN
 
-// UNKNOWN: cannot keep 'relu'; the composites are: attention, batch_norm, cache_update,
+// UNKNOWN: cannot keep 'relu'; the composites are: attention, batch_norm, block_matmul,
 
 // CHECK-LABEL: @softmax
 // CHECK: tin.reduce <max> %arg0 axes [0]
