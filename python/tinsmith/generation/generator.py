@@ -101,7 +101,7 @@ class Generator:
         if files.decoder.suffix == ".tin" and (quantize or precision or target != "cpu"):
             raise Error(f"{files.decoder}: it is compiled already; give the ONNX model instead")
         folder = sources.find_tokenizer(os.fspath(tokenizer), shown) if tokenizer else files.folder
-        self._settings = Settings(folder)
+        self._settings = Settings(files.folder, folder)
         #: The most tokens that a prompt and its answer may have together; None if it is unknown.
         self.context = self._checked_context(context)
 

@@ -26,24 +26,19 @@ _USUAL_TOP_K = 50
 
 
 class Settings:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        config, genai = self._read("config.json"), self._read("genai_config.json")
-        self._model = _table(genai, "model") | config | _table(config, "text_config")
-        self._generation = _table(genai, "search") | self._read("generation_config.json")
-        self._tokenizer = self._read("special_tokens_map.json") | self._read(
-            "tokenizer_config.json"
-        )
+    def __init__(self, folder: Path, tokenizer_folder: Path | None = None) -> None:
+        """A model's file that its own folder lacks may be with the tokenizer."""
+        self._folder = tokenizer_folder or folder
 
-    def _read(self, name: str) -> dict[str, Any]:
-        path = self.folder / name
-        try:
-            content = json.loads(path.read_bytes()) if path.is_file() else {}
-        except (OSError, ValueError) as error:
-            raise Error(f"{path}: cannot read it as JSON: {error}") from None
-        if not isinstance(content, dict):
-            raise Error(f"{path}: expected a JSON object")
-        return {key: value for key, value in content.items() if value is not None}
+        def own(name: str) -> dict[str, Any]:
+            return _read(folder / name) or _read(self._folder / name)
+
+        config, genai = own("config.json"), own("genai_config.json")
+        self._model = _table(genai, "model") | config | _table(config, "text_config")
+        self._generation = _table(genai, "search") | own("generation_config.json")
+        self._tokenizer = _read(self._folder / "special_tokens_map.json") | _read(
+            self._folder / "tokenizer_config.json"
+        )
 
     @property
     def is_encoder_decoder(self) -> bool:
@@ -80,14 +75,26 @@ class Settings:
 
     @property
     def chat_template(self) -> str | None:
-        path = self.folder / "chat_template.jinja"
+        path = self._folder / "chat_template.jinja"
         if path.is_file():
             return path.read_text("utf-8", "replace")
-        template = (self._read("chat_template.json") | self._tokenizer).get("chat_template")
+        template = (_read(self._folder / "chat_template.json") | self._tokenizer).get(
+            "chat_template"
+        )
         if isinstance(template, list):
             named = [x for x in template if isinstance(x, dict) and x.get("name") == "default"]
             template = named[0].get("template") if named else None
         return template if isinstance(template, str) else None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes()) if path.is_file() else {}
+    except (OSError, ValueError) as error:
+        raise Error(f"{path}: cannot read it as JSON: {error}") from None
+    if not isinstance(content, dict):
+        raise Error(f"{path}: expected a JSON object")
+    return {key: value for key, value in content.items() if value is not None}
 
 
 def _table(parent: dict[str, Any], key: str) -> dict[str, Any]:
