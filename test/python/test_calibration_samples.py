@@ -26,7 +26,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 def opened(samples, cleanup, **shapes):
     inputs = {name: SimpleNamespace(shape=x, dtype=np.dtype("f4")) for name, x in shapes.items()}
-    return calibration.open_data(samples, inputs, cleanup)
+    return calibration.open_data(samples, SimpleNamespace(inputs=inputs.items), cleanup)
 
 
 def fed(samples, **shapes):

@@ -232,8 +232,8 @@ def test_int4_is_raised_to_int8_first():
     x = g.input(g.normal(1, 64), [0])
     for name in ("a", "b", "c"):
         x = g.op("Relu", g.dense(name, x, 64, 64))
-    _, found = quantized(g.model(x), [normal(64, 64)], "int4-weights", max_error=0.08)
-    assert set(raised(found).values()) == {"int8"} and found.error <= 0.08
+    _, found = quantized(g.model(x), [normal(64, 64)], "int4-weights", max_error=0.04)
+    assert set(raised(found).values()) == {"int8"} and found.error <= 0.04
 
 
 def test_quantizing_again_for_an_npu_is_seen_and_needs_the_same_samples():

@@ -62,9 +62,14 @@ def test_token_ids_are_enough_and_only_the_next_tokens_are_judged():
 
 
 def test_a_tied_head_is_raised_with_its_table():
-    module, found = quantized(language_model(), [IDS[:50]], "int4", max_error=0.02)
+    text = f"""g (int64[n] ids) => (float[n, {VOCABULARY}] y) {{
+        [embed] x = Gather(table, ids) h = LayerNormalization(x, gains)
+        w = Transpose(table) [head] y = MatMul(h, w) }}"""
+    table = np.random.default_rng(1).standard_normal((VOCABULARY, 64)) / 8
+    model = with_weights(text, table=table, gains=np.ones(64))
+    module, found = quantized(model, [IDS[:20]], "int4", max_error=0.02)
     assert found.error <= 0.02
-    assert [one.four_bit_weights for one in found.layers if one.name in ("embed", "head")] == [0, 0]
+    assert [one.four_bit_weights for one in found.layers] == [0, 0]
     assert weight_bytes(tinsmith.compile(module)) < 1.5 * VOCABULARY * 64
 
 

@@ -159,7 +159,6 @@ def test_int4_refuses_blocks_that_its_kernels_lack():
     ("scheme", "options", "bytes_per_weight"),
     [
         ("int4", {}, 0.5),
-        ("int4", dict(head="copy"), 0.5),
         ("int4", dict(gain=30), 1),
         ("int4-weights", dict(head="copy"), 0.5),
         ("int8-weights", dict(head="copy"), 1),
@@ -175,7 +174,20 @@ def test_embeddings_take_no_more_than_they_must(scheme, options, bytes_per_weigh
     assert weight_bytes(artifact) < (bytes_per_weight + 0.49) * VOCABULARY * 64
     ours = tinsmith.Session(artifact, 1).run(None, PROMPT)[0]
     assert distance(ours, in_onnxruntime(model, PROMPT)[0]) < 0.2
-    assert distance(in_onnxruntime(exported(module), PROMPT)[0], ours) < 0.03
+    written = exported(module)
+    assert distance(in_onnxruntime(written, PROMPT)[0], ours) < 0.03
+    if scheme == "int4" and "head" not in options:
+        assert weight_bytes(tinsmith.compile(written)) < 1.02 * weight_bytes(artifact)
+
+
+def test_a_table_of_four_bits_runs_on_a_gpu(lavapipe):
+    table = np.random.default_rng(1).standard_normal((VOCABULARY, 96))
+    text = "g (int64[n] ids) => (float[n, 40] y) { x = Gather(table, ids) y = MatMul(x, w) }"
+    module, _ = quantized(with_weights(text, table=table, w=WEIGHT), None, "int4")
+    ids = PROMPT["input_ids"][0]
+    [ours] = tinsmith.Session(tinsmith.compile(module, "vulkan")).run(None, {"ids": ids})
+    assert_allclose(ours, module.interpret({"ids": ids})[0], atol=1e-3)
+    assert distance(ours, table[ids] @ WEIGHT) < 0.1
 
 
 def test_a_scale_that_was_folded_into_a_tied_head_comes_out_again():

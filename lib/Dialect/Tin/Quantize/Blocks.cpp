@@ -98,7 +98,9 @@ Value BlockWeight::lookUp(GraphBuilder &graph, Value indices, bool packs) const 
     return spreadOverBlocks(graph, parameters, axis, format.block, shapeOf(stored));
   };
   Value scale = spread(graph.widen(rowsOf(inBf16(scales))));
-  Value zero = format.isUnsigned ? spread(rowsOf(zeros)) : graph.splat(offset, stored);
+  Value zero = llvm::all_equal(zeros.values<int8_t>())
+                   ? graph.splat(zeros.values<int8_t>().front() + offset, stored)
+                   : spread(rowsOf(zeros));
   return graph.create<DequantizeOp>(scale.getType(), stored, scale, zero);
 }
 

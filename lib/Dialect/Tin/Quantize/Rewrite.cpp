@@ -16,6 +16,35 @@ Value dequantized(GraphBuilder &graph, const QuantizedArray &array) {
   return dequantize(graph, graph.constant(array.values), array.type);
 }
 
+/// Signed bytes, each raised by `offset`.
+Array withoutSigns(const Array &levels, int offset) {
+  Array raised(levels.shape(),
+               IntegerType::get(levels.type().getContext(), 8, IntegerType::Unsigned));
+  llvm::transform(levels.values<int8_t>(), raised.mutableValues<uint8_t>().begin(),
+                  [&](int8_t level) { return uint8_t(level + offset); });
+  return raised;
+}
+
+BlockWeight withoutSigns(const BlockWeight &weight) {
+  constexpr int kZero = 8;
+  return {{weight.format.axis, weight.format.block, /*isUnsigned=*/true},
+          withoutSigns(weight.levels, kZero),
+          weight.scales,
+          withoutSigns(Array(weight.scales.shape(), weight.zeros.elementType()), kZero)};
+}
+
+QuantizedArray withoutSigns(const QuantizedArray &weight) {
+  constexpr int kZero = 128;
+  auto type = dyn_cast<quant::UniformQuantizedPerAxisType>(weight.type);
+  if (!type)
+    return weight;
+  return {withoutSigns(weight.values, kZero),
+          quant::UniformQuantizedPerAxisType::get(
+              0, type.getStorageType(), type.getExpressedType(), type.getScales(),
+              SmallVector<int64_t>(type.getScales().size(), kZero), type.getQuantizedDimension(), 0,
+              UINT8_MAX)};
+}
+
 /// A value of `function` as an argument of one of its bodies, at any depth.
 Value passInto(func::FuncOp function, Block *body, Value value) {
   if (body == &function.front())
@@ -50,6 +79,8 @@ public:
       layerOf[&layer.input()] = i;
       if (choices[i].isWider)
         widenedOwners.insert(plan.weightOwners[i]);
+      if (layer.isTable() && plan.layers[plan.weightOwners[i]].isMatMul())
+        tiedOwners.insert(plan.weightOwners[i]);
     }
   }
 
@@ -84,7 +115,7 @@ private:
       return layer.result();
     if (layer.isTable())
       return fourBitChannels(i, choice) == layer.weight.shape()[0] ? lookUpFourBits(i)
-                                                                   : quantizeTable(layer);
+                                                                   : quantizeTable(i);
     return scheme.weightBits < 8 ? quantizeByWidths(i, choice) : quantizeLayer(i, choice);
   }
 
@@ -180,14 +211,23 @@ private:
     }
   }
 
+  /// MatMulNBits has no signed levels, and a tied table must still equal them in an ONNX file.
+  template <typename Weight>
+  Weight asStored(size_t i, const Weight &weight) const {
+    bool losesSigns = scheme.allowsInt8Inputs && !scheme.unsignedWeights &&
+                      tiedOwners.contains(plan.weightOwners[i]);
+    return losesSigns ? withoutSigns(weight) : weight;
+  }
+
   /// Only the rows that are looked up are dequantized, in any runtime.
-  Value quantizeTable(const Layer &layer) {
+  Value quantizeTable(size_t i) {
+    const Layer &layer = plan.layers[i];
     GraphBuilder graph(builder, layer.op->getLoc());
     Array weight = layer.weight.copy();
     WeightFormat format{.isUnsigned = scheme.unsignedWeights, .axis = 0};
     if (scheme.perTensor || scheme.isInsideLayer)
       format.axis.reset();
-    QuantizedArray quantized = quantizeWeight(weight, format);
+    QuantizedArray quantized = asStored(i, quantizeWeight(weight, format));
     auto lookUp = [&](const Array &array) {
       Value rows = graph.constant(array);
       if (!array.shape().empty())
@@ -268,10 +308,10 @@ private:
   BlockWeight blocksOf(size_t i) {
     size_t owner = plan.weightOwners[i];
     BlockWeight &weight = blockWeights[owner];
-    if (!weight.levels)
-      weight = table.rounded.lookup(plan.layers[owner].name);
-    if (!weight.levels)
-      weight = plan.roundToFourBits(owner, {});
+    if (!weight.levels) {
+      BlockWeight known = table.rounded.lookup(plan.layers[owner].name);
+      weight = asStored(i, known.levels ? known : plan.roundToFourBits(owner, {}));
+    }
     return weight;
   }
 
@@ -279,7 +319,7 @@ private:
   Value lookUpFourBits(size_t i) {
     const Layer &layer = plan.layers[i];
     GraphBuilder graph(builder, layer.op->getLoc());
-    bool isTied = plan.layers[plan.weightOwners[i]].isMatMul();
+    bool isTied = tiedOwners.contains(plan.weightOwners[i]);
     return (isTied ? blocksOf(i).transposed() : blocksOf(i))
         .lookUp(graph, layer.input().get(), /*packs=*/!isTied);
   }
@@ -291,7 +331,8 @@ private:
     Value &weight = sharedWeights[{part.op->getBlock(), plan.weightOwners[i], part.outputChannels(),
                                    hasFourBits}];
     Array real = hasFourBits ? Array() : part.weight.copy();
-    QuantizedArray bytes = real ? quantizeWeight(real, formatOf(part)) : QuantizedArray();
+    QuantizedArray bytes =
+        real ? asStored(i, quantizeWeight(real, formatOf(part))) : QuantizedArray();
     if (!weight) {
       OpBuilder::InsertionGuard guard(builder);
       builder.setInsertionPoint(part.op);
@@ -328,7 +369,7 @@ private:
   /// By layer and bits.
   DenseMap<std::pair<size_t, int>, Rounded> staticInputs;
   DenseMap<std::pair<Value, int>, Value> dynamicInputs;
-  DenseSet<size_t> widenedOwners;
+  DenseSet<size_t> widenedOwners, tiedOwners;
   /// By owner.
   DenseMap<size_t, BlockWeight> blockWeights;
   /// By function, owner, number of channels, and whether these have four bits.
