@@ -92,6 +92,26 @@ def test_convolution_sums_are_exact(kind, seed, target):
     np.testing.assert_array_equal(result, expected)
 
 
+@on_targets(X86)
+@pytest.mark.parametrize(
+    ("channels", "columns", "side"), [(16, 40, 21), (37, 19, 12), (70, 64, 9), (1824, 16, 8)]
+)
+@pytest.mark.parametrize("extreme", [False, True])
+def test_winograds_sums_are_exact(channels, columns, side, extreme, target):
+    graph = Graph([channels, extreme])
+    x = some_bytes(graph, byte_type(graph), 2, channels, side, side + 3)
+    weight = some_bytes(graph, np.int8, columns, channels, 3, 3)
+    x_zero = zero_points(graph, x.dtype)
+    if extreme:
+        x, x_zero, weight[:3] = np.full(x.shape, 255, np.uint8), np.uint8(0), -128
+    attributes = dict(group=1, strides=[1, 1], pads=graph.extents(4, 0, 2))
+    operands = graph.input(x, graph.some_axes([0, 2, 3])), graph.constant(weight)
+    y = graph.op("ConvInteger", *operands, graph.operand(x_zero), **attributes)
+    expected = exact_convolution(x.astype(int) - x_zero, weight.astype(int), **attributes)
+    kernel = "(winograd)" if target.startswith("x86-64") and "tiles" not in target else "int8_"
+    np.testing.assert_array_equal(result_on(target, graph, y, kernel), expected)
+
+
 @on_each_target
 @pytest.mark.parametrize("seed", range(3 * len(SEEDS)))
 def test_matmul_sums_are_exact(seed, target):

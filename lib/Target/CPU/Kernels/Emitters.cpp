@@ -113,6 +113,13 @@ Value emitPmaddwd(ImplicitLocOpBuilder &b, const Target &target, Value accumulat
   });
 }
 
+Value emitPmaddwdInOrder(ImplicitLocOpBuilder &b, const Target &target, Value accumulator,
+                         Value lhs, Value rhs) {
+  return inRegisters(b, target, {accumulator, lhs, rhs}, [&](ValueRange x) {
+    return inRegisterNow(b, emitPmaddwd(b, target, x[0], x[1], x[2]));
+  });
+}
+
 Value emitSmlad(ImplicitLocOpBuilder &b, const Target &target, Value accumulator, Value lhs,
                 Value rhs) {
   return inRegisters(b, target, {lhs, rhs, accumulator}, [&](ValueRange vectors) {

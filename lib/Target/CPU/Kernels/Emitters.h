@@ -22,6 +22,8 @@ Emitter emitPmaddubsw;
 Emitter emitSmmla;
 /// Dot products of pairs of int16. The last needs no instruction for them.
 Emitter emitPmaddwd, emitSmlad, emitWideningMultiply;
+/// For a loop that is unrolled, whose sums LLVM must not regroup.
+Emitter emitPmaddwdInOrder;
 /// For a depthwise convolution: `lhs` fits int16, and the upper half of each word of `rhs` is 0.
 Emitter emitInt16Multiply;
 

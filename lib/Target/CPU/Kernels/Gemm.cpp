@@ -40,7 +40,8 @@ std::optional<Gemm> Gemm::of(const Accesses &accesses) {
 }
 
 bool Gemm::canTake(const Instruction &instruction) const {
-  if (instruction.isInteger() != problem.isInteger() || instruction.lhs == NumberKind::U4)
+  if (instruction.isInteger() != problem.isInteger() || instruction.lhs == NumberKind::U4 ||
+      instruction.lhs == NumberKind::S16)
     return false;
   return !instruction.copiesLhs() ||
          (lhsStride == 1 && weights &&
@@ -76,10 +77,15 @@ bool Gemm::canUseWinograd() const {
   constexpr int64_t kFewestChannels = 8;
   auto conv = problem.result.getDefiningOp<ConvOp>();
   auto areOnes = [](ArrayRef<int64_t> values) { return llvm::count(values, 1) == 2; };
-  return conv && !problem.isInteger() && weights && lhsStride == 1 && problem.batch == 1 &&
-         problem.taps == Shape{3, 3} && areOnes(conv.getStrides()) &&
-         areOnes(conv.getDilations()) && provablyAtMost(kFewestChannels, problem.depth) &&
-         !conv->hasAttr(kDirect) && !isInChain(conv->getParentOfType<KernelOp>());
+  // With more, a transformed sum could leave 32 bits.
+  constexpr int64_t kMostIntegerChannels = INT32_MAX / (36 * 255 * 128);
+  if (problem.isInteger() &&
+      (problem.needsRowSums() || !provablyAtMost(problem.depth, kMostIntegerChannels)))
+    return false;
+  return conv && weights && lhsStride == 1 && problem.batch == 1 && problem.taps == Shape{3, 3} &&
+         areOnes(conv.getStrides()) && areOnes(conv.getDilations()) &&
+         provablyAtMost(kFewestChannels, problem.depth) && !conv->hasAttr(kDirect) &&
+         !isInChain(conv->getParentOfType<KernelOp>());
 }
 
 bool constantsFitF16(KernelOp kernel) {

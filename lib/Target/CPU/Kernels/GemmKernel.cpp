@@ -86,11 +86,7 @@ private:
       return builder.zeros(length * elementBytes(element));
     Lanes bytes = Lanes::full(builder.target.vectorBytes);
     Value zeroPoint = emitter.element(problem.lhsZeroPoint, Shape(lhsShape.size(), 0), bytes);
-    Value buffer = builder.scratch(length + bytes.count);
-    loops.loop(ceilDiv(length, bytes.count), [&](const Dim &vector) {
-      builder.store(zeroPoint, buffer, vector * bytes.count, bytes);
-    });
-    return buffer;
+    return builder.repeatedByte(zeroPoint, length);
   }
 
   void emitBlock(Panel panel, const Dim &block) {

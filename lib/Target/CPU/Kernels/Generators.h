@@ -16,7 +16,7 @@ using Generator = void(KernelBuilder &builder, const LoweringSpec &lowering);
 /// Parallel, vectorised loops over the elements of any kernel.
 Generator emitGeneric, emitInterleave;
 /// Matmul, and convolution that mixes channels, of f32 or of int8. `emitGemm` also serves `gemv`.
-Generator emitGemm, emitWinograd;
+Generator emitGemm, emitWinograd, emitIntegerWinograd;
 Generator emitBlockGemm;
 /// Pooling, and depthwise convolution of f32 or of int8.
 Generator emitWindow;

@@ -30,6 +30,10 @@ int64_t heldWeights(int64_t rows, int64_t vectors) { return rows > 1 ? vectors :
 constexpr TileModel kBroadcasts{
     [](int64_t rows, int64_t vectors) { return rows * vectors + heldWeights(rows, vectors) + 1; },
     outerProductCycles};
+/// A product takes a register before it is added.
+constexpr TileModel kProducts{
+    [](int64_t rows, int64_t vectors) { return rows * vectors + heldWeights(rows, vectors) + 2; },
+    outerProductCycles};
 constexpr TileModel kLanes{[](int64_t rows, int64_t vectors) {
                              return rows * vectors + heldWeights(rows, vectors) + rows;
                            },
@@ -83,6 +87,9 @@ constexpr auto kTable = [] {
          U8,   S8,   S32,         1, 4, Paired,  false, kPairs,      emitPmaddwd},
     {"pmaddwd",        X86,     {},                        "",       0,
          U8,   S8,   S32,         1, 4, Split,   false, kSplits,     emitPmaddwd},
+    // For operands that Winograd's transforms have widened.
+    {"pmaddwd.i16",    X86,     {},                        "",       0,
+         S16,  S16,  S32,         1, 2, InPlace, false, kProducts,   emitPmaddwdInOrder},
     {"smlad.paired",   CortexM, {"dsp"},                   "mve.fp", 0,
          U8,   S8,   S32,         1, 4, Paired,  false, kPairs,      emitSmlad},
     {"smlad",          CortexM, {"dsp"},                   "mve.fp", 0,

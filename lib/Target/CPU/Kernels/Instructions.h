@@ -51,6 +51,7 @@ struct Instruction {
   Emitter *emit;
 
   bool existsOn(const Target &target) const;
+  /// Whether it multiplies int8 weights as they are stored.
   bool isInteger() const { return rhs == NumberKind::S8; }
   /// Weights are packed so, with the `k` elements of a step together.
   tin::PackFormat packing() const;

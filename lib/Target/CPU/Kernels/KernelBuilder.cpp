@@ -157,6 +157,14 @@ Value KernelBuilder::zeros(int64_t bytes) { return argument(ArgumentKind::Zeros,
 
 Value KernelBuilder::scratch(const Dim &bytes) { return scratchAt(reserveScratch(bytes)); }
 
+Value KernelBuilder::repeatedByte(Value vector, int64_t bytes) {
+  Lanes all = Lanes::full(lanesOf(vector));
+  Value buffer = scratch(bytes + all.count);
+  loops.loop(ceilDiv(bytes, all.count),
+             [&](const Dim &i) { store(vector, buffer, i * all.count, all); });
+  return buffer;
+}
+
 Dim KernelBuilder::reserveScratch(const Dim &bytes) {
   // The first line is for the latest number.
   Dim start = code.scratchBytes == 0 ? TIN_ABI_ALIGNMENT : code.scratchBytes;

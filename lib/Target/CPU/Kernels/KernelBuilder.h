@@ -74,7 +74,9 @@ public:
   mlir::Value zeros(int64_t bytes);
   /// A new buffer in the calling thread's own memory.
   mlir::Value scratch(const Dim &bytes);
-  /// The same, as an offset.
+  /// Such a buffer, filled with a vector of equal bytes.
+  mlir::Value repeatedByte(mlir::Value vector, int64_t bytes);
+  /// A new buffer, as an offset.
   Dim reserveScratch(const Dim &bytes);
   /// A buffer that all threads of a launch share, and that starts with `counters` zeros of 64 bits.
   /// A kernel has at most one.

@@ -397,6 +397,8 @@ private:
 
 void emitWinograd(KernelBuilder &builder, const LoweringSpec &lowering) {
   Gemm gemm = *Gemm::of(builder.emitter);
+  if (gemm.problem.isInteger())
+    return emitIntegerWinograd(builder, lowering);
   WinogradPlan plan{lowering.outputTile, lowering.tile[0],
                     lowering.tile[1] / builder.target.floatLanes(),
                     lowering.block / lowering.tile[0], lowering.prefetchWeights};

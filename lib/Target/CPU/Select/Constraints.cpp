@@ -223,8 +223,16 @@ private:
     Gemm gemm = operands();
     expect(
         gemm.canUseWinograd(),
-        "it is for 3x3 convolutions in f32, with constant weights and 8 or more channels, without "
-        "strides, dilations or groups, outside a chain and not marked tin.direct");
+        "it is for 3x3 convolutions with constant weights and 8 or more channels, without strides, "
+        "dilations or groups, outside a chain and not marked tin.direct; in int8, with symmetric "
+        "weights and up to 1827 channels");
+    if (gemm.problem.isInteger()) {
+      expectRegisterTile(
+          gemm, instruction([](const Instruction &x) { return x.lhs == NumberKind::S16; }));
+      return expect(
+          spec.outputTile == 2 && spec.packing == PackFormat::Int8 && !spec.prefetchWeights,
+          "in int8, the output tile must be 2 and the packing int8, without prefetch_weights");
+    }
     expectRegisterTile(gemm, f32Instruction());
     expect(spec.outputTile == 2 || spec.outputTile == 4, "the output tile must be 2 or 4");
     expect(spec.packing == PackFormat::F32, "the packing must be f32");

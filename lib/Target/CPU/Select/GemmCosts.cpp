@@ -191,20 +191,50 @@ std::pair<double, LoweringSpec> GemmCosts::priceWinograd(int64_t outputTile, Til
            .prefetchWeights = weightsStream}};
 }
 
+std::pair<double, LoweringSpec> GemmCosts::priceIntegerWinograd(Tile tile) const {
+  constexpr int64_t kPoints = 16, kFewestTiles = 48, kMostTiles = 96;
+  // Of a vector, with its stores.
+  constexpr int64_t kInputCycles = 32, kWeightCycles = 24, kResultCycles = 24;
+  auto pairs = int64_t(divideCeil(*problem.depth.constant(), 2));
+  int64_t tiles =
+      resultShape[0] * int64_t(divideCeil(resultShape[1], 2) * divideCeil(resultShape[2], 2));
+  // Each block transforms all weights again, so it is as large as the L2 cache allows.
+  int64_t mostTiles =
+      std::clamp(target.level2Bytes / 2 / (kPoints * pairs * kWordBytes), kFewestTiles, kMostTiles);
+  auto groups = int64_t(divideCeil(tiles, tile.rows));
+  int64_t blocks = llvm::divideNearest(uint64_t(std::max(tiles, mostTiles)), uint64_t(mostTiles));
+  double gemms =
+      stepCycles({groups * tile.rows, columnVectors}, tile) * double(kPoints * (pairs + 4));
+  int64_t transforms = tiles * (int64_t(divideCeil(pairs, target.floatLanes())) * kInputCycles +
+                                columnVectors * kResultCycles) +
+                       blocks * pairs * columnVectors * kWeightCycles;
+  return {gemms + double(transforms),
+          {.method = LoweringMethod::Winograd,
+           .instruction = instruction.name,
+           .tile = {tile.rows, tile.vectors * target.floatLanes()},
+           .block = int64_t(divideCeil(groups, blocks)) * tile.rows,
+           .outputTile = 2,
+           .packing = PackFormat::Int8}};
+}
+
 std::vector<std::optional<LoweringSpec>> GemmCosts::rankWinogradPlans() const {
   constexpr double kMultiplyAddsPerCycle = 2;
   constexpr int64_t kWidestPanel = 4;
   constexpr size_t kPlansPerOutputTile = 3;
   double direct = double(resultShape[0]) * double(resultShape[1] * resultShape[2]) *
                   double(columnVectors * depthWords);
+  // The direct method in int8 also widens and splits its operands.
+  constexpr double kIntegerOverhead = 1.25;
   std::vector<std::pair<double, std::optional<LoweringSpec>>> priced{
-      {direct / kMultiplyAddsPerCycle, std::nullopt}};
-  for (int64_t outputTile : {2, 4}) {
+      {direct / kMultiplyAddsPerCycle * (problem.isInteger() ? kIntegerOverhead : 1),
+       std::nullopt}};
+  for (int64_t outputTile = 2; outputTile <= (problem.isInteger() ? 2 : 4); outputTile += 2) {
     std::vector<std::pair<double, LoweringSpec>> ofTile;
     for (int64_t width = 1; width <= std::min(columnVectors, kWidestPanel); ++width) {
       std::vector<std::pair<double, LoweringSpec>> ofWidth;
       for (Tile tile{1, width}; tile.rows <= kMostRows && fitsRegisters(tile); ++tile.rows)
-        ofWidth.push_back(priceWinograd(outputTile, tile));
+        ofWidth.push_back(problem.isInteger() ? priceIntegerWinograd(tile)
+                                              : priceWinograd(outputTile, tile));
       if (!ofWidth.empty())
         ofTile.push_back(*llvm::min_element(ofWidth, llvm::less_first()));
     }

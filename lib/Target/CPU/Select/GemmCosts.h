@@ -37,6 +37,7 @@ private:
   tin::LoweringSpec withBlocks(Tile tile) const;
   /// In cycles.
   std::pair<double, tin::LoweringSpec> priceWinograd(int64_t outputTile, Tile tile) const;
+  std::pair<double, tin::LoweringSpec> priceIntegerWinograd(Tile tile) const;
 
   const Gemm &gemm;
   Contraction problem;

@@ -122,10 +122,17 @@ private:
   }
 
   std::optional<LoweringSpec> tryWinograd() {
-    if (!gemm.canUseWinograd() || packing() != PackFormat::F32 ||
+    // An instruction on four int8 does as much as Winograd's method does with pairs of int16.
+    const Instruction *onPoints = &instruction;
+    if (instruction.form == LhsForm::Paired)
+      onPoints =
+          bestInstruction(target, [](const Instruction &x) { return x.lhs == NumberKind::S16; });
+    else if (packing() != PackFormat::F32)
+      return std::nullopt;
+    if (!onPoints || !gemm.canUseWinograd() ||
         kernels::isDisabled(kernel, kernels::Switch::Winograd))
       return std::nullopt;
-    auto plans = GemmCosts(gemm, instruction, target, rows).rankWinogradPlans();
+    auto plans = GemmCosts(gemm, *onPoints, target, rows).rankWinogradPlans();
     auto names = llvm::map_to_vector(plans, [&](const std::optional<LoweringSpec> &x) {
       return x ? "winograd" + std::to_string(x->outputTile) + " " + nameOfTile(*x) : "direct";
     });
