@@ -47,10 +47,8 @@ struct Capability {
 };
 
 inline constexpr Capability aarch64Features[] = {
-    {"neon", Hwcap, 1 << 1},
-    {"dotprod", Hwcap, 1 << 20},
-    {"fullfp16", Hwcap, 1 << 9 | 1 << 10},
-    {"i8mm", Hwcap2, 1 << 13},
+    {"neon", Hwcap, 1 << 1},   {"dotprod", Hwcap, 1 << 20}, {"fullfp16", Hwcap, 1 << 9 | 1 << 10},
+    {"i8mm", Hwcap2, 1 << 13}, {"bf16", Hwcap2, 1 << 14},
 };
 
 constexpr Capability riscvExtension(char letter) {

@@ -51,6 +51,17 @@ def test_f16_is_close(cpu, channels):
     assert 1e-5 < error < (2e-3 if computes_in_f16 else 3e-4)
 
 
+@pytest.mark.parametrize("channels", [17, 18, 67])
+def test_bf16_is_close(channels):
+    graph = Graph(channels)
+    x, weight = graph.normal(1, channels, 7, 9), graph.normal(21, channels, 3, 3)
+    model = graph.model(graph.op("Conv", graph.input(x, [3]), graph.constant(weight), pads=[1] * 4))
+    session = EmulatedSession(cross_compile(model, "neoverse-n2", precision="bf16"), "neoverse-n2")
+    assert any("(bf16)" in kernel["name"] for kernel in session.info()["kernels"])
+    [result], [want] = session.run(None, graph.feeds), in_onnxruntime(model, graph.feeds)
+    assert 1e-4 < np.linalg.norm(result - want) / np.linalg.norm(want) < 4e-3
+
+
 def test_the_best_variant_that_can_run_is_chosen():
     module = tinsmith.load(drawings.MODEL)
     module.quantize([FEEDS])

@@ -17,13 +17,15 @@ from kernel_models import (
     skip_unless_it_runs,
 )
 
+from bench.emulation import EmulatedSession, cross_compile
+
 SEEDS = range(6)
 on_each_target = on_targets([*X86, *EMULATED])
 # On x86, f16 is only how the weights are stored. Cooper Lake is the first with bf16.
 LOWER_PRECISIONS = [
     pytest.param(precision, cpu, marks=skip_unless_it_runs(cpu, precision))
     for precision, cpu in [("f16", "x86-64-v3"), ("f16", "x86-64-v4"), ("bf16", "cooperlake")]
-]
+] + [("bf16", "neoverse-n2")]
 
 
 def names(artifact):
@@ -205,9 +207,12 @@ def test_lower_precisions_round_only_the_operands(precision, cpu, seed):
         shape, weight = graph.matmul_shapes()
         y = graph.op("MatMul", graph.input(rounded(*shape)), graph.constant(rounded(*weight[-2:])))
     model = graph.model(y)
-    artifact = tinsmith.compile(model, cpu=cpu, precision=precision)
+    if cpu in EMULATED:
+        session = EmulatedSession(cross_compile(model, cpu, precision=precision), cpu)
+    else:
+        session = tinsmith.Session(tinsmith.compile(model, cpu=cpu, precision=precision), 3)
     (want,) = in_onnxruntime(model, graph.feeds)
-    (result,) = tinsmith.Session(artifact, 3).run(None, graph.feeds)
+    (result,) = session.run(None, graph.feeds)
     np.testing.assert_allclose(result, want, atol=3e-6 * np.abs(want).max(), strict=True)
 
 

@@ -136,16 +136,19 @@ llvm::StringMap<bool> featuresOf(const Target &target, const llvm::Triple &tripl
   return features;
 }
 
-/// Code only needs it if a lower precision is asked for.
-llvm::StringRef featureForPrecision(Family family) {
-  return family == Family::X86 ? "avx512bf16" : "fullfp16";
+/// The feature of the instruction that multiplies in a lower precision, if the family has one. Code
+/// only needs it if that precision is asked for.
+llvm::StringRef featureForPrecision(Family family, Precision precision) {
+  NumberKind kind = precision == Precision::BF16 ? NumberKind::BF16 : NumberKind::F16;
+  for (const Instruction &instruction : allInstructions())
+    if (precision != Precision::F32 && instruction.family == family && instruction.lhs == kind)
+      return instruction.features.front();
+  return {};
 }
 
 void choosePrecision(Target &target, Precision wanted, const llvm::StringMap<bool> &available) {
-  llvm::StringRef needed = featureForPrecision(target.family);
-  bool hasArithmetic = (wanted == Precision::BF16 && target.family == Family::X86) ||
-                       (wanted == Precision::F16 && target.family == Family::AArch64);
-  if (hasArithmetic && available.lookup(needed)) {
+  llvm::StringRef needed = featureForPrecision(target.family, wanted);
+  if (available.lookup(needed)) {
     target.features.push_back(needed.str());
     target.precision = wanted;
   } else if (wanted == Precision::F16 && target.convertsFloat16()) {
@@ -254,7 +257,8 @@ llvm::Expected<Target> Target::of(tin::CpuAttr attribute) {
   target->features.clear();
   for (llvm::StringRef feature : attribute.getFeatures().getAsValueRange<mlir::StringAttr>()) {
     if (!llvm::is_contained(usefulFeatures(target->family), feature) &&
-        feature != featureForPrecision(target->family))
+        feature != featureForPrecision(target->family, Precision::F16) &&
+        feature != featureForPrecision(target->family, Precision::BF16))
       return llvm::createStringError("the runtime cannot test a processor for the feature '" +
                                      feature + "'");
     target->features.push_back(feature.str());

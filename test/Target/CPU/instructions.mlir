@@ -76,6 +76,12 @@
 // I8MM: instruction = "smmla"
 // I8MM-ASM: smmla {{.*}}.4s, {{.*}}.16b, {{.*}}.16b
 
+// RUN: convert-opt %s --stop-after=select-lowering --triple=aarch64-linux-gnu --cpu=neoverse-n2 --precision=bf16 | FileCheck %s --check-prefix=ARM-BF16
+// RUN: convert-opt %s --emit=assembly --triple=aarch64-linux-gnu --cpu=neoverse-n2 --precision=bf16 | FileCheck %s --check-prefix=ARM-BF16-ASM
+// ARM-BF16: instruction = "bfmmla"
+// ARM-BF16-ASM-DAG: bfcvtn
+// ARM-BF16-ASM-DAG: bfmmla {{.*}}.4s, {{.*}}.8h, {{.*}}.8h
+
 // RUN: convert-opt %s --stop-after=select-lowering --triple=riscv64-linux-gnu --cpu=rv64gcv | FileCheck %s --check-prefix=RVV
 // RUN: convert-opt %s --emit=assembly --triple=riscv64-linux-gnu --cpu=rv64gcv | FileCheck %s --check-prefix=RVV-ASM
 // RVV: instruction = "fma"

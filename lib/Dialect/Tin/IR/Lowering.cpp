@@ -208,7 +208,7 @@ LogicalResult PackingAttr::verify(function_ref<InFlightDiagnostic()> error, Pack
     return error() << "expects panels of whole vectors";
   bool fitsWords = format == PackFormat::Int8
                        ? group > 0 && group <= kLargestField && group % 4 == 0
-                   : format == PackFormat::BF16 ? group == 2
+                   : format == PackFormat::BF16 ? group == 2 || group == 4
                    : format == PackFormat::F16  ? group == 1 || group == 2
                                                 : group == 1;
   if (format == PackFormat::RunTime || !fitsWords)

@@ -65,6 +65,14 @@ Value emitVdpbf16ps(ImplicitLocOpBuilder &b, const Target &target, Value accumul
                    {accumulator, left, right});
 }
 
+Value emitBfmmla(ImplicitLocOpBuilder &b, const Target &target, Value accumulator, Value lhs,
+                 Value rhs) {
+  auto block = VectorType::get({8}, b.getBF16Type());
+  Value left = LLVM::BitcastOp::create(b, block, lhs),
+        right = LLVM::BitcastOp::create(b, block, rhs);
+  return intrinsic(b, "aarch64.neon.bfmmla", accumulator.getType(), {accumulator, left, right});
+}
+
 Value emitSdot(ImplicitLocOpBuilder &b, const Target &target, Value accumulator, Value lhs,
                Value rhs) {
   // The last operand is the one that may be a lane of a register.

@@ -14,6 +14,8 @@ using Emitter = mlir::Value(mlir::ImplicitLocOpBuilder &b, const Target &target,
 /// In the accumulator's type, be it f32 or f16.
 Emitter emitFma;
 Emitter emitVdpbf16ps;
+/// 2 x 4 bf16 times 4 x 2.
+Emitter emitBfmmla;
 /// Dot products of 8-bit integers.
 Emitter emitSdot, emitVpdpbusd;
 /// The same into pairs of int16, which must not overflow.

@@ -74,6 +74,8 @@ constexpr auto kTable = [] {
          F16,  F16,  F16,         1, 2, Packed,  false, kBroadcasts, emitFma},
     {"vdpbf16ps",      X86,     {"avx512bf16"},            "",       64,
          BF16, BF16, F32,         1, 2, Packed,  false, kBroadcasts, emitVdpbf16ps},
+    {"bfmmla",         AArch64, {"bf16"},                  "",       16,
+         BF16, BF16, F32,         2, 4, Packed,  false, kBlocks2x2,  emitBfmmla},
     {"smmla",          AArch64, {"i8mm"},                  "",       16,
          S8,   S8,   S32,         2, 8, Packed,  false, kBlocks2x2,  emitSmmla},
     {"sdot",           AArch64, {"dotprod"},               "",       0,

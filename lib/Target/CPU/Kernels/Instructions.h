@@ -56,7 +56,7 @@ struct Instruction {
   /// Weights are packed so, with the `k` elements of a step together.
   tin::PackFormat packing() const;
   /// The 32-bit words that one step reads of a row, or of a column.
-  int64_t wordsPerStep() const { return isInteger() ? k / 4 : 1; }
+  int64_t wordsPerStep() const { return isInteger() ? k / 4 : (k + 1) / 2; }
   bool copiesLhs() const { return form == LhsForm::Packed || form == LhsForm::Paired; }
   /// One step, on operands as they are in memory.
   mlir::Value accumulate(mlir::ImplicitLocOpBuilder &b, const Target &target,

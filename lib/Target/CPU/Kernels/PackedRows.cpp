@@ -5,6 +5,8 @@
 
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
 using namespace mlir;
 using namespace tinsmith::tin;
 
@@ -32,6 +34,8 @@ Value PackedRows::convert(Value vector) {
   case NumberKind::F16:
     return inElementsOf(b, 16, arith::TruncFOp::create(b, vectorOf(b.getF16Type()), vector));
   case NumberKind::BF16:
+    if (builder.target.family == Target::Family::AArch64)
+      return inElementsOf(b, 16, LLVM::FPTruncOp::create(b, vectorOf(b.getBF16Type()), vector));
     return inElementsOf(
         b, 16, intrinsic(b, "x86.avx512bf16.cvtneps2bf16.512", vectorOf(b.getBF16Type()), vector));
   case NumberKind::S8:

@@ -82,12 +82,15 @@ struct PanelCopy {
     }
   }
 
-  void pairs(const float *source, uint32_t *packed, int64_t depth, uint16_t (*round)(float)) const {
-    for (auto [step, offset] : llvm::enumerate(offsets)) {
-      int64_t k = int64_t(step) % depth;
-      uint32_t *row = packed + (step / depth * llvm::divideCeil(depth, 2) + k / 2) * width;
+  void pairs(const float *source, uint32_t *packed, int64_t depth, int64_t group,
+             uint16_t (*round)(float)) const {
+    int64_t stepsPerTap = llvm::divideCeil(depth, group), words = group / 2;
+    for (auto [position, offset] : llvm::enumerate(offsets)) {
+      int64_t k = int64_t(position) % depth,
+              step = int64_t(position) / depth * stepsPerTap + k / group;
+      uint32_t *row = packed + step * words * width + k % group / 2;
       for (int64_t column = 0; column < columns; ++column)
-        row[column] |= uint32_t(round(source[offset + column * stride])) << (k % 2 * 16);
+        row[column * words] |= uint32_t(round(source[offset + column * stride])) << (k % 2 * 16);
     }
   }
 
@@ -254,7 +257,7 @@ void Packing::apply(const std::byte *source, std::byte *destination) const {
       else if (group == 1)
         panel.words(floats, reinterpret_cast<uint16_t *>(packed), toF16);
       else
-        panel.pairs(floats, packed, steps.back().extent,
+        panel.pairs(floats, packed, steps.back().extent, group,
                     format == PackFormat::BF16 ? toBF16 : toF16);
       destination += wordsPerColumn() * panel.width * wordBytes();
     }

@@ -46,7 +46,7 @@ struct Packing {
   static Packing of(tin::PackingAttr attribute, mlir::Value constant);
   tin::PackingAttr toAttribute(mlir::MLIRContext *context) const;
 
-  int64_t wordsPerGroup() const { return format == PackFormat::Int8 ? group / 4 : 1; }
+  int64_t wordsPerGroup() const { return format == PackFormat::Int8 ? group / 4 : (group + 1) / 2; }
   int64_t wordsPerColumn() const;
   /// The words of one batch's panels.
   int64_t batchSize() const;
