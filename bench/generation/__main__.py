@@ -59,7 +59,7 @@ class Benchmark:
                 "Tinsmith int4": engines.speed(ours, self._text, self._work),
                 "llama.cpp Q4_0": self._llama.speed(gguf, threads, self._work),
             }
-        title = f"SmolLM2, beside llama.cpp {self._llama.version}{self._llama.caveat}"
+        title = f"SmolLM2, beside llama.cpp {self._llama.version}"
         _show_speeds(title, self._work, results)
 
     def size(self) -> None:
@@ -137,7 +137,7 @@ class Benchmark:
                 "Tinsmith": engines.speed(ours, self._text, LARGE),
                 "llama.cpp Q4_0": self._llama.speed(files.seeded_gguf(), threads, LARGE),
             }
-        title = f"Seeded 4-bit weights in the shape of a 1B Llama{self._llama.caveat}"
+        title = "Seeded 4-bit weights in the shape of a 1B Llama"
         _show_speeds(title, LARGE, results)
 
 
@@ -174,9 +174,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--threads", type=_numbers, default=[1, 2], metavar="N,...")
     parser.add_argument("--contexts", type=_numbers, default=SMALL.contexts, metavar="N,...")
-    parser.add_argument(
-        "--llama-cpp", type=Path, metavar="DIR", help="a build to use instead of conda-forge's"
-    )
+    parser.add_argument("--llama-cpp", type=Path, metavar="DIR", help="by default, the one on PATH")
     parser.add_argument("--calibration", type=Path, metavar="FILE", help="the samples' text")
     args = parser.parse_args(argv)
     os.environ["TINSMITH_CACHE"] = str(cache.cache_folder() / "language" / "compiled")

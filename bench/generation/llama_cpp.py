@@ -2,7 +2,7 @@
 
 import json
 import os
-import platform
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,22 +11,22 @@ from bench import cache
 from bench.errors import BenchError
 from bench.generation.measures import Speed, Workload, peak_mebibytes
 
-PACKAGE = "llama.cpp=9222=cpu*"
 FLASH_ATTENTION = ("0", "1")
-_WITHOUT_AVX = (
-    "\nconda-forge's build has no AVX, and is no fair peer: name another with --llama-cpp"
-)
 
 
 class LlamaCpp:
     """`root` is a build, an installation, or a distribution's packages, unpacked."""
 
     def __init__(self, root: Path | None) -> None:
-        #: Goes with every figure.
-        self.caveat = "" if root or platform.machine() != "x86_64" else _WITHOUT_AVX
-        root = (
-            root or cache.conda_environment("llama.cpp", [PACKAGE], "--llama-cpp DIR")
-        ).resolve()
+        if root is None:
+            installed = shutil.which("llama-bench")
+            if installed is None:
+                raise BenchError(
+                    "llama-bench is not on PATH; install a llama.cpp that is built for this "
+                    "processor, or name its folder with --llama-cpp"
+                )
+            root = Path(installed).parent
+        root = root.resolve()
         folders = [root / place for place in (".", "bin", "build/bin", "usr/bin")]
         found = [folder for folder in folders if (folder / "llama-bench").is_file()]
         if not found:
