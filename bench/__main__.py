@@ -48,7 +48,7 @@ def _parser() -> argparse.ArgumentParser:
         type=parse_models,
         default=list(MODELS.values()),
         metavar="A,B",
-        help="ONNX files, models of the sets, or the sets 'first' and 'second' (default: first)",
+        help="ONNX files, the sets 'first', 'second' and 'third', or their models (default: first)",
     )
     add("--threads", type=counts, default="1,2", metavar="N,M", help="default: %(default)s")
     add(

@@ -14,7 +14,8 @@ from huggingface_hub import hf_hub_download
 from tinsmith._samples import Feed
 
 from bench.errors import BenchError
-from bench.models import Exported, ExportedTask, Model, Packaged, Published
+from bench.layers import Network
+from bench.models import Built, Exported, ExportedTask, Model, Packaged, Published
 
 EXPORT_PACKAGES = (
     "python=3.12",
@@ -47,6 +48,9 @@ def model_path(model: Model, export_python: Path | None = None) -> Path:
             _download(source, partial)
         elif isinstance(source, Packaged):
             _unpack(source, partial)
+        elif isinstance(source, Built):
+            network = Network()
+            partial.write_bytes(network.finish(source.build(network)).SerializeToString())
         else:
             run(
                 f"exporting {source.name}",

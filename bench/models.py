@@ -9,7 +9,8 @@ from tinsmith import _samples
 from tinsmith._arrays import Array
 from tinsmith._samples import Feed, Signature, Sizes
 
-from bench import accuracy, feeds
+from bench import accuracy, feeds, networks
+from bench.layers import Network, Tensor
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,16 @@ class Exported:
 
 
 @dataclass(frozen=True)
+class Built:
+    """A function of networks.py."""
+
+    build: Callable[[Network], Tensor]
+
+
+@dataclass(frozen=True)
 class Model:
     name: str
-    source: Published | Packaged | Exported | ExportedTask | Path
+    source: Published | Packaged | Exported | ExportedTask | Built | Path
     timed_at: Sizes = field(default_factory=dict)
     # Checked besides the timed sizes; if there are none, twice the timed sizes are.
     checked_at: tuple[Sizes, ...] = ()
@@ -167,6 +175,21 @@ _SECOND_SET = (
     ),
     _rapidocr("ocr-read", "PP-OCRv6_rec_small", batch=(1, 3), height=(48, 48), width=(320, 530)),
 )
+_THIRD_SET = tuple(
+    Model(build.__name__.replace("_", "-"), Built(build))
+    for build in (
+        networks.unet_2d,
+        networks.unet_3d,
+        networks.diffusion,
+        networks.style_transfer,
+        networks.speech_encoder,
+        networks.vocoder,
+        networks.resnext,
+        networks.regnet,
+        networks.lstm_tagger,
+        networks.gru_denoiser,
+    )
+)
 # With their trained weights, which are hard to quantize.
 MOBILE_SET = tuple(
     Model(name, Exported("timm", f"timm/{name}"))
@@ -178,9 +201,10 @@ MOBILE_SET = tuple(
     )
 )
 _NAMED = {
-    **{model.name: (model,) for model in (*_SET, *_SECOND_SET, *MOBILE_SET)},
+    **{model.name: (model,) for model in (*_SET, *_SECOND_SET, *_THIRD_SET, *MOBILE_SET)},
     "first": _SET,
     "second": _SECOND_SET,
+    "third": _THIRD_SET,
 }
 
 
