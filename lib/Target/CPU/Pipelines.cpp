@@ -168,6 +168,14 @@ void buildLegalizePipeline(OpPassManager &passes) {
   passes.addPass(kernels::createInferDimSizesPass());
 }
 
+void buildSplitLayersPipeline(OpPassManager &passes, const Target &target) {
+  OpPassManager &functions = passes.nest<func::FuncOp>();
+  functions.addPass(createSplitImageNormsPass());
+  // Winograd is for f32 alone, and a microcontroller has no memory to spare for the terms.
+  bool splitsPlanes = target.precision == Precision::F32 && target.hasRuntime();
+  functions.addPass(createSplitWindowsPass({target.floatLanes(), splitsPlanes}));
+}
+
 void buildPrepareKernelsPipeline(OpPassManager &passes, bool narrowsWeights) {
   OpPassManager &functions = passes.nest<func::FuncOp>();
   functions.addPass(kernels::createSkipUnusedRowsPass());

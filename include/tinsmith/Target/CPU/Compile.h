@@ -3,6 +3,7 @@
 
 #include "tinsmith/Conversion/Program.h"
 #include "tinsmith/Target/CPU/LinkedCode.h"
+#include "tinsmith/Target/CPU/Target.h"
 #include "tinsmith/Target/CPU/Tuning.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -15,6 +16,9 @@ namespace tinsmith::cpu {
 void buildLegalizePipeline(mlir::OpPassManager &passes);
 /// It runs on a module, before layout, and may change the types of its function.
 void buildSplitBatchPipeline(mlir::OpPassManager &passes);
+/// Splits convolutions and norms into parts that the processor computes faster. It runs on a
+/// module, just before layout.
+void buildSplitLayersPipeline(mlir::OpPassManager &passes, const Target &target);
 /// What the CPU adds between layout and fusion. It runs on a module.
 /// With `narrowsWeights`, GEMMs will pack their float weights in 16 bits.
 void buildPrepareKernelsPipeline(mlir::OpPassManager &passes, bool narrowsWeights);

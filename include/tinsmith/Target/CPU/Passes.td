@@ -45,6 +45,33 @@ def LowerRotationsPass : Pass<"cpu-lower-rotations", "::mlir::func::FuncOp"> {
   }];
 }
 
+def SplitImageNormsPass : Pass<"cpu-split-image-norms", "::mlir::func::FuncOp"> {
+  let summary = "Takes the instance and group norms beside convolutions apart";
+  let description = [{
+    ```
+    layer_norm(groups of x) = (x - mean) * (1 / sqrt(variance + epsilon)),  with the channels last
+    ```
+    A group's elements are far apart in such an image, so a kernel for rows would gather them. Here
+    one pass sums `x - shift` and its square for each channel, by blocks of pixels. The shift is the
+    mean of the first sixteenth, which keeps the variance accurate far from zero.
+  }];
+}
+
+def SplitWindowsPass : Pass<"cpu-split-windows", "::mlir::func::FuncOp"> {
+  let summary = "Writes a convolution as a sum over the taps along one axis";
+  let description = [{
+    ```
+    conv<d x 3 x 3>(x) = sum over i of (part i of the channels of conv<3 x 3>(planes of x), from plane i on)
+    conv<h x w>(x)     = sum over i of (part i of the channels of conv<h x 1>(x), from column i on)
+    ```
+    The first lets a 3-D convolution take Winograd's method. The second is for so few outputs that
+    they would leave most of a vector empty.
+  }];
+  let options = [
+    Option<"lanes", "lanes", "int64_t", "8", "How many f32 a vector holds">,
+    Option<"planes", "planes", "bool", "true", "Whether to split 3-D convolutions">];
+}
+
 def MarkDirectConvolutionsPass : Pass<"cpu-mark-direct-convolutions", "::mlir::ModuleOp"> {
   let summary = "Keeps Winograd's method from the convolutions that its rounding would harm";
   let description = [{

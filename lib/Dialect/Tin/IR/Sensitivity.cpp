@@ -120,7 +120,9 @@ bool isUnderstood(Operation *op) {
          op->getNumResults() > 0;
 }
 
-bool isNormOrSoftmax(Operation *op) { return op->hasTrait<Normalizes>(); }
+bool isNormOrSoftmax(Operation *op) {
+  return op->hasTrait<Normalizes>() || op->hasAttr(kPartOfNorm);
+}
 
 bool isContracted(OpOperand &use) {
   return use.getOwner()->hasTrait<Contracts>() && use.getOperandNumber() < 2;

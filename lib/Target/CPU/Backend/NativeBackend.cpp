@@ -89,6 +89,7 @@ PhaseBuilders NativeBackend::phases() const {
     buildLegalizePipeline(passes);
   };
   phases[Phase::Layout] = [this](OpPassManager &passes) {
+    buildSplitLayersPipeline(passes, processors.best);
     tin::buildLayoutPipeline(passes);
     buildPrepareKernelsPipeline(passes, processors.best.precision != Precision::F32);
   };

@@ -6,6 +6,9 @@
 
 namespace tinsmith::tin {
 
+/// Marks the last ops of a norm that was taken apart. They hide what the norm would have hidden.
+constexpr llvm::StringLiteral kPartOfNorm = "tin.part_of_norm";
+
 /// Whether the sign of a zero could reach a divisor or the base of a power.
 bool signOfZeroMatters(mlir::Value value);
 
