@@ -16,7 +16,7 @@ from bench import cache, cost, report, timing
 from bench.accuracy import relative_error, worst_error
 from bench.errors import BenchError
 from bench.liveness import peak_live_bytes
-from bench.models import MODELS
+from bench.models import MODELS, parse_models
 from bench.results import FASTEST, TINSMITH, Check, Result, Timing
 
 
@@ -206,3 +206,11 @@ def test_missing_micromamba_names_the_remedy(exporter, monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(BenchError, match="Install micromamba, or pass --export-python"):
         cache.model_path(MODELS["resnet18"])
+
+
+@pytest.mark.parametrize("model", parse_models("third"), ids=lambda model: model.name)
+def test_a_built_model_has_the_shapes_that_it_declares(model, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    path = cache.model_path(model)
+    onnx.checker.check_model(path, full_check=True)
+    path.unlink()

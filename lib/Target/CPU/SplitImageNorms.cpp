@@ -79,7 +79,7 @@ private:
 };
 
 /// Into how many groups the norm's rows divide the channels of each image, if that is what they do.
-std::optional<int64_t> groupsOf(LayerNormOp norm, const Shape &image) {
+std::optional<int64_t> channelGroupsOf(LayerNormOp norm, const Shape &image) {
   Shape shape = shapeOf(norm);
   std::optional<int64_t> channels = image[1].constant();
   if (norm.getAxis() == 0 || shape[0] != image[0] || channels < kFewestNormChannels)
@@ -178,7 +178,7 @@ Expr markedAsNorm(Expr x) {
 Value splitImageNorm(GraphBuilder &graph, LayerNormOp norm) {
   std::optional<Shape> image = ImageSearch().before(norm.getInput());
   image = image ? image : ImageSearch().after(norm);
-  std::optional<int64_t> groups = image ? groupsOf(norm, *image) : std::nullopt;
+  std::optional<int64_t> groups = image ? channelGroupsOf(norm, *image) : std::nullopt;
   // The channels of a single pixel are a row already.
   if (!groups || product(ArrayRef(*image).drop_front(2)) == 1)
     return {};
