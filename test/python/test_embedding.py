@@ -135,7 +135,11 @@ def test_a_library_of_any_shape_runs_through_the_runtime(prefix, emit, file):
 def test_a_shared_library_of_fixed_shapes_needs_no_runtime():
     graph = Graph(0)
     x, indices = graph.input(graph.normal(5, 3)), graph.input(np.array([4, -1]))
-    model = graph.model(graph.op("Gather", graph.op("Asinh", x), indices))
+    # Only the functions of f64 come from the C library.
+    wide = graph.op("Asinh", graph.op("Cast", x, to=onnx.TensorProto.DOUBLE))
+    model = graph.model(
+        graph.op("Gather", graph.op("Cast", wide, to=onnx.TensorProto.FLOAT), indices)
+    )
     model.graph.input[0].name = model.graph.node[0].input[0] = name = "*/ é\n#"
     tinsmith.compile({"a b": model, "a-b": model}, emit="shared", name="m").save("m.so")
     call(LLVM / "clang", "-Wall", "-Werror", "-fsyntax-only", "-std=c99", "m.h")

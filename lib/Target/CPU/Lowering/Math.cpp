@@ -1,6 +1,8 @@
 // Replaces the math ops that processors have no instruction for.
 #include "Math.h"
 
+#include "Functions.h"
+
 #include "tinsmith/Conversion/Kernels/Approximations.h"
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 #include "tinsmith/Target/CPU/Abi.h"
@@ -105,6 +107,13 @@ void expandNewerMath(ModuleOp module) {
 }
 
 void expandMath(ModuleOp module, bool isLinked) {
+  module.walk([](Operation *op) {
+    ImplicitLocOpBuilder b(op->getLoc(), op);
+    if (Value result = hostFunction(op) ? expandFunction(b, op) : Value()) {
+      op->getResult(0).replaceAllUsesWith(result);
+      op->erase();
+    }
+  });
   module.walk([&](Operation *op) {
     std::optional<size_t> position = hostFunction(op);
     if (!position)

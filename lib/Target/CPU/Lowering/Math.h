@@ -5,7 +5,7 @@
 
 namespace tinsmith::cpu {
 
-/// The commonest become vectorised fits. The others call the host's functions lane by lane, or in
+/// Those of f32 become vectorised fits. Those of f64 call the host's functions lane by lane, or in
 /// code that `isLinked`, the C library's.
 void expandMath(mlir::ModuleOp module, bool isLinked);
 /// Also those for which LLVM would call functions of C23, which firmware's libraries lack.
