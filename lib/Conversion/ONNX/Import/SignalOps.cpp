@@ -1,48 +1,13 @@
-// Fourier transforms, as matmuls with their basis, and the mel filters.
+// Fourier transforms, and the mel filters.
+#include "Fourier.h"
 #include "Operators.h"
 #include "RunTimeSizes.h"
-
-#include <numbers>
 
 using namespace mlir;
 using namespace tinsmith::tin;
 
 namespace tinsmith::importer {
 namespace {
-
-/// A transform of `length` points, of which `given` are there.
-struct Transform {
-  Dim length, given;
-  /// 1 for real numbers and 2 for complex ones.
-  Dim partsIn;
-  bool isInverse, isOneSided;
-
-  bool givesReals() const { return isInverse && isOneSided; }
-  Dim results() const { return isOneSided && !isInverse ? floorDiv(length, 2) + 1 : length; }
-  int64_t partsOut() const { return givesReals() ? 1 : 2; }
-};
-
-/// `[given * partsIn, results * partsOut]`
-Value basisOf(Node &n, const Transform &t, Type type) {
-  constexpr int64_t kLargestStored = 1 << 22;
-  // With four steps between two angles, a sine is the cosine of a whole number of steps.
-  Expr angles =
-      indicesAlong(n, 4 * t.length).as(n.builder.getF64Type()) * (std::numbers::pi / 2) / t.length;
-  Expr cosines = angles.apply<CosOp>();
-  cosines = (t.isInverse ? cosines / t.length : cosines).as(type);
-  Expr point = indicesAlong(n, t.given, 0, 4);
-  Expr quarters = indicesAlong(n, t.partsIn, 1, 4) - indicesAlong(n, t.partsOut(), 3, 4);
-  Expr steps =
-      point * indicesAlong(n, t.results(), 2, 4) * (t.isInverse ? 4 : -4) + quarters * t.length;
-  Expr basis = cosines.gather(steps % (4 * t.length));
-  // Each bin stands for its mirror image too, unless it is its own.
-  if (t.givesReals())
-    basis = basis.where(point.equals(0) | (point * 2).equals(t.length), basis * 2);
-  basis = basis.reshape({t.given * t.partsIn, t.results() * t.partsOut()});
-  std::optional<int64_t> size = product(basis.shape()).constant();
-  std::optional<Array> stored = size && *size <= kLargestStored ? n.findArray(basis) : std::nullopt;
-  return stored ? n.constant(*stored) : Value(basis);
-}
 
 /// Of the second to last axis.
 Value transform(Node &n, Expr x, const Dim &length, bool isInverse, bool isOneSided) {
@@ -52,11 +17,10 @@ Value transform(Node &n, Expr x, const Dim &length, bool isInverse, bool isOneSi
   n.requireAtMost(parts, 2, "a number must have one part or two");
   n.requireAtMost(1, length, "the length of the transform must be positive");
   Dim used = isInverse && isOneSided ? floorDiv(length, 2) + 1 : length;
-  Transform t{length, n.facts.min(extent, used), parts, isInverse, isOneSided};
-  Expr rows = x.slice(int64_t(shape.size()), 0, t.given).reshape({product(shape), t.given * parts});
+  Fourier t{length, n.facts.min(extent, used), parts, isInverse, isOneSided};
+  Expr rows = x.slice(int64_t(shape.size()), 0, t.given).reshape({product(shape), t.given, parts});
   shape.append({t.results(), t.partsOut()});
-  return n.cast(n.reshape(n.matmul(rows, basisOf(n, t, x.type())), shape),
-                elementTypeOf(n.input(0)));
+  return n.cast(n.reshape(transformRows(n, rows, t), shape), elementTypeOf(n.input(0)));
 }
 
 Results importDft(Node &n) {
@@ -108,11 +72,10 @@ Results importMelWeightMatrix(Node &n) {
 } // namespace
 
 Operators signalOperators() {
-  constexpr StringLiteral kCost = "time and memory grow with the square of the length";
   return {
-      {"DFT", 17, importDft, kCost},
+      {"DFT", 17, importDft},
       {"MelWeightMatrix", 17, importMelWeightMatrix},
-      {"STFT", 17, importStft, kCost},
+      {"STFT", 17, importStft},
   };
 }
 
