@@ -74,6 +74,19 @@ def PlaceStatesPass : Pass<"place-states", "::mlir::ModuleOp"> {
   let dependentDialects = ["::tinsmith::tin::TinDialect"];
 }
 
+def AppendInPlacePass : Pass<"append-in-place", "::mlir::ModuleOp"> {
+  let summary = "Has a loop's body return only the rows that it adds to a carried tensor";
+  let description = [{
+    ```
+    return concat(carried, rows) -> return rows
+    ```
+    The loop lists such tensors in `tin.appends`, and adds the rows where the tensor lies, so a
+    sequence or a result that grows in a loop is not copied in each turn. The concat may be inside a
+    `tin.if` or an inner loop. The extents before its axis must be 1.
+  }];
+  let dependentDialects = ["::tinsmith::tin::TinDialect"];
+}
+
 def FusePass : Pass<"fuse", "::mlir::func::FuncOp"> {
   let summary = "Groups ops into kernels";
   let description = [{

@@ -55,6 +55,20 @@ Shape extentsAt(Node &n, const Packed &sequence, const Dim &position, int64_t ra
   return measure(n, row.slice(0, 0, rank));
 }
 
+/// Where a tensor's elements start. A body that reads its caller's sequence looks that up in a
+/// table, which is made once, beside the sequence.
+Expr startOfTensor(Node &n, Value sequence, const Packed &all, const Dim &position) {
+  Operation *standIn = sequence.getDefiningOp();
+  if (listed(sequence) || standIn->getBlock() == n.builder.getBlock())
+    return sizeOfFirst(all, position);
+  Expr starts = [&] {
+    OpBuilder::InsertionGuard guard(n.builder);
+    n.builder.setInsertionPoint(standIn);
+    return all.sizes().sumBefore(0);
+  }();
+  return starts.slice(0, position);
+}
+
 Value elementAt(Node &n, Value sequence, const Dim &position) {
   std::optional<Values> tensors = listed(sequence);
   if (tensors && position.isConstant())
@@ -68,7 +82,7 @@ Value elementAt(Node &n, Value sequence, const Dim &position) {
   }
   Packed all = packed(n, sequence);
   Shape shape = extentsAt(n, all, position, rankInside(sequence));
-  Dim start = position == 0 ? 0 : measure(n, sizeOfFirst(all, position)).front();
+  Dim start = position == 0 ? 0 : measure(n, startOfTensor(n, sequence, all, position)).front();
   requireInside(n, all, start + product(shape));
   return all.data.slice(0, start, product(shape)).reshape(shape);
 }
@@ -189,7 +203,10 @@ Value concatPacked(Node &n, Value sequence, bool stacks) {
   Dim outer = product(ArrayRef(shape).take_front(axis));
   Dim inner = product(ArrayRef(shape).drop_front(axis + 1));
   Expr along = indicesAlong(n, shape[axis]);
-  Expr owner = (starts <= along.reshape({shape[axis], 1})).asIndex().sum(1).flat() - 1;
+  // A position belongs to the last of the tensors that start there or earlier.
+  Value starting = n.scatter(starts.like(0).broadcast({shape[axis] + 1, 1}), starts,
+                             starts.like(1).broadcast({all.count(), 1}), ReduceKind::Sum);
+  Expr owner = Expr(n, starting).flat().sumBefore(0).slice(0, 1, shape[axis]) - 1;
   Expr row = starts.gather(owner) * (outer - 1) + along +
              indicesAlong(n, outer, 0, 2) * lengths.gather(owner);
   Expr rows = all.data.slice(0, 0, product(shape)).reshape({outer * shape[axis], inner});

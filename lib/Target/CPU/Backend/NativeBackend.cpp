@@ -95,6 +95,7 @@ PhaseBuilders NativeBackend::phases() const {
   };
   phases[Phase::Fuse] = [](OpPassManager &passes) {
     passes.addPass(kernels::createPlaceStatesPass());
+    passes.addPass(kernels::createAppendInPlacePass());
     passes.addNestedPass<func::FuncOp>(kernels::createFusePass());
   };
   phases[Phase::SelectLowering] = [this](OpPassManager &passes) {

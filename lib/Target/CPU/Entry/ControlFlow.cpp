@@ -3,6 +3,7 @@
 // on.
 #include "Frame.h"
 
+#include "tinsmith/Conversion/Kernels/Appends.h"
 #include "tinsmith/Conversion/Kernels/States.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 
@@ -130,7 +131,8 @@ Tensors Frame::loop(LoopOp op) {
   Values arguments = llvm::map_to_vector(op.getInputs(), [&](Value x) { return addressOf(x); });
   SmallVector<TensorVariable> results = variablesFor(host, op.getResults());
   // Each result has two arenas. A carried one alternates between them, starting in the second; a
-  // stacked one is computed in the first and collected in the second.
+  // stacked one, or the rows that are appended to a carried one, is computed in the first and
+  // collected in the second.
   int64_t firstArena = host.newArenas(2 * int64_t(op.getNumResults()));
   auto arenaFor = [&](size_t number, Value second) {
     return arith::AddIOp::create(b, host.number(firstArena + 2 * int64_t(number)), second);
@@ -169,10 +171,13 @@ Tensors Frame::loop(LoopOp op) {
   for (size_t number = 0; number < carried; ++number)
     arguments[number] = state[number].data;
   Value parity = arith::AndIOp::create(b, index, host.number(1));
-  Values sizes(results.size());
+  Values sizes(results.size()), held(results.size());
+  for (size_t number = 0; number < carried; ++number)
+    if (kernels::appendedAxis(op, number))
+      held[number] = body.value(kernels::bytesOf(callee.getArgument(number)));
   Tensors tensors = body.run(arguments, [&](size_t number, ValueRange, Value bytes) {
     sizes[number] = bytes;
-    return host.reserve(arenaFor(number, number < carried ? parity : zero), bytes);
+    return host.reserve(arenaFor(number, number < carried && !held[number] ? parity : zero), bytes);
   });
 
   Value next = arith::AddIOp::create(b, index, host.number(1));
@@ -187,6 +192,12 @@ Tensors Frame::loop(LoopOp op) {
       tensor.data = append(number, arith::MulIOp::create(b, index, sizes[number]), tensor.data,
                            sizes[number]);
       tensor.extents.insert(tensor.extents.begin(), next);
+    }
+    if (held[number] && tensor.data) {
+      int64_t axis = *kernels::appendedAxis(op, number);
+      tensor.data = append(number, held[number], tensor.data, sizes[number]);
+      tensor.extents[axis] =
+          arith::AddIOp::create(b, state[number].extents[axis], tensor.extents[axis]);
     }
     if (tensor.data)
       result.set(tensor);

@@ -73,6 +73,7 @@ public:
       buildPrepareKernelsPipeline(passes);
     };
     phases[Phase::Fuse] = [](OpPassManager &passes) {
+      passes.addPass(kernels::createAppendInPlacePass());
       passes.addNestedPass<func::FuncOp>(kernels::createFusePass({"vulkan"}));
     };
     // Each of the GPU's passes may move kernels to the host, whose passes then catch up with those.
