@@ -188,11 +188,16 @@ public:
       stateInputs.push_back(tin_entry_state_input(entry, i));
       stateOutputs.push_back(tin_entry_state_output(entry, i));
     }
+    // A custom op or a driver may keep a state of its own.
+    isStateless = stateInputs.empty() && options.custom_op_count == 0 && !hasSubgraphs();
+    original = session.get();
   }
 
   ~Session() {
-    if (forks != forkCount() && needsOtherThreads())
-      std::ignore = session.release();
+    if (forks == forkCount() || !needsOtherThreads())
+      return;
+    abandonSiblings();
+    std::ignore = session.release();
   }
 
   py::list run(py::handle wanted, const py::dict &feeds) {
@@ -211,7 +216,17 @@ public:
         stateInputs);
     SmallVector<Output, 4> outputs(outputTypes.size());
     expectStates();
-    exclusively([&] { return executeOrRestore(inputs, indices, outputs); });
+    if (!original) {
+      exclusively([] { return TIN_OK; });
+      original = session.get();
+    }
+    if (isClaimed && isStateless && !isProfiling) {
+      runBeside(inputs, indices, outputs);
+    } else {
+      bool claims = !std::exchange(isClaimed, true);
+      llvm::scope_exit leave([&] { isClaimed &= !claims; });
+      exclusively([&] { return executeOrRestore(inputs, indices, outputs); });
+    }
     return listOf(indices.size(),
                   [&](size_t i) { return outputs[indices[i]].toArray(outputTypes[indices[i]]); });
   }
@@ -250,6 +265,7 @@ public:
         tin_session_reset_profile(session.get());
       return TIN_OK;
     });
+    isProfiling = enabled;
   }
 
   py::list profile() {
@@ -267,6 +283,8 @@ public:
   }
 
 private:
+  using Handle = std::unique_ptr<tin_session, decltype(&tin_session_destroy)>;
+
   struct Input {
     size_t index;
     py::object owner;
@@ -275,13 +293,17 @@ private:
     SmallVector<int64_t> shape;
   };
 
+  static void makeInterruptible(tin_session *created) {
+    tin_session_set_interrupt_callback(created, [](void *) { return isInterrupted(); }, nullptr);
+  }
+
   tin_status start() {
     tin_session *created = nullptr;
     if (tin_status status = tin_session_create(model.get(), &options, &created))
       return status;
     Handle fresh(created, tin_session_destroy);
     entry = tin_session_entry(created);
-    tin_session_set_interrupt_callback(created, [](void *) { return isInterrupted(); }, nullptr);
+    makeInterruptible(created);
     for (auto [state, input] : llvm::enumerate(stateInputs))
       if (const tin_tensor *value = inherited ? tin_session_state(inherited, state) : nullptr)
         if (tin_status status = tin_session_set_input_tensor(created, input, value))
@@ -290,12 +312,19 @@ private:
     return TIN_OK;
   }
 
+  bool hasSubgraphs() const {
+    return llvm::any_of(llvm::seq(tin_entry_kernel_count(entry)), [&](size_t index) {
+      return tin_kernel_subgraph(tin_entry_kernel(entry, index));
+    });
+  }
+
   /// A GPU's driver has threads of its own, and an NPU's may.
-  bool needsOtherThreads() const {
-    return tin_model_device(model.get()) ||
-           llvm::any_of(llvm::seq(tin_entry_kernel_count(entry)), [&](size_t index) {
-             return tin_kernel_subgraph(tin_entry_kernel(entry, index));
-           });
+  bool needsOtherThreads() const { return tin_model_device(model.get()) || hasSubgraphs(); }
+
+  void abandonSiblings() {
+    for (Handle &sibling : idleSiblings)
+      std::ignore = sibling.release();
+    idleSiblings.clear();
   }
 
   /// In the child of a fork, gives up what belongs to the parent's other threads. That cannot be
@@ -305,13 +334,15 @@ private:
       return;
     Model own = artifact->model(choice);
     if (isBusy || needsOtherThreads()) {
+      abandonSiblings();
+      original = nullptr;
       if (tin_session *former = session.release(); former || isBusy)
         inherited = isBusy ? nullptr : former;
       hasLostStates |= isBusy && !stateInputs.empty();
     }
     model = std::move(own);
     new (&mutex) std::timed_mutex;
-    isBusy = false;
+    isBusy = isClaimed = false;
     forks = forkCount();
   }
 
@@ -322,10 +353,37 @@ private:
             "are unknown; call reset_state() first");
   }
 
-  /// The GIL goes first, so that a thread that waits for the session never holds it.
-  void exclusively(llvm::function_ref<tin_status()> action) {
+  void refuseReentry() const {
     if (llvm::is_contained(heldByThisThread, this))
       raise("a custom op, a driver or a signal handler cannot use the session that is running it");
+  }
+
+  /// Runs in a sibling of the session, which another thread has.
+  void runBeside(llvm::ArrayRef<Input> inputs, llvm::ArrayRef<size_t> wanted,
+                 llvm::MutableArrayRef<Output> outputs) {
+    refuseReentry();
+    Handle sibling(nullptr, tin_session_destroy);
+    if (idleSiblings.empty()) {
+      tin_session *created = nullptr;
+      checkStatus(withoutGil(
+          [&, first = original] { return tin_session_create_sibling(first, &options, &created); }));
+      sibling.reset(created);
+      makeInterruptible(created);
+    } else {
+      sibling = idleSiblings.pop_back_val();
+    }
+    heldByThisThread.push_back(this);
+    llvm::scope_exit leave([&] {
+      heldByThisThread.pop_back();
+      idleSiblings.push_back(std::move(sibling));
+    });
+    checkStatus(withoutGil([&] { return execute(sibling.get(), inputs, wanted, outputs); },
+                           Fork::GoesAhead));
+  }
+
+  /// The GIL goes first, so that a thread that waits for the session never holds it.
+  void exclusively(llvm::function_ref<tin_status()> action) {
+    refuseReentry();
     followFork();
     std::optional<tin_status> status = withoutGil(
         [&]() -> std::optional<tin_status> {
@@ -367,7 +425,7 @@ private:
       else
         earlier.emplace_back(index, Tensor(copy, tin_tensor_destroy));
     }
-    tin_status status = execute(inputs, wanted, outputs);
+    tin_status status = execute(session.get(), inputs, wanted, outputs);
     if (status == TIN_OK)
       return status;
     // Only a run gives a state its first value, and then all of them.
@@ -379,19 +437,18 @@ private:
     return status;
   }
 
-  tin_status execute(llvm::ArrayRef<Input> inputs, llvm::ArrayRef<size_t> wanted,
-                     llvm::MutableArrayRef<Output> outputs) {
+  tin_status execute(tin_session *runner, llvm::ArrayRef<Input> inputs,
+                     llvm::ArrayRef<size_t> wanted, llvm::MutableArrayRef<Output> outputs) {
     for (const Input &input : inputs)
-      if (tin_status status =
-              tin_session_set_input(session.get(), input.index, input.type, input.shape.size(),
-                                    input.shape.data(), input.data))
+      if (tin_status status = tin_session_set_input(
+              runner, input.index, input.type, input.shape.size(), input.shape.data(), input.data))
         return status;
-    tin_session_set_output_callback(session.get(), Output::allocate, outputs.data());
-    if (tin_status status = tin_session_run(session.get()))
+    tin_session_set_output_callback(runner, Output::allocate, outputs.data());
+    if (tin_status status = tin_session_run(runner))
       return status;
     for (size_t index : stateOutputs)
       if (tin_status status = llvm::is_contained(wanted, index)
-                                  ? outputs[index].copy(tin_session_output(session.get(), index))
+                                  ? outputs[index].copy(tin_session_output(runner, index))
                                   : TIN_OK)
         return status;
     return TIN_OK;
@@ -415,8 +472,6 @@ private:
     return indices;
   }
 
-  using Handle = std::unique_ptr<tin_session, decltype(&tin_session_destroy)>;
-
   std::shared_ptr<Artifact> artifact;
   DeviceOptions choice;
   std::optional<std::string> entryName;
@@ -429,6 +484,14 @@ private:
   py::list inputNames, outputNames;
   std::vector<py::dtype> outputTypes;
   SmallVector<size_t> stateInputs, stateOutputs;
+
+  // The GIL guards these, so a fork finds them whole.
+  bool isStateless = false, isProfiling = false;
+  /// A thread is running `session`, or about to.
+  bool isClaimed = false;
+  /// `session`, unless that has yet to be made anew after a fork.
+  tin_session *original = nullptr;
+  SmallVector<Handle> idleSiblings;
 
   std::timed_mutex mutex;
   std::atomic<bool> isBusy = false;

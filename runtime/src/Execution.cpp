@@ -1,6 +1,7 @@
 // Runs an entry point, and serves the calls that it makes to its host.
 #include "Session.h"
 
+#include <algorithm>
 #include <math.h>
 
 using namespace tinsmith;
@@ -59,6 +60,39 @@ auto timed(tin_session &session, int64_t index, int64_t operations, Work work) {
   return status;
 }
 
+/// While a sibling has the workers, the caller does a few tasks at a time, and then asks again.
+TIN_CALLS_COMPILED_CODE int32_t runTasks(tin_session &session, const tin_abi_launch &launch) {
+  constexpr int64_t portionsPerThread = 4;
+  auto lackMemory = [&] {
+    session.failure = TIN_ERROR_OUT_OF_MEMORY;
+    return TIN_ABI_HOST_ERROR;
+  };
+  ThreadPool &pool = session.original->pool;
+  int64_t done = 0;
+  while (!pool.tryTake()) {
+    if (done == 0) {
+      size_t bytes = std::max<size_t>(launch.scratch_bytes, sizeof(int64_t));
+      if (!session.ownScratch.reserve(session.workspaceAllocator, bytes,
+                                      "the kernels' scratch memory"))
+        return lackMemory();
+      memset(session.ownScratch.data(), 0, sizeof(int64_t));
+    }
+    int64_t portions = pool.size() == 1 ? 1 : portionsPerThread * int64_t(pool.size());
+    int64_t end = std::min(done + launch.task_count / portions + 1, launch.task_count);
+    int32_t status = done < end
+                         ? launch.kernel(launch.arguments, done, end, session.ownScratch.data())
+                         : TIN_ABI_OK;
+    if (status != TIN_ABI_OK || end == launch.task_count)
+      return status;
+    done = end;
+  }
+  int32_t status = pool.reserveScratch(session.original->workspaceAllocator, launch.scratch_bytes)
+                       ? pool.run(launch.kernel, launch.arguments, launch.task_count - done, done)
+                       : lackMemory();
+  pool.giveBack();
+  return status;
+}
+
 int32_t launch(void *context, const tin_abi_launch *launch) {
   tin_session &session = sessionOf(context);
   if (isInterrupted(session))
@@ -67,14 +101,9 @@ int32_t launch(void *context, const tin_abi_launch *launch) {
     session.failure = brokenContract("launched a kernel that it does not list");
     return TIN_ABI_HOST_ERROR;
   }
-  if (!session.pool.reserveScratch(session.workspaceAllocator, launch->scratch_bytes)) {
-    session.failure = TIN_ERROR_OUT_OF_MEMORY;
-    return TIN_ABI_HOST_ERROR;
-  }
-  int32_t status = timed(session, launch->index, launch->operations, [&] {
-    return session.pool.run(launch->kernel, launch->arguments, launch->task_count);
-  });
-  if (status != TIN_ABI_OK)
+  int32_t status =
+      timed(session, launch->index, launch->operations, [&] { return runTasks(session, *launch); });
+  if (status != TIN_ABI_OK && session.failure == TIN_OK)
     session.failure = describeStatus(session, status, session.entry->kernels()->Get(launch->index));
   return status;
 }
@@ -142,7 +171,7 @@ void *append(void *context, int64_t arena, int64_t offset, const void *data, int
 }
 
 int64_t draw(void *context, int64_t repeatable) {
-  int64_t count = sessionOf(context).draws++;
+  int64_t count = sessionOf(context).original->draws++;
   return (repeatable ? count : count + platform::nanosecondsNow()) & INT32_MAX;
 }
 

@@ -83,16 +83,11 @@ tin_status prepareSubgraphs(tin_session &session, const tin_session_options &opt
   return TIN_OK;
 }
 
-tin_status initialize(tin_session &session, const tin_model &model,
-                      const tin_session_options &options) {
-  const Tables<format::Entry> &entries = *model.variant->entries();
-  size_t index = 0;
-  if (options.entry)
-    if (tin_status status = findByName(entries, "entry point", options.entry, index))
-      return status;
+/// All but the threads.
+tin_status prepare(tin_session &session, const tin_model &model, const format::Entry *entry,
+                   const tin_session_options &options) {
   session.model = &model;
-  session.entry = entries[index];
-
+  session.entry = entry;
   const tin_allocator &allocator = session.allocator;
   if (tin_status status = chooseAllocators(session, options))
     return status;
@@ -104,11 +99,20 @@ tin_status initialize(tin_session &session, const tin_model &model,
     return status;
   if (tin_status status = prepareSubgraphs(session, options))
     return status;
-  if (model.device)
-    if (tin_status status = vulkan::openStream(session))
+  return model.device ? vulkan::openStream(session) : TIN_OK;
+}
+
+tin_status initialize(tin_session &session, const tin_model &model,
+                      const tin_session_options &options) {
+  const Tables<format::Entry> &entries = *model.variant->entries();
+  size_t index = 0;
+  if (options.entry)
+    if (tin_status status = findByName(entries, "entry point", options.entry, index))
       return status;
-  return options.thread_pool ? session.pool.borrow(allocator, *options.thread_pool)
-                             : session.pool.start(allocator, options.threads);
+  if (tin_status status = prepare(session, model, entries[index], options))
+    return status;
+  return options.thread_pool ? session.pool.borrow(session.allocator, *options.thread_pool)
+                             : session.pool.start(session.allocator, options.threads);
 }
 
 } // namespace
@@ -126,13 +130,29 @@ tin_status tin_session_create(const tin_model *model, const tin_session_options 
                       [&](tin_session &session) { return initialize(session, *model, options); });
 }
 
+tin_status tin_session_create_sibling(tin_session *original, const tin_session_options *given,
+                                      tin_session **result) {
+  *result = nullptr;
+  tin_session_options options;
+  if (tin_status status = readOptions(given, options))
+    return status;
+  const tin_model &model = *original->model;
+  return createHandle(options.allocator ? options.allocator : &model.allocator, "the session",
+                      result, [&](tin_session &session) {
+                        session.original = original->original;
+                        return prepare(session, model, original->entry, options);
+                      });
+}
+
 void tin_session_destroy(tin_session *session) {
   // A fork may have caught it between releasing a block and noting the next.
-  if (session && !session->isRunning)
+  if (session && !session->isRunning && !session->pool.isTaken())
     destroy(session);
 }
 
-size_t tin_session_thread_count(const tin_session *session) { return session->pool.size(); }
+size_t tin_session_thread_count(const tin_session *session) {
+  return session->original->pool.size();
+}
 
 void tin_session_set_output_callback(tin_session *session, tin_output_callback callback,
                                      void *user) {

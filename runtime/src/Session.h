@@ -43,9 +43,13 @@ struct tin_session {
   tin_status failure = TIN_OK;
   /// Stays set in the child of a fork that another thread made during a run.
   bool isRunning = false;
-  uint32_t draws = 0;
+  std::atomic<uint32_t> draws{0};
   bool profiling = false;
   Array<tin_kernel_profile> profile;
 
+  /// The session whose `pool` and `draws` this one uses. Only a sibling's is another.
+  tin_session *original = this;
+  /// For the tasks that the caller does while a sibling has the pool.
+  tinsmith::runtime::Block ownScratch;
   tinsmith::runtime::ThreadPool pool;
 };

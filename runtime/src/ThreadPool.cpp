@@ -112,16 +112,17 @@ bool ThreadPool::growScratch(const tin_allocator &allocator, size_t bytes) {
 }
 
 TIN_CALLS_COMPILED_CODE int32_t ThreadPool::run(tin_abi_kernel kernel, const void *arguments,
-                                                int64_t taskCount) {
+                                                int64_t taskCount, int64_t firstTask) {
   if (taskCount <= 0)
     return TIN_ABI_OK;
   ++epoch;
   if (taskCount == 1 || size() == 1)
-    return kernel(arguments, 0, taskCount, scratchFor(0, epoch));
+    return kernel(arguments, firstTask, firstTask + taskCount, scratchFor(0, epoch));
 
   Ticket ticket = {epoch, uint32_t(std::min<uint64_t>(taskCount, unitsPerShare * size()))};
   launch.kernel = kernel;
   launch.arguments = arguments;
+  launch.firstTask = firstTask;
   launch.taskCount = taskCount;
   launch.status.store(TIN_ABI_OK, std::memory_order_relaxed);
   publish(ticket);
@@ -234,7 +235,9 @@ TIN_CALLS_COMPILED_CODE void ThreadPool::runUnits(uint32_t self, uint32_t begin,
   // unit * taskCount / units, in a form that cannot overflow.
   uint64_t whole = launch.taskCount / units;
   uint32_t spare = launch.taskCount % units;
-  auto firstTask = [&](uint32_t unit) -> int64_t { return unit * whole + unit * spare / units; };
+  auto firstTask = [&](uint32_t unit) -> int64_t {
+    return launch.firstTask + unit * whole + unit * spare / units;
+  };
   if (int32_t status = launch.kernel(launch.arguments, firstTask(begin), firstTask(end),
                                      scratchFor(self, ticket.epoch)))
     launch.status.store(status, std::memory_order_relaxed);

@@ -33,12 +33,18 @@ public:
   tin_status borrow(const tin_allocator &allocator, const tin_thread_pool &pool);
   size_t size() const { return threads.size(); }
 
+  /// Callers that share the pool hold it while they reserve scratch memory and run.
+  [[nodiscard]] bool tryTake() { return !taken.exchange(true, std::memory_order_acquire); }
+  void giveBack() { taken.store(false, std::memory_order_release); }
+  bool isTaken() const { return taken.load(std::memory_order_relaxed); }
+
   /// Gives each thread at least `bytes` of its own.
   [[nodiscard]] bool reserveScratch(const tin_allocator &allocator, size_t bytes) {
     return bytes <= scratchStride || growScratch(allocator, bytes);
   }
   /// Returns when every task is done, with the status of a call that failed if any did.
-  int32_t run(tin_abi_kernel kernel, const void *arguments, int64_t taskCount);
+  int32_t run(tin_abi_kernel kernel, const void *arguments, int64_t taskCount,
+              int64_t firstTask = 0);
 
 private:
   /// Two cache lines, which processors fetch as a pair.
@@ -67,7 +73,7 @@ private:
     std::atomic<uint64_t> ticket{0};
     tin_abi_kernel kernel = nullptr;
     const void *arguments = nullptr;
-    uint64_t taskCount = 0;
+    uint64_t firstTask = 0, taskCount = 0;
     std::atomic<int32_t> status{TIN_ABI_OK};
     /// Workers sleep on it. It is odd if one may be asleep.
     std::atomic<uint32_t> alarm{0};
@@ -92,6 +98,7 @@ private:
   Launch launch;
 
   // Only the caller uses these.
+  std::atomic<bool> taken{false};
   tin_thread_pool borrowed = {};
   uint64_t epoch = 0;
   uint64_t issuedUnits = 0;

@@ -69,8 +69,8 @@ def _arguments(tensors: Sequence[TensorInfo], containers: Containers) -> list[Ar
 class Session:
     """The threads and memory to run an artifact, by default on every processor that is free to.
 
-    Python threads that share a session take turns. Sessions of one artifact share its weights and
-    run at the same time.
+    Python threads that call one session run at the same time. They take turns if it has states,
+    custom ops or parts for an NPU, or is being profiled. Sessions of one artifact share weights.
 
     For a Vulkan artifact, `device` is a position in `devices()` or part of a name,
     `disabled_features` are device features not to use, and `pipeline_cache` is a folder that keeps

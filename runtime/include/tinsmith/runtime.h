@@ -470,6 +470,14 @@ static inline void tin_session_options_init(tin_session_options *options) {
 /* `options` may be null. A model's first session opens its device and compiles its shaders. */
 TIN_API tin_status tin_session_create(const tin_model *model, const tin_session_options *options,
                                       tin_session **session);
+/* Creates a session for another thread, which runs the entry point of `original` at the same time
+ * and starts no worker. They share the workers of `original`: a kernel that finds these busy starts
+ * on its caller's thread. They also draw from one random series. Inputs, outputs, states and memory
+ * are each one's own. `original` may be running, and must be destroyed after its siblings. Of
+ * `options`, which may be null, `entry`, `threads` and `thread_pool` are ignored. */
+TIN_API tin_status tin_session_create_sibling(tin_session *original,
+                                              const tin_session_options *options,
+                                              tin_session **sibling);
 /* Accepts null. */
 TIN_API void tin_session_destroy(tin_session *session);
 

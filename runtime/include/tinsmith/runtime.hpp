@@ -212,6 +212,9 @@ public:
   }
   explicit Session(Model &&, const Options & = {}) = delete;
 
+  /// A session for another thread, with this one's workers. It must be destroyed first.
+  Session sibling(const Options &options = {}) const { return {get(), options}; }
+
   const tin_entry *entry() const { return tin_session_entry(get()); }
 
   /// The elements are not copied, and must last until the run is over.
@@ -248,6 +251,11 @@ public:
     const tin_tensor *tensor = nullptr;
     check(tin_session_output_by_name(get(), name.c_str(), &tensor));
     return tensor;
+  }
+
+private:
+  Session(tin_session *original, const Options &options) {
+    create(tin_session_create_sibling, original, tin_options_for_session(options.get()));
   }
 };
 
