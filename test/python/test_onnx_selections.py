@@ -117,6 +117,12 @@ def fourier(d):
     return node("DFT", 17, x, axis=d.int(1, 2), inverse=inverse, onesided=onesided)
 
 
+def affine_grid(d):
+    batch, sides = d.int(1, 2), d.ints(2, 6, d.int(2, 3))
+    theta = d.floats(batch, len(sides), len(sides) + 1)
+    return node("AffineGrid", 20, theta, [batch, 3, *sides], align_corners=d.int(0, 1))
+
+
 def n_grams(d):
     pool = [1, 2, 3, 1, 2, 2, 2, 3, 1, 1, 2, 3, 3, 3, 1]
     shortest = d.int(1, 3)
@@ -128,6 +134,7 @@ def n_grams(d):
 
 
 FAMILIES = [
+    affine_grid,
     fourier,
     grid_sample,
     max_roi_pool,

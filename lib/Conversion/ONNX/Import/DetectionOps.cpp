@@ -35,7 +35,9 @@ Expr suppress(Node &n, Expr scores, ArrayRef<Span> spans, Expr threshold, const 
   Dim length = scores.shape()[1];
   Expr area = (spans[0].high - spans[0].low) * (spans[1].high - spans[1].low);
   auto step = [&](const Dim &, ArrayRef<Value> carried) {
-    Expr left(n, carried[0]), best(n, n.argReduce(ReduceKind::Max, left, 1, /*last=*/false));
+    // Two reductions are vectorised, and an argmax is not.
+    Expr left(n, carried[0]), isTop = left.equals(left.reduce(ReduceKind::Max, 1));
+    Expr best = indicesAlong(n, length).where(isTop, length).reduce(ReduceKind::Min, 1);
     auto ofBest = [&](Expr x) { return Expr(n, n.gatherElements(x, best, 1)); };
     auto overlap = [&](const Span &s) {
       return (s.high.min(ofBest(s.high)) - s.low.max(ofBest(s.low))).max(0);

@@ -12,11 +12,10 @@ namespace {
 /// Also for the operators that take any number of inputs.
 template <typename Op>
 Results importBinary(Node &n) {
-  Value result = n.input(0);
-  for (size_t i = 1; i < n.inputs.size(); ++i) {
-    SmallVector<Value> x = n.broadcastTogether({result, n.input(i)});
-    result = n.binary<Op>(x[0], x[1]);
-  }
+  SmallVector<Value> x = n.broadcastTogether(n.inputs);
+  Value result = x.front();
+  for (Value operand : llvm::drop_begin(x))
+    result = n.binary<Op>(result, operand);
   return result;
 }
 

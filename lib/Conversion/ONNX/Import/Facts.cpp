@@ -168,7 +168,8 @@ Dim Facts::simplifyAtom(const Dim::AtomRef &atom) const {
     return Dim::fromAtom(atom);
   Shape operands = simplify(atom->operands);
   if (atom->kind != AtomKind::Min && atom->kind != AtomKind::Max)
-    return Dim::Atom::apply(atom->kind, operands);
+    return llvm::equal(operands, atom->operands) ? Dim::fromAtom(atom)
+                                                 : Dim::Atom::apply(atom->kind, operands);
   Dim result = operands.front();
   for (const Dim &operand : llvm::drop_begin(operands))
     result = atom->kind == AtomKind::Min ? min(result, operand) : max(result, operand);

@@ -80,10 +80,14 @@ Results importReverseSequence(Node &n) {
   Ints axes = normalizeAxes({n.getInt("batch_axis"), n.getInt("time_axis")}, 2);
   Shape shape = shapeOf(x);
   Value lengths = n.conform(n.input(1), shape[axes[0]], "the sequence lengths");
-  Value time = n.iota(shape, axes[1]);
-  Value mirrored =
-      n.binary<SubOp>(n.broadcastAlong(n.binary<SubOp>(lengths, 1.0), axes[0], shape), time);
-  return n.gatherElements(x, n.select(n.binary<LessOp>(mirrored, 0.0), time, mirrored), axes[1]);
+  Shape outer{shape[0], shape[1]};
+  Expr time(n, n.iota(outer, axes[1])), item(n, n.iota(outer, axes[0]));
+  Expr mirrored = Expr(n, n.broadcastAlong(lengths, axes[0], outer)) - 1 - time;
+  Expr source(n, n.checkedIndices(time.where(mirrored < 0, mirrored), shape[axes[1]]));
+  // Whole rows move, not single elements.
+  Expr row = axes[1] == 0 ? source * shape[1] + item : item * shape[1] + source;
+  Expr rows = Expr(n, x).reshape({product(outer), product(ArrayRef(shape).drop_front(2))});
+  return n.reshape(rows.gather(row.flat()), shape);
 }
 
 } // namespace

@@ -86,6 +86,27 @@ Results importEyeLike(Node &n) {
                 n.getElementType("dtype", elementTypeOf(x)));
 }
 
+/// ONNX's function body squeezes a batch of one away, and then fails.
+Results importAffineGrid(Node &n) {
+  Shape size = sizesFrom(n, 1);
+  expect(size.size() == 4 || size.size() == 5, "the size must have 4 or 5 values, but is ", size);
+  int64_t axes = int64_t(size.size()) - 2, rank = axes + 2;
+  for (const Dim &extent : size)
+    n.requireAtMost(0, extent, "an extent must not be negative");
+  Expr theta(n, n.widen(n.conform(n.input(0), {size[0], axes, axes + 1}, "theta")));
+  Shape column(rank, 1);
+  column.front() = size[0];
+  column.back() = axes;
+  Expr grid = theta.slice(2, axes).reshape(column);
+  for (int64_t axis = 1; axis <= axes; ++axis) {
+    Dim extent = size[axis + 1];
+    Expr twice = indicesAlong(n, extent, axis, rank).as(theta.type()) * 2;
+    Expr place = n.getInt("align_corners") ? twice / max(extent - 1, 1) : (twice + 1) / extent;
+    grid = grid + (place - 1) * theta.slice(2, axes - axis).reshape(column);
+  }
+  return n.cast(grid, elementTypeOf(n.input(0)));
+}
+
 Results importTrilu(Node &n) {
   Value x = n.inputOfRank(0, 2), diagonal = diagonals(n, x);
   Value k = n.hasInput(1) ? n.scalarInput(1) : n.extents(Dim(0), {});
@@ -116,7 +137,7 @@ Results importOneHot(Node &n) {
 
 Operators generatorOperators() {
   return {
-      {"AffineGrid", 20, importFunctionBody},
+      {"AffineGrid", 20, importAffineGrid},
       {"BlackmanWindow", 17, importFunctionBody},
       {"Constant", 1, importConstant},
       {"ConstantOfShape", 9, importConstantOfShape},

@@ -5,6 +5,7 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
+#include <map>
 #include <numeric>
 
 using namespace mlir;
@@ -161,16 +162,35 @@ Dim divideRemainder(const Dim &remainder, int64_t divisor) {
 }
 
 /// An associative, commutative and idempotent operation over its distinct operands.
-Dim flatOperation(Kind kind, const Dim &a, const Dim &b) {
-  std::vector<Dim> operands;
-  for (const Dim *side : {&a, &b}) {
-    const Atom *atom = side->asAtom();
-    for (const Dim &operand : atom && atom->kind == kind ? ArrayRef(atom->operands) : *side)
-      if (!llvm::is_contained(operands, operand))
-        operands.push_back(operand);
+Dim flatOperation(Kind kind, ArrayRef<Dim> sides) {
+  std::map<std::string, Dim> byText;
+  for (const Dim &side : sides) {
+    const Atom *atom = side.asAtom();
+    for (const Dim &operand : atom && atom->kind == kind ? ArrayRef(atom->operands) : side)
+      byText.try_emplace(operand.str(), operand);
   }
-  llvm::sort(operands, [](const Dim &x, const Dim &y) { return x.str() < y.str(); });
-  return Dim::fromAtom(Atom::operation(kind, std::move(operands)));
+  auto operands = llvm::make_second_range(byText);
+  if (byText.size() == 1)
+    return *operands.begin();
+  return Dim::fromAtom(Atom::operation(kind, {operands.begin(), operands.end()}));
+}
+
+/// A broadcast of extents is only made where none of them has this property.
+bool provablyNotOne(const Dim &extent) {
+  const Atom *atom = extent.asAtom();
+  bool isOpen = atom && (atom->kind == Kind::Symbol || atom->kind == Kind::Broadcast);
+  return !isOpen && provablyDifferent(extent, 1);
+}
+
+Dim broadcastAll(ArrayRef<Dim> extents) {
+  Shape open;
+  for (const Dim &extent : extents) {
+    if (provablyNotOne(extent))
+      return extent;
+    if (extent != 1)
+      open.push_back(extent);
+  }
+  return open.empty() ? 1 : open.size() == 1 ? open.front() : flatOperation(Kind::Broadcast, open);
 }
 
 } // namespace
@@ -205,7 +225,7 @@ Dim min(const Dim &a, const Dim &b) {
     return std::min(*a.constant(), *b.constant());
   if (provablyAtMost(a, b))
     return a;
-  return provablyAtMost(b, a) ? b : flatOperation(Kind::Min, a, b);
+  return provablyAtMost(b, a) ? b : flatOperation(Kind::Min, {a, b});
 }
 
 Dim max(const Dim &a, const Dim &b) {
@@ -213,22 +233,21 @@ Dim max(const Dim &a, const Dim &b) {
     return std::max(*a.constant(), *b.constant());
   if (provablyAtMost(b, a))
     return a;
-  return provablyAtMost(a, b) ? b : flatOperation(Kind::Max, a, b);
+  return provablyAtMost(a, b) ? b : flatOperation(Kind::Max, {a, b});
 }
 
 Dim broadcast(const Dim &a, const Dim &b) {
   if (a == 1 || a == b)
     return b;
-  if (b == 1 || provablyDifferent(a, 1))
-    return a;
-  return provablyDifferent(b, 1) ? b : flatOperation(Kind::Broadcast, a, b);
+  return b == 1 ? a : broadcastAll({a, b});
 }
 
 Dim Dim::Atom::apply(Kind kind, ArrayRef<Dim> operands) {
+  if (kind == Kind::Broadcast)
+    return broadcastAll(operands);
   Dim (*combine)(const Dim &, const Dim &) = kind == Kind::FloorDiv ? floorDiv
                                              : kind == Kind::Min    ? min
-                                             : kind == Kind::Max    ? max
-                                                                    : broadcast;
+                                                                    : max;
   return std::accumulate(operands.begin() + 1, operands.end(), operands.front(), combine);
 }
 

@@ -1,0 +1,1 @@
+"""Every operator alone at two sizes, beside ONNX Runtime."""
