@@ -136,7 +136,7 @@ def test_a_shared_library_of_fixed_shapes_needs_no_runtime():
     graph = Graph(0)
     x, indices = graph.input(graph.normal(5, 3)), graph.input(np.array([4, -1]))
     # Only the functions of f64 come from the C library.
-    wide = graph.op("Asinh", graph.op("Cast", x, to=onnx.TensorProto.DOUBLE))
+    wide = graph.op("Sin", graph.op("Cast", x, to=onnx.TensorProto.DOUBLE))
     model = graph.model(
         graph.op("Gather", graph.op("Cast", wide, to=onnx.TensorProto.FLOAT), indices)
     )
