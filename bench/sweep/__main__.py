@@ -5,7 +5,7 @@ import math
 import re
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -60,7 +60,10 @@ def measure(case: Case, folder: Path, rounds: int = ROUNDS) -> Timing:
     start = time.process_time()
     session = tinsmith.Session(tinsmith.compile(case.model), threads=1)
     compiling = time.process_time() - start
-    calls = [lambda: session.run(None, case.feed), lambda: peer(case.feed)]
+    calls: list[Callable[[], Sequence[Array]]] = [
+        lambda: session.run(None, case.feed),
+        lambda: peer(case.feed),
+    ]
     agrees = all(map(agree, calls[0](), case.expected or calls[1]()))
     least = [math.inf, math.inf]
     for _ in range(rounds):
