@@ -16,8 +16,8 @@ LIMITS = {
     "per_item": dict(causal=True, window=300, per_item=True, half=True),
     "softcap": dict(causal=True, softcap=1.5),
     "lengths": dict(per_item=True, bias=True),
-    "lowest": dict(causal=True, window=150, padding=LOWEST, hidden="tin.hidden_mask", half=True),
-    "lowest_added": dict(causal=True, padding=LOWEST, hidden="tin.hidden_bias"),
+    "lowest": dict(causal=True, window=150, padding=LOWEST, hidden="hidden_mask", half=True),
+    "lowest_added": dict(causal=True, padding=LOWEST, hidden="hidden_bias"),
 }
 
 
@@ -55,7 +55,7 @@ def attention_module(heads, how):
     attributes += ["causal"] * how.get("causal", 0)
     attributes += [f"window = {how['window']}"] if "window" in how else []
     attributes += [f"{how['hidden']} = {LOWEST:.8e} : f32"] if "hidden" in how else []
-    attributes += [f"tin.softcap = {how['softcap']} : f32"] if "softcap" in how else []
+    attributes += [f"softcap = {how['softcap']} : f32"] if "softcap" in how else []
     result = tensor(("b", query_heads, "m", width))
     signature = ", ".join(f'%{x}: {kind} {{tin.name = "{x}"}}' for x, kind in inputs.items())
     return tinsmith.parse(f"""
@@ -98,7 +98,7 @@ def expected_for(how, feeds):
         last = np.minimum(last, np.arange(queries)[:, None] + offsets)
     distance = last - np.arange(keys)
     mask = np.float64(feeds.get("mask", 0))
-    hidden = {"tin.hidden_mask": LOWEST, "tin.hidden_bias": LOWEST + mask}.get(how.get("hidden"))
+    hidden = {"hidden_mask": LOWEST, "hidden_bias": LOWEST + mask}.get(how.get("hidden"))
     is_seen = (distance >= 0) & (distance < how.get("window", np.inf))
     scores = q @ k.swapaxes(2, 3) * q.shape[3] ** -0.5
     if "softcap" in how:

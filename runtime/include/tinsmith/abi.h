@@ -42,7 +42,9 @@ typedef struct tin_abi_buffer {
 } tin_abi_buffer;
 
 /* Does the tasks from `begin` up to `end`. `scratch` belongs to the calling thread, and keeps its
- * contents between the calls of one launch. From version 2, its first 8 bytes start as zeros. */
+ * contents between the calls of one launch. From version 2, its first 8 bytes start as zeros.
+ * A kernel may write to its arguments, which the entry function sets anew for each launch, and may
+ * use another thread's scratch memory until the launch ends. */
 typedef int32_t (*tin_abi_kernel)(const void *arguments, int64_t begin, int64_t end, void *scratch);
 
 typedef struct tin_abi_launch {

@@ -89,7 +89,7 @@ Expr attend(Node &n, const Heads &heads, const Scoring &scoring) {
   Value result = buildAttention(n, query, heads.key, heads.value, mask, APFloat(scale),
                                 /*zeroNans=*/false, scoring.limits);
   if (scoring.cap != 0)
-    result.getDefiningOp()->setAttr(kSoftcapAttr, n.builder.getF32FloatAttr(scoring.cap));
+    result.getDefiningOp<AttentionOp>().setSoftcapAttr(n.builder.getF32FloatAttr(scoring.cap));
   return {n, result};
 }
 

@@ -56,19 +56,16 @@ LogicalResult verifyKeyLimits(AttentionOp op) {
 }
 
 LogicalResult verifyScoring(AttentionOp op) {
-  if (op->hasAttr(kSoftcapAttr) && !(op.getCausal() && softcapOf(op) > 0))
-    return op.emitOpError("expects ") << kSoftcapAttr << " only with causal, and above zero";
-  if (op->hasAttr(HiddenKeys::kMaskAttr) && op->hasAttr(HiddenKeys::kBiasAttr))
-    return op.emitOpError("expects only one of ")
-           << HiddenKeys::kMaskAttr << " and " << HiddenKeys::kBiasAttr;
-  for (StringRef name : {HiddenKeys::kMaskAttr, HiddenKeys::kBiasAttr}) {
-    auto number = op->getAttrOfType<FloatAttr>(name);
-    // Half floats are computed in f32, with the number that they had.
-    Type narrowest = Float16Type::get(op.getContext());
-    if (op->hasAttr(name) &&
-        !(op.getCausal() && number && HiddenKeys::hides(number.getValueAsDouble(), narrowest)))
-      return op.emitOpError("expects ") << name << " only with causal, and far below zero";
-  }
+  if (op.getSoftcap() && !(op.getCausal() && softcapOf(op) > 0))
+    return op.emitOpError("expects softcap only with causal, and above zero");
+  if (op.getHiddenMask() && op.getHiddenBias())
+    return op.emitOpError("expects only one of hidden_mask and hidden_bias");
+  // f16 is computed in f32, with the number that it had.
+  Type narrowest = Float16Type::get(op.getContext());
+  if ((op.getHiddenMask() || op.getHiddenBias()) &&
+      !(op.getCausal() && HiddenKeys::hides(HiddenKeys::of(op).number, narrowest)))
+    return op.emitOpError("expects ") << (op.getHiddenMask() ? "hidden_mask" : "hidden_bias")
+                                      << " only with causal, and far below zero";
   return success();
 }
 
@@ -117,10 +114,8 @@ Value toPlainAttention(GraphBuilder &graph, AttentionOp op) {
 } // namespace
 
 HiddenKeys HiddenKeys::of(AttentionOp op) {
-  for (StringRef name : {kMaskAttr, kBiasAttr})
-    if (auto number = op->getAttrOfType<FloatAttr>(name))
-      return {number.getValueAsDouble(), name == kBiasAttr};
-  return {};
+  FloatAttr number = op.getHiddenMask() ? op.getHiddenMaskAttr() : op.getHiddenBiasAttr();
+  return number ? HiddenKeys{number.getValueAsDouble(), !op.getHiddenMask()} : HiddenKeys{};
 }
 
 bool HiddenKeys::hides(double number, Type element) {
@@ -129,8 +124,8 @@ bool HiddenKeys::hides(double number, Type element) {
 }
 
 void HiddenKeys::setOn(AttentionOp op) const {
-  if (isFinite())
-    op->setAttr(addsToMask ? kBiasAttr : kMaskAttr, Builder(op).getF32FloatAttr(float(number)));
+  FloatAttr value = isFinite() ? Builder(op).getF32FloatAttr(float(number)) : nullptr;
+  addsToMask ? op.setHiddenBiasAttr(value) : op.setHiddenMaskAttr(value);
 }
 
 KeyLimits KeyLimits::of(AttentionOp op) {
@@ -145,7 +140,8 @@ Value buildAttention(GraphBuilder &graph, Value query, Value key, Value value, V
       query, key, value, mask ? graph.broadcast(mask, scoreShapeOf(query, key)) : mask,
       limits.lengths, limits.offsets, scale, zeroNans, limits.isCausal,
       limits.offset == 0 ? nullptr : DimsAttr::get(builder.getContext(), Shape{limits.offset}),
-      limits.window ? builder.getI64IntegerAttr(*limits.window) : nullptr);
+      limits.window ? builder.getI64IntegerAttr(*limits.window) : nullptr,
+      /*softcap=*/FloatAttr(), /*hidden_mask=*/FloatAttr(), /*hidden_bias=*/FloatAttr());
 }
 
 Value applyKeyLimits(GraphBuilder &graph, Value mask, const KeyLimits &limits, Type scores) {

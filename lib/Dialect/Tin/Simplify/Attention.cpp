@@ -99,7 +99,7 @@ Value cappedAttentionAround(GraphBuilder &graph, MatMulOp root, Value scores, Va
   if (!limited || !(limited.getScale() * *cap).isNormal())
     return {};
   limited.setScale(limited.getScale() * *cap);
-  limited->setAttr(kSoftcapAttr, graph.builder.getF32FloatAttr(cap->convertToFloat()));
+  limited.setSoftcapAttr(graph.builder.getF32FloatAttr(cap->convertToFloat()));
   return limited;
 }
 

@@ -126,8 +126,8 @@ func.func @f(%x: tensor<9x1x2xf32>, %w: tensor<2x2xf32>, %h: tensor<1x2xf32>) {
 // -----
 
 func.func @softcap_without_causal(%x: tensor<2x8xf32>) {
-  // expected-error @below {{expects tin.softcap only with causal, and above zero}}
-  %0 = tin.attention %x, %x, %x {scale = 1.0 : f32, tin.softcap = 30.0 : f32}
+  // expected-error @below {{expects softcap only with causal, and above zero}}
+  %0 = tin.attention %x, %x, %x {scale = 1.0 : f32, softcap = 30.0 : f32}
       : (tensor<2x8xf32>, tensor<2x8xf32>, tensor<2x8xf32>) -> tensor<2x8xf32>
   return
 }
@@ -135,8 +135,8 @@ func.func @softcap_without_causal(%x: tensor<2x8xf32>) {
 // -----
 
 func.func @hardly_hidden(%x: tensor<2x8xf32>) {
-  // expected-error @below {{expects tin.hidden_mask only with causal, and far below zero}}
-  %0 = tin.attention %x, %x, %x {scale = 1.0 : f32, causal, tin.hidden_mask = -10.0 : f32}
+  // expected-error @below {{expects hidden_mask only with causal, and far below zero}}
+  %0 = tin.attention %x, %x, %x {scale = 1.0 : f32, causal, hidden_mask = -10.0 : f32}
       : (tensor<2x8xf32>, tensor<2x8xf32>, tensor<2x8xf32>) -> tensor<2x8xf32>
   return
 }

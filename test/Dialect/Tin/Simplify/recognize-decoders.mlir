@@ -11,7 +11,7 @@
 // What is left of the mask is one row. If that masks all, the hidden keys count too.
 // CHECK-LABEL: @causal_and_padded
 // CHECK-NOT: tin.less
-// CHECK: tin.attention %arg0, %arg1, %arg1, %{{.*}} {causal, offset = #tin.dims<p>, {{.*}} tin.hidden_mask = -3.40282347E+38 : f32}
+// CHECK: tin.attention %arg0, %arg1, %arg1, %{{.*}} {causal, hidden_mask = -3.40282347E+38 : f32, offset = #tin.dims<p>,
 func.func @causal_and_padded(%q: !q, %k: !k, %padding: !row) -> !q {
   %i = tin.iota axis 0 : !positions
   %j = tin.iota axis 1 : !positions

@@ -137,6 +137,14 @@ def Tin_AttentionOp : Tin_ReusingOp<"attention", [
       of keys in a cache before the first query's own, and 0 by default.
     - With `causal` and a `window`, a query sees only the last `window` of those keys.
 
+    With `causal`, these apply too:
+
+    - `hidden_mask` is the mask of the hidden keys, in place of minus infinity; or `hidden_bias` is
+      added to their mask. That shows only in a row whose other keys are masked too.
+    - With `softcap = c`, each scaled score `s` becomes `c * tanh(s / c)` before the mask is added.
+
+    A target may skip hidden keys, so a NaN in one need not reach the result.
+
     ```mlir
     %3 = tin.attention %0, %1, %2 {scale = 0.25 : f32, causal, offset = #tin.dims<5>, window = 4}
         : (tensor<1x8x2x16xf32>, tensor<1x2x7x16xf32>, tensor<1x2x7x16xf32>) -> tensor<1x8x2x16xf32>
@@ -146,7 +154,8 @@ def Tin_AttentionOp : Tin_ReusingOp<"attention", [
                        Optional<Tin_FloatTensor>:$mask, Optional<Tin_I64Tensor>:$lengths,
                        Optional<Tin_I64Tensor>:$offsets, F32Attr:$scale, UnitAttr:$zero_nans,
                        UnitAttr:$causal, OptionalAttr<Tin_DimsAttr>:$offset,
-                       OptionalAttr<I64Attr>:$window);
+                       OptionalAttr<I64Attr>:$window, OptionalAttr<F32Attr>:$softcap,
+                       OptionalAttr<F32Attr>:$hidden_mask, OptionalAttr<F32Attr>:$hidden_bias);
   let assemblyFormat = !strconcat(
       "$query `,` $key `,` $value (`,` $mask^)? (`lengths` $lengths^)? (`offsets` $offsets^)? ",
       Tin_Signature.format);
@@ -184,6 +193,8 @@ def Tin_CacheUpdateOp : Tin_ExpandedOp<"cache_update", [
     - With `length`, the cache first grows to that extent, with zeros.
     - With `truncate`, the old rows from the offset on become zeros.
     - With `circular`, positions wrap around. Otherwise they follow the rules of `tin.gather`.
+
+    With `tin.grows`, the CPU does this in a state's own memory.
 
     ```mlir
     %2 = tin.cache_update %0, %1 {axis = 2}

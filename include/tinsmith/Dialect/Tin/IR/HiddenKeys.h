@@ -10,8 +10,6 @@ namespace tinsmith::tin {
 /// Exporters often hide a key with the lowest float, not with minus infinity. That shows in a row
 /// whose other keys are masked too, which then averages the hidden values as well.
 struct HiddenKeys {
-  /// The number takes the mask's place, or is added to it.
-  static constexpr llvm::StringLiteral kMaskAttr = "tin.hidden_mask", kBiasAttr = "tin.hidden_bias";
   /// Up to here, a number leaves nothing of a score or a bias that is added to it.
   static constexpr double kAbsorbing = -1e30;
 
@@ -22,14 +20,12 @@ struct HiddenKeys {
   bool isFinite() const { return std::isfinite(number); }
 
   double number = -HUGE_VAL;
+  /// Otherwise it takes the mask's place.
   bool addsToMask = false;
 };
 
-/// With a softcap `c`, each scaled score `s` becomes `c * tanh(s / c)` before the mask is added.
-constexpr llvm::StringLiteral kSoftcapAttr = "tin.softcap";
-
 inline std::optional<double> softcapOf(AttentionOp op) {
-  auto cap = op->getAttrOfType<mlir::FloatAttr>(kSoftcapAttr);
+  auto cap = op.getSoftcapAttr();
   return cap ? std::optional(cap.getValueAsDouble()) : std::nullopt;
 }
 

@@ -118,8 +118,8 @@ def RecognizeDecodersPass : Pass<"recognize-decoders", "::mlir::func::FuncOp"> {
     `window`. What is left of the mask is usually a row of padding for each item of the batch.
 
     A key is also hidden by -1e9 or less, or by the lowest f16. Where a row may have no other keys,
-    the op keeps that number as `tin.hidden_mask`, or as `tin.hidden_bias` if it was added to the
-    rest of the mask. Scores of the form `c * tanh(s / c)` give `tin.softcap = c`. A rotation
+    the op keeps that number as `hidden_mask`, or as `hidden_bias` if it was added to the
+    rest of the mask. Scores of the form `c * tanh(s / c)` give `softcap = c`. A rotation
     may be interleaved, and each pair must provably have one angle.
 
     This is no part of `simplify`: it is for a target whose kernels take these forms.
