@@ -1,6 +1,7 @@
 """The integer kernels against exact arithmetic in NumPy, on every instruction set and on Vulkan."""
 
 import itertools
+import subprocess
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from kernel_models import (
     on_targets,
     session_for,
 )
+from test_commands import CONVERT_OPT
 
 # With AVX-VNNI, with AVX-512 VNNI, and with VBMI too.
 VNNI = instruction_sets("alderlake", "cascadelake", "znver4")
@@ -90,6 +92,31 @@ def test_convolution_sums_are_exact(kind, seed, target):
     expected = exact_convolution(x.astype(int) - x_zero, centred, **attributes)
     result = result_on(target, graph, graph.op("ConvInteger", *operands, **attributes))
     np.testing.assert_array_equal(result, expected)
+
+
+@on_targets(X86)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_weights_that_could_saturate_in_pairs_are_exact(seed, target):
+    """Most weights are small, as trained ones are, so that pmaddubsw is taken."""
+    graph = Graph(seed)
+    groups, side, columns = graph.pick([1, 3]), graph.pick([1, 2, 3]), graph.pick([13, 24, 43])
+    weight = np.clip(12 * graph.normal(groups * columns, 100, side, side), -128, 127).astype(int)
+    for pair in [(127, 127), (-128, -128), (127, 2), (-1, -128), (64, 64), (127, -128)] * 2:
+        column, k, y, x = graph.rng.integers([len(weight), 50, side, side])
+        weight[column, 2 * k : 2 * k + 2, y, x] = pair
+    weight[-1, -2:, -1, -1], weight[0, :2, 0, 0] = 127, -128
+    x = graph.rng.choice([0, 200, 255, 255, 255], (2, groups * 100, 9, 11)).astype(np.uint8)
+    dtype, weight_zero = graph.pick([(np.int8, 0), (np.uint8, 128), (np.int8, 3)])
+    stored = (weight + (128 if dtype == np.uint8 else 0)).astype(dtype)
+    attributes = dict(group=groups, strides=[2, 1], pads=graph.extents(4, 0, side - 1))
+    operands = [graph.input(x, graph.some_axes([0, 2])), graph.constant(stored)]
+    operands += [graph.constant(np.uint8(7)), graph.constant(dtype(weight_zero))]
+    y = graph.op("ConvInteger", *operands, **attributes)
+    expected = exact_convolution(x.astype(int) - 7, stored.astype(int) - weight_zero, **attributes)
+    np.testing.assert_array_equal(result_on(target, graph, y), expected)
+    command = [CONVERT_OPT, "-", "--cpu=x86-64-v3", "--stop-after=select-lowering"]
+    text = tinsmith.load(graph.model(y)).to_text(resumable=True)
+    assert "pmaddubsw.bounded" in subprocess.check_output(command, input=text, text=True)
 
 
 @on_targets(X86)

@@ -1,4 +1,5 @@
-// Every row of the table of instructions: where it is selected, and what it becomes.
+// Every row of the table of instructions: where it is selected, and what it becomes. The others are
+// in block-gemm.mlir, bounded-weights.mlir and integer-winograd.onnxtxt.
 
 // RUN: convert-opt %s --stop-after=select-lowering --cpu=x86-64-v2 | FileCheck %s --check-prefix=V2
 // RUN: convert-opt %s --emit=assembly --cpu=x86-64-v2 | FileCheck %s --check-prefix=V2-ASM --implicit-check-not=ymm
@@ -117,7 +118,7 @@ func.func @int8_inputs(%x: tensor<48x64xui8>, %w: tensor<64x64xi8>) -> tensor<48
 }
 
 func.func @int8_weights(%x: tensor<48x64xui8>) -> tensor<48x64xi32> {
-  %w = tin.constant dense<3> : tensor<64x64xi32>
+  %w = tin.constant dense<100> : tensor<64x64xi32>
   %0 = tin.cast %x : (tensor<48x64xui8>) -> tensor<48x64xi32>
   %1 = tin.matmul %0, %w : (tensor<48x64xi32>, tensor<64x64xi32>) -> tensor<48x64xi32>
   return %1 : tensor<48x64xi32>

@@ -18,10 +18,15 @@ SmallVector<Element> elementsAs(ArrayAttr list) {
   return list ? llvm::to_vector(list.getAsRange<Element>()) : SmallVector<Element>();
 }
 
+bool isOfInt8Words(PackFormat format) {
+  return llvm::is_contained({PackFormat::Int8, PackFormat::Int8Bounded, PackFormat::Int8Excess},
+                            format);
+}
+
 LogicalResult verifyPackedOperand(KernelOp kernel, PackingAttr packing, Value operand) {
   PackFormat format = packing.getFormat();
   Type element = elementTypeOf(operand);
-  bool isInteger = format == PackFormat::Int8 || format == PackFormat::Int16;
+  bool isInteger = isOfInt8Words(format) || format == PackFormat::Int16;
   if (!operand.getDefiningOp<ConstantOp>() || !(isInteger ? element.isInteger(8) : element.isF32()))
     return kernel.emitOpError("packs an operand as ")
            << stringifyPackFormat(format) << " that is no constant of "
@@ -206,8 +211,7 @@ LogicalResult PackingAttr::verify(function_ref<InFlightDiagnostic()> error, Pack
     return error() << "expects an extent and a stride for the batch, the sum and the columns";
   if (lanes < 1 || panel < 1 || panel > kLargestField || panel % lanes != 0)
     return error() << "expects panels of whole vectors";
-  bool fitsWords = format == PackFormat::Int8
-                       ? group > 0 && group <= kLargestField && group % 4 == 0
+  bool fitsWords = isOfInt8Words(format) ? group > 0 && group <= kLargestField && group % 4 == 0
                    : format == PackFormat::BF16 ? group == 2 || group == 4
                    : format == PackFormat::F16  ? group == 1 || group == 2
                                                 : group == 1;

@@ -36,7 +36,7 @@ uint64_t WeightLayout::offsetOf(ElementsAttr constant, const std::optional<Packi
   if (!isNew)
     return entry->second;
 
-  uint64_t bytes = packing ? packing->byteSize() : array.byteSize();
+  uint64_t bytes = packing ? packing->byteSize(array.bytes()) : array.byteSize();
   entry->second = append(bytes);
   chunks.push_back({entry->second, bytes, [array, packing](std::byte *destination) {
                       if (packing)

@@ -284,6 +284,7 @@ private:
 
 bool fitsBlockGemm(BlockMatMulOp op, const Instruction &instruction) {
   return instruction.isInteger() && instruction.form != LhsForm::Paired &&
+         instruction.form != LhsForm::Bounded &&
          (instruction.lhs != NumberKind::U4 || op.getBits() == 4);
 }
 

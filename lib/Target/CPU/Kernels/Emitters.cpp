@@ -128,6 +128,13 @@ Value emitPmaddwdInOrder(ImplicitLocOpBuilder &b, const Target &target, Value ac
   });
 }
 
+Value emitPmaddubswWidened(ImplicitLocOpBuilder &b, const Target &target, Value accumulator,
+                           Value lhs, Value rhs) {
+  tin::ScalarMath m(b, b.getI32Type());
+  Value pairs = emitPmaddubsw(b, target, m.number(0, accumulator), lhs, rhs);
+  return emitPmaddwdInOrder(b, target, accumulator, pairs, m.number(0x00010001, pairs));
+}
+
 Value emitSmlad(ImplicitLocOpBuilder &b, const Target &target, Value accumulator, Value lhs,
                 Value rhs) {
   return inRegisters(b, target, {lhs, rhs, accumulator}, [&](ValueRange vectors) {

@@ -20,6 +20,8 @@ Emitter emitBfmmla;
 Emitter emitSdot, emitVpdpbusd;
 /// The same into pairs of int16, which must not overflow.
 Emitter emitPmaddubsw;
+/// The same, with each pair then added to 32 bits.
+Emitter emitPmaddubswWidened;
 /// 2 x 8 int8 times 8 x 2.
 Emitter emitSmmla;
 /// Dot products of pairs of int16. The last needs no instruction for them.

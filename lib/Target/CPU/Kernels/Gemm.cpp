@@ -43,6 +43,8 @@ bool Gemm::canTake(const Instruction &instruction) const {
   if (instruction.isInteger() != problem.isInteger() || instruction.lhs == NumberKind::U4 ||
       instruction.lhs == NumberKind::S16)
     return false;
+  if (instruction.form == LhsForm::Bounded)
+    return weights && lhsStride == 1 && mod(problem.depth, instruction.k) == 0;
   return !instruction.copiesLhs() ||
          (lhsStride == 1 && weights &&
           !(instruction.form == LhsForm::Paired && problem.needsRowSums()));

@@ -349,10 +349,28 @@ private:
     accumulators = tile.addSteps(words, accumulators);
     if (!problem.isInteger())
       return accumulators;
+    if (instruction.form == LhsForm::Bounded)
+      return addExcess(panel, linearize(tap, denseStrides(problem.taps)), tile, accumulators);
     // At most one word is left, and it is not full.
     filled = problem.depth - words * instruction.k;
     return loops.loop(words, problem.stepsPerTap(), problem.stepsPerTap(), accumulators,
                       [&](const Dim &, ValueRange totals) { return tile.addStep(words, totals); });
+  }
+
+  Values addExcess(const Panel &panel, const Dim &tap, RegisterTile tile, Values accumulators) {
+    int64_t stride = accumulatorsPerRow(panel);
+    for (int64_t vector = 0; vector < panel.vectors; ++vector) {
+      Values column = llvm::map_to_vector(
+          llvm::seq(tile.rows), [&](int64_t row) { return accumulators[row * stride + vector]; });
+      column = panels.forEachExcess(panel, vector, tap, column,
+                                    [&](const Dim &step, Value weights, ValueRange totals) {
+                                      tile.right = [=](const Dim &) { return Values{weights}; };
+                                      return tile.addStep(step, totals);
+                                    });
+      for (auto [row, total] : llvm::enumerate(column))
+        accumulators[row * stride + vector] = total;
+    }
+    return accumulators;
   }
 
   void prefetch(const Panel &panel, const Dim &placeInBlock, const Dim &step,

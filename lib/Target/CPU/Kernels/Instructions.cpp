@@ -34,6 +34,12 @@ constexpr TileModel kBroadcasts{
 constexpr TileModel kProducts{
     [](int64_t rows, int64_t vectors) { return rows * vectors + heldWeights(rows, vectors) + 2; },
     outerProductCycles};
+/// There is also a vector of ones. Each accumulator takes two multiplications.
+constexpr TileModel kBoundedPairs{
+    [](int64_t rows, int64_t vectors) { return rows * vectors + heldWeights(rows, vectors) + 3; },
+    [](int64_t rows, int64_t vectors) {
+      return double(rows * vectors) + 0.2 * double(rows + vectors) + 0.5;
+    }};
 constexpr TileModel kLanes{[](int64_t rows, int64_t vectors) {
                              return rows * vectors + heldWeights(rows, vectors) + rows;
                            },
@@ -89,6 +95,9 @@ constexpr auto kTable = [] {
          U8,   S8,   S32,         1, 4, Paired,  false, kPairs,      emitPmaddwd},
     {"pmaddwd",        X86,     {},                        "",       0,
          U8,   S8,   S32,         1, 4, Split,   false, kSplits,     emitPmaddwd},
+    // It is taken in place of those two where few weights need a second step.
+    {"pmaddubsw.bounded", X86,  {"ssse3"},                 "",       0,
+         U8,   S8,   S32,         1, 4, Bounded, false, kBoundedPairs, emitPmaddubswWidened},
     // For operands that Winograd's transforms have widened.
     {"pmaddwd.i16",    X86,     {},                        "",       0,
          S16,  S16,  S32,         1, 2, InPlace, false, kProducts,   emitPmaddwdInOrder},
@@ -129,7 +138,7 @@ tin::PackFormat Instruction::packing() const {
   case NumberKind::BF16:
     return tin::PackFormat::BF16;
   default:
-    return tin::PackFormat::Int8;
+    return form == LhsForm::Bounded ? tin::PackFormat::Int8Bounded : tin::PackFormat::Int8;
   }
 }
 

@@ -18,7 +18,9 @@ enum class LhsForm {
   /// In place, for an instruction on int16: a step splits both operands into even and odd bytes.
   Split,
   /// For an instruction on int16, at half the multiplications; see PairedRows.h.
-  Paired
+  Paired,
+  /// In place, for an instruction that could saturate; see ExcessWeights.h.
+  Bounded
 };
 
 /// What a register tile of `rows` times `vectors` accumulators costs.

@@ -1,6 +1,7 @@
 // Weights in the order in which a kernel reads them.
 #include "Packing.h"
 
+#include "ExcessWeights.h"
 #include "Winograd.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -14,19 +15,6 @@ using namespace tinsmith::tin;
 
 namespace tinsmith::cpu {
 namespace {
-
-/// Where each step of a column lies in the source.
-std::vector<int64_t> stepOffsets(const Packing &packing) {
-  std::vector<int64_t> offsets{packing.start};
-  for (const Packing::Axis &axis : packing.steps) {
-    std::vector<int64_t> finer;
-    for (int64_t offset : offsets)
-      for (int64_t i = 0; i < axis.extent; ++i)
-        finer.push_back(offset + i * axis.stride);
-    offsets = std::move(finer);
-  }
-  return offsets;
-}
 
 /// To the nearest even. The float must not be too large.
 uint16_t toF16(float x) {
@@ -56,7 +44,7 @@ Triple combineRows(const Triple &factors, const Filter &filter) {
 void sumChannelEnergies(const Packing &packing, const float *source, float *energies) {
   // A subnormal factor would slow the kernel down.
   constexpr double kLeast = 0x1p-40;
-  std::vector<int64_t> offsets = stepOffsets(packing);
+  std::vector<int64_t> offsets = packing.stepOffsets();
   std::vector<double> sums(packing.steps.back().extent);
   for (int64_t column = 0; column < packing.columns.extent; ++column)
     for (size_t first = 0; first < offsets.size(); first += sums.size())
@@ -138,8 +126,8 @@ struct PanelCopy {
       }
   }
 
-  void int8(const uint8_t *source, uint32_t *packed, int64_t depth, int64_t group,
-            uint8_t flip) const {
+  void int8(const uint8_t *source, uint32_t *packed, int64_t depth, int64_t group, uint8_t flip,
+            bool boundsPairs) const {
     int64_t stepsPerTap = llvm::divideCeil(depth, group), words = group / 4;
     uint32_t *sums = packed + int64_t(offsets.size()) / depth * stepsPerTap * words * width;
     for (auto [position, offset] : llvm::enumerate(offsets)) {
@@ -147,11 +135,14 @@ struct PanelCopy {
               step = int64_t(position) / depth * stepsPerTap + k / group;
       uint32_t *word = packed + step * words * width + k % group / 4;
       for (int64_t column = 0; column < columns; ++column, word += words) {
-        uint8_t byte = source[offset + column * stride] ^ flip;
-        *word |= uint32_t(byte) << (k % 4 * 8);
-        sums[column] += int8_t(byte);
-        if (k % 2)
-          sums[width + column] += int8_t(byte) * int8_t(*word >> (k % 4 * 8 - 8));
+        auto weight = int8_t(source[offset + column * stride] ^ flip);
+        sums[column] += weight;
+        if (k % 2) {
+          auto before = int8_t(*word >> (k % 4 * 8 - 8));
+          sums[width + column] += weight * before;
+          weight = boundsPairs ? boundedBeside(before, weight) : weight;
+        }
+        *word |= uint32_t(uint8_t(weight)) << (k % 4 * 8);
       }
     }
   }
@@ -213,6 +204,18 @@ PackingAttr Packing::toAttribute(MLIRContext *context) const {
                           winogradTile);
 }
 
+std::vector<int64_t> Packing::stepOffsets() const {
+  std::vector<int64_t> offsets{start};
+  for (const Axis &axis : steps) {
+    std::vector<int64_t> finer;
+    for (int64_t offset : offsets)
+      for (int64_t i = 0; i < axis.extent; ++i)
+        finer.push_back(offset + i * axis.stride);
+    offsets = std::move(finer);
+  }
+  return offsets;
+}
+
 int64_t Packing::wordsPerColumn() const {
   if (format == PackFormat::TapCorrections)
     return 2 * steps.back().extent;
@@ -221,7 +224,7 @@ int64_t Packing::wordsPerColumn() const {
   int64_t count = wordsPerGroup();
   for (const Axis &axis : steps)
     count *= &axis == &steps.back() ? llvm::divideCeil(axis.extent, group) : axis.extent;
-  return count + 2 * (format == PackFormat::Int8);
+  return count + 2 * isInt8();
 }
 
 int64_t Packing::batchSize() const {
@@ -230,11 +233,20 @@ int64_t Packing::batchSize() const {
   return wordsPerColumn() * llvm::alignTo(columns.extent, lanes);
 }
 
+int64_t Packing::byteSize(const std::byte *source) const {
+  return wordBytes() * (format == PackFormat::Int8Excess ? int64_t(packExcess(*this, source).size())
+                                                         : batch.extent * batchSize());
+}
+
 void Packing::apply(const std::byte *source, std::byte *destination) const {
+  if (format == PackFormat::Int8Excess) {
+    llvm::copy(packExcess(*this, source), reinterpret_cast<uint32_t *>(destination));
+    return;
+  }
   if (format == PackFormat::ChannelEnergies)
     return sumChannelEnergies(*this, reinterpret_cast<const float *>(source),
                               reinterpret_cast<float *>(destination));
-  std::vector<int64_t> offsets = stepOffsets(*this);
+  std::vector<int64_t> offsets = stepOffsets();
   const auto *bytes = reinterpret_cast<const uint8_t *>(source);
   for (int64_t batchIndex = 0; batchIndex < batch.extent; ++batchIndex)
     for (int64_t first = 0; first < columns.extent; first += panelWidth) {
@@ -249,8 +261,9 @@ void Packing::apply(const std::byte *source, std::byte *destination) const {
         panel.points(floats, reinterpret_cast<float *>(packed), steps.back().extent, winogradTile);
       else if (format == PackFormat::F32)
         panel.words(floats, reinterpret_cast<float *>(packed), [](float x) { return x; });
-      else if (format == PackFormat::Int8)
-        panel.int8(bytes + origin, packed, steps.back().extent, group, isUnsigned ? 0x80 : 0);
+      else if (isInt8())
+        panel.int8(bytes + origin, packed, steps.back().extent, group, isUnsigned ? 0x80 : 0,
+                   format == PackFormat::Int8Bounded);
       else if (format == PackFormat::Int16)
         panel.words(bytes + origin, packed,
                     [&](uint8_t x) { return uint16_t(isUnsigned ? x : int8_t(x)); });

@@ -16,11 +16,12 @@ using tin::PackFormat;
 ///  - Int16 has each 8-bit integer, extended, in the lower half of a word.
 ///  - Int8 is signed, so uint8 is 128 lower. After a panel's steps come two words for each column:
 ///    its sum, and the sum of the products of its pairs.
+///  - Int8Bounded is the same with some weights made smaller, and Int8Excess what those lack; see
+///    ExcessWeights.h. The sums are of the whole weights.
 ///  - TapCorrections is what Winograd's points lack to give the taps back: for each channel, a word
 ///    with the centre tap and a word of corrections.
 ///  - ChannelEnergies has no panels, but a float for each channel: its weights' sum of squares,
-///  over
-///    the largest such.
+///    over the largest such.
 struct Packing {
   struct Axis {
     int64_t extent, stride;
@@ -46,12 +47,15 @@ struct Packing {
   static Packing of(tin::PackingAttr attribute, mlir::Value constant);
   tin::PackingAttr toAttribute(mlir::MLIRContext *context) const;
 
-  int64_t wordsPerGroup() const { return format == PackFormat::Int8 ? group / 4 : (group + 1) / 2; }
+  bool isInt8() const { return format == PackFormat::Int8 || format == PackFormat::Int8Bounded; }
+  /// Where each step of a column lies in the source.
+  std::vector<int64_t> stepOffsets() const;
+  int64_t wordsPerGroup() const { return isInt8() ? group / 4 : (group + 1) / 2; }
   int64_t wordsPerColumn() const;
   /// The words of one batch's panels.
   int64_t batchSize() const;
   int64_t wordBytes() const { return format == PackFormat::F16 && group == 1 ? 2 : 4; }
-  int64_t byteSize() const { return batch.extent * batchSize() * wordBytes(); }
+  int64_t byteSize(const std::byte *source) const;
   /// `packed` starts as zeros.
   void apply(const std::byte *source, std::byte *packed) const;
 };

@@ -1,6 +1,8 @@
 // The right operand of a contraction, in panels that are a few vectors wide.
 #include "Panels.h"
 
+#include "ExcessWeights.h"
+
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 
 using namespace mlir;
@@ -75,6 +77,28 @@ Values Panels::load(const Panel &panel, const Dim &step) {
 Value Panels::loadTrailer(const Panel &panel, int64_t which, int64_t vector) {
   return builder.load(panel.data, ((stepWords() + which) * panel.vectors + vector) * lanes.count,
                       word, lanes);
+}
+
+Values Panels::forEachExcess(const Panel &panel, int64_t vector, const Dim &tap, ValueRange initial,
+                             function_ref<Values(const Dim &, Value, ValueRange)> visit) {
+  PackedOperand excess = *packed;
+  excess.packing.format = PackFormat::Int8Excess;
+  Value words = builder.packedPointer(excess);
+  auto numberAt = [&](const Dim &position, const Dim &extent) {
+    Value number = builder.load(words, position, word, {});
+    return builder.loops.bind(arith::ExtUIOp::create(builder.b, builder.loops.indexType, number),
+                              extent);
+  };
+  Dim column = panel.batchIndex * ceilDiv(problem.columns, lanes.count) +
+               floorDiv(panel.firstColumn, lanes.count) + vector;
+  Dim list = column * product(problem.taps) + tap;
+  Dim begin = numberAt(list, INT32_MAX), end = numberAt(list + 1, INT32_MAX);
+  int64_t tableWords = excessListCount(excess.packing) + 1;
+  return builder.loops.loop(begin, end, INT32_MAX, initial, [&](const Dim &i, ValueRange carried) {
+    Dim entry = tableWords + i * (lanes.count + 1);
+    Dim step = numberAt(entry, problem.stepsPerTap());
+    return visit(step, builder.load(words, entry + 1, word, lanes), carried);
+  });
 }
 
 void Panels::store(Value value, const Panel &panel, const Dim &step, int64_t vector) {

@@ -38,6 +38,10 @@ public:
   Values load(const Panel &panel, const Dim &step);
   /// For int8, the first or the second word that follows each column's steps.
   mlir::Value loadTrailer(const Panel &panel, int64_t which, int64_t vector);
+  /// Visits each step of a tap at which a vector's bounded weights lack something.
+  Values forEachExcess(
+      const Panel &panel, int64_t vector, const Dim &tap, mlir::ValueRange initial,
+      llvm::function_ref<Values(const Dim &step, mlir::Value weights, mlir::ValueRange)> visit);
   Dim wordsPerColumn() const { return stepWords() + 2 * problem.isInteger(); }
 
   /// The type of a word, and of an accumulator.

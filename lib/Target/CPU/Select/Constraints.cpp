@@ -181,7 +181,8 @@ private:
     expectRegisterTile(gemm, chosen);
     PackFormat usual = gemm.weights ? chosen.packing() : PackFormat::RunTime;
     bool widensWeights = usual == PackFormat::F32 && target.convertsFloat16();
-    bool packsAtRunTime = spec.packing == PackFormat::RunTime && !chosen.copiesLhs();
+    bool packsAtRunTime = spec.packing == PackFormat::RunTime && !chosen.copiesLhs() &&
+                          chosen.form != LhsForm::Bounded;
     expect(spec.packing == usual || packsAtRunTime ||
                (widensWeights && spec.packing == PackFormat::F16),
            "the packing must be ", stringifyPackFormat(usual));

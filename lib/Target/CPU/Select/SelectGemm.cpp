@@ -1,8 +1,10 @@
 // Chooses the method, the instruction, the tile and the packing of a matmul or a convolution.
+#include "../Kernels/ExcessWeights.h"
 #include "GemmCosts.h"
 #include "Select.h"
 
 #include "tinsmith/Conversion/Kernels/Switches.h"
+#include "tinsmith/Dialect/Tin/IR/Array.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -53,7 +55,29 @@ private:
       });
     };
     const Instruction *best = bestOf(wanted);
+    if (best && (best->form == LhsForm::Paired || best->form == LhsForm::Split))
+      if (const Instruction *bounded = boundedIfCheaper(*best))
+        return *bounded;
     return best ? *best : *bestOf(NumberKind::F32);
+  }
+
+  /// In cycles for one step of one accumulator, as measured with AVX2.
+  const Instruction *boundedIfCheaper(const Instruction &usual) const {
+    constexpr double kPairedCycles = 1.6, kSplitCycles = 2.2, kBoundedCycles = 1.1;
+    // An excess step has a broadcast for each accumulator, and each list may be mispredicted.
+    constexpr double kExcessCycles = 1.2, kListCycles = 2;
+    const Instruction *bounded = bestInstruction(target, [&](const Instruction &x) {
+      return x.form == LhsForm::Bounded && gemm.canTake(x);
+    });
+    if (!bounded)
+      return nullptr;
+    Packing layout = gemm.weights->packing;
+    layout.lanes = target.floatLanes();
+    Array source = *Array::ofConstant(kernel->getOperand(gemm.weights->operand));
+    double cycles = kBoundedCycles + kExcessCycles * shareOfExcessSteps(layout, source.bytes()) +
+                    kListCycles / double(*problem.stepsPerTap().constant());
+    return cycles < (usual.form == LhsForm::Paired ? kPairedCycles : kSplitCycles) ? bounded
+                                                                                   : nullptr;
   }
 
   PackFormat packing() const {
@@ -124,7 +148,7 @@ private:
   std::optional<LoweringSpec> tryWinograd() {
     // An instruction on four int8 does as much as Winograd's method does with pairs of int16.
     const Instruction *onPoints = &instruction;
-    if (instruction.form == LhsForm::Paired)
+    if (instruction.form == LhsForm::Paired || instruction.form == LhsForm::Bounded)
       onPoints =
           bestInstruction(target, [](const Instruction &x) { return x.lhs == NumberKind::S16; });
     else if (packing() != PackFormat::F32)

@@ -64,7 +64,8 @@ def Tin_PackFormat : Tin_Enum<"PackFormat", "how weights are packed", [
   I32EnumCase<"F32", 0, "f32">, I32EnumCase<"F16", 1, "f16">, I32EnumCase<"BF16", 2, "bf16">,
   I32EnumCase<"Int8", 3, "int8">, I32EnumCase<"Int16", 4, "int16">,
   I32EnumCase<"RunTime", 5, "run_time">, I32EnumCase<"TapCorrections", 6, "tap_corrections">,
-  I32EnumCase<"ChannelEnergies", 7, "channel_energies">]>;
+  I32EnumCase<"ChannelEnergies", 7, "channel_energies">,
+  I32EnumCase<"Int8Bounded", 8, "int8_bounded">, I32EnumCase<"Int8Excess", 9, "int8_excess">]>;
 
 def Tin_LoweringAttr : Tin_StructAttr<"Lowering", "lowering"> {
   let summary = "How a kernel's code is generated";
