@@ -10,7 +10,7 @@ import tinsmith
 from kernel_models import in_onnxruntime
 from numpy.testing import assert_allclose, assert_array_equal
 from quantization_models import Network, distance, quantized
-from small_models import TOTAL, X, Y, dense_layer
+from small_models import TOTAL, X, Y, dense_layer, model_of
 from tinsmith import _core
 
 from examples.digits import drawings
@@ -149,6 +149,14 @@ def test_a_range_table_fits_tensors_that_are_numbered_anew():
     ours = np.stack([module.interpret(sample)[0] for sample in samples])
     exact = np.stack([in_onnxruntime(model, sample)[0] for sample in samples])
     assert distance(ours, exact) < 0.05
+
+
+@pytest.mark.parametrize("target", ["cpu", "tflite"])
+def test_a_range_table_fits_a_transform_that_was_one_matmul(target):
+    model = model_of("g (float[1, 256, 1] x) => (float[1, 129, 2] y) { y = DFT<onesided = 1>(x) }")
+    module, _ = quantized(model, ranges=FORMATS / f"spectrum-{target}-v1.json", target=target)
+    sample = {"x": np.random.default_rng(0).random((1, 256, 1), np.float32)}
+    assert distance(module.interpret(sample)[0], in_onnxruntime(model, sample)[0]) < 0.05
 
 
 @stored("tuning-*.json")

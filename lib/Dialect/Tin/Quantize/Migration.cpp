@@ -121,6 +121,22 @@ void Plan::migrate(RangeTable &table) const {
     table.ranges[groups[site.group]] = isUsable ? range : std::nullopt;
   }
 
+  // A node that was one layer may now be several, as an FFT is. They stay in float.
+  llvm::StringSet<> divided;
+  for (const Site &site : sites) {
+    const std::string &name = groups[site.group];
+    auto [node, number] = splitNumber(name);
+    // Looking a missing range up leaves it null.
+    if (number > 0 && !isInBodyOf(function, site.value) && !table.ranges[name])
+      divided.insert(node);
+  }
+  table.means.remove_if([&](const auto &entry) {
+    return divided.contains(entry.first) && llvm::none_of(layers, [&](const Layer &layer) {
+             return layer.name == entry.first && !layer.isTable() &&
+                    layer.inputChannels() == int64_t(entry.second.size());
+           });
+  });
+
   // A layer had the name of the first node that was folded into it, and that node's input.
   table.means.remove_if([&](const auto &entry) {
     return nodes.contains(entry.first) && !llvm::is_contained(stages, entry.first);
