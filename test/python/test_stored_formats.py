@@ -159,6 +159,23 @@ def test_a_range_table_fits_a_transform_that_was_one_matmul(target):
     assert distance(module.interpret(sample)[0], in_onnxruntime(model, sample)[0]) < 0.05
 
 
+def spectrogram():
+    model = model_of(
+        """g (float[1, 768, 1] x) => (float[1, 5, 129, 2] y)
+          <int64 size = {256}, int64 hop = {128}> {
+          window = HannWindow(size)  y = STFT(x, hop, window) }"""
+    )
+    return model, [{"x": x} for x in np.random.default_rng(0).standard_normal((8, 1, 768, 1), "f4")]
+
+
+def test_a_range_table_with_factors_for_such_a_transform_is_read():
+    model, samples = spectrogram()
+    path = FORMATS / "spectrogram-cpu-v1.json"
+    assert json.loads(path.read_text())["factors"]
+    module, _ = quantized(model, ranges=path)
+    assert distance(module.interpret(samples[0])[0], in_onnxruntime(model, samples[0])[0]) < 0.05
+
+
 @stored("tuning-*.json")
 def test_a_tuning_file_is_read(path):
     assert _core.read_tuning_file(bytes(path))

@@ -227,6 +227,8 @@ private:
       if (llvm::Error error = measureFactors(work, !scheme.everyOp, samples, progress)
                                   .moveInto(report.table.factors))
         return error;
+    if (options.table)
+      forgetDividedLayers(function, report.table);
     llvm::Error error = Equalizer(function).apply(report.table.factors);
     work.releaseUnusedWeights();
     return refuse(std::move(error));

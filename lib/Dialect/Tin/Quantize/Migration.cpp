@@ -91,6 +91,39 @@ std::optional<Scaling> asScaling(Operation *op) {
 
 } // namespace
 
+void forgetDividedLayers(func::FuncOp function, RangeTable &table) {
+  if (table.factors.empty())
+    return;
+  llvm::StringMap<SmallVector<Dim>> depthsIn;
+  for (MatMulOp op : function.getOps<MatMulOp>())
+    for (StringRef node : nodeNames(op.getLoc()))
+      depthsIn[node].push_back(shapeOf(op.getLhs()).back());
+  auto wasOneLayer = [&](StringRef node, size_t channels) {
+    SmallVector<Dim> depths = depthsIn.lookup(node);
+    return depths.size() > 1 && !llvm::is_contained(depths, Dim(int64_t(channels)));
+  };
+  // Factors have the name of the layer's input, which may lie before its node.
+  auto feedsOnlySuchALayer = [&](size_t channels) {
+    auto isDivided = [&](const auto &entry) {
+      return entry.second.size() == channels && wasOneLayer(entry.first, channels);
+    };
+    auto hasAsMany = [&](const auto &entry) { return entry.second.size() == channels; };
+    return llvm::any_of(table.means, isDivided) &&
+           llvm::count_if(table.means, isDivided) == llvm::count_if(table.means, hasAsMany);
+  };
+  table.factors.remove_if([&](const auto &entry) {
+    auto [node, number] = splitNumber(entry.first);
+    size_t channels = entry.second.size();
+    if (!(number > 0 && wasOneLayer(node, channels)) && !feedsOnlySuchALayer(channels))
+      return false;
+    // These ranges are of the equalised tensors.
+    for (auto &[name, range] : table.ranges)
+      if (splitNumber(name).first == node || wasOneLayer(splitNumber(name).first, channels))
+        range.reset();
+    return true;
+  });
+}
+
 void Plan::migrate(RangeTable &table) const {
   llvm::StringSet<> nodes;
   for (func::FuncOp one : withBodies(function))

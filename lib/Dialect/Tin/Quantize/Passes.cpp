@@ -49,6 +49,7 @@ struct QuantizePass : impl::QuantizePassBase<QuantizePass> {
     if (llvm::Error error =
             ranges.empty() ? llvm::Error::success() : RangeTable::load(ranges).moveInto(table))
       return error;
+    forgetDividedLayers(function, table);
     if (llvm::Error error = Equalizer(function).apply(table.factors))
       return error;
     if (chosen.precision == Precision::Weights)

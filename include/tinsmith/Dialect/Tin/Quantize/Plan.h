@@ -121,6 +121,10 @@ private:
   llvm::DenseMap<mlir::Value, size_t> stagePositions;
 };
 
+/// For a table of an earlier release, before its factors are applied. Where a node's one layer has
+/// become several matmuls, as in an FFT, it drops what was measured for that layer.
+void forgetDividedLayers(mlir::func::FuncOp function, RangeTable &table);
+
 /// Which layers one of the patterns names. A pattern is a node's name, or has wildcards.
 llvm::Expected<llvm::BitVector> matchLayers(llvm::ArrayRef<Layer> layers,
                                             llvm::ArrayRef<std::string> patterns);
