@@ -95,12 +95,31 @@ void setOperand(const OpHandle &handle, int64_t index, const ValueHandle &value)
   op->setOperand(index, handle.graph->valueIn(op->getBlock(), value));
 }
 
+/// ODS tells which attributes are required only through the verifier that it generates.
+bool missesAttribute(Operation *op, const std::string &name) {
+  bool misses = false;
+  ScopedDiagnosticHandler handler(op->getContext(), [&](Diagnostic &diagnostic) {
+    misses |= StringRef(diagnostic.str()).contains("requires attribute '" + name + "'");
+  });
+  return failed(op->getName().verifyInvariants(op)) && misses;
+}
+
+/// Accessors take a required attribute for granted, also in IR that has not been verified.
+void removeAttribute(Operation *op, const std::string &name) {
+  Attribute old = op->removeAttr(name);
+  if (old && missesAttribute(op, name)) {
+    op->setAttr(name, old);
+    raise("'" + op->getName().getStringRef() + "' needs its attribute '" + name +
+          "'; give it another value");
+  }
+}
+
 void setAttribute(const OpHandle &handle, const std::string &name, py::handle value) {
   // Reading the value may run Python code, so the op is looked up again after it.
   if (Attribute attribute = toAttribute(value, handle.get()->getName(), name))
     handle.get()->setAttr(name, attribute);
   else
-    handle.get()->removeAttr(name);
+    removeAttribute(handle.get(), name);
 }
 
 ValueHandle onlyResult(const OpHandle &handle) {

@@ -110,6 +110,7 @@ def test_attributes_are_read_and_set(module):
     ("name", "value", "message"),
     [
         ("axis", 1, "no attribute 'axis'; it has axes, kind"),
+        ("axes", None, "'tin.reduce' needs its attribute 'axes'"),
         ("kind", "median", "cannot be 'median'"),
         ("axes", 1.5, "cannot be 1.5; it takes: i64 dense array"),
         ("axes", ["batch"], "cannot be"),
