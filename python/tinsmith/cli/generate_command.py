@@ -48,7 +48,7 @@ def generate_text(
         str | None,
         _option("Its folder or Hub name.  [default: beside the model]", metavar="FOLDER|NAME"),
     ] = None,
-    target: Annotated[str, _option("cpu or vulkan.  [default: cpu]")] = "cpu",
+    target: Annotated[str | None, _option("cpu or vulkan.  [default: cpu]")] = None,
     precision: Annotated[str | None, _option("As for compile: f32, f16 or bf16.")] = None,
     threads: Annotated[
         int | None, _option("Threads to run on.  [default: usable processors]", min=1, max=256)

@@ -82,7 +82,7 @@ class Generator:
         tokenizer: str | os.PathLike[str] | None = None,
         quantize: str | None = None,
         calibration: str | os.PathLike[str] | None = None,
-        target: str = "cpu",
+        target: str | None = None,
         precision: str | None = None,
         threads: int | None = None,
         context: int | None = None,
@@ -98,7 +98,7 @@ class Generator:
         self._title = os.fspath(model)
         shown = Progress(bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress)
         files = sources.find_model(self._title, file, revision, shown)
-        if files.decoder.suffix == ".tin" and (quantize or precision or target != "cpu"):
+        if files.decoder.suffix == ".tin" and (quantize or precision or target):
             raise Error(f"{files.decoder}: it is compiled already; give the ONNX model instead")
         folder = sources.find_tokenizer(os.fspath(tokenizer), shown) if tokenizer else files.folder
         self._settings = Settings(files.folder, folder)
@@ -109,6 +109,7 @@ class Generator:
         self._tokenizer = Tokenizer(folder)
         memory.release_unused()
 
+        target = target or "cpu"
         recipe = Recipe(str(files.decoder), True, target, precision, quantize)
         if calibration:
             recipe = replace(recipe, calibration=os.path.abspath(calibration))
