@@ -220,10 +220,10 @@ llvm::Expected<std::vector<Target>> Target::lookUpAll(llvm::StringRef triple, ll
       return std::move(error);
   auto isF32 = [](const Target &x) { return x.precision == Precision::F32; };
   if (precision != Precision::F32 && llvm::all_of(targets, isF32))
-    return llvm::createStringError("the precision " + wanted + " needs " +
-                                   (precision == Precision::F16 ? "F16C or Arm" : "AVX512-BF16 or Arm's BF16") +
-                                   ", which '" + targets.front().cpu +
-                                   "' lacks; leave it out, or name another processor with --cpu");
+    return llvm::createStringError(
+        "the precision " + wanted + " needs " +
+        (precision == Precision::F16 ? "F16C or Arm" : "AVX512-BF16 or Arm's BF16") + ", which '" +
+        targets.front().cpu + "' lacks; leave it out, or name another processor with --cpu");
   llvm::stable_sort(targets, [](const Target &a, const Target &b) {
     return std::pair(a.vectorBytes, a.features.size()) >
            std::pair(b.vectorBytes, b.features.size());

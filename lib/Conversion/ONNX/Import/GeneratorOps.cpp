@@ -99,7 +99,7 @@ Results importAffineGrid(Node &n) {
   column.back() = axes;
   Expr grid = theta.slice(2, axes).reshape(column);
   for (int64_t axis = 1; axis <= axes; ++axis) {
-    Dim extent = size[axis + 1];
+    const Dim &extent = size[axis + 1];
     Expr twice = indicesAlong(n, extent, axis, rank).as(theta.type()) * 2;
     Expr place = n.getInt("align_corners") ? twice / max(extent - 1, 1) : (twice + 1) / extent;
     grid = grid + (place - 1) * theta.slice(2, axes - axis).reshape(column);

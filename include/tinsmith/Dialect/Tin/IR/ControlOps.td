@@ -66,7 +66,8 @@ def Tin_LoopOp : Tin_ControlOp<"loop", [DeclareOpInterfaceMethods<SymbolUserOpIn
     new first axis. A `conditional` loop stops before a call whose first input would be false.
 
     Inside the function, the first of `locals` counts the calls from 0. The others are the extents
-    of carried inputs that change from call to call.
+    of carried inputs that change from call to call. For the carried tensors that `tin.appends`
+    lists, the function returns only the rows to add.
 
     ```mlir
     %2:2 = tin.loop @step (%0, %1) limit <8> carried 1 locals <i> defines <>
