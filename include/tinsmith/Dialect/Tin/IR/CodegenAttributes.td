@@ -58,7 +58,9 @@ def Tin_LoweringMethod : Tin_Enum<"LoweringMethod", "the generator of a kernel's
   I32EnumCase<"Normalization", 8, "normalization">, I32EnumCase<"Scan", 9, "scan">,
   I32EnumCase<"Sort", 10, "sort">, I32EnumCase<"Scatter", 11, "scatter">,
   I32EnumCase<"BlockGemm", 12, "block_gemm">, I32EnumCase<"DecodeAttention", 13, "decode_attention">,
-  I32EnumCase<"TopK", 14, "top_k">]>;
+  I32EnumCase<"TopK", 14, "top_k">, I32EnumCase<"MatrixGemm", 15, "matrix_gemm">,
+  I32EnumCase<"Transpose", 16, "transpose">, I32EnumCase<"Trees", 17, "trees">,
+  I32EnumCase<"Grouped", 18, "grouped">]>;
 
 def Tin_PackFormat : Tin_Enum<"PackFormat", "how weights are packed", [
   I32EnumCase<"F32", 0, "f32">, I32EnumCase<"F16", 1, "f16">, I32EnumCase<"BF16", 2, "bf16">,
