@@ -16,11 +16,24 @@ tinsmith_library(TinCpuAbi Target/CPU/Abi TinIR)
 tinsmith_library(TinBackend Backend TinLayout TinQuantize tin_format)
 target_compile_definitions(TinBackend PRIVATE TINSMITH_VERSION="${PROJECT_VERSION}")
 tinsmith_library(TinCpuKernels Target/CPU/Kernels TinKernels TinCpuAbi)
+target_link_libraries(TinCpuKernels PRIVATE tin_recipes)
 tinsmith_library(TinCpuSelect Target/CPU/Select TinCpuKernels)
 tinsmith_library(TinCpuLowering Target/CPU/Lowering TinKernels TinCpuAbi)
 tinsmith_library(TinCpuNative Target/CPU/Native TinKernels TinCpuAbi lldELF)
 target_include_directories(TinCpuNative PRIVATE ${PROJECT_SOURCE_DIR}/runtime/format)
+# A library packs its weights with the runtime's code, which the compiler carries as bitcode.
+set(recipes ${PROJECT_SOURCE_DIR}/runtime/format/Recipe)
+set(embed ${PROJECT_SOURCE_DIR}/cmake/EmbedBytes.cmake)
+add_custom_command(OUTPUT RecipeBitcode.inc BYPRODUCTS Recipe.bc
+  COMMAND ${LLVM_TOOLS_BINARY_DIR}/clang++ -std=c++17 -O2 ${TINSMITH_RECIPE_FLAGS} -ffreestanding
+          -fno-stack-protector -fno-asynchronous-unwind-tables -fno-jump-tables -fno-ident
+          -emit-llvm -c ${recipes}.cpp -o Recipe.bc
+  COMMAND ${CMAKE_COMMAND} -DINPUT=Recipe.bc -DOUTPUT=RecipeBitcode.inc -P ${embed}
+  DEPENDS ${recipes}.cpp ${recipes}.h ${embed} VERBATIM)
+target_sources(TinCpuNative PRIVATE RecipeBitcode.inc)
+target_include_directories(TinCpuNative SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 tinsmith_library(TinCpuEntry Target/CPU/Entry TinCpuKernels)
+target_link_libraries(TinCpuEntry PRIVATE tin_recipes)
 tinsmith_library(TinCpu Target/CPU TinCpuSelect TinCpuLowering TinCpuEntry TinCpuNative TinInteger)
 tinsmith_library(TinShaders Target/Vulkan/Shaders TinKernels)
 tinsmith_library(TinShaderSelect Target/Vulkan/Select TinShaders)

@@ -27,6 +27,16 @@ target_compile_features(tin_format INTERFACE cxx_std_17)
 target_include_directories(tin_format INTERFACE format)
 target_include_directories(tin_format SYSTEM INTERFACE ${generated} ${XXHASH_INCLUDE_DIR} ${flatbuffers})
 
+# The compiler follows recipes too. A program that has both takes this object from only one.
+set(TINSMITH_RECIPE_FLAGS -ffp-contract=off -fno-exceptions -fno-rtti -Wno-psabi CACHE INTERNAL "")
+add_library(tin_recipes_object OBJECT format/Recipe.cpp)
+target_compile_features(tin_recipes_object PRIVATE cxx_std_17)
+target_compile_options(tin_recipes_object PRIVATE ${TINSMITH_RECIPE_FLAGS} $<$<CONFIG:Release>:-O2>)
+set_target_properties(tin_recipes_object PROPERTIES
+  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+add_library(tin_recipes STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:tin_recipes_object>)
+target_include_directories(tin_recipes INTERFACE format)
+
 # tin_runtime_objects(NAME FILE...): one part of the runtime, from files under src.
 function(tin_runtime_objects name)
   set(folder ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/src)
@@ -43,7 +53,8 @@ endfunction()
 # tin_runtime_library(NAME SHARED|STATIC GPU_OBJECTS)
 function(tin_runtime_library name kind gpu)
   add_library(${name} ${kind}
-    $<TARGET_OBJECTS:tinrt_core> $<TARGET_OBJECTS:tinrt_platform> $<TARGET_OBJECTS:${gpu}>)
+    $<TARGET_OBJECTS:tinrt_core> $<TARGET_OBJECTS:tinrt_platform> $<TARGET_OBJECTS:${gpu}>
+    $<TARGET_OBJECTS:tin_recipes_object>)
   target_link_libraries(${name}
     PUBLIC $<BUILD_INTERFACE:tin_abi> PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
   if(kind STREQUAL SHARED)
@@ -62,12 +73,14 @@ tin_runtime_objects(tinrt_core
   Failure.cpp
   File.cpp
   Float16.cpp
+  Inflate.cpp
   Inputs.cpp
   Introspection.cpp
   Memory.cpp
   Model.cpp
   OptionsHandle.cpp
   OwnedTensors.cpp
+  PackedWeights.cpp
   Pool.cpp
   Processor.cpp
   Selection.cpp

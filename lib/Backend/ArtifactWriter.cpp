@@ -1,4 +1,4 @@
-// Writes a .tin file: the preamble, the header, each variant's code, the shaders, then the weights.
+// Writes a .tin file: the preamble, the header, code, shaders, recipes, and then the weights.
 #include "tinsmith/Backend/ArtifactWriter.h"
 
 #include "ArtifactFormat.h"
@@ -19,15 +19,25 @@ using flatbuffers::Offset;
 struct VariantSections {
   format::Section code;
   format::Section weights;
+  format::Section recipes;
   std::vector<format::Section> shaders;
 };
 
-/// The oldest that has all that the code calls. What version 3 added is for states.
+/// The oldest that has all that the code calls. Version 3 added states, and 4 packed weights.
 uint32_t abiVersionOf(const Program &program) {
-  static_assert(TIN_ABI_VERSION == 3);
+  static_assert(TIN_ABI_VERSION == 4);
+  if (!program.recipes.empty())
+    return 4;
   bool hasStates = std::any_of(program.entries.begin(), program.entries.end(),
                                [](const EntryPoint &entry) { return !entry.states.empty(); });
   return hasStates ? 3 : 2;
+}
+
+/// The oldest that a runtime would not misread.
+uint32_t formatVersionOf(const std::vector<Program> &programs) {
+  static_assert(format::currentVersion == 2);
+  auto needsSecond = [](const Program &x) { return x.inflatedCodeBytes || !x.recipes.empty(); };
+  return std::any_of(programs.begin(), programs.end(), needsSecond) ? 2 : 1;
 }
 
 /// Fields are built one statement at a time: the order in which arguments are evaluated depends
@@ -129,7 +139,9 @@ class HeaderBuilder {
     auto shaderList = builder.CreateVector(shaders);
     return format::CreateVariant(builder, triple, cpu, features, abiVersionOf(program),
                                  &sections.code, &sections.weights, entries, shaderList,
-                                 addAll(program.deviceFeatures));
+                                 addAll(program.deviceFeatures), program.inflatedCodeBytes,
+                                 program.recipes.empty() ? nullptr : &sections.recipes,
+                                 program.packedBytes, program.sourceBytes);
   }
 
   flatbuffers::FlatBufferBuilder builder;
@@ -165,12 +177,15 @@ public:
   /// Enough for the sections of `program`, wherever they start.
   static uint64_t bound(const Program &program) {
     uint64_t bytes = codeAlignment(program.triple) + program.code.size();
+    bytes += TIN_ABI_ALIGNMENT + program.recipes.size();
     for (const Shader &shader : program.shaders)
       bytes += TIN_ABI_ALIGNMENT + shader.words.size() * sizeof(uint32_t);
     return program.repeatsWeights ? bytes : bytes + TIN_ABI_ALIGNMENT + program.weightBytes;
   }
 
   format::Section addCode(const Program &program) {
+    if (program.inflatedCodeBytes != 0)
+      return addOnce(program.code);
     uint64_t offset = format::alignUp(end, program.code.empty() ? TIN_ABI_ALIGNMENT
                                                                 : codeAlignment(program.triple));
     std::copy(program.code.begin(), program.code.end(), file + offset);
@@ -179,10 +194,11 @@ public:
   }
 
   /// These two return an earlier section instead if it holds the same bytes.
-  format::Section addShader(const Shader &shader) {
-    std::string_view bytes(reinterpret_cast<const char *>(shader.words.data()),
-                           shader.words.size() * sizeof(uint32_t));
-    auto [place, isNew] = shaders.try_emplace(bytes);
+  template <typename Element>
+  format::Section addOnce(const std::vector<Element> &elements) {
+    std::string_view bytes(reinterpret_cast<const char *>(elements.data()),
+                           elements.size() * sizeof(Element));
+    auto [place, isNew] = byContents.try_emplace(bytes);
     if (isNew) {
       uint64_t offset = format::alignUp(end, TIN_ABI_ALIGNMENT);
       bytes.copy(reinterpret_cast<char *>(file + offset), bytes.size());
@@ -229,13 +245,14 @@ private:
   std::byte *file;
   uint64_t end;
   std::vector<format::Section> weights;
-  std::map<std::string_view, format::Section> shaders;
+  std::map<std::string_view, format::Section> byContents;
 };
 
-void writeHeader(std::byte *file, uint64_t fileBytes, const flatbuffers::DetachedBuffer &header) {
+void writeHeader(std::byte *file, uint32_t version, uint64_t fileBytes,
+                 const flatbuffers::DetachedBuffer &header) {
   format::Preamble preamble{};
   memcpy(preamble.magic, format::magic, sizeof format::magic);
-  preamble.version = format::currentVersion;
+  preamble.version = version;
   preamble.headerBytes = header.size();
   preamble.fileBytes = fileBytes;
   preamble.headerChecksum = format::headerChecksum(preamble, header.data());
@@ -274,13 +291,18 @@ std::optional<ArtifactBuffer> writeArtifact(const std::vector<Program> &variants
     sections[index].code = writer.addCode(variants[index]);
   for (size_t index = 0; index < variants.size(); ++index)
     for (size_t shader = 0; shader < variants[index].shaders.size(); ++shader)
-      sections[index].shaders[shader] = writer.addShader(variants[index].shaders[shader]);
+      sections[index].shaders[shader] = writer.addOnce(variants[index].shaders[shader].words);
+  for (size_t index = 0; index < variants.size(); ++index)
+    if (!variants[index].recipes.empty())
+      sections[index].recipes = writer.addOnce(variants[index].recipes);
   for (size_t index = 0; index < variants.size(); ++index)
     sections[index].weights = variants[index].repeatsWeights ? sections[index - 1].weights
                                                              : writer.addWeights(variants[index]);
-  writeHeader(file, writer.size(), HeaderBuilder().build(variants, sections, metadata));
+  writeHeader(file, formatVersionOf(variants), writer.size(),
+              HeaderBuilder().build(variants, sections, metadata));
   artifact.usedBytes = writer.size();
-  artifact.weightsOffset = sections.back().weights.offset();
+  for (const VariantSections &variant : sections)
+    artifact.offsets.push_back({variant.weights.offset(), variant.recipes.offset()});
   return artifact;
 }
 

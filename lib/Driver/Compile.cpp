@@ -35,6 +35,11 @@ bool hasStates(const Module &module) {
   });
 }
 
+bool hasDevices(const Module &module) {
+  return llvm::any_of(module.op().getOps<func::FuncOp>(),
+                      [](func::FuncOp function) { return function->hasAttr(tin::kCpuAttr); });
+}
+
 /// Checks a module, and records its signature as the model has it, before passes rewrite that.
 llvm::Error prepare(Module &module, const Backend &backend, const Schedule &schedule) {
   // The early phases also take ops that could not run, so that such a graph can be looked at.
@@ -127,6 +132,14 @@ llvm::Expected<Output> compile(MutableArrayRef<Module> modules, const Backend &b
   llvm::Expected<Format> format = findFormat(backend, request.format);
   if (!format)
     return format.takeError();
+  // A module that is resumed may have its devices already.
+  if (std::optional<Options> options = backend.optionsForLibrary();
+      options && format->kind == Format::Kind::Library && llvm::none_of(modules, hasDevices)) {
+    llvm::Expected<std::unique_ptr<Backend>> forLibrary = createBackend(backend.target(), *options);
+    if (!forLibrary)
+      return forLibrary.takeError();
+    return compile(modules, **forLibrary, request, schedule);
+  }
   if (modules.size() > 1 && !backend.traits().takesSeveralModels)
     return llvm::createStringError("the target " + backend.target() +
                                    " does not take several models; compile each alone");

@@ -28,14 +28,15 @@ py::dict describeTensor(const tin_tensor_info *tensor) {
 }
 
 py::dict describeVariant(const tin_variant *variant, bool selected) {
-  return py::dict("triple"_a = toText(tin_variant_triple(variant)),
-                  "cpu"_a = toText(tin_variant_cpu(variant)),
-                  "features"_a = namesOf(variant, tin_variant_feature_count, tin_variant_feature),
-                  "shaders"_a = tin_variant_shader_count(variant),
-                  "device_features"_a = namesOf(variant, tin_variant_device_feature_count,
-                                                tin_variant_device_feature),
-                  "code_bytes"_a = tin_variant_code_bytes(variant),
-                  "weight_bytes"_a = tin_variant_weight_bytes(variant), "selected"_a = selected);
+  return py::dict(
+      "triple"_a = toText(tin_variant_triple(variant)), "cpu"_a = toText(tin_variant_cpu(variant)),
+      "features"_a = namesOf(variant, tin_variant_feature_count, tin_variant_feature),
+      "shaders"_a = tin_variant_shader_count(variant),
+      "device_features"_a =
+          namesOf(variant, tin_variant_device_feature_count, tin_variant_device_feature),
+      "code_bytes"_a = tin_variant_code_bytes(variant),
+      "weight_bytes"_a = tin_variant_weight_bytes(variant),
+      "stored_weight_bytes"_a = tin_variant_stored_weight_bytes(variant), "selected"_a = selected);
 }
 
 py::dict describeState(const tin_entry *entry, size_t index) {

@@ -32,7 +32,10 @@ class VariantInfo(TypedDict):
     shaders: int
     device_features: list[str]
     code_bytes: int
+    #: Of those that its code reads, once they are packed.
     weight_bytes: int
+    #: Of those in the file, which variants share.
+    stored_weight_bytes: int
     selected: bool
 
 

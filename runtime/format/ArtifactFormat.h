@@ -1,6 +1,7 @@
 // The fixed start of a .tin file, and its checksums: what the writer and the loader share.
 #pragma once
 
+#include "Recipe.h"
 #include "artifact_generated.h"
 
 #include <cstddef>
@@ -16,7 +17,7 @@ namespace tinsmith::format {
 
 /// As in PNG, the odd bytes expose a transfer that took the file for text.
 inline constexpr unsigned char magic[8] = {0x89, 'T', 'I', 'N', '\r', '\n', 0x1a, '\n'};
-inline constexpr uint32_t currentVersion = 1;
+inline constexpr uint32_t currentVersion = 2;
 
 /// The most that one shader takes.
 inline constexpr uint32_t mostRegions = 24, mostSymbols = 16;

@@ -323,7 +323,7 @@ constexpr tin_abi_host host = {launch,      reserveArena,       bindOutput, fail
 TIN_CALLS_COMPILED_CODE int32_t callEntry(tin_session &session) {
   const tin_model &model = *session.model;
   tin_abi_call call = {&host, &session, model.bytes + model.variant->weights()->offset(),
-                       session.inputBuffers.begin()};
+                       session.inputBuffers.begin(), model.packedWeights.data()};
   return model.codeOf(*session.entry)(&call);
 }
 

@@ -92,6 +92,10 @@ uint64_t tin_variant_code_bytes(const tin_variant *variant) {
   return table(variant).code()->size();
 }
 uint64_t tin_variant_weight_bytes(const tin_variant *variant) {
+  return table(variant).weights()->size() - table(variant).source_bytes() +
+         table(variant).packed_bytes();
+}
+uint64_t tin_variant_stored_weight_bytes(const tin_variant *variant) {
   return table(variant).weights()->size();
 }
 

@@ -1,6 +1,7 @@
 // Loads a model.
 #include "Model.h"
 
+#include "Inflate.h"
 #include "Options.h"
 #include "Verification.h"
 #include "tinsmith/abi.h"
@@ -30,6 +31,12 @@ tin_status loadWeights(tin_model &model, const ArtifactBytes &bytes,
   }
   if (bytes.unread)
     model.file.seal();
+  // A mapped file gives its pages again when they are read. One that was read has lost them, and a
+  // model on a device may have to be loaded anew from them after a fork.
+  bool mayLose = !options.check_weights && !model.device;
+  model.discardsSources =
+      model.file.data() && model.canRun && model.variant->recipes() && (mayLose || !bytes.unread);
+  model.isWhole &= !(model.discardsSources && bytes.unread);
   return TIN_OK;
 }
 
@@ -61,6 +68,20 @@ tin_status load(bool hasSource, const tin_model_options *given, tin_model **resu
 }
 
 } // namespace
+
+tin_status tin_model::mapCode() {
+  const unsigned char *stored = bytes + variant->code()->offset();
+  size_t storedBytes = variant->code()->size(), inflatedBytes = variant->inflated_code_bytes();
+  if (inflatedBytes == 0)
+    return code.mapCode(stored, storedBytes);
+  Block inflated;
+  if (!inflated.reserve(allocator, inflatedBytes, "the model's code"))
+    return TIN_ERROR_OUT_OF_MEMORY;
+  if (!inflate(stored, storedBytes, inflated.data(), inflatedBytes))
+    return Failure(TIN_ERROR_INVALID_MODEL)
+           << "the model is damaged: its code cannot be decompressed; copy or compile it again";
+  return code.mapCode(inflated.data(), inflatedBytes);
+}
 
 tin_abi_entry tin_model::codeOf(const format::Entry &entry) const {
   if (linked)

@@ -6,6 +6,7 @@
 #include "Gpu.h"
 #include "Lock.h"
 #include "Memory.h"
+#include "PackedWeights.h"
 #include "tinsmith/abi.h"
 
 struct tin_model {
@@ -21,6 +22,8 @@ struct tin_model {
   tin_abi_entry codeOf(const tinsmith::format::Entry &entry) const;
   /// Picks the variant and the device. It is no failure if nothing can run.
   tin_status select(const tin_model_options &options);
+  /// Puts the variant's code into executable pages.
+  tin_status mapCode();
   /// Says what this machine lacks.
   tin_status refuseToRun() const;
   bool mayUse(const tin_device &offered) const { return !namedDevice || namedDevice == &offered; }
@@ -30,6 +33,8 @@ struct tin_model {
   const unsigned char *bytes = nullptr;
   /// If not, `file` has zeros for the weights that no session can use.
   bool isWhole = true;
+  /// Whether `file` gives back the pages of stored weights, once they are packed.
+  bool discardsSources = false;
   tinsmith::runtime::Mapping file;
   tinsmith::runtime::Block alignedCopy;
   /// The variant that runs. If none can, the one that describes the model.
@@ -40,6 +45,7 @@ struct tin_model {
   /// The code is in one of these two.
   tinsmith::runtime::Mapping code;
   const tin_linked_model *linked = nullptr;
+  mutable tinsmith::runtime::PackedWeights packedWeights;
 
   /// Null unless a variant that suits the processor has shaders.
   tin_device_list *devices = nullptr;

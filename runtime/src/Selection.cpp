@@ -65,7 +65,7 @@ tin_status tin_model::select(const tin_model_options &options) {
     return TIN_OK;
   variant = chosen;
   canRun = true;
-  return linked ? TIN_OK : code.mapCode(bytes + variant->code()->offset(), variant->code()->size());
+  return linked ? TIN_OK : mapCode();
 }
 
 tin_status tin_model::refuseToRun() const {

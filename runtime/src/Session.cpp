@@ -111,8 +111,11 @@ tin_status initialize(tin_session &session, const tin_model &model,
       return status;
   if (tin_status status = prepare(session, model, entries[index], options))
     return status;
-  return options.thread_pool ? session.pool.borrow(session.allocator, *options.thread_pool)
-                             : session.pool.start(session.allocator, options.threads);
+  if (tin_status status = options.thread_pool
+                              ? session.pool.borrow(session.allocator, *options.thread_pool)
+                              : session.pool.start(session.allocator, options.threads))
+    return status;
+  return model.packedWeights.prepare(model, session.pool);
 }
 
 } // namespace

@@ -145,13 +145,35 @@ bool hasSoundNode(const format::Kernel *kernel) {
           areAlike(*node->inputs()->Get(0), *node->outputs()->Get(0)));
 }
 
+tin_status verifyRecipes(const ArtifactBytes &bytes, const format::Variant &variant) {
+  const format::Section &section = *variant.recipes();
+  if (!isPlacedWell(section, bytes) || section.size() % sizeof(format::Recipe) != 0)
+    return damaged(bytes, "a section is out of place");
+  if (tin_status status = verifySection(bytes, section, "its recipes fail their checksum"))
+    return status;
+  const auto *recipes = reinterpret_cast<const format::Recipe *>(bytes.data + section.offset());
+  for (size_t index = 0; index < section.size() / sizeof(format::Recipe); ++index)
+    if (!format::isSound(recipes[index], variant.weights()->size(), variant.packed_bytes()))
+      return damaged(bytes, "a recipe for its weights is malformed");
+  return TIN_OK;
+}
+
 tin_status verifyVariant(const ArtifactBytes &bytes, const format::Variant &variant) {
   if (!isPlacedWell(*variant.code(), bytes) || !isPlacedWell(*variant.weights(), bytes))
     return damaged(bytes, "a section is out of place");
+  // DEFLATE gives at most 258 bytes for 2 bits.
+  constexpr uint64_t mostInflation = 4 * uint64_t{258};
+  uint64_t inflatedBytes = variant.inflated_code_bytes();
+  if (inflatedBytes / mostInflation > variant.code()->size() || inflatedBytes > PTRDIFF_MAX ||
+      variant.source_bytes() > variant.weights()->size())
+    return damaged(bytes, "its header is malformed");
+  uint64_t codeEnd = bytes.linked    ? bytes.linked->entry_count
+                     : inflatedBytes ? inflatedBytes
+                                     : variant.code()->size();
   if (variant.entries()->size() == 0)
     return damaged(bytes, "it has no entry point");
   for (const format::Entry *entry : *variant.entries()) {
-    if (entry->code_offset() >= (bytes.linked ? bytes.linked->entry_count : variant.code()->size()))
+    if (entry->code_offset() >= codeEnd)
       return damaged(bytes, "an entry point lies outside its code");
     for (const format::Kernel *kernel : *entry->kernels())
       if (kernel->subgraph() && !liesWithin(*kernel->subgraph(), *variant.weights()))
@@ -165,7 +187,7 @@ tin_status verifyVariant(const ArtifactBytes &bytes, const format::Variant &vari
   for (const format::Shader *shader : *variant.shaders())
     if (tin_status status = verifyShader(bytes, *shader))
       return status;
-  return TIN_OK;
+  return variant.recipes() ? verifyRecipes(bytes, variant) : TIN_OK;
 }
 
 } // namespace

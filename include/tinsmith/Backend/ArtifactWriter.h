@@ -21,8 +21,11 @@ class ArtifactBuffer {
 public:
   const std::byte *data() const { return pages.get(); }
   size_t size() const { return usedBytes; }
-  /// Where the last variant's weights start.
-  uint64_t lastWeightsOffset() const { return weightsOffset; }
+  /// Where a variant's sections start.
+  struct Offsets {
+    uint64_t weights, recipes;
+  };
+  const Offsets &offsetsOf(size_t variant) const { return offsets[variant]; }
 
 private:
   friend std::optional<ArtifactBuffer> writeArtifact(const std::vector<Program> &,
@@ -36,7 +39,7 @@ private:
 
   std::unique_ptr<std::byte, Unmap> pages;
   size_t usedBytes = 0;
-  uint64_t weightsOffset = 0;
+  std::vector<Offsets> offsets;
 };
 
 /// Writes `variants`, one or more in order of preference. Those whose weights come out equal share

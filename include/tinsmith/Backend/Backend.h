@@ -49,6 +49,8 @@ public:
   /// The builders refer to this back end, but the passes that they add must not.
   virtual PhaseBuilders phases() const = 0;
   virtual llvm::SmallVector<Format> formats() const = 0;
+  /// The options to make a library with, if a library has other defaults than these have.
+  virtual std::optional<Options> optionsForLibrary() const { return std::nullopt; }
   /// Reads modules that have been through every phase. The request has passed `checkRequest`.
   virtual llvm::Expected<Output> serialize(llvm::ArrayRef<mlir::ModuleOp> modules,
                                            const OutputRequest &request) const = 0;

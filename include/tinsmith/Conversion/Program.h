@@ -117,11 +117,18 @@ struct Program {
   std::vector<std::string> features;
   /// A position-independent image of code and read-only data, to be mapped at a page boundary.
   std::vector<std::byte> code;
+  /// Unless it is 0, `code` is a zlib stream of an image of this size.
+  uint64_t inflatedCodeBytes = 0;
   std::vector<EntryPoint> entries;
   std::vector<WeightChunk> weights;
   uint64_t weightBytes = 0;
   /// The weights are those of the variant before this one, and so are not written again.
   bool repeatsWeights = false;
+  /// An array of `format::Recipe`, which make `packedBytes` of further weights at load.
+  std::vector<std::byte> recipes;
+  uint64_t packedBytes = 0;
+  /// So many bytes at the end of the weights are read only by recipes.
+  uint64_t sourceBytes = 0;
   /// Without any, the program needs no GPU.
   std::vector<Shader> shaders;
   /// What the shaders need beyond Vulkan 1.1, such as "float16".

@@ -11,6 +11,7 @@
 #include "tinsmith/Dialect/Tin/Simplify/Passes.h"
 #include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 #include "tinsmith/Target/CPU/Compile.h"
+#include "tinsmith/Target/CPU/Ladder.h"
 
 #include "mlir/Transforms/Passes.h"
 
@@ -203,6 +204,11 @@ void buildAssignDevicesPipeline(OpPassManager &passes, const DeviceOptions &opti
 
 void buildSelectLoweringPipeline(OpPassManager &passes, bool tuned, Tuning tuning) {
   passes.addPass(createSelectLoweringPass({tuned}, std::move(tuning)));
+}
+
+void buildMergeVariantsPipeline(OpPassManager &passes, const DeviceOptions &options) {
+  if (options.cpus == kAllProcessors)
+    passes.addPass(createMergeVariantsPass());
 }
 
 void buildGenerateKernelsPipeline(OpPassManager &passes) {

@@ -7,10 +7,12 @@
 #include "tinsmith/Conversion/Kernels/Generation.h"
 #include "tinsmith/Conversion/Kernels/Variants.h"
 #include "tinsmith/Target/CPU/Compile.h"
+#include "tinsmith/Target/CPU/Ladder.h"
 #include "tinsmith/abi.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Verifier.h"
+#include "llvm/Support/Compression.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -19,7 +21,7 @@ using tinsmith::kernels::DeviceVariant;
 namespace tinsmith::cpu {
 namespace {
 
-/// The variants that have one processor. They share their machine code and their weights.
+/// The variants that have one processor. They share their machine code and their recipes.
 using VariantGroup = SmallVector<DeviceVariant, 1>;
 
 SmallVector<VariantGroup> groupsOf(ModuleOp module) {
@@ -41,16 +43,20 @@ SmallVector<KernelOp> launchedKernels(ArrayRef<DeviceVariant> variants) {
   return found;
 }
 
-/// Null unless the graph can run without the runtime.
-OwningOpRef<ModuleOp> emitStandalone(func::FuncOp graph, const DeviceVariant &variant,
-                                     EntryParts parts, LinkedCode::Entry &entry) {
+bool hasStaticSignature(func::FuncOp graph) {
   auto isStatic = [&](Type type) {
     return constantShape(shapeOf(kernels::typeOfWholeBatch(graph, type))).has_value();
   };
-  if (!llvm::all_of(graph.getArgumentTypes(), isStatic) ||
-      !llvm::all_of(graph.getResultTypes(), isStatic))
+  return llvm::all_of(graph.getArgumentTypes(), isStatic) &&
+         llvm::all_of(graph.getResultTypes(), isStatic);
+}
+
+/// Null unless the graph can run without the runtime.
+OwningOpRef<ModuleOp> emitStandalone(func::FuncOp graph, const DeviceVariant &variant,
+                                     EntryParts parts, LinkedCode::Entry &entry) {
+  if (!hasStaticSignature(graph))
     return nullptr;
-  Standalone standalone{LinkedCode::kWeightsSymbol.str()};
+  Standalone standalone{LinkedCode::kWeightsSymbol, LinkedCode::kPackedSymbol};
   for (KernelOp kernel : launchedKernels(variant)) {
     LaunchAttr launch = kernel.getAllLaunches().back();
     Dim scratch = onlyDim(launch.getScratch());
@@ -71,6 +77,109 @@ OwningOpRef<ModuleOp> emitStandalone(func::FuncOp graph, const DeviceVariant &va
 /// Each branch or loop packs the weights that it shares with another by itself.
 bool hasBodies(ModuleOp module) {
   return llvm::any_of(module.getOps<func::FuncOp>(), [](func::FuncOp x) { return x.isPrivate(); });
+}
+
+/// As a model of f16 or bf16 has. Its weights have been widened, but are no more precise.
+bool hasNarrowFloats(ArrayRef<KernelOp> kernels) {
+  return llvm::any_of(kernels, [](KernelOp kernel) {
+    return elementTypeOf(kernel).isF16() || elementTypeOf(kernel).isBF16();
+  });
+}
+
+void expectWeights(KernelOp kernel, WeightLayout &weights) {
+  auto expect = [&](Value operand, PackingAttr packing) {
+    if (auto constant = operand.getDefiningOp<ConstantOp>())
+      weights.expect(constant.getValue(),
+                     packing ? std::optional(Packing::of(packing, operand)) : std::nullopt);
+  };
+  if (!kernels::runsOnHost(kernel) || !kernel.getLaunchesAttr()) {
+    for (Value operand : kernel.getInputs())
+      expect(operand, nullptr);
+    return;
+  }
+  SmallVector<KernelOp> chain = chainOf(kernel);
+  for (LaunchAttr launch : kernel.getAllLaunches())
+    for (ArgumentAttr argument : launch.getArguments())
+      if (argument.getKind() == ArgumentKind::Operand)
+        expect((argument.getStage() < 0 ? kernel : chain[argument.getStage()])
+                   .getInputs()[argument.getNumber()],
+               argument.getPacking());
+}
+
+/// A variant of the artifact: a processor, and each module's functions for it.
+struct Assembly {
+  CpuAttr cpu;
+  SmallVector<VariantGroup, 1> groups;
+};
+
+/// Of one ladder, each module has kept the rungs that it gains from. On the others it runs the
+/// next below, which they were merged into.
+FailureOr<SmallVector<Assembly>> assembleVariants(ArrayRef<ModuleOp> modules) {
+  auto groups = llvm::map_to_vector<1>(modules, groupsOf);
+  SmallVector<Assembly> all;
+  for (auto [module, own] : llvm::zip_equal(modules, groups)) {
+    if (own.empty())
+      return module->emitError("the module has no function to compile");
+    for (const VariantGroup &group : own) {
+      DeviceVariant variant = group.front();
+      if (!variant.cpu)
+        return variant.functions.front().emitError("has no processor; run select-lowering first");
+      if (llvm::none_of(all, [&](const Assembly &x) { return x.cpu == variant.cpu; }))
+        all.push_back({variant.cpu});
+    }
+  }
+  bool isLadder = llvm::all_of(all, [](const Assembly &x) { return rungOf(x.cpu).has_value(); }) &&
+                  llvm::any_of(groups, [&](const auto &own) { return own.size() < all.size(); });
+  if (isLadder)
+    llvm::sort(all, [](auto &a, auto &b) { return rungOf(a.cpu) < rungOf(b.cpu); });
+  for (Assembly &assembly : all)
+    for (auto [module, own] : llvm::zip_equal(modules, groups)) {
+      auto *group = llvm::find_if(own, [&](const VariantGroup &x) {
+        CpuAttr cpu = x.front().cpu;
+        auto isAvailable = [&](Attribute feature) {
+          return llvm::is_contained(assembly.cpu.getFeatures(), feature);
+        };
+        return cpu == assembly.cpu || (isLadder && rungOf(cpu) > rungOf(assembly.cpu) &&
+                                       llvm::all_of(cpu.getFeatures(), isAvailable));
+      });
+      if (group == own.end() ||
+          (!assembly.groups.empty() && group->size() != assembly.groups.front().size()))
+        return module->emitError(
+            "the module has other variants than the one that it is compiled with");
+      assembly.groups.push_back(*group);
+    }
+  return all;
+}
+
+/// A standalone function has no heap, so its weights are stored as it reads them. That would take
+/// too much for several processors, between which it then chooses.
+bool mayPackAtLoad(ArrayRef<Assembly> variants, const SerializeOptions &options) {
+  auto mayStandAlone = [](const VariantGroup &group) {
+    return llvm::any_of(group.front().functions,
+                        [](func::FuncOp x) { return x.isPublic() && hasStaticSignature(x); });
+  };
+  if (!options.linked || llvm::none_of(variants.back().groups, mayStandAlone))
+    return true;
+  std::optional<Target> modest = llvm::expectedToOptional(Target::of(variants.back().cpu));
+  return variants.size() > 1 && modest && choosesProcessorAtRunTime(*modest);
+}
+
+WeightLayout planWeights(ArrayRef<ModuleOp> modules, ArrayRef<Assembly> variants,
+                         const SerializeOptions &options) {
+  SmallVector<KernelOp> launched;
+  for (const Assembly &variant : variants)
+    for (const VariantGroup &group : variant.groups)
+      launched.append(launchedKernels(group));
+  bool offloads = !llvm::all_of(launched, kernels::runsOnHost);
+  WeightLayout weights(
+      {.alignment = uint64_t(offloads ? TIN_ABI_DEVICE_ALIGNMENT : TIN_ABI_ALIGNMENT),
+       .comparesContents = modules.size() > 1 || hasBodies(modules.front()),
+       .mayPackAtLoad = mayPackAtLoad(variants, options),
+       .prefersNarrowFloats = variants.size() > 1 || hasNarrowFloats(launched)});
+  for (KernelOp kernel : launched)
+    expectWeights(kernel, weights);
+  weights.choose();
+  return weights;
 }
 
 /// Makes the programs of one group of one module, all but their weights.
@@ -110,9 +219,8 @@ private:
   LogicalResult findKernelCode() {
     for (const DeviceVariant &variant : variants)
       for (func::FuncOp function : variant.functions)
-        if (!variant.cpu || failed(kernels::verifyPlanned(function)))
-          return variant.cpu ? failure()
-                             : function.emitError("has no processor; run select-lowering first");
+        if (failed(kernels::verifyPlanned(function)))
+          return failure();
     for (KernelOp kernel : launchedKernels(variants)) {
       if (!kernel.getLaunchesAttr())
         return kernel.emitOpError("has no code; run generate-kernels first");
@@ -217,6 +325,26 @@ void appendEntries(Program &whole, Program part) {
   llvm::append_range(whole.code, part.code);
 }
 
+/// Beside small weights, the code of several variants would be much of the file. It is copied at
+/// load in any case.
+void compressLargeCode(MutableArrayRef<Program> programs) {
+  constexpr uint64_t kWeightBytesPerCodeByte = 12;
+  uint64_t codeBytes = 0;
+  for (const Program &program : programs)
+    codeBytes += program.code.size();
+  if (codeBytes * kWeightBytesPerCodeByte <= programs.front().weightBytes ||
+      !llvm::compression::zlib::isAvailable())
+    return;
+  for (Program &program : programs) {
+    SmallVector<uint8_t, 0> stream;
+    llvm::compression::zlib::compress(
+        {reinterpret_cast<const uint8_t *>(program.code.data()), program.code.size()}, stream);
+    program.inflatedCodeBytes = program.code.size();
+    const auto *bytes = reinterpret_cast<const std::byte *>(stream.data());
+    program.code.assign(bytes, bytes + stream.size());
+  }
+}
+
 void loadDialects(MLIRContext *context) {
   DialectRegistry registry;
   registerDialects(registry);
@@ -229,44 +357,39 @@ void loadDialects(MLIRContext *context) {
 
 FailureOr<std::vector<Program>> serialize(ArrayRef<ModuleOp> modules,
                                           const SerializeOptions &options) {
-  auto groups = llvm::map_to_vector<1>(modules, groupsOf);
-  for (size_t number = 0; number < modules.size(); ++number) {
-    ModuleOp module = modules[number];
+  for (ModuleOp module : modules)
     loadDialects(module.getContext());
-    if (groups[number].empty())
-      return module.emitError("the module has no function to compile");
-    auto sizes = [&](size_t i) {
-      return llvm::map_to_vector(groups[i], std::mem_fn(&VariantGroup::size));
-    };
-    if (sizes(number) != sizes(0))
-      return module.emitError(
-          "the module has other variants than the one that it is compiled with");
-  }
+  FailureOr<SmallVector<Assembly>> variants = assembleVariants(modules);
+  if (failed(variants))
+    return failure();
+  WeightLayout weights = planWeights(modules, *variants, options);
 
-  std::vector<Program> all;
-  for (auto [position, first] : llvm::enumerate(groups.front())) {
-    bool offloads = !llvm::all_of(launchedKernels(first), kernels::runsOnHost);
-    WeightLayout weights(offloads ? TIN_ABI_DEVICE_ALIGNMENT : TIN_ABI_ALIGNMENT,
-                         /*comparesContents=*/modules.size() > 1 || hasBodies(modules.front()));
-    std::vector<Program> programs;
-    for (size_t number = 0; number < modules.size(); ++number) {
-      auto parts =
-          GroupSerializer(modules[number], groups[number][position], options, weights).run();
+  std::vector<std::vector<Program>> programsOfVariants;
+  for (const Assembly &variant : *variants) {
+    weights.beginVariant();
+    std::vector<Program> &programs = programsOfVariants.emplace_back();
+    for (auto [module, group] : llvm::zip_equal(modules, variant.groups)) {
+      auto parts = GroupSerializer(module, group, options, weights).run();
       if (failed(parts))
         return failure();
-      if (number == 0)
+      if (programs.empty()) {
         programs = std::move(*parts);
-      else
-        for (auto [program, part] : llvm::zip_equal(programs, *parts))
-          appendEntries(program, std::move(part));
+        continue;
+      }
+      for (auto [program, part] : llvm::zip_equal(programs, *parts)) {
+        if (group.front().cpu == variant.cpu)
+          std::tie(program.cpu, program.features) = std::tie(part.cpu, part.features);
+        appendEntries(program, std::move(part));
+      }
     }
-    for (Program &program : programs) {
-      program.repeatsWeights = &program != &programs.front();
-      program.weights = weights.chunks;
-      program.weightBytes = weights.totalBytes;
-    }
-    llvm::move(programs, std::back_inserter(all));
   }
+  weights.finish(programsOfVariants);
+
+  std::vector<Program> all;
+  for (std::vector<Program> &programs : programsOfVariants)
+    llvm::move(programs, std::back_inserter(all));
+  if (variants->size() > 1)
+    compressLargeCode(all);
   return all;
 }
 

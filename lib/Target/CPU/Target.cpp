@@ -3,6 +3,8 @@
 
 #include "Kernels/Instructions.h"
 
+#include "tinsmith/Target/CPU/Ladder.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -100,7 +102,7 @@ Naming namingOf(Family family, const llvm::Triple &triple) {
   switch (family) {
   case Family::X86:
     return {"x86-64", "x86-64-v2",
-            "native, x86-64-v2, x86-64-v3, x86-64-v4 or one of LLVM's names, such as znver3"};
+            "native, all, x86-64-v2, x86-64-v3, x86-64-v4 or one of LLVM's names, such as znver3"};
   case Family::AArch64:
     return {"generic", "generic", "generic or one of LLVM's names, such as cortex-a76"};
   case Family::RiscV:
@@ -215,9 +217,15 @@ llvm::Expected<std::vector<Target>> Target::lookUpAll(llvm::StringRef triple, ll
                                    "'; the CPU has f32, f16 and bf16");
   Precision precision = *tin::symbolizeGemmPrecision(wanted);
   std::vector<Target> targets;
-  for (llvm::StringRef name : llvm::split(cpus, ','))
-    if (llvm::Error error = lookUp(triple, name.trim(), precision).moveInto(targets.emplace_back()))
+  for (llvm::StringRef name : llvm::split(cpus, ',')) {
+    if (name.trim() == kAllProcessors && cpus.contains(','))
+      return llvm::createStringError("--cpu all has every processor already; give it alone");
+    if (llvm::Error error =
+            name.trim() == kAllProcessors
+                ? lookUpLadder(triple, precision).moveInto(targets)
+                : lookUp(triple, name.trim(), precision).moveInto(targets.emplace_back()))
       return std::move(error);
+  }
   auto isF32 = [](const Target &x) { return x.precision == Precision::F32; };
   if (precision != Precision::F32 && llvm::all_of(targets, isF32))
     return llvm::createStringError(

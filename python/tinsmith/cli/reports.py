@@ -187,6 +187,8 @@ def show_artifact(info: ArtifactInfo) -> None:
     ]
     for variant in info["variants"]:
         sizes = f"code {decimal(variant['code_bytes'])}, weights {decimal(variant['weight_bytes'])}"
+        if variant["stored_weight_bytes"] != variant["weight_bytes"]:
+            sizes += f" from {decimal(variant['stored_weight_bytes'])} in the file"
         mark = " (runs here)" if variant["selected"] else ""
         if variant["shaders"]:
             needs = ", ".join(["Vulkan 1.1", *variant["device_features"]])

@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-#define TIN_ABI_VERSION 3
+#define TIN_ABI_VERSION 4
 
 /* Arenas, scratch memory and weights start at a multiple of this. Inputs and outputs need only
  * the alignment of their elements. */
@@ -154,6 +154,8 @@ typedef struct tin_abi_call {
   /* The host has checked element types, ranks and fixed extents, and that inputs are dense and
    * row-major. Compiled code checks the symbolic extents. */
   const tin_abi_buffer *inputs;
+  /* From version 4. What the variant's recipes have made of `weights`. */
+  const void *packed_weights;
 } tin_abi_call;
 
 typedef int32_t (*tin_abi_entry)(const tin_abi_call *call);

@@ -226,8 +226,8 @@ typedef struct tin_model_options {
   const tin_allocator *allocator;
   /* Considers only the variant compiled for this CPU, such as "x86-64-v3". */
   const char *cpu;
-  /* Reads and verifies the weights of every variant, even with `map_weights`. By default, only
-   * those of the variant that runs. The rest of a model is always verified. */
+  /* Reads, verifies and keeps the weights of every variant, even with `map_weights`. By default,
+   * only those of the variant that runs. The rest of a model is always verified. */
   bool check_weights;
   /* The position of a device in the list, in digits, or part of its name. By default, the first
    * that can run the model. A model without shaders ignores it, and never loads Vulkan. */
@@ -268,7 +268,8 @@ TIN_API void tin_model_destroy(tin_model *model);
 
 TIN_API uint32_t tin_model_format_version(const tin_model *model);
 TIN_API uint64_t tin_model_file_bytes(const tin_model *model);
-/* Those bytes. Null if some weights were left in the file, which `check_weights` prevents. */
+/* Those bytes. Null if some weights were left in the file, or are given back once they are packed.
+ * `check_weights` prevents both. */
 TIN_API const void *tin_model_file_data(const tin_model *model);
 /* The name and version of the compiler. */
 TIN_API const char *tin_model_producer(const tin_model *model);
@@ -298,7 +299,10 @@ TIN_API size_t tin_variant_shader_count(const tin_variant *variant);
 TIN_API size_t tin_variant_device_feature_count(const tin_variant *variant);
 TIN_API const char *tin_variant_device_feature(const tin_variant *variant, size_t index);
 TIN_API uint64_t tin_variant_code_bytes(const tin_variant *variant);
+/* Those that its code reads, once they are packed. */
 TIN_API uint64_t tin_variant_weight_bytes(const tin_variant *variant);
+/* Those in the file, which variants share. */
+TIN_API uint64_t tin_variant_stored_weight_bytes(const tin_variant *variant);
 
 /* A function of the model. These describe the selected variant, or else the first. */
 typedef struct tin_entry tin_entry;

@@ -65,6 +65,9 @@ Error mapSparse(size_t bytes, Pages &pages);
 Error mapCode(const void *code, size_t bytes, Pages &pages);
 /// Only a safeguard, so a system without it does nothing.
 void makeReadOnly(const Pages &pages);
+/// Gives back the memory of the whole pages in this part of a mapping. Afterwards, those of a file
+/// read as before, and others as anything. A system without the means does nothing.
+void discardPages(const void *start, size_t bytes);
 void unmap(const Pages &pages);
 
 // Threads and processes

@@ -29,6 +29,7 @@ public:
   llvm::SmallVector<std::string> keptComposites() const override;
   PhaseBuilders phases() const override;
   llvm::SmallVector<Format> formats() const override;
+  std::optional<Options> optionsForLibrary() const override;
   llvm::Error checkRequest(llvm::ArrayRef<mlir::ModuleOp> modules,
                            const OutputRequest &request) const override;
   llvm::Expected<Output> serialize(llvm::ArrayRef<mlir::ModuleOp> modules,

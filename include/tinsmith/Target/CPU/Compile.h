@@ -26,7 +26,7 @@ void buildPrepareKernelsPipeline(mlir::OpPassManager &passes, bool narrowsWeight
 struct DeviceOptions {
   /// Empty for this machine's.
   std::string triple;
-  /// Separated by commas. Each gets a variant.
+  /// Separated by commas. Each gets a variant. "all" stands for a ladder of them.
   std::string cpus = "native";
   std::string precision = "f32";
   /// A processor whose tile sizes to use instead, to test them on a machine with narrower vectors.
@@ -39,6 +39,8 @@ void buildAssignDevicesPipeline(mlir::OpPassManager &passes, const DeviceOptions
 void buildChainPipeline(mlir::OpPassManager &passes);
 /// Without `tuned`, every kernel that can takes the generic path.
 void buildSelectLoweringPipeline(mlir::OpPassManager &passes, bool tuned, Tuning tuning = {});
+/// Of the ladder of `--cpu all`, it keeps the variants that differ for the module.
+void buildMergeVariantsPipeline(mlir::OpPassManager &passes, const DeviceOptions &options);
 void buildGenerateKernelsPipeline(mlir::OpPassManager &passes);
 void buildLowerPipeline(mlir::OpPassManager &passes);
 

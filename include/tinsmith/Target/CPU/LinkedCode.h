@@ -29,8 +29,21 @@ public:
   };
   /// A standalone function to make visible.
   struct Export {
-    size_t entry;
+    /// One for each of `Weights::variants`.
+    std::vector<size_t> entries;
     std::string name;
+  };
+  /// What the standalone functions read. Offsets are in the artifact.
+  struct Weights {
+    struct Variant {
+      std::vector<std::string> features;
+      uint64_t recipesOffset, recipesBytes;
+    };
+    uint64_t offset = 0;
+    /// Enough for what any variant's recipes make.
+    uint64_t packedBytes = 0;
+    /// Those to choose from, best first. The last is the one that was added last.
+    std::vector<Variant> variants;
   };
 
   LinkedCode();
@@ -43,14 +56,13 @@ public:
   /// The modules are of the LLVM dialect. Errors go to their context's diagnostics.
   mlir::LogicalResult add(llvm::ArrayRef<CodeUnit> units, const Target &target);
 
-  /// The object defines the exports and, unless `modelName` is empty, a `tin_linked_model`. Its
-  /// standalone functions take the weights of the variant that was added last.
-  std::string finish(llvm::StringRef artifact, uint64_t weightsOffset, llvm::StringRef modelName,
+  /// The object defines the exports and, unless `modelName` is empty, a `tin_linked_model`.
+  std::string finish(llvm::StringRef artifact, const Weights &weights, llvm::StringRef modelName,
                      llvm::ArrayRef<Export> exports);
   /// Makes an ELF shared library of such an object.
   llvm::Expected<std::string> toSharedLibrary(const std::string &object) const;
 
-  static constexpr llvm::StringLiteral kWeightsSymbol = "tin.weights";
+  static constexpr llvm::StringLiteral kWeightsSymbol = "tin.weights", kPackedSymbol = "tin.packed";
   /// An entry point's offset is its position here.
   std::vector<Entry> entries;
 

@@ -133,6 +133,15 @@ def SelectLoweringPass : Pass<"cpu-select-lowering", "::mlir::ModuleOp"> {
     Option<"tuned", "tuned", "bool", "true", "With =false, every kernel that can takes the generic path">];
 }
 
+def MergeVariantsPass : Pass<"cpu-merge-variants", "::mlir::ModuleOp"> {
+  let summary = "Drops the variants that gain nothing over the next one";
+  let description = [{
+    It runs for `--cpu all`. A variant goes if its kernels have the same lowerings, in vectors of the
+    same size, as those of the next, which needs fewer features. So a model in f32 has no variant for
+    VNNI.
+  }];
+}
+
 def GenerateKernelsPass : Pass<"cpu-generate-kernels", "::mlir::ModuleOp"> {
   let summary = "Generates the loops that each kernel's lowering describes";
   let description = [{

@@ -223,6 +223,8 @@ LogicalResult PackingAttr::verify(function_ref<InFlightDiagnostic()> error, Pack
       {PackFormat::F32, PackFormat::TapCorrections, PackFormat::ChannelEnergies}, format);
   if (isWinograd && (!has3x3Taps || !isOfF32 || (outputTile != 2 && outputTile != 4)))
     return error() << "expects Winograd's output tile to be 2 or 4, for 3x3 taps of f32";
+  if (isWinograd && lanes % 4 != 0)
+    return error() << "expects Winograd's vectors to have a multiple of 4 lanes";
   return success();
 }
 

@@ -29,7 +29,7 @@ constexpr Member memberOf(StringLiteral name, size_t hostOffset) {
   X(tin_abi_host, M(launch), M(reserve_arena), M(bind_output), M(fail), M(unary_math),             \
     M(binary_math), M(reserve_device_arena), M(upload), M(download), M(dispatch), M(synchronize),  \
     M(run_subgraph), M(append), M(draw), M(run_custom_op), M(bind_state), M(place_rows))           \
-  X(tin_abi_call, M(host), M(context), M(weights), M(inputs))                                      \
+  X(tin_abi_call, M(host), M(context), M(weights), M(inputs), M(packed_weights))                   \
   X(tin_linked_model, M(artifact), M(bytes), M(entries), M(entry_count))
 // clang-format on
 

@@ -98,9 +98,21 @@ int32_t {2}_run({3}
   return stem + "_run";
 }
 
+void describeProcessors(llvm::raw_ostream &out, llvm::ArrayRef<const Program *> variants) {
+  auto names = llvm::map_to_vector(variants, [](const Program *x) { return x->cpu; });
+  out << "/* The code below is for " << llvm::join(names, ", ") << ".";
+  uint64_t packedBytes = 0;
+  for (const Program *variant : variants)
+    packedBytes = std::max(packedBytes, variant->packedBytes);
+  if (packedBytes > 0)
+    out << "\n * The first call packs the weights for this processor, into " << packedBytes
+        << " bytes of static memory.";
+  out << " */\n\n";
+}
+
 } // namespace
 
-LibraryInterface describeLibrary(StringRef name, const Program &variant,
+LibraryInterface describeLibrary(StringRef name, llvm::ArrayRef<const Program *> variants,
                                  const cpu::LinkedCode &code, bool hasRuntime) {
   LibraryInterface interface;
   llvm::raw_string_ostream out(interface.header);
@@ -123,16 +135,22 @@ extern "C" {{
   }
 
   Identifiers identifiers;
-  for (const EntryPoint &entry : variant.entries) {
-    const cpu::LinkedCode::Entry &linked = code.entries[entry.codeOffset];
-    if (linked.standaloneSymbol.empty())
+  const Program &modest = *variants.back();
+  for (auto [number, entry] : llvm::enumerate(modest.entries)) {
+    if (code.entries[entry.codeOffset].standaloneSymbol.empty())
       continue;
     if (interface.exports.empty())
-      out << "/* The code below is for " << variant.cpu << ". */\n\n";
+      describeProcessors(out, variants);
+    cpu::LinkedCode::Export &exported = interface.exports.emplace_back();
+    int64_t workspaceBytes = 0;
+    for (const Program *variant : variants) {
+      exported.entries.push_back(variant->entries[number].codeOffset);
+      workspaceBytes =
+          std::max(workspaceBytes, code.entries[exported.entries.back()].workspaceBytes);
+    }
     std::string stem =
-        variant.entries.size() > 1 ? identifiers.of(name.str() + "_", entry.name) : name.str();
-    interface.exports.push_back(
-        {entry.codeOffset, declareStandalone(out, stem, entry, linked.workspaceBytes)});
+        modest.entries.size() > 1 ? identifiers.of(name.str() + "_", entry.name) : name.str();
+    exported.name = declareStandalone(out, stem, entry, workspaceBytes);
   }
   out << "#ifdef __cplusplus\n}\n#endif\n\n#endif\n";
   return interface;

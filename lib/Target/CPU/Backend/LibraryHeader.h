@@ -13,8 +13,9 @@ struct LibraryInterface {
   std::vector<cpu::LinkedCode::Export> exports;
 };
 
-/// The standalone functions are those of `variant`. All names start with `name`.
-LibraryInterface describeLibrary(llvm::StringRef name, const Program &variant,
+/// The standalone functions choose from the `variants`, and are those that the last has. All names
+/// start with `name`.
+LibraryInterface describeLibrary(llvm::StringRef name, llvm::ArrayRef<const Program *> variants,
                                  const cpu::LinkedCode &code, bool hasRuntime);
 
 } // namespace tinsmith

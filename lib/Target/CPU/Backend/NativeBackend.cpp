@@ -7,6 +7,7 @@
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
 #include "tinsmith/Dialect/Tin/Simplify/Passes.h"
 #include "tinsmith/Target/CPU/Backend.h"
+#include "tinsmith/Target/CPU/Ladder.h"
 
 using namespace mlir;
 
@@ -45,12 +46,32 @@ kernels::PrepareStatesPassOptions statesOptions(const Options &options,
   return {.cacheType = type.str(), .prefersF16 = options.text(kPrecisionOption) == "f16"};
 }
 
+/// The positions of those that the standalone functions choose from, best first. They have all of
+/// the functions that the last variant has.
+SmallVector<size_t> standaloneVariants(ArrayRef<Program> variants, const Target &best,
+                                       const LinkedCode &code) {
+  auto standsAlone = [&](const EntryPoint &entry) {
+    return !code.entries[entry.codeOffset].standaloneSymbol.empty();
+  };
+  auto isNoWorse = [&](const EntryPoint &own, const EntryPoint &modest) {
+    return standsAlone(own) || !standsAlone(modest);
+  };
+  SmallVector<size_t> positions;
+  for (auto [position, variant] : llvm::enumerate(variants))
+    if ((choosesProcessorAtRunTime(best) || &variant == &variants.back()) &&
+        llvm::equal(variant.entries, variants.back().entries, isNoWorse))
+      positions.push_back(position);
+  return positions;
+}
+
 llvm::Expected<Output> writeLibrary(ModuleOp module, const OutputRequest &request,
                                     const Target &best, const std::vector<Program> &variants,
                                     LinkedCode &code) {
   const Program &modest = variants.back();
+  SmallVector<size_t> positions = standaloneVariants(variants, best, code);
+  auto programs = llvm::map_to_vector(positions, [&](size_t i) { return &variants[i]; });
   LibraryInterface interface =
-      describeLibrary(request.libraryName, modest, code, best.hasRuntime());
+      describeLibrary(request.libraryName, programs, code, best.hasRuntime());
   if (!best.hasRuntime() && interface.exports.size() < modest.entries.size())
     return refuseModule(module,
                         "the model needs the runtime, which does not exist for '" + best.triple +
@@ -61,8 +82,18 @@ llvm::Expected<Output> writeLibrary(ModuleOp module, const OutputRequest &reques
     return std::move(error);
   if (output.artifact->size() > kMostLibraryBytes)
     return refuseModule(module, "a library holds at most 2000 MiB; compile to a .tin file");
-  output.bytes = code.finish(output.contents(), output.artifact->lastWeightsOffset(),
-                             interface.modelName, interface.exports);
+  LinkedCode::Weights weights{output.artifact->offsetsOf(0).weights};
+  for (size_t position : interface.exports.empty() ? ArrayRef<size_t>() : ArrayRef(positions)) {
+    const Program &variant = variants[position];
+    weights.packedBytes = std::max(weights.packedBytes, variant.packedBytes);
+    weights.variants.push_back(
+        {variant.features, output.artifact->offsetsOf(position).recipes, variant.recipes.size()});
+  }
+  if (output.artifact->size() + weights.packedBytes > kMostLibraryBytes)
+    return refuseModule(module,
+                        "a library holds at most 2000 MiB, with the room to pack its "
+                        "weights; name one processor with --cpu, or compile to a .tin file");
+  output.bytes = code.finish(output.contents(), weights, interface.modelName, interface.exports);
   if (request.format == kShared)
     if (llvm::Error error = code.toSharedLibrary(output.bytes).moveInto(output.bytes))
       return std::move(error);
@@ -102,6 +133,7 @@ PhaseBuilders NativeBackend::phases() const {
     buildAssignDevicesPipeline(passes, processors.options);
     buildChainPipeline(passes);
     buildSelectLoweringPipeline(passes, options().flag(kTunedOption), tuning);
+    buildMergeVariantsPipeline(passes, processors.options);
   };
   phases[Phase::PlanMemory] = [](OpPassManager &passes) {
     passes.addNestedPass<func::FuncOp>(kernels::createPlanMemoryPass());

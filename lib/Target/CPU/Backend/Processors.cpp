@@ -1,5 +1,6 @@
 // The options that choose the processors to compile for.
 #include "tinsmith/Target/CPU/Backend.h"
+#include "tinsmith/Target/CPU/Ladder.h"
 
 using namespace mlir;
 
@@ -16,7 +17,8 @@ constexpr Option kCpuOption{
     .valueName = "NAME",
     .byDefault = "native",
     .help = "Processors by LLVM's names, such as x86-64-v3,x86-64-v4. Each gets a variant, and the "
-            "runtime takes the best that it can run."};
+            "runtime takes the best that it can run. With all, which is the default for a library, "
+            "the output runs on every processor of the platform."};
 
 constexpr Option kTilesForOption{
     .name = "tiles-for",
@@ -26,6 +28,15 @@ constexpr Option kTilesForOption{
 
 std::vector<const Option *> processorOptions() {
   return {&kTripleOption, &kCpuOption, &kTilesForOption};
+}
+
+std::optional<Options> NativeBackend::optionsForLibrary() const {
+  // What was tuned holds for this machine alone.
+  if (options().isGiven(kCpuOption) || !tuning.choices.empty())
+    return std::nullopt;
+  Options portable = options();
+  portable.add(kCpuOption, kAllProcessors);
+  return portable;
 }
 
 llvm::Expected<Processors> Processors::lookUp(const Options &options, StringRef precision) {

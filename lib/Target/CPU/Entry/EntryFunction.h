@@ -17,8 +17,8 @@ using tin::Shape;
 /// An entry function that needs no runtime. It takes its inputs, its outputs and a workspace, and
 /// calls the kernels itself.
 struct Standalone {
-  /// The global that it takes for the start of the weights.
-  std::string weightsSymbol;
+  /// The globals that it takes for the start of the stored weights, and of the packed ones.
+  llvm::StringRef weightsSymbol, packedSymbol;
   /// It starts as the most scratch memory that a kernel needs, and the arenas follow that.
   int64_t workspaceBytes = 0;
   /// Set where the graph turns out to need the runtime after all.

@@ -158,9 +158,11 @@ Value Frame::addressOf(Value tensor, const std::optional<Packing> &packing) {
     return host.advance(buffer ? buffer : host.weights, value(offset));
   };
   switch (storage.buffer) {
-  case Storage::Buffer::Constant:
-    return at(host.weights,
-              host.parts.weights.offsetOf(tensor.getDefiningOp<ConstantOp>().getValue(), packing));
+  case Storage::Buffer::Constant: {
+    WeightLayout::Place place =
+        host.parts.weights.placeOf(tensor.getDefiningOp<ConstantOp>().getValue(), packing);
+    return at(place.isPacked ? host.packedWeights : host.weights, place.offset);
+  }
   case Storage::Buffer::Input:
     return inputs[storage.number];
   case Storage::Buffer::Borrowed:

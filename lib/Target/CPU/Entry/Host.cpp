@@ -18,8 +18,9 @@ Host::Host(ModuleOp module, StringRef symbol, const EntryParts &parts, EntryPoin
   size_t parameters =
       parts.standalone ? description.inputs.size() + description.outputs.size() + 1 : 1;
   if (parts.standalone)
-    LLVM::GlobalOp::create(b, b.getI8Type(), /*isConstant=*/true, LLVM::Linkage::External,
-                           parts.standalone->weightsSymbol, Attribute());
+    for (StringRef name : {parts.standalone->weightsSymbol, parts.standalone->packedSymbol})
+      LLVM::GlobalOp::create(b, b.getI8Type(), /*isConstant=*/false, LLVM::Linkage::External, name,
+                             Attribute());
   function = LLVM::LLVMFuncOp::create(
       b, symbol,
       LLVM::LLVMFunctionType::get(b.getI32Type(), SmallVector<Type>(parameters, pointer)));
@@ -27,11 +28,15 @@ Host::Host(ModuleOp module, StringRef symbol, const EntryParts &parts, EntryPoin
   if (parts.standalone) {
     table = context = LLVM::ZeroOp::create(b, pointer);
     weights = LLVM::AddressOfOp::create(b, pointer, parts.standalone->weightsSymbol);
+    packedWeights = LLVM::AddressOfOp::create(b, pointer, parts.standalone->packedSymbol);
   } else {
     call = function.getArgument(0);
     table = field(call, &tin_abi_call::host);
     context = field(call, &tin_abi_call::context);
     weights = field(call, &tin_abi_call::weights);
+    // An older runtime has no such field.
+    if (parts.weights.packsAtLoad())
+      packedWeights = field(call, &tin_abi_call::packed_weights);
   }
   slots = LLVM::AllocaOp::create(b, pointer, abi::slotType(b.getContext()), number(1));
   launchRecord = stackArray(abi::describe<tin_abi_launch>().type(b.getContext()), 1);

@@ -61,7 +61,7 @@ public:
   EntryPoint &description;
   mlir::ImplicitLocOpBuilder b;
   const mlir::Type pointer, i64;
-  mlir::Value call, table, weights, launchRecord, dispatchRecord;
+  mlir::Value call, table, weights, packedWeights, launchRecord, dispatchRecord;
   /// A dimension that was used where it had no value.
   std::optional<std::string> unboundSymbol;
 

@@ -99,8 +99,8 @@ void Frame::launch(KernelOp kernel) {
 
 void Frame::runSubgraph(SubgraphOp subgraph) {
   LaunchDescription launch = describe(subgraph);
-  launch.subgraph->offset = host.parts.weights.offsetOf(
-      subgraph.getProgram().getDefiningOp<ConstantOp>().getValue(), std::nullopt);
+  launch.subgraph->offset =
+      host.parts.weights.offsetOf(subgraph.getProgram().getDefiningOp<ConstantOp>().getValue());
   Values buffers;
   for (Value tensor : llvm::concat<Value>(subgraph.getInputs(), subgraph.getOutputs()))
     buffers.push_back(addressOf(tensor));
@@ -165,9 +165,8 @@ void Frame::dispatch(KernelOp kernel) {
     Value buffer = bufferOf(tensor);
     auto weight = buffer.getDefiningOp<ConstantOp>();
     numbers.push_back(value(weight ? TIN_ABI_DEVICE_WEIGHTS : TIN_ABI_DEVICE_ARENA));
-    numbers.push_back(value(weight
-                                ? Dim(host.parts.weights.offsetOf(weight.getValue(), std::nullopt))
-                                : deviceArena->offsetOf(buffer)));
+    numbers.push_back(value(weight ? Dim(host.parts.weights.offsetOf(weight.getValue()))
+                                   : deviceArena->offsetOf(buffer)));
     numbers.push_back(value(boundBytesOf(buffer)));
   }
   SmallVector<LaunchAttr> launches = kernel.getAllLaunches();

@@ -9,19 +9,10 @@ namespace tinsmith::cpu {
 
 using tin::PackFormat;
 
-/// Rearranges weights into 32-bit words, as `[batch][panel][steps...][column in panel][group]`. The
-/// last panel of a batch is only as wide as it has to be, in whole vectors, and is filled up with
-/// zeros. By format:
-///  - F16 in groups of 1 has an f16 in place of each word.
-///  - Int16 has each 8-bit integer, extended, in the lower half of a word.
-///  - Int8 is signed, so uint8 is 128 lower. After a panel's steps come two words for each column:
-///    its sum, and the sum of the products of its pairs.
-///  - Int8Bounded is the same with some weights made smaller, and Int8Excess what those lack; see
-///    ExcessWeights.h. The sums are of the whole weights.
-///  - TapCorrections is what Winograd's points lack to give the taps back: for each channel, a word
-///    with the centre tap and a word of corrections.
-///  - ChannelEnergies has no panels, but a float for each channel: its weights' sum of squares,
-///    over the largest such.
+/// Rearranges weights into 32-bit words, as `[batch][panel][steps...][column in panel][group]`.
+/// runtime/format/Recipe.h describes each format, and has the code that makes it. The exception is
+/// ChannelEnergies, which has no panels, but a float for each channel: its weights' sum of squares,
+/// over the largest such.
 struct Packing {
   struct Axis {
     int64_t extent, stride;
@@ -48,6 +39,10 @@ struct Packing {
   tin::PackingAttr toAttribute(mlir::MLIRContext *context) const;
 
   bool isInt8() const { return format == PackFormat::Int8 || format == PackFormat::Int8Bounded; }
+  /// Whether the source has bytes, and not floats.
+  bool isOfIntegers() const {
+    return isInt8() || format == PackFormat::Int16 || format == PackFormat::Int8Excess;
+  }
   /// Where each step of a column lies in the source.
   std::vector<int64_t> stepOffsets() const;
   int64_t wordsPerGroup() const { return isInt8() ? group / 4 : (group + 1) / 2; }

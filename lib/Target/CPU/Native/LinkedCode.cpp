@@ -1,7 +1,9 @@
 // Code for a linker to place, instead of an image for the runtime to map.
 #include "MachineCode.h"
 #include "NativeCode.h"
+#include "VariantChoice.h"
 
+#include "Recipe.h"
 #include "tinsmith/Target/CPU/Abi.h"
 
 #include "llvm/IR/IRBuilder.h"
@@ -51,7 +53,7 @@ mlir::LogicalResult LinkedCode::add(ArrayRef<CodeUnit> units, const Target &targ
   return mlir::success();
 }
 
-std::string LinkedCode::finish(StringRef artifact, uint64_t weightsOffset, StringRef modelName,
+std::string LinkedCode::finish(StringRef artifact, const Weights &weights, StringRef modelName,
                                ArrayRef<Export> exports) {
   IRBuilder<> b(*context);
   auto define = [&](Constant *value, StringRef name, GlobalValue::LinkageTypes linkage) {
@@ -69,15 +71,41 @@ std::string LinkedCode::finish(StringRef artifact, uint64_t weightsOffset, Strin
       define(ConstantDataArray::getString(*context, artifact, /*AddNull=*/false), "tin.artifact",
              GlobalValue::InternalLinkage);
   bytes->setAlignment(Align(TIN_ABI_ALIGNMENT));
-  if (GlobalVariable *weights = module->getNamedGlobal(kWeightsSymbol)) {
-    weights->replaceAllUsesWith(
-        ConstantExpr::getGetElementPtr(b.getInt8Ty(), bytes, b.getInt64(weightsOffset)));
-    weights->eraseFromParent();
+  auto inArtifact = [&](uint64_t offset) {
+    return ConstantExpr::getGetElementPtr(b.getInt8Ty(), bytes, b.getInt64(offset));
+  };
+  auto resolve = [&](StringRef symbol, Constant *address) {
+    if (GlobalVariable *declared = module->getNamedGlobal(symbol)) {
+      declared->replaceAllUsesWith(address);
+      declared->eraseFromParent();
+    }
+  };
+  GlobalVariable *packed = nullptr;
+  if (weights.packedBytes > 0) {
+    packed = define(Constant::getNullValue(ArrayType::get(b.getInt8Ty(), weights.packedBytes)),
+                    "tin.packed_weights", GlobalValue::InternalLinkage);
+    packed->setConstant(false);
+    packed->setAlignment(Align(TIN_ABI_ALIGNMENT));
   }
+  resolve(kWeightsSymbol, inArtifact(weights.offset));
+  resolve(kPackedSymbol, packed ? packed : bytes);
 
+  auto standaloneOf = [&](size_t i) { return module->getFunction(entries[i].standaloneSymbol); };
+  std::optional<VariantChoice> choice;
+  if (weights.variants.size() > 1 || packed) {
+    std::vector<VariantChoice::Candidate> candidates;
+    for (const Weights::Variant &variant : weights.variants) {
+      candidates.push_back({latest, inArtifact(variant.recipesOffset),
+                            variant.recipesBytes / sizeof(format::Recipe)});
+      candidates.back().target.features = variant.features;
+    }
+    choice.emplace(candidates, inArtifact(weights.offset), packed,
+                   standaloneOf(exports.front().entries.back()));
+  }
   for (const Export &wanted : exports) {
+    auto functions = map_to_vector(wanted.entries, standaloneOf);
     Function *function =
-        addProcessorCheck(module->getFunction(entries[wanted.entry].standaloneSymbol), latest);
+        choice ? choice->dispatchTo(functions) : addProcessorCheck(functions.back(), latest);
     function->setName(wanted.name);
     function->setLinkage(GlobalValue::ExternalLinkage);
   }

@@ -15,6 +15,8 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target, bool is
                                                    bool isLinked = false);
 /// Fits a module to the machine, and if it `isHot`, optimises it.
 void prepare(llvm::Module &module, llvm::TargetMachine &machine, const Target &target, bool isHot);
+/// The target with only those features that its calling convention needs anyway.
+Target baselineOf(Target target);
 /// A function that calls `function` if the processor has the target's features, and else returns
 /// TIN_ERROR_UNSUPPORTED. It is `function` itself where there is nothing to ask, or no way to.
 llvm::Function *addProcessorCheck(llvm::Function *function, const Target &target);

@@ -95,13 +95,6 @@ private:
   BasicBlock *refusal;
 };
 
-/// The target with only those features that its calling convention needs anyway.
-Target baselineOf(Target target) {
-  erase_if(target.features,
-           [](StringRef name) { return !is_contained({"neon", "m", "f", "d"}, name); });
-  return target;
-}
-
 /// Of the other features, where the system is Linux.
 Capabilities capabilitiesOf(const Target &target, const Target &baseline) {
   Capabilities masks;
@@ -115,6 +108,12 @@ Capabilities capabilitiesOf(const Target &target, const Target &baseline) {
 }
 
 } // namespace
+
+Target baselineOf(Target target) {
+  erase_if(target.features,
+           [](StringRef name) { return !is_contained({"neon", "m", "f", "d"}, name); });
+  return target;
+}
 
 Function *addProcessorCheck(Function *function, const Target &target) {
   Target baseline = baselineOf(target);

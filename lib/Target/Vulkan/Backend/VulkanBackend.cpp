@@ -87,6 +87,7 @@ public:
       buildSelectLoweringPipeline(passes, tuned);
       cpu::buildAssignDevicesPipeline(passes, processors.options);
       cpu::buildSelectLoweringPipeline(passes, tuned);
+      cpu::buildMergeVariantsPipeline(passes, processors.options);
     };
     phases[Phase::PlanMemory] = buildPlanMemoryPipeline;
     phases[Phase::GenerateKernels] = [=](OpPassManager &passes) {

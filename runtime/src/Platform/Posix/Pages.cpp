@@ -89,6 +89,14 @@ Error mapCode(const void *code, size_t bytes, Pages &pages) {
 
 void makeReadOnly(const Pages &pages) { mprotect(pages.start, pages.bytes, PROT_READ); }
 
+void discardPages(const void *start, size_t bytes) {
+  auto address = reinterpret_cast<uintptr_t>(start);
+  size_t page = sysconf(_SC_PAGESIZE), skipped = roundUpTo(address, page) - address;
+  if (bytes >= skipped + page)
+    madvise(const_cast<char *>(static_cast<const char *>(start)) + skipped,
+            (bytes - skipped) / page * page, MADV_DONTNEED);
+}
+
 void unmap(const Pages &pages) { munmap(pages.start, pages.bytes); }
 
 } // namespace tinsmith::runtime::platform
