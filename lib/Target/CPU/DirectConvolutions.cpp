@@ -96,8 +96,7 @@ struct MarkDirectConvolutionsPass
     : impl::MarkDirectConvolutionsPassBase<MarkDirectConvolutionsPass> {
   void runOnOperation() override {
     getOperation().walk([](ConvOp conv) {
-      if (!elementTypeOf(conv).isF32() || conv.getGroups() != 1 ||
-          ArrayRef(conv.getWindow().kernel) != ArrayRef<int64_t>{3, 3})
+      if (!elementTypeOf(conv).isF32() || isDepthwise(conv) || conv.getWindow().kernel.back() < 3)
         return;
       std::optional<Array> weights = storedWeights(conv.getWeight());
       if (weights && (hasOutlier(weights->values<float>()) || needsExactResult(conv)))

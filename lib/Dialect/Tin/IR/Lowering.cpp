@@ -117,6 +117,7 @@ bool suitsAnchor(LoweringMethod method, Operation *anchor) {
   case LoweringMethod::BlockGemm:
     return isa_and_present<BlockMatMulOp>(anchor);
   case LoweringMethod::Winograd:
+  case LoweringMethod::Grouped:
     return bool(conv);
   case LoweringMethod::Window:
     return isa_and_present<PoolOp>(anchor) || (conv && isDepthwise(conv));

@@ -75,19 +75,30 @@ bool Gemm::canSplitDepth(const Instruction &instruction, int64_t kBlocks) const 
          mod(problem.depth, kBlocks) == 0;
 }
 
-bool Gemm::canUseWinograd() const {
+static bool mayTransform(const Gemm &gemm) {
   constexpr int64_t kFewestChannels = 8;
-  auto conv = problem.result.getDefiningOp<ConvOp>();
+  auto conv = gemm.problem.result.getDefiningOp<ConvOp>();
+  return conv && gemm.weights && gemm.lhsStride == 1 &&
+         provablyAtMost(kFewestChannels, gemm.problem.depth) && !conv->hasAttr(kDirect) &&
+         !isInChain(conv->getParentOfType<KernelOp>());
+}
+
+bool Gemm::canUseWinograd() const {
   auto areOnes = [](ArrayRef<int64_t> values) { return llvm::count(values, 1) == 2; };
+  auto conv = problem.result.getDefiningOp<ConvOp>();
   // With more, a transformed sum could leave 32 bits.
   constexpr int64_t kMostIntegerChannels = INT32_MAX / (36 * 255 * 128);
   if (problem.isInteger() &&
       (problem.needsRowSums() || !provablyAtMost(problem.depth, kMostIntegerChannels)))
     return false;
-  return conv && weights && lhsStride == 1 && problem.batch == 1 && problem.taps == Shape{3, 3} &&
-         areOnes(conv.getStrides()) && areOnes(conv.getDilations()) &&
-         provablyAtMost(kFewestChannels, problem.depth) && !conv->hasAttr(kDirect) &&
-         !isInChain(conv->getParentOfType<KernelOp>());
+  return mayTransform(*this) && problem.batch == 1 && problem.taps == Shape{3, 3} &&
+         areOnes(conv.getStrides()) && areOnes(conv.getDilations());
+}
+
+bool Gemm::canUseRowWinograd() const {
+  return mayTransform(*this) && !problem.isInteger() && !canUseWinograd() &&
+         provablyAtMost(3, problem.taps.back()) &&
+ problem.result.getDefiningOp<ConvOp>().getStrides().back() == 1;
 }
 
 bool constantsFitF16(KernelOp kernel) {

@@ -28,6 +28,8 @@ struct Gemm {
   bool hasWeightsInStrips() const;
   bool canSplitDepth(const Instruction &instruction, int64_t kBlocks) const;
   bool canUseWinograd() const;
+  /// Along the last axis alone, where both cannot be taken.
+  bool canUseRowWinograd() const;
 
   Contraction problem;
   /// Along the sum.

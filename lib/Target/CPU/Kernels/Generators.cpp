@@ -21,6 +21,8 @@ static Generator *generatorOf(LoweringMethod method) {
     return emitBlockGemm;
   case LoweringMethod::Winograd:
     return emitWinograd;
+  case LoweringMethod::Grouped:
+    return emitGrouped;
   case LoweringMethod::Window:
     return emitWindow;
   case LoweringMethod::Attention:

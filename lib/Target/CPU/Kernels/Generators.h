@@ -16,7 +16,7 @@ using Generator = void(KernelBuilder &builder, const LoweringSpec &lowering);
 /// Parallel, vectorised loops over the elements of any kernel.
 Generator emitGeneric, emitInterleave;
 /// Matmul, and convolution that mixes channels, of f32 or of int8. `emitGemm` also serves `gemv`.
-Generator emitGemm, emitWinograd, emitIntegerWinograd;
+Generator emitGemm, emitWinograd, emitIntegerWinograd, emitRowWinograd, emitGrouped;
 Generator emitBlockGemm;
 /// Pooling, and depthwise convolution of f32 or of int8.
 Generator emitWindow;
@@ -32,6 +32,8 @@ tin::Window windowOf(mlir::Operation *anchor);
 /// The anchor may be null.
 bool fitsWindowKernel(mlir::Operation *anchor);
 std::optional<PackedOperand> planDepthwisePacking(const kernels::Accesses &accesses);
+bool fitsGroupedKernel(const kernels::Accesses &accesses, const Gemm &gemm,
+                       const Instruction &instruction, const Target &target);
 bool fitsBlockGemm(tin::BlockMatMulOp op, const Instruction &instruction);
 bool fitsAttentionKernel(tin::AttentionOp op);
 /// The queries in a register tile of attention's result.

@@ -132,9 +132,12 @@ int64_t Packing::byteSize(const std::byte *source) const {
 }
 
 void Packing::apply(const std::byte *source, std::byte *destination) const {
-  if (format == PackFormat::ChannelEnergies)
-    return sumChannelEnergies(*this, reinterpret_cast<const float *>(source),
-                              reinterpret_cast<float *>(destination));
+  if (format == PackFormat::ChannelEnergies) {
+    for (int64_t i = 0; i < batch.extent; ++i)
+      sumChannelEnergies(*this, reinterpret_cast<const float *>(source) + i * batch.stride,
+                         reinterpret_cast<float *>(destination) + i * batchSize());
+    return;
+  }
   withRecipe(*this, source, [&](tinsmith::format::Recipe recipe, const unsigned char *stored) {
     recipe.bytes = packedBytes(recipe, stored);
     tinsmith::format::tinsmithPackAll(&recipe, 1, stored,

@@ -7,6 +7,11 @@
 
 namespace tinsmith::cpu::winograd {
 
+/// A tile is even if its energy, the weighted sum of its squares, is under this many times that of
+/// each of its parts. Equal pixels give 9, and trained networks on photos reach about 120. At the
+/// limit, the largest error is about 7e-5 of a typical result.
+constexpr double kMostEnergyRatio = 1024;
+
 /// The polynomials are evaluated at 0, at each of these and its negative, and at infinity. These
 /// round several times better than the usual 1 and 2.
 inline std::vector<double> pointsFor(int64_t tile) {

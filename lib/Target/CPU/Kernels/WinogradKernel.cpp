@@ -20,10 +20,6 @@ using namespace tinsmith::kernels;
 namespace tinsmith::cpu {
 namespace {
 
-/// A tile is even if its energy, the weighted sum of its squares, is under this many times that of
-/// each of its parts. Equal pixels give 9, and trained networks on photos reach about 120. At the
-/// limit, the largest error is about 7e-5 of a typical result.
-constexpr double kMostEnergyRatio = 1024;
 /// The side of a cell. Those tile the pixels inside a tile's border, and each window holds one.
 constexpr int64_t kCell = 2;
 
@@ -221,7 +217,7 @@ private:
       least = m.select(isLess, sum, least);
       total = m.add(total, sum);
     }
-    return m.less(total, scaled(kMostEnergyRatio, least, m.number(FLT_MIN, least)));
+    return m.less(total, scaled(winograd::kMostEnergyRatio, least, m.number(FLT_MIN, least)));
   }
 
   Value isEven(const Dim &slot) { return builder.load(evenness, slot, builder.b.getI1Type(), {}); }
@@ -399,6 +395,8 @@ void emitWinograd(KernelBuilder &builder, const LoweringSpec &lowering) {
   Gemm gemm = *Gemm::of(builder.emitter);
   if (gemm.problem.isInteger())
     return emitIntegerWinograd(builder, lowering);
+  if (!gemm.canUseWinograd())
+    return emitRowWinograd(builder, lowering);
   WinogradPlan plan{lowering.outputTile, lowering.tile[0],
                     lowering.tile[1] / builder.target.floatLanes(),
                     lowering.block / lowering.tile[0], lowering.prefetchWeights};

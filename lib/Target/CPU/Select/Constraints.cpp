@@ -38,6 +38,8 @@ public:
       return blockGemm();
     case LoweringMethod::Winograd:
       return winograd();
+    case LoweringMethod::Grouped:
+      return grouped();
     case LoweringMethod::Window:
       return window();
     case LoweringMethod::Attention:
@@ -218,15 +220,28 @@ private:
     expectWholeTiles();
   }
 
+  void grouped() const {
+    expectFields(spec, {"instruction", "tile"});
+    expectLength("tile", spec.tile, "[pixels]");
+    Gemm gemm = operands();
+    auto fits = [&](const Instruction &x) { return fitsGroupedKernel(accesses, gemm, x, target); };
+    expect(bestInstruction(target, fits) != nullptr,
+           "it is for constant weights in groups whose outputs divide a vector of ",
+           target.floatLanes(), ", with no more words of input than that, and up to 7 taps a row");
+    instruction(fits);
+    expect(spec.tile[0] <= kMostWindowPixels, "a tile has at most ", kMostWindowPixels, " pixels");
+  }
+
   void winograd() const {
     expectFields(spec, {"instruction", "tile", "block", "output_tile", "packing"},
                  {"prefetch_weights"});
     Gemm gemm = operands();
-    expect(
-        gemm.canUseWinograd(),
-        "it is for 3x3 convolutions with constant weights and 8 or more channels, without strides, "
-        "dilations or groups, outside a chain and not marked tin.direct; in int8, with symmetric "
-        "weights and up to 1827 channels");
+    expect(gemm.canUseWinograd() || gemm.canUseRowWinograd(),
+           "it is for convolutions with constant weights, 8 or more channels, and 3 or more taps "
+           "without a stride along the last axis, outside a chain and not marked tin.direct; in "
+           "int8, for plain 3x3 ones with symmetric weights and up to 1827 channels");
+    expect(gemm.canUseWinograd() || (spec.outputTile == 4 && !spec.prefetchWeights),
+           "along one axis, the output tile must be 4, without prefetch_weights");
     if (gemm.problem.isInteger()) {
       expectRegisterTile(
           gemm, instruction([](const Instruction &x) { return x.lhs == NumberKind::S16; }));

@@ -1,6 +1,8 @@
 // The cost model that sizes a GEMM's register tile and cache blocks for a processor.
 #include "GemmCosts.h"
 
+#include "../Kernels/RowWinograd.h"
+
 #include "tinsmith/Dialect/Tin/IR/DimSizes.h"
 
 #include "llvm/Support/MathExtras.h"
@@ -140,6 +142,7 @@ std::vector<LoweringSpec> GemmCosts::rankTiles(int64_t onlyVectors) const {
 
   std::vector<std::pair<double, Tile>> priced;
   for (int64_t width = 1; width <= std::min(whole.vectors, kMostVectors); ++width) {
+    if (const char *e = getenv(instruction.form == LhsForm::Paired ? "PV" : instruction.form == LhsForm::Bounded ? "BV" : "NONE"); e && width != std::min<int64_t>(atoi(e), whole.vectors)) continue; //HACK
     if (onlyVectors != 0 && width != onlyVectors)
       continue;
     int64_t panelBytes = depthWords * width * target.vectorBytes / kBlocksFor(width);
@@ -217,23 +220,55 @@ std::pair<double, LoweringSpec> GemmCosts::priceIntegerWinograd(Tile tile) const
            .packing = PackFormat::Int8}};
 }
 
+std::pair<double, LoweringSpec> GemmCosts::priceRowWinograd(Tile tile) const {
+  constexpr int64_t kFewestTiles = 36, kMostTiles = 144;
+  // For one vector of one point, with its loads and stores; and for a tile's addresses and test.
+  constexpr int64_t kInputCycles = 5, kWeightCycles = 4, kResultCycles = 4, kTileCycles = 100;
+  RowTiling tiling(problem.result.getDefiningOp<ConvOp>());
+  int64_t tiles = typical(tiling.tiles()), channels = *problem.depth.constant();
+  int64_t otherTaps = *product(llvm::ArrayRef(problem.taps).drop_back()).constant();
+  int64_t depth = otherTaps * channels;
+  // Each block transforms all weights again, so it is as large as the L2 cache allows.
+  int64_t tileBytes = tiling.points * (depth * kWordBytes + tile.vectors * target.vectorBytes);
+  int64_t mostTiles = std::clamp(target.level2Bytes * 3 / 8 / tileBytes, kFewestTiles, kMostTiles);
+  int64_t groups = divideCeil(tiles, tile.rows), blocks = divideCeil(tiles, mostTiles);
+  double gemms = stepCycles({groups * tile.rows, columnVectors}, tile) *
+                 double(tiling.points * (tiling.chunks * depth + 4));
+  int64_t perTile = otherTaps * int64_t(divideCeil(channels, target.floatLanes())) * kInputCycles +
+                    columnVectors * kResultCycles;
+  int64_t transforms = tiles * (tiling.points * perTile + kTileCycles) +
+                       blocks * tiling.points * tiling.chunks * depth * columnVectors * kWeightCycles;
+  // A point's weights and a block's inputs that leave the L2 cache cost more than they save.
+  int64_t heldBytes = tiling.chunks * depth * tile.vectors * target.vectorBytes;
+  return {(gemms + double(transforms)) * (heldBytes > target.level2Bytes / 2 ? 1.25 : 1),
+          {.method = LoweringMethod::Winograd,
+           .instruction = instruction.name,
+           .tile = {tile.rows, tile.vectors * target.floatLanes()},
+           .block = int64_t(divideCeil(rows.isConstant() ? groups : divideCeil(mostTiles, tile.rows),
+                                       rows.isConstant() ? blocks : 1)) *
+                    tile.rows,
+           .outputTile = RowTiling::kTile,
+           .packing = PackFormat::F32}};
+}
+
 std::vector<std::optional<LoweringSpec>> GemmCosts::rankWinogradPlans() const {
   constexpr double kMultiplyAddsPerCycle = 2;
   constexpr int64_t kWidestPanel = 4;
   constexpr size_t kPlansPerOutputTile = 3;
-  double direct = double(resultShape[0]) * double(resultShape[1] * resultShape[2]) *
-                  double(columnVectors * depthWords);
+  double direct = double(typical(problem.rows)) * double(columnVectors * depthWords);
+  bool isAlongRows = !gemm.canUseWinograd();
   // The direct method in int8 also widens and splits its operands.
   constexpr double kIntegerOverhead = 1.25;
   std::vector<std::pair<double, std::optional<LoweringSpec>>> priced{
       {direct / kMultiplyAddsPerCycle * (problem.isInteger() ? kIntegerOverhead : 1),
        std::nullopt}};
-  for (int64_t outputTile = 2; outputTile <= (problem.isInteger() ? 2 : 4); outputTile += 2) {
+  for (int64_t outputTile = isAlongRows ? 4 : 2; outputTile <= (problem.isInteger() ? 2 : 4);
+ outputTile += 2) {
     std::vector<std::pair<double, LoweringSpec>> ofTile;
     for (int64_t width = 1; width <= std::min(columnVectors, kWidestPanel); ++width) {
       std::vector<std::pair<double, LoweringSpec>> ofWidth;
       for (Tile tile{1, width}; tile.rows <= kMostRows && fitsRegisters(tile); ++tile.rows)
-        ofWidth.push_back(problem.isInteger() ? priceIntegerWinograd(tile)
+        ofWidth.push_back(problem.isInteger() ? priceIntegerWinograd(tile) : isAlongRows ? priceRowWinograd(tile)
                                               : priceWinograd(outputTile, tile));
       if (!ofWidth.empty())
         ofTile.push_back(*llvm::min_element(ofWidth, llvm::less_first()));

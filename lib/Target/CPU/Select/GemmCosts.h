@@ -38,6 +38,7 @@ private:
   /// In cycles.
   std::pair<double, tin::LoweringSpec> priceWinograd(int64_t outputTile, Tile tile) const;
   std::pair<double, tin::LoweringSpec> priceIntegerWinograd(Tile tile) const;
+  std::pair<double, tin::LoweringSpec> priceRowWinograd(Tile tile) const;
 
   const Gemm &gemm;
   Contraction problem;

@@ -45,8 +45,10 @@ public:
       return selectAttention(accesses, target);
     if (fitsWindowKernel(anchor))
       return {window()};
-    if (std::optional<Gemm> gemm = Gemm::of(accesses))
-      return selectGemm(*gemm, target, options);
+    if (std::optional<Gemm> gemm = Gemm::of(accesses)) {
+      std::optional<LoweringSpec> narrowGroups = grouped(*gemm);
+      return narrowGroups ? Selection{*narrowGroups} : selectGemm(*gemm, target, options);
+    }
     std::optional<LoweringSpec> reduction = rowReduction();
     return {reduction ? *reduction : generic()};
   }
@@ -74,11 +76,25 @@ private:
             .tile = {rowLanes(anchor->getAttrOfType<IntegerAttr>("axis").getInt())}};
   }
 
-  LoweringSpec window() const {
-    LoweringSpec spec{.method = LoweringMethod::Window, .tile = {kWidestWindowTile}};
+  /// It cuts a row into equal tiles.
+  int64_t pixelsOfTile(int64_t most) const {
     Shape shape = shapeOf(anchor->getResult(0));
-    if (std::optional<int64_t> pixels = shape[shape.size() - 2].constant(); pixels > 0)
-      spec.tile[0] = llvm::divideCeil(*pixels, llvm::divideCeil(*pixels, kWidestWindowTile));
+    std::optional<int64_t> pixels = shape[shape.size() - 2].constant();
+    return pixels > 0 ? int64_t(llvm::divideCeil(*pixels, llvm::divideCeil(*pixels, most))) : most;
+  }
+
+  std::optional<LoweringSpec> grouped(const Gemm &gemm) const {
+    const Instruction *instruction = bestInstruction(
+        target, [&](const Instruction &x) { return fitsGroupedKernel(accesses, gemm, x, target); });
+    if (!instruction)
+      return std::nullopt;
+    return {{.method = LoweringMethod::Grouped,
+             .instruction = instruction->name,
+             .tile = {pixelsOfTile(kWidestWindowTile)}}};
+  }
+
+  LoweringSpec window() const {
+    LoweringSpec spec{.method = LoweringMethod::Window, .tile = {pixelsOfTile(kWidestWindowTile)}};
     if (std::optional<PackedOperand> weights = planDepthwisePacking(accesses))
       spec.packing = weights->packing.format;
     return spec;

@@ -76,6 +76,7 @@ private:
     Array source = *Array::ofConstant(kernel->getOperand(gemm.weights->operand));
     double cycles = kBoundedCycles + kExcessCycles * shareOfExcessSteps(layout, source.bytes()) +
                     kListCycles / double(*problem.stepsPerTap().constant());
+    if (getenv("BC")) cycles += atof(getenv("BC")); //HACK
     return cycles < (usual.form == LhsForm::Paired ? kPairedCycles : kSplitCycles) ? bounded
                                                                                    : nullptr;
   }
@@ -153,7 +154,7 @@ private:
           bestInstruction(target, [](const Instruction &x) { return x.lhs == NumberKind::S16; });
     else if (packing() != PackFormat::F32)
       return std::nullopt;
-    if (!onPoints || !gemm.canUseWinograd() ||
+    if (!onPoints || !(gemm.canUseWinograd() || gemm.canUseRowWinograd()) ||
         kernels::isDisabled(kernel, kernels::Switch::Winograd))
       return std::nullopt;
     auto plans = GemmCosts(gemm, *onPoints, target, rows).rankWinogradPlans();
