@@ -1,5 +1,7 @@
-"""Runs artifacts for other processors under QEMU, through the tin-run that is built for each."""
+"""Runs artifacts for other processors in emulators, through the tin-run that is built for each."""
 
+import os
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -12,6 +14,9 @@ from tinsmith._samples import Feed
 from tinsmith.graph.module import Source
 from tinsmith.info import ArtifactInfo
 
+from bench.cache import cache_folder
+from bench.machine import why_it_cannot_run
+
 BUILD = Path(tinsmith.__file__).parents[2]
 # By Tinsmith's name for the processor: its architecture, and QEMU's name.
 PROCESSORS = {
@@ -20,25 +25,67 @@ PROCESSORS = {
     # The one model of QEMU 7 that has i8mm.
     "neoverse-n2": ("aarch64", "max"),
     "rv64gc": ("riscv64", "rv64"),
+    "rv64gcv": ("riscv64", "rv64,v=true,vext_spec=v1.0,vlen=128"),
+    "spacemit-x60": ("riscv64", "rv64,v=true,vext_spec=v1.0,vlen=256"),
+    "sifive-x280": ("riscv64", "rv64,v=true,vext_spec=v1.0,vlen=512"),
+}
+SME, AMX = "apple-m4", "sapphirerapids"
+# Debian's QEMU runs neither; see `why_it_cannot_be_emulated`. As on the M4, NEON traps in streaming
+# mode, and vectors there have 64 bytes.
+MATRIX_PROCESSORS = {
+    SME: ("aarch64", "max,sme_fa64=off,sme-default-vector-length=64"),
+    AMX: ("x86_64", ""),
+}
+AMX_EMULATOR = {
+    "LD_PRELOAD": str(BUILD / "test/amx/libamx.so"),
+    "TINSMITH_ASSUME_FEATURES": "amx-int8,amx-bf16,amx-tile",
 }
 
 
+def qemu_with_sme2() -> str | None:
+    """conda-forge's, on PATH or where `python -m bench.instructions` installs it."""
+    folders = [*os.get_exec_path(), str(cache_folder() / "qemu/bin")]
+    return shutil.which("qemu-execve-aarch64", path=os.pathsep.join(folders))
+
+
+def has_amx() -> bool:
+    return "amx_tile" in Path("/proc/cpuinfo").read_text()
+
+
+def why_it_cannot_be_emulated(cpu: str, precision: str = "f32") -> str | None:
+    if cpu == SME and not qemu_with_sme2():
+        return "SME2 needs conda-forge's qemu-execve-aarch64, version 10.2 or later, on PATH"
+    # Only the tiles are emulated.
+    return why_it_cannot_run(cpu, precision) if cpu == AMX else None
+
+
+def tin_run(cpu: str, machine: str | None = None) -> list[str]:
+    """The command for a processor. `machine` is another value for QEMU's -cpu."""
+    if cpu == AMX:
+        settings = [] if has_amx() else map("=".join, AMX_EMULATOR.items())
+        return ["env", *settings, f"{BUILD}/bin/tin-run"]
+    architecture, usual = (PROCESSORS | MATRIX_PROCESSORS)[cpu]
+    qemu = (cpu == SME and qemu_with_sme2()) or f"qemu-{architecture}"
+    return [qemu, "-cpu", machine or usual, f"{BUILD}/{architecture}/bin/tin-run"]
+
+
 def cross_compile(model: Source | tinsmith.Module, cpu: str, **options: Any) -> tinsmith.Artifact:
-    return tinsmith.compile(model, triple=f"{PROCESSORS[cpu][0]}-linux-gnu", cpu=cpu, **options)
+    architecture, _ = (PROCESSORS | MATRIX_PROCESSORS)[cpu]
+    return tinsmith.compile(model, triple=f"{architecture}-linux-gnu", cpu=cpu, **options)
 
 
 class EmulatedSession:
     def __init__(self, artifact: tinsmith.Artifact, cpu: str, entry: str | None = None) -> None:
         self.artifact, self.cpu, self.entry = artifact, cpu, entry
+        #: tin-run, with any options of the caller's, and what it printed in the latest run.
+        self.command, self.printed = tin_run(cpu), ""
 
     def info(self) -> ArtifactInfo:
         return self.artifact.info(self.entry)
 
     def run(self, output_names: list[str] | None, feeds: Feed) -> list[Array]:
-        architecture, processor = PROCESSORS[self.cpu]
         names = output_names or [output["name"] for output in self.info()["outputs"]]
-        command = [f"qemu-{architecture}", "-cpu", processor, f"{BUILD}/{architecture}/bin/tin-run"]
-        command += ["model.tin", "--threads=2", "--entry", self.info()["entry"]]
+        command = [*self.command, "model.tin", "--threads=2", "--entry", self.info()["entry"]]
         with tempfile.TemporaryDirectory() as folder:
             self.artifact.save(Path(folder, "model.tin"))
             for number, (name, array) in enumerate(feeds.items()):
@@ -49,4 +96,5 @@ class EmulatedSession:
             result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
             if result.returncode != 0:
                 raise tinsmith.Error(f"status {result.returncode}: {result.stderr}")
+            self.printed = result.stdout
             return [np.load(Path(folder, f"out{number}.npy")) for number in range(len(names))]

@@ -97,6 +97,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   tin_runtime_objects(tinrt_platform
     Platform/Linux/CpuQuota.cpp
     Platform/Linux/Hwcaps.cpp
+    Platform/Linux/Permissions.cpp
     Platform/Linux/Scheduling.cpp
     Platform/Linux/System.cpp
     Platform/Posix/Files.cpp

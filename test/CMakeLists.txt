@@ -1,5 +1,6 @@
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 
+add_subdirectory(amx)
 add_subdirectory(runtime)
 add_subdirectory(twisted-vulkan)
 add_subdirectory(unit)

@@ -15,7 +15,7 @@ from tinsmith.verification import reference
 from bench.differential.graph import Graph
 from bench.differential.steps import random_graph
 from bench.differential.tolerance import allowance, gaps
-from bench.emulation import PROCESSORS, EmulatedSession, cross_compile
+from bench.emulation import MATRIX_PROCESSORS, PROCESSORS, EmulatedSession, cross_compile
 from bench.errors import BenchError
 from bench.machine import LEVELS, TILES
 from bench.peers import ONNX_RUNTIME, Runner, load_oracle
@@ -48,7 +48,7 @@ PATHS: dict[str, Callable[[onnx.ModelProto], Runner]] = {
     **{level: partial(_compiled, cpu=level) for level in LEVELS},
     **{level + TILES: partial(_compiled, tiles_for=level) for level in LEVELS},
     "generic": partial(_compiled, tuned=False),
-    **{cpu: partial(_emulated, cpu) for cpu in PROCESSORS},
+    **{cpu: partial(_emulated, cpu) for cpu in PROCESSORS | MATRIX_PROCESSORS},
     "vulkan": partial(_compiled, target="vulkan", portable=False),
     "f16": partial(_compiled, precision="f16"),
     "onnx": partial(_exported, load_oracle),

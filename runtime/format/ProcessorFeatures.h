@@ -8,9 +8,17 @@ namespace tinsmith::format {
 namespace x86 {
 
 /// The registers of CPUID's answers that hold features.
-enum Word : uint8_t { Leaf1Ecx, Leaf7Ebx, Leaf7Ecx, Leaf7Sub1Eax, Extended1Ecx, WordCount };
+enum Word : uint8_t {
+  Leaf1Ecx,
+  Leaf7Ebx,
+  Leaf7Ecx,
+  Leaf7Edx,
+  Leaf7Sub1Eax,
+  Extended1Ecx,
+  WordCount
+};
 /// The bits of XCR0 that say that the operating system saves these registers.
-enum SavedState : uint8_t { Always = 0, Ymm = 0x06, Zmm = 0xe6 };
+enum SavedState : uint32_t { Always = 0, Ymm = 0x06, Zmm = 0xe6, Tiles = 0x60000 };
 /// In Leaf1Ecx: XCR0 can be read.
 inline constexpr uint32_t osxsave = 1U << 27;
 
@@ -33,7 +41,13 @@ inline constexpr Feature features[] = {
     {"avx512bw", Leaf7Ebx, Zmm, 1U << 30},    {"avx512dq", Leaf7Ebx, Zmm, 1U << 17},
     {"avx512cd", Leaf7Ebx, Zmm, 1U << 28},    {"avx512vbmi", Leaf7Ecx, Zmm, 1U << 1},
     {"avx512vnni", Leaf7Ecx, Zmm, 1U << 11},  {"avx512bf16", Leaf7Sub1Eax, Zmm, 1U << 5},
+    {"amx-bf16", Leaf7Edx, Tiles, 1U << 22},  {"amx-int8", Leaf7Edx, Tiles, 1U << 25},
 };
+
+/// A process has AMX's registers once Linux has granted `arch_prctl(ARCH_REQ_XCOMP_PERM,
+/// XFEATURE_XTILEDATA)`. Linux refuses if some thread's signal stack is too small for them.
+inline constexpr char tilesFeature[] = "amx-tile";
+inline constexpr long archPrctl = 158, requestPermission = 0x1023, tileData = 18;
 
 } // namespace x86
 
@@ -44,18 +58,25 @@ struct Capability {
   char name[12];
   AuxiliaryWord word;
   uint64_t mask;
+  /// On RISC-V, the least that the register vlenb must hold.
+  uint16_t vectorBytes = 0;
 };
 
 inline constexpr Capability aarch64Features[] = {
     {"neon", Hwcap, 1 << 1},   {"dotprod", Hwcap, 1 << 20}, {"fullfp16", Hwcap, 1 << 9 | 1 << 10},
-    {"i8mm", Hwcap2, 1 << 13}, {"bf16", Hwcap2, 1 << 14},
+    {"i8mm", Hwcap2, 1 << 13}, {"bf16", Hwcap2, 1 << 14},   {"sme2", Hwcap2, uint64_t{1} << 37},
 };
 
 constexpr Capability riscvExtension(char letter) {
   return {{letter}, Hwcap, uint64_t{1} << (letter - 'a')};
 }
-inline constexpr Capability riscvFeatures[] = {riscvExtension('m'), riscvExtension('f'),
-                                               riscvExtension('d'), riscvExtension('c'),
-                                               riscvExtension('v')};
+inline constexpr Capability riscvVectors = riscvExtension('v');
+inline constexpr Capability riscvFeatures[] = {riscvExtension('m'),
+                                               riscvExtension('f'),
+                                               riscvExtension('d'),
+                                               riscvExtension('c'),
+                                               riscvVectors,
+                                               {"zvl256b", Hwcap, riscvVectors.mask, 32},
+                                               {"zvl512b", Hwcap, riscvVectors.mask, 64}};
 
 } // namespace tinsmith::format

@@ -3,6 +3,8 @@
 
 #include "tinsmith/abi.h"
 
+#include <cstdlib>
+
 namespace tinsmith::runtime {
 
 /// A triple is ARCHITECTURE-VENDOR-SYSTEM, and may go on. The code imports nothing, so the vendor
@@ -13,8 +15,20 @@ static bool isHostTriple(const char *triple) {
          strstr(triple + length, platform::systemName);
 }
 
+/// For an emulator that runs instructions which the processor does not report.
+static bool isAssumed(const char *feature) {
+  for (const char *list = getenv("TINSMITH_ASSUME_FEATURES"); list && *list;) {
+    size_t length = strcspn(list, ",");
+    if (length == strlen(feature) && strncmp(list, feature, length) == 0)
+      return true;
+    list += length + (list[length] == ',');
+  }
+  return false;
+}
+
 bool Processor::has(const char *feature) const {
-  return features & platform::featureNamed(feature);
+  return (features & platform::featureNamed(feature)) || isAssumed(feature) ||
+         platform::requestFeature(feature);
 }
 
 bool Processor::canRun(const format::Variant &variant) const {

@@ -85,6 +85,17 @@ def test_code_for_another_processor_is_refused():
         EmulatedSession(vectors, "rv64gc").run(None, FEEDS)
 
 
+def test_code_for_longer_vectors_is_refused_or_passed_over():
+    triple = "riscv64-linux-gnu"
+    artifact = tinsmith.compile(drawings.MODEL, triple=triple, cpu="sifive-x280")
+    with pytest.raises(tinsmith.Error, match=r"status 1.*its code for sifive-x280 needs zvl512b"):
+        EmulatedSession(artifact, "spacemit-x60").run(None, FEEDS)
+    artifact = tinsmith.compile(drawings.MODEL, triple=triple, cpu="rv64gcv,spacemit-x60")
+    for machine in ["rv64gcv", "sifive-x280"]:
+        [scores] = EmulatedSession(artifact, machine).run(None, FEEDS)
+        assert list(scores.argmax(1)) == list(range(10))
+
+
 def test_a_runtime_without_vulkan_refuses_shaders():
     """The runtimes that QEMU runs are built with TINSMITH_VULKAN=OFF."""
     artifact = cross_compile(drawings.MODEL, "cortex-a53", target="vulkan")

@@ -13,6 +13,7 @@ from test_embedding import LLVM, call
 from examples.digits import drawings
 
 UNSUPPORTED = 5
+_RVV = "rv64,v=true,vext_spec=v1.0,vlen=%d"
 _PROGRAM = """
 #include "m.h"
 int main(void) {
@@ -44,7 +45,8 @@ def in_an_empty_folder(tmp_path, monkeypatch):
         ("aarch64", "cortex-a76", ["cortex-a76"], ["cortex-a53"]),
         ("aarch64", "neoverse-n2", ["max"], ["cortex-a76"]),
         ("riscv64", "rv64gc", ["rv64"], []),
-        ("riscv64", "rv64gcv", [], ["rv64"]),
+        ("riscv64", "rv64gcv", [_RVV % 128], ["rv64"]),
+        ("riscv64", "spacemit-x60", [_RVV % 256, _RVV % 512], ["rv64", _RVV % 128]),
     ],
 )
 def test_a_standalone_function_checks_the_processor(architecture, cpu, able, unable):

@@ -21,8 +21,8 @@ endforeach()
 file(READ ${ROOT}/runtime/include/tinsmith/abi.h abi)
 string(REGEX MATCHALL "X\\([a-z0-9]+\\)" lent "${abi}")
 list(TRANSFORM lent REPLACE "X\\((.*)\\)" "\\1")
-set(standard ${lent} bcmp ceil ilogb ldexp memchr memcmp memcpy memmove memset nearbyint nearbyintf
-  snprintf strchr strcmp strcspn strlen strncmp strspn strstr strtoull)
+set(standard ${lent} bcmp ceil getenv ilogb ldexp memchr memcmp memcpy memmove memset nearbyint
+  nearbyintf snprintf strchr strcmp strcspn strlen strncmp strspn strstr strtoull)
 execute_process(COMMAND ${NM} --undefined-only --format=just-symbols ${OBJECTS}
   OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCHALL "[^\n]+" imported "${symbols}")

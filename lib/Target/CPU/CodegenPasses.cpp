@@ -2,6 +2,7 @@
 #include "Lowering/LlvmLowering.h"
 #include "Passes.h"
 #include "Select/Select.h"
+#include "Select/SelectMatrixGemm.h"
 
 #include "tinsmith/Conversion/Kernels/Generation.h"
 #include "tinsmith/Conversion/Kernels/Offload.h"
@@ -65,7 +66,8 @@ struct AssignDevicesPass : impl::AssignDevicesPassBase<AssignDevicesPass> {
       return signalPassFailure();
     }
     SmallVector<CpuAttr> done;
-    for (const Target &target : *targets) {
+    for (const Target &target : variantsFor(*targets, hostKernelsIn(getOperation()),
+                                            getOperation()->hasAttr(kSharesWeightsAttr))) {
       CpuAttr cpu = target.toAttribute(&getContext());
       if (llvm::is_contained(done, cpu))
         continue;

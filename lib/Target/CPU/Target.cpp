@@ -1,7 +1,7 @@
 // What the code generators know about a processor.
 #include "tinsmith/Target/CPU/Target.h"
 
-#include "Kernels/Instructions.h"
+#include "Kernels/MatrixInstructions.h"
 
 #include "tinsmith/Target/CPU/Ladder.h"
 
@@ -30,7 +30,7 @@ llvm::SmallVector<llvm::StringRef> usefulFeatures(Family family) {
       {"sse3", "ssse3", "sse4.1", "sse4.2", "popcnt", "avx", "avx2", "fma", "f16c", "bmi", "bmi2",
        "lzcnt", "movbe", "avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512vbmi"},
       {"neon"},
-      {"m", "f", "d", "c", "v"},
+      {"m", "f", "d", "c", "v", "zvl256b", "zvl512b"},
       {"dsp", "mve.fp"}};
   llvm::SmallVector<llvm::StringRef> features = ofAnyCode[size_t(family)];
   for (const Instruction &instruction : allInstructions())
@@ -55,6 +55,8 @@ constexpr VectorUnit kVectorUnits[] = {{Family::X86, "avx512vl", 64, 32, 32 << 1
                                        {Family::X86, "sse4.2", 16, 16, 32 << 10, 256 << 10},
                                        {Family::AArch64, "dotprod", 16, 32, 64 << 10, 512 << 10},
                                        {Family::AArch64, "neon", 16, 32, 32 << 10, 512 << 10},
+                                       {Family::RiscV, "zvl512b", 64, 30, 32 << 10, 512 << 10},
+                                       {Family::RiscV, "zvl256b", 32, 30, 32 << 10, 512 << 10},
                                        {Family::RiscV, "v", 16, 30, 32 << 10, 512 << 10},
                                        {Family::RiscV, "", 16, 7, 32 << 10, 512 << 10},
                                        {Family::CortexM, "mve.fp", 16, 8, 4 << 10, 64 << 10},
@@ -73,8 +75,10 @@ void initializeBackEnds() {
     INITIALIZE(RISCV)
     INITIALIZE(ARM)
 #undef INITIALIZE
-    // For the CPUID in front of a standalone function.
+    // For the checks in front of a standalone function, and for SME's routines.
     LLVMInitializeX86AsmParser();
+    LLVMInitializeAArch64AsmParser();
+    LLVMInitializeRISCVAsmParser();
   });
 }
 
@@ -192,10 +196,17 @@ llvm::Expected<Target> Target::lookUp(llvm::StringRef tripleName, llvm::StringRe
   // The system's calling convention needs these.
   if (family == Family::RiscV)
     available["m"] = available["f"] = available["d"] = true;
+  // The embedded subsets of V have a length too, but are not used.
+  if (!available.lookup("v"))
+    available["zvl256b"] = available["zvl512b"] = false;
+  // It would only add a shorter encoding of the same instructions.
+  if (available.lookup("avx512vnni"))
+    available["avxvnni"] = false;
   for (llvm::StringRef feature : usefulFeatures(*family))
     if (available.lookup(feature))
       target.features.push_back(feature.str());
   choosePrecision(target, precision, available);
+  addMatrixFeatures(target, [&](llvm::StringRef feature) { return available.lookup(feature); });
   for (const VectorUnit &unit : kVectorUnits)
     if (unit.family == family && (unit.feature.empty() || available.lookup(unit.feature))) {
       target.vectorBytes = unit.vectorBytes;
@@ -265,6 +276,7 @@ llvm::Expected<Target> Target::of(tin::CpuAttr attribute) {
   target->features.clear();
   for (llvm::StringRef feature : attribute.getFeatures().getAsValueRange<mlir::StringAttr>()) {
     if (!llvm::is_contained(usefulFeatures(target->family), feature) &&
+        !isMatrixFeature(feature, target->family) &&
         feature != featureForPrecision(target->family, Precision::F16) &&
         feature != featureForPrecision(target->family, Precision::BF16))
       return llvm::createStringError("the runtime cannot test a processor for the feature '" +

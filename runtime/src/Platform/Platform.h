@@ -128,5 +128,8 @@ using Features = uint64_t;
 Features detectFeatures();
 /// By LLVM's name. Empty for one that cannot be detected here.
 Features featureNamed(const char *name);
+/// Asks for a feature that a process lacks until it does, as AMX's tiles on Linux. It is then there
+/// for all threads. False for any other feature.
+bool requestFeature(const char *name);
 
 } // namespace tinsmith::runtime::platform

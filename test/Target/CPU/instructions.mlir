@@ -1,5 +1,5 @@
 // Every row of the table of instructions: where it is selected, and what it becomes. The others are
-// in block-gemm.mlir, bounded-weights.mlir and integer-winograd.onnxtxt.
+// in block-gemm.mlir, bounded-weights.mlir, integer-winograd.onnxtxt and matrix-gemm.mlir.
 
 // RUN: convert-opt %s --stop-after=select-lowering --cpu=x86-64-v2 | FileCheck %s --check-prefix=V2
 // RUN: convert-opt %s --emit=assembly --cpu=x86-64-v2 | FileCheck %s --check-prefix=V2-ASM --implicit-check-not=ymm
@@ -86,9 +86,18 @@
 // RUN: convert-opt %s --stop-after=select-lowering --triple=riscv64-linux-gnu --cpu=rv64gcv | FileCheck %s --check-prefix=RVV
 // RUN: convert-opt %s --emit=assembly --triple=riscv64-linux-gnu --cpu=rv64gcv | FileCheck %s --check-prefix=RVV-ASM
 // RVV: instruction = "fma"
-// RVV: instruction = "mul.i16"
-// RVV: instruction = "mul.i16.paired"
+// RVV: instruction = "vmacc"
+// RVV: instruction = "vmacc"
 // RVV-ASM: vfm{{acc|add}}
+// RVV-ASM: vmacc.vx
+
+// A vector is one register of the named processor, up to 512 bits.
+// RUN: convert-opt %s --stop-after=select-lowering --triple=riscv64-linux-gnu --cpu=spacemit-x60 | FileCheck %s --check-prefix=X60
+// RUN: convert-opt %s --emit=assembly --triple=riscv64-linux-gnu --cpu=spacemit-x60 | FileCheck %s --check-prefix=X60-ASM
+// RUN: convert-opt %s --stop-after=select-lowering --triple=riscv64-linux-gnu --cpu=sifive-x390 | FileCheck %s --check-prefix=X390
+// X60: "v", "zvl256b"], vector_bytes = 32
+// X60-ASM: vsetivli zero, 8, e32, m1
+// X390: "v", "zvl256b", "zvl512b"], vector_bytes = 64
 
 // RUN: convert-opt %s --stop-after=select-lowering --triple=thumbv7em-none-eabihf | FileCheck %s --check-prefix=M4
 // RUN: convert-opt %s --emit=assembly --triple=thumbv7em-none-eabihf | FileCheck %s --check-prefix=M4-ASM

@@ -111,6 +111,7 @@ bool suitsAnchor(LoweringMethod method, Operation *anchor) {
   case LoweringMethod::Interleave:
     return !anchor;
   case LoweringMethod::Gemm:
+  case LoweringMethod::MatrixGemm:
     return isa_and_present<ConvOp, MatMulOp>(anchor);
   case LoweringMethod::Gemv:
     return isa_and_present<MatMulOp>(anchor);

@@ -1,5 +1,5 @@
 // Starts kernels, shaders, subgraphs and custom ops, and moves their buffers to where they run.
-#include "../Kernels/Instructions.h"
+#include "../Kernels/MatrixInstructions.h"
 #include "Frame.h"
 
 #include "tinsmith/Conversion/Kernels/Describe.h"
@@ -10,13 +10,26 @@ using namespace tinsmith::kernels;
 
 namespace tinsmith::cpu {
 
+/// As it ends the name of a launch. Empty unless one of the kernels uses a unit.
+static std::string nameOfMatrixUnit(ArrayRef<KernelOp> kernels) {
+  for (KernelOp kernel : kernels)
+    if (const MatrixInstruction *instruction =
+            matrixInstructionNamed(LoweringSpec::of(kernel.getLoweringAttr()).instruction))
+      return (" (" + instruction->unitName() + ")").str();
+  return "";
+}
+
 /// A kernel's name says where its method is not the usual one.
 static LaunchDescription describeWithMethod(KernelOp kernel) {
   LaunchDescription launch = describe(kernel);
   LoweringSpec lowering = LoweringSpec::of(kernel.getLoweringAttr());
-  const Instruction *instruction = instructionNamed(lowering.instruction);
-  if (chainOf(kernel).size() > 1)
+  const MatrixInstruction *matrix = matrixInstructionNamed(lowering.instruction);
+  const Instruction *instruction =
+      matrix ? &matrix->twin() : instructionNamed(lowering.instruction);
+  if (SmallVector<KernelOp> chain = chainOf(kernel); chain.size() > 1) {
+    launch.name += nameOfMatrixUnit(chain);
     return launch;
+  }
   if (lowering.method == LoweringMethod::Generic &&
       isa_and_present<ConvOp, MatMulOp, PoolOp, AttentionOp>(kernel.getAnchor()))
     launch.name += " (generic)";
@@ -24,6 +37,7 @@ static LaunchDescription describeWithMethod(KernelOp kernel) {
     launch.name += " (winograd)";
   else if (instruction && !instruction->isInteger() && instruction->lhs != NumberKind::F32)
     launch.name += (" (" + stringifyPackFormat(instruction->packing()) + ")").str();
+  launch.name += nameOfMatrixUnit(kernel);
   return launch;
 }
 

@@ -149,6 +149,22 @@ Value emitSmlad(ImplicitLocOpBuilder &b, const Target &target, Value accumulator
   });
 }
 
+Value emitVmacc(ImplicitLocOpBuilder &b, const Target &target, Value accumulator, Value lhs,
+                Value rhs) {
+  tin::ScalarMath m(b, b.getI32Type());
+  auto splat = lhs.getDefiningOp<vector::BroadcastOp>();
+  Value word = splat ? splat.getSource() : lhs;
+  for (int shift = 0; shift < 32; shift += 8) {
+    Value left = arith::ShRUIOp::create(b, word, m.number(shift, word));
+    left = arith::AndIOp::create(b, left, m.number(0xFF, word));
+    left = b.createOrFold<vector::BroadcastOp>(accumulator.getType(), left);
+    Value right = arith::ShLIOp::create(b, rhs, m.number(24 - shift, rhs));
+    right = arith::ShRSIOp::create(b, right, m.number(24, rhs));
+    accumulator = m.add(accumulator, m.mul(left, right));
+  }
+  return accumulator;
+}
+
 Value emitWideningMultiply(ImplicitLocOpBuilder &b, const Target &target, Value accumulator,
                            Value lhs, Value rhs) {
   return inRegisters(b, target, {accumulator, lhs, rhs}, [&](ValueRange x) -> Value {

@@ -22,6 +22,8 @@ Emitter emitSdot, emitVpdpbusd;
 Emitter emitPmaddubsw;
 /// The same, with each pair then added to 32 bits.
 Emitter emitPmaddubswWidened;
+/// The same as four multiply-adds of 32 bits, whose left factors are scalars if `lhs` is a splat.
+Emitter emitVmacc;
 /// 2 x 8 int8 times 8 x 2.
 Emitter emitSmmla;
 /// Dot products of pairs of int16. The last needs no instruction for them.

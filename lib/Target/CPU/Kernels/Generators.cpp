@@ -17,6 +17,8 @@ static Generator *generatorOf(LoweringMethod method) {
   case LoweringMethod::Gemm:
   case LoweringMethod::Gemv:
     return emitGemm;
+  case LoweringMethod::MatrixGemm:
+    return emitMatrixGemm;
   case LoweringMethod::BlockGemm:
     return emitBlockGemm;
   case LoweringMethod::Winograd:

@@ -64,6 +64,12 @@ constexpr TileModel kPairs{
                       double(2 * rows + vectors) / kLoadsPerCycle);
     }};
 
+/// Each vector of weights is four, and each accumulator takes four instructions. The left operand
+/// stays in general registers.
+constexpr TileModel kScalarBytes{
+    [](int64_t rows, int64_t vectors) { return (rows + 4) * vectors + 1; },
+    [](int64_t rows, int64_t vectors) { return double((4 * rows + 8) * vectors + 4 * rows); }};
+
 constexpr auto kTable = [] {
   using enum NumberKind;
   using enum LhsForm;
@@ -105,6 +111,8 @@ constexpr auto kTable = [] {
          U8,   S8,   S32,         1, 4, Paired,  false, kPairs,      emitSmlad},
     {"smlad",          CortexM, {"dsp"},                   "mve.fp", 0,
          U8,   S8,   S32,         1, 4, Split,   false, kSplits,     emitSmlad},
+    {"vmacc",          RiscV,   {"v"},                     "",       0,
+         U8,   S8,   S32,         1, 4, InPlace, false, kScalarBytes, emitVmacc},
     {"mul.i16.paired", {},      {},                        "",       0,
          U8,   S8,   S32,         1, 4, Paired,  false, kPairs,      emitWideningMultiply},
     {"mul.i16",        {},      {},                        "",       0,

@@ -34,12 +34,14 @@ public:
     if (masks[Extended1Ecx])
       requireBits(cpuid(0x80000001, 0, Ecx), masks[Extended1Ecx]);
     // A leaf past the last gives another's answer.
-    if (masks[Leaf7Ebx] | masks[Leaf7Ecx] | masks[Leaf7Sub1Eax]) {
+    if (masks[Leaf7Ebx] | masks[Leaf7Ecx] | masks[Leaf7Edx] | masks[Leaf7Sub1Eax]) {
       require(b.CreateICmpUGE(cpuid(0, 0, Eax), b.getInt32(7)));
       requireBits(cpuid(7, 0, Ebx), masks[Leaf7Ebx]);
     }
     if (masks[Leaf7Ecx])
       requireBits(cpuid(7, 0, Ecx), masks[Leaf7Ecx]);
+    if (masks[Leaf7Edx])
+      requireBits(cpuid(7, 0, Edx), masks[Leaf7Edx]);
     if (masks[Leaf7Sub1Eax]) {
       require(b.CreateIsNotNull(cpuid(7, 0, Eax)));
       requireBits(cpuid(7, 1, Eax), masks[Leaf7Sub1Eax]);
@@ -49,6 +51,20 @@ public:
       states &= Ymm;
     if (states != Always)
       requireBits(assembly("xgetbv", "={ax},={dx},{cx}", 2, {b.getInt32(0)}, Eax), states);
+    if (target.has(tilesFeature))
+      require(b.CreateIsNull(longAssembly(
+          "syscall", "={ax},{ax},{di},{si},~{cx},~{r11},~{flags},~{memory}",
+          {b.getInt64(archPrctl), b.getInt64(requestPermission), b.getInt64(tileData)})));
+  }
+
+  /// It must follow the test for V, without which the register cannot be read.
+  void askVectorLength(const Target &target) {
+    uint64_t bytes = 0;
+    for (const format::Capability &feature : format::riscvFeatures)
+      if (target.has(feature.name))
+        bytes = std::max<uint64_t>(bytes, feature.vectorBytes);
+    if (bytes != 0)
+      require(b.CreateICmpUGE(longAssembly("csrr $0, vlenb", "=r", {}), b.getInt64(bytes)));
   }
 
   /// The C library's function is weak, so that a program without one still links.
@@ -63,7 +79,15 @@ public:
   }
 
 private:
-  enum Register { Eax, Ebx, Ecx };
+  enum Register { Eax, Ebx, Ecx, Edx };
+
+  /// Its operands and its result have 64 bits.
+  Value *longAssembly(StringRef text, StringRef constraints, ArrayRef<Value *> operands) {
+    Type *word = b.getInt64Ty();
+    auto *type =
+        FunctionType::get(word, SmallVector<Type *>(operands.size(), word), /*isVarArg=*/false);
+    return b.CreateCall(InlineAsm::get(type, text, constraints, /*hasSideEffects=*/true), operands);
+  }
 
   Value *assembly(StringRef text, StringRef constraints, size_t results, ArrayRef<Value *> operands,
                   Register wanted) {
@@ -144,6 +168,7 @@ Function *addProcessorCheck(Function *function, const Target &target) {
     FeatureTests(b, refusal).askCpuid(target);
   else
     FeatureTests(b, refusal).askLinux(capabilities, run);
+  FeatureTests(b, refusal).askVectorLength(target);
   b.CreateStore(b.getInt8(1), hasPassed, /*isVolatile=*/true);
   b.CreateBr(run);
 

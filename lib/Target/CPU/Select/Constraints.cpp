@@ -4,6 +4,7 @@
 #include "../Kernels/Traversal.h"
 #include "GemmCosts.h"
 #include "Select.h"
+#include "SelectMatrixGemm.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -34,6 +35,8 @@ public:
       return gemm();
     case LoweringMethod::Gemv:
       return gemv();
+    case LoweringMethod::MatrixGemm:
+      return checkMatrixGemm(operands(), target, spec);
     case LoweringMethod::BlockGemm:
       return blockGemm();
     case LoweringMethod::Winograd:

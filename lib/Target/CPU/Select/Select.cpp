@@ -2,6 +2,7 @@
 #include "Select.h"
 
 #include "../Kernels/Traversal.h"
+#include "SelectMatrixGemm.h"
 
 #include "tinsmith/Conversion/Kernels/Constraints.h"
 
@@ -46,8 +47,10 @@ public:
     if (fitsWindowKernel(anchor))
       return {window()};
     if (std::optional<Gemm> gemm = Gemm::of(accesses)) {
-      std::optional<LoweringSpec> narrowGroups = grouped(*gemm);
-      return narrowGroups ? Selection{*narrowGroups} : selectGemm(*gemm, target, options);
+      if (std::optional<LoweringSpec> narrowGroups = grouped(*gemm))
+        return {*narrowGroups};
+      std::optional<Selection> matrix = selectMatrixGemm(*gemm, target, options);
+      return matrix ? *matrix : selectGemm(*gemm, target, options);
     }
     std::optional<LoweringSpec> reduction = rowReduction();
     return {reduction ? *reduction : generic()};

@@ -20,9 +20,19 @@ static constexpr const auto &capabilities = format::riscvFeatures;
 #error "ProcessorFeatures.h has no table for this architecture."
 #endif
 
+/// It traps on a processor without V.
+static uint64_t vectorBytes() {
+  uint64_t bytes = 0;
+#if defined(__riscv)
+  __asm__ volatile("csrr %0, vlenb" : "=r"(bytes));
+#endif
+  return bytes;
+}
+
 Features detectFeatures() {
   return featuresWhere(capabilities, [](const format::Capability &feature) {
-    return (getauxval(feature.word) & feature.mask) == feature.mask;
+    return (getauxval(feature.word) & feature.mask) == feature.mask &&
+           (feature.vectorBytes == 0 || vectorBytes() >= feature.vectorBytes);
   });
 }
 

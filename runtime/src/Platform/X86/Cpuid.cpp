@@ -16,7 +16,7 @@ Features detectFeatures() {
   unsigned unused = 0, lastSubleaf = 0, savedState = 0;
   __get_cpuid(1, &unused, &unused, &words[Leaf1Ecx], &unused);
   __get_cpuid(0x80000001, &unused, &unused, &words[Extended1Ecx], &unused);
-  __get_cpuid_count(7, 0, &lastSubleaf, &words[Leaf7Ebx], &words[Leaf7Ecx], &unused);
+  __get_cpuid_count(7, 0, &lastSubleaf, &words[Leaf7Ebx], &words[Leaf7Ecx], &words[Leaf7Edx]);
   if (lastSubleaf >= 1)
     __get_cpuid_count(7, 1, &words[Leaf7Sub1Eax], &unused, &unused, &unused);
   if (words[Leaf1Ecx] & osxsave)
