@@ -35,6 +35,11 @@ bool isBelow(Value constant, float bound) {
   return llvm::all_of(array.values<float>(), [&](float x) { return std::abs(x) < bound; });
 }
 
+bool isAbove(Value constant, float bound) {
+  Array array = *Array::ofConstant(constant);
+  return llvm::all_of(array.values<float>(), [&](float x) { return x > bound; });
+}
+
 /// A sum of integer tensors times constants, plus a constant. The constants have no repeats.
 class Sum {
 public:
@@ -71,6 +76,15 @@ public:
     return true;
   }
 
+  /// The same, unless that has no integers or could overflow.
+  bool take(Value value, Value factor) {
+    return add(value, factor) && !terms.empty() && isModerate();
+  }
+
+  SmallVector<Term> terms;
+  Value offset;
+
+private:
   bool isModerate() const {
     return isBelow(offset, kLargestFactor) && llvm::all_of(terms, [](const Term &term) {
              return isBelow(term.factor,
@@ -78,10 +92,6 @@ public:
            });
   }
 
-  SmallVector<Term> terms;
-  Value offset;
-
-private:
   template <typename Op>
   Value fold(Value x, Value y) {
     return folded(graph, graph.binary<Op>(x, y));
@@ -125,6 +135,69 @@ struct Bounds {
   }
 };
 
+/// Clamps with positive factors between them, as equalizing the channels of a Relu6 leaves.
+struct ScaledClamps {
+  /// Absent unless a clamp comes before a factor.
+  static std::optional<ScaledClamps> before(GraphBuilder &graph, Value value) {
+    ScaledClamps found{value, graph.scalar(1, elementTypeOf(value))};
+    bool hasClamp = false;
+    for (Operation *op; (op = found.input.getDefiningOp()) && op->hasOneUse();) {
+      bool isClamp = isa<ReluOp, ClampOp>(op);
+      if (!isClamp && !isa<MulOp>(op))
+        break;
+      Step step{op, !isClamp && constantWithoutRepeats(graph, op->getOperand(0))};
+      for (OpOperand &operand : op->getOpOperands())
+        if (operand.getOperandNumber() != step.operand)
+          step.constants.push_back(constantWithoutRepeats(graph, operand.get()));
+      auto isUsable = [&](Value x) { return x && isAbove(x, isClamp ? -INFINITY : 0); };
+      if (!llvm::all_of(step.constants, isUsable))
+        break;
+      if (!isClamp)
+        found.factor = folded(graph, graph.binary<MulOp>(found.factor, step.constants.front()));
+      hasClamp |= isClamp;
+      found.input = op->getOperand(step.operand);
+      found.steps.push_back(step);
+    }
+    return hasClamp ? std::optional(found) : std::nullopt;
+  }
+
+  /// What becomes of a number, as a constant without repeats.
+  Value applyTo(GraphBuilder &graph, double number) const {
+    Value x = graph.scalar(number, elementTypeOf(input));
+    for (const Step &step : llvm::reverse(steps))
+      if (isa<MulOp>(step.op))
+        x = graph.binary<MulOp>(x, step.constants[0]);
+      else if (isa<ReluOp>(step.op))
+        x = graph.unary<ReluOp>(x);
+      else
+        x = graph.binary<MinOp>(graph.binary<MaxOp>(x, step.constants[0]), step.constants[1]);
+    return folded(graph, x);
+  }
+
+  struct Step {
+    Operation *op;
+    /// The one that is no constant.
+    unsigned operand;
+    SmallVector<Value, 2> constants;
+  };
+
+  Value input, factor;
+  /// The last op first.
+  SmallVector<Step> steps;
+};
+
+/// Quantizes a bound of each channel, and gives null if that leaves them equal. The loosest goes
+/// into `shared`.
+Value boundOfChannels(GraphBuilder &graph, Value floats, Type stored, const Bounds &outer,
+                      bool isUpper, int64_t &shared) {
+  Array given = *Array::ofConstant(floats), bytes(given.shape(), stored);
+  auto levels =
+      llvm::map_to_vector(given.values<float>(), [&](float x) { return outer.quantized(x); });
+  llvm::copy(levels, bytes.mutableValues<uint8_t>().begin());
+  shared = isUpper ? *llvm::max_element(levels) : *llvm::min_element(levels);
+  return llvm::all_equal(levels) ? Value() : graph.constant(bytes);
+}
+
 } // namespace
 
 Value requantize(GraphBuilder &graph, QuantizeOp op) {
@@ -147,18 +220,34 @@ Value requantize(GraphBuilder &graph, QuantizeOp op) {
                                       graph.broadcast(offset, shape), bounds.zeroPoint, bounds.low,
                                       bounds.high);
   };
-  Sum sum(graph);
-  if (!sum.add(value, inverse) || sum.terms.empty() || !sum.isModerate())
-    return finish(value, inverse, graph.scalar(-0.0, f32));
+  auto finishSum = [&](Sum &sum) {
+    // The accumulators of a layer go first, so that the rest can be ready before them.
+    std::stable_partition(sum.terms.begin(), sum.terms.end(),
+                          [](const Sum::Term &term) { return !holdsInt8(term.integers); });
+    Value offset = sum.offset;
+    for (const Sum::Term &term : llvm::drop_begin(sum.terms))
+      offset = graph.binary<AddOp>(
+          graph.binary<MulOp>(graph.cast(term.integers, f32), term.factor), offset);
+    return finish(sum.terms.front().integers, sum.terms.front().factor, offset);
+  };
+  if (Sum sum(graph); sum.take(value, inverse))
+    return finishSum(sum);
 
-  // The accumulators of a layer go first, so that the rest can be ready before them.
-  std::stable_partition(sum.terms.begin(), sum.terms.end(),
-                        [](const Sum::Term &term) { return !holdsInt8(term.integers); });
-  Value offset = sum.offset;
-  for (const Sum::Term &term : llvm::drop_begin(sum.terms))
-    offset = graph.binary<AddOp>(graph.binary<MulOp>(graph.cast(term.integers, f32), term.factor),
-                                 offset);
-  return finish(sum.terms.front().integers, sum.terms.front().factor, offset);
+  std::optional<ScaledClamps> clamps = ScaledClamps::before(graph, value);
+  Sum sum(graph);
+  if (!clamps ||
+      !sum.take(clamps->input, folded(graph, graph.binary<MulOp>(clamps->factor, inverse))))
+    return finish(value, inverse, graph.scalar(-0.0, f32));
+  // Every step keeps the order of numbers, so the clamps can follow the rounding.
+  Bounds outer = bounds;
+  Value lows = boundOfChannels(graph, clamps->applyTo(graph, -HUGE_VAL), elementTypeOf(op), outer,
+                               /*isUpper=*/false, bounds.low);
+  Value highs = boundOfChannels(graph, clamps->applyTo(graph, HUGE_VAL), elementTypeOf(op), outer,
+                                /*isUpper=*/true, bounds.high);
+  Value result = finishSum(sum);
+  if (lows)
+    result = graph.binary<MaxOp>(result, lows);
+  return highs ? graph.binary<MinOp>(result, highs) : result;
 }
 
 } // namespace tinsmith::integer

@@ -70,6 +70,13 @@ bool Contraction::needsRowSums() const {
          uniformValue(rhsZeroPoint) != (elementTypeOf(rhs).isUnsignedInteger() ? 128.0 : 0.0);
 }
 
+void Contraction::takeTapsAsDepth() {
+  hasTapsAsDepth = window && batch == 1 && depth == 1 && window->dilations.back() == 1 &&
+                   window->padsLow.back() == 0 && window->padsHigh.back() == 0;
+  if (hasTapsAsDepth)
+    std::swap(depth, taps.back());
+}
+
 Shape Contraction::resultIndex(const Dim &batchIndex, const Dim &row, const Dim &column) const {
   Shape index = delinearize(batchIndex, batchShape);
   index.append(delinearize(row, rowShape));
@@ -83,6 +90,8 @@ Shape Contraction::lhsIndex(const Dim &batchIndex, const Dim &row, ArrayRef<Dim>
   index.back() = window ? batchIndex * depth + k : k;
   for (auto [i, offset] : llvm::enumerate(tap))
     index[window->axis(i)] = window->position(i, index[window->axis(i)], offset);
+  if (hasTapsAsDepth)
+    index.end()[-2] += std::exchange(index.back(), 0);
   return index;
 }
 
@@ -91,6 +100,8 @@ Shape Contraction::rhsIndex(const Dim &batchIndex, ArrayRef<Dim> tap, const Dim 
   if (window) {
     Shape index{batchIndex * columns + column, k};
     llvm::append_range(index, tap);
+    if (hasTapsAsDepth)
+      index.back() = std::exchange(index[1], 0);
     return index;
   }
   Shape index = delinearize(batchIndex, batchShape);
@@ -109,7 +120,7 @@ SmallVector<size_t> Contraction::paddedAxes() const {
 int64_t Contraction::freshTapsPerRow() const {
   int64_t count = 1;
   for (size_t i = 0; i < taps.size(); ++i)
-    count *= std::min(window->kernel[i], window->strides[i]);
+    count *= std::min(*taps[i].constant(), window->strides[i]);
   return count;
 }
 

@@ -120,6 +120,8 @@ Value ElementEmitter::applyBody(ElementwiseOp op, ValueRange operands, const Lan
   if (auto lookup = dyn_cast<LookupOp>(*op))
     if (Value entries = memory.lookUp(lookup.getTable(), operands.front()))
       return entries;
+  if (Value result = memory.applyNatively(op, operands))
+    return result;
   Type carrier = carrierType(elementTypeOf(op->getResult(0)));
   if (isa<BitCastOp>(op))
     return bitcast(b, operands.front(), lanes.typeOf(carrier));

@@ -31,29 +31,52 @@ namespace {
 
 constexpr int64_t kMostChannelsToPad = 4;
 
-/// The channels are filled up to one word, which is what a step of a GEMM reads.
+/// A step of a GEMM reads a word of int8, so the channels are filled up to one. But where a row of
+/// the window lies together, all of its bytes become taps of one channel, and only those are.
 void padInt8Explicitly(ConvOp conv, WidenOp input, WidenOp weight) {
   Window window = conv.getWindow();
-  Shape low(rankOf(input), 0), high = low, extra = low, none(window.size(), 0);
+  Shape low(rankOf(input), 0), high = low, zeros = low, extra = low, none(window.size(), 0);
   std::optional<double> zeroPoint = uniformValue(input.getZeroPoint());
   std::optional<double> weightZeroPoint = uniformValue(weight.getZeroPoint());
-  extra[1] = high[window.channelAxis()] = kMostChannelsToPad - shapeOf(weight)[1];
-  if (!zeroPoint || !weightZeroPoint || conv.getGroups() != 1 || !provablyNonNegative(extra[1]))
+  std::optional<int64_t> channels = shapeOf(weight)[1].constant();
+  if (!zeroPoint || !weightZeroPoint || conv.getGroups() != 1 || !channels ||
+      *channels > kMostChannelsToPad)
     return;
   OpBuilder builder(conv);
   GraphBuilder graph(builder, conv.getLoc());
-  auto padded = [&](WidenOp op, double fill, ArrayRef<Dim> before, ArrayRef<Dim> after) {
-    Value zero = graph.scalar(fill, elementTypeOf(op.getInput()));
-    Value bytes = graph.pad(op.getInput(), before, after, PadMode::Constant, zero);
-    return graph.create<WidenOp>(tensorType(shapeOf(bytes), elementTypeOf(op)), bytes,
-                                 graph.broadcast(zero, shapeOf(bytes)));
+  auto padded = [&](Value bytes, double fill, ArrayRef<Dim> before, ArrayRef<Dim> after) {
+    return graph.pad(bytes, before, after, PadMode::Constant,
+                     graph.scalar(fill, elementTypeOf(bytes)));
   };
-  conv.getWeightMutable().assign(padded(weight, *weightZeroPoint, low, extra));
+  auto widened = [&](Value bytes, double fill) {
+    return graph.create<WidenOp>(tensorType(shapeOf(bytes), builder.getI32Type()), bytes,
+                                 graph.splat(fill, bytes));
+  };
+  auto withLastAxesJoined = [&](Value bytes) {
+    Shape shape = shapeOf(bytes);
+    shape.end()[-2] *= std::exchange(shape.back(), 1);
+    return graph.reshape(bytes, shape);
+  };
   for (size_t i = 0; i < window.size(); ++i) {
     low[window.axis(i)] = window.padsLow[i];
     high[window.axis(i)] = window.padsHigh[i];
   }
-  conv.getInputMutable().assign(padded(input, *zeroPoint, low, high));
+  Value pixels, weights = weight.getInput();
+  if (window.channelsLast && window.dilations.back() == 1 && window.kernel.back() > 1) {
+    int64_t last = rankOf(input) - 1, bytes = window.kernel.back() * *channels;
+    extra.back() = int64_t(llvm::alignTo(bytes, kMostChannelsToPad)) - bytes;
+    high[last - 1] += ceilDiv(extra.back(), *channels);
+    pixels = withLastAxesJoined(padded(input.getInput(), *zeroPoint, low, high));
+    weights = graph.moveAxis(withLastAxesJoined(graph.moveAxis(weights, 1, last)), last, 1);
+    window.strides.back() *= *channels;
+    conv.setStrides(window.strides);
+  } else {
+    extra[1] = high[window.channelAxis()] = kMostChannelsToPad - *channels;
+    pixels = padded(input.getInput(), *zeroPoint, low, high);
+  }
+  conv.getWeightMutable().assign(
+      widened(padded(weights, *weightZeroPoint, zeros, extra), *weightZeroPoint));
+  conv.getInputMutable().assign(widened(pixels, *zeroPoint));
   conv.setPadsLowAttr(DimsAttr::get(conv.getContext(), none));
   conv.setPadsHighAttr(conv.getPadsLowAttr());
 }

@@ -34,6 +34,9 @@ public:
   /// Unless the right operand's zero point is the middle of its range, the sums of the left
   /// operand's rows are part of the result.
   bool needsRowSums() const;
+  /// In a convolution of one channel, makes the taps along the last axis the depth, so that a step
+  /// can take several. Does nothing if they are padded or dilated.
+  void takeTapsAsDepth();
 
   /// For integers, `lhs` and `rhs` are the 8-bit tensors.
   mlir::Value lhs, rhs, bias, result, lhsZeroPoint, rhsZeroPoint;
@@ -48,6 +51,7 @@ private:
   /// The result's axes that make up the batch, and those that make up the rows.
   Shape batchShape, rowShape;
   std::optional<tin::Window> window;
+  bool hasTapsAsDepth = false;
 };
 
 } // namespace tinsmith::kernels

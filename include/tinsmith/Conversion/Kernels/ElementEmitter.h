@@ -19,6 +19,8 @@ public:
   virtual mlir::Value lookUp(llvm::ArrayRef<int8_t> table, mlir::Value indices) { return {}; }
   /// Makes the kernel fail, once it is done.
   virtual void reportIndexOutOfRange() = 0;
+  /// An elementwise op in the device's own instructions. Null leaves it to its scalar body.
+  virtual mlir::Value applyNatively(mlir::Operation *op, mlir::ValueRange operands) { return {}; }
 };
 
 /// The type that holds an element in generated code. 16-bit floats travel as their bits, since

@@ -82,6 +82,14 @@ Value emitSdot(ImplicitLocOpBuilder &b, const Target &target, Value accumulator,
   });
 }
 
+Value emitUsdot(ImplicitLocOpBuilder &b, const Target &target, Value accumulator, Value lhs,
+                Value rhs) {
+  return inRegisters(b, target, {accumulator, lhs, rhs}, [&](ValueRange x) {
+    Value left = inElementsOf(b, 8, x[1]), right = inElementsOf(b, 8, x[2]);
+    return intrinsic(b, "aarch64.neon.usdot", x[0].getType(), {x[0], left, right});
+  });
+}
+
 Value emitSmmla(ImplicitLocOpBuilder &b, const Target &target, Value accumulator, Value lhs,
                 Value rhs) {
   Value left = inElementsOf(b, 8, lhs), right = inElementsOf(b, 8, rhs);
@@ -182,6 +190,12 @@ Value emitInt16Multiply(ImplicitLocOpBuilder &b, const Target &target, Value acc
   if (target.family == Target::Family::X86)
     return emitPmaddwd(b, target, accumulator, lhs, rhs);
   tin::ScalarMath m(b, b.getI32Type());
+  if (target.family == Target::Family::AArch64) {
+    // LLVM makes a widening multiply-add of this.
+    tin::ScalarMath halves(b, b.getI16Type());
+    Value left = halves.cast(m.cast(lhs, b.getI16Type()), b.getI32Type());
+    return m.add(accumulator, m.mul(left, halves.cast(m.cast(rhs, b.getI16Type()), b.getI32Type())));
+  }
   Value shift = m.number(16, rhs);
   Value weight = arith::ShRSIOp::create(b, arith::ShLIOp::create(b, rhs, shift), shift);
   return m.add(accumulator, m.mul(lhs, weight));

@@ -17,7 +17,7 @@ Emitter emitVdpbf16ps;
 /// 2 x 4 bf16 times 4 x 2.
 Emitter emitBfmmla;
 /// Dot products of 8-bit integers.
-Emitter emitSdot, emitVpdpbusd;
+Emitter emitSdot, emitUsdot, emitVpdpbusd;
 /// The same into pairs of int16, which must not overflow.
 Emitter emitPmaddubsw;
 /// The same, with each pair then added to 32 bits.

@@ -15,6 +15,8 @@ std::optional<Gemm> Gemm::of(const Accesses &accesses) {
   std::optional<Contraction> problem = anchor ? Contraction::of(anchor) : std::nullopt;
   if (!problem || problem->steps() == 0)
     return std::nullopt;
+  if (problem->isInteger())
+    problem->takeTapsAsDepth();
   Dim batchIndex = indexVariable("batch", problem->batch), k = indexVariable("k", problem->depth);
   Shape taps = indexVariables(problem->taps);
   auto address = accesses.addressOf(

@@ -6,9 +6,11 @@
 // 8-bit integers are multiplied as they are stored. With zero points a and b, and n terms:
 //   sum (x - a)(w - b) = sum xw - a sum w - b (sum x - n a)
 #include "Generators.h"
+#include "Narrowing.h"
 #include "PairedRows.h"
 #include "Panels.h"
 #include "RegisterTile.h"
+#include "VectorOps.h"
 
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 
@@ -42,7 +44,7 @@ public:
       paired.emplace(builder, problem, instruction, lowering.block,
                      gemm.hasAdjacentTaps && mod(problem.depth, instruction.k) == 0);
     if (instruction.form == LhsForm::Packed)
-      packed.emplace(builder, problem, instruction, lowering.block);
+      packed.emplace(builder, problem, instruction, lowering.block, height);
     if (lowering.kBlocks > 1)
       spilled = builder.scratch(4 * lowering.block * width);
   }
@@ -231,8 +233,16 @@ private:
       }
   }
 
+  /// How many of a row's vectors, from `first` on, go through the epilogue as one.
+  size_t vectorsToJoin(const Panel &panel, int64_t first) const {
+    int64_t whole = panel.columns.constant().value_or(0) / lanes.count;
+    int64_t most = holdsInt8(builder.kernel) ? vectorsPerNarrowing(builder.target) : 1;
+    return llvm::bit_floor<size_t>(std::clamp<int64_t>(whole - first, 1, most));
+  }
+
   void finishTile(const Panel &panel, ArrayRef<Dim> rows, const Values &accumulators,
                   bool hasBias) {
+    Values waiting;
     for (auto [position, row] : llvm::enumerate(rows))
       panels.forEachVector(panel, [&](int64_t vector, const Dim &column, const Lanes &active) {
         ArrayRef<Value> mine =
@@ -243,8 +253,15 @@ private:
           sum = m.sub(sum, m.mul(mine.back(), rhsZeroPoints(panel, column, active)));
         if (problem.bias && !hasBias)
           sum = m.add(sum, biasAt(panel, column, active));
-        emitter.finish(problem.result, sum, problem.resultIndex(panel.batchIndex, row, column),
-                       active);
+        int64_t first = vector - int64_t(waiting.size());
+        waiting.push_back(sum);
+        if (waiting.size() < vectorsToJoin(panel, first))
+          return;
+        Value joined = joinVectors(builder.b, std::exchange(waiting, {}));
+        Lanes all = first == vector ? active : Lanes::full(lanesOf(joined));
+        Dim columns = panel.firstColumn + first * lanes.count + all.variable;
+        emitter.finish(problem.result, joined, problem.resultIndex(panel.batchIndex, row, columns),
+                       all);
       });
   }
 
@@ -286,6 +303,7 @@ private:
                       [&](int64_t row, const Dim &step) { return packed->load(rows[row], step); },
                       [&](const Dim &step) { return vectorsAt(panel, step); },
                       [&](const Dim &step) { prefetch(panel, placeInBlock, step); }};
+    tile.leftRun = [&](int64_t row, const Dim &step) { return packed->loadRun(rows[row], step); };
     return tile.addSteps(problem.steps(), accumulators);
   }
 

@@ -92,6 +92,9 @@ constexpr auto kTable = [] {
          S8,   S8,   S32,         2, 8, Packed,  false, kBlocks2x2,  emitSmmla},
     {"sdot",           AArch64, {"dotprod"},               "",       0,
          S8,   S8,   S32,         1, 4, InPlace, true,  kLanes,      emitSdot},
+    // It is taken in place of that where several panels share the work of shifting the rows.
+    {"sdot.packed",    AArch64, {"dotprod"},               "",       0,
+         S8,   S8,   S32,         1, 4, Packed,  true,  kLanes,      emitSdot},
     {"vpdpbusd",       X86,     {"avx512vnni", "avxvnni"}, "",       0,
          U8,   S8,   S32,         1, 4, InPlace, false, kBroadcasts, emitVpdpbusd},
     // Its int16 sums would saturate with 8 bits. With 4, they hold 32 steps of the depth.

@@ -1,6 +1,7 @@
 // The function of one kernel: its arguments, its memory and its division into tasks.
 #include "KernelBuilder.h"
 
+#include "Narrowing.h"
 #include "VectorOps.h"
 
 #include "tinsmith/Target/CPU/Abi.h"
@@ -16,6 +17,8 @@ namespace {
 
 /// The parameters of `tin_abi_kernel`.
 enum Parameter { kArguments, kBegin, kEnd, kScratch };
+/// Fewer bytes are looked up one by one, rather than with the table in 16 registers.
+constexpr int64_t kFewestLanesForTbl = 8;
 
 Type inMemory(Type element) {
   return element.isInteger(1) ? IntegerType::get(element.getContext(), 8) : element;
@@ -285,6 +288,9 @@ Value KernelBuilder::lookUp(ArrayRef<int8_t> table, Value indices) {
   auto type = dyn_cast<VectorType>(indices.getType());
   if (type && target.has("avx512vbmi"))
     return permuteBytes(b, table, indices);
+  if (type && type.getNumElements() >= kFewestLanesForTbl &&
+      target.family == Target::Family::AArch64)
+    return lookUpWithTbl(b, table, indices);
 
   auto [entry, isNew] = tables.try_emplace(table.data(), "table" + std::to_string(tables.size()));
   if (isNew) {
@@ -312,6 +318,10 @@ Value KernelBuilder::lookUp(ArrayRef<int8_t> table, Value indices) {
 
 void KernelBuilder::store(Value value, const Dim &position, const Lanes &lanes) {
   store(value, resultPointer(), position, lanes);
+}
+
+Value KernelBuilder::applyNatively(Operation *op, ValueRange operands) {
+  return narrowToInt8(b, target, op, operands);
 }
 
 void KernelBuilder::reportIndexOutOfRange() {

@@ -97,6 +97,7 @@ public:
   void store(mlir::Value value, const Dim &position, const Lanes &lanes) override;
   mlir::Value lookUp(llvm::ArrayRef<int8_t> table, mlir::Value indices) override;
   void reportIndexOutOfRange() override;
+  mlir::Value applyNatively(mlir::Operation *op, mlir::ValueRange operands) override;
 
   tin::KernelOp kernel;
   const Target &target;

@@ -46,15 +46,15 @@ Values addInLine(const RegisterTile &tile, const Dim &first, int64_t count, Valu
   return accumulators;
 }
 
-Values addRound(const RegisterTile &tile, const Dim &first, Values accumulators) {
-  if (tile.prefetch)
-    tile.prefetch(first);
-  if (!tile.leftRun || !tile.instruction.takesLane)
-    return addInLine(tile, first, RegisterTile::kUnroll, accumulators);
+bool takesRuns(const RegisterTile &tile) { return tile.leftRun && tile.instruction.takesLane; }
+
+/// The steps of the round at `first`, from one of its lanes on.
+Values addLanes(const RegisterTile &tile, const Dim &first, int64_t firstLane,
+                Values accumulators) {
   Values runs;
   for (int64_t row = 0; row < tile.rows; ++row)
     runs.push_back(asFactor(tile, tile.leftRun(row, first)));
-  for (int64_t lane = 0; lane < RegisterTile::kUnroll; ++lane)
+  for (int64_t lane = firstLane; lane < RegisterTile::kUnroll; ++lane)
     accumulators = addStepOf(tile, first + lane, accumulators, [&](int64_t row) -> Value {
       return vector::ShuffleOp::create(
           tile.builder.b, runs[row], runs[row],
@@ -63,16 +63,28 @@ Values addRound(const RegisterTile &tile, const Dim &first, Values accumulators)
   return accumulators;
 }
 
+Values addRound(const RegisterTile &tile, const Dim &first, Values accumulators) {
+  if (tile.prefetch)
+    tile.prefetch(first);
+  return takesRuns(tile) ? addLanes(tile, first, 0, std::move(accumulators))
+                         : addInLine(tile, first, RegisterTile::kUnroll, std::move(accumulators));
+}
+
 Values addRange(const RegisterTile &tile, const Dim &first, const Dim &count, Values accumulators) {
   constexpr int64_t kUnroll = RegisterTile::kUnroll;
   kernels::LoopBuilder &loops = tile.builder.loops;
-  Dim rounds = provablyAtMost(count, 2 * kUnroll - 1) ? 0 : floorDiv(count, kUnroll);
+  bool isShort = provablyAtMost(count, 2 * kUnroll - 1) && !takesRuns(tile);
+  Dim rounds = isShort ? 0 : floorDiv(count, kUnroll);
   accumulators =
       loops.loop(0, rounds, rounds, accumulators, [&](const Dim &round, ValueRange totals) {
         return addRound(tile, first + round * kUnroll, totals);
       });
   Dim done = rounds * kUnroll;
-  if (std::optional<int64_t> rest = (count - done).constant())
+  std::optional<int64_t> rest = (count - done).constant();
+  // The last run overlaps the one before it.
+  if (rest > 0 && takesRuns(tile) && provablyAtMost(kUnroll, count))
+    return addLanes(tile, first + count - kUnroll, kUnroll - *rest, accumulators);
+  if (rest)
     return addInLine(tile, first + done, *rest, accumulators);
   return loops.loop(done, count, count, accumulators, [&](const Dim &step, ValueRange totals) {
     return tile.addStep(first + step, totals);

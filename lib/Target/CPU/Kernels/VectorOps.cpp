@@ -34,6 +34,14 @@ Value lanesFrom(ImplicitLocOpBuilder &b, Value vector, int64_t first, int64_t co
   return b.createOrFold<vector::ShuffleOp>(vector, vector, order);
 }
 
+Value joinVectors(ImplicitLocOpBuilder &b, ArrayRef<Value> vectors) {
+  if (vectors.size() == 1)
+    return vectors.front();
+  Value low = joinVectors(b, vectors.take_front(vectors.size() / 2));
+  Value high = joinVectors(b, vectors.drop_front(vectors.size() / 2));
+  return vector::ShuffleOp::create(b, low, high, llvm::to_vector(llvm::seq(2 * lanesOf(low))));
+}
+
 Value inPieces(ImplicitLocOpBuilder &b, ValueRange operands, int64_t fewest, int64_t most,
                function_ref<Value(ValueRange)> apply) {
   auto recurse = [&](auto part) {
@@ -53,7 +61,7 @@ Value inPieces(ImplicitLocOpBuilder &b, ValueRange operands, int64_t fewest, int
     return apply(operands);
   Value low = recurse([&](Value x) { return lanesFrom(b, x, 0, lanes / 2); });
   Value high = recurse([&](Value x) { return lanesFrom(b, x, lanes / 2, lanes / 2); });
-  return vector::ShuffleOp::create(b, low, high, llvm::to_vector(llvm::seq(lanes)));
+  return joinVectors(b, {low, high});
 }
 
 SmallVector<Value> transposePieces(ImplicitLocOpBuilder &b, ArrayRef<Value> vectors) {
@@ -113,6 +121,26 @@ Value permuteBytes(ImplicitLocOpBuilder &b, ArrayRef<int8_t> table, Value indice
           zero = arith::ConstantOp::create(b, b.getZeroAttr(type));
     Value isUpper = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, x[0], zero);
     return arith::SelectOp::create(b, isUpper, upper, lower);
+  });
+}
+
+Value lookUpWithTbl(ImplicitLocOpBuilder &b, ArrayRef<int8_t> table, Value indices) {
+  constexpr int64_t kLanes = 16, kQuarter = 64;
+  return inPieces(b, indices, kLanes, kLanes, [&](ValueRange x) {
+    auto type = cast<VectorType>(x[0].getType());
+    tin::ScalarMath m(b, b.getI8Type());
+    Value index = x[0], result;
+    // `tbx` keeps the lanes whose index is outside its quarter of the table.
+    for (int64_t first = 0; first < int64_t(table.size()); first += kQuarter) {
+      SmallVector<Value> operands(result ? 1 : 0, result);
+      for (int64_t i = first; i < first + kQuarter; i += kLanes)
+        operands.push_back(
+            arith::ConstantOp::create(b, DenseElementsAttr::get(type, table.slice(i, kLanes))));
+      operands.push_back(index);
+      result = intrinsic(b, result ? "aarch64.neon.tbx4" : "aarch64.neon.tbl4", type, operands);
+      index = m.sub(index, m.number(kQuarter, index));
+    }
+    return result;
   });
 }
 

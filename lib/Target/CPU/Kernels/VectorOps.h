@@ -15,6 +15,8 @@ mlir::Value intrinsic(mlir::ImplicitLocOpBuilder &b, const llvm::Twine &name, ml
 /// `count` lanes from `first` on. Those past the vector's end are undefined.
 mlir::Value lanesFrom(mlir::ImplicitLocOpBuilder &b, mlir::Value vector, int64_t first,
                       int64_t count);
+/// The lanes of all vectors in turn. Their number is a power of two.
+mlir::Value joinVectors(mlir::ImplicitLocOpBuilder &b, llvm::ArrayRef<mlir::Value> vectors);
 /// Applies an instruction that takes from `fewest` to `most` lanes to scalars, or to vectors whose
 /// length is any power of two.
 mlir::Value inPieces(mlir::ImplicitLocOpBuilder &b, mlir::ValueRange operands, int64_t fewest,
@@ -33,5 +35,8 @@ mlir::Value addInt16Pairs(mlir::ImplicitLocOpBuilder &b, mlir::Value x, mlir::Va
 /// Looks a vector of bytes up in a table of 256, with AVX-512 VBMI.
 mlir::Value permuteBytes(mlir::ImplicitLocOpBuilder &b, llvm::ArrayRef<int8_t> table,
                          mlir::Value indices);
+/// The same on AArch64.
+mlir::Value lookUpWithTbl(mlir::ImplicitLocOpBuilder &b, llvm::ArrayRef<int8_t> table,
+                          mlir::Value indices);
 
 } // namespace tinsmith::cpu

@@ -1,4 +1,5 @@
 // Depthwise convolution and pooling: vectors along the channels, a tile of pixels along a row.
+#include "DepthwiseDots.h"
 #include "Emitters.h"
 #include "Generators.h"
 
@@ -31,8 +32,11 @@ public:
       int8Weights = conv.getWeight().getDefiningOp<WidenOp>();
     if (!lowering.packing)
       return;
-    packed = planDepthwisePacking(emitter);
-    packed->packing.panelWidth = packed->packing.lanes = vectorLanes;
+    packed = planDepthwisePacking(emitter, builder.target);
+    if (packed->packing.isInt8())
+      dots.emplace(builder, *packed, lowering.tile[0]);
+    else
+      packed->packing.panelWidth = packed->packing.lanes = vectorLanes;
   }
 
   void emit(int64_t width) {
@@ -90,6 +94,8 @@ private:
   }
 
   void emitTile(ArrayRef<Dim> row, const Dim &firstPixel, int64_t count, bool clipsAtRunTime) {
+    if (dots)
+      return dots->emitTile(row, firstPixel, count, clipsAtRunTime);
     SmallVector<Interval> ranges;
     for (size_t i = 0; i < last; ++i)
       ranges.push_back(tapsInside(window, i, row[window.axis(i)], inputShape[window.axis(i)]));
@@ -191,6 +197,7 @@ private:
   int64_t vectorLanes;
   WidenOp int8Weights;
   std::optional<PackedOperand> packed;
+  std::optional<DepthwiseDots> dots;
 };
 
 } // namespace
@@ -208,10 +215,12 @@ bool fitsWindowKernel(Operation *anchor) {
          (conv.getInput().getDefiningOp<WidenOp>() && conv.getWeight().getDefiningOp<WidenOp>());
 }
 
-std::optional<PackedOperand> planDepthwisePacking(const Accesses &accesses) {
+std::optional<PackedOperand> planDepthwisePacking(const Accesses &accesses, const Target &target) {
   auto conv = dyn_cast<ConvOp>(accesses.kernel.getAnchor());
   if (!conv)
     return std::nullopt;
+  if (std::optional<PackedOperand> forDots = DepthwiseDots::plan(accesses, target))
+    return forDots;
   auto widen = conv.getWeight().getDefiningOp<WidenOp>();
   Shape index = indexVariables(shapeOf(conv.getWeight()));
   std::optional<PackedOperand> packed =

@@ -1,6 +1,7 @@
 // From generated loops to the LLVM dialect.
 #include "LlvmLowering.h"
 
+#include "Extremes.h"
 #include "Math.h"
 
 #include "tinsmith/Dialect/Tin/IR/Codegen.h"
@@ -41,6 +42,8 @@ LogicalResult LlvmLowering::run(ModuleOp module, const Target &target) const {
   expandMath(module, isLinked);
   if (target.family == Target::Family::CortexM)
     expandNewerMath(module);
+  if (target.family == Target::Family::AArch64)
+    formExtremes(module);
   walkAndApplyPatterns(module, expand);
   if (failed(applyFullConversion(module, legal, convert)))
     return failure();

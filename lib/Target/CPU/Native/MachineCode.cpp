@@ -37,6 +37,9 @@ void optimize(Module &module, TargetMachine &machine) {
   builder.crossRegisterProxies(loops, functions, components, modules);
   ModulePassManager passes;
   cantFail(builder.parsePassPipeline(passes, kHotPipeline));
+  // A loop that ends on an equality can count down, and AArch64 has no scaled index for pairs.
+  if (machine.getTargetTriple().isAArch64())
+    cantFail(builder.parsePassPipeline(passes, "function(loop(indvars))"));
   passes.run(module, modules);
 }
 

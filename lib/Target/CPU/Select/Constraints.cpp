@@ -97,7 +97,7 @@ private:
     expect(spec.tile[0] <= kMostWindowPixels, "a tile has at most ", kMostWindowPixels, " pixels");
     if (!spec.packing)
       return;
-    std::optional<PackedOperand> weights = planDepthwisePacking(accesses);
+    std::optional<PackedOperand> weights = planDepthwisePacking(accesses, target);
     expect(weights.has_value(), "only constant weights can be packed");
     expect(spec.packing == weights->packing.format, "the packing must be ",
            stringifyPackFormat(weights->packing.format));

@@ -98,7 +98,7 @@ private:
 
   LoweringSpec window() const {
     LoweringSpec spec{.method = LoweringMethod::Window, .tile = {pixelsOfTile(kWidestWindowTile)}};
-    if (std::optional<PackedOperand> weights = planDepthwisePacking(accesses))
+    if (std::optional<PackedOperand> weights = planDepthwisePacking(accesses, target))
       spec.packing = weights->packing.format;
     return spec;
   }
@@ -139,7 +139,9 @@ private:
     bool isAllInt8 = holdsInt8(accesses.kernel) &&
                      llvm::all_of(accesses.kernel.getBody()->without_terminator(),
                                   [](Operation &op) { return holdsInt8(op.getResult(0)); });
-    return isAllInt8 ? target.vectorBytes : lanes;
+    // AArch64 narrows four vectors of floats to one of bytes.
+    bool narrows = holdsInt8(accesses.kernel) && target.family == Target::Family::AArch64;
+    return isAllInt8 || narrows ? target.vectorBytes : lanes;
   }
 
   bool prefersInterleaving(const Shape &shape) const {

@@ -58,7 +58,19 @@ private:
     if (best && (best->form == LhsForm::Paired || best->form == LhsForm::Split))
       if (const Instruction *bounded = boundedIfCheaper(*best))
         return *bounded;
+    if (best && best->takesLane && paysToPackRows())
+      if (const Instruction *packed = bestInstruction(target, [&](const Instruction &x) {
+            return x.takesLane && x.copiesLhs() && gemm.canTake(x);
+          }))
+        return *packed;
     return best ? *best : *bestOf(NumberKind::F32);
+  }
+
+  /// In place, each panel shifts the rows again, and finds the address of each tap again.
+  bool paysToPackRows() const {
+    constexpr int64_t kFewestColumns = 48, kFewestColumnsWithTaps = 32;
+    return provablyAtMost(product(problem.taps) == 1 ? kFewestColumns : kFewestColumnsWithTaps,
+                          problem.columns);
   }
 
   /// In cycles for one step of one accumulator, as measured with AVX2.
