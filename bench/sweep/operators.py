@@ -6,15 +6,24 @@ A name is an operator's, and after a space says which of its uses it is.
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
+from onnx import helper, numpy_helper
 from tinsmith._arrays import Array
 
 from bench.sweep.case import MICROSOFT, Case, Weight, below, between, floats, graph, node, weight
 
 CASES: dict[str, Callable[[int], Case]] = {}
-RANDOM = {"Bernoulli", "Multinomial", "RandomNormalLike", "RandomUniformLike"}
+RANDOM = {
+    "Bernoulli",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+}
 HALF, ZERO, MIDDLE = np.float32(0.5), np.int8(0), np.uint8(128)
 SCALE = np.float32(0.02)
 
@@ -54,6 +63,16 @@ def levels(*shape: int) -> Weight:
 
 def flags(s: int) -> Array:
     return rows(s) > 0
+
+
+def quantized_image(s: int) -> list[Any]:
+    return [octets(1, 32, 40 * s, 48), SCALE, MIDDLE, SCALE, MIDDLE]
+
+
+def with_attribute(case: Case, **attributes: Any) -> Case:
+    """For a name that `node` takes for itself."""
+    case.model.graph.node[0].attribute.extend(starmap(helper.make_attribute, attributes.items()))
+    return case
 
 
 def boxes(count: int, side: float) -> Array:
@@ -101,6 +120,10 @@ add("Clip", lambda s: [rows(s), -1.0, 1.0])
 add("Cast", lambda s: [rows(s)], "to f16", to=10)
 add("Cast", lambda s: [rows(s)], "to int64", to=7)
 add("CastLike", lambda s: [octets(128 * s, 512), 1.0])
+add("BitCast", lambda s: [rows(s)], to=6, opset=26)
+for name in ("RandomNormal", "RandomUniform"):
+    CASES[name] = partial(lambda name, s: node(name, shape=[128 * s, 512]), name)
+CASES["Constant"] = lambda s: node("Constant", value=numpy_helper.from_array(rows(s)))
 add("ms.BiasGelu", lambda s: [rows(s), weight(512)])
 
 # Reductions, norms and orders.
@@ -113,6 +136,14 @@ for axis, use in ((1, "of rows"), (0, "of columns")):
     )
     add("ArgMax ArgMin Softmax LogSoftmax Hardmax", lambda s: [rows(s)], use, axis=axis)
     add("CumSum", partial(lambda axis, s: [rows(s), axis], axis), use)
+    add(
+        "CumProd",
+        partial(lambda axis, s: [between(0.99, 1.01, 128 * s, 512), axis], axis),
+        use,
+        opset=26,
+    )
+add("ArgMax Softmax", lambda s: [floats(16_000 * s, 2)], "of pairs", axis=1)
+add("ArgMax Softmax", lambda s: [image(s)], "of channels", axis=1)
 add("LpNormalization", lambda s: [rows(s)])
 add("LayerNormalization", lambda s: [rows(s), weight(512), weight(512)])
 add("RMSNormalization", lambda s: [rows(s), weight(512)], opset=23)
@@ -130,12 +161,26 @@ add("TopK", lambda s: [floats(4, 8000 * s), [50]], outputs=2)
 add("TopK", lambda s: [floats(4000 * s), [4000 * s]], "of all", outputs=2)
 add("Unique", lambda s: [below(1000 * s, 4000 * s)], outputs=4)
 add("NonMaxSuppression", lambda s: [boxes(500 * s, 600)[None], floats(1, 2, 500 * s), [100], 0.5])
+add(
+    "NonMaxSuppression",
+    lambda s: [boxes(2100 * s, 600)[None], floats(1, 80, 2100 * s), [100], 0.5, 2.5],
+    "of many classes",
+)
+add(
+    "NonMaxSuppression",
+    lambda s: [boxes(200 * s, 600)[None], floats(1, 1, 200 * s), [2**31], 0.1],
+    "without a limit",
+)
 add("Multinomial", lambda s: [floats(4, 1000 * s)], sample_size=100)
 add("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", lambda s: [rows(s), below(512, 128 * s)])
 
 # Movement.
 add("Transpose", lambda s: [rows(s)])
 add("Transpose", lambda s: [image(s)], "to channels last", perm=[0, 2, 3, 1])
+add("Transpose", lambda s: [floats(1, 40 * s, 48, 32)], "to channels first", perm=[0, 3, 1, 2])
+add("Transpose", lambda s: [floats(1, 128 * s, 160, 3)], "from RGB", perm=[0, 3, 1, 2])
+add("Transpose", lambda s: [floats(400 * s, 8, 20)], "of channel groups", perm=[0, 2, 1])
+add("Transpose", lambda s: [octets(128 * s, 512)], "of bytes")
 add("Reshape", lambda s: [rows(s), [-1, 64]])
 add("Squeeze Unsqueeze", lambda s: [image(s), [0]])
 add("Concat", lambda s: [rows(s), rows(s)], axis=1)
@@ -160,6 +205,12 @@ add(
     lambda s: [rows(s), below(512, 128 * s, 64), floats(128 * s, 64)],
     axis=1,
     reduction="add",
+)
+add(
+    "Scatter",
+    lambda s: [rows(s), np.tile(np.arange(64) * 8, (128 * s, 1)), floats(128 * s, 64)],
+    axis=1,
+    opset=10,
 )
 add("ScatterND", lambda s: [rows(s), np.arange(0, 128 * s, 2)[:, None], floats(64 * s, 512)])
 add("TensorScatter", lambda s: [heads(s), floats(1, 4, 8, 64), below(8, 1)], opset=24)
@@ -232,6 +283,25 @@ add("Attention", lambda s: [heads(s), heads(4), heads(4)], opset=23)
 add("ms.MultiHeadAttention", lambda s: [tokens(s), tokens(2), tokens(2)], num_heads=4)
 add("ms.Attention", lambda s: [floats(s, 64, 256), weight(256, 768), weight(768)], num_heads=4)
 add(
+    "ms.GroupQueryAttention",
+    lambda s: [
+        *(tokens(s), floats(1, 64 * s, 128), floats(1, 64 * s, 128), None, None),
+        *(np.int32([64 * s - 1]), Weight(np.array(64 * s, "int32"))),
+    ],
+    outputs=3,
+    num_heads=4,
+    kv_num_heads=2,
+)
+add(
+    "ms.EmbedLayerNormalization",
+    lambda s: [
+        *(below(limit, s, 128, dtype="int32") for limit in (999, 2)),
+        *(weight(count, 256) for count in (999, 128, 2)),
+        *(weight(256), weight(256)),
+    ],
+    outputs=2,
+)
+add(
     "RotaryEmbedding",
     lambda s: [heads(s), weight(320, 32), weight(320, 32), below(320, 1, 32 * s)],
     opset=23,
@@ -250,6 +320,17 @@ add(
     ngram_counts=[0],
     ngram_indexes=range(200),
     pool_int64s=range(200),
+)
+CASES["TfIdfVectorizer of pairs"] = lambda s: node(
+    "TfIdfVectorizer",
+    below(100, 4, 200 * s),
+    mode="TF",
+    min_gram_length=2,
+    max_gram_length=2,
+    max_skip_count=1,
+    ngram_counts=[0, 0],
+    ngram_indexes=range(500 * s),
+    pool_int64s=[token for pair in range(500 * s) for token in divmod(pair, 100)],
 )
 
 # Quantized tensors.
@@ -279,9 +360,28 @@ add(
     "ms.QLinearAdd ms.QLinearMul",
     lambda s: [*[octets(128 * s, 512), SCALE, MIDDLE] * 2, HALF, MIDDLE],
 )
+add("ms.QLinearSigmoid ms.QLinearLeakyRelu ms.QLinearGlobalAveragePool", quantized_image)
+add("ms.QLinearAveragePool", quantized_image, kernel_shape=[3, 3], strides=[2, 2])
+CASES[f"{MICROSOFT}.QLinearSoftmax"] = lambda s: with_attribute(
+    node(f"{MICROSOFT}.QLinearSoftmax", octets(128 * s, 512), SCALE, MIDDLE, 1 / 256, np.uint8(0)),
+    opset=13,
+)
 add(
-    "ms.QLinearSigmoid ms.QLinearLeakyRelu ms.QLinearGlobalAveragePool",
-    lambda s: [octets(1, 32, 40 * s, 48), SCALE, MIDDLE, SCALE, MIDDLE],
+    "ms.QLinearConcat",
+    lambda s: [HALF, MIDDLE, *[octets(128 * s, 512), SCALE, MIDDLE] * 2],
+    axis=1,
+)
+add(
+    "ms.QLinearWhere",
+    lambda s: [flags(s), *[octets(128 * s, 512), SCALE, MIDDLE] * 2, HALF, MIDDLE],
+)
+add("ms.QGemm", lambda s: [octets(32 * s, 256), SCALE, MIDDLE, levels(256, 256), SCALE, ZERO])
+add("ms.QuantizeLinear", lambda s: [rows(s), SCALE, MIDDLE])
+add("ms.DequantizeLinear", lambda s: [octets(128 * s, 512), SCALE, MIDDLE])
+add(
+    "ms.GatherBlockQuantized",
+    lambda s: [Weight(octets(999, 256)), below(999, 128 * s), weight(999, 16)],
+    block_size=32,
 )
 add(
     "ms.MatMulNBits",
@@ -310,6 +410,17 @@ CASES["SequenceMap"] = lambda s: graph(
         t = SequenceMap(s) <body = b (float[1, 256] v) => (float[1, 256] w) { w = Neg(v) }>
         y = ConcatFromSequence<axis = 0>(t) }""",
     x=floats(200 * s, 256),
+)
+CASES["SequenceErase"] = lambda s: graph(
+    """g (float[n, 256] x, int64 i) => (float[a, 256] y) { s = SplitToSequence(x)
+        t = SequenceErase(s, i) y = ConcatFromSequence<axis = 0>(t) }""",
+    x=floats(200 * s, 256),
+    i=np.array(7),
+)
+CASES["Optional"] = lambda s: graph(
+    """g (float[n, 512] x) => (bool b, float[n, 512] y) {
+        o = Optional(x) b = OptionalHasElement(o) y = OptionalGetElement(o) }""",
+    x=rows(s),
 )
 CASES["Loop"] = lambda s: graph(
     """g (int64 n, float[256] x) => (float[256] y) <bool go = {1}> {

@@ -14,6 +14,9 @@ using namespace tinsmith::tin;
 namespace tinsmith::kernels {
 namespace {
 
+/// Elements up to so far apart are loaded with those between them.
+constexpr int64_t kWidestShuffledStride = 4;
+
 Value zeroOf(ImplicitLocOpBuilder &b, Type type) {
   return arith::ConstantOp::create(b, b.getZeroAttr(type));
 }
@@ -99,10 +102,7 @@ Value ElementEmitter::evaluate(Operation *op, ArrayRef<Dim> index, const Lanes &
       .Case([&](ConstantOp constant) {
         return loops.splat(onlyElement(b, Array::fromAttribute(constant.getValue())), lanes);
       })
-      .Case([&](IotaOp iota) {
-        return lanes.count == 1 ? number(index[iota.getAxis()], result)
-                                : laneByLane(result, index, lanes);
-      })
+      .Case([&](IotaOp iota) { return numbers(iota, index, lanes); })
       .Case([&](ExtentsOp extents) {
         return lanes.count == 1 ? extent(extents, index) : laneByLane(result, index, lanes);
       })
@@ -154,11 +154,34 @@ Value ElementEmitter::read(Value tensor, const Address &address, const Lanes &la
     return loops.splat(load(0, {}), lanes);
   if (stride == Dim(1))
     return load(0, lanes);
+  std::optional<int64_t> step = stride ? stride->constant() : std::nullopt;
+  if (step && std::abs(*step) <= kWidestShuffledStride && std::abs(*step) < lanes.count &&
+      lanes.isFull() && memory.prefersShuffles())
+    return readEvery(*step, address, carrier, lanes);
 
   Value vector = zeroOf(b, lanes.typeOf(carrier));
   for (auto [slot, lane] : llvm::enumerate(lanesToEvaluate(lanes)))
     vector = vector::InsertOp::create(b, load(lane, {}), vector, int64_t(slot));
   return vector;
+}
+
+/// Loads no element before the lowest lane's or after the highest's.
+Value ElementEmitter::readEvery(int64_t stride, const Address &address, Type carrier,
+                                const Lanes &lanes) {
+  int64_t count = lanes.count, lowest = stride < 0 ? count - 1 : 0;
+  int64_t span = (count - 1) * std::abs(stride) + 1;
+  Value result = zeroOf(b, lanes.typeOf(carrier));
+  for (int64_t next = 0; next < span; next += count) {
+    int64_t first = std::min(next, span - count);
+    Value loaded =
+        memory.load(address.operand, lanes.at(address.position, lowest) + first, carrier, lanes);
+    auto order = llvm::map_to_vector(llvm::seq(count), [&](int64_t lane) {
+      int64_t inLoaded = (lane - lowest) * stride - first;
+      return inLoaded >= 0 && inLoaded < count ? count + inLoaded : lane;
+    });
+    result = vector::ShuffleOp::create(b, result, loaded, order);
+  }
+  return result;
 }
 
 void ElementEmitter::write(Value value, const Dim &position, const Lanes &lanes) {
@@ -172,6 +195,23 @@ void ElementEmitter::write(Value value, const Dim &position, const Lanes &lanes)
 
 Value ElementEmitter::number(const Dim &value, Value tensor) {
   return ScalarMath(b, loops.indexType).cast(loops.value(value), elementTypeOf(tensor));
+}
+
+Value ElementEmitter::numbers(IotaOp op, ArrayRef<Dim> index, const Lanes &lanes) {
+  const Dim &position = index[op.getAxis()];
+  if (lanes.count == 1)
+    return number(position, op);
+  std::optional<Dim> stride = strideAlong(position, lanes.variable);
+  if (!stride)
+    return laneByLane(op, index, lanes);
+  bool fits32Bits = provablyAtMost(shapeOf(op)[op.getAxis()], INT32_MAX);
+  Type type = fits32Bits ? b.getI32Type() : loops.indexType;
+  auto everywhere = [&](const Dim &dim) {
+    return loops.splat(ScalarMath(b, loops.indexType).cast(loops.value(dim), type), lanes);
+  };
+  ScalarMath m(b, type);
+  Value first = everywhere(lanes.at(position, 0)), step = everywhere(*stride);
+  return m.cast(m.add(first, m.mul(step, loops.laneNumbers(lanes, type))), elementTypeOf(op));
 }
 
 Value ElementEmitter::extent(ExtentsOp op, ArrayRef<Dim> index) {

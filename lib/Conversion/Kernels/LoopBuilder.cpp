@@ -143,11 +143,19 @@ Value LoopBuilder::splat(Value scalar, const Lanes &lanes) {
   return vector::BroadcastOp::create(b, lanes.typeOf(scalar.getType()), scalar);
 }
 
+Value LoopBuilder::laneNumbers(const Lanes &lanes, Type integer) {
+  auto numbers = llvm::map_to_vector(llvm::seq(lanes.count), [&](int64_t lane) -> Attribute {
+    return b.getIntegerAttr(integer, lane);
+  });
+  return arith::ConstantOp::create(
+      b, DenseElementsAttr::get(VectorType::get({lanes.count}, integer), numbers));
+}
+
 Value LoopBuilder::activeMask(const Lanes &lanes) {
-  auto numbers = b.getI32VectorAttr(llvm::to_vector(llvm::seq<int32_t>(lanes.count)));
+  Value numbers = laneNumbers(lanes, b.getI32Type());
   Value active = ScalarMath(b, indexType).cast(value(lanes.active), b.getI32Type());
   Value limit = vector::BroadcastOp::create(b, numbers.getType(), active);
-  return arith::CmpIOp::create(b, CmpIPredicate::slt, arith::ConstantOp::create(b, numbers), limit);
+  return arith::CmpIOp::create(b, CmpIPredicate::slt, numbers, limit);
 }
 
 Values LoopBuilder::loop(const Dim &begin, const Dim &end, const Dim &extent, ValueRange initial,

@@ -17,6 +17,8 @@ public:
   virtual void store(mlir::Value value, const Dim &position, const Lanes &lanes) = 0;
   /// The entries of a table of 256 bytes. Null leaves it to the op's own scalar body.
   virtual mlir::Value lookUp(llvm::ArrayRef<int8_t> table, mlir::Value indices) { return {}; }
+  /// Whether loading whole vectors and shuffling them beats loading single elements.
+  virtual bool prefersShuffles() const { return true; }
   /// Makes the kernel fail, once it is done.
   virtual void reportIndexOutOfRange() = 0;
   /// An elementwise op in the device's own instructions. Null leaves it to its scalar body.
@@ -33,7 +35,12 @@ class ElementEmitter : public Accesses {
 public:
   ElementEmitter(tin::KernelOp kernel, LoopBuilder &loops, Memory &memory);
 
+  /// What has been evaluated in the current block, so that a value with two users is emitted once.
+  using Known = llvm::DenseMap<mlir::Value, std::pair<Shape, mlir::Value>>;
+
   mlir::Value element(mlir::Value tensor, llvm::ArrayRef<Dim> index, const Lanes &lanes);
+  mlir::Value element(mlir::Value tensor, llvm::ArrayRef<Dim> index, const Lanes &lanes,
+                      Known &known);
   /// Runs the ops from `tensor` to the kernel's result on one of its elements, and stores that.
   void finish(mlir::Value tensor, mlir::Value value, llvm::ArrayRef<Dim> index, const Lanes &lanes);
 
@@ -43,17 +50,15 @@ public:
   LoopBuilder &loops;
 
 private:
-  /// What has been evaluated in the current block, so that a value with two users is emitted once.
-  using Known = llvm::DenseMap<mlir::Value, std::pair<Shape, mlir::Value>>;
-
-  mlir::Value element(mlir::Value tensor, llvm::ArrayRef<Dim> index, const Lanes &lanes,
-                      Known &known);
   mlir::Value evaluate(mlir::Operation *op, llvm::ArrayRef<Dim> index, const Lanes &lanes,
                        Known &known);
   mlir::Value applyBody(tin::ElementwiseOp op, mlir::ValueRange operands, const Lanes &lanes);
   mlir::Value read(mlir::Value tensor, const Address &address, const Lanes &lanes);
+  mlir::Value readEvery(int64_t stride, const Address &address, mlir::Type carrier,
+                        const Lanes &lanes);
   void write(mlir::Value value, const Dim &position, const Lanes &lanes);
   mlir::Value number(const Dim &value, mlir::Value tensor);
+  mlir::Value numbers(tin::IotaOp op, llvm::ArrayRef<Dim> index, const Lanes &lanes);
   mlir::Value extent(tin::ExtentsOp op, llvm::ArrayRef<Dim> index);
   mlir::Value concatenated(tin::ConcatOp op, mlir::ValueRange parts, Shape index,
                            const Lanes &lanes);

@@ -47,6 +47,8 @@ public:
   /// Whether `0 <= position < extent`, and `condition` if that is not null. Null stands for true.
   mlir::Value within(const Dim &position, const Dim &extent, mlir::Value condition = {});
   mlir::Value splat(mlir::Value scalar, const Lanes &lanes);
+  /// The vector 0, 1, 2 and so on.
+  mlir::Value laneNumbers(const Lanes &lanes, mlir::Type integer);
   mlir::Value activeMask(const Lanes &lanes);
 
   using Body = llvm::function_ref<Values(const Dim &, mlir::ValueRange carried)>;

@@ -17,40 +17,114 @@ struct Span {
   Expr low, high;
 };
 
-/// The columns of each row's true elements, and zeros after them.
-Expr leftAligned(Node &n, Expr mask, Expr counts) {
-  Dim rows = mask.shape()[0], length = mask.shape()[1];
-  Dim most = measure(n, counts.reduce(ReduceKind::Max, 0).max(0)).front();
-  Expr slot =
-      mask.asIndex().sumBefore(1).where(mask, most) + indicesAlong(n, rows, 0, 2) * (most + 1);
-  Value columns =
-      n.scatter(slot.like(0).broadcast({rows * (most + 1), 1}), slot.flat(),
-                indicesAlong(n, length).broadcast({rows, length}).reshape({rows * length, 1}));
-  return Expr(n, columns).reshape({rows, most + 1}).slice(1, 0, most);
-}
+/// Greedy suppression, for a row of scores of each image and class. It goes through the boxes from
+/// the best one on, a block at a time, so that a box meets only its block and those that were
+/// taken.
+class Suppression {
+public:
+  /// `boxes` is `[image * box, 4]`. Only the first `counts` of a row's sorted scores are
+  /// candidates.
+  Suppression(Node &n, Expr boxes, Expr scores, Expr counts, Dim most)
+      : n(n), boxes(boxes), scores(scores), counts(counts), rows(scores.shape()[0]),
+        most(std::move(most)) {}
 
-/// Takes the best box that is left of every class at once, until none is. Gives the columns that
-/// it took, a row for each step, with -1 where a class had run out.
-Expr suppress(Node &n, Expr scores, ArrayRef<Span> spans, Expr threshold, const Dim &most) {
-  Dim length = scores.shape()[1];
-  Expr area = (spans[0].high - spans[0].low) * (spans[1].high - spans[1].low);
-  auto step = [&](const Dim &, ArrayRef<Value> carried) {
-    // Two reductions are vectorised, and an argmax is not.
-    Expr left(n, carried[0]), isTop = left.equals(left.reduce(ReduceKind::Max, 1));
-    Expr best = indicesAlong(n, length).where(isTop, length).reduce(ReduceKind::Min, 1);
-    auto ofBest = [&](Expr x) { return Expr(n, n.gatherElements(x, best, 1)); };
-    auto overlap = [&](const Span &s) {
-      return (s.high.min(ofBest(s.high)) - s.low.max(ofBest(s.low))).max(0);
+  /// The columns that each row takes, and -1 after them. The first try sorts only twice as many
+  /// boxes as are wanted, and the second, if it is needed, all.
+  Expr run(const Dim &candidates) const {
+    Dim few = min(2 * most, candidates);
+    auto attempt = [&](const Dim &turn, ArrayRef<Value>) {
+      Dim count = min(few + turn * candidates, candidates);
+      Expr order(n, n.infer<ArgSortOp>(scores, /*descending=*/true,
+                                       DimsAttr::get(n.builder.getContext(), Shape{count})));
+      auto step = [&](const Dim &block, ArrayRef<Value> carried) {
+        return takeBlock(order, block * kBlock, {n, carried[0]}, {n, carried[1]});
+      };
+      Iteration end = repeat(n, ceilDiv(count, kBlock), {noneTaken(), column(0)}, step);
+      return Iteration{{end.carried[0]}, {}, wantsMore({n, end.carried[1]}, count)};
     };
-    Expr shared = overlap(spans[0]) * overlap(spans[1]), isFound = ofBest(left) > -INFINITY;
-    Expr isBest = indicesAlong(n, length).equals(best);
-    Expr goes = (shared / (area + ofBest(area) - shared) > threshold) | isBest;
-    return Iteration{{left.unless(goes, -INFINITY)},
-                     {best.where(isFound, -1).flat()},
-                     (isFound.asIndex().flat().sum(0) > 0).reshape({})};
-  };
-  return {n, repeat(n, n.facts.min(most, length), Value(scores), step).stacked.front()};
-}
+    return {n, repeat(n, few == candidates ? 1 : 2, Value(noneTaken()), attempt).carried[0]};
+  }
+
+private:
+  static constexpr int64_t kBlock = 32;
+
+  Expr column(int64_t value) const { return counts.like(value).broadcast({rows, 1}); }
+  Expr noneTaken() const { return counts.like(0).broadcast({rows, 0}); }
+
+  Value wantsMore(Expr held, const Dim &visited) const {
+    return (((held < most) & (counts > visited)).asIndex().flat().sum(0) > 0).reshape({});
+  }
+
+  std::array<Span, 2> spansOf(Expr columns) const {
+    Shape shape = shapeOf(n.input(1));
+    Expr box = columns + indicesAlong(n, rows, 0, 2) / shape[1] * shape[2];
+    Expr corners = boxes.gather(box).transpose({2, 0, 1});
+    auto along = [&](int axis) {
+      Expr a = corners.slice(0, axis).reshape(box.shape()),
+           b = corners.slice(0, axis + 2).reshape(box.shape());
+      return n.getInt("center_point_box") ? Span{a - b / 2, a + b / 2} : Span{a.min(b), a.max(b)};
+    };
+    return {along(0), along(1)};
+  }
+
+  /// Whether two boxes overlap too much, as `[row, one of these, one of those]`.
+  Expr clashes(ArrayRef<Span> these, ArrayRef<Span> those) const {
+    auto down = [&](Expr x) { return x.reshape({rows, x.shape()[1], 1}); };
+    auto across = [&](Expr x) { return x.reshape({rows, 1, x.shape()[1]}); };
+    auto area = [](ArrayRef<Span> s) { return (s[0].high - s[0].low) * (s[1].high - s[1].low); };
+    // These are one instruction each, and a NaN reaches the ratio through the areas.
+    auto smaller = [](Expr x, Expr y) { return x.where(x < y, y); };
+    auto larger = [](Expr x, Expr y) { return x.where(y < x, y); };
+    auto overlap = [&](const Span &a, const Span &b) {
+      Expr high = smaller(down(a.high), across(b.high)), low = larger(down(a.low), across(b.low));
+      return larger(high - low, high.like(0));
+    };
+    Expr shared = overlap(these[0], those[0]) * overlap(these[1], those[1]);
+    Expr ratio = shared / (down(area(these)) + across(area(those)) - shared);
+    return ratio > (n.hasInput(3) ? n.scalarInput(3) : ratio.like(0));
+  }
+
+  /// Of `[row, taken box, box]`: the boxes that no taken one clashes with.
+  Expr spared(Expr clashing) const {
+    return (clashing.as(scores.type()).reduce(ReduceKind::Max, 1) <= 0).reshape({rows, kBlock});
+  }
+
+  /// A box is taken unless a better one is taken that clashes with it. Each round applies that rule
+  /// to the last one's answer, and settles one more box at least; a few rounds are usual.
+  Expr settle(Expr isFree, ArrayRef<Span> block) const {
+    Expr beats = clashes(block, block) & (indicesAlong(n, kBlock, 0, 2) < indicesAlong(n, kBlock));
+    auto round = [&](const Dim &, ArrayRef<Value> carried) {
+      Expr before(n, carried[0]),
+          after = isFree & spared(beats & before.reshape({rows, kBlock, 1}));
+      return Iteration{{after}, {}, ((after ^ before).asIndex().flat().sum(0) > 0).reshape({})};
+    };
+    return {n, repeat(n, kBlock, Value(isFree), round).carried[0]};
+  }
+
+  Iteration takeBlock(Expr order, const Dim &first, Expr taken, Expr held) const {
+    Dim sorted = order.shape()[1], width = taken.shape()[1];
+    Expr ranks = indicesAlong(n, kBlock) + first;
+    Expr columns = order.gather(ranks.min(sorted - 1), 1);
+    std::array<Span, 2> block = spansOf(columns);
+    Expr isFree = (ranks < counts.min(sorted)) & spared(clashes(spansOf(taken.max(0)), block) &
+                                                        (taken >= 0).reshape({rows, width, 1}));
+    Expr isTaken = settle(isFree, block), slots = held + isTaken.asIndex().sumBefore(1);
+    held = (held + isTaken.asIndex().sum(1)).min(most);
+    Dim wider = measure(n, held.reduce(ReduceKind::Max, 0)).front(), room = width + kBlock + 1;
+    // What is not taken goes to a last column.
+    slots = slots.where(isTaken & (slots < most), room - 1) + indicesAlong(n, rows, 0, 2) * room;
+    Expr grown(n, n.pad(taken, {0, 0}, {0, kBlock + 1}, PadMode::Constant, taken.like(-1)));
+    grown = {n, n.scatter(grown.reshape({rows * room, 1}), slots.flat(),
+                          columns.reshape({rows * kBlock, 1}))};
+    return {{grown.reshape({rows, room}).slice(1, 0, wider), held},
+            {},
+            wantsMore(held, first + kBlock)};
+  }
+
+  Node &n;
+  Expr boxes, scores, counts;
+  Dim rows, most;
+};
 
 Results importNonMaxSuppression(Node &n) {
   Shape shape = shapeOf(n.inputOfRank(1, 3, 3));
@@ -61,31 +135,23 @@ Results importNonMaxSuppression(Node &n) {
   Expr boxes = Expr(n, n.conform(n.input(0), {shape[0], count, 4}, "the boxes"))
                    .reshape({shape[0] * count, 4});
   Expr given = Expr(n, n.input(1)).reshape({rows, count});
-  // Minus infinity marks a box that is gone.
+  // Minus infinity marks a box that is no candidate.
   Expr scores = given.where(given > -FLT_MAX, -FLT_MAX);
-  Expr columns = indicesAlong(n, count).broadcast({rows, count});
+  Expr counts(n, n.broadcast(n.extents(count, {}), {rows, 1}));
+  Dim candidates = count;
   if (n.hasInput(4)) {
-    Expr passes = given > n.scalarInput(4), counts = passes.asIndex().sum(1);
-    columns = leftAligned(n, passes, counts);
-    scores = Expr(n, n.gatherElements(scores, columns, 1))
-                 .where(indicesAlong(n, columns.shape()[1]) < counts, -INFINITY);
+    Expr passes = given > n.scalarInput(4);
+    counts = passes.as(n.builder.getI32Type()).sum(1).asIndex();
+    candidates = min(measure(n, counts.reduce(ReduceKind::Max, 0).max(0)).front(), count);
+    scores = scores.where(passes, -INFINITY);
   }
-  Expr box = columns + indicesAlong(n, rows, 0, 2) / classes * count;
-  auto spanOf = [&](int axis) {
-    Expr a = boxes.slice(1, axis).flat().gather(box),
-         b = boxes.slice(1, axis + 2).flat().gather(box);
-    return n.getInt("center_point_box") ? Span{a - b / 2, a + b / 2} : Span{a.min(b), a.max(b)};
-  };
-  Expr threshold = n.hasInput(3) ? Expr(n, n.scalarInput(3)) : scores.like(0);
-  Expr taken = suppress(n, scores, {spanOf(0), spanOf(1)}, threshold, min(most, INT32_MAX))
-                   .transpose({1, 0});
+  Expr taken = Suppression(n, boxes, scores, counts, min(most, INT32_MAX)).run(candidates);
 
   Expr places(n, truePositions(n, taken.flat() >= 0)), row = places / taken.shape()[1];
-  Expr chosen = columns.flat().gather(row * columns.shape()[1] + taken.flat().gather(places));
   Shape column{places.shape()[0], 1};
-  return n.concat(
-      {(row / classes).reshape(column), (row % classes).reshape(column), chosen.reshape(column)},
-      1);
+  return n.concat({(row / classes).reshape(column), (row % classes).reshape(column),
+                   taken.flat().gather(places).reshape(column)},
+                  1);
 }
 
 /// `regions` is `[R, 4]` and `items` `[R]`; the result has its channels last.

@@ -1,4 +1,5 @@
 // Random tensors. Each element is a hash of its position and of a number that the run draws.
+#include "ControlFlow.h"
 #include "Operators.h"
 
 #include <numbers>
@@ -61,12 +62,21 @@ Results importMultinomial(Node &n) {
   Expr logits(n, n.widen(n.inputOfRank(0, 2, 2)));
   Dim batch = logits.shape()[0], classes = logits.shape()[1], samples = n.getInt("sample_size");
   n.requireAtMost(1, min(classes, samples), "there must be a class and a sample");
-  Expr odds =
-      (logits - logits.reduce(ReduceKind::Max, 1)).apply<ExpOp>().reshape({batch, 1, classes});
-  Expr drawn = uniform(n, {batch, samples, 1}).as(odds.type()) * odds.sum(2);
-  // The last class that starts below the number, and that can happen.
-  Expr reached = indicesAlong(n, classes).where((odds.sumBefore(2) <= drawn) & (odds > 0), 0);
-  return asResult(n, reached.reduce(ReduceKind::Max, 2).reshape({batch, samples}));
+  Expr odds = (logits - logits.reduce(ReduceKind::Max, 1)).apply<ExpOp>();
+  Expr ends(n, n.create<ScanOp>(Value(odds).getType(), odds, ReduceKind::Sum, 1,
+                                /*exclusive=*/false, /*reverse=*/false));
+  Expr drawn = uniform(n, {batch, samples}).as(odds.type()) * ends.slice(1, classes - 1);
+  // A binary search for the first class that ends above the number, which is one that can happen.
+  auto halve = [&](const Dim &, ArrayRef<Value> carried) {
+    Expr first(n, carried[0]), count(n, carried[1]), half = count >> 1;
+    Expr below(n, n.gatherElements(ends, first + (half - 1).max(0), 1));
+    return Iteration{
+        {(first + half).where(below <= drawn, first), count - half}, {}, count - half > 1};
+  };
+  constexpr int64_t kMostHalvings = 64;
+  Expr count(n, n.extents(classes, {}));
+  Values start{count.like(0).broadcast({batch, samples}), count};
+  return asResult(n, repeat(n, kMostHalvings, start, halve).carried.front());
 }
 
 } // namespace

@@ -61,12 +61,17 @@ Results importMelWeightMatrix(Node &n) {
   auto pitch = [&](size_t i) { return (number(i) / 700 + 1).apply<LogOp>(); };
   Expr pitches =
       indicesAlong(n, bands + 2).as(real) * (pitch(4) - pitch(3)) / (bands + 2) + pitch(3);
-  Expr edges = ((pitches.apply<ExpOp>() - 1) * 700 * (length + 1) / number(2)).floor();
+  // The edges are whole numbers, and so a slope has one rounding.
+  Type type = n.getElementType("output_datatype");
+  Expr edges = ((pitches.apply<ExpOp>() - 1) * 700 * (length + 1) / number(2))
+                   .floor()
+                   .as(type == real ? real : n.builder.getF32Type());
   Expr low = edges.slice(0, 0, bands), centre = edges.slice(0, 1, bands),
        high = edges.slice(0, 2, bands);
-  Expr bin = indicesAlong(n, floorDiv(length, 2) + 1, 0, 2).as(real);
-  Expr slope = ((bin - low) / (centre - low)).where(bin < centre, (high - bin) / (high - centre));
-  return n.cast(slope.max(0).unless(bin.equals(centre), 1), n.getElementType("output_datatype"));
+  Expr bin = indicesAlong(n, floorDiv(length, 2) + 1, 0, 2).as(edges.type());
+  Expr rises = bin < centre;
+  Expr slope = (bin - low).where(rises, high - bin) / (centre - low).where(rises, high - centre);
+  return n.cast(slope.max(0).unless(bin.equals(centre), 1), type);
 }
 
 } // namespace

@@ -109,6 +109,7 @@ bool suitsAnchor(LoweringMethod method, Operation *anchor) {
   case LoweringMethod::Generic:
     return true;
   case LoweringMethod::Interleave:
+  case LoweringMethod::Transpose:
     return !anchor;
   case LoweringMethod::Gemm:
   case LoweringMethod::MatrixGemm:
@@ -126,7 +127,7 @@ bool suitsAnchor(LoweringMethod method, Operation *anchor) {
   case LoweringMethod::DecodeAttention:
     return isa_and_present<AttentionOp>(anchor);
   case LoweringMethod::Reduction:
-    return isa_and_present<ReduceOp>(anchor);
+    return isa_and_present<ReduceOp, ArgReduceOp>(anchor);
   case LoweringMethod::Normalization:
     return isa_and_present<SoftmaxOp, LayerNormOp, RmsNormOp>(anchor);
   case LoweringMethod::Scan:

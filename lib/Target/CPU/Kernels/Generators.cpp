@@ -14,6 +14,8 @@ static Generator *generatorOf(LoweringMethod method) {
     return emitGeneric;
   case LoweringMethod::Interleave:
     return emitInterleave;
+  case LoweringMethod::Transpose:
+    return emitTranspose;
   case LoweringMethod::Gemm:
   case LoweringMethod::Gemv:
     return emitGemm;

@@ -14,7 +14,7 @@ KernelCode generateChain(llvm::ArrayRef<tin::KernelOp> chain, const Target &targ
 
 using Generator = void(KernelBuilder &builder, const LoweringSpec &lowering);
 /// Parallel, vectorised loops over the elements of any kernel.
-Generator emitGeneric, emitInterleave;
+Generator emitGeneric, emitInterleave, emitTranspose;
 /// Matmul, and convolution that mixes channels, of f32 or of int8. `emitGemm` also serves `gemv`.
 Generator emitGemm, emitWinograd, emitIntegerWinograd, emitRowWinograd, emitGrouped;
 Generator emitBlockGemm, emitMatrixGemm;

@@ -2,6 +2,8 @@
 #include "Generators.h"
 #include "Traversal.h"
 
+#include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
+
 using namespace mlir;
 using namespace tinsmith::tin;
 using namespace tinsmith::kernels;
@@ -136,17 +138,50 @@ void emitInterleave(KernelBuilder &builder, const LoweringSpec &lowering) {
 }
 
 void emitScan(KernelBuilder &builder, const LoweringSpec &) {
+  // A thread walks a strip of so many columns row by row, which is the order of memory.
+  constexpr int64_t kStripColumns = 512;
   auto scan = cast<ScanOp>(builder.kernel.getAnchor());
+  LoopBuilder &loops = builder.loops;
   Shape shape = shapeOf(scan), others = shape;
   Dim extent = std::exchange(others[scan.getAxis()], 1);
   Dim columns = std::exchange(others.back(), 1);
-  builder.parallelFor(product(others), builder.typical(extent * columns), [&](const Dim &unit) {
-    builder.loops.vectorLoop(columns, builder.target.floatLanes(),
-                             [&](const Dim &column, const Lanes &lanes) {
-                               Shape index = delinearize(unit, others);
-                               index.back() = column;
-                               kernels::emitScan(builder.emitter, scan, index, lanes);
-                             });
+  int64_t width = builder.target.floatLanes();
+  if (builder.typical(columns) <= 2 * width)
+    return builder.parallelFor(
+        product(others), builder.typical(extent * columns), [&](const Dim &unit) {
+          loops.vectorLoop(columns, width, [&](const Dim &column, const Lanes &lanes) {
+            Shape index = delinearize(unit, others);
+            index.back() = column;
+            kernels::emitScan(builder.emitter, scan, index, lanes);
+          });
+        });
+
+  Type element = signless(elementTypeOf(scan));
+  ScalarMath m(builder.b, elementTypeOf(scan));
+  Value totals = builder.scratch(kStripColumns * elementBytes(element));
+  others.back() = ceilDiv(columns, kStripColumns);
+  int64_t cost = builder.typical(extent * min(columns, kStripColumns)) / 4;
+  builder.parallelFor(product(others), cost, [&](const Dim &unit) {
+    Shape index = delinearize(unit, others);
+    Dim first = index.back() * kStripColumns, count = min(columns - first, kStripColumns);
+    if (!count.isConstant())
+      count = loops.bind(loops.value(count), kStripColumns + 1);
+    Lanes all = Lanes::full(width);
+    loops.loop(ceilDiv(count, width), [&](const Dim &i) {
+      builder.store(m.identity(scan.getKind(), all.typeOf(element)), totals, i * width, all);
+    });
+    loops.loop(extent, [&](const Dim &step) {
+      index[scan.getAxis()] = scan.getReverse() ? extent - 1 - step : step;
+      loops.vectorLoop(count, width, [&](const Dim &column, const Lanes &lanes) {
+        index.back() = first + column;
+        Lanes whole = Lanes::full(lanes.count);
+        Value before = builder.load(totals, lanes.at(column, 0), element, whole);
+        Value after = m.combine(scan.getKind(), before,
+                                builder.emitter.element(scan.getInput(), index, lanes));
+        builder.store(after, totals, lanes.at(column, 0), whole);
+        builder.emitter.finish(scan, scan.getExclusive() ? before : after, index, lanes);
+      });
+    });
   });
 }
 

@@ -24,7 +24,9 @@ public:
   Entries(KernelBuilder &builder, ArgSortOp op, const Dim &capacity)
       : builder(builder), loops(builder.loops), b(builder.b), op(op),
         math(b, elementTypeOf(op.getInput())), key(carrierType(elementTypeOf(op.getInput()))),
-        capacity(capacity), keys(builder.scratch((capacity + 1) * elementBytes(key))),
+        capacity(capacity), shortest(2 * builder.target.floatLanes()),
+        ranks(builder.scratch(shortest * 4)),
+        keys(builder.scratch((capacity + shortest) * elementBytes(key))),
         places(builder.scratch((capacity + 1) * 8)) {}
 
   Value keyAt(const Dim &position) { return builder.load(keys, position, key, {}); }
@@ -44,15 +46,20 @@ public:
                                 arith::AndIOp::create(b, math.isNan(y), math.equal(x, x)));
   }
 
-  /// A merge sort of the first `length` entries, from runs of one element up. It goes back and
+  /// A merge sort of the first `length` entries, from runs of a vector up. It goes back and
   /// forth between them and those from `spare` on, and gives where the result starts.
   Dim sort(const Dim &length, const Dim &spare) {
     constexpr int64_t kMostPasses = 64;
-    Value zeros = math::CountLeadingZerosOp::create(b, loops.value(max(length - 1, 0)));
+    Value zeros =
+        math::CountLeadingZerosOp::create(b, loops.value(floorDiv(max(length - 1, 0), shortest)));
     Dim passes = loops.bind(arith::SubIOp::create(b, loops.value(kMostPasses), zeros), kMostPasses);
+    loops.loop(0, bound(loops.value(ceilDiv(length, shortest))), capacity, [&](const Dim &run) {
+      Dim start = run * shortest;
+      sortByRank({start, min(length - start, shortest)}, spare + start);
+    });
     loops.loop(0, passes, kMostPasses, [&](const Dim &pass) {
-      Dim from = mod(pass, 2) * spare, to = spare - from;
-      Dim run = bound(arith::ShLIOp::create(b, loops.value(1), loops.value(pass)));
+      Dim to = mod(pass, 2) * spare, from = spare - to;
+      Dim run = bound(arith::ShLIOp::create(b, loops.value(shortest), loops.value(pass)));
       loops.loop(0, bound(loops.value(ceilDiv(length, 2 * run))), capacity, [&](const Dim &pair) {
         Dim start = 2 * pair * run, middle = min(start + run, length);
         Dim end = min(start + 2 * run, length);
@@ -60,7 +67,7 @@ public:
               {to + start, end - start});
       });
     });
-    return mod(passes, 2) * spare;
+    return spare - mod(passes, 2) * spare;
   }
 
   /// Fills `target` with the first entries of two sorted runs. `early` wins ties.
@@ -95,6 +102,32 @@ public:
   Dim bound(Value number) { return loops.bind(number, capacity + 1); }
 
 private:
+  /// Of a run that fits a vector. Each lane counts the entries that go before its own.
+  void sortByRank(const Run &run, const Dim &target) {
+    Lanes lanes = Lanes::full(shortest);
+    Type word = b.getI32Type();
+    Dim length = loops.bind(loops.value(run.length), shortest + 1);
+    ScalarMath words(b, word);
+    Value own = builder.load(keys, run.start, key, lanes), numbers = loops.laneNumbers(lanes, word);
+    Values counts = loops.loop(
+        0, length, shortest, words.number(0, numbers), [&](const Dim &i, ValueRange count) {
+          Value other = loops.splat(keyAt(run.start + i), lanes);
+          Value number = ScalarMath(b, loops.indexType).cast(loops.value(i), word);
+          // One for an entry that wins, or that is earlier and does not lose.
+          Value isEarlier = words.less(loops.splat(number, lanes), numbers);
+          Value loses = arith::AndIOp::create(b, isEarlier, precedes(own, other));
+          Value goesBefore = arith::OrIOp::create(b, precedes(other, own),
+                                                  arith::XOrIOp::create(b, isEarlier, loses));
+          return Values{
+              words.add(count[0], arith::ExtUIOp::create(b, numbers.getType(), goesBefore))};
+        });
+    builder.store(counts[0], ranks, 0, lanes);
+    loops.loop(0, length, shortest, [&](const Dim &i) {
+      Dim rank = bound(words.cast(builder.load(ranks, i, word, {}), loops.indexType));
+      put(target + rank, keyAt(run.start + i), placeAt(run.start + i));
+    });
+  }
+
   Value placeAt(const Dim &position) { return builder.load(places, position, b.getI64Type(), {}); }
 
   KernelBuilder &builder;
@@ -104,7 +137,9 @@ private:
   ScalarMath math;
   Type key;
   Dim capacity;
-  Value keys, places;
+  /// The length of the runs that are merged first.
+  int64_t shortest;
+  Value ranks, keys, places;
 };
 
 /// Finds the first entries of a row without sorting it. It holds the best so far in order, and

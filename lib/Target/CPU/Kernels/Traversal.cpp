@@ -7,6 +7,31 @@ using namespace tinsmith::kernels;
 
 namespace tinsmith::cpu {
 
+Spacing spacingOf(const Dim &position, const Dim &step) {
+  std::optional<Dim> stride = strideAlong(position, step);
+  if (!stride)
+    return Spacing::Irregular;
+  return *stride == 0 ? Spacing::Uniform : *stride == 1 ? Spacing::Consecutive : Spacing::Strided;
+}
+
+Spacing spacingOfReads(const Accesses &accesses, const Element &element, const Dim &step) {
+  Spacing dearest = Spacing::Uniform;
+  accesses.forEachRead(element.tensor, element.index, [&](const Element &read) {
+    Operation *op = read.tensor.getDefiningOp();
+    if (auto address = accesses.addressOf(read.tensor, read.index)) {
+      dearest = std::max(dearest, spacingOf(address->position, step));
+    } else if (!isa<ElementwiseOp, IotaOp, ConstantOp>(op)) {
+      for (auto [axis, coordinate] : llvm::enumerate(read.index)) {
+        bool isCopied = isa<ConcatOp, PadOp>(op) &&
+                        shapeOf(op->getOperand(0))[axis] == shapeOf(read.tensor)[axis];
+        if (!isCopied && dependsOn(coordinate, step))
+          dearest = Spacing::Irregular;
+      }
+    }
+  });
+  return dearest;
+}
+
 Value Traversal::tensorOf(KernelOp kernel) {
   if (Operation *anchor = kernel.getAnchor())
     return anchor->getResult(0);
@@ -57,6 +82,11 @@ bool Traversal::isStrided(const Accesses &accesses) const {
       strided &= !dependsOn(read.index, step);
   });
   return strided;
+}
+
+void Traversal::grow(const Accesses &accesses, size_t firstAxis) {
+  while (runBegin > firstAxis && Traversal{shape, runBegin - 1, runEnd}.isStrided(accesses))
+    --runBegin;
 }
 
 } // namespace tinsmith::cpu

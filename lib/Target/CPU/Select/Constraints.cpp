@@ -1,7 +1,7 @@
 // What each of the CPU's generators needs of a lowering. One that passes computes the right result.
 #include "tinsmith/Conversion/Kernels/Constraints.h"
 
-#include "../Kernels/Traversal.h"
+#include "../Kernels/Transposition.h"
 #include "GemmCosts.h"
 #include "Select.h"
 #include "SelectMatrixGemm.h"
@@ -31,6 +31,8 @@ public:
       expect(Traversal::interleaved(accesses).has_value(),
              "the last axis must have 2 to 4 elements, and follow the one before it in memory");
       return expectLanes();
+    case LoweringMethod::Transpose:
+      return transpose();
     case LoweringMethod::Gemm:
       return gemm();
     case LoweringMethod::Gemv:
@@ -52,6 +54,7 @@ public:
     case LoweringMethod::Reduction:
       return reduction();
     case LoweringMethod::Normalization:
+      return normalization();
     case LoweringMethod::TopK:
       expectFields(spec, {"tile"});
       return expectLanes();
@@ -81,6 +84,22 @@ private:
            "vectors can only span axes that lie in memory as one, in a kernel without an anchor");
   }
 
+  void transpose() const {
+    expectFields(spec, {"tile", "axes"});
+    expectLanes();
+    expect(spec.tile[0] <= kWidestTransposedTile, "a tile has at most ", kWidestTransposedTile,
+           " lanes");
+    expect(Transposition::of(accesses, spec.axes[0], spec.axes[1]).has_value(),
+           "an operand must lie along the axes, and the result along those after them");
+  }
+
+  void normalization() const {
+    expectFields(spec, {"tile"}, {"axes"});
+    expectLanes();
+    expect(spec.axes.empty() || spec.axes[1] <= anchor->getAttrOfType<IntegerAttr>("axis").getInt(),
+           "the axes must precede those of a row");
+  }
+
   void reduction() const {
     expectFields(spec, {"tile", "axes"});
     expectLanes();
@@ -88,6 +107,8 @@ private:
     expect(spec.axes[1] == int64_t(result.size()) &&
                product(ArrayRef(result).drop_front(spec.axes[0])) == 1,
            "the axes must be the last ones, and all be reduced");
+    if (auto search = dyn_cast<ArgReduceOp>(anchor))
+      expect(int64_t(search.getAxis()) == spec.axes[0], "the axes must start at the op's");
   }
 
   void window() const {

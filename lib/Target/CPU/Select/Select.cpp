@@ -1,6 +1,7 @@
 // Chooses a kernel's method, and the sizes of all methods but the GEMMs.
 #include "Select.h"
 
+#include "../Kernels/Transposition.h"
 #include "../Kernels/Traversal.h"
 #include "SelectMatrixGemm.h"
 
@@ -52,8 +53,10 @@ public:
       std::optional<Selection> matrix = selectMatrixGemm(*gemm, target, options);
       return matrix ? *matrix : selectGemm(*gemm, target, options);
     }
-    std::optional<LoweringSpec> reduction = rowReduction();
-    return {reduction ? *reduction : generic()};
+    std::optional<LoweringSpec> special = !anchor                    ? transposition()
+                                          : isa<ArgReduceOp>(anchor) ? rowSearch()
+                                                                     : rowReduction();
+    return {special ? *special : generic()};
   }
 
 private:
@@ -68,15 +71,59 @@ private:
 
   /// The lanes for a row of the anchor's input from an axis on.
   int64_t rowLanes(int64_t firstAxis) const {
-    int64_t length =
-        typical(product(ArrayRef<Dim>(shapeOf(anchor->getOperand(0))).drop_front(firstAxis)));
-    return lanes * std::clamp<int64_t>(llvm::bit_floor<uint64_t>(length / (4 * lanes)), 1,
+    return lanesFor(product(ArrayRef<Dim>(shapeOf(anchor->getOperand(0))).drop_front(firstAxis)));
+  }
+
+  int64_t lanesFor(const Dim &length) const {
+    return lanes * std::clamp<int64_t>(llvm::bit_floor<uint64_t>(typical(length) / (4 * lanes)), 1,
                                        kMostVectorsInFlight);
   }
 
+  /// Of the reads of the anchor's input, along a run of its axes.
+  Spacing inputSpacing(const Traversal &run) const {
+    Dim step = indexVariable("run", run.runLength());
+    return spacingOfReads(
+        accesses, {anchor->getOperand(0), run.index(indexVariables(run.outerShape()), step)}, step);
+  }
+
+  /// The same for the stores of a result that has the input's shape.
+  Spacing resultSpacing(const Traversal &run) const {
+    Dim step = indexVariable("run", run.runLength());
+    Shape index = run.index(indexVariables(run.outerShape()), step);
+    return spacingOf(accesses.resultPosition(anchor->getResult(0), index), step);
+  }
+
+  /// The axes along which each lane should have a row of its own: where the rows are columns in
+  /// memory, or so short that most lanes would be idle.
+  std::optional<Traversal> runAcrossRows(size_t axis) const {
+    Shape shape = shapeOf(anchor->getOperand(0));
+    auto spacing = [&](const Traversal &run) {
+      return std::max(inputSpacing(run), resultSpacing(run));
+    };
+    Traversal row{shape, axis, shape.size()};
+    bool isShort = provablyAtMost(row.runLength(), kShortestRun);
+    if (!isShort && spacing(row) <= Spacing::Consecutive)
+      return std::nullopt;
+    for (Spacing wanted : {Spacing::Consecutive, Spacing::Strided})
+      for (size_t end = axis; end > 0 && (isShort || wanted == Spacing::Consecutive); --end) {
+        Traversal run{shape, end - 1, end};
+        while (run.runBegin > 0 && spacing({shape, run.runBegin - 1, end}) <= wanted)
+          --run.runBegin;
+        if (spacing(run) == wanted && typical(run.runLength()) >= lanes / 2)
+          return run;
+      }
+    return std::nullopt;
+  }
+
   LoweringSpec normalization() const {
+    int64_t axis = anchor->getAttrOfType<IntegerAttr>("axis").getInt();
+    std::optional<Traversal> run = runAcrossRows(axis);
+    if (!run)
+      return {.method = LoweringMethod::Normalization, .tile = {rowLanes(axis)}};
+    bool isDense = inputSpacing(*run) == Spacing::Consecutive;
     return {.method = LoweringMethod::Normalization,
-            .tile = {rowLanes(anchor->getAttrOfType<IntegerAttr>("axis").getInt())}};
+            .tile = {isDense ? lanesFor(run->runLength()) : lanes},
+            .axes = {int64_t(run->runBegin), int64_t(run->runEnd)}};
   }
 
   /// It cuts a row into equal tiles.
@@ -133,6 +180,40 @@ private:
         {.method = LoweringMethod::Reduction, .tile = {rowLanes(first)}, .axes = {first, rank}}};
   }
 
+  std::optional<LoweringSpec> rowSearch() const {
+    Shape input = shapeOf(anchor->getOperand(0));
+    auto axis = int64_t(cast<ArgReduceOp>(anchor).getAxis());
+    Traversal row{input, size_t(axis), input.size()};
+    if (row.runLength() != input[axis] || typical(input[axis]) < lanes ||
+        inputSpacing(row) != Spacing::Consecutive)
+      return std::nullopt;
+    return {{.method = LoweringMethod::Reduction,
+             .tile = {rowLanes(axis)},
+             .axes = {axis, int64_t(input.size())}}};
+  }
+
+  /// Where either run is short, the generic path shuffles whole vectors instead.
+  std::optional<LoweringSpec> transposition() const {
+    Shape shape = shapeOf(Traversal::tensorOf(kernel));
+    for (size_t end = shape.size(); end-- > 1;) {
+      Traversal rows{shape, end - 1, end};
+      rows.grow(accesses);
+      std::optional<Transposition> plan = Transposition::of(accesses, rows.runBegin, end);
+      int64_t side =
+          plan ? std::min(typical(rows.runLength()), typical(plan->columns.runLength())) : 0;
+      if (side <= kShortestRun)
+        continue;
+      for (Value tensor : plan->transposed)
+        side = std::min<int64_t>(side, target.vectorBytes / elementBytes(elementTypeOf(tensor)));
+      side =
+          std::clamp<int64_t>(llvm::bit_floor<uint64_t>(side), kShortestRun, kWidestTransposedTile);
+      return {{.method = LoweringMethod::Transpose,
+               .tile = {side},
+               .axes = {int64_t(rows.runBegin), int64_t(end)}}};
+    }
+    return std::nullopt;
+  }
+
   int64_t genericLanes() const {
     if (anchor)
       return kMostVectorsInFlight * lanes;
@@ -154,9 +235,8 @@ private:
     std::optional<Traversal> innermost;
     for (size_t end = shape.size(); end > 0; --end) {
       Traversal traversal{shape, end - 1, end};
-      while (!anchor && traversal.runBegin > 0 &&
-             Traversal{shape, traversal.runBegin - 1, end}.isStrided(accesses))
-        --traversal.runBegin;
+      if (!anchor)
+        traversal.grow(accesses);
       if (typical(traversal.runLength()) >= kShortestRun)
         return traversal;
       if (!innermost && traversal.runLength() != 1)

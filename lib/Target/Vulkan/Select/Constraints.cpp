@@ -107,6 +107,7 @@ void checkLowering(Operation *anchor, const LoweringSpec &spec, const Variant &v
   case LoweringMethod::Reduction:
     expectFields(spec, {"workgroup"});
     expectLength("workgroup", spec.workgroup, "[results, threads for each]");
+    expect(isa<ReduceOp>(anchor), "on this device, an index is found by the method generic");
     expect(rankOf(anchor->getResult(0)) > 0, "a scalar has nothing to reduce");
     expect(spec.workgroup[0] == 1 || shapeOf(anchor->getResult(0)).back() != 1,
            "where the last axis is reduced, a workgroup has one result");

@@ -81,6 +81,7 @@ public:
                    const Lanes &lanes) override;
   void store(mlir::Value value, const Dim &position, const Lanes &lanes) override;
   mlir::Value lookUp(llvm::ArrayRef<int8_t> table, mlir::Value indices) override;
+  bool prefersShuffles() const override { return false; }
   void reportIndexOutOfRange() override;
 
   tin::KernelOp kernel;
