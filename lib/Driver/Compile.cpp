@@ -6,6 +6,7 @@
 
 #include "tinsmith/Conversion/Kernels/Switches.h"
 #include "tinsmith/Dialect/Tin/IR/Codegen.h"
+#include "tinsmith/Dialect/Tin/IR/DimNames.h"
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
 #include "tinsmith/Driver/Interface.h"
 #include "tinsmith/Driver/Runnable.h"
@@ -149,6 +150,9 @@ llvm::Expected<Output> compile(MutableArrayRef<Module> modules, const Backend &b
   for (ModuleOp op : ops) {
     if (format->kind == Format::Kind::Library)
       op->setAttr(tin::kLinkedAttr, UnitAttr::get(op.getContext()));
+    // An engine that reads the files gives each dimension its size by name.
+    if (format->kind == Format::Kind::Folder)
+      tin::tieAliases(op);
     if (ops.size() > 1)
       op->setAttr(tin::kSharesWeightsAttr, UnitAttr::get(op.getContext()));
   }

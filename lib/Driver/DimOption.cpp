@@ -3,6 +3,7 @@
 
 #include "tinsmith/Conversion/Kernels/Storage.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
+#include "tinsmith/Dialect/Tin/IR/DimNames.h"
 #include "tinsmith/Dialect/Tin/IR/DimSizes.h"
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
 
@@ -45,13 +46,13 @@ llvm::Error declareDimSizes(ArrayRef<Module> modules, const Options &options) {
           Twine(tin::kLargestExtent) + ", not '" + name + "=" + text + "'");
 
     tin::SymbolNames known;
-    for (const Module &module : modules) {
-      tin::SymbolNames own = dimensionsOfInputs(module.op());
-      if (own.contains(name))
-        tin::setSizeOfDimension(module.op(), name,
-                                tin::DimSizeAttr::get(&module.context(), typical, bound));
-      known.merge(own);
-    }
+    for (const Module &module : modules)
+      for (const std::string &symbol : dimensionsOfInputs(module.op())) {
+        known.insert(tin::declaredName(symbol).str());
+        if (tin::declaredName(symbol) == name)
+          tin::setSizeOfDimension(module.op(), symbol,
+                                  tin::DimSizeAttr::get(&module.context(), typical, bound));
+      }
     if (!known.contains(name))
       return llvm::createStringError(modules.front().name() + ": --dim names '" + name +
                                      "', which is no dynamic dimension of an input; " +

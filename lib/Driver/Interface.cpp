@@ -3,6 +3,7 @@
 
 #include "tinsmith/Backend/Options.h"
 #include "tinsmith/Conversion/Refusal.h"
+#include "tinsmith/Dialect/Tin/IR/DimNames.h"
 #include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Driver/Signature.h"
@@ -192,6 +193,10 @@ llvm::Error takePixels(Module &module, StringRef input, const PixelConversion &c
 }
 
 llvm::Error declareStates(MutableArrayRef<Module> modules, ArrayRef<StatePattern> patterns) {
+  // A session sizes its states by the names of their dimensions.
+  for (Module &module : modules)
+    if (!patterns.empty())
+      tieAliases(module.op());
   for (const StatePattern &pattern : patterns) {
     bool isUsed = false;
     bool isAuto = pattern.first == kStateOption.shorthand && pattern.second.empty();

@@ -2,6 +2,7 @@
 #include "tinsmith/Driver/Signature.h"
 
 #include "tinsmith/Dialect/Tin/IR/Control.h"
+#include "tinsmith/Dialect/Tin/IR/DimNames.h"
 
 using namespace mlir;
 
@@ -177,6 +178,9 @@ llvm::Expected<Module> cut(const Module &module, ArrayRef<std::string> inputs,
     value.replaceAllUsesWith(function.getArgument(index));
   }
   removeDeadOps(function);
+  // The inputs whose aliases an inner tensor has may be cut off.
+  if (!inputs.empty())
+    tin::tieAliases(part.op());
   dropUnusedInputs(function, inputs.size(), /*keepShapes=*/inputs.empty());
   dropChecksOfLostDimensions(function);
   if (std::set<std::string> lost = unboundDimensions(function); !lost.empty())

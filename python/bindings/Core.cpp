@@ -37,8 +37,8 @@ GraphPointer import(const std::string &name, const std::optional<py::bytes> &byt
                     bool forExport, std::optional<int64_t> opset,
                     std::map<std::string, std::string> customOps, bool mapsWeights) {
   Module module(name);
-  std::set<std::string> inputsToPin;
-  ImportOptions options{std::move(shapes), {},        &inputsToPin, std::move(outputs),
+  NeededInputs needed;
+  ImportOptions options{std::move(shapes), {},        &needed, std::move(outputs),
                         keepUnknownOps,    exportable};
   options.customOps = std::move(customOps);
   options.mapsWeights = mapsWeights;
@@ -51,9 +51,10 @@ GraphPointer import(const std::string &name, const std::optional<py::bytes> &byt
   // A module that Python has not seen yet needs no GIL.
   llvm::Error error = withoutGil(
       [&] { return bytes ? module.importBytes(data, options) : module.importFile(name, options); });
-  if (error && !inputsToPin.empty())
-    raise(llvm::toString(std::move(error)), "ConstantsNeededError",
-          py::make_tuple(toTexts(inputsToPin)));
+  if (error && !needed.empty())
+    raise(llvm::toString(std::move(error)),
+          needed.values.empty() ? "InputsNeededError" : "ConstantsNeededError",
+          py::make_tuple(toTexts(needed.values), toTexts(needed.shapes), toTexts(needed.ranks)));
   check(std::move(error));
   return std::make_shared<Graph>(std::move(module));
 }

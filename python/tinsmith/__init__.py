@@ -10,7 +10,7 @@ from tinsmith._programs import runtime_prefix
 from tinsmith.compiler.compilation import compile, emit_spirv
 from tinsmith.compiler.support import check_support
 from tinsmith.data.pictures import Pictures
-from tinsmith.errors import ConstantsNeededError, ErasedError, Error
+from tinsmith.errors import ConstantsNeededError, ErasedError, Error, InputsNeededError
 from tinsmith.generation.generator import Conversation, GenerationStats, Generator
 from tinsmith.graph.builder import Builder
 from tinsmith.graph.module import Module, SavedOnnx, load, parse
@@ -34,6 +34,7 @@ __all__ = [
     "Error",
     "GenerationStats",
     "Generator",
+    "InputsNeededError",
     "Module",
     "Op",
     "PartError",

@@ -11,9 +11,17 @@ import numpy as np
 
 from tinsmith import _core
 from tinsmith._arrays import Array, as_dtype
+from tinsmith.data.containers import Containers
 from tinsmith.data.decoder_lengths import DecoderLengths, Step
 from tinsmith.data.decoders import DecoderInputs
-from tinsmith.data.dimensions import Relation, named_formulas, quoted, satisfy, symbols_in
+from tinsmith.data.dimensions import (
+    Relation,
+    named_formulas,
+    quoted,
+    satisfy,
+    symbols_in,
+    with_declared_names,
+)
 from tinsmith.errors import Error
 from tinsmith.info import ArtifactInfo
 
@@ -59,7 +67,9 @@ class Hints:
         rows = {}
         if graph:
             checks = [op.attributes for op in graph.ops({"tin.require"})]
-            relations += dict.fromkeys(Relation(x["relation"], *x["sides"]) for x in checks)
+            relations += dict.fromkeys(
+                Relation(x["relation"], *map(with_declared_names, x["sides"])) for x in checks
+            )
             rows = {name: min(n) for name, x in graph.inputs() if (n := [*_tables_indexed_by(x)])}
         elif tokens := DecoderInputs(info["inputs"]).tokens:
             logits = [x["shape"] for x in info["outputs"] if x["name"].endswith("logits")]
@@ -131,7 +141,7 @@ def generate(signature: Signature, given: Sizes, hints: Hints = _NO_HINTS) -> Fe
 def complete(
     signature: Signature,
     given: Mapping[str, Array],
-    shapes: Mapping[str, Sequence[int]],
+    shapes: Mapping[str, Sequence[int | None]],
     hints: Hints = _NO_HINTS,
 ) -> dict[str, Array]:
     """The given inputs, and generated ones whose named dimensions agree with them."""
@@ -140,13 +150,21 @@ def complete(
     for name, shape in ({name: array.shape for name, array in given.items()} | {**shapes}).items():
         if name not in declared:
             raise Error(f"the model has no input named {name!r}; it has {list(declared)}")
-        pairs = list(zip(declared[name], shape, strict=False))
+        pairs = [
+            (d, size) for d, size in zip(declared[name], shape, strict=False) if size is not None
+        ]
         sizes |= {dim: size for dim, size in pairs if isinstance(dim, str) and dim not in sizes}
-        if [sizes.get(d, d) if isinstance(d, str) else d for d in declared[name]] != list(shape):
+        # A name is a hint, so only the run can say whether the axes of given arrays must agree.
+        needed = sizes if name in shapes else {}
+        fits = all(size == (needed.get(d, size) if isinstance(d, str) else d) for d, size in pairs)
+        if not fits or len(shape) != len(declared[name]):
             raise Error(
                 f"input {name!r} has shape {list(shape)}, but the model takes {declared[name]}"
                 + (f" with {sizes}" if sizes else "")
             )
+    for name in Containers(declared).open_ranks:
+        if f"{name}#rank" not in given:
+            raise Error(f"the rank of input {name!r} is open; give an ONNX model its --shape")
     try:
         return generate(signature, sizes, hints) | {**given}
     except ValueError:
@@ -157,6 +175,7 @@ def _with_plain_names(signature: Signature) -> Signature:
     """A module quotes the name of a dimension that is no identifier, and an artifact does not."""
 
     def plain(dim: int | str) -> int | str:
+        dim = with_declared_names(dim)
         is_quoted = isinstance(dim, str) and dim.startswith('"') and len(symbols_in(dim)) == 1
         return symbols_in(dim)[0] if is_quoted else dim
 

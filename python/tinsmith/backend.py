@@ -8,9 +8,12 @@ from numpy.typing import ArrayLike
 
 from tinsmith._arrays import Array
 from tinsmith.compiler.compilation import compile
-from tinsmith.errors import ConstantsNeededError, Error
+from tinsmith.compiler.specialization import Specialization
+from tinsmith.errors import Error, InputsNeededError
+from tinsmith.graph.module import load
 from tinsmith.runtime.session import Session
 
+_IMPORT_OPTIONS = ("outputs", "keep_unknown_ops", "custom_ops")
 Inputs: TypeAlias = Sequence[ArrayLike] | Mapping[str, ArrayLike] | Array
 
 
@@ -25,25 +28,33 @@ class PreparedModel:
     def __init__(self, model: Any, threads: int | None, options: Mapping[str, Any]) -> None:
         weights = {tensor.name for tensor in model.graph.initializer}
         self._names = [value.name for value in model.graph.input if value.name not in weights]
-        self._model, self._threads, self._options = model, threads, options
+        self._model, self._threads, self._options = model, threads, dict(options)
+        self._given = Specialization(self._options.pop("shapes", None) or {})
+        self._known = self._given
         self.session: Session | None = None
-        self.pinned: dict[str, Array] = {}
         try:
-            self.session = self._open({})
-        except ConstantsNeededError:
+            self.session = self._open(self._given)
+        except InputsNeededError:
             return
+
+    @property
+    def pinned(self) -> dict[str, Array]:
+        return dict(self._known.constants)
 
     def run(self, inputs: Inputs) -> list[Array]:
         """Returns the outputs in order, for inputs in order or by name."""
         feeds = self._name(inputs)
-        if self.session is None or not all(
-            name in feeds and _same(feeds[name], value) for name, value in self.pinned.items()
-        ):
-            self.session, self.pinned = self._specialize(feeds)
-        return self.session.run(None, {k: v for k, v in feeds.items() if k not in self.pinned})
+        is_special = self._known is not self._given
+        if self.session is None or (is_special and not self._known.fits(feeds)):
+            self._known, self.session = self._given.settle(self._open, feeds)
+        return self.session.run(None, self._known.remaining(feeds))
 
-    def _open(self, constants: Mapping[str, Array]) -> Session:
-        return Session(compile(self._model, constants=constants, **self._options), self._threads)
+    def _open(self, known: Specialization) -> Session:
+        inputs: dict[str, Any] = dict(shapes=known.shapes, constants=known.constants)
+        # `load` asks for the values that `compile` would branch on, whose bodies run on the CPU.
+        options = {key: value for key, value in self._options.items() if key in _IMPORT_OPTIONS}
+        load(self._model, **inputs, **options)
+        return Session(compile(self._model, **inputs, **self._options), self._threads)
 
     def _name(self, inputs: Inputs) -> Mapping[str, ArrayLike]:
         if isinstance(inputs, Mapping):
@@ -52,26 +63,6 @@ class PreparedModel:
         if len(values) != len(self._names):
             raise Error(f"got {len(values)} inputs, but the model's inputs are {self._names}")
         return dict(zip(self._names, values, strict=True))
-
-    def _specialize(self, feeds: Mapping[str, ArrayLike]) -> tuple[Session, dict[str, Array]]:
-        pinned: dict[str, Array] = {}
-        while True:
-            try:
-                return self._open(pinned), pinned
-            except ConstantsNeededError as error:
-                more = (set(error.inputs) & set(feeds)) - set(pinned)
-                if not more:
-                    raise
-                pinned |= {name: np.array(feeds[name]) for name in more}
-
-
-def _same(value: ArrayLike, pinned: Array) -> bool:
-    array = np.asarray(value)
-    return (array.dtype, array.shape, array.tobytes()) == (
-        pinned.dtype,
-        pinned.shape,
-        pinned.tobytes(),
-    )
 
 
 def supports_device(device: str) -> bool:

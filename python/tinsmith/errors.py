@@ -11,9 +11,23 @@ class ErasedError(Error):
     """An op or a value was used after its op had been erased."""
 
 
-class ConstantsNeededError(Error):
+class InputsNeededError(Error):
+    """A model can be imported once the `values`, `shapes` or `ranks` of these inputs are given."""
+
+    def __init__(
+        self,
+        message: str,
+        values: Sequence[str] = (),
+        shapes: Sequence[str] = (),
+        ranks: Sequence[str] = (),
+    ) -> None:
+        super().__init__(message)
+        self.values, self.shapes, self.ranks = list(values), list(shapes), list(ranks)
+
+
+class ConstantsNeededError(InputsNeededError):
     """A shape in the model depends on the values of `inputs`; pass those as `constants`."""
 
-    def __init__(self, message: str, inputs: Sequence[str] = ()) -> None:
-        super().__init__(message)
-        self.inputs = list(inputs)
+    @property
+    def inputs(self) -> list[str]:
+        return self.values

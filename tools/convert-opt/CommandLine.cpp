@@ -36,8 +36,12 @@ llvm::Error readShape(StringRef text, ImportOptions &import) {
   bool valid = !name.empty() && text.contains('=');
   std::vector<int64_t> shape;
   if (!extents.empty())
-    for (StringRef extent : llvm::split(extents, ','))
-      valid &= llvm::to_integer(extent, shape.emplace_back(), 10) && shape.back() >= 0;
+    for (StringRef extent : llvm::split(extents, ',')) {
+      if (extent == "?")
+        shape.push_back(ImportOptions::kFreeExtent);
+      else
+        valid &= llvm::to_integer(extent, shape.emplace_back(), 10) && shape.back() >= 0;
+    }
   if (!valid)
     return llvm::createStringError("--shape takes NAME=1,3,224,224, not '" + text + "'");
   import.shapes[name.str()] = shape;
@@ -186,6 +190,7 @@ llvm::Error CommandLine::readImportOptions() {
     import.customOps[op.str()] = results.str();
   }
   import.keepUnknownOps = keepUnknownOps;
+  import.exportable = keepUnknownOps || writesOnnx();
   import.mapsWeights = mapWeights;
   return writesOnnx() ? prepareForExport(import, wantedOpset()) : llvm::Error::success();
 }

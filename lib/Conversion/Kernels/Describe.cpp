@@ -3,6 +3,7 @@
 
 #include "tinsmith/Conversion/Kernels/States.h"
 #include "tinsmith/Conversion/Kernels/Storage.h"
+#include "tinsmith/Dialect/Tin/IR/DimNames.h"
 #include "tinsmith/Dialect/Tin/IR/DimSizes.h"
 
 using namespace mlir;
@@ -39,9 +40,10 @@ TensorDescription describeTensor(Type type, DictionaryAttr attributes, const Twi
   TensorDescription tensor{name ? name.str() : fallbackName.str(),
                            narrow ? int32_t(narrow.getInt())
                                   : typeNumber(cast<ShapedType>(type).getElementType())};
-  for (const Dim &dim : shapeOf(type)) {
-    std::string expression = dim.asSymbol() ? dim.asSymbol()->str() : dim.str();
-    tensor.shape.push_back({dim.constant(), dim.isConstant() ? "" : expression});
+  for (const Dim &extent : shapeOf(type)) {
+    Dim named = withDeclaredNames(extent);
+    std::string expression = named.asSymbol() ? named.asSymbol()->str() : named.str();
+    tensor.shape.push_back({extent.constant(), extent.isConstant() ? "" : expression});
   }
   if (auto scale = attributes.getAs<FloatAttr>(TinDialect::kScaleAttr))
     tensor.scale = float(scale.getValueAsDouble());
@@ -129,7 +131,7 @@ EntryPoint describe(func::FuncOp function) {
   MemoryPlanAttr plan = memoryPlanOf(function);
   Dim arena = plan.getArenas().getDims().front();
   entry.arenaBytes = atUnitSizes(arena);
-  entry.arenaExpression = arena.isConstant() ? "" : arena.str();
+  entry.arenaExpression = arena.isConstant() ? "" : withDeclaredNames(arena).str();
   entry.peakLiveBytes = plan.getPeakLiveBytes();
   return entry;
 }

@@ -17,6 +17,13 @@ namespace {
 /// Elements up to so far apart are loaded with those between them.
 constexpr int64_t kWidestShuffledStride = 4;
 
+/// Whether a stride is `min(extent - 1, 1)`, which is 0 or 1 for a tensor that has elements.
+bool isBroadcastStride(const Dim &stride) {
+  const Dim::Atom *atom = stride.asAtom();
+  return atom && atom->kind == Dim::Atom::Kind::Min && atom->operands.size() == 2 &&
+         llvm::is_contained(atom->operands, Dim(1)) && provablyAtMost(-1, stride);
+}
+
 Value zeroOf(ImplicitLocOpBuilder &b, Type type) {
   return arith::ConstantOp::create(b, b.getZeroAttr(type));
 }
@@ -158,6 +165,13 @@ Value ElementEmitter::read(Value tensor, const Address &address, const Lanes &la
   if (step && std::abs(*step) <= kWidestShuffledStride && std::abs(*step) < lanes.count &&
       lanes.isFull() && memory.prefersShuffles())
     return readEvery(*step, address, carrier, lanes);
+  // An operand that is broadcast in some runs only.
+  if (stride && isBroadcastStride(*stride))
+    return loops
+        .branch(
+            loops.less(0, *stride), lanes.typeOf(carrier), [&] { return Values{load(0, lanes)}; },
+            [&] { return Values{loops.splat(load(0, {}), lanes)}; })
+        .front();
 
   Value vector = zeroOf(b, lanes.typeOf(carrier));
   for (auto [slot, lane] : llvm::enumerate(lanesToEvaluate(lanes)))

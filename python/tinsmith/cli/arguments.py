@@ -46,26 +46,26 @@ Entry = Annotated[
 ]
 
 
-def read_shapes(texts: list[str] | None) -> dict[str, tuple[int, ...]]:
+def read_shapes(texts: list[str] | None) -> dict[str, tuple[int | None, ...]]:
     shapes = {}
     for text in texts or []:
         name, _, sizes = text.rpartition("=")
-        extents = sizes.split(",") if sizes else []
-        if not name or not all(extent.strip().isdecimal() for extent in extents):
+        extents = [x.strip() for x in sizes.split(",")] if sizes else []
+        if not name or not all(extent.isdecimal() or extent == "?" for extent in extents):
             raise typer.BadParameter(
                 f"expected NAME=1,3,224,224, not {text!r}", param_hint="--shape"
             )
-        shapes[name] = tuple(map(int, extents))
+        shapes[name] = tuple(None if x == "?" else int(x) for x in extents)
     return shapes
 
 
-def read_inputs(texts: list[str] | None) -> dict[str, Path]:
+def read_inputs(texts: list[str] | None, flag: str = "--input") -> dict[str, Path]:
     paths = {}
     for text in texts or []:
         name, path = _split_input(text)
         if not name or not path or name in paths:
             raise typer.BadParameter(
-                f"expected NAME=FILE.npy once for each input, not {text!r}", param_hint="--input"
+                f"expected NAME=FILE.npy once for each input, not {text!r}", param_hint=flag
             )
         paths[name] = Path(path)
     return paths

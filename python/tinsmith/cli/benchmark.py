@@ -10,6 +10,7 @@ from typing import NotRequired, TypedDict
 import tinsmith
 from tinsmith import _samples
 from tinsmith._arrays import Array, from_stored
+from tinsmith.compiler.specialization import Specialization
 from tinsmith.data.decoder_lengths import Step
 from tinsmith.data.files import is_onnx
 from tinsmith.graph.module import Shapes
@@ -54,7 +55,10 @@ def measure(
     profile: bool,
 ) -> Benchmark:
     start = time.perf_counter()
-    module = tinsmith.load(model, shapes=shapes, exportable=False) if is_onnx(model) else None
+    module = None
+    if is_onnx(model):
+        known, module = Specialization(shapes).load_for(model, given)
+        given = known.remaining(given)
     compiled = tinsmith.compile(module) if module else None
     ready = time.perf_counter()
     session = open_session(compiled or model)

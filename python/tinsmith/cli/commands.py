@@ -35,6 +35,7 @@ from tinsmith.cli.generate_command import generate_text
 from tinsmith.cli.quantize_flags import QuantizeFlags, Scheme
 from tinsmith.cli.session_flags import SessionFlags, output_to_errors
 from tinsmith.cli.verify_command import verify_model
+from tinsmith.compiler.specialization import Specialization
 from tinsmith.data.files import data_file, is_onnx, load_array, save_arrays
 
 app = typer.Typer(
@@ -137,7 +138,10 @@ def run(
     if output:
         check_output(output, [model, *paths.values()])
     feeds = {name: load_array(path) for name, path in paths.items()}
-    compiled = tinsmith.compile(model) if is_onnx(model) else None
+    compiled = None
+    if is_onnx(model):
+        known, module = Specialization().load_for(model, feeds)
+        compiled, feeds = tinsmith.compile(module), known.remaining(feeds)
     with output_to_errors():
         session = where.open(compiled or model, entry, map_weights)
         info = session.info()

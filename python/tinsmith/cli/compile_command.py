@@ -12,14 +12,14 @@ import typer
 import tinsmith
 from tinsmith import _core
 from tinsmith.cli import npu_reports, reports
-from tinsmith.cli.arguments import MapWeights, check_outputs
+from tinsmith.cli.arguments import MapWeights, check_outputs, read_inputs
 from tinsmith.cli.compile_flags import CompileFlags, repeated
 from tinsmith.cli.flags import with_flags
 from tinsmith.cli.option_flags import OptionFlags
 from tinsmith.cli.quantize_flags import QuantizeFlags
 from tinsmith.compiler.compilation import TOOLS
 from tinsmith.compiler.options import values_for_core
-from tinsmith.data.files import check_folder, save_folder
+from tinsmith.data.files import check_folder, load_array, save_folder
 
 
 def _entries(models: list[Path], names: list[str] | None) -> dict[str, Path]:
@@ -77,6 +77,9 @@ def compile_model(
     ] = None,
     entry: Annotated[list[str] | None, repeated("NAME", "For each model in turn")] = None,
     keep: Annotated[list[str] | None, repeated("TENSOR", "An inner tensor to return too")] = None,
+    constant: Annotated[
+        list[str] | None, repeated("NAME=FILE.npy", "The value that an input always has")
+    ] = None,
     custom_op: Annotated[
         list[str] | None, repeated("OP[=RESULTS]", "An operator that a function of yours runs")
     ] = None,
@@ -92,6 +95,7 @@ def compile_model(
     """Compile an ONNX model to a .tin file, a library, or an NPU's .tflite or .tosa file."""
     shapes, entries = how.shapes(), _entries(models, entry)
     target, options = how.target, how.options() | given.keywords
+    constant_files = read_inputs(constant, "--constant")
     declarations = dict(text.partition("=")[::2] for text in custom_op or ())
     # Options are refused before any long work. A tuning file that is to be written need not exist.
     values = values_for_core(
@@ -119,15 +123,18 @@ def compile_model(
             )
         header = output.with_suffix(".h") if kind == "library" and output.name else None
         others = filter(None, [c_array, options.get("tuning_file"), header])
-        check_outputs([output, *others], models, flags)
+        check_outputs([output, *others], [*models, *constant_files.values()], flags)
 
     start = time.perf_counter()
+    constants = {name: load_array(path) for name, path in constant_files.items()}
     modules, quantizations = {}, []
     for title, path in entries.items():
         own = partial(_meant_for, title, entries)
         module = modules[title] = tinsmith.load(
             path,
             shapes={short: shapes[full] for short, full in own(shapes).items()},
+            constants={short: constants[full] for short, full in own(constants).items()},
+            exportable=False,
             keep=list(own(keep or ())),
             custom_ops=declarations,
             map_weights=map_weights,

@@ -52,7 +52,7 @@ class CompileFlags:
         if unused and not self.quantize:
             raise typer.BadParameter("it needs --quantize int8", param_hint=unused[0])
 
-    def shapes(self) -> dict[str, tuple[int, ...]]:
+    def shapes(self) -> dict[str, tuple[int | None, ...]]:
         return read_shapes(self.shape)
 
     def options(self) -> dict[str, Any]:

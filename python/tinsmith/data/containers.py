@@ -1,4 +1,4 @@
-"""Sequences and optionals as the tensors that compiled code takes; see docs/onnx.md."""
+"""Sequences, optionals and open ranks as the tensors that compiled code takes; see docs/onnx.md."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,12 +9,12 @@ import numpy as np
 from tinsmith._arrays import Array, dense
 from tinsmith.errors import Error
 
-_SHAPES, _OPTIONAL, _PRESENT = "#shapes", "#optional", "#present"
+_SHAPES, _OPTIONAL, _PRESENT, _RANK = "#shapes", "#optional", "#present", "#rank"
 _MOST_AXES = 8
 
 
 class Containers:
-    """The sequences and optionals among the inputs, or among the outputs, of a model."""
+    """The values of several tensors among the inputs, or among the outputs, of a model."""
 
     def __init__(self, tensors: Iterable[str]) -> None:
         self._tensors = list(tensors)
@@ -24,12 +24,15 @@ class Containers:
             for name in self._tensors
             if name + _SHAPES in known or name + _OPTIONAL in known
         }
+        #: The tensors whose rank only a run knows.
+        self.open_ranks = [name for name in self._tensors if name + _RANK in known]
         hidden = {part for parts in self._parts.values() for part in parts}
+        hidden |= {name + _RANK for name in self.open_ranks}
         #: As the model names them.
         self.names = [name for name in self._tensors if name not in hidden]
 
     def __bool__(self) -> bool:
-        return bool(self._parts)
+        return bool(self._parts or self.open_ranks)
 
     def kinds(self, name: str) -> tuple[str, ...]:
         """As ONNX writes them, from the outside in."""
@@ -42,6 +45,13 @@ class Containers:
     ) -> dict[str, Any]:
         """A container whose parts are given is left as it is. An optional may be left out."""
         packed = dict(feeds)
+        for name in self.open_ranks:
+            if name in feeds and name + _RANK not in feeds:
+                array = dense(feeds[name], f"input {name!r}", dtype_of(name))
+                if array.ndim > _MOST_AXES:
+                    raise Error(f"input {name!r} has more than {_MOST_AXES} axes")
+                packed[name] = array.reshape((1,) * (_MOST_AXES - array.ndim) + array.shape)
+                packed[name + _RANK] = np.array(array.ndim, np.int64)
         for name, (table, *flag) in self._parts.items():
             is_optional = "optional" in self.kinds(name)
             if table in feeds or (name not in feeds and not is_optional):
@@ -69,6 +79,9 @@ class Containers:
         return [self._value(name, by_name) for name in wanted or self.names]
 
     def _value(self, name: str, by_name: Mapping[str, Array]) -> Any:
+        if name in self.open_ranks:
+            padded = by_name[name]
+            return padded.reshape(padded.shape[padded.ndim - int(by_name[name + _RANK]) :])
         if name not in self._parts:
             return by_name[name]
         table, *flag = self._parts[name]

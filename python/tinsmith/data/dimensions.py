@@ -3,6 +3,7 @@
 import ast
 import bisect
 import operator
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, reduce
 from typing import Literal, NamedTuple
@@ -72,6 +73,11 @@ def evaluate(formula: Extent, sizes: Mapping[str, int]) -> int | None:
         return value(_parsed(formula))
     except (KeyError, ZeroDivisionError, RecursionError):
         return None
+
+
+def with_declared_names(formula: Extent) -> Extent:
+    """Writes an alias, such as "batch#mask[0]", as the name that the model gives that axis."""
+    return formula if isinstance(formula, int) else re.sub(r'#[^"]*\]"', '"', formula)
 
 
 def quoted(extent: Extent) -> Extent:

@@ -29,7 +29,7 @@ class ModelProto(Protocol):
 
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | ModelProto
-Shapes: TypeAlias = Mapping[str, Sequence[int]]
+Shapes: TypeAlias = Mapping[str, Sequence[int | None]]
 Shape: TypeAlias = Sequence[int | str]
 
 # Protobuf, and so any reader of ONNX, takes no larger message.
@@ -244,10 +244,12 @@ def load(
 ) -> Module:
     """Imports an ONNX model from a path, from bytes or from a ModelProto.
 
-    `shapes` fixes the shapes of inputs, and `constants` their values. `outputs` names the tensors
-    to return instead of the model's own; nodes that they do not need may be unsupported.
+    `shapes` fixes the shapes of inputs, with None for an extent that stays free, and `constants`
+    their values. Either replaces an input's default. `outputs` names the tensors to return instead
+    of the model's own; nodes that they do not need may be unsupported.
     `keep_unknown_ops` makes a `tin.opaque` of each unsupported node, for a pass to replace. While
-    the module is to stay `exportable` to ONNX, so it does of loops, sorts and the like.
+    the module is to stay `exportable` to ONNX, so it does of loops, sorts and the like, and no
+    branch is added for a rank or an axis that only a run knows.
 
     `keep` names inner tensors to return after the outputs. `custom_ops` declares, by operator, the
     results of nodes that functions of your own will run, as in {"com.acme.Swish": "input0"}.
@@ -316,15 +318,16 @@ def parse(text: str, name: str = "<text>") -> Module:
     return Module._of(_core.Graph.parse(text, name))
 
 
-def _fixed_shape(name: str, shape: Sequence[int]) -> list[int]:
+def _fixed_shape(name: str, shape: Sequence[int | None]) -> list[int]:
+    """A free extent is -1."""
     complaint = f"the shape of {name!r} must be a tuple of sizes, not {shape!r}"
     try:
-        extents = [operator.index(extent) for extent in shape]
+        extents = [None if extent is None else operator.index(extent) for extent in shape]
     except TypeError:
         raise Error(complaint) from None
-    if not all(0 <= extent < 2**63 for extent in extents):
+    if not all(extent is None or 0 <= extent < 2**63 for extent in extents):
         raise Error(complaint)
-    return extents
+    return [-1 if extent is None else extent for extent in extents]
 
 
 def _opset(opset: int | None) -> int | None:

@@ -59,7 +59,12 @@ class Argument(NamedTuple):
 
 def _arguments(tensors: Sequence[TensorInfo], containers: Containers) -> list[Argument]:
     return [
-        Argument(x["name"], [] if kinds else x["shape"], x["dtype"], kinds)
+        Argument(
+            x["name"],
+            [] if kinds or x["name"] in containers.open_ranks else x["shape"],
+            x["dtype"],
+            kinds,
+        )
         for x in tensors
         if x["name"] in containers.names
         for kinds in [containers.kinds(x["name"])]

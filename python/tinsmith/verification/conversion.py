@@ -39,6 +39,7 @@ class Conversion:
     #: Those of `compile` and of `Session`.
     options: Mapping[str, Any] = field(default_factory=dict)
     session_options: Mapping[str, Any] = field(default_factory=dict)
+    constants: Mapping[str, Array] = field(default_factory=dict)
 
     @cached_property
     def backend(self) -> _core.Backend:
@@ -63,6 +64,7 @@ class Conversion:
                 states=None, dims=None, keep_f32=present(self.options.get("keep_f32", ()))
             ),
             shapes={name: shape for name, shape in self.shapes.items() if name in feeds},
+            constants={name: value for name, value in self.constants.items() if name in feeds},
             samples=None if self.samples is None else [feeds],
             quantize_options=quantize_options,
             pixels={},
@@ -75,7 +77,7 @@ class Conversion:
             if note:
                 note(step, module.clone())
 
-        module = load(source, shapes=self.shapes)
+        module = load(source, shapes=self.shapes, constants=self.constants, exportable=False)
         done(IMPORT)
         if self.scheme:
             options = self.quantize_options.copy()
@@ -122,7 +124,8 @@ class Conversion:
         return run
 
     def run(self, module: Module, artifact: Artifact, feeds: Feeds) -> list[Any]:
-        return self.runner(module, artifact)(feeds)
+        unpinned = {name: value for name, value in feeds.items() if name not in self.constants}
+        return self.runner(module, artifact)(unpinned)
 
     def results(self, source: Source, feeds: Feeds) -> list[Any]:
         module = self.module(source)

@@ -84,7 +84,7 @@ class Search:
     def judge(self, piece: Piece, run: Callable[[], Sequence[Any]]) -> Difference | None:
         """None if it cannot run."""
         try:
-            graph = load(piece.model)._graph
+            graph = load(piece.model, exportable=False)._graph
             return compare_outputs(graph, piece.feeds, run(), piece.expected, self.tolerance)[0]
         # A user's pass may not expect a piece's inputs.
         except Exception:

@@ -20,12 +20,13 @@ from tinsmith import _core, _samples
 from tinsmith._arrays import dense, from_stored
 from tinsmith.compiler import compilation
 from tinsmith.compiler.options import OPTIONS
+from tinsmith.compiler.specialization import Specialization
 from tinsmith.data.containers import Containers
 from tinsmith.data.decoder_lengths import Step
 from tinsmith.data.decoders import present_of
 from tinsmith.data.files import save_arrays
 from tinsmith.errors import Error
-from tinsmith.graph.module import Module, Shapes, Source, load
+from tinsmith.graph.module import Module, Shapes, Source
 from tinsmith.graph.passes import Pipeline
 from tinsmith.info import ArtifactInfo
 from tinsmith.quantization import calibration
@@ -158,12 +159,12 @@ def verify(
     if samples is not None and not quantize:
         raise Error("samples are for quantization; pass a scheme as `quantize`")
 
-    plain = load(source, shapes=shapes)
+    given, plain = Specialization(shapes or {}).load_for(source, inputs or {})
     if isinstance(samples, Iterator):
         samples = list(samples)
     conversion = Conversion(
         target,
-        shapes or {},
+        given.shapes,
         passes,
         quantize,
         samples,
@@ -171,13 +172,16 @@ def verify(
         pixels or {},
         options,
         session_options or {},
+        given.constants,
     )
     first = {} if samples is None else _first_sample(plain, samples, conversion)
     steps: dict[str, Module] = {}
     is_int4 = quantize == "int4" and tolerance is None
     module = conversion.module(source, steps.__setitem__ if is_int4 else None)
     first = {name: array for name, array in first.items() if name not in conversion.pixels}
-    run = _Run(plain, module, conversion.compile(module), conversion, first, inputs or {})
+    run = _Run(
+        plain, module, conversion.compile(module), conversion, first, given.remaining(inputs or {})
+    )
     graph = onnx_pieces.OnnxGraph(source)
     if not is_int4:
         return run.beside(graph, conversion, tolerance)
@@ -228,16 +232,17 @@ class _Run:
             for name in conversion.pixels:
                 port = plain.inputs[name]
                 feeds[name] = conversion.as_floats(name, port.shape, feeds[name]).astype(port.dtype)
+            unpinned, feeds = feeds, {**feeds, **conversion.constants}
             engine, expected = reference.run_whole(graph, feeds)
             if len(results) != len(expected):
                 raise Error(f"{graph.name}: a pass changed the outputs, so they cannot be compared")
             presents = dict(zip(names, expected, strict=True))
             tolerances = dict.fromkeys(names, usual)
             if tolerance is None and (rounded := reference.with_int8_activations(graph, feeds)):
-                theirs = compare_outputs(plain._graph, feeds, rounded, expected, ROUNDING)
+                theirs = compare_outputs(plain._graph, unpinned, rounded, expected, ROUNDING)
                 tolerances = {name: max(x, usual) for name, x in _int8_tolerances(theirs).items()}
             if judges_decisions:
-                outputs = compare_outputs(plain._graph, feeds, results, expected, tolerances)
+                outputs = compare_outputs(plain._graph, unpinned, results, expected, tolerances)
             else:
                 outputs = [compare(*x, usual) for x in zip(names, results, expected, strict=True)]
             wrong = [output.name for output in outputs if not output.matches]
@@ -300,6 +305,8 @@ def _pasts_from(outputs: Feeds, feeds: Feeds, given: Feeds) -> dict[str, Any]:
 
 def _complete(module: Module, given: Feeds, hints: _samples.Hints) -> dict[str, Any]:
     containers = Containers(module.inputs)
+    for name in containers.open_ranks:
+        raise Error(f"the model does not state the rank of the input {name!r}; give its --shape")
     signature = [
         {"name": name, "shape": list(value.shape), "dtype": value.dtype}
         for name, value in module.inputs.items()

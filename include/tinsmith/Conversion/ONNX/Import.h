@@ -15,14 +15,25 @@
 
 namespace tinsmith {
 
+/// The inputs of which a model must be told more before it can be imported.
+struct NeededInputs {
+  std::set<std::string> ranks, shapes, values;
+
+  bool empty() const { return ranks.empty() && shapes.empty() && values.empty(); }
+};
+
 struct ImportOptions {
-  /// Fixes the shapes of inputs, and with them the same named dimensions in other inputs.
+  /// In `shapes`, an extent that is not fixed. A dynamic one becomes a dimension of its own.
+  static constexpr int64_t kFreeExtent = -1;
+
+  /// Fixes the shapes of inputs, and with them the same named dimensions in other inputs. An input
+  /// with a default is a weight, unless it is named here or in `constants`.
   std::map<std::string, std::vector<int64_t>> shapes;
   /// Fixes the values of inputs, which then are no longer arguments.
   std::map<std::string, tin::Array> constants;
-  /// Where an import fails because an operand that decides a shape is run-time data, this receives
-  /// the inputs that the operand is computed from. With those in `constants` it gets further.
-  std::set<std::string> *inputsToPin = nullptr;
+  /// Where an import fails for what only a run knows, this receives the inputs that it follows
+  /// from. With those in `shapes` or `constants` it gets further.
+  NeededInputs *needed = nullptr;
   /// The tensors to return, where they are not the model's own outputs.
   std::vector<std::string> outputs;
   /// Makes a `tin.opaque` of each node that cannot be imported.
@@ -34,8 +45,9 @@ struct ImportOptions {
   /// the serialised node hold their own data, and an initializer of a type that tin lacks becomes
   /// an opaque Constant node. The module gets `kOnnxModelAttr`.
   bool keepUnknownOps = false;
-  /// With `keepUnknownOps`, also makes opaque what could be compiled but not written back: loops,
-  /// sorts, scatters, sequences, narrow types and sizes that depend on data.
+  /// Adds no branch for a rank or an axis that only a run knows. With `keepUnknownOps`, also makes
+  /// opaque what could be compiled but not written back: loops, sorts, scatters, sequences, narrow
+  /// types and sizes that depend on data.
   bool exportable = true;
   /// With `keepUnknownOps`, says whether a node that was imported as `ops` is to stay `whole`
   /// instead. Such an opaque op has the exact types. `opset` is the model's.

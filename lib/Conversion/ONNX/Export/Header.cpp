@@ -4,6 +4,7 @@
 #include "Versions.h"
 
 #include "tinsmith/Conversion/ONNX/Tensors.h"
+#include "tinsmith/Dialect/Tin/IR/DimNames.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -62,10 +63,13 @@ public:
           type.mutable_shape()->mutable_dim(axis)->set_dim_value(size->second);
       return info;
     }
+    // An extent that is a number only by the names may still be another.
+    Shape named = llvm::map_to_vector<4>(port.tensor.shape, [](const Dim &extent) {
+      Dim byNames = tin::withDeclaredNames(extent);
+      return byNames.isConstant() ? extent : byNames;
+    });
     onnx::TensorShapeProto actual =
-        toTypeProto(tin::tensorType(port.tensor.shape, tensor.getElementType()))
-            .tensor_type()
-            .shape();
+        toTypeProto(tin::tensorType(named, tensor.getElementType())).tensor_type().shape();
     if (!type.has_shape() || type.shape().dim_size() != actual.dim_size()) {
       *type.mutable_shape() = actual;
       return info;

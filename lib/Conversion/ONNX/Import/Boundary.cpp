@@ -1,6 +1,9 @@
 // The arguments and results that a model's inputs and outputs become.
 #include "GraphImporter.h"
 #include "NarrowTypes.h"
+#include "RunTimeSizes.h"
+
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -16,12 +19,22 @@ DictionaryAttr attributesOf(Builder &builder, const Twine &name, Type element) {
   return attributes.getDictionary(builder.getContext());
 }
 
+void checkRank(Node &n, Expr rank, const Form &form, StringRef name) {
+  Ints ranks = llvm::filter_to_vector(axisRange(0, form.rank + 1),
+                                      [&](int64_t one) { return form.mayHaveRank(one); });
+  llvm::SaveAndRestore title(n.importer.nodeTitle, sentence("input '", name, "'"));
+  checkAll(n, rank.equals(n.integers(ranks)).asIndex().sum(0) > 0,
+           sentence("its rank must be one of ", ranks));
+}
+
 } // namespace
 
 void GraphImporter::importInputs(func::FuncOp main, Scope &scope) {
   Node n(*this, scope, onnx::NodeProto::default_instance(), nullptr, 0, {});
-  for (const auto &[name, type, form] : signature.inputs) {
-    SmallVector<Type> types{type};
+  for (const Signature::Input &input : signature.inputs) {
+    const auto &[name, type, form] = input;
+    bool isOpen = form.kind == Form::Kind::OpenRank;
+    SmallVector<Type> types{type, tensorType({}, builder.getI64Type())};
     if (!type)
       types = {tensorType(signature.freshSymbol(sentence(name, "_elements")), form.element),
                tensorType({signature.freshSymbol(sentence(name, "_length")), Packed::kMostAxes},
@@ -32,9 +45,11 @@ void GraphImporter::importInputs(func::FuncOp main, Scope &scope) {
       (void)main.insertArgument(main.getNumArguments(), partType,
                                 attributesOf(builder, name + suffix, form.element), location);
       parts.push_back(main.getArguments().back());
-      argumentOwners.push_back(name);
+      argumentOwners.push_back(&input);
     }
-    scope.values[name] = !type ? fromParts(n, parts, form)
+    if (isOpen)
+      checkRank(n, {n, parts.back()}, form, name);
+    scope.values[name] = !type || isOpen ? fromParts(n, parts, form)
                          : form.element && isNarrow(form.element)
                              ? fromLowBits(n, parts.front(), form.element)
                              : parts.front();
@@ -45,18 +60,25 @@ void GraphImporter::importOutputs(func::FuncOp main, ArrayRef<StringRef> outputs
                                   const Results &values, Scope &scope) {
   Node n(*this, scope, onnx::NodeProto::default_instance(), nullptr, 0, {});
   Values results;
+  auto add = [&](const Twine &name, Value part, Type element) {
+    (void)main.insertResult(results.size(), part.getType(), attributesOf(builder, name, element));
+    results.push_back(part);
+  };
+  SmallVector<std::pair<std::string, Value>> ranks;
   for (auto [name, value] : llvm::zip_equal(outputs, values)) {
     expect(bool(value), "an output of the model has no name");
     Form form = isStandIn(value) ? formOf(value) : Form();
     Values parts = !isStandIn(value)                 ? Values{value}
                    : form.kind == Form::Kind::Tensor ? Values{toLowBits(n, value)}
                                                      : partsOf(n, value, form);
-    for (auto [suffix, part] : llvm::zip_equal(form.suffixes(), parts)) {
-      (void)main.insertResult(results.size(), part.getType(),
-                              attributesOf(builder, name + suffix, form.element));
-      results.push_back(part);
-    }
+    if (form.kind == Form::Kind::OpenRank)
+      ranks.emplace_back((name + form.suffixes().back()).str(), parts.pop_back_val());
+    for (auto [suffix, part] : llvm::zip(form.suffixes(), parts))
+      add(name + suffix, part, form.element);
   }
+  // These go last, so that each tensor has the position that it has in the model.
+  for (const auto &[name, rank] : ranks)
+    add(name, rank, {});
   func::ReturnOp::create(builder, location, results);
 }
 

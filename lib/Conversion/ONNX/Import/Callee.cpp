@@ -4,6 +4,7 @@
 #include "GraphImporter.h"
 
 #include "tinsmith/Dialect/Tin/IR/Control.h"
+#include "tinsmith/Dialect/Tin/IR/DimNames.h"
 
 #include "llvm/ADT/ScopeExit.h"
 
@@ -56,7 +57,14 @@ Values Callee::close(ArrayRef<Callee *> callees) {
     callee->n.importer.arithmetic.forget(body);
     functions.push_back(callee->function);
   }
-  return captureOuterValues(functions);
+  Values captured = captureOuterValues(functions);
+  // An argument can have the shape that the checks ensure, which saves its reshape.
+  for (Callee *callee : callees)
+    if (callee->facts.equatesAliases())
+      renameDimensions(
+          callee->function, [&](const Dim &dim) { return callee->facts.withEqualAliases(dim); },
+          /*keepsChecks=*/true);
+  return captured;
 }
 
 } // namespace tinsmith::importer

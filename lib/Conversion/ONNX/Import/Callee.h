@@ -18,6 +18,7 @@ public:
   void inside(llvm::function_ref<void()> build);
   /// With all that is known inside.
   Shape plainShape(mlir::Value value) const { return facts.simplify(tin::shapeOf(value)); }
+  Dim plain(const Dim &dim) const { return facts.simplify(dim); }
   /// Whether an extent has a value outside too.
   bool isOuter(const Dim &dim) const;
 

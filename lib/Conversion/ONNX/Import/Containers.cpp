@@ -11,7 +11,7 @@ namespace {
 
 using Kind = Form::Kind;
 
-constexpr StringLiteral kKind = "kind", kRank = "rank", kIsList = "list";
+constexpr StringLiteral kKind = "kind", kRank = "rank", kRanks = "ranks", kIsList = "list";
 
 /// The operands are the tensors of a list, or else the parts.
 Value makeStandIn(Node &n, ValueRange operands, const Form &form, bool isList) {
@@ -20,6 +20,7 @@ Value makeStandIn(Node &n, ValueRange operands, const Form &form, bool isList) {
                                                n.builder.getTupleType(form.element), operands);
   op->setAttr(kKind, n.builder.getI64IntegerAttr(int64_t(form.kind)));
   op->setAttr(kRank, n.builder.getI64IntegerAttr(form.rank));
+  op->setAttr(kRanks, n.builder.getI64IntegerAttr(int64_t(form.ranks)));
   op->setAttr(kIsList, n.builder.getBoolAttr(isList));
   return op.getResult(0);
 }
@@ -30,6 +31,19 @@ int64_t joinRanks(int64_t a, int64_t b) {
 
 bool holdsSequence(const Form &form) {
   return form.kind == Kind::Sequence || form.kind == Kind::OptionalSequence;
+}
+
+uint64_t ranksOf(const Form &form) {
+  return form.kind == Kind::OpenRank ? form.ranks : uint64_t(1) << form.rank;
+}
+
+Values partsOfOpenRank(Node &n, Value value, int64_t highest) {
+  Values parts = hasOpenRank(value) ? Values(value.getDefiningOp()->getOperands())
+                                    : Values{value, n.extents(Dim(rankOf(value)), {})};
+  expect(!isStandIn(parts.front()), "a tensor of a narrow type must have one rank");
+  Shape shape = shapeOf(parts.front());
+  shape.insert(shape.begin(), highest - shape.size(), 1);
+  return {n.reshape(parts.front(), shape), parts.back()};
 }
 
 Packed pack(Node &n, ValueRange tensors, Type element) {
@@ -52,12 +66,17 @@ Packed pack(Node &n, ValueRange tensors, Type element) {
 ArrayRef<StringLiteral> Form::suffixes() const {
   static constexpr StringLiteral sequence[] = {"", "#shapes", "#present"};
   static constexpr StringLiteral optional[] = {"", "#optional"};
+  static constexpr StringLiteral openRank[] = {"", "#rank"};
+  if (kind == Kind::OpenRank)
+    return openRank;
   if (kind == Kind::OptionalTensor)
     return optional;
   return ArrayRef(sequence).take_front(kind == Kind::Tensor ? 1 : kind == Kind::Sequence ? 2 : 3);
 }
 
 bool isStandIn(Value value) { return value && value.getDefiningOp<UnrealizedConversionCastOp>(); }
+
+bool hasOpenRank(Value value) { return isStandIn(value) && formOf(value).kind == Kind::OpenRank; }
 
 Form formOf(Value value) {
   auto container = dyn_cast<TupleType>(value.getType());
@@ -66,17 +85,20 @@ Form formOf(Value value) {
   auto number = [&](StringRef name) {
     return value.getDefiningOp()->getAttrOfType<IntegerAttr>(name).getInt();
   };
-  return {Kind(number(kKind)), container.getType(0), number(kRank)};
+  return {Kind(number(kKind)), container.getType(0), number(kRank), uint64_t(number(kRanks))};
 }
 
 Form join(const Form &a, const Form &b) {
   expect(a.element == b.element && holdsSequence(a) == holdsSequence(b),
          "the values that meet in one result must have one type");
-  Form both{a.isOptional() ? a.kind : b.kind, a.element, joinRanks(a.rank, b.rank)};
-  if (both.kind == Kind::Tensor && a.rank != b.rank)
-    throw RanksDiffer(sentence("a result has rank ", a.rank, " on one path and ", b.rank,
-                               " on another; fix the inputs' shapes with --shape"));
-  return both;
+  if (a.isOptional() || b.isOptional() || holdsSequence(a)) {
+    expect(a.kind != Kind::OpenRank && b.kind != Kind::OpenRank,
+           "the tensor in an optional must have one rank on each path");
+    return {a.isOptional() ? a.kind : b.kind, a.element, joinRanks(a.rank, b.rank)};
+  }
+  if (a == b)
+    return a;
+  return {Kind::OpenRank, a.element, std::max(a.rank, b.rank), ranksOf(a) | ranksOf(b)};
 }
 
 std::optional<Values> listed(Value sequence) {
@@ -108,6 +130,8 @@ Value makeList(Node &n, ValueRange tensors, Type element, Kind kind) {
 Values partsOf(Node &n, Value value, const Form &form) {
   if (form.kind == Kind::Tensor)
     return {storageOf(value)};
+  if (form.kind == Kind::OpenRank)
+    return partsOfOpenRank(n, value, form.rank);
   Packed contents = packed(n, value);
   Values parts{contents.data, contents.shapes};
   if (form.kind == Kind::OptionalSequence)

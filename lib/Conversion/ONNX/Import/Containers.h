@@ -9,7 +9,11 @@ using Values = llvm::SmallVector<mlir::Value>;
 
 /// What a value of the model is, apart from its extents.
 struct Form {
-  enum class Kind { Tensor, Sequence, OptionalTensor, OptionalSequence };
+  /// `OpenRank` is a tensor whose rank only a run knows. Its parts are the tensor, with leading
+  /// axes of 1 up to at least the highest of its ranks, and its rank.
+  enum class Kind { Tensor, Sequence, OptionalTensor, OptionalSequence, OpenRank };
+  /// Where nothing else bounds an open rank.
+  static constexpr int64_t kHighestOpenRank = 8;
   /// For `rank`: there is no tensor, or they differ, or the model does not say.
   static constexpr int64_t kNoRank = -2, kAnyRank = -1;
 
@@ -17,8 +21,11 @@ struct Form {
   mlir::Type element;
   /// Of the tensor, or of those inside.
   int64_t rank = kAnyRank;
+  /// For an open rank, a bit for each that it can be. `rank` is then that of its first part.
+  uint64_t ranks = 0;
 
   bool operator==(const Form &) const = default;
+  bool mayHaveRank(int64_t one) const { return (ranks >> one & 1) != 0; }
   bool isOptional() const { return kind == Kind::OptionalTensor || kind == Kind::OptionalSequence; }
   /// What the names of the parts of an input or output end in.
   llvm::ArrayRef<llvm::StringLiteral> suffixes() const;
@@ -30,8 +37,9 @@ struct RanksDiffer : Refusal {
 };
 
 bool isStandIn(mlir::Value value);
+bool hasOpenRank(mlir::Value value);
 Form formOf(mlir::Value value);
-/// A form that both fit.
+/// A form that both fit. For tensors of two ranks, that has an open rank.
 Form join(const Form &a, const Form &b);
 /// The tensors that hold a value, as a branch, a loop or the model passes it on.
 Values partsOf(Node &n, mlir::Value value, const Form &form);

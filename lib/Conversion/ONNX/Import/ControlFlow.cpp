@@ -40,12 +40,30 @@ Values assemble(Node &n, ValueRange parts, ArrayRef<Form> forms) {
   return values;
 }
 
-std::optional<bool> knownTruth(Node &n, Value flag) {
-  if (!flag)
-    return true;
-  n.importer.examineNewOps();
-  std::optional<Shape> dims = n.findSizes(flag);
-  return dims && dims->front().isConstant() ? std::optional(dims->front() != 0) : std::nullopt;
+/// Whether a value that `forms` describe as a plain tensor has an open rank in `joined`.
+bool opensARank(ArrayRef<Form> forms, ArrayRef<Form> joined) {
+  return !llvm::all_of_zip(forms, joined, [](const Form &own, const Form &both) {
+    return own.kind == Form::Kind::OpenRank || both.kind != Form::Kind::OpenRank;
+  });
+}
+
+/// Whether the other side of a branch is worth having without the one that was refused.
+bool concernsOnlyItsSide(const Refusal &refusal) {
+  if (const auto *missing = dynamic_cast<const InputsNeeded *>(&refusal))
+    return missing->needed.values.empty();
+  return typeid(refusal) == typeid(Refusal) || typeid(refusal) == typeid(RankChanges);
+}
+
+/// An extent that equals `a` in one callee and `b` in the other, with what is known in each.
+std::optional<Dim> commonExtent(const std::array<Callee, 2> &callees, const Dim &a, const Dim &b) {
+  Dim plainA = callees[0].plain(a), plainB = callees[1].plain(b);
+  if (plainA == plainB)
+    return plainA;
+  for (const Dim &candidate : {a, b, plainA, plainB})
+    if (callees[0].isOuter(candidate) && callees[0].plain(candidate) == plainA &&
+        callees[1].plain(candidate) == plainB)
+      return candidate;
+  return std::nullopt;
 }
 
 /// Where the condition is about shapes, what follows from it is known afterwards.
@@ -74,8 +92,8 @@ Value asRow(Node &n, Value x) {
 
 class LoopImporter {
 public:
-  LoopImporter(Node &n, ValueRange initial, LoopBody body)
-      : n(n), initial(initial), body(body), forms(formsOf(initial)) {}
+  LoopImporter(Node &n, ValueRange initial, LoopBody body, bool mixesRanks)
+      : n(n), initial(initial), body(body), mixesRanks(mixesRanks), forms(formsOf(initial)) {}
 
   Iteration run(const Dim &limit, Value starts) {
     while (!tryBody()) {
@@ -134,11 +152,13 @@ private:
     callee->inside([&] {
       last = body(locals.front(), assemble(n, block.getArguments(), forms));
       alwaysProceeds = knownTruth(n, last.proceeds) == true;
-      try {
-        joined = joinAll(forms, last.carried);
-      } catch (const RanksDiffer &) {
-        refuse("a tensor that the loop carries must keep its rank");
-      }
+      joined = joinAll(forms, last.carried);
+      if (!mixesRanks && opensARank(forms, joined))
+        throw RankChanges("a tensor that the loop carries must keep its rank");
+      for (const Form &form : joined)
+        expect(form.kind != Form::Kind::OpenRank || form.rank <= Form::kHighestOpenRank,
+               "the rank of a tensor that the loop carries must not grow past ",
+               Form::kHighestOpenRank);
       callee->results = flatten(n, last.carried, joined);
     });
     if (joined != forms) {
@@ -158,6 +178,7 @@ private:
   Node &n;
   ValueRange initial;
   LoopBody body;
+  bool mixesRanks;
   Forms forms;
   /// By carried part and axis.
   std::set<std::pair<size_t, size_t>> varying;
@@ -171,7 +192,16 @@ private:
 
 } // namespace
 
-Values branch(Node &n, Value condition, function_ref<Values(bool)> side) {
+std::optional<bool> knownTruth(Node &n, Value flag) {
+  if (!flag)
+    return true;
+  n.importer.examineNewOps();
+  std::optional<Shape> dims = n.findSizes(flag);
+  return dims && dims->front().isConstant() ? std::optional(dims->front() != 0) : std::nullopt;
+}
+
+Values branch(Node &n, Value condition, function_ref<Values(bool)> side,
+              const BranchOptions &options) {
   if (std::optional<bool> truth = knownTruth(n, condition))
     return side(*truth);
   std::array callees{Callee(n, "then"), Callee(n, "else")};
@@ -181,17 +211,22 @@ Values branch(Node &n, Value condition, function_ref<Values(bool)> side) {
     try {
       callees[!truth].inside([&] { values[!truth] = side(truth); });
     } catch (const Refusal &refusal) {
-      if (typeid(refusal) != typeid(Refusal))
+      if (!concernsOnlyItsSide(refusal))
         throw;
       n.importer.nodeTitle = title;
-      requireTruth(
-          n, condition, !truth,
-          sentence("the ", truth ? "then" : "else", " branch cannot run: ", refusal.what()));
+      std::string where =
+          options.question.empty()
+              ? sentence("the ", truth ? "then" : "else", " branch cannot run")
+              : sentence("the model cannot run ", truth ? "if " : "unless ", options.question);
+      requireTruth(n, condition, !truth, where + ": " + refusal.what());
       return side(!truth);
     }
   }
   n.importer.nodeTitle = title;
   Forms forms = joinAll(formsOf(values[0]), values[1]);
+  if (!options.mixesRanks && opensARank(formsOf(values[0]), forms) &&
+      opensARank(formsOf(values[1]), forms))
+    throw RanksDiffer("a result's rank differs between the branches");
   for (auto [callee, results] : llvm::zip_equal(callees, values))
     callee.inside([&] { callee.results = flatten(n, results, forms); });
 
@@ -199,10 +234,9 @@ Values branch(Node &n, Value condition, function_ref<Values(bool)> side) {
   SmallVector<Type> types;
   for (auto [a, b] : llvm::zip_equal(callees[0].results, callees[1].results)) {
     Shape shape = shapeOf(a), other = shapeOf(b);
-    Shape plain = callees[0].plainShape(a), otherPlain = callees[1].plainShape(b);
-    for (size_t axis = 0; axis < shape.size(); ++axis)
-      if (plain[axis] == otherPlain[axis])
-        shape[axis] = other[axis] = plain[axis];
+    for (auto [own, theirs] : llvm::zip_equal(shape, other))
+      if (std::optional<Dim> common = commonExtent(callees, own, theirs))
+        own = theirs = *common;
     types.push_back(generalize(
         n, shape, elementTypeOf(a), [&](size_t axis) { return shape[axis] != other[axis]; },
         defined));
@@ -213,9 +247,10 @@ Values branch(Node &n, Value condition, function_ref<Values(bool)> side) {
   return assemble(n, op.getResults(), forms);
 }
 
-Iteration repeat(Node &n, const Dim &limit, ValueRange initial, LoopBody body, Value starts) {
+Iteration repeat(Node &n, const Dim &limit, ValueRange initial, LoopBody body, Value starts,
+                 bool mixesRanks) {
   if (limit != 1 || knownTruth(n, starts) != true)
-    return LoopImporter(n, initial, body).run(limit, starts);
+    return LoopImporter(n, initial, body, mixesRanks).run(limit, starts);
   Iteration once = body(0, Values(initial));
   for (Value &row : once.stacked) {
     expect(!isStandIn(row), "only tensors of the usual types can be stacked");

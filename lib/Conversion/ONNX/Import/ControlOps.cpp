@@ -1,4 +1,5 @@
 // Operators that hold subgraphs.
+#include "Choices.h"
 #include "ControlFlow.h"
 #include "GraphImporter.h"
 #include "NarrowTypes.h"
@@ -13,6 +14,17 @@ using namespace tinsmith::tin;
 namespace tinsmith::importer {
 namespace {
 
+void requireTies(Node &n, const Ties &ties) {
+  const Ties &everywhere = n.importer.hints.everywhere;
+  auto dimension = [&](const std::string &symbol) {
+    auto tied = everywhere.find(symbol);
+    return Dim::symbol(tied == everywhere.end() ? symbol : tied->second);
+  };
+  for (const auto &[alias, first] : ties)
+    n.require(Relation::Equal, dimension(first), dimension(alias),
+              "the inputs must agree" + kHintRemedy);
+}
+
 Values importSubgraph(Node &n, StringRef attribute, ValueRange inputs = {}) {
   const onnx::GraphProto &graph = n.attribute(attribute)->g();
   Scope scope{n.scope.opsets, &n.scope};
@@ -23,7 +35,13 @@ Values importSubgraph(Node &n, StringRef attribute, ValueRange inputs = {}) {
          " inputs, but gets ", inputs.size());
   for (auto [declared, value] : llvm::zip(graph.input(), inputs))
     scope.values[declared.name()] = value;
+  // The subgraphs of a function are copies, which do not outlast the call.
+  bool isModels = &n.scope.opsets == &n.importer.model.opsets;
+  if (isModels && !n.importer.hints.isLearning)
+    requireTies(n, n.importer.hints.tiesOf(graph));
   Results results = n.importer.importNested(graph.node(), outputNames(graph), scope);
+  if (isModels)
+    n.importer.hints.learn(graph, n.facts);
   expect(!llvm::is_contained(results, Value()), "an output of its subgraph has no name");
   return {results.begin(), results.end()};
 }
@@ -36,8 +54,15 @@ Results joined(const Iteration &end) {
 
 Results importIf(Node &n) {
   auto side = [&](bool truth) { return importSubgraph(n, truth ? "then_branch" : "else_branch"); };
-  std::optional<bool> decided = n.importer.decisionFor(n.proto);
-  return joined({decided ? side(*decided) : branch(n, n.scalarInput(0), side)});
+  const std::string question = "its condition holds";
+  Value condition = n.scalarInput(0);
+  try {
+    if (!n.importer.answerTo(question))
+      return joined({branch(n, condition, side)});
+  } catch (const RanksDiffer &) { // NOLINT(bugprone-empty-catch)
+    // The nodes that follow are imported for each branch.
+  }
+  return joined({side(decide(n, question, condition))});
 }
 
 /// Gives a tensor of one element the rank that the body declares for its input `i`, if it does.
@@ -60,6 +85,8 @@ Results importLoop(Node &n) {
   }
   ArrayRef<Value> initial = n.inputs.drop_front(std::min<size_t>(n.inputs.size(), 2));
   expect(!llvm::is_contained(initial, Value()), "a value that it carries is missing");
+  // ONNX ignores the body's condition if the loop is given none, but without a count it must end.
+  bool heedsCondition = n.hasInput(1) || !n.hasInput(0);
   auto body = [&](const Dim &index, ArrayRef<Value> carried) {
     int64_t flagRank = n.hasInput(1) ? rankOf(n.input(1)) : 0;
     Value yes = n.reshape(n.scalar(1, n.builder.getI1Type()), Shape(flagRank, 1));
@@ -72,19 +99,27 @@ Results importLoop(Node &n) {
     flag = n.reshape(n.conform(flag, Shape(rankOf(flag), 1), "the condition"), {});
     return Iteration{Values(ArrayRef(outputs).slice(1, carried.size())),
                      Values(ArrayRef(outputs).drop_front(1 + carried.size())),
-                     n.hasInput(1) ? flag : Value()};
+                     heedsCondition ? flag : Value()};
   };
   Value starts = n.hasInput(1) ? n.scalarInput(1) : Value();
-  try {
-    return joined(repeat(n, limit, initial, body, starts));
-  } catch (const Refusal &) {
-    // An annotation may be stale, so a carried value follows it only if its own rank does not work.
+  // An annotation may be stale, so a carried value follows it only if its own rank does not work.
+  auto withDeclaredRanks = [&] {
     Values declared;
     for (auto [i, x] : llvm::enumerate(initial))
       declared.push_back(withDeclaredRank(n, 2 + i, x));
-    if (ArrayRef(declared) == initial)
-      throw;
-    return joined(repeat(n, limit, declared, body, starts));
+    return declared;
+  };
+  try {
+    try {
+      return joined(repeat(n, limit, initial, body, starts));
+    } catch (const Refusal &) {
+      Values declared = withDeclaredRanks();
+      if (ArrayRef(declared) == initial)
+        throw;
+      return joined(repeat(n, limit, declared, body, starts));
+    }
+  } catch (const RankChanges &) {
+    return joined(repeat(n, limit, initial, body, starts, /*mixesRanks=*/true));
   }
 }
 
@@ -185,7 +220,7 @@ Operators controlOperators() {
       {.name = "Loop",
        .firstOpset = 1,
        .import = importLoop,
-       .limits = "a carried tensor keeps its rank",
+       .limits = "a carried tensor whose rank changes has at most 8 axes",
        .takes = Takes::Anything},
       {"Scan", 8, importBatchedScan},
       {"Scan", 9, importScan},

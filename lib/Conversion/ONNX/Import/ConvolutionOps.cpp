@@ -1,4 +1,5 @@
 // Convolutions, in floats and in integers.
+#include "GraphImporter.h"
 #include "Operators.h"
 
 using namespace mlir;
@@ -18,7 +19,9 @@ Filter readFilter(Node &n, size_t weightInput = 1) {
   int64_t rank = rankOf(n.inputOfRank(0, 3));
   Shape weight = shapeOf(n.inputOfRank(weightInput, rank, rank));
   std::optional<Ints> sizes = constantShape(weight);
-  expect(sizes.has_value(), "the weight must have a static shape, but has ", weight);
+  if (!sizes)
+    n.importer.refuseDynamic(weight,
+                             sentence("the weight must have a static shape, but has ", weight));
   Filter filter{Ints(ArrayRef(*sizes).drop_front(2)), n.getInt("group"), (*sizes)[0], (*sizes)[1]};
   expect(n.getInts("kernel_shape").empty() || n.getInts("kernel_shape") == filter.kernel,
          "kernel_shape is ", n.getInts("kernel_shape"), ", but the weight has shape ", weight);
@@ -48,7 +51,71 @@ Value convolve(Node &n, const Filter &filter, Value x, Value weight, Value bias)
   return n.conv(x, weight, bias, window, filter.groups);
 }
 
+/// Gathers each window's elements: `[batch, channels, taps, places, taps, places, ...]`.
+Value gatherWindows(Node &n, Value x, ArrayRef<Dim> kernel) {
+  Window window = readWindow(n, Ints(kernel.size(), 1));
+  StringRef autoPad = n.getString("auto_pad");
+  for (size_t i : llvm::reverse(llvm::seq(kernel.size()))) {
+    auto axis = int64_t(window.axis(i));
+    Dim extent = shapeOf(x)[axis], span = (kernel[i] - 1) * window.dilations[i] + 1;
+    int64_t stride = window.strides[i];
+    n.requireAtMost(1, kernel[i], "the kernel must not be empty");
+    if (autoPad.starts_with("SAME"))
+      splitPadding(window, i,
+                   n.facts.max((ceilDiv(extent, stride) - 1) * stride + span - extent, 0),
+                   autoPad == "SAME_UPPER");
+    Dim padded = extent + window.padsLow[i] + window.padsHigh[i];
+    n.requireAtMost(span, padded, "the kernel must fit in the padded input");
+    Dim places =
+        autoPad.starts_with("SAME") ? ceilDiv(extent, stride) : floorDiv(padded - span, stride) + 1;
+    Shape low(rankOf(x), 0), high = low;
+    std::tie(low[axis], high[axis]) = std::pair(window.padsLow[i], window.padsHigh[i]);
+    Expr positions = indicesAlong(n, kernel[i], 0, 2) * window.dilations[i] +
+                     indicesAlong(n, places, 1, 2) * stride;
+    x = n.gather(n.pad(x, low, high), positions, axis);
+  }
+  return x;
+}
+
+/// For a weight whose shape is dynamic, as where one image is correlated with another: an im2col
+/// and a matmul.
+Value convolveByMatMul(Node &n) {
+  int64_t rank = rankOf(n.inputOfRank(0, 3)), groups = n.getInt("group");
+  Shape filter = shapeOf(n.inputOfRank(1, rank, rank)), input = shapeOf(n.input(0));
+  expect(groups >= 1 && llvm::isInt<32>(groups), "the weight does not divide into ", groups,
+         " groups");
+  Ints kernel = n.getInts("kernel_shape");
+  expect(kernel.empty() || int64_t(kernel.size()) == rank - 2, "kernel_shape is ", kernel,
+         ", but the weight has shape ", filter);
+  llvm::copy(kernel, filter.begin() + 2);
+  Value weight = n.conform(n.input(1), filter, "the weight");
+  input[1] = filter[1] * groups;
+  Value windows = gatherWindows(n, n.conform(n.input(0), input, "for this weight, the input"),
+                                ArrayRef(filter).drop_front(2));
+
+  Ints tapsFirst{0, 1};
+  Shape result{input[0], filter[0]};
+  for (int64_t isPlace : {0, 1})
+    for (int64_t axis = 2 + isPlace; axis < rankOf(windows); axis += 2) {
+      tapsFirst.push_back(axis);
+      if (isPlace)
+        result.push_back(shapeOf(windows)[axis]);
+    }
+  Dim depth = product(ArrayRef(filter).drop_front());
+  Dim rows = divideExactly(n, filter[0], groups, "number of filters");
+  Value columns = n.reshape(n.transpose(windows, tapsFirst),
+                            {input[0], groups, depth, product(ArrayRef(result).drop_front(2))});
+  weight = n.broadcast(n.reshape(weight, {groups, rows, depth}), {input[0], groups, rows, depth});
+  Value y = n.reshape(n.matmul(weight, columns), result);
+  if (!n.hasInput(2))
+    return y;
+  return n.binary<AddOp>(y,
+                         n.broadcastAlong(n.conform(n.input(2), filter[0], "the bias"), 1, result));
+}
+
 Results importConv(Node &n) {
+  if (!constantShape(shapeOf(n.input(1))) && !n.importer.staysExportable())
+    return convolveByMatMul(n);
   Filter filter = readFilter(n);
   return convolve(n, filter, n.input(0), n.input(1), readBias(n, filter.outer));
 }

@@ -113,7 +113,8 @@ Results importDropout(Node &n) {
                "training mode is not supported; export the model for inference");
   }
   Type mask = n.opset < 10 ? elementTypeOf(x) : n.builder.getI1Type();
-  return {x, n.broadcast(n.scalar(1, mask), shapeOf(x))};
+  // Before opset 12, ONNX does not define the mask of inference, and ONNX Runtime gives zeros.
+  return {x, n.broadcast(n.scalar(n.opset >= 12, mask), shapeOf(x))};
 }
 
 } // namespace

@@ -2,6 +2,7 @@
 #include "Facts.h"
 
 #include "tinsmith/Conversion/Refusal.h"
+#include "tinsmith/Dialect/Tin/IR/DimNames.h"
 
 using namespace mlir;
 
@@ -45,6 +46,11 @@ std::string describe(Relation relation, const Dim &left, const Dim &right) {
                                                  : " must be 1 or ";
   return sentence(a, verb, b,
                   right.isConstant() ? ", but it is {0}" : ", but they are {0} and {1}");
+}
+
+bool isBetweenAliases(const std::pair<Dim, Dim> &rewrite) {
+  std::optional<StringRef> from = rewrite.first.asSymbol(), to = rewrite.second.asSymbol();
+  return from && to && tin::declaredName(*from) == tin::declaredName(*to);
 }
 
 } // namespace
@@ -137,6 +143,9 @@ bool Facts::requireEqual(const Dim &left, const Dim &right, const Reason &reason
   auto cost = [](const Dim &dim) { return dim.isConstant() ? 0 : dim.str().size(); };
   bool keepsLeft =
       isDefinedBy(right, left) || (!isDefinedBy(left, right) && cost(left) <= cost(right));
+  // An alias gives way to its name.
+  if (isBetweenAliases({left, right}))
+    keepsLeft = tin::declaredName(*right.asSymbol()) != *right.asSymbol();
   // What the inputs fix is never written in terms of what comes later.
   if (comesFromData(left) != comesFromData(right))
     keepsLeft = comesFromData(right);
@@ -155,6 +164,16 @@ bool Facts::requireBroadcast(const Dim &from, const Dim &to, const Reason &reaso
     requirements.push_back({Relation::BroadcastsTo, from, to, reason});
   return true;
 }
+
+Dim Facts::withEqualAliases(const Dim &dim) const {
+  Dim result = dim;
+  for (const auto &[from, to] : llvm::make_filter_range(rewrites, isBetweenAliases))
+    if (result.dependsOn(*from.asSymbol()))
+      result = result.substitute(*from.asSymbol(), to);
+  return result;
+}
+
+bool Facts::equatesAliases() const { return llvm::any_of(rewrites, isBetweenAliases); }
 
 void Facts::emit(OpBuilder &builder) const {
   for (const auto &[relation, left, right, reason, showsValues] : requirements)

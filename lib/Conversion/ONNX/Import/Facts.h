@@ -20,6 +20,13 @@ public:
     mlir::Location location;
   };
 
+  struct Requirement {
+    tin::Relation relation;
+    Dim left, right;
+    Reason reason;
+    bool showsValues = true;
+  };
+
   /// False where the relation cannot hold.
   [[nodiscard]] bool require(tin::Relation relation, const Dim &left, const Dim &right,
                              const Reason &reason);
@@ -34,6 +41,10 @@ public:
   Facts aboutInputs() const;
 
   size_t size() const { return requirements.size() + hasInherited; }
+  llvm::ArrayRef<Requirement> checks() const { return requirements; }
+  /// Writes each symbol as the one of the same declared name that it is known to equal.
+  Dim withEqualAliases(const Dim &dim) const;
+  bool equatesAliases() const;
   void emit(mlir::OpBuilder &builder) const;
 
   Dim simplify(const Dim &dim) const;
@@ -48,13 +59,6 @@ public:
   Dim isBelow(const Dim &a, const Dim &b) const { return min(max(b - a, 0), 1); }
 
 private:
-  struct Requirement {
-    tin::Relation relation;
-    Dim left, right;
-    Reason reason;
-    bool showsValues = true;
-  };
-
   bool requireAtMost(const Dim &left, const Dim &right, const Reason &reason);
   bool requireEqual(const Dim &left, const Dim &right, const Reason &reason);
   bool requireBroadcast(const Dim &from, const Dim &to, const Reason &reason);

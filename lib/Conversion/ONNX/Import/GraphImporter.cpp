@@ -1,19 +1,21 @@
 // Builds the function `main` from a model's graph, node by node.
 #include "GraphImporter.h"
 
-#include "ControlFlow.h"
+#include "Choices.h"
 #include "NarrowTypes.h"
 #include "NodeChecks.h"
 #include "Operators.h"
 
 #include "tinsmith/Dialect/Tin/IR/Composites.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
+#include "tinsmith/Dialect/Tin/IR/DimNames.h"
 #include "tinsmith/Dialect/Tin/IR/Interruption.h"
 
 #include "mlir/IR/Verifier.h"
 #include "onnx/defs/schema.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -92,9 +94,10 @@ const onnx::OpSchema *findSchema(const onnx::NodeProto &node, const Opsets &opse
 }
 
 GraphImporter::GraphImporter(Model &model, const Signature &signature, const ImportOptions &options,
-                             Facts &facts, Location modelLocation)
-    : model(model), facts(facts), arithmetic(facts), builder(modelLocation.getContext()),
-      location(modelLocation), signature(signature), options(options) {
+                             NameHints &hints, Facts &facts, Location modelLocation)
+    : model(model), hints(hints), facts(facts), arithmetic(facts),
+      builder(modelLocation.getContext()), location(modelLocation), signature(signature),
+      options(options) {
   onnx::GraphProto &graph = *model.proto.mutable_graph();
   for (onnx::TensorProto &tensor : *graph.mutable_initializer())
     initializers[tensor.name()] = &tensor;
@@ -121,10 +124,8 @@ OwningOpRef<ModuleOp> GraphImporter::importModel(ArrayRef<StringRef> outputs) {
     if (module)
       module.get()->dropAllReferences();
   });
-  Results results =
-      importNodes(liveNodes(model.proto.graph().node(), outputs), outputs, scope, /*areTop=*/true);
+  Results results = importGraph(model.proto.graph().node(), outputs, scope, /*areTop=*/true);
   location = modelLocation;
-  nodeTitle.clear();
   importOutputs(main, outputs, results, scope);
 
   removeDeadFunctions(*module);
@@ -143,26 +144,13 @@ OwningOpRef<ModuleOp> GraphImporter::importModel(ArrayRef<StringRef> outputs) {
   return module.release();
 }
 
-Results GraphImporter::importNodes(NodeList nodes, ArrayRef<StringRef> outputs, Scope &scope,
+Results GraphImporter::importGraph(const Nodes &nodes, ArrayRef<StringRef> outputs, Scope &scope,
                                    bool areTop) {
-  for (auto [position, node] : llvm::enumerate(nodes)) {
-    expect(succeeded(checkInterruption(location)), "it was not imported");
-    // The nodes of a branch or a loop go by their own names, and those of a function by the call's.
-    if (!areTop && builder.getBlock() != mainBody && &scope.opsets == &model.opsets)
-      location = NameLoc::get(builder.getStringAttr(nodeName(*node)));
-    try {
-      areTop ? importTopNode(*node, scope) : importNode(*node, scope);
-    } catch (const RanksDiffer &) {
-      if (node->op_type() != "If" || decisions.contains(node))
-        throw;
-      try {
-        return importOnEachPath(nodes.drop_front(position), outputs, scope, areTop);
-      } catch (const RanksDiffer &) {
-        refuseRunTimeOperand(lookUp(node->input(0), scope), "a condition that decides a rank");
-      }
-    }
-  }
-  if (areTop && decisions.empty())
+  std::vector<const onnx::NodeProto *> live = liveNodes(nodes, outputs);
+  scope.nodes = live;
+  scope.outputs = outputs;
+  importNodes(live, outputs, scope, areTop);
+  if (areTop)
     nodeTitle.clear();
   Results results;
   for (StringRef name : outputs)
@@ -170,34 +158,13 @@ Results GraphImporter::importNodes(NodeList nodes, ArrayRef<StringRef> outputs, 
   return results;
 }
 
-Results GraphImporter::importOnEachPath(NodeList nodes, ArrayRef<StringRef> outputs, Scope &scope,
-                                        bool areTop) {
-  const onnx::NodeProto &proto = *nodes.front();
-  Value condition = lookUp(proto.input(0), scope);
-  Node node(*this, scope, proto, nullptr, 0, condition);
-  SmallVector<StringRef> wanted =
-      llvm::filter_to_vector(outputs, [](StringRef x) { return !x.empty(); });
-  Values values = branch(node, node.scalarInput(0), [&](bool truth) {
-    decisions[&proto] = truth;
-    ++depth;
-    llvm::scope_exit leave([&] {
-      decisions.erase(&proto);
-      --depth;
-    });
-    Scope path{scope.opsets, &scope};
-    Results results = importNodes(nodes, wanted, path, areTop);
-    return Values(results.begin(), results.end());
-  });
-  Results results;
-  const Value *next = values.begin();
-  for (StringRef name : outputs)
-    results.push_back(name.empty() ? Value() : *next++);
-  return results;
-}
-
-std::optional<bool> GraphImporter::decisionFor(const onnx::NodeProto &node) const {
-  auto found = decisions.find(&node);
-  return found == decisions.end() ? std::nullopt : std::optional(found->second);
+void GraphImporter::importInOrder(const onnx::NodeProto &proto, Scope &scope, bool isTop) {
+  expect(succeeded(checkInterruption(location)), "it was not imported");
+  // The nodes of a branch or a loop go by their own names, and those of a function by the call's.
+  if (!isTop && builder.getBlock() != mainBody && &scope.opsets == &model.opsets)
+    location = NameLoc::get(builder.getStringAttr(nodeName(proto)));
+  llvm::SaveAndRestore current(currentNode, &proto);
+  isTop ? importTopNode(proto, scope) : importNode(proto, scope);
 }
 
 Dim GraphImporter::newSymbol(StringRef stem) {
@@ -211,7 +178,7 @@ Dim GraphImporter::newSymbol(StringRef stem) {
 void GraphImporter::importTopNode(const onnx::NodeProto &proto, Scope &scope) {
   location = NameLoc::get(builder.getStringAttr(nodeName(proto)));
   nodeTitle = sentence("node '", nodeName(proto), "' (", proto.op_type(), ")");
-  if (!options.keepUnknownOps || findDeclaration(proto, options))
+  if (!options.keepUnknownOps || isOnPath || findDeclaration(proto, options))
     return importNode(proto, scope);
   // A weight that cannot be read is the model's fault, which no opaque op should hide.
   for (StringRef name : proto.input())
@@ -219,6 +186,8 @@ void GraphImporter::importTopNode(const onnx::NodeProto &proto, Scope &scope) {
   Facts before = facts;
   try {
     importNode(proto, scope);
+  } catch (const Undecided &) {
+    throw;
   } catch (const std::exception &) {
     // The ops of the attempt have no users, so they go at the end.
     facts = before;
@@ -233,7 +202,7 @@ Results GraphImporter::importNested(const Nodes &nodes, ArrayRef<StringRef> outp
     location = outer;
   });
   expect(++depth <= kDeepestNesting, kNestingComplaint);
-  return importNodes(liveNodes(nodes, outputs), outputs, scope, /*areTop=*/false);
+  return importGraph(nodes, outputs, scope, /*areTop=*/false);
 }
 
 void GraphImporter::importNode(const onnx::NodeProto &proto, Scope &scope) {
@@ -252,6 +221,10 @@ void GraphImporter::importNode(const onnx::NodeProto &proto, Scope &scope) {
                         ? importNibbles(name, scope)
                         : Value();
     inputs.push_back(nibbles ? nibbles : lookUp(name, scope));
+    if (hasOpenRank(inputs.back())) {
+      Node asking(*this, scope, proto, nullptr, opset, {});
+      scope.values[name] = inputs.back() = withKnownRank(asking, inputs.back(), name);
+    }
     expect(!inputs.back() || isStandIn(inputs.back()) || hasKnownShape(inputs.back().getType()),
            "the shape of '", name, "' is not known");
   }
@@ -266,20 +239,23 @@ void GraphImporter::importNode(const onnx::NodeProto &proto, Scope &scope) {
   Node node(*this, scope, proto, schema, opset, inputs);
   Results results = function ? importCall(node, *function) : importAs(*entry, node);
   examineNewOps();
-  for (size_t i = 0; i < node.outputCount(); ++i)
-    expect(!node.hasOutput(i) || (i < results.size() && results[i]), "output ", i, " ('",
-           proto.output(i), "') is not supported");
+  for (auto [i, name] : llvm::enumerate(proto.output())) {
+    bool isMissing = !name.empty() && (i >= results.size() || !results[i]);
+    expect(!isMissing || (!isForExport() && !scope.reads(name)), "output ", i, " ('", name,
+           "') is not supported");
+  }
   if (isForExport() && &scope.opsets == &model.opsets && keepWhole(proto, scope, previous, results))
     return;
   for (auto [name, result] : llvm::zip(proto.output(), results))
-    if (!name.empty())
+    if (!name.empty() && result)
       define(name, replaceIfKnown(result), scope);
 }
 
 void GraphImporter::define(StringRef name, Value value, Scope &scope) {
   scope.values[name] = value;
-  if (depth == 0)
-    names[value].push_back(builder.getStringAttr(name));
+  StringAttr text = builder.getStringAttr(name);
+  if (depth == 0 && !llvm::is_contained(names[value], text))
+    names[value].push_back(text);
 }
 
 Value GraphImporter::lookUp(StringRef name, Scope &scope) {
@@ -353,24 +329,53 @@ Value GraphImporter::replaceIfKnown(Value value) {
                                             : graph.create<ExtentsOp>(type, ArrayRef(elements));
 }
 
+std::set<std::string> GraphImporter::inputsWithDimensions(const SymbolNames &symbols) const {
+  DenseSet<StringRef> wanted(llvm::from_range, llvm::map_range(symbols, declaredName));
+  std::set<std::string> owners, dynamic;
+  for (const Signature::Input &input : signature.inputs) {
+    if (!input.type || !hasKnownShape(input.type))
+      continue;
+    for (const std::string &symbol : symbolsIn(shapeOf(input.type)))
+      (wanted.contains(declaredName(symbol)) ? owners : dynamic).insert(input.name.str());
+  }
+  return owners.empty() ? dynamic : owners;
+}
+
+void GraphImporter::refuseDynamic(ArrayRef<Dim> extents, StringRef complaint) const {
+  std::set<std::string> inputs = inputsWithDimensions(symbolsIn(extents));
+  expect(!inputs.empty(), complaint);
+  throw InputsNeeded(sentence(complaint, "; fix the inputs' shapes with --shape, for '",
+                              llvm::join(inputs, "', '"), "'"),
+                     {.shapes = inputs});
+}
+
 void GraphImporter::refuseRunTimeOperand(Value operand, StringRef what) const {
-  std::set<std::string> inputs;
+  NeededInputs needed;
+  Shape extents;
   llvm::SetVector<Value> sources;
   sources.insert(operand);
   for (size_t i = 0; i < sources.size(); ++i) {
-    if (Operation *op = sources[i].getDefiningOp())
+    Value source = sources[i];
+    if (auto numbers = source.getDefiningOp<ExtentsOp>())
+      llvm::append_range(extents, numbers.getValues());
+    if (Operation *op = source.getDefiningOp()) {
       sources.insert_range(op->getOperands());
-    else if (Value(sources[i]).getParentBlock() == mainBody)
-      inputs.insert(argumentOwners[cast<BlockArgument>(sources[i]).getArgNumber()].str());
+    } else if (source.getParentBlock() == mainBody) {
+      const Signature::Input &input = *argumentOwners[cast<BlockArgument>(source).getArgNumber()];
+      (input.form.kind == Form::Kind::OpenRank ? needed.ranks : needed.values)
+          .insert(input.name.str());
+    }
   }
   std::string text = sentence(what, " must be known when the model is compiled, but it ");
-  if (inputs.empty())
-    refuse(text,
-           "depends on a dynamic dimension or cannot be computed; fix the inputs' shapes with "
-           "--shape");
-  throw RunTimeOperand(sentence(text, "is computed from the data in '", llvm::join(inputs, "', '"),
-                                "'; export the model with that as a constant"),
-                       inputs);
+  if (needed.empty())
+    refuseDynamic(extents, text + "depends on a dynamic dimension or cannot be computed");
+  if (!needed.ranks.empty())
+    refuseUnstatedRanks(needed.ranks);
+  throw InputsNeeded(sentence(text, "is computed from the data in '",
+                              llvm::join(needed.values, "', '"),
+                              "'; export the model with that as a constant, or give its value "
+                              "with --constant"),
+                     needed);
 }
 
 } // namespace tinsmith::importer

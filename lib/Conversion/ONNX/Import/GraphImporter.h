@@ -5,6 +5,7 @@
 #include "Node.h"
 #include "ShapeArithmetic.h"
 #include "Signature.h"
+#include "Ties.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -17,38 +18,54 @@ struct Scope {
   Scope *parent = nullptr;
   /// A function's parameter is null where the call leaves it out.
   llvm::StringMap<mlir::Value> values;
+  /// Empty in the scope of a path, which holds a part of its parent's graph.
+  NodeList nodes;
+  llvm::ArrayRef<llvm::StringRef> outputs;
+
+  bool reads(llvm::StringRef name) const;
 };
 
 struct UnsupportedOperator : Refusal {
   using Refusal::Refusal;
 };
 
-struct RunTimeOperand : Refusal {
-  RunTimeOperand(const std::string &text, std::set<std::string> inputs)
-      : Refusal(text), inputs(std::move(inputs)) {}
-  /// The model's inputs that the operand is computed from.
-  std::set<std::string> inputs;
+/// A node's importer has asked what only a run can answer.
+struct Undecided : Refusal {
+  Undecided(std::string question, mlir::Value flag)
+      : Refusal("only a run knows whether " + question), question(std::move(question)), flag(flag) {
+  }
+  std::string question;
+  mlir::Value flag;
 };
 
 class GraphImporter {
 public:
   /// The import relies on `facts` from its start, and adds to them.
   GraphImporter(Model &model, const Signature &signature, const ImportOptions &options,
-                Facts &facts, mlir::Location modelLocation);
+                NameHints &hints, Facts &facts, mlir::Location modelLocation);
 
   mlir::OwningOpRef<mlir::ModuleOp> importModel(llvm::ArrayRef<llvm::StringRef> outputs);
   /// Inlines a subgraph or a function's body.
   Results importNested(const Nodes &nodes, llvm::ArrayRef<llvm::StringRef> outputs, Scope &scope);
   [[noreturn]] void refuseRunTimeOperand(mlir::Value operand, llvm::StringRef what) const;
+  /// For what needs `extents` to be static. `complaint` says what that is.
+  [[noreturn]] void refuseDynamic(llvm::ArrayRef<Dim> extents, llvm::StringRef complaint) const;
   bool isForExport() const { return bool(options.keepsWhole); }
   bool staysExportable() const { return options.keepUnknownOps && options.exportable; }
   Dim newSymbol(llvm::StringRef stem);
   /// Verifies the ops that are new, and works out the shapes that they compute.
   void examineNewOps();
-  /// The branch of an If, inside a copy of the nodes after it that is only for that one.
-  std::optional<bool> decisionFor(const onnx::NodeProto &node) const;
+  /// What the path that is being imported assumes for a question of the current node.
+  std::optional<bool> answerTo(const std::string &question) const;
+  /// Whether the current node may be imported once for each answer to a question.
+  bool canSplit() const;
+  /// Whether it should, where it could also assume the answer or ask for more about the inputs.
+  bool prefersSplits() const {
+    return canSplit() && (!options.exportable || builder.getBlock() != mainBody);
+  }
 
   Model &model;
+  NameHints &hints;
   Facts &facts;
   ShapeArithmetic arithmetic;
   mlir::OpBuilder builder;
@@ -62,18 +79,39 @@ public:
   size_t functionCount = 0;
 
 private:
-  using NodeList = llvm::ArrayRef<const onnx::NodeProto *>;
+  /// The nodes that are imported on each path, of which the first asks the questions.
+  struct Segment {
+    NodeList nodes;
+    /// Their results that are needed later.
+    llvm::SmallVector<llvm::StringRef> live;
+    /// Where the paths join.
+    mlir::Block *block;
+    /// No node that follows depends on these.
+    bool isLast;
+    bool areTop;
+  };
 
   // Boundary.cpp
   void importInputs(mlir::func::FuncOp main, Scope &scope);
   void importOutputs(mlir::func::FuncOp main, llvm::ArrayRef<llvm::StringRef> outputs,
                      const Results &values, Scope &scope);
 
-  Results importNodes(NodeList nodes, llvm::ArrayRef<llvm::StringRef> outputs, Scope &scope,
+  // Paths.cpp
+  /// Defines at least `outputs` in the scope, as far as they are results of the nodes.
+  void importNodes(NodeList nodes, llvm::ArrayRef<llvm::StringRef> outputs, Scope &scope,
+                   bool areTop);
+  /// The nodes that do not depend on the first one or on its inputs of open rank, and the others.
+  std::pair<std::vector<const onnx::NodeProto *>, std::vector<const onnx::NodeProto *>>
+  separateDependents(NodeList nodes, Scope &scope);
+  /// These two give how many of the nodes they have imported.
+  size_t splitOrGiveUp(NodeList nodes, llvm::ArrayRef<llvm::StringRef> outputs, Scope &scope,
+                       bool areTop);
+  size_t split(NodeList nodes, llvm::ArrayRef<llvm::StringRef> outputs, Scope &scope, bool areTop);
+  Values importOnEachPath(const Segment &segment, Scope &scope);
+
+  Results importGraph(const Nodes &nodes, llvm::ArrayRef<llvm::StringRef> outputs, Scope &scope,
                       bool areTop);
-  /// For a list that starts with an If whose branches differ in rank.
-  Results importOnEachPath(NodeList nodes, llvm::ArrayRef<llvm::StringRef> outputs, Scope &scope,
-                           bool areTop);
+  void importInOrder(const onnx::NodeProto &proto, Scope &scope, bool isTop);
   void importTopNode(const onnx::NodeProto &proto, Scope &scope);
   void importNode(const onnx::NodeProto &proto, Scope &scope);
   void importCustom(const onnx::NodeProto &proto, llvm::StringRef declaration, Scope &scope);
@@ -89,6 +127,8 @@ private:
   mlir::Value importNibbles(llvm::StringRef name, const Scope &scope);
   mlir::Value withPlainShape(mlir::Value value);
   mlir::Value replaceIfKnown(mlir::Value value);
+  /// Those that have an axis of one of these names, or else all that are dynamic.
+  std::set<std::string> inputsWithDimensions(const std::set<std::string> &symbols) const;
   void define(llvm::StringRef name, mlir::Value value, Scope &scope);
 
   const Signature &signature;
@@ -98,9 +138,14 @@ private:
   llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::Attribute, 1>> names;
   mlir::Block *mainBody = nullptr;
   /// The input that each argument is a part of.
-  std::vector<llvm::StringRef> argumentOwners;
-  llvm::DenseMap<const onnx::NodeProto *, bool> decisions;
+  std::vector<const Signature::Input *> argumentOwners;
   int depth = 0;
+
+  const onnx::NodeProto *currentNode = nullptr;
+  std::map<std::pair<const onnx::NodeProto *, std::string>, bool> answers;
+  llvm::DenseSet<const onnx::NodeProto *> unsplit;
+  bool isOnPath = false;
+  size_t pathCount = 0, nodesOnPaths = 0, abandonedSplits = 0;
 };
 
 /// Null where ONNX does not define the operator.

@@ -1,6 +1,8 @@
 // Small constructions that several families of operators share.
 #include "Idioms.h"
 
+#include "Choices.h"
+#include "GraphImporter.h"
 #include "RunTimeSizes.h"
 
 using namespace mlir;
@@ -69,8 +71,13 @@ int64_t resolveIndex(int64_t index, int64_t extent) {
 
 int64_t indexDepth(Node &n, int64_t most) {
   Dim depth = shapeOf(n.inputOfRank(1, 1)).back();
+  if (!depth.isConstant() && most >= 1) {
+    if (!n.importer.prefersSplits())
+      n.importer.refuseDynamic(depth, "the indices' last extent must be static");
+    return chooseNumber(n, "the indices' last extent", depth, 1, most);
+  }
   expect(depth.constant() >= 1 && depth.constant() <= most,
-         "the indices' last extent must be static, from 1 to ", most, ", but is ", depth);
+         "the indices' last extent must be from 1 to ", most, ", but is ", depth);
   return *depth.constant();
 }
 

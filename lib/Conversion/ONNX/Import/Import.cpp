@@ -6,6 +6,8 @@
 #include "Operators.h"
 #include "TypeInference.h"
 
+#include "tinsmith/Dialect/Tin/IR/DimNames.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
 #include "llvm/ADT/StringExtras.h"
@@ -68,6 +70,11 @@ private:
   std::map<std::string, std::vector<std::string>> users;
 };
 
+void noteNeededInputs(const std::exception &error, const ImportOptions &options) {
+  if (const auto *missing = dynamic_cast<const InputsNeeded *>(&error); missing && options.needed)
+    *options.needed = missing->needed;
+}
+
 DictionaryAttr metadataOf(const onnx::ModelProto &model, Builder &builder) {
   NamedAttrList entries;
   for (const onnx::StringStringEntryProto &entry : model.metadata_props())
@@ -76,43 +83,117 @@ DictionaryAttr metadataOf(const onnx::ModelProto &model, Builder &builder) {
   return entries.getDictionary(builder.getContext());
 }
 
-/// Null after a diagnostic about a node. What concerns the whole model is thrown.
-OwningOpRef<ModuleOp> importGraph(Model &model, const ImportOptions &options, Facts &facts,
-                                  Location location) {
-  SmallVector<StringRef> outputs = options.outputs.empty()
-                                       ? outputNames(model.proto.graph())
-                                       : llvm::to_vector_of<StringRef>(options.outputs);
-  expect(!outputs.empty(), "the model has no outputs");
-  Signature signature(model.proto.graph(), options, location.getContext());
-  GraphImporter importer(model, signature, options, facts, location);
-  try {
-    return importer.importModel(outputs);
-  } catch (const std::exception &error) {
-    if (importer.nodeTitle.empty())
-      throw;
-    if (!options.keepUnknownOps)
-      MissingOperators(model, options, outputs, dynamic_cast<const UnsupportedOperator *>(&error))
-          .refuseIfAny();
-    if (const auto *operand = dynamic_cast<const RunTimeOperand *>(&error);
-        operand && options.inputsToPin)
-      options.inputsToPin->insert(operand->inputs.begin(), operand->inputs.end());
-    emitError(location) << importer.nodeTitle << ": " << StringRef(error.what()).str();
-    return nullptr;
+/// Imports a model's graph as often as it takes to learn the ranks and the dimensions of its
+/// inputs.
+class Attempts {
+public:
+  Attempts(Model &model, const ImportOptions &options, Location location)
+      : model(model), options(options), location(location), hints(model),
+        outputs(options.outputs.empty() ? outputNames(model.proto.graph())
+                                        : llvm::to_vector_of<StringRef>(options.outputs)) {
+    expect(!outputs.empty(), "the model has no outputs");
   }
-}
+
+  /// Null after a diagnostic about a node. What concerns the whole model is thrown.
+  OwningOpRef<ModuleOp> run() {
+    findOpenRanks();
+    Facts facts;
+    OwningOpRef<ModuleOp> module = learnTies(facts);
+    if (!module) {
+      facts = Facts();
+      module = importAndReport(facts);
+    }
+    // What late nodes require also simplifies the shapes of early ones.
+    facts = facts.aboutInputs();
+    return module && facts.size() > 0 ? importAndReport(facts) : std::move(module);
+  }
+
+private:
+  Signature signature() const {
+    return {model.proto.graph(), options, hints.everywhere, openRanks, location.getContext()};
+  }
+
+  /// Null if the graph is refused.
+  OwningOpRef<ModuleOp> importQuietly(Facts &facts) {
+    try {
+      Signature inputs = signature();
+      return GraphImporter(model, inputs, options, hints, facts, location).importModel(outputs);
+    } catch (const std::exception &) {
+      return nullptr;
+    }
+  }
+
+  OwningOpRef<ModuleOp> importAndReport(Facts &facts) {
+    Signature inputs = signature();
+    GraphImporter importer(model, inputs, options, hints, facts, location);
+    try {
+      return importer.importModel(outputs);
+    } catch (const std::exception &error) {
+      if (importer.nodeTitle.empty())
+        throw;
+      if (!options.keepUnknownOps)
+        MissingOperators(model, options, outputs, dynamic_cast<const UnsupportedOperator *>(&error))
+            .refuseIfAny();
+      noteNeededInputs(error, options);
+      emitError(location) << importer.nodeTitle << ": " << StringRef(error.what()).str();
+      return nullptr;
+    }
+  }
+
+  /// An input whose rank is not stated takes each rank at which the graph is valid.
+  void findOpenRanks() {
+    // The graph is copied for each rank, which is only worth it for a small one.
+    constexpr int kMostCopiedNodes = 512;
+    std::set<std::string> names = inputsWithoutRank(model.proto.graph(), options);
+    if (names.empty() || options.keepUnknownOps)
+      return;
+    MissingOperators(model, options, outputs, /*inSubgraphs=*/false).refuseIfAny();
+    uint64_t valid = 0;
+    if (names.size() == 1 && !options.exportable)
+      for (int64_t rank = 0; rank <= Form::kHighestOpenRank; ++rank) {
+        openRanks = uint64_t(1) << rank;
+        Facts facts;
+        valid |= importQuietly(facts) ? openRanks : 0;
+      }
+    int count = llvm::popcount(valid);
+    if (count == 0 || (count > 1 && count * model.proto.graph().node_size() > kMostCopiedNodes))
+      refuseUnstatedRanks(names);
+    openRanks = valid;
+  }
+
+  /// Gives the module that it learnt from, if that needs no tie.
+  OwningOpRef<ModuleOp> learnTies(Facts &facts) {
+    hints.symbols = signature().symbols;
+    auto isAlias = [](StringRef symbol) { return tin::declaredName(symbol) != symbol; };
+    OwningOpRef<ModuleOp> module =
+        llvm::any_of(hints.symbols, isAlias) ? importQuietly(facts) : nullptr;
+    if (!module) {
+      hints.tieAll();
+      return nullptr;
+    }
+    hints.learn(facts);
+    return hints.areTaken || !hints.everywhere.empty() ? nullptr : std::move(module);
+  }
+
+  Model &model;
+  const ImportOptions &options;
+  Location location;
+  NameHints hints;
+  SmallVector<StringRef> outputs;
+  uint64_t openRanks = 0;
+};
 
 OwningOpRef<ModuleOp> importModel(Model &model, const ImportOptions &options, Location location) {
+  replaceDefaults(model.proto, options);
   std::string skeleton;
   if (options.keepUnknownOps) {
     skeleton = serializeSkeleton(model);
     inferTypesAfresh(model);
+  } else {
+    // As for the other domains. A model that is written back keeps the imports that it has.
+    model.opsets.try_emplace("", newestOpset(""));
   }
-  Facts facts;
-  OwningOpRef<ModuleOp> module = importGraph(model, options, facts, location);
-  // What late nodes require also simplifies the shapes of early ones.
-  facts = facts.aboutInputs();
-  if (module && facts.size() > 0)
-    module = importGraph(model, options, facts, location);
+  OwningOpRef<ModuleOp> module = Attempts(model, options, location).run();
   if (!module)
     return nullptr;
   Builder builder(location.getContext());
@@ -136,6 +217,7 @@ OwningOpRef<ModuleOp> readAndImport(function_ref<onnx::ModelProto()> read,
     model.external.mapsFiles = options.mapsWeights;
     module = importModel(model, options, location);
   } catch (const std::exception &error) {
+    noteNeededInputs(error, options);
     emitError(location) << StringRef(error.what()).str();
   }
   OwningOpRef<ModuleOp> empty = ModuleOp::create(location);

@@ -12,12 +12,19 @@ using namespace mlir;
 
 namespace tinsmith::importer {
 
+int newestOpset(const std::string &domain) {
+  return onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at(domain).second;
+}
+
 Model::Model(onnx::ModelProto model, std::optional<std::string> path)
     : proto(std::move(model)), external(std::move(path)), opsets(readOpsets(proto.opset_import())) {
   expect(!opsets.empty(), "the model names no opset, so it may be cut off; export it again");
-  int newest = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
+  int newest = newestOpset("");
   expect(opsets.lookup("") <= newest, "the model has opset ", opsets.lookup(""),
          ", but the newest that is supported is ", newest, "; export it with an older one");
+  // ONNX Runtime takes the newest version of a domain that a model uses without importing it.
+  opsets.try_emplace("com.microsoft", 1);
+  opsets.try_emplace(onnx::AI_ONNX_ML_DOMAIN, newestOpset(onnx::AI_ONNX_ML_DOMAIN));
   for (const onnx::FunctionProto &function : proto.functions())
     functions[{canonicalDomain(function.domain()), function.name(), function.overload()}] =
         &function;

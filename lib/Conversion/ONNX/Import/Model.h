@@ -10,6 +10,7 @@
 namespace tinsmith::importer {
 
 using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+using NodeList = llvm::ArrayRef<const onnx::NodeProto *>;
 using Opsets = llvm::StringMap<int64_t>;
 
 constexpr int kDeepestNesting = 64;
@@ -37,6 +38,8 @@ private:
 /// Refuses a model that is past the limits on nesting and on nodes.
 void checkExpansion(const Model &model);
 
+/// Of a domain that ONNX defines.
+int newestOpset(const std::string &domain);
 /// The default domain has two spellings. This gives the empty one.
 llvm::StringRef canonicalDomain(llvm::StringRef domain);
 /// A function inherits the `opsets` of its caller for the domains that it does not name.

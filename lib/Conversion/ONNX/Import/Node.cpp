@@ -4,6 +4,7 @@
 #include "GraphImporter.h"
 #include "NarrowTypes.h"
 
+#include "tinsmith/Dialect/Tin/IR/DimNames.h"
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 
 #include "onnx/defs/schema.h"
@@ -181,6 +182,10 @@ Dim Node::broadcastExtent(const Dim &a, const Dim &b, const Twine &why) {
   };
   if (isCapOf(a, b) || isCapOf(b, a) || (facts.different(a, 1) && facts.different(b, 1))) {
     require(Relation::Equal, a, b, why);
+    return facts.simplify(a);
+  }
+  if (importer.hints.areTaken && withDeclaredNames(a) == withDeclaredNames(b)) {
+    require(Relation::Equal, a, b, why + kHintRemedy);
     return facts.simplify(a);
   }
   Dim result = facts.different(a, 1) ? a : facts.different(b, 1) ? b : tin::broadcast(a, b);

@@ -39,6 +39,8 @@ public:
   bool hasOutput(size_t i) const;
   size_t outputCount() const;
   mlir::Value input(size_t i) const;
+  /// For messages.
+  std::string inputName(size_t i) const;
   /// Null where the input is left out.
   mlir::Value optionalInput(size_t i) const { return hasInput(i) ? inputs[i] : mlir::Value(); }
   mlir::Value inputOfRank(size_t i, int64_t least, int64_t most = INT64_MAX) const;
@@ -104,7 +106,6 @@ public:
   const Facts &facts;
 
 private:
-  std::string inputName(size_t i) const;
   Dim broadcastExtent(const Dim &a, const Dim &b, const llvm::Twine &why);
 };
 

@@ -49,6 +49,8 @@ Rule required(Rule rule) {
 struct Prototype {
   int inputs = 0;
   std::vector<Rule> attributes;
+  /// Its schema in ONNX Runtime allows any attribute. ONNX has since fixed what it means.
+  bool ignoresOthers = false;
 };
 
 /// ONNX Runtime's operators. Their names differ, though they are in two domains.
@@ -57,14 +59,17 @@ llvm::StringMap<Prototype> makePrototypes() {
   std::vector norm{integer("axis"), epsilon, integer("stash_type", {"0", "1", "10", "11", "16"})};
   std::vector quantizer{integer("axis"), integer("block_size")};
   return {
+      {"Affine", {1, {real("alpha"), real("beta")}}},
       {"Attention",
        {6,
         {heads, off("do_rotary"), real("mask_filter_value"), off("past_present_share_buffer"),
          integers("qkv_hidden_sizes"), integer("rotary_embedding_dim"), real("scale"),
          flag("unidirectional")}}},
       {"BiasGelu", {2}},
+      {"Crop", {1, {required(integers("border")), integers("scale")}}},
       {"DequantizeLinear", {3, quantizer}},
       {"DynamicQuantizeMatMul", {5}},
+      {"DynamicSlice", {4}},
       {"EmbedLayerNormalization", {9, {epsilon, flag("mask_index_type")}}},
       {"FastGelu", {2}},
       {"FusedMatMul",
@@ -82,15 +87,18 @@ llvm::StringMap<Prototype> makePrototypes() {
          real("qk_norm_epsilon"), integer("qk_output", {"0", "1", "2"}), flag("rotary_interleaved"),
          real("scale"), off("sliding_window_cache"), integer("smooth_softmax", {"-1", "0", "1"}),
          real("softcap"), text("v_quant_type", {"NONE"})}}},
-      {"LayerNormalization", {3, norm}},
+      {"ImageScaler", {1, {{"bias", AttributeProto::FLOATS}, real("scale")}}},
+      {"LayerNormalization", {3, norm, /*ignoresOthers=*/true}},
       {"MatMulIntegerToFloat", {7}},
       // An accuracy level only permits less precision.
       {"MatMulNBits",
        {6,
         {required(integer("K")), required(integer("N")), required(integer("block_size")),
          integer("accuracy_level", {"0", "1", "2", "3", "4"}), integer("bits")}}},
+      {"MeanVarianceNormalization", {1, {flag("across_channels"), flag("normalize_variance")}}},
       {"MultiHeadAttention",
        {8, {heads, real("mask_filter_value"), real("scale"), flag("unidirectional")}}},
+      {"ParametricSoftplus", {1, {required(real("alpha")), required(real("beta"))}}},
       {"QGemm", {9, {real("alpha"), flag("transA"), flag("transB")}}},
       {"QLinearAdd", {8}},
       {"QLinearAveragePool",
@@ -112,9 +120,12 @@ llvm::StringMap<Prototype> makePrototypes() {
        {4,
         {flag("interleaved"), off("is_packed_batching"), integer("num_heads"),
          integer("rotary_embedding_dim"), real("scale", {"1"})}}},
+      {"Scale", {1, {real("scale")}}},
+      {"ScaledTanh", {1, {required(real("alpha")), required(real("beta"))}}},
       {"SimplifiedLayerNormalization", {2, norm}},
       {"SkipLayerNormalization", {5, {epsilon}}},
       {"SkipSimplifiedLayerNormalization", {4, {epsilon}}},
+      {"ThresholdedRelu", {1, {real("alpha")}}},
   };
 }
 
@@ -180,6 +191,8 @@ void checkPrototype(const onnx::NodeProto &node, const Prototype &prototype) {
     if (name.starts_with("__"))
       continue;
     const Rule *rule = findRule(prototype.attributes, name);
+    if (!rule && prototype.ignoresOthers)
+      continue;
     expect(rule, "the attribute '", name, "' is not supported", kRemedy);
     checkValues(attribute, *rule);
   }

@@ -1,4 +1,5 @@
 // Normalisations. Their statistics are taken in at least 32 bits.
+#include "Model.h"
 #include "Operators.h"
 
 using namespace mlir;
@@ -19,7 +20,11 @@ Value parameter(Node &n, size_t i, Value x, const Dim &length) {
 Results importBatchNorm(Node &n) {
   expect(n.opset >= 14 || !n.hasOutput(1),
          "training mode is not supported; export the model for inference");
-  Value x = n.widen(n.inputOfRank(0, 2));
+  Value x = n.widen(n.inputOfRank(0, 1));
+  // A vector is a batch of one channel.
+  bool isVector = rankOf(x) == 1;
+  if (isVector)
+    x = n.reshape(x, {shapeOf(x)[0], 1});
   Shape shape = shapeOf(x);
   shape[1] = product(shapeOf(n.input(1)));
   x = n.conform(x, shape, "for these parameters, the input");
@@ -39,6 +44,8 @@ Results importBatchNorm(Node &n) {
   }
   results[0] =
       asInput(n, n.create<BatchNormOp>(x.getType(), x, p[0], p[1], p[2], p[3], 1, epsilon(n)));
+  if (isVector)
+    results[0] = n.reshape(results[0], shape[0]);
   return results;
 }
 
@@ -113,7 +120,11 @@ Results importGroupNorm(Node &n) {
 Results importMeanVarianceNorm(Node &n) {
   constexpr double kEpsilon = 1e-9;
   Expr x(n, n.widen(n.input(0)));
-  Ints axes = normalizeAxes(n.getInts("axes"), rankOf(x));
+  Ints axes = n.getInts("axes");
+  // The default is for images. As in ONNX Runtime, a tensor of lower rank takes what it has of it.
+  if (n.proto.attribute().empty())
+    llvm::erase_if(axes, [&](int64_t axis) { return axis >= rankOf(x); });
+  axes = normalizeAxes(axes, rankOf(x));
   axes = axes.empty() ? axisRange(0, rankOf(x)) : axes;
   llvm::sort(axes);
   // The epsilon is too small to hide the rounding of a mean, so equal values must cancel exactly.

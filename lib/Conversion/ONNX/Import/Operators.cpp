@@ -20,13 +20,13 @@ const Table &table() {
   static const Table all = [] {
     Table table;
     for (auto family :
-         {activationOperators, attentionOperators,    controlOperators,   convolutionOperators,
-          detectionOperators,  elementwiseOperators,  fusedOperators,     gatherOperators,
-          generatorOperators,  matrixOperators,       microsoftOperators, normalizationOperators,
-          poolOperators,       quantizationOperators, randomOperators,    recurrentOperators,
-          reductionOperators,  resizeOperators,       samplingOperators,  scatterOperators,
-          selectionOperators,  sequenceOperators,     shapeOperators,     signalOperators,
-          sliceOperators,      textOperators})
+         {activationOperators,    attentionOperators,   controlOperators,      convolutionOperators,
+          detectionOperators,     elementwiseOperators, fusedOperators,        gatherOperators,
+          generatorOperators,     legacyOperators,      matrixOperators,       microsoftOperators,
+          normalizationOperators, poolOperators,        quantizationOperators, randomOperators,
+          recurrentOperators,     reductionOperators,   resizeOperators,       samplingOperators,
+          scatterOperators,       selectionOperators,   sequenceOperators,     shapeOperators,
+          signalOperators,        sliceOperators,       textOperators})
       for (const Operator &entry : family())
         table[{entry.domain, entry.name}].emplace(entry.firstOpset, entry);
     return table;

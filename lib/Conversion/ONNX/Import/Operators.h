@@ -58,6 +58,7 @@ Operators elementwiseOperators();
 Operators fusedOperators();
 Operators gatherOperators();
 Operators generatorOperators();
+Operators legacyOperators();
 Operators matrixOperators();
 Operators microsoftOperators();
 Operators normalizationOperators();

@@ -1,4 +1,5 @@
 // Reductions and running sums.
+#include "Choices.h"
 #include "Operators.h"
 
 using namespace mlir;
@@ -12,10 +13,9 @@ using Reducer = Value (*)(Node &, Value, ArrayRef<int64_t>);
 template <Reducer Apply>
 Results importReduce(Node &n) {
   Value x = n.input(0);
-  Ints axes = normalizeAxes(n.intsFrom("axes", 1), rankOf(x));
+  Ints axes = axisSetFrom(n, "axes", 1, rankOf(x), /*allowsRepeats=*/true);
   if (axes.empty() && !n.getInt("noop_with_empty_axes"))
     axes = axisRange(0, rankOf(x));
-  llvm::sort(axes);
   Value result = n.cast(Apply(n, x, axes), elementTypeOf(x));
   return n.getInt("keepdims") ? result : n.dropAxes(result, axes);
 }
@@ -68,8 +68,8 @@ Results importArgReduce(Node &n) {
 template <ReduceKind Kind>
 Results importCumulative(Node &n) {
   Value x = n.input(0);
-  return n.unary<ScanOp>(x, Kind, normalizeAxis(n.knownInt(1), rankOf(x)),
-                         bool(n.getInt("exclusive")), bool(n.getInt("reverse")));
+  return n.unary<ScanOp>(x, Kind, axisFrom(n, 1, rankOf(x)), bool(n.getInt("exclusive")),
+                         bool(n.getInt("reverse")));
 }
 
 /// Its function body would take an unknown reduction for a sum.

@@ -1,6 +1,7 @@
 // Sizes, pads and positions that a model computes from its data.
 #include "RunTimeSizes.h"
 
+#include "Choices.h"
 #include "GraphImporter.h"
 
 #include "tinsmith/Dialect/Tin/IR/Control.h"
@@ -53,15 +54,20 @@ Shape elementsOf(Node &n, Value value, bool maybeNegative) {
 
 Shape elementsOfInput(Node &n, size_t i, bool maybeNegative) {
   constexpr int64_t kLongestList = 1 << 10;
-  std::optional<int64_t> count = product(shapeOf(n.input(i))).constant();
-  if (!count || *count > kLongestList || n.importer.staysExportable())
+  // Pads have two entries for each axis.
+  int64_t count = lengthOfList(n, i, /*entriesPerAxis=*/n.opType() == "Pad" ? 2 : 1);
+  if (count > kLongestList || n.importer.staysExportable())
     return n.knownDims(i);
-  return elementsOf(n, n.input(i), maybeNegative);
+  bool isStatic = product(shapeOf(n.input(i))).isConstant();
+  return elementsOf(n, isStatic ? n.input(i) : n.reshape(n.input(i), Dim(count)), maybeNegative);
 }
 
 Dim onlyElement(Node &n, size_t i, bool maybeNegative) {
-  n.scalarInput(i);
-  return elementsOfInput(n, i, maybeNegative).front();
+  Value scalar = n.scalarInput(i);
+  bool isStatic = product(shapeOf(n.input(i))).isConstant();
+  return (isStatic || n.importer.staysExportable() ? elementsOfInput(n, i, maybeNegative)
+                                                   : elementsOf(n, scalar, maybeNegative))
+      .front();
 }
 
 } // namespace
@@ -86,6 +92,8 @@ Shape offsetsFrom(Node &n, size_t i) { return elementsOfInput(n, i, /*maybeNegat
 Shape offsetsFrom(Node &n, StringRef name, size_t i) {
   return n.hasInput(i) ? offsetsFrom(n, i) : toShape(n.getInts(name));
 }
+
+Shape offsetsIn(Node &n, Value list) { return elementsOf(n, list, /*maybeNegative=*/true); }
 
 Dim sizeFrom(Node &n, size_t i) { return onlyElement(n, i, /*maybeNegative=*/false); }
 

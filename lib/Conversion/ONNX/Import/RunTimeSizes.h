@@ -13,6 +13,8 @@ Shape sizesFrom(Node &n, size_t i);
 Shape offsetsFrom(Node &n, size_t i);
 /// A list that began as an attribute and became input `i` in a later opset. Empty if absent.
 Shape offsetsFrom(Node &n, llvm::StringRef name, size_t i);
+/// The same for a list that the importer has computed.
+Shape offsetsIn(Node &n, mlir::Value list);
 Dim sizeFrom(Node &n, size_t i);
 Dim offsetFrom(Node &n, size_t i);
 /// Replaces the expressions that come from data, and are more than a name, by new dimensions, so

@@ -1,4 +1,5 @@
 // Operators that read an image at positions that are data.
+#include "GraphImporter.h"
 #include "Operators.h"
 #include "Taps.h"
 
@@ -86,10 +87,12 @@ Results importDeformConv(Node &n) {
   int64_t rank = rankOf(n.inputOfRank(0, 3, 5)), size = rank - 2;
   Expr x(n, n.widen(n.input(0))), weight(n, n.widen(n.inputOfRank(1, rank, rank)));
   std::optional<Ints> filter = constantShape(weight.shape());
+  if (!filter)
+    n.importer.refuseDynamic(weight.shape(), "the weight must have a static shape");
   int64_t groups = n.getInt("group"), offsetGroups = n.getInt("offset_group");
-  expect(filter && groups >= 1 && offsetGroups >= 1 && (*filter)[0] % groups == 0 &&
+  expect(groups >= 1 && offsetGroups >= 1 && (*filter)[0] % groups == 0 &&
              (*filter)[1] * groups % offsetGroups == 0,
-         "the weight must have a static shape that the groups divide");
+         "the weight must have a shape that the groups divide");
   Window window = readWindow(n, ArrayRef(*filter).drop_front(2));
   expect(n.getInts("kernel_shape").empty() || n.getInts("kernel_shape") == window.kernel,
          "kernel_shape is ", n.getInts("kernel_shape"), ", but the weight has shape ", *filter);

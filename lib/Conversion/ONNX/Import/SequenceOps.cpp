@@ -1,5 +1,7 @@
 // Operators on sequences and optionals. Where a length is known now, they cost nothing.
+#include "Choices.h"
 #include "Containers.h"
+#include "GraphImporter.h"
 #include "Operators.h"
 #include "RunTimeSizes.h"
 
@@ -69,6 +71,17 @@ Expr startOfTensor(Node &n, Value sequence, const Packed &all, const Dim &positi
   return starts.slice(0, position);
 }
 
+/// Where the tensors of a sequence differ in rank, or the model does not state it, a run chooses.
+int64_t rankAt(Node &n, Value sequence, const Packed &all, const Dim &position) {
+  if (formOf(sequence).rank != Form::kAnyRank || !n.importer.canSplit())
+    return rankInside(sequence);
+  Expr rank = (all.shapes.slice(0, position) >= 0).asIndex().sum(1).reshape({});
+  for (int64_t one = 0; one < Packed::kMostAxes; ++one)
+    if (decide(n, sentence("the tensor has rank ", one), rank.equals(one)))
+      return one;
+  return Packed::kMostAxes;
+}
+
 Value elementAt(Node &n, Value sequence, const Dim &position) {
   std::optional<Values> tensors = listed(sequence);
   if (tensors && position.isConstant())
@@ -81,7 +94,7 @@ Value elementAt(Node &n, Value sequence, const Dim &position) {
         .reshape(shapeOf(tensors->front()));
   }
   Packed all = packed(n, sequence);
-  Shape shape = extentsAt(n, all, position, rankInside(sequence));
+  Shape shape = extentsAt(n, all, position, rankAt(n, sequence, all, position));
   Dim start = position == 0 ? 0 : measure(n, startOfTensor(n, sequence, all, position)).front();
   requireInside(n, all, start + product(shape));
   return all.data.slice(0, start, product(shape)).reshape(shape);

@@ -1,4 +1,5 @@
 // Operators that read a shape, or rearrange all of a tensor's elements.
+#include "Choices.h"
 #include "GraphImporter.h"
 #include "Operators.h"
 #include "RunTimeSizes.h"
@@ -95,7 +96,7 @@ Results importFlatten(Node &n) {
 
 Results importSqueeze(Node &n) {
   Shape shape = shapeOf(n.input(0));
-  Ints axes = normalizeAxes(n.intsFrom("axes", 1), shape.size());
+  Ints axes = axisSetFrom(n, "axes", 1, int64_t(shape.size()), /*allowsRepeats=*/true);
   if (!axes.empty()) {
     for (int64_t axis : axes)
       n.require(Relation::Equal, shape[axis], 1, "a squeezed axis must have one element");
@@ -105,9 +106,11 @@ Results importSqueeze(Node &n) {
     // A model that is written back has no check at run time.
     expect(!n.importer.isForExport() || extent == 1 || n.facts.different(extent, 1),
            "the result's rank depends on a dynamic dimension");
-    if (extent == 1)
-      axes.push_back(axis);
-    else if (!n.facts.different(extent, 1))
+    bool splits = n.importer.prefersSplits();
+    if (splits ? decideEqual(n, sentence("axis ", axis, " has one element"), extent, 1)
+               : extent == 1)
+      axes.push_back(int64_t(axis));
+    else if (!splits && !n.facts.different(extent, 1))
       n.requireAtMost(2, extent,
                       "without axes, a dynamic dimension of 1 would change the result's rank");
   }
@@ -116,10 +119,9 @@ Results importSqueeze(Node &n) {
 
 Results importUnsqueeze(Node &n) {
   Shape shape = shapeOf(n.input(0));
-  Ints axes = n.intsFrom("axes", 1);
-  axes = normalizeAxes(axes, shape.size() + axes.size());
-  llvm::sort(axes);
-  for (int64_t axis : axes)
+  int64_t count = n.hasInput(1) ? lengthOfList(n, 1) : int64_t(n.getInts("axes").size());
+  for (int64_t axis :
+       axisSetFrom(n, "axes", 1, int64_t(shape.size()) + count, /*allowsRepeats=*/false))
     shape.insert(shape.begin() + axis, 1);
   return n.reshape(n.input(0), shape);
 }

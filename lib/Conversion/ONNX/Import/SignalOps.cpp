@@ -1,4 +1,5 @@
 // Fourier transforms, and the mel filters.
+#include "Choices.h"
 #include "Fourier.h"
 #include "Operators.h"
 #include "RunTimeSizes.h"
@@ -25,7 +26,7 @@ Value transform(Node &n, Expr x, const Dim &length, bool isInverse, bool isOneSi
 
 Results importDft(Node &n) {
   int64_t rank = rankOf(n.inputOfRank(0, 2));
-  int64_t axis = normalizeAxis(n.hasInput(2) ? n.knownInt(2) : n.getInt("axis", -2), rank);
+  int64_t axis = n.hasInput(2) ? axisFrom(n, 2, rank) : normalizeAxis(n.getInt("axis", -2), rank);
   expect(axis < rank - 1, "the last axis holds the parts of numbers, and cannot be transformed");
   bool isInverse = n.getInt("inverse"), isOneSided = n.getInt("onesided");
   Expr x(n, n.moveAxis(n.widen(n.input(0)), axis, rank - 2));

@@ -4,6 +4,7 @@
 #include "NarrowTypes.h"
 
 #include "tinsmith/Conversion/Refusal.h"
+#include "tinsmith/Dialect/Tin/IR/DimNames.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -38,14 +39,64 @@ Form::Kind kindOf(const onnx::TypeProto &type, const onnx::TypeProto *&tensor) {
   return type.has_optional_type() ? Form::Kind::OptionalSequence : Form::Kind::Sequence;
 }
 
+llvm::StringSet<> initializerNames(const onnx::GraphProto &graph) {
+  llvm::StringSet<> names;
+  for (const onnx::TensorProto &tensor : graph.initializer())
+    names.insert(tensor.name());
+  for (const onnx::SparseTensorProto &tensor : graph.sparse_initializer())
+    names.insert(tensor.values().name());
+  return names;
+}
+
+bool isSpecified(const std::string &input, const ImportOptions &options) {
+  return options.shapes.contains(input) || options.constants.contains(input);
+}
+
 } // namespace
 
-Signature::Signature(const onnx::GraphProto &graph, const ImportOptions &options,
-                     MLIRContext *context)
+void refuseUnstatedRanks(const std::set<std::string> &inputs) {
+  throw InputsNeeded(sentence("the model does not state the rank of the input '",
+                              llvm::join(inputs, "', '"), "'; give its shape, as in --shape ",
+                              *inputs.begin(),
+                              "=1,3,224,224, with ? for an extent that is dynamic"),
+                     {.ranks = inputs});
+}
+
+void replaceDefaults(onnx::ModelProto &model, const ImportOptions &options) {
+  constexpr int64_t kFirstVersionWithDefaults = 4;
+  onnx::GraphProto &graph = *model.mutable_graph();
+  llvm::StringSet<> weights = initializerNames(graph);
+  for (const onnx::ValueInfoProto &input : graph.input()) {
+    const std::string &name = input.name();
+    if (!weights.contains(name) || !isSpecified(name, options))
+      continue;
+    expect(model.ir_version() >= kFirstVersionWithDefaults, "'", name,
+           "' is a weight: before IR version 4 every initializer is listed as an input, and none "
+           "can be replaced; export the model with it as an input");
+    auto remove = [](auto &list, auto isDefault) {
+      list.erase(std::remove_if(list.begin(), list.end(), isDefault), list.end());
+    };
+    remove(*graph.mutable_initializer(), [&](const auto &x) { return x.name() == name; });
+    remove(*graph.mutable_sparse_initializer(),
+           [&](const auto &x) { return x.values().name() == name; });
+  }
+}
+
+std::set<std::string> inputsWithoutRank(const onnx::GraphProto &graph,
+                                        const ImportOptions &options) {
+  llvm::StringSet<> weights = initializerNames(graph);
+  std::set<std::string> names;
+  for (const onnx::ValueInfoProto &input : graph.input())
+    if (input.type().has_tensor_type() && !input.type().tensor_type().has_shape() &&
+        !weights.contains(input.name()) && !isSpecified(input.name(), options))
+      names.insert(input.name());
+  return names;
+}
+
+Signature::Signature(const onnx::GraphProto &graph, const ImportOptions &options, const Ties &ties,
+                     uint64_t openRanks, MLIRContext *context)
     : context(context) {
-  llvm::StringSet<> weights;
-  for (const onnx::TensorProto &tensor : graph.initializer())
-    weights.insert(tensor.name());
+  llvm::StringSet<> weights = initializerNames(graph);
   llvm::MapVector<StringRef, const onnx::ValueInfoProto *> declared;
   for (const onnx::ValueInfoProto &input : graph.input()) {
     if (weights.contains(input.name()))
@@ -58,6 +109,7 @@ Signature::Signature(const onnx::GraphProto &graph, const ImportOptions &options
   }
 
   auto inputNamed = [&](StringRef name) -> const onnx::ValueInfoProto & {
+    expect(!weights.contains(name), "'", name, "' is a weight of the model, and not an input");
     if (!declared.contains(name))
       refuse("the model has no input '", name, "'; its inputs are '",
              llvm::join(llvm::make_first_range(declared), "', '"), "'");
@@ -75,17 +127,63 @@ Signature::Signature(const onnx::GraphProto &graph, const ImportOptions &options
 
   for (auto [name, input] : declared)
     if (!options.constants.contains(name.str()))
-      inputs.push_back(describe(*input, options));
+      inputs.push_back(describe(*input, options, openRanks));
+  for (Input &input : inputs)
+    input.type = withAliases(input, ties);
+  // A name that only freed axes had is no longer that of a dimension.
+  for (auto &entry : llvm::make_early_inc_range(namedDims))
+    if (!entry.second.isConstant() && !llvm::is_contained(symbols, entry.first()))
+      namedDims.erase(entry.first());
+}
+
+Type Signature::withAliases(const Input &input, const Ties &ties) {
+  if (!input.type || !tin::hasKnownShape(input.type))
+    return input.type;
+  Shape shape = tin::shapeOf(input.type);
+  for (auto [axis, extent] : llvm::enumerate(shape)) {
+    std::string name = extent.asSymbol().value_or("").str();
+    if (!namedDims.contains(name))
+      continue;
+    if (!llvm::is_contained(symbols, name)) {
+      symbols.push_back(name);
+      continue;
+    }
+    std::string alias = tin::aliasOf(name, input.name, axis);
+    if (tin::declaredName(alias) != name)
+      continue;
+    auto tied = ties.find(alias);
+    extent = Dim::symbol(tied == ties.end() ? alias : tied->second);
+    symbols.push_back(alias);
+  }
+  return tin::tensorType(shape, cast<TensorType>(input.type).getElementType());
 }
 
 Signature::Input Signature::describe(const onnx::ValueInfoProto &input,
-                                     const ImportOptions &options) const {
+                                     const ImportOptions &options, uint64_t openRanks) const {
   const std::string &name = input.name();
-  auto sizes = options.shapes.find(name);
-  auto withSizes = [&](Type type) {
-    return sizes != options.shapes.end() && isa<TensorType>(type)
-               ? RankedTensorType::get(sizes->second, cast<TensorType>(type).getElementType())
-               : type;
+  std::optional<std::vector<int64_t>> sizes;
+  bool isOpen = false;
+  if (auto given = options.shapes.find(name); given != options.shapes.end()) {
+    sizes = given->second;
+  } else if (openRanks && input.type().has_tensor_type() &&
+             !input.type().tensor_type().has_shape()) {
+    isOpen = !llvm::has_single_bit(openRanks);
+    sizes.emplace(isOpen ? Form::kHighestOpenRank : llvm::Log2_64(openRanks),
+                  ImportOptions::kFreeExtent);
+  }
+  auto withSizes = [&](Type type) -> Type {
+    if (!sizes || !isa<TensorType>(type))
+      return type;
+    Shape shape = tin::toShape(*sizes);
+    for (auto [axis, extent] : llvm::enumerate(shape)) {
+      if (extent != ImportOptions::kFreeExtent)
+        continue;
+      const auto &dims = dimsOf(input.type());
+      extent = !dims.empty() && isStatic(dims[int(axis)])
+                   ? Dim(dims[int(axis)].dim_value())
+                   : freshSymbol(sentence(name, "_dim", axis));
+    }
+    return tin::tensorType(shape, cast<TensorType>(type).getElementType());
   };
   const onnx::TypeProto *tensor = nullptr;
   Form form{kindOf(input.type(), tensor)};
@@ -108,26 +206,29 @@ Signature::Input Signature::describe(const onnx::ValueInfoProto &input,
   form.rank = tin::hasKnownShape(type) ? cast<TensorType>(type).getRank() : Form::kAnyRank;
   if (form.kind != Form::Kind::Tensor)
     return {name, {}, form};
-  expect(tin::hasKnownShape(type), "the model does not state the rank of the input '", name,
-         "'; give its shape, as in --shape ", name, "=1,3,224,224");
+  if (!tin::hasKnownShape(type) || (isOpen && narrow))
+    refuseUnstatedRanks({name});
+  if (isOpen)
+    form = {Form::Kind::OpenRank, form.element, form.rank, openRanks};
   return {name, type, form};
 }
 
 void Signature::fixShape(const onnx::ValueInfoProto &input, ArrayRef<int64_t> sizes) {
-  checkShape(tin::toShape(sizes), "the shape given for '" + input.name() + "'");
+  Shape bounded = tin::toShape(sizes);
+  llvm::replace(bounded, Dim(ImportOptions::kFreeExtent), Dim(1));
+  checkShape(bounded, "the shape given for '" + input.name() + "'");
   if (!input.type().tensor_type().has_shape())
     return;
   std::string mismatch = sentence("the input '", input.name(), "' has shape ",
                                   declaredShape(input.type()), ", so it cannot be given ", sizes);
   expect(dimsOf(input.type()).size() == sizes.size(), mismatch, ": the ranks differ");
   for (auto [axis, dim, size] : llvm::enumerate(dimsOf(input.type()), sizes)) {
-    expect(!isStatic(dim) || dim.dim_value() == size, mismatch, ": the model fixes axis ", axis);
-    if (!isNamed(dim))
+    if (size == ImportOptions::kFreeExtent)
       continue;
-    Dim &named = namedDims[dim.dim_param()];
-    expect(!named.isConstant() || named == size, mismatch, ": '", dim.dim_param(),
-           "' is also given as ", named);
-    named = size;
+    expect(!isStatic(dim) || dim.dim_value() == size, mismatch, ": the model fixes axis ", axis);
+    // Shapes that are given may contradict the names. The first one then stands for the name.
+    if (isNamed(dim) && !namedDims[dim.dim_param()].isConstant())
+      namedDims[dim.dim_param()] = size;
   }
 }
 

@@ -1,4 +1,6 @@
 // Operators that cut a tensor, or extend it.
+#include "Choices.h"
+#include "GraphImporter.h"
 #include "Operators.h"
 #include "RunTimeSizes.h"
 
@@ -11,6 +13,12 @@ namespace {
 /// Exporters write "to the end" as this number or a larger one.
 constexpr int64_t kEndless = 1'000'000'000;
 
+/// Whether only an empty input can make `count` 0.
+bool isPositiveForFilledInputs(Node &n, const Dim &count) {
+  auto atLeastOne = [](StringRef name) { return std::optional(Dim::symbol(name) + 1); };
+  return !n.facts.comesFromData(count) && provablyBelow(0, count.substitute(atLeastOne));
+}
+
 /// Counts a negative bound from the end, and clamps it to `[low, high]`.
 Dim resolveBound(Node &n, Dim bound, const Dim &extent, const Dim &low, const Dim &high) {
   if (std::optional<int64_t> value = bound.constant()) {
@@ -18,9 +26,10 @@ Dim resolveBound(Node &n, Dim bound, const Dim &extent, const Dim &low, const Di
     if (*value >= limit || *value <= -limit)
       return *value > 0 ? high : n.facts.min(low, high);
   }
-  // In `x[-n:]`, a free `n` of 0 would mean all of `x`, which no model intends.
-  if (bound != 0 && n.facts.atMost(bound, 0))
-    n.requireAtMost(1, -bound, "a slice from the end must not be empty");
+  // `x[-n:]` is all of `x` where `n` is 0. That would cost attention its plain shapes.
+  if (n.importer.hints.areTaken && n.facts.atMost(bound, 0) && isPositiveForFilledInputs(n, -bound))
+    n.requireAtMost(1, -bound,
+                    "a slice from the end must not be empty (unless --shape says that it is)");
   bound += extent * n.facts.isBelow(bound, 0);
   return n.facts.min(n.facts.max(bound, low), high);
 }
@@ -37,11 +46,25 @@ Value gatherByStep(Node &n, Value x, int64_t axis, const Dim &first, const Dim &
   return n.gather(x, indicesAlong(n, shortened(n, size).front()) * step + start, axis);
 }
 
+struct SliceBounds {
+  Shape firsts, ends, strides;
+  Ints axes;
+};
+
+SliceBounds readSliceBounds(Node &n, int64_t rank) {
+  if (!hasRunTimeAxes(n, 3))
+    return {offsetsFrom(n, "starts", 1), offsetsFrom(n, "ends", 2), offsetsFrom(n, "steps", 4),
+            n.intsFrom("axes", 3)};
+  auto onEachAxis = [&](size_t i, int64_t elsewhere) {
+    return offsetsIn(n, spreadOverAxes(n, 3, rank, n.input(i), elsewhere));
+  };
+  return {
+      onEachAxis(1, 0), onEachAxis(2, INT32_MAX), n.hasInput(4) ? onEachAxis(4, 1) : Shape(), {}};
+}
+
 Results importSlice(Node &n) {
   Value x = n.input(0);
-  Shape firsts = offsetsFrom(n, "starts", 1), ends = offsetsFrom(n, "ends", 2);
-  Shape strides = offsetsFrom(n, "steps", 4);
-  Ints axes = n.intsFrom("axes", 3);
+  auto [firsts, ends, strides, axes] = readSliceBounds(n, rankOf(x));
   axes = normalizeAxes(axes.empty() ? axisRange(0, firsts.size()) : axes, rankOf(x));
   if (strides.empty())
     strides.assign(firsts.size(), 1);
@@ -93,11 +116,23 @@ Results importSplit(Node &n) {
   return Results(parts.begin(), parts.end());
 }
 
+/// The pads for every axis, where only a run knows which axes they are given for.
+Shape padsOfAllAxes(Node &n, int64_t rank) {
+  Dim count = product(shapeOf(n.input(3)));
+  Expr pads(n, n.conform(n.input(1), count * 2, "the pads"));
+  auto side = [&](const Dim &start) {
+    return spreadOverAxes(n, 3, rank, pads.slice(0, start, count), 0);
+  };
+  return offsetsIn(n, n.concat({side(0), side(count)}, 0));
+}
+
 Results importPad(Node &n) {
   Value x = n.input(0);
   int64_t rank = rankOf(x);
-  Shape pads = offsetsFrom(n, "pads", 1);
-  Ints axes = n.hasInput(3) ? normalizeAxes(n.knownInts(3), rank) : axisRange(0, rank);
+  bool areAxesOpen = hasRunTimeAxes(n, 3);
+  Shape pads = areAxesOpen ? padsOfAllAxes(n, rank) : offsetsFrom(n, "pads", 1);
+  Ints axes =
+      n.hasInput(3) && !areAxesOpen ? normalizeAxes(n.knownInts(3), rank) : axisRange(0, rank);
   expect(pads.size() == 2 * axes.size(), "the pads ", pads, " do not fit ", axes.size(), " axes");
   checkMagnitudes(pads, "pads");
   auto mode = n.getChoice<PadMode>("mode", {{"constant", PadMode::Constant},
@@ -115,7 +150,8 @@ Results importPad(Node &n) {
     n.requireAtMost(cropped, kept[axis], "negative pads must not remove more than there is");
     kept[axis] = kept[axis] - cropped;
     if (mode != PadMode::Constant && low[axis] + high[axis] != 0)
-      n.requireAtMost(1, kept[axis], "an axis whose elements are repeated must not be empty");
+      n.requireAtMost(areAxesOpen ? min(low[axis] + high[axis], 1) : 1, kept[axis],
+                      "an axis whose elements are repeated must not be empty");
   }
   for (Shape *amounts : {&starts, &kept, &low, &high})
     *amounts = shortened(n, *amounts);

@@ -39,7 +39,8 @@ static Values bindInputs(Host &host, Frame &frame, func::FuncOp graph) {
   for (const Extent &extent : others)
     host.check(Relation::Equal, extent.value, frame.value(extent.dim),
                extent.place + " is {0}, but the model names it " + extent.dim.str() +
-                   ", which is {1} in this call; give the inputs matching sizes");
+                   ", which is {1} in this call; give the inputs matching sizes, or free this "
+                   "one's with `--shape NAME=?,?`");
   return inputs;
 }
 
