@@ -15,12 +15,22 @@ LLVM = Path(os.environ.get("TINSMITH_LLVM_PREFIX", "/usr/lib/llvm-22"))
 NOTICE = "<!-- `./dev docs` writes this page from the TableGen files under include/tinsmith. -->"
 
 # Known files come in this order; any other follows.
-OP_FILES = ("ElementwiseOps", "ShapeOps", "ReductionOps", "CompositeOps", "ControlOps", "KernelOps")
+OP_FILES = (
+    "ElementwiseOps",
+    "ShapeOps",
+    "ReductionOps",
+    "CompositeOps",
+    "TreeOps",
+    "ControlOps",
+    "KernelOps",
+)
 PASS_FOLDERS = ("Simplify", "Layout", "Quantize", "Integer", "Kernels", "CPU", "Vulkan", "NPU")
 
 ATTRIBUTE_KINDS = {
+    "DenseBoolArrayAttr": "flags",
     "DenseF32ArrayAttr": "floats",
     "DenseF64ArrayAttr": "floats",
+    "DenseI32ArrayAttr": "integers",
     "DenseI64ArrayAttr": "integers",
     "ElementsAttr": "array",
     "F32Attr": "float",

@@ -4,6 +4,9 @@ tinsmith_tablegen(Dialect/Tin/IR/TinOps.td
 tinsmith_tablegen(Dialect/Tin/IR/KernelOps.td
   Dialect/Tin/IR/KernelOps.h.inc -gen-op-decls
   Dialect/Tin/IR/KernelOps.cpp.inc -gen-op-defs)
+tinsmith_tablegen(Dialect/Tin/IR/TreeOps.td
+  Dialect/Tin/IR/TreeOps.h.inc -gen-op-decls
+  Dialect/Tin/IR/TreeOps.cpp.inc -gen-op-defs)
 tinsmith_tablegen(Dialect/Tin/IR/CodegenAttributes.td
   Dialect/Tin/IR/TinEnums.h.inc -gen-enum-decls
   Dialect/Tin/IR/TinEnums.cpp.inc -gen-enum-defs

@@ -69,8 +69,9 @@ class HeaderBuilder {
 
   Offset<format::Tensor> add(const TensorDescription &tensor) {
     auto name = add(tensor.name);
+    auto labels = tensor.labels.empty() ? 0 : addAll(tensor.labels);
     return format::CreateTensor(builder, name, tensor.elementType, addAll(tensor.shape),
-                                tensor.scale, tensor.zeroPoint);
+                                tensor.scale, tensor.zeroPoint, uint8_t(tensor.labeling), labels);
   }
 
   Offset<format::Subgraph> add(const SubgraphDescription &subgraph) {

@@ -4,6 +4,7 @@
 #include "Gil.h"
 #include "Graph.h"
 #include "Handlers.h"
+#include "Labels.h"
 #include "Npu.h"
 #include "Quantize.h"
 #include "Session.h"
@@ -328,4 +329,5 @@ PYBIND11_MODULE(_core, core) {
   bindSessions(core);
   bindCompiler(core);
   bindNpuFiles(core);
+  bindLabels(core);
 }

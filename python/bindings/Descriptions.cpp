@@ -1,6 +1,8 @@
 // What the runtime's C API says about a model, as Python's dicts.
 #include "Descriptions.h"
 
+#include "Labels.h"
+
 using namespace pybind11::literals;
 
 namespace tinsmith::python {
@@ -24,6 +26,7 @@ py::dict describeTensor(const tin_tensor_info *tensor) {
     description["scale"] = scale;
     description["zero_point"] = zeroPoint;
   }
+  describeLabels(tensor, description);
   return description;
 }
 

@@ -10,6 +10,9 @@ class TensorInfo(TypedDict):
     #: Where it is quantized, an element stands for `(element - zero_point) * scale`.
     scale: NotRequired[float]
     zero_point: NotRequired[int]
+    #: Of a classifier's output: the strings that its elements index, or the keys of its columns.
+    labels: NotRequired[list[str]]
+    map_keys: NotRequired[list[str] | list[int]]
 
 
 class KernelInfo(TypedDict):

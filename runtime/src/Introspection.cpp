@@ -169,6 +169,15 @@ const char *tin_tensor_info_expression(const tin_tensor_info *info, size_t axis)
 tin_quantization tin_tensor_info_quantization(const tin_tensor_info *info) {
   return {table(info).scale(), table(info).zero_point()};
 }
+tin_labeling tin_tensor_info_labeling(const tin_tensor_info *info) {
+  return tin_tensor_info_label_count(info) > 0 ? table(info).labeling() : TIN_LABELING_NONE;
+}
+size_t tin_tensor_info_label_count(const tin_tensor_info *info) {
+  return table(info).labels() ? table(info).labels()->size() : 0;
+}
+const char *tin_tensor_info_label(const tin_tensor_info *info, size_t index) {
+  return text(at(table(info).labels(), index));
+}
 
 const char *tin_kernel_name(const tin_kernel *kernel) { return text(table(kernel).name()); }
 const char *tin_kernel_device(const tin_kernel *kernel) { return text(table(kernel).device()); }

@@ -25,6 +25,10 @@ struct TensorDescription {
   /// 0 unless the elements are quantized, all alike.
   float scale = 0;
   int32_t zeroPoint = 0;
+  /// As `tin_labeling` in runtime.h.
+  enum class Labeling : uint8_t { None, Indices, StringKeys, IntegerKeys };
+  Labeling labeling = Labeling::None;
+  std::vector<std::string> labels;
 };
 
 /// A program that a driver runs.

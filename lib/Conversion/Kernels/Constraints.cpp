@@ -50,7 +50,7 @@ void expectLength(StringRef field, ArrayRef<int64_t> list, StringRef meaning) {
 LoweringMethod onlyMethodFor(Operation *anchor) {
   for (LoweringMethod method :
        {LoweringMethod::Normalization, LoweringMethod::Scan, LoweringMethod::Sort,
-        LoweringMethod::Scatter, LoweringMethod::BlockGemm})
+        LoweringMethod::Scatter, LoweringMethod::BlockGemm, LoweringMethod::Trees})
     if (suitsAnchor(method, anchor))
       return method;
   return LoweringMethod::Generic;

@@ -5,6 +5,7 @@
 #include "tinsmith/Conversion/Kernels/Storage.h"
 #include "tinsmith/Dialect/Tin/IR/DimNames.h"
 #include "tinsmith/Dialect/Tin/IR/DimSizes.h"
+#include "tinsmith/Dialect/Tin/IR/Labels.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -33,6 +34,22 @@ int32_t typeNumber(Type element) {
   }
 }
 
+void describeLabels(DictionaryAttr attributes, TensorDescription &tensor) {
+  using enum TensorDescription::Labeling;
+  auto labels = attributes.getAs<ArrayAttr>(kLabelsAttr);
+  ArrayAttr entries = labels ? labels : attributes.getAs<ArrayAttr>(kMapKeysAttr);
+  if (!entries || entries.empty())
+    return;
+  tensor.labeling = labels                                              ? Indices
+                    : llvm::all_of(entries, llvm::IsaPred<IntegerAttr>) ? IntegerKeys
+                                                                        : StringKeys;
+  for (Attribute entry : entries)
+    if (auto text = dyn_cast<StringAttr>(entry))
+      tensor.labels.push_back(text.str());
+    else if (auto number = dyn_cast<IntegerAttr>(entry))
+      tensor.labels.push_back(std::to_string(number.getValue().getSExtValue()));
+}
+
 TensorDescription describeTensor(Type type, DictionaryAttr attributes, const Twine &fallbackName) {
   attributes = attributes ? attributes : DictionaryAttr::get(type.getContext());
   auto name = attributes.getAs<StringAttr>(TinDialect::kNameAttr);
@@ -49,6 +66,7 @@ TensorDescription describeTensor(Type type, DictionaryAttr attributes, const Twi
     tensor.scale = float(scale.getValueAsDouble());
   if (auto zeroPoint = attributes.getAs<IntegerAttr>(TinDialect::kZeroPointAttr))
     tensor.zeroPoint = int32_t(zeroPoint.getInt());
+  describeLabels(attributes, tensor);
   return tensor;
 }
 

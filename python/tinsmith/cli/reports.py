@@ -175,7 +175,10 @@ def show_arrays(arrays: Mapping[str, Array]) -> None:
 
     show_table(
         ["output", "type", "shape", "values"],
-        [(name, a.dtype.name, _shape(a.shape), preview(a)) for name, a in arrays.items()],
+        [
+            (name, "string" if a.dtype.kind == "U" else a.dtype.name, _shape(a.shape), preview(a))
+            for name, a in arrays.items()
+        ],
     )
 
 

@@ -15,6 +15,7 @@ from tinsmith import _core
 from tinsmith._arrays import Array, as_dtype
 from tinsmith._core import Op, Value
 from tinsmith.data.containers import Containers
+from tinsmith.data.labels import Labels
 from tinsmith.errors import Error
 from tinsmith.graph.passes import Pipeline, split_pipeline
 from tinsmith.quantization import quantizer
@@ -192,7 +193,8 @@ class Module:
         packed = Containers(inputs).pack(feeds, lambda name: inputs[name].dtype)
         arrays = self._graph.interpret(packed)
         outputs = Containers(self.outputs)
-        return outputs.unpack(arrays) if outputs else arrays
+        labels = Labels(_core.labels_of_outputs(self._graph), outputs.names)
+        return labels.apply(outputs.unpack(arrays) if outputs else arrays)
 
     def to_onnx(self, *, opset: int | None = None) -> bytes:
         """The module as a serialised ONNX model of up to 2 GB, by default at its own opset."""

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, SupportsIndex
 from tinsmith import _core, custom
 from tinsmith._arrays import Array, as_dtype
 from tinsmith.data.containers import Containers
+from tinsmith.data.labels import Labels, onnx_type
 from tinsmith.drivers import Driver, defaults
 from tinsmith.errors import Error
 from tinsmith.info import ArtifactInfo, DeviceInfo, KernelProfile, TensorInfo
@@ -49,10 +50,14 @@ class Argument(NamedTuple):
     dtype: str
     #: What holds the tensors, from the outside in: "optional", "seq", both or neither.
     containers: tuple[str, ...] = ()
+    #: The whole type, of an output that is strings or maps.
+    labeled_type: str | None = None
 
     @property
     def type(self) -> str:
         """Such as "tensor(float)"."""
+        if self.labeled_type:
+            return self.labeled_type
         element = dict(float32="float", float64="double").get(self.dtype, self.dtype)
         return "(".join([*self.containers, "tensor", element]) + ")" * (len(self.containers) + 1)
 
@@ -61,9 +66,10 @@ def _arguments(tensors: Sequence[TensorInfo], containers: Containers) -> list[Ar
     return [
         Argument(
             x["name"],
-            [] if kinds or x["name"] in containers.open_ranks else x["shape"],
-            x["dtype"],
+            [] if kinds or "map_keys" in x or x["name"] in containers.open_ranks else x["shape"],
+            "object" if "labels" in x else x["dtype"],
             kinds,
+            onnx_type(x),
         )
         for x in tensors
         if x["name"] in containers.names
@@ -130,6 +136,9 @@ class Session:
         self._inputs = Containers(self._dtypes)
         self._parts = [x["name"] for x in info["outputs"]]
         self._outputs = Containers(self._parts)
+        states = set() if self._outputs else {state["output"] for state in info["states"]}
+        usual = [name for name in self._outputs.names if name not in states]
+        self._labels = Labels.of(info["outputs"], usual)
 
     def info(self) -> ArtifactInfo:
         """As `Artifact.info`, for the variant and the device that this session runs on."""
@@ -154,8 +163,10 @@ class Session:
         if self._inputs:
             input_feed = self._inputs.pack(input_feed, lambda name: as_dtype(self._dtypes[name]))
         if self._outputs:
-            return self._outputs.unpack(self._run_on_parts(input_feed), output_names)
-        return self._session.run(output_names, input_feed)
+            results = self._outputs.unpack(self._run_on_parts(input_feed), output_names)
+        else:
+            results = self._session.run(output_names, input_feed)
+        return self._labels.apply(results, output_names) if self._labels else results
 
     def reset_state(self) -> None:
         """Makes every state zeros again, or empty where it grows."""

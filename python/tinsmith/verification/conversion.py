@@ -12,6 +12,7 @@ from tinsmith import _core, drivers
 from tinsmith._arrays import Array
 from tinsmith.compiler import compilation
 from tinsmith.compiler.options import OPTIONS
+from tinsmith.data.labels import onnx_type
 from tinsmith.errors import Error
 from tinsmith.graph.module import Module, Shapes, Source, load
 from tinsmith.graph.passes import Pipeline, split_pipeline
@@ -165,6 +166,8 @@ def _for_port(array: Array, port: TensorInfo, may_be_last: bool) -> Array:
 
 
 def _from_port(array: Array, port: TensorInfo, value: _core.Value, may_be_last: bool) -> Array:
+    if onnx_type(port):
+        return array
     if may_be_last and array.ndim == 4 and array.transpose(_TO_FIRST).shape == value.shape:
         array = array.transpose(_TO_FIRST)
     if value.dtype.kind != "f" or "scale" not in port:

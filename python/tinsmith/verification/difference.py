@@ -71,7 +71,14 @@ def _with_part(whole: Difference, part: PartError, tolerance: float) -> Differen
 
 
 def compare(name: str, actual: Any, expected: Any, tolerance: float) -> Difference:
-    """Takes arrays, sequences of them, and None for an empty optional."""
+    """Takes arrays, sequences of them or of maps, and None for an empty optional."""
+    if _are_maps(actual) and _are_maps(expected):
+        if actual[0].keys() != expected[0].keys():
+            return _unlike(name, "its maps have other keys")
+        keys = list(expected[0])
+        actual, expected = (
+            np.array([[x[key] for key in keys] for x in maps]) for maps in (actual, expected)
+        )
     if _form(actual) != _form(expected):
         return _unlike(name, f"it is {_form(actual)}, not {_form(expected)}")
     if not isinstance(expected, np.ndarray):
@@ -83,7 +90,7 @@ def compare(name: str, actual: Any, expected: Any, tolerance: float) -> Differen
         return worst or Difference(name, 0, 0, True)
     is_exact = tolerance <= ROUNDING
     # int8 and uint8 are mostly quantized numbers, which are near each other or far.
-    if expected.dtype.kind in "biu" and (is_exact or expected.dtype.str[1:] not in ("i1", "u1")):
+    if expected.dtype.kind in "biuOU" and (is_exact or expected.dtype.str[1:] not in ("i1", "u1")):
         share = int(np.count_nonzero(actual != expected)) / max(expected.size, 1)
         return Difference(name, share, share, share <= (0 if is_exact else tolerance))
     return _compare_reals(name, actual.astype(np.float64), expected.astype(np.float64), tolerance)
@@ -102,11 +109,15 @@ def _compare_reals(name: str, actual: Array, expected: Array, tolerance: float) 
     return Difference(name, error, largest, max(error, largest / _ELEMENT_SLACK) <= tolerance)
 
 
+def _are_maps(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
 def _unlike(name: str, remark: str) -> Difference:
     return Difference(name, math.inf, math.inf, False, remark)
 
 
 def _form(value: Any) -> str:
     if isinstance(value, np.ndarray):
-        return f"{value.dtype} {list(value.shape)}"
+        return f"{'string' if value.dtype.kind in 'OU' else value.dtype} {list(value.shape)}"
     return "nothing" if value is None else f"a sequence of {len(value)}"

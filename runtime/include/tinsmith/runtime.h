@@ -352,6 +352,21 @@ TIN_API int64_t tin_tensor_info_extent(const tin_tensor_info *info, size_t axis)
 TIN_API const char *tin_tensor_info_expression(const tin_tensor_info *info, size_t axis);
 TIN_API tin_quantization tin_tensor_info_quantization(const tin_tensor_info *info);
 
+/* Where a classifier's output is strings or maps in ONNX, here it is a tensor with labels. */
+typedef int32_t tin_labeling;
+enum {
+  TIN_LABELING_NONE = 0,
+  /* Each element is the index of a label. */
+  TIN_LABELING_INDICES = 1,
+  /* Each row is a map, and the labels are the keys of the columns. */
+  TIN_LABELING_STRING_KEYS = 2,
+  /* The same for keys that are integers, which the labels spell in decimal. */
+  TIN_LABELING_INTEGER_KEYS = 3
+};
+TIN_API tin_labeling tin_tensor_info_labeling(const tin_tensor_info *info);
+TIN_API size_t tin_tensor_info_label_count(const tin_tensor_info *info);
+TIN_API const char *tin_tensor_info_label(const tin_tensor_info *info, size_t index);
+
 TIN_API const char *tin_kernel_name(const tin_kernel *kernel);
 TIN_API const char *tin_kernel_device(const tin_kernel *kernel);
 /* Why the kernel is not on the device that the model was compiled for. Null if it is. */

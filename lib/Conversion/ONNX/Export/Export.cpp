@@ -2,6 +2,7 @@
 #include "tinsmith/Conversion/ONNX/Export.h"
 
 #include "Header.h"
+#include "MlOps.h"
 #include "Writer.h"
 
 #include "tinsmith/Conversion/ONNX/DataFiles.h"
@@ -60,6 +61,7 @@ OnnxModel exportFunction(func::FuncOp function, std::optional<int64_t> wanted, L
   int64_t opset = contents->opset = chooseOpset(module, wanted);
   int64_t own = standardOpset(model.opset_import());
   Writer writer(function.getContext(), opset, own > 0 ? own : opset);
+  writer.mlOpset = chooseMlOpset(model, function);
 
   std::vector<Port> inputs, outputs;
   for (auto [i, argument] : llvm::enumerate(function.getArguments())) {
@@ -84,14 +86,16 @@ OnnxModel exportFunction(func::FuncOp function, std::optional<int64_t> wanted, L
   for (auto [i, result] : llvm::enumerate(function.front().getTerminator()->getOperands())) {
     location = result.getLoc();
     expectPlain(function.getResultAttrDict(i));
-    outputs.push_back(
-        {portName(function.getResultAttr(i, kName), "output", i), writer.full(result)});
+    std::string name = portName(function.getResultAttr(i, kName), "output", i);
+    outputs.push_back({name, writeLabels(writer, writer.full(result), function.getResultAttrDict(i),
+                                         name, *model.mutable_graph())});
   }
   location = function.getLoc();
 
   assemble(writer, inputs, outputs, *contents);
   declarePorts(*model.mutable_graph(), inputs, outputs);
   declareOpset(model, opset);
+  declareMlOpset(model, writer.mlOpset);
   contents->nodeCounts = countNodes(*model.mutable_graph());
   return OnnxModel(contents);
 }

@@ -33,7 +33,7 @@ void Writer::write(Operation *op) {
   if (Tensor folded = fold(op))
     return define(result, folded);
   for (auto family : {writeMovement, writeSlice, writeQuantization, writeElementwise, writeMatrix,
-                      writeWindow, writeReduction, writeNormalization, writeLayer})
+                      writeWindow, writeReduction, writeNormalization, writeLayer, writeTrees})
     if (Tensor tensor = family(*this, op))
       return define(result, tensor);
   expect(isa<CompositeOp>(op), op->getName(), " has no counterpart in ONNX");

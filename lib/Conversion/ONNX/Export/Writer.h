@@ -25,6 +25,8 @@ public:
 
   /// The opset that opaque nodes are written in.
   const int64_t sourceOpset;
+  /// That of the domain ai.onnx.ml.
+  int64_t mlOpset = 1;
   /// By a matmul's weights: the MatMulNBits that holds them, without its first input.
   llvm::DenseMap<mlir::Value, Node> blockMatMuls;
 
@@ -45,6 +47,7 @@ Tensor writeQuantization(Writer &w, mlir::Operation *op);
 Tensor writeReduction(Writer &w, mlir::Operation *op);
 Tensor writeWindow(Writer &w, mlir::Operation *op);
 Tensor writeSlice(Writer &w, mlir::Operation *op);
+Tensor writeTrees(Writer &w, mlir::Operation *op);
 void writeOpaque(Writer &w, tin::OpaqueOp op);
 void writeRecurrent(Writer &w, tin::RecurrentOp op);
 Tensor writeExtents(Writer &w, tin::ExtentsOp op);

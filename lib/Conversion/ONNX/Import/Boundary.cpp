@@ -1,5 +1,6 @@
 // The arguments and results that a model's inputs and outputs become.
 #include "GraphImporter.h"
+#include "Labels.h"
 #include "NarrowTypes.h"
 #include "RunTimeSizes.h"
 
@@ -67,6 +68,14 @@ void GraphImporter::importOutputs(func::FuncOp main, ArrayRef<StringRef> outputs
   SmallVector<std::pair<std::string, Value>> ranks;
   for (auto [name, value] : llvm::zip_equal(outputs, values)) {
     expect(bool(value), "an output of the model has no name");
+    if (isLabeled(value)) {
+      NamedAttrList attributes(attributesOf(builder, name, {}));
+      attributes.push_back(labelingOf(value));
+      (void)main.insertResult(results.size(), numbersBehind(value).getType(),
+                              attributes.getDictionary(builder.getContext()));
+      results.push_back(numbersBehind(value));
+      continue;
+    }
     Form form = isStandIn(value) ? formOf(value) : Form();
     Values parts = !isStandIn(value)                 ? Values{value}
                    : form.kind == Form::Kind::Tensor ? Values{toLowBits(n, value)}

@@ -1,6 +1,7 @@
 // Sequences and optionals. They exist only during the import, as stand-ins for their tensors.
 #include "Containers.h"
 
+#include "Labels.h"
 #include "NarrowTypes.h"
 
 using namespace mlir;
@@ -128,6 +129,7 @@ Value makeList(Node &n, ValueRange tensors, Type element, Kind kind) {
 }
 
 Values partsOf(Node &n, Value value, const Form &form) {
+  expect(!isLabeled(value), "strings and maps cannot pass through a branch or a loop");
   if (form.kind == Kind::Tensor)
     return {storageOf(value)};
   if (form.kind == Kind::OpenRank)

@@ -2,6 +2,7 @@
 #include "GraphImporter.h"
 
 #include "Choices.h"
+#include "Labels.h"
 #include "NarrowTypes.h"
 #include "NodeChecks.h"
 #include "Operators.h"
@@ -31,7 +32,7 @@ void checkElementTypes(const onnx::OpSchema &schema, ArrayRef<Value> inputs) {
     const auto &parameter = schema.inputs()[std::min(i, schema.inputs().size() - 1)];
     expect(input || parameter.GetOption() != onnx::OpSchema::Variadic, "input ", i,
            " has no name, but cannot be left out");
-    if (!input)
+    if (!input || isLabeled(input))
       continue;
     Form form = formOf(input);
     std::string type = onnxTypeName(onnxTypeOf(form.element)), whole = "tensor(" + type + ")";
@@ -75,6 +76,8 @@ bool staysWritable(Operation *op) {
 
 /// Hands a node's inputs to its importer in the form that it takes.
 Results importAs(const Operator &entry, Node &node) {
+  if (llvm::any_of(node.inputs, isLabeled))
+    return importOnLabels(entry, node);
   if (entry.takes == Takes::Anything || llvm::none_of(node.inputs, isStandIn))
     return entry.import(node);
   expect(entry.takes == Takes::NarrowBytes &&

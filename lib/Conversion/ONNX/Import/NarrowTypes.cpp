@@ -2,6 +2,7 @@
 #include "NarrowTypes.h"
 
 #include "GraphImporter.h"
+#include "Labels.h"
 #include "RunTimeSizes.h"
 
 #include "tinsmith/Conversion/ONNX/Tensors.h"
@@ -143,6 +144,8 @@ Array readNarrow(const TensorProto &tensor, GraphImporter &importer) {
 }
 
 Value importTensor(Node &n, const TensorProto &tensor) {
+  if (tensor.data_type() == TensorProto::STRING)
+    return importStrings(n, tensor);
   if (Type narrow = findNarrowType(tensor.data_type(), n.builder.getContext()))
     return withElementType(n, n.constant(readNarrow(tensor, n.importer)), narrow);
   return n.constant(toArray(tensor, n.importer.model.external, n.builder.getContext()));

@@ -2,6 +2,7 @@
 #include "Opaque.h"
 
 #include "GraphImporter.h"
+#include "Labels.h"
 #include "NarrowTypes.h"
 
 using namespace mlir;
@@ -45,6 +46,9 @@ Value GraphImporter::importWeight(onnx::TensorProto &tensor) {
     GraphBuilder graph(builder, nowhere);
     return withElementType(graph, graph.constant(readNarrow(tensor, *this)), narrow);
   }
+  if (GraphBuilder graph(builder, nowhere);
+      tensor.data_type() == onnx::TensorProto::STRING && !staysExportable())
+    return importStrings(graph, tensor);
   if (!options.keepUnknownOps || findElementType(tensor.data_type(), builder.getContext())) {
     ElementsAttr weight = model.weight(tensor, builder.getContext());
     return ConstantOp::create(builder, nowhere, weight.getType(), weight);

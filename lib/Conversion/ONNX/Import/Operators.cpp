@@ -29,6 +29,12 @@ const Table &table() {
           signalOperators,        sliceOperators,       textOperators})
       for (const Operator &entry : family())
         table[{entry.domain, entry.name}].emplace(entry.firstOpset, entry);
+    for (auto family :
+         {encoderOperators, featureOperators, linearModelOperators, treeEnsembleOperators})
+      for (Operator &entry : family()) {
+        entry.domain = kMlDomain;
+        table[{entry.domain, entry.name}].emplace(entry.firstOpset, entry);
+      }
     return table;
   }();
   return all;

@@ -26,6 +26,8 @@ struct Operator {
   Takes takes = Takes::Nothing;
 };
 
+constexpr llvm::StringLiteral kMlDomain = "ai.onnx.ml";
+
 /// Null where there is none.
 const Operator *findOperator(llvm::StringRef domain, llvm::StringRef name, int64_t opset);
 
@@ -55,10 +57,13 @@ Operators controlOperators();
 Operators convolutionOperators();
 Operators detectionOperators();
 Operators elementwiseOperators();
+Operators encoderOperators();
+Operators featureOperators();
 Operators fusedOperators();
 Operators gatherOperators();
 Operators generatorOperators();
 Operators legacyOperators();
+Operators linearModelOperators();
 Operators matrixOperators();
 Operators microsoftOperators();
 Operators normalizationOperators();
@@ -76,5 +81,6 @@ Operators shapeOperators();
 Operators signalOperators();
 Operators sliceOperators();
 Operators textOperators();
+Operators treeEnsembleOperators();
 
 } // namespace tinsmith::importer

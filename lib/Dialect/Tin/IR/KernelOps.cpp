@@ -3,6 +3,7 @@
 
 #include "tinsmith/Dialect/Tin/IR/Codegen.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
+#include "tinsmith/Dialect/Tin/IR/TreeOps.h"
 
 #define GET_OP_CLASSES
 #include "tinsmith/Dialect/Tin/IR/KernelOps.cpp.inc"
@@ -16,6 +17,7 @@ void TinDialect::registerKernelOps() {
 #define GET_OP_LIST
 #include "tinsmith/Dialect/Tin/IR/KernelOps.cpp.inc"
       >();
+  addOperations<TreesOp>();
 }
 
 bool isAnchor(Operation *op) { return isa<AnchorOp>(op); }

@@ -1,5 +1,6 @@
 // A kernel's lowerings and launches, and what makes them valid on any device.
 #include "tinsmith/Dialect/Tin/IR/Codegen.h"
+#include "tinsmith/Dialect/Tin/IR/TreeOps.h"
 
 using namespace mlir;
 
@@ -137,6 +138,8 @@ bool suitsAnchor(LoweringMethod method, Operation *anchor) {
     return isa_and_present<ArgSortOp>(anchor);
   case LoweringMethod::Scatter:
     return isa_and_present<ScatterOp>(anchor);
+  case LoweringMethod::Trees:
+    return isa_and_present<TreesOp>(anchor);
   }
 }
 

@@ -4,6 +4,7 @@
 #include "tinsmith/Dialect/Tin/IR/Array.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+#include "tinsmith/Dialect/Tin/IR/TreeOps.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -171,7 +172,7 @@ bool decides(OpOperand &use) {
     return llvm::is_contained<StringRef>({"If", "Loop", "Scan"}, node.getOpType());
   if (!isUnderstood(user) || isa<IsNanOp, QuantizeOp, RequantizeOp>(user))
     return false;
-  return isa<FloorOp, CeilOp, RoundOp, SignOp, RemOp>(user) ||
+  return isa<FloorOp, CeilOp, RoundOp, SignOp, RemOp, TreesOp>(user) ||
          (!isFloat(user->getResult(0)) && !onlyBends(use));
 }
 

@@ -107,7 +107,8 @@ void runOp(Step &step) {
   if (!step.result || step.result.size() == 0)
     return;
   if (evaluateElementwise(step) || evaluateMovement(step) || evaluateReduction(step) ||
-      evaluateComposite(step) || evaluateLayer(step) || evaluateOrdering(step))
+      evaluateComposite(step) || evaluateLayer(step) || evaluateOrdering(step) ||
+      evaluateTrees(step))
     return;
   isa<CompositeOp>(op) ? runDecomposition(step) : step.fail("cannot be interpreted");
 }

@@ -32,6 +32,7 @@ bool evaluateReduction(Step &step);
 bool evaluateComposite(Step &step);
 bool evaluateLayer(Step &step);
 bool evaluateOrdering(Step &step);
+bool evaluateTrees(Step &step);
 
 /// These fail after a diagnostic. A control op adds the dimensions that it defines.
 mlir::FailureOr<llvm::SmallVector<Array>> runBlock(mlir::Block &block, llvm::ArrayRef<Array> inputs,

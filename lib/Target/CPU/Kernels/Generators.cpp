@@ -45,6 +45,8 @@ static Generator *generatorOf(LoweringMethod method) {
     return emitTopK;
   case LoweringMethod::Scatter:
     return emitScatter;
+  case LoweringMethod::Trees:
+    return emitTrees;
   }
 }
 

@@ -24,6 +24,7 @@ Generator emitAttention, emitDecodeAttention;
 /// Reductions, softmax and norms along the innermost axes.
 Generator emitRowReduction, emitNormalization;
 Generator emitScan, emitSort, emitTopK, emitScatter;
+Generator emitTrees;
 
 /// The rows of the tiles that follow the whole ones, where their number is dynamic.
 int64_t remainderTileRows(const Instruction &instruction, int64_t tileRows);

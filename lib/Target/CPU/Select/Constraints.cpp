@@ -5,6 +5,7 @@
 #include "GemmCosts.h"
 #include "Select.h"
 #include "SelectMatrixGemm.h"
+#include "SelectTrees.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -62,6 +63,8 @@ public:
     case LoweringMethod::Sort:
     case LoweringMethod::Scatter:
       return expectFields(spec, {});
+    case LoweringMethod::Trees:
+      return checkTrees(spec, target);
     }
   }
 

@@ -4,6 +4,7 @@
 #include "../Kernels/Transposition.h"
 #include "../Kernels/Traversal.h"
 #include "SelectMatrixGemm.h"
+#include "SelectTrees.h"
 
 #include "tinsmith/Conversion/Kernels/Constraints.h"
 
@@ -37,6 +38,8 @@ public:
       return {normalization()};
     if (only == LoweringMethod::BlockGemm)
       return selectBlockGemm(cast<BlockMatMulOp>(anchor), target);
+    if (only == LoweringMethod::Trees)
+      return {selectTrees(anchor, target)};
     if (only == LoweringMethod::Sort && options.tuned && takesFewOfRow())
       return {{.method = LoweringMethod::TopK, .tile = {kTopKVectors * lanes}}};
     if (only != LoweringMethod::Generic)

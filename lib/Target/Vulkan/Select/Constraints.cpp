@@ -30,6 +30,8 @@ std::string refuseInPlace(KernelOp kernel) {
 std::string refuseAtSight(KernelOp kernel) {
   if (isa_and_present<ScatterOp, ArgSortOp>(kernel.getAnchor()))
     return "shaders cannot scatter or sort";
+  if (suitsAnchor(LoweringMethod::Trees, kernel.getAnchor()))
+    return "shaders cannot walk decision trees";
   if (isa_and_present<BlockMatMulOp>(kernel.getAnchor()))
     return "its weights are packed for the CPU";
   if (kernel.getNumOperands() + 1 > kMostRegions)
