@@ -5,7 +5,9 @@
 #include "Graph.h"
 #include "Session.h"
 #include "tinsmith/Backend/TuningFile.h"
+#include "tinsmith/Conversion/Kernels/Describe.h"
 #include "tinsmith/Driver/Compile.h"
+#include "tinsmith/Driver/Pipelines.h"
 #include "tinsmith/Driver/Signature.h"
 
 using namespace pybind11::literals;
@@ -138,6 +140,26 @@ py::dict compileGraphs(const Backend &backend, const std::vector<std::shared_ptr
                   "decisions"_a = output.decisions);
 }
 
+/// A copy of the graph, as the phases up to `last` leave it.
+std::shared_ptr<Graph> afterPhase(const Backend &backend, Graph &graph, const std::string &last) {
+  std::optional<Phase> phase = phaseNamed(last);
+  if (!phase)
+    raise("there is no phase named '" + last + "'");
+  Module module = graph.module().clone();
+  check(runPhases(module, backend, {.stopAfter = *phase}));
+  return std::make_shared<Graph>(std::move(module));
+}
+
+/// As an artifact does, but for the method.
+py::dict describeKernel(const OpHandle &handle) {
+  auto kernel = llvm::dyn_cast<tin::KernelOp>(handle.get());
+  if (!kernel)
+    raise("this op is no kernel");
+  LaunchDescription launch = kernels::describe(kernel);
+  return py::dict("name"_a = toText(launch.name), "device"_a = toText(launch.device),
+                  "nodes"_a = toTexts(launch.nodes));
+}
+
 void bindBackend(py::module_ &core) {
   auto trait = [](bool Backend::Traits::*member) {
     return [member](const Backend &self) { return self.traits().*member; };
@@ -175,6 +197,7 @@ void bindBackend(py::module_ &core) {
              Unsupported found = check(findUnsupported(graph.module().clone(), self, quantizes));
              return py::make_tuple(found.needsQuantization, describeFindings(found.findings));
            })
+      .def("after_phase", afterPhase)
       .def("compile", compileGraphs);
 }
 
@@ -182,6 +205,7 @@ void bindBackend(py::module_ &core) {
 
 void bindCompiler(py::module_ &core) {
   bindBackend(core);
+  core.def("describe_kernel", describeKernel);
   core.def("describe_options", describeOptions);
   core.def("describe_backends", describeBackends);
   core.def("cut_out_unknown_ops", [](Graph &graph) {

@@ -1,6 +1,7 @@
 // Errors, text, arrays, shapes and attributes, between C++ and Python.
 #include "Conversions.h"
 
+#include "Nodes.h"
 #include "tinsmith/Driver/BuildOp.h"
 
 #include "mlir/AsmParser/AsmParser.h"
@@ -115,6 +116,16 @@ py::object attributeToPython(Operation *op, NamedAttribute named) {
           items.append(attributeToPython(op, {named.getName(), item}));
         return py::tuple(items);
       })
+      .Case([](DenseI8ArrayAttr table) {
+        return py::array_t<int8_t>(table.size(), table.asArrayRef().data());
+      })
+      .Case([&](DictionaryAttr entries) {
+        py::dict items;
+        for (NamedAttribute entry : entries)
+          items[toText(entry.getName())] = attributeToPython(op, entry);
+        return items;
+      })
+      .Case([](FlatSymbolRefAttr function) { return toText(function.getValue()); })
       .Case([](tin::DimsAttr list) { return toPython(list.getDims()); })
       .Default([](Attribute other) { return toText(llvm::formatv("{0}", other).str()); });
 }
@@ -270,7 +281,8 @@ tin::Shape toExtents(py::handle shape, MLIRContext &context) {
 }
 
 py::dict attributesOf(Operation *op) {
-  py::dict attributes;
+  auto opaque = dyn_cast<tin::OpaqueOp>(op);
+  py::dict attributes = opaque ? toPython(readOnnxAttributes(opaque)) : py::dict();
   for (StringAttr name : op->getName().getAttributeNames())
     if (takesAttribute(op->getName(), name, UnitAttr::get(op->getContext())))
       attributes[toText(name)] = false;

@@ -5,11 +5,13 @@
 #include "Graph.h"
 #include "Handlers.h"
 #include "Labels.h"
+#include "Nodes.h"
 #include "Npu.h"
 #include "Quantize.h"
 #include "Session.h"
 #include "tinsmith/Conversion/ONNX/DataFiles.h"
 #include "tinsmith/Conversion/ONNX/SourceFile.h"
+#include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 #include "tinsmith/Driver/BuildOp.h"
 #include "tinsmith/Driver/Export.h"
@@ -36,15 +38,20 @@ GraphPointer import(const std::string &name, const std::optional<py::bytes> &byt
                     const std::map<std::string, py::object> &constants,
                     std::vector<std::string> outputs, bool keepUnknownOps, bool exportable,
                     bool forExport, std::optional<int64_t> opset,
-                    std::map<std::string, std::string> customOps, bool mapsWeights) {
+                    std::map<std::string, std::string> customOps, bool mapsWeights,
+                    std::optional<std::vector<std::string>> inputs, std::set<std::string> wantedOps,
+                    std::set<std::string> wantedParts) {
   Module module(name);
   NeededInputs needed;
   ImportOptions options{std::move(shapes), {},        &needed, std::move(outputs),
                         keepUnknownOps,    exportable};
   options.customOps = std::move(customOps);
   options.mapsWeights = mapsWeights;
-  if (forExport)
+  options.inputs = std::move(inputs);
+  if (forExport) {
     check(prepareForExport(options, opset));
+    exposeOps(options, std::move(wantedOps), std::move(wantedParts));
+  }
   for (const auto &[input, value] : constants)
     options.constants[input] =
         toArray(toDenseArray(value, "input '" + input + "'"), module.context());
@@ -76,6 +83,26 @@ GraphPointer empty(const std::string &name) {
 
 func::FuncOp mainOf(Graph &graph) { return check(mainFunction(graph.module())); }
 
+/// The graph's own comes first.
+SmallVector<func::FuncOp> functionsOf(Graph &graph, bool withBodies) {
+  SmallVector<func::FuncOp> functions{mainOf(graph)};
+  for (func::FuncOp function : graph.module().op().getOps<func::FuncOp>())
+    if (withBodies && function.isPrivate() && function != functions.front() &&
+        function.getBody().hasOneBlock())
+      functions.push_back(function);
+  return functions;
+}
+
+void removeAllDeadOps(Graph &graph) {
+  SmallVector<func::FuncOp> functions = functionsOf(graph, /*withBodies=*/true);
+  graph.change([&] {
+    for (func::FuncOp body : llvm::drop_begin(functions))
+      tin::removeDeadOps(body.front(), /*keepsChecks=*/true);
+    removeDeadOps(functions.front());
+  });
+  graph.module().releaseUnusedWeights();
+}
+
 py::str print(Graph &graph, bool resumable) {
   std::string text;
   llvm::raw_string_ostream stream(text);
@@ -83,17 +110,43 @@ py::str print(Graph &graph, bool resumable) {
   return toText(text);
 }
 
-std::vector<std::shared_ptr<OpHandle>> opsOf(Graph &graph, const std::set<std::string> &names) {
+std::vector<std::shared_ptr<OpHandle>> opsOf(Graph &graph, const std::set<std::string> &names,
+                                             bool inBodies) {
   for (const std::string &name : names)
     if (!RegisteredOperationName::lookup(name, &graph.module().context()))
       raise("there is no op named '" + name + "'; names are like 'tin.conv'");
   std::vector<std::shared_ptr<OpHandle>> ops;
-  mainOf(graph).getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (names.empty() ? !op->hasTrait<OpTrait::IsTerminator>()
-                      : names.contains(op->getName().getStringRef().str()))
-      ops.push_back(graph.handleOf(op));
-  });
+  for (func::FuncOp function : functionsOf(graph, inBodies))
+    function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (names.empty() ? !op->hasTrait<OpTrait::IsTerminator>()
+                        : names.contains(op->getName().getStringRef().str()))
+        ops.push_back(graph.handleOf(op));
+    });
   return ops;
+}
+
+/// The inputs, ops and outputs of the graph itself, or of each body that `owner` has or calls.
+py::list blocksOf(Graph &graph, const OpHandle *owner) {
+  SmallVector<Region *> regions;
+  if (!owner)
+    regions.push_back(&mainOf(graph).getBody());
+  else if (owner->get()->getNumRegions() > 0)
+    regions.push_back(&owner->get()->getRegion(0));
+  else
+    for (func::FuncOp callee : tin::calleesOf(owner->get()))
+      regions.push_back(&callee.getBody());
+  py::list blocks;
+  for (Region *region : regions) {
+    py::list inputs, ops, outputs;
+    for (Value argument : region->getArguments())
+      inputs.append(graph.handleOf(argument));
+    for (Operation &op : region->front().without_terminator())
+      ops.append(graph.handleOf(&op));
+    for (Value result : region->front().getTerminator()->getOperands())
+      outputs.append(graph.handleOf(result));
+    blocks.append(py::make_tuple(inputs, ops, outputs));
+  }
+  return blocks;
 }
 
 py::list named(Graph &graph, ArrayRef<std::string> names, ValueRange values) {
@@ -122,7 +175,6 @@ void addNamedOutput(Graph &graph, const std::string &name, const ValueHandle &va
   addOutput(function, name, graph.valueIn(&function.front(), value));
 }
 
-/// Inserts beside `anchor`, or else last. The op stands for `node`, or for the nodes of `origin`.
 std::shared_ptr<OpHandle> build(Graph &graph, const std::string &name,
                                 const std::vector<ValueHandle> &operands,
                                 const std::map<std::string, py::object> &attributes,
@@ -133,7 +185,8 @@ std::shared_ptr<OpHandle> build(Graph &graph, const std::string &name,
   auto kind = RegisteredOperationName::lookup(name, &context);
   if (!kind || !isa<tin::TinDialect>(kind->getDialect()) ||
       !kind->hasTrait<OpTrait::ZeroRegions>() || kind->hasTrait<OpTrait::IsTerminator>())
-    raise("there is no op named '" + name + "' to build; names are like 'tin.conv'");
+    raise("there is no op named '" + name +
+          "' to build; names are like 'tin.conv', and Builder.onnx takes ONNX's");
   OpRequest request{*kind};
   if (!shape.is_none())
     request.shape = toExtents(shape, context);
@@ -143,24 +196,9 @@ std::shared_ptr<OpHandle> build(Graph &graph, const std::string &name,
     if (Attribute attribute = toAttribute(value, *kind, key))
       request.attributes.set(key, attribute);
 
-  Operation *next = anchor ? anchor->get() : mainOf(graph).front().getTerminator();
-  if (anchor && anchor->graph.get() != &graph)
-    raise("the builder's op belongs to another module");
-  next = after ? next->getNextNode() : next;
-  if (!next)
-    raise("nothing can follow the end of a block");
-  for (const ValueHandle &operand : operands) {
-    request.operands.push_back(graph.valueIn(next->getBlock(), operand));
-    if (Operation *source = request.operands.back().getDefiningOp();
-        source && !source->isBeforeInBlock(next))
-      raise("an operand of '" + name + "' is computed later than where the builder inserts");
-  }
-  OpBuilder builder(next);
-  Location location = builder.getUnknownLoc();
-  if (!node.empty())
-    location = NameLoc::get(builder.getStringAttr(node));
-  else if (origin && origin->op && origin->graph.get() == &graph)
-    location = origin->op->getLoc();
+  auto [builder, location] = Place{anchor, after, origin, node}.in(graph);
+  for (const ValueHandle &operand : operands)
+    request.operands.push_back(operandFor(builder, graph, operand, name));
   Operation *op = buildOp(builder, location, std::move(request));
   if (!op)
     check(graph.module().takeError());
@@ -276,12 +314,8 @@ void bindGraph(py::module_ &core) {
            [](Graph &self, const py::function &action) { self.transact([&] { action(); }); })
       .def("trace", trace)
       .def("take_remarks", [](Graph &self) { return toTexts(self.module().takeRemarks()); })
-      .def("remove_dead_ops",
-           [](Graph &self) {
-             func::FuncOp function = mainOf(self);
-             self.change([&] { removeDeadOps(function); });
-             self.module().releaseUnusedWeights();
-           })
+      .def("remove_dead_ops", removeAllDeadOps)
+      .def("blocks", blocksOf)
       .def("ops", opsOf)
       .def("inputs",
            [](Graph &self) {
@@ -325,6 +359,7 @@ PYBIND11_MODULE(_core, core) {
   bindFiles(core);
   bindOps(core);
   bindGraph(core);
+  bindNodes(core);
   bindQuantization(core);
   bindSessions(core);
   bindCompiler(core);

@@ -1,6 +1,9 @@
 // The handles to ops and values, which raise rather than dangle.
 #include "Graph.h"
 
+#include "Nodes.h"
+#include "tinsmith/Driver/Signature.h"
+
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/ScopeExit.h"
 
@@ -116,6 +119,15 @@ void removeAttribute(Operation *op, const std::string &name) {
 
 void setAttribute(const OpHandle &handle, const std::string &name, py::handle value) {
   // Reading the value may run Python code, so the op is looked up again after it.
+  if (isa<tin::OpaqueOp>(handle.get()) && !StringRef(name).contains('.') &&
+      !llvm::is_contained(tin::OpaqueOp::getAttributeNames(), name)) {
+    std::optional<OnnxValue> given;
+    if (!value.is_none())
+      given = toOnnxValue(value, name, *handle.get()->getContext());
+    if (failed(setOnnxAttribute(cast<tin::OpaqueOp>(handle.get()), name, given)))
+      check(handle.graph->module().takeError());
+    return;
+  }
   if (Attribute attribute = toAttribute(value, handle.get()->getName(), name))
     handle.get()->setAttr(name, attribute);
   else
@@ -276,6 +288,30 @@ void Graph::transact(function_ref<void()> action) {
   }
 }
 
+std::pair<OpBuilder, Location> Place::in(Graph &graph) const {
+  Operation *next =
+      anchor ? anchor->get() : check(mainFunction(graph.module())).front().getTerminator();
+  if (anchor && anchor->graph.get() != &graph)
+    raise("the builder's op belongs to another module");
+  next = after ? next->getNextNode() : next;
+  if (!next)
+    raise("nothing can follow the end of a block");
+  OpBuilder builder(next);
+  if (!node.empty())
+    return {builder, NameLoc::get(builder.getStringAttr(node))};
+  bool hasOrigin = origin && origin->op && origin->graph.get() == &graph;
+  return {builder, hasOrigin ? origin->op->getLoc() : builder.getUnknownLoc()};
+}
+
+Value operandFor(const OpBuilder &builder, Graph &graph, const ValueHandle &handle,
+                 StringRef user) {
+  Value value = graph.valueIn(builder.getBlock(), handle);
+  if (Operation *source = value.getDefiningOp();
+      source && !source->isBeforeInBlock(&*builder.getInsertionPoint()))
+    raise("an operand of '" + user + "' is computed later than where the builder inserts");
+  return value;
+}
+
 void bindOps(py::module_ &core) {
   // `__new__` alone would give a handle to nothing.
   py::custom_type_setup sealed(
@@ -342,6 +378,9 @@ void bindOps(py::module_ &core) {
           "The op that computes the value; None for an input.")
       .def_property_readonly(
           "users", usersOf, "The ops that read the value, in order. \"func.return\" reads outputs.")
+      .def_property_readonly(
+          "names", [](const ValueHandle &self) { return toTexts(tensorNames(self.get())); },
+          "What the ONNX model calls an op's result, until a pass rewrites that op.")
       .def_property_readonly("constant", constantOf,
                              "A copy of the elements of a constant; None for any other value.")
       .def_property_readonly("uniform", uniformOf,

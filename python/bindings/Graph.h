@@ -58,6 +58,21 @@ private:
   llvm::DenseMap<mlir::Operation *, std::weak_ptr<OpHandle>> handles;
 };
 
+/// Where a builder inserts: beside `anchor`, or else last. Its ops stand for `node`, or for the
+/// nodes of `origin`.
+struct Place {
+  std::pair<mlir::OpBuilder, mlir::Location> in(Graph &graph) const;
+
+  const OpHandle *anchor;
+  bool after;
+  const OpHandle *origin;
+  std::string node;
+};
+
+/// Raises unless an op that `builder` inserts, which messages call `user`, can read the value.
+mlir::Value operandFor(const mlir::OpBuilder &builder, Graph &graph, const ValueHandle &handle,
+                       llvm::StringRef user);
+
 void bindOps(py::module_ &core);
 
 } // namespace tinsmith::python

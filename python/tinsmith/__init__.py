@@ -10,7 +10,13 @@ from tinsmith._programs import runtime_prefix
 from tinsmith.compiler.compilation import compile, emit_spirv
 from tinsmith.compiler.support import check_support
 from tinsmith.data.pictures import Pictures
-from tinsmith.errors import ConstantsNeededError, ErasedError, Error, InputsNeededError
+from tinsmith.errors import (
+    ConstantsNeededError,
+    ErasedError,
+    Error,
+    InputsNeededError,
+    UnmatchedPatternWarning,
+)
 from tinsmith.generation.generator import Conversation, GenerationStats, Generator
 from tinsmith.graph.builder import Builder
 from tinsmith.graph.module import Module, SavedOnnx, load, parse
@@ -44,6 +50,7 @@ __all__ = [
     "QuantizedLayer",
     "SavedOnnx",
     "Session",
+    "UnmatchedPatternWarning",
     "Value",
     "Verification",
     "check_support",

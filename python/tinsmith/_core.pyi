@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tinsmith.custom import Factory
-from tinsmith.info import ArtifactInfo, DeviceInfo, Finding, KernelProfile, TensorInfo
+from tinsmith.info import ArtifactInfo, DeviceInfo, Finding, GraphOutline, KernelInfo, KernelProfile, TensorInfo
 
 version: str
 DECISIONS_PER_ERROR: float
@@ -46,6 +46,30 @@ def describe_backends() -> dict[str, list[str]]: ...
 def read_tuning_file(path: bytes, /) -> dict[str, str]: ...
 def print_tuning_file(choices: dict[str, str], /) -> str: ...
 def cut_out_unknown_ops(graph: Graph, /) -> None: ...
+def describe_kernel(kernel: Op, /) -> KernelInfo: ...
+def outline_onnx(
+    path: bytes, inputs: list[str], outputs: list[str], /
+) -> tuple[GraphOutline, list[GraphOutline]]: ...
+def onnx_input_types(
+    graph: Graph, op_type: str, domain: str, opset: int | None, given: list[np.dtype[Any] | None], /
+) -> list[np.dtype[Any] | None]: ...
+def build_onnx(
+    graph: Graph,
+    op_type: str,
+    domain: str,
+    opset: int | None,
+    inputs: list[Value | None],
+    captures: dict[str, Value],
+    attributes: dict[str, object],
+    output_count: int,
+    output_types: Sequence[tuple[Sequence[int | str], np.dtype[Any]]],
+    for_export: bool,
+    anchor: Op | None,
+    after: bool,
+    origin: Op | None,
+    node: str,
+    /,
+) -> tuple[list[Value], Op | None]: ...
 
 @final
 class Op:
@@ -98,6 +122,9 @@ class Value:
     def users(self) -> list[Op]:
         """The ops that read the value, in order. "func.return" reads outputs."""
     @property
+    def names(self) -> list[str]:
+        """What the ONNX model calls an op's result, until a pass rewrites that op."""
+    @property
     def constant(self) -> NDArray[Any] | None:
         """A copy of the elements of a constant; None for any other value."""
     @property
@@ -120,6 +147,9 @@ class Graph:
         opset: int | None,
         custom_ops: dict[str, str],
         map_weights: bool,
+        inputs: list[str] | None,
+        wanted_ops: set[str],
+        wanted_parts: set[str],
         /,
     ) -> Graph: ...
     @staticmethod
@@ -136,7 +166,8 @@ class Graph:
     def trace(self, action: Callable[[], object], /) -> list[tuple[str, Graph]]: ...
     def take_remarks(self) -> list[str]: ...
     def remove_dead_ops(self) -> None: ...
-    def ops(self, names: set[str], /) -> list[Op]: ...
+    def ops(self, names: set[str], in_bodies: bool, /) -> list[Op]: ...
+    def blocks(self, owner: Op | None, /) -> list[tuple[list[Value], list[Op], list[Value]]]: ...
     def inputs(self) -> list[tuple[str, Value]]: ...
     def outputs(self) -> list[tuple[str, Value]]: ...
     def tensor(self, name: str, /) -> Value: ...
@@ -198,6 +229,7 @@ class Backend:
         """Its kind, its suffix and, of a folder, the pattern of its files' names."""
     def check_input(self, graph: Graph, /) -> None: ...
     def find_unsupported(self, graph: Graph, quantizes: bool, /) -> tuple[bool, list[Finding]]: ...
+    def after_phase(self, graph: Graph, phase: str, /) -> Graph: ...
     def compile(
         self, graphs: list[Graph], format: str, entry_names: list[str], library_name: str, /
     ) -> _Output: ...

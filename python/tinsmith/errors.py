@@ -31,3 +31,7 @@ class ConstantsNeededError(InputsNeededError):
     @property
     def inputs(self) -> list[str]:
         return self.values
+
+
+class UnmatchedPatternWarning(UserWarning):
+    """A pattern was run and changed nothing."""

@@ -28,6 +28,14 @@ class KernelProfile(KernelInfo):
     operations: int
 
 
+class KernelTime(KernelInfo):
+    """For one run."""
+
+    ms: float
+    share: float
+    gflops: float
+
+
 class VariantInfo(TypedDict):
     triple: str
     cpu: str
@@ -116,3 +124,29 @@ class ArtifactInfo(TypedDict):
     npu: NotRequired[NpuInfo]
     #: For each program that Vela has just compiled.
     vela: NotRequired[list[VelaReport]]
+
+
+class NodeOutline(TypedDict):
+    """A node as an ONNX file has it."""
+
+    name: str
+    domain: str
+    op_type: str
+    inputs: list[str]
+    outputs: list[str]
+    #: What its subgraphs read from outside.
+    captures: list[str]
+    attributes: dict[str, object]
+    subgraphs: list["GraphOutline"]
+    #: The position of the local function that it calls.
+    function: int | None
+
+
+class GraphOutline(TypedDict):
+    name: str
+    inputs: list[str]
+    outputs: list[str]
+    nodes: list[NodeOutline]
+    #: Descriptions by name.
+    weights: dict[str, str]
+    declared_types: dict[str, str]

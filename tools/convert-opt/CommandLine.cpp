@@ -48,6 +48,40 @@ llvm::Error readShape(StringRef text, ImportOptions &import) {
   return llvm::Error::success();
 }
 
+/// Splits at the commas that no backslash comes before.
+std::vector<std::string> readTensorNames(ArrayRef<std::string> lists) {
+  std::vector<std::string> names;
+  for (StringRef list : lists) {
+    bool continues = false;
+    for (StringRef piece : llvm::split(list, ',')) {
+      std::string &name = continues ? names.back() += ',' : names.emplace_back();
+      continues = piece.end() != list.end() && piece.consume_back("\\");
+      name += piece;
+    }
+  }
+  return names;
+}
+
+/// Calls `visit` with each flag's name, and with its value after "=". For a flag that is known to
+/// need one, that may also be the next argument.
+void forEachFlag(ArrayRef<std::string> arguments,
+                 function_ref<void(StringRef name, std::optional<StringRef> value)> visit) {
+  for (size_t i = 0; i < arguments.size() && arguments[i] != "--"; ++i) {
+    StringRef argument = arguments[i];
+    if (!argument.consume_front("--") && !argument.consume_front("-"))
+      continue;
+    auto [name, value] = argument.split('=');
+    const cl::Option *known = cl::getRegisteredOptions().lookup(name);
+    bool needsValue = known && known->getValueExpectedFlag() == cl::ValueRequired;
+    if (argument.contains('='))
+      visit(name, value);
+    else if (needsValue && i + 1 < arguments.size())
+      visit(name, arguments[++i]);
+    else
+      visit(name, std::nullopt);
+  }
+}
+
 template <typename... Flags>
 bool isAnyGiven(const Flags &...flags) {
   return (flags.getNumOccurrences() || ...);
@@ -99,7 +133,7 @@ std::string CommandLine::describeTargets() {
   return "The device, by default the first of: " + llvm::join(names, ", ");
 }
 
-bool CommandLine::parse(int argc, char **argv) {
+bool CommandLine::read(int argc, char **argv) {
   llvm::BumpPtrAllocator memory;
   llvm::StringSaver saver(memory);
   SmallVector<const char *> texts;
@@ -107,13 +141,51 @@ bool CommandLine::parse(int argc, char **argv) {
     return false;
   arguments.assign(texts.begin(), texts.end());
   respellQuantize(arguments);
-  texts.assign({argv[0]});
+  program = argv[0];
+  return true;
+}
+
+llvm::Error CommandLine::loadPlugins() {
+  std::vector<std::string> paths;
+  forEachFlag(arguments, [&](StringRef name, std::optional<StringRef> value) {
+    if (name == scripts.ArgStr && value)
+      paths.push_back(value->str());
+  });
+  if (paths.empty())
+    return llvm::Error::success();
+  if (llvm::Error error = plugins.load(program, paths))
+    return error;
+  // A pass with the name of another flag can only be given in --passes.
+  for (StringRef name : plugins.names())
+    if (!name.empty() && !cl::getRegisteredOptions().contains(name))
+      pluginFlags.emplace_back(name, cl::cat(pluginCategory));
+  return llvm::Error::success();
+}
+
+/// MLIR's parser has checked the passes' flags. It does not give their order, which a phase of the
+/// chosen target and a plugin's pass need in order to stand among them.
+void CommandLine::readSteps() {
+  forEachFlag(arguments, [&](StringRef name, std::optional<StringRef> value) {
+    bool isPlugins = llvm::any_of(pluginFlags, [&](auto &flag) { return flag.ArgStr == name; });
+    if (name == pipelines.ArgStr)
+      for (StringRef step : splitPipeline(*value))
+        steps.push_back(step.str());
+    else if (isPlugins)
+      steps.push_back(name.str());
+    else if (PassPipelineInfo::lookup(name) || PassInfo::lookup(name))
+      steps.push_back(value ? (name + "{" + *value + "}").str() : name.str());
+  });
+}
+
+bool CommandLine::parse() {
+  SmallVector<const char *> texts{program.c_str()};
   for (const std::string &argument : arguments)
     texts.push_back(argument.c_str());
   if (!cl::ParseCommandLineOptions(int(texts.size()), texts.data(),
                                    "Runs Tinsmith's passes on a model\n", &llvm::errs()))
     return false;
   hasTextualPipeline = cl::getRegisteredOptions().lookup("pass-pipeline")->getNumOccurrences();
+  readSteps();
   return true;
 }
 
@@ -154,31 +226,36 @@ std::string CommandLine::headerPath() const {
   return std::string(path);
 }
 
-llvm::Error CommandLine::addPasses(PassManager &passes) const {
-  auto complain = [&](const Twine &message) -> LogicalResult {
-    return emitError(UnknownLoc::get(passes.getContext()), message);
+llvm::Error CommandLine::addBuiltInStep(PassManager &passes, StringRef step) const {
+  std::optional<Phase> phase = phaseNamed(step);
+  return phase ? addPhase(passes, *phase, target, backend->options()) : addStep(passes, step);
+}
+
+llvm::Error CommandLine::runPasses(Module &module) const {
+  std::unique_ptr<PassManager> passes = module.makePassManager();
+  auto runPending = [&] {
+    if (passes->empty())
+      return llvm::Error(llvm::Error::success());
+    return failed(applyPassManagerCLOptions(*passes)) ? module.takeError() : module.run(*passes);
   };
-  if (hasTextualPipeline)
-    return failed(passFlags.addToPipeline(passes, complain)) ? diagnosed() : llvm::Error::success();
-  // MLIR's parser has checked these flags. It does not give their order, which a phase of the
-  // chosen target needs in order to stand among the passes.
-  for (StringRef argument : arguments) {
-    if (argument == "--")
-      break;
-    if (!argument.consume_front("--") && !argument.consume_front("-"))
-      continue;
-    if (std::optional<Phase> phase = phaseNamed(argument)) {
-      if (llvm::Error error = addPhase(passes, *phase, target, backend->options()))
-        return error;
+  auto complain = [&](const Twine &message) -> LogicalResult {
+    return emitError(UnknownLoc::get(&module.context()), message);
+  };
+  if (hasTextualPipeline && failed(passFlags.addToPipeline(*passes, complain)))
+    return module.takeError();
+  for (auto [position, step] : llvm::enumerate(steps)) {
+    if (!plugins.defines(step)) {
+      if (llvm::Error error = addBuiltInStep(*passes, step))
+        return withDiagnostics(std::move(error), module);
       continue;
     }
-    auto [name, options] = argument.split('=');
-    const PassRegistryEntry *found = PassPipelineInfo::lookup(name);
-    found = found ? found : PassInfo::lookup(name);
-    if (found && failed(found->addToPipeline(passes, options, complain)))
-      return llvm::createStringError("cannot read the options of --" + argument);
+    if (llvm::Error error = runPending())
+      return error;
+    if (llvm::Error error = plugins.run(position, module, readsOnnx()))
+      return error;
+    passes = module.makePassManager();
   }
-  return llvm::Error::success();
+  return runPending();
 }
 
 llvm::Error CommandLine::readImportOptions() {
@@ -192,7 +269,13 @@ llvm::Error CommandLine::readImportOptions() {
   import.keepUnknownOps = keepUnknownOps;
   import.exportable = keepUnknownOps || writesOnnx();
   import.mapsWeights = mapWeights;
-  return writesOnnx() ? prepareForExport(import, wantedOpset()) : llvm::Error::success();
+  import.outputs = readTensorNames(cutOutputs);
+  if (isAnyGiven(cutInputs, cutOutputs))
+    import.inputs = readTensorNames(cutInputs);
+  if (writesOnnx())
+    if (llvm::Error error = prepareForExport(import, wantedOpset()))
+      return error;
+  return plugins.plan(steps, import);
 }
 
 bool CommandLine::wouldReplaceInput(StringRef path) const {
@@ -203,6 +286,7 @@ llvm::Error CommandLine::checkCombinations(std::optional<Format::Kind> written) 
   bool writesLibrary = written == Format::Kind::Library;
   bool writesBinary = emit == "onnx" || (written && written != Format::Kind::Listing);
   std::vector<std::string> sideInputs{quantize.ranges};
+  llvm::append_range(sideInputs, scripts);
   for (const Option *option : allOptions())
     if (option->kind == Option::Kind::Path)
       sideInputs.push_back(backend->options().text(*option).str());
@@ -224,6 +308,10 @@ llvm::Error CommandLine::checkCombinations(std::optional<Format::Kind> written) 
       {isAnyGiven(libraryName) && !writesLibrary, "--name needs --emit=static or shared"},
       {!readsOnnx() && isAnyGiven(shapes, keepUnknownOps, customOps),
        "--shape, --keep-unknown-ops and --custom-op need an .onnx or .onnxtxt file"},
+      {!readsOnnx() && isAnyGiven(cutInputs, cutOutputs),
+       "--inputs and --outputs need an .onnx or .onnxtxt file"},
+      {hasTextualPipeline && !steps.empty(),
+       "--pass-pipeline cannot stand beside other passes; list them all in --passes"},
       {readsOnnx() && (splitInput || verifyDiagnostics),
        "--split-input-file and --verify-diagnostics need MLIR text"},
       {readsOnnx() && resumeAfter != Phase::Import,

@@ -2,12 +2,15 @@
 #pragma once
 
 #include "OptionFlags.h"
+#include "Plugins.h"
 
 #include "tinsmith/Driver/Compile.h"
 #include "tinsmith/Driver/Interface.h"
 #include "tinsmith/Driver/Quantize.h"
 
 #include "mlir/Pass/PassRegistry.h"
+
+#include <deque>
 
 namespace tinsmith {
 
@@ -65,8 +68,12 @@ struct PixelFlags {
 /// The flags are registered while it lives.
 class CommandLine {
 public:
+  /// Returns false after a message about a response file.
+  bool read(int argc, char **argv);
+  /// Gives each of their passes a flag.
+  llvm::Error loadPlugins();
   /// Returns false after a message about a flag that is unknown or malformed.
-  bool parse(int argc, char **argv);
+  bool parse();
   /// Checks how the flags are combined, and fills in `backend` and `import`.
   llvm::Error check();
 
@@ -80,8 +87,8 @@ public:
   OutputRequest request() const;
   /// Where a library's header goes.
   std::string headerPath() const;
-  /// Adds the passes and phases that were named, in order.
-  llvm::Error addPasses(mlir::PassManager &passes) const;
+  /// Runs the passes and phases that were named, in order.
+  llvm::Error runPasses(Module &module) const;
 
   std::unique_ptr<Backend> backend;
   ImportOptions import;
@@ -107,13 +114,29 @@ public:
   PixelFlags pixels;
 
 private:
+  void readSteps();
+  llvm::Error addBuiltInStep(mlir::PassManager &passes, llvm::StringRef step) const;
   llvm::Error readImportOptions();
   llvm::Error checkCombinations(std::optional<Format::Kind> written) const;
   bool wouldReplaceInput(llvm::StringRef path) const;
 
   /// As they were given, with response files expanded.
   std::vector<std::string> arguments;
+  std::string program;
+  /// Such as "cse" and "decompose{keep=tile}".
+  std::vector<std::string> steps;
+  Plugins plugins;
+  cl::OptionCategory pluginCategory{"Passes of the plugins"};
+  std::deque<cl::opt<bool>> pluginFlags;
 
+  cl::list<std::string> scripts{"plugin", cl::value_desc("file.py"),
+                                cl::desc("A script that defines passes of your own")};
+  cl::list<std::string> pipelines{"passes", cl::value_desc("name,..."),
+                                  cl::desc("Passes and phases to run, as in tinsmith compile")};
+  cl::list<std::string> cutInputs{"inputs", cl::value_desc("tensor,..."),
+                                  cl::desc("Cut an ONNX model: make these tensors its inputs")};
+  cl::list<std::string> cutOutputs{"outputs", cl::value_desc("tensor,..."),
+                                   cl::desc("Cut an ONNX model: make these tensors its outputs")};
   cl::list<std::string> shapes{"shape", cl::desc("Fix the shape of an ONNX model's input"),
                                cl::value_desc("name=1,3,224,224")};
   cl::list<std::string> customOps{"custom-op", cl::value_desc("op[=results]"),

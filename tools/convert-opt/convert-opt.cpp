@@ -74,12 +74,7 @@ llvm::Error transform(Module &module, const CommandLine &options) {
       return error;
   if (llvm::Error error = applyOptions(module, options.backend->options()))
     return error;
-  std::unique_ptr<PassManager> passes = module.makePassManager();
-  if (llvm::Error error = options.addPasses(*passes))
-    return withDiagnostics(std::move(error), module);
-  if (passes->empty())
-    return llvm::Error::success();
-  return failed(applyPassManagerCLOptions(*passes)) ? module.takeError() : module.run(*passes);
+  return options.runPasses(module);
 }
 
 llvm::Error emitOnnx(const Module &module, const CommandLine &options, raw_ostream &stream) {
@@ -189,7 +184,11 @@ int main(int argc, char **argv) {
   registerPassManagerCLOptions();
   CommandLine options;
   cl::SetVersionPrinter([](raw_ostream &stream) { stream << "tinsmith " << version() << '\n'; });
-  if (!options.parse(argc, argv) || !report(options.check()))
+  if (!options.read(argc, argv))
+    return kBadUsage;
+  if (!report(options.loadPlugins()))
+    return kBadInput;
+  if (!options.parse() || !report(options.check()))
     return kBadUsage;
   if (options.printOperators || options.printNpuOps) {
     llvm::outs() << (options.printOperators ? operatorReference() : npu::capabilityReference());

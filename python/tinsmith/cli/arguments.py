@@ -77,10 +77,10 @@ def _split_input(text: str) -> tuple[str, str]:
     return next((s for s in splits if os.path.exists(s[1])), splits[0] if splits else ("", ""))
 
 
-def check_output(output: Path, inputs: list[Path]) -> None:
+def check_output(output: Path, inputs: list[Path], flag: str = "--output") -> None:
     """Refuses, before any long work, an output that would replace an input or cannot be made."""
     if any(is_part_of(output, path) for path in inputs):
-        raise typer.BadParameter(f"{output} is also an input", param_hint="--output")
+        raise typer.BadParameter(f"{output} is also an input", param_hint=flag)
     if output.is_dir() or not Path(os.path.realpath(output)).parent.is_dir():
         raise tinsmith.Error(f"{output}: the output must be a file in a folder that exists")
 
@@ -104,7 +104,7 @@ def with_outputs(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        names = [x for x in ("output", "c_array", "save_ranges", "report") if arguments.get(x)]
+        names = [x for x in ("output", "c_array", "save_ranges", "report", "html") if arguments.get(x)]
         for name in names:
             if arguments[name] == Path("-"):
                 arguments[name] = Path("/dev/stdout")

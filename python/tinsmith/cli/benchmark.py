@@ -10,11 +10,12 @@ from typing import NotRequired, TypedDict
 import tinsmith
 from tinsmith import _samples
 from tinsmith._arrays import Array, from_stored
+from tinsmith.cli.cut_flags import Cut
 from tinsmith.compiler.specialization import Specialization
 from tinsmith.data.decoder_lengths import Step
 from tinsmith.data.files import is_onnx
-from tinsmith.graph.module import Shapes
-from tinsmith.info import KernelInfo, KernelProfile, TensorInfo
+from tinsmith.graph.module import Module, Shapes
+from tinsmith.info import KernelProfile, KernelTime, TensorInfo
 from tinsmith.runtime.artifact import Artifact
 from tinsmith.runtime.session import Session
 
@@ -24,12 +25,6 @@ FEWEST_RUNS = 5
 DECODING_STEP = Step(past=31, fresh=1)
 
 Opener = Callable[[Artifact | Path], Session]
-
-
-class KernelTime(KernelInfo):
-    ms: float
-    share: float
-    gflops: float
 
 
 class Benchmark(TypedDict):
@@ -47,26 +42,30 @@ class Benchmark(TypedDict):
 
 
 def measure(
-    model: Path,
+    model: Path | Module,
     given: Mapping[str, Array],
     shapes: Shapes,
     open_session: Opener,
     runs: int | None,
     profile: bool,
+    target: str = "cpu",
+    cut: Cut | None = None,
 ) -> Benchmark:
     start = time.perf_counter()
-    module = None
-    if is_onnx(model):
-        known, module = Specialization(shapes).load_for(model, given)
+    if isinstance(model, Path) and is_onnx(model):
+        known, model = Specialization(shapes).load_for(model, given, **(cut or Cut()))
         given = known.remaining(given)
-    compiled = tinsmith.compile(module) if module else None
+    if isinstance(model, Module):
+        # A shape may be that of an input which was cut off.
+        shapes = {name: shape for name, shape in shapes.items() if name in model.inputs}
+    runnable = tinsmith.compile(model, target) if isinstance(model, Module) else model
     ready = time.perf_counter()
-    session = open_session(compiled or model)
+    session = open_session(runnable)
     opened = time.perf_counter()
     info = session.info()
     given = from_stored(given, {x["name"]: x["dtype"] for x in info["inputs"]})
-    hints = _samples.Hints.of(info, module._graph if module else None)
-    del module
+    hints = _samples.Hints.of(info, model._graph if isinstance(model, Module) else None)
+    del model
     feeds = _samples.complete(info["inputs"], given, shapes, replace(hints, step=DECODING_STEP))
 
     [first] = _time(lambda: session.run(None, feeds), 1)
@@ -87,7 +86,7 @@ def measure(
     )
     if info["device"]:
         result["device"] = info["device"]["name"]
-    if compiled:
+    if isinstance(runnable, Artifact):
         result["compile_ms"] = 1e3 * (ready - start)
     if profile:
         with session.profile() as kernels:

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import sys
+import warnings
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -30,6 +31,10 @@ from tinsmith.cli.arguments import (
     with_outputs,
 )
 from tinsmith.cli.compile_command import compile_model
+from tinsmith.cli.cut_flags import CutFlags
+from tinsmith.cli.inspect_command import inspect_model
+from tinsmith.cli.pass_flags import PassFlags
+from tinsmith.cli.pass_server import serve_passes
 from tinsmith.cli.flags import with_flags
 from tinsmith.cli.generate_command import generate_text
 from tinsmith.cli.quantize_flags import QuantizeFlags, Scheme
@@ -38,6 +43,7 @@ from tinsmith.cli.verify_command import verify_model
 from tinsmith.compiler.specialization import Specialization
 from tinsmith.data.files import data_file, is_onnx, load_array, save_arrays
 from tinsmith.data.labels import as_arrays
+from tinsmith.graph.schedule import run_on_model
 
 app = typer.Typer(
     help="Compiles ONNX models ahead of time to native code, and runs them.",
@@ -82,13 +88,17 @@ def quantize_model(
     shape: Shapes = None,
     map_weights: MapWeights = False,
     *,
+    own_passes: PassFlags,
+    cutting: CutFlags,
     flags: QuantizeFlags,
 ) -> None:
     """Quantize an ONNX model, and write it as ONNX with QuantizeLinear and DequantizeLinear."""
     check_outputs([output, Path(f"{output}.data")], [model], flags)
+    schedule = own_passes.schedule()
     module = tinsmith.load(
-        model, shapes=read_shapes(shape), keep_unknown_ops=True, map_weights=map_weights
+        model, shapes=read_shapes(shape), keep_unknown_ops=True, map_weights=map_weights, **cutting.of(model)
     )
+    run_on_model(schedule, module)
     quantization = flags.apply(module, scheme, target)
     saved = module.save_onnx(output)
     flags.save(quantization)
@@ -99,6 +109,7 @@ def quantize_model(
 
 @app.command()
 @with_outputs
+@with_flags
 def optimize(
     model: OnnxModel,
     output: Annotated[Path, typer.Option("--output", "-o", help="The .onnx file to write.")],
@@ -107,6 +118,9 @@ def optimize(
     ] = None,
     shape: Shapes = None,
     map_weights: MapWeights = False,
+    *,
+    own_passes: PassFlags,
+    cutting: CutFlags,
 ) -> None:
     """Simplify an ONNX model, and write it as ONNX again."""
     shapes = read_shapes(shape)
@@ -114,7 +128,15 @@ def optimize(
         check_output(path, [model])
     own_opset, nodes, data_names = _core.survey_onnx(os.fsencode(model))
     files = [model, *(data_file(model, name) for name in data_names)]
-    module = tinsmith.optimize(model, opset=opset, shapes=shapes, map_weights=map_weights)
+    steps = own_passes.schedule().steps
+    module = tinsmith.optimize(
+        model,
+        opset=opset,
+        shapes=shapes,
+        passes=steps if "simplify" in steps else [*steps, "simplify"],
+        map_weights=map_weights,
+        **cutting.of(model),
+    )
     saved = module.save_onnx(output)
     reports.show_optimized(own_opset, nodes, files, output, saved)
 
@@ -132,6 +154,7 @@ def run(
     entry: Entry = None,
     map_weights: MapWeights = False,
     *,
+    cutting: CutFlags,
     where: SessionFlags,
 ) -> None:
     """Run a model once, and summarise or save its outputs."""
@@ -139,9 +162,9 @@ def run(
     if output:
         check_output(output, [model, *paths.values()])
     feeds = {name: load_array(path) for name, path in paths.items()}
-    compiled = None
+    cut, compiled = cutting.of(model), None
     if is_onnx(model):
-        known, module = Specialization().load_for(model, feeds)
+        known, module = Specialization().load_for(model, feeds, **cut)
         compiled, feeds = tinsmith.compile(module), known.remaining(feeds)
     with output_to_errors():
         session = where.open(compiled or model, entry, map_weights)
@@ -177,6 +200,7 @@ def bench(
     as_json: Json = False,
     map_weights: MapWeights = False,
     *,
+    cutting: CutFlags,
     where: SessionFlags,
 ) -> None:
     """Time a model. Inputs that are not given are generated."""
@@ -184,43 +208,12 @@ def bench(
     feeds = {name: load_array(path) for name, path in read_inputs(inputs).items()}
     opener = partial(where.open, entry=entry, map_weights=map_weights)
     with output_to_errors():
-        result = benchmark.measure(model, feeds, shapes, opener, runs, profile)
+        result = benchmark.measure(model, feeds, shapes, opener, runs, profile, cut=cutting.of(model))
     (reports.show_json if as_json else reports.show_benchmark)(result)
 
 
-@app.command()
-def inspect(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX or a compiled model.")],
-    target: Annotated[
-        str | None, typer.Option(help="List the nodes that will not run there, and why.")
-    ] = None,
-    shape: Shapes = None,
-    quantize: Annotated[
-        Literal["int8"] | None, typer.Option(help="With --target, take the model as quantized.")
-    ] = None,
-    entry: Entry = None,
-    as_json: Json = False,
-    map_weights: MapWeights = False,
-) -> None:
-    """Show a model's inputs and outputs, and its kernels or ops."""
-    shapes = read_shapes(shape)
-    if quantize and not target:
-        raise typer.BadParameter("it needs --target", param_hint="--quantize")
-    if not is_onnx(model):
-        if target or shapes:
-            raise typer.BadParameter("--target and --shape are for an ONNX model")
-        info = tinsmith.Artifact(model, map_weights=map_weights).info(entry)
-        show = npu_reports.show_artifact if "npu" in info else reports.show_artifact
-        (reports.show_json if as_json else show)(info)
-    elif target:
-        support = tinsmith.check_support(model, target, shapes=shapes, quantize=bool(quantize))
-        (reports.show_json if as_json else npu_reports.show_support)(support)
-    else:
-        module = tinsmith.load(
-            model, shapes=shapes, keep_unknown_ops=True, exportable=False, map_weights=map_weights
-        )
-        summary = reports.summarize(module)
-        (reports.show_json if as_json else reports.show_module)(summary)
+app.command("inspect")(with_outputs(inspect_model))
+app.command("serve-passes", hidden=True)(serve_passes)
 
 
 @app.command()
@@ -244,8 +237,13 @@ def _take_any_text() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
+def _format_warning(message: Warning | str, *_: object, **__: object) -> str:
+    return f"warning: {message}\n"
+
+
 def main() -> None:
     _take_any_text()
+    warnings.formatwarning = _format_warning
     # Python would only notice Ctrl-C, or a closed pipe, once the compiler had finished.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)

@@ -14,12 +14,15 @@ from tinsmith import _core
 from tinsmith.cli import npu_reports, reports
 from tinsmith.cli.arguments import MapWeights, check_outputs, read_inputs
 from tinsmith.cli.compile_flags import CompileFlags, repeated
+from tinsmith.cli.cut_flags import Cut, CutFlags
+from tinsmith.cli.pass_flags import PassFlags
 from tinsmith.cli.flags import with_flags
 from tinsmith.cli.option_flags import OptionFlags
 from tinsmith.cli.quantize_flags import QuantizeFlags
 from tinsmith.compiler.compilation import TOOLS
 from tinsmith.compiler.options import values_for_core
 from tinsmith.data.files import check_folder, load_array, save_folder
+from tinsmith.graph.schedule import Schedule, run_on_model
 
 
 def _entries(models: list[Path], names: list[str] | None) -> dict[str, Path]:
@@ -89,13 +92,16 @@ def compile_model(
     map_weights: MapWeights = False,
     *,
     how: CompileFlags,
+    own_passes: PassFlags,
+    cutting: CutFlags,
     given: OptionFlags,
     flags: QuantizeFlags,
 ) -> None:
     """Compile an ONNX model to a .tin file, a library, or an NPU's .tflite or .tosa file."""
     shapes, entries = how.shapes(), _entries(models, entry)
-    target, options = how.target, how.options() | given.keywords
+    target, options = how.target, {"tune": how.tune} | given.keywords
     constant_files = read_inputs(constant, "--constant")
+    schedule = own_passes.schedule()
     declarations = dict(text.partition("=")[::2] for text in custom_op or ())
     # Options are refused before any long work. A tuning file that is to be written need not exist.
     values = values_for_core(
@@ -130,15 +136,22 @@ def compile_model(
     modules, quantizations = {}, []
     for title, path in entries.items():
         own = partial(_meant_for, title, entries)
+        whole = cutting.of(path)
+        ends = list(own(whole.get("inputs", ()))), list(own(whole.get("outputs", ())))
         module = modules[title] = tinsmith.load(
             path,
             shapes={short: shapes[full] for short, full in own(shapes).items()},
             constants={short: constants[full] for short, full in own(constants).items()},
-            exportable=False,
             keep=list(own(keep or ())),
             custom_ops=declarations,
             map_weights=map_weights,
+            keep_unknown_ops=schedule.replaces_unknown_ops,
+            exportable=False,
+            **(Cut(inputs=ends[0], outputs=ends[1]) if any(ends) else Cut()),
         )
+        # Nothing can be calibrated while an op is unknown.
+        if schedule.replaces_unknown_ops:
+            schedule.run(module)
         backend.check_input(module._graph)
         if how.quantize:
             states = options.get("states")
@@ -147,8 +160,11 @@ def compile_model(
             )
         for input_name in own(how.pixels or ()):
             module.take_pixels(input_name, **flags.pixel_conversion())
+    if schedule.replaces_unknown_ops:
+        schedule.report(", ".join(map(str, models)))
+        schedule = Schedule(())
     if kind == "folder":
-        module.run_passes(how.passes)
+        run_on_model(schedule, module)
         files = backend.compile([module._graph], emit, [], "")["files"]
         save_folder(output, files, file_names)
         show = partial(reports.show_emitted, output, files)
@@ -157,6 +173,7 @@ def compile_model(
             modules,
             target,
             emit=emit,
+            passes=schedule.steps,
             name=name or re.sub(r"\W", "_", output.stem, flags=re.ASCII),
             **options,
         )

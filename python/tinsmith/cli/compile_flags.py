@@ -1,16 +1,13 @@
 """The options that `tinsmith compile` and `tinsmith verify` share, besides the back ends'."""
 
-import runpy
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from tinsmith.cli.arguments import Shapes, read_shapes
 from tinsmith.cli.quantize_flags import QuantizeFlags, Scheme
-from tinsmith.errors import Error
 
 
 def repeated(metavar: str, text: str) -> Any:
@@ -39,12 +36,6 @@ class CompileFlags:
         ),
     ] = False
     quantize: Annotated[Scheme | None, typer.Option(help="Quantize first, by this scheme.")] = None
-    passes: Annotated[
-        str, typer.Option(metavar="NAME,...", help="Passes to run before the built-in phases.")
-    ] = ""
-    plugin: Annotated[
-        list[Path] | None, repeated("FILE.py", "A script that defines passes of your own")
-    ] = None
 
     def check(self, flags: QuantizeFlags, own: Collection[str] = ()) -> None:
         """Refuses quantization's flags without --quantize, but for the command's `own`."""
@@ -54,12 +45,3 @@ class CompileFlags:
 
     def shapes(self) -> dict[str, tuple[int | None, ...]]:
         return read_shapes(self.shape)
-
-    def options(self) -> dict[str, Any]:
-        """For `tinsmith.compile`. It runs the plugins, so that their passes are known."""
-        for path in self.plugin or ():
-            try:
-                runpy.run_path(str(path))
-            except Exception as error:
-                raise Error(f"{path}: the plugin failed: {type(error).__name__}: {error}") from None
-        return dict(tune=self.tune, passes=self.passes)

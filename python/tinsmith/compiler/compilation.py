@@ -13,6 +13,7 @@ from tinsmith.compiler.options import showing_options, values_for_core
 from tinsmith.errors import Error
 from tinsmith.graph.module import Module, Shapes, Source, load
 from tinsmith.graph.passes import Pipeline
+from tinsmith.graph.schedule import Schedule
 from tinsmith.npu import vela
 from tinsmith.npu.file import NpuFile
 from tinsmith.runtime.artifact import Artifact
@@ -30,6 +31,7 @@ def compile(
     *,
     shapes: Shapes | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
+    inputs: Sequence[str] | None = None,
     outputs: Sequence[str] = (),
     keep_unknown_ops: bool = False,
     keep: Sequence[str] = (),
@@ -43,9 +45,9 @@ def compile(
     """Compiles a module, which stays as it is, or anything that `load` takes with its options.
 
     `target` is "cpu", "vulkan", or an NPU such as "tflite", "tosa" or "ethos-u55-128,cpu". `passes`
-    run before the built-in phases. A dict of models gives an entry point for each, and they share
-    their equal weights. With `emit` as "static" or "shared", the artifact is a library whose
-    symbols start with `name`.
+    run before the built-in phases, on the recognised graph. A dict of models gives an entry point
+    for each, and they share their equal weights. With `emit` as "static" or "shared", the artifact
+    is a library whose symbols start with `name`.
 
     With `tune`, the kernels' candidates are timed here, on generated inputs or on those that it
     holds, and the best are added to `tuning_file`.
@@ -68,12 +70,15 @@ def compile(
     import_options: dict[str, Any] = dict(
         shapes=shapes,
         constants=constants,
+        inputs=inputs,
         outputs=outputs,
         keep_unknown_ops=keep_unknown_ops,
         keep=keep,
         custom_ops=custom_ops,
     )
-    modules = [_prepared(one, target, import_options, passes) for one in sources.values()]
+    schedule = Schedule(passes or ())
+    modules = [_prepared(one, target, import_options, schedule) for one in sources.values()]
+    schedule.report(", ".join(module.name for module in modules))
     if tune:
         feeds = tune if isinstance(tune, Mapping) else None
         choices = tuning.tune(modules, target, values, feeds, tuning_file)
@@ -101,17 +106,18 @@ def compile(
 
 
 def _prepared(
-    source: Module | Source, target: str, import_options: Mapping[str, Any], passes: Pipeline
+    source: Module | Source, target: str, import_options: Mapping[str, Any], schedule: Schedule
 ) -> Module:
     """A module that compiling may use up."""
     if not isinstance(source, Module):
-        module = load(source, **import_options, exportable=False)
+        unknown = {"keep_unknown_ops": True} if schedule.replaces_unknown_ops else {}
+        module = load(source, **{**import_options, **unknown}, exportable=False)
     elif any(import_options.values()):
         raise Error(_ALREADY_IMPORTED)
     else:
         module = source._quantized_for(target)
-    if passes:
-        module.run_passes(passes)
+    if schedule.steps:
+        schedule.run(module)
     return module
 
 

@@ -73,13 +73,17 @@ class Specialization:
                     raise
                 known = more
 
-    def load(self, source: Source) -> Module:
-        """Imports a model as `compile` does."""
-        return load(source, shapes=self.shapes, constants=self.constants, exportable=False)
+    def load(self, source: Source, **options: Any) -> Module:
+        """Imports a model as `compile` does. The `options` are those of `tinsmith.load`."""
+        return load(
+            source, shapes=self.shapes, constants=self.constants, exportable=False, **options
+        )
 
-    def load_for(self, source: Source, feeds: Feeds) -> tuple[Specialization, Module]:
+    def load_for(
+        self, source: Source, feeds: Feeds, **options: Any
+    ) -> tuple[Specialization, Module]:
         """A module that takes these very feeds, as for a command that runs a model once."""
-        known, module = self.settle(lambda known: known.load(source), feeds)
+        known, module = self.settle(lambda known: known.load(source, **options), feeds)
         inputs = module.inputs
         defaulted = [x for x in known.remaining(feeds) if x not in inputs]
         unranked = [x for x in feeds if f"{x}#rank" in inputs and f"{x}#rank" not in feeds]
@@ -89,7 +93,7 @@ class Specialization:
             more = more.untied({x: feeds[x] for x in feeds if "#" not in x})
         if more.key == known.key:
             return known, module
-        return more.settle(lambda known: known.load(source), feeds)
+        return more.settle(lambda known: known.load(source, **options), feeds)
 
     def _answering(self, error: InputsNeededError, feeds: Feeds) -> Specialization:
         def fed(names: Iterable[str]) -> list[str]:

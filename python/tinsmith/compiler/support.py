@@ -1,5 +1,7 @@
 """Tells, without compiling for it, which parts of a model a target will not run."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import TypedDict
 
 from tinsmith import _core
@@ -20,18 +22,20 @@ class Support(TypedDict):
 
 
 def check_support(
-    source: Module | Source, target: str, *, shapes: Shapes | None = None, quantize: bool = False
+    source: Module | Source, target: str, *, shapes: Shapes | None = None, quantize: bool = False, inputs: Sequence[str] | None = None, outputs: Sequence[str] = (),
 ) -> Support:
     """Lists each node that will not run on `target`, and why.
 
     For an NPU, a float model is taken as it would be quantized, if the target needs that or
-    `quantize` asks for it.
+    `quantize` asks for it. `shapes`, `inputs` and `outputs` are as for `load`.
     """
     backend = _core.Backend(target)
+    load_part = partial(load, inputs=inputs, outputs=outputs, keep_unknown_ops=True, exportable=False)
     if isinstance(source, Module):
         module = source._quantized_for(target)
+        module = module.cut(inputs or (), outputs) if inputs or outputs else module
     else:
-        module = load(source, shapes=shapes, keep_unknown_ops=True, exportable=False)
+        module = load_part(source, shapes=shapes)
     support = Support(target=target, needs=[], findings=_unknown_operators(module))
     if backend.moves_kernels_to_host:
         support["findings"] += _kernels_on_the_cpu(module, target)
@@ -41,12 +45,7 @@ def check_support(
         if isinstance(source, Module):
             return support
         try:
-            module = load(
-                source,
-                shapes={**(shapes or {}), **assumed},
-                keep_unknown_ops=True,
-                exportable=False,
-            )
+            module = load_part(source, shapes={**(shapes or {}), **assumed})
         except Error:
             support["needs"].append("those shapes before its nodes can be checked")
             return support

@@ -17,7 +17,8 @@ from tinsmith._core import Op, Value
 from tinsmith.data.containers import Containers
 from tinsmith.data.labels import Labels
 from tinsmith.errors import Error
-from tinsmith.graph.passes import Pipeline, split_pipeline
+from tinsmith.graph.passes import Pipeline
+from tinsmith.graph.schedule import MissingTensorError, Schedule, run_on_model
 from tinsmith.quantization import quantizer
 from tinsmith.quantization.calibration import Samples
 from tinsmith.quantization.quantizer import Quantization, QuantizeOptions
@@ -51,6 +52,8 @@ class Module:
     """A graph of `tin` ops. `load` and `parse` give one, and `Module()` is an empty one."""
 
     _recipe: quantizer.Recipe | None = None
+    #: Whether a node that a builder makes stays whole where `optimize` would keep it so.
+    _is_for_export = False
 
     def __init__(self, name: str = "<module>") -> None:
         self._graph = _core.Graph.empty(name)
@@ -78,14 +81,18 @@ class Module:
 
     def tensor(self, name: str) -> Value:
         """The value that has this name in the ONNX model. Passes may remove inner ones."""
-        return self._graph.tensor(name)
+        try:
+            return self._graph.tensor(name)
+        except Error as error:
+            raise MissingTensorError(str(error)) from None
 
-    def walk(self, *names: str) -> Iterator[Op]:
+    def walk(self, *names: str, bodies: bool = False) -> Iterator[Op]:
         """The ops in order, or those with one of `names`, such as "tin.conv".
 
-        The graph may change meanwhile: erased ops are skipped, and new ones are not visited.
+        With `bodies`, those inside branches and loops follow. The graph may change meanwhile:
+        erased ops are skipped, and new ones are not visited.
         """
-        return (op for op in self._graph.ops(set(names)) if not op.erased)
+        return (op for op in self._graph.ops(set(names), bool(bodies)) if not op.erased)
 
     def add_input(self, name: str, shape: Shape, dtype: DTypeLike = "float32") -> Value:
         """Adds an input. A string in `shape` names a dimension whose size each call chooses."""
@@ -119,12 +126,14 @@ class Module:
 
     def cut(self, inputs: Sequence[str] = (), outputs: Sequence[str] = ()) -> Module:
         """A new module: the part between the named tensors, by default the model's own ends."""
-        return Module._of(self._graph.cut(_names(inputs), _names(outputs)))
+        part = Module._of(self._graph.cut(_names(inputs), _names(outputs)))
+        part._is_for_export = self._is_for_export
+        return part
 
     def clone(self) -> Module:
         """A copy that shares the weights, so it is cheap."""
         module = Module._of(self._graph.clone())
-        module._recipe = self._recipe
+        module._recipe, module._is_for_export = self._recipe, self._is_for_export
         return module
 
     def verify(self) -> None:
@@ -136,44 +145,37 @@ class Module:
 
         The IR is verified after each. If one fails or raises, the module is as it was before.
         """
-        steps = split_pipeline(pipeline)
-
-        def run() -> None:
-            for step in steps:
-                if isinstance(step, str):
-                    self._graph.run_passes(step)
-                else:
-                    step.function(self)
-                    self._verify_after(step.name)
-
-        self.verify()
-        try:
-            self._graph.transact(run)
-        finally:
-            remarks = self._graph.take_remarks()
+        schedule = Schedule(pipeline, for_model=False)
+        remarks = schedule.run(self)
+        schedule.report(self.name)
         return remarks
-
-    def _verify_after(self, name: str) -> None:
-        try:
-            self.verify()
-        except Error as error:
-            raise Error(f"the pass '{name}' left invalid IR: {error}") from None
 
     def quantize(
         self,
         samples: Samples | None = None,
         scheme: str = "int8",
+        *,
+        passes: Pipeline = (),
         **options: Unpack[QuantizeOptions],
     ) -> Quantization:
         """Simplifies and quantizes the module, and says what that did and cost.
 
         `samples` are an iterable of {input name: array}, a folder, `Pictures`, or a .txt file for a
-        model with a tokenizer. After a failure the module is as it was before.
+        model with a tokenizer. `passes` run first, as in `compile`. After a failure the module is
+        as it was before.
 
         With samples, the result meets an error budget, which `max_error` sets. An NPU needs its own
         scales: name it as `target`, or else compiling for it quantizes again, with a warning.
         """
-        found, self._recipe = quantizer.quantize(self._graph, samples, scheme, options)
+        results = []
+
+        def run() -> None:
+            run_on_model(passes, self)
+            results.append(quantizer.quantize(self._graph, samples, scheme, options))
+
+        # A transaction keeps the old weights until it ends.
+        self._graph.transact(run) if passes else run()
+        [(found, self._recipe)] = results
         return found
 
     def _quantized_for(self, target: str) -> Module:
@@ -237,6 +239,7 @@ def load(
     *,
     shapes: Shapes | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
+    inputs: Sequence[str] | None = None,
     outputs: Sequence[str] = (),
     keep_unknown_ops: bool = False,
     exportable: bool = True,
@@ -248,7 +251,8 @@ def load(
 
     `shapes` fixes the shapes of inputs, with None for an extent that stays free, and `constants`
     their values. Either replaces an input's default. `outputs` names the tensors to return instead
-    of the model's own; nodes that they do not need may be unsupported.
+    of the model's own; nodes that they do not need may be unsupported. With `inputs`, those
+    tensors become the first inputs, and of the model's own only the needed stay.
     `keep_unknown_ops` makes a `tin.opaque` of each unsupported node, for a pass to replace. While
     the module is to stay `exportable` to ONNX, so it does of loops, sorts and the like, and no
     branch is added for a rank or an axis that only a run knows.
@@ -268,6 +272,7 @@ def load(
         exportable,
         custom_ops=custom_ops,
         map_weights=map_weights,
+        inputs=inputs,
     )
     for name in _names(keep):
         if name not in module.outputs:
@@ -286,7 +291,10 @@ def _import(
     opset: int | None = None,
     custom_ops: Mapping[str, str] | None = None,
     map_weights: bool = False,
+    inputs: Sequence[str] | None = None,
+    schedule: Schedule | None = None,
 ) -> Module:
+    """An import for export keeps no node whole whose ops a pattern of `schedule` looks for."""
     if not all(isinstance(text, str) for text in (custom_ops or {}).values()):
         raise Error('custom ops are declared by texts such as "input0"; functions go to `Session`')
     if isinstance(source, str | os.PathLike):
@@ -311,6 +319,9 @@ def _import(
             _opset(opset),
             dict(custom_ops or {}),
             bool(map_weights),
+            None if inputs is None else _names(inputs),
+            schedule.wanted_ops if schedule else set(),
+            schedule.wanted_parts if schedule else set(),
         )
     )
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias
 
 from tinsmith import _core
@@ -22,10 +22,19 @@ class Pass:
     """What `module_pass` and `pattern` make of a function. A pipeline takes it, or its name."""
 
     name: str
-    function: Callable[[Any], None]
+    function: Callable[[Any], object]
 
     def __call__(self, module: _RunsPasses) -> None:
         module.run_passes(self)
+
+
+@dataclass(frozen=True)
+class Pattern(Pass):
+    """Its function says whether it matched."""
+
+    ops: tuple[str, ...]
+    #: The file and the line that define it.
+    place: tuple[str, int]
 
 
 Pipeline: TypeAlias = str | Pass | Sequence[str | Pass]
@@ -33,13 +42,17 @@ Pipeline: TypeAlias = str | Pass | Sequence[str | Pass]
 _registry: dict[str, Pass] = {}
 
 
-def register(name: str, function: Callable[[Any], None]) -> Pass:
+def register(step: Pass) -> Pass:
     """A later pass takes the name over, so that a notebook's cell can run twice."""
-    name = name.strip("_").replace("_", "-")
+    name = step.name.strip("_").replace("_", "-")
     if _core.has_pass(name):
         raise Error(f"'{name}' is a built-in pass; give the function another name")
-    _registry[name] = Pass(name, function)
+    _registry[name] = replace(step, name=name)
     return _registry[name]
+
+
+def registered() -> list[Pass]:
+    return list(_registry.values())
 
 
 def split_pipeline(pipeline: Pipeline) -> list[str | Pass]:

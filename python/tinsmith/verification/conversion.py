@@ -15,7 +15,8 @@ from tinsmith.compiler.options import OPTIONS
 from tinsmith.data.labels import onnx_type
 from tinsmith.errors import Error
 from tinsmith.graph.module import Module, Shapes, Source, load
-from tinsmith.graph.passes import Pipeline, split_pipeline
+from tinsmith.graph.passes import Pipeline
+from tinsmith.graph.schedule import Schedule
 from tinsmith.info import TensorInfo
 from tinsmith.quantization.calibration import Samples
 from tinsmith.quantization.quantizer import QuantizeOptions
@@ -71,8 +72,11 @@ class Conversion:
             pixels={},
         )
 
-    def module(self, source: Source, note: Callable[[str, Module], None] | None = None) -> Module:
-        """What is compiled. `note` gets the name of each step, and a module as that left it."""
+    def module(self, source: Source, note: Callable[[str, Module], None] | None = None, *, is_whole: bool = False) -> Module:
+        """What is compiled. `note` gets the name of each step, and a module as that left it.
+
+        Only in the whole model is a pattern expected to match.
+        """
 
         def done(step: str) -> None:
             if note:
@@ -88,13 +92,17 @@ class Conversion:
             done(QUANTIZATION)
         for name, conversion in self.pixels.items():
             module.take_pixels(name, **conversion)
-        for step in split_pipeline(self.passes):
+        schedule = Schedule(self.passes or ())
+        for position, step in enumerate(schedule.steps):
+            run = partial(schedule.run_step, position, module)
             if note and isinstance(step, str):
-                for name, graph in module._graph.trace(partial(module.run_passes, step)):
+                for name, graph in module._graph.trace(run):
                     note(name, Module._of(graph))
             else:
-                module.run_passes(step)
+                run()
                 done(step if isinstance(step, str) else step.name)
+        if is_whole:
+            schedule.report(module.name)
         return module
 
     def history(self, source: Source) -> list[tuple[str, Module]]:

@@ -10,9 +10,10 @@ import onnx.parser
 from onnx import helper, numpy_helper
 
 from tinsmith._arrays import Array
+from tinsmith.data.containers import Containers
 from tinsmith.data.files import data_file
 from tinsmith.errors import Error
-from tinsmith.graph.module import LARGEST_ONNX_FILE, Source
+from tinsmith.graph.module import LARGEST_ONNX_FILE, Module, Source
 
 # Integers of no more elements are most likely a shape or axes, which must stay known.
 _MOST_PINNED = 64
@@ -118,6 +119,27 @@ class OnnxGraph:
                 graph.input.append(described(name, array))
         graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
         self._embed(list(filter(_is_external, _tensors(graph))))
+        return model
+
+    def part(self, module: Module) -> onnx.ModelProto:
+        """The nodes between the inputs and the outputs of a module that was cut from the model."""
+        fed = {name: x for name, x in module.inputs.items() if name in self.maker or name in self._weights}
+        outputs = Containers(module.outputs).names
+        nodes, waiting = set(), list(outputs)
+        while waiting:
+            name = waiting.pop()
+            if name not in fed and (node := self.maker.get(name)) is not None and node not in nodes:
+                nodes.add(node)
+                waiting += _reads(self.nodes[node])
+        model = self.piece(outputs, nodes, {})
+        graph = model.graph
+        for proto in graph.node:
+            proto.output[:] = [f"{name} (cut off)" if name in fed else name for name in proto.output]
+        for weight in [x for x in graph.initializer if x.name in fed]:
+            graph.initializer.remove(weight)
+        for position, (name, value) in enumerate(fed.items()):
+            element = helper.np_dtype_to_tensor_dtype(value.dtype)
+            graph.input.insert(position, helper.make_tensor_value_info(name, element, value.shape))
         return model
 
     def _embed(self, tensors: Sequence[onnx.TensorProto]) -> None:

@@ -177,7 +177,7 @@ def verify(
     first = {} if samples is None else _first_sample(plain, samples, conversion)
     steps: dict[str, Module] = {}
     is_int4 = quantize == "int4" and tolerance is None
-    module = conversion.module(source, steps.__setitem__ if is_int4 else None)
+    module = conversion.module(source, steps.__setitem__ if is_int4 else None, is_whole=True)
     first = {name: array for name, array in first.items() if name not in conversion.pixels}
     run = _Run(
         plain, module, conversion.compile(module), conversion, first, given.remaining(inputs or {})

@@ -44,6 +44,9 @@ mlir::FailureOr<OnnxModel> exportOnnx(mlir::func::FuncOp function,
 /// Sets up an import for a model that will be written back at `opset`, by default its own. Unknown
 /// nodes stay whole, and so do those that would come back as several.
 llvm::Error prepareForExport(ImportOptions &options, std::optional<int64_t> opset = std::nullopt);
+/// After that, has a node imported all the same if it gives a `wanted` composite or activation. So
+/// is a node of another domain, such as a local function's call, that gives one of their `parts`.
+void exposeOps(ImportOptions &options, std::set<std::string> wanted, std::set<std::string> parts);
 
 /// What a model's file holds.
 struct OnnxSurvey {

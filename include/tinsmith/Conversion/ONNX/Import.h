@@ -60,11 +60,15 @@ struct ImportOptions {
   std::map<std::string, std::string> customOps;
   /// Maps external data instead of reading it. Its files must then stay as they are.
   bool mapsWeights = false;
+  /// Cuts the model: these tensors become its first inputs, and of its own it keeps only those that
+  /// the outputs still need. `shapes` may name either kind.
+  std::optional<std::vector<std::string>> inputs;
 };
 
 /// On a module: the serialised ModelProto, without its graph's nodes, initializers and value_info.
 constexpr llvm::StringLiteral kOnnxModelAttr = "onnx.model";
-/// On a module: the opset at which it is exported, unless another is asked for.
+/// On a module: the opset at which it is exported, unless another is asked for. On a `tin.opaque`
+/// that is not from the model: the version of its domain.
 constexpr llvm::StringLiteral kOpsetAttr = "onnx.opset";
 /// On a `tin.opaque`: an array of strings, the names by which subgraphs know its last operands.
 constexpr llvm::StringLiteral kCapturesAttr = "onnx.captures";

@@ -8,8 +8,6 @@
 #include "tinsmith/Conversion/ONNX/DataFiles.h"
 #include "tinsmith/Conversion/ONNX/ModelFile.h"
 
-#include "tinsmith/Dialect/Tin/IR/Control.h"
-
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
@@ -44,10 +42,24 @@ void expectPlain(DictionaryAttr port) {
          "with keep_unknown_ops");
 }
 
-bool hasOnnxForm(Operation *op) {
-  auto scatter = dyn_cast<tin::ScatterOp>(op);
-  return !tin::isControl(op) && !isa<tin::ArgSortOp, tin::BitCastOp>(op) &&
-         !(scatter && scatter.getKind());
+/// The model's own nodes have their domains declared already.
+void declareNewDomains(onnx::ModelProto &model, func::FuncOp function) {
+  for (tin::OpaqueOp op : function.getOps<tin::OpaqueOp>()) {
+    auto version = op->getAttrOfType<IntegerAttr>(kOpsetAttr);
+    if (!version || isStandardDomain(op.getDomain()))
+      continue;
+    auto &imports = *model.mutable_opset_import();
+    auto found = llvm::find_if(imports, [&](auto &one) { return one.domain() == op.getDomain(); });
+    if (found != imports.end()) {
+      expect(found->version() == version.getInt(), "the model has opset ", found->version(), " of ",
+             op.getDomain(), ", so it cannot hold a ", op.getOpType(), " of opset ",
+             version.getInt());
+      continue;
+    }
+    onnx::OperatorSetIdProto &entry = *imports.Add();
+    entry.set_domain(op.getDomain().str());
+    entry.set_version(version.getInt());
+  }
 }
 
 /// `location` follows the op that is being written.
@@ -77,7 +89,7 @@ OnnxModel exportFunction(func::FuncOp function, std::optional<int64_t> wanted, L
       writer.assumeNonZero(require.getSides()[1]);
   for (Operation &op : llvm::make_early_inc_range(function.front().without_terminator())) {
     location = op.getLoc();
-    expect(hasOnnxForm(&op), "writing ", op.getName(),
+    expect(hasOnnxForm(&op) || isa<tin::MeasureOp>(op), "writing ", op.getName(),
            " back is not supported; load the model with keep_unknown_ops, which keeps the node as "
            "it is");
     writer.write(&op);
@@ -94,6 +106,7 @@ OnnxModel exportFunction(func::FuncOp function, std::optional<int64_t> wanted, L
 
   assemble(writer, inputs, outputs, *contents);
   declarePorts(*model.mutable_graph(), inputs, outputs);
+  declareNewDomains(model, function);
   declareOpset(model, opset);
   declareMlOpset(model, writer.mlOpset);
   contents->nodeCounts = countNodes(*model.mutable_graph());

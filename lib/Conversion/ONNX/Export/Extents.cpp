@@ -102,7 +102,17 @@ private:
     return result;
   }
 
+  Tensor measured(StringRef name) {
+    for (const auto &[dims, vector] : graph.measures)
+      if (const Dim *found = llvm::find(dims, Dim::symbol(name)); found != dims.end())
+        return graph.add("Gather", {vector, compute(found - dims.begin())},
+                         isScalar ? Shape() : Shape{1});
+    return {};
+  }
+
   Tensor operation(const Dim::Atom &atom) {
+    if (Tensor value = atom.isVariable() ? measured(atom.name) : Tensor())
+      return value;
     expect(!atom.isVariable(), "no tensor has the dimension '", atom.name,
            "', so ONNX cannot compute it; add an input that has it");
     Tensor result = compute(atom.operands.front());
@@ -141,6 +151,9 @@ bool canBeRead(const Graph &graph, const Dim &dim) { return findRun(graph, dim).
 Tensor findExtents(Graph &graph, ArrayRef<Dim> dims) {
   if (std::optional<Ints> values = tin::constantShape(dims))
     return graph.integers(*values);
+  for (const auto &[defined, vector] : graph.measures)
+    if (dims == ArrayRef(defined))
+      return vector;
   std::optional<Run> run = findRun(graph, dims);
   return run && run->count == run->source.rank() ? read(graph, *run) : Tensor();
 }

@@ -120,6 +120,8 @@ public:
   std::deque<Node> nodes;
   /// A tensor of each symbolic shape, oldest first.
   std::vector<Tensor> dimensionSources;
+  /// Dimensions that data defines, with the vector that holds them.
+  std::vector<std::pair<Shape, Tensor>> measures;
 
 private:
   std::deque<Edge> edges;

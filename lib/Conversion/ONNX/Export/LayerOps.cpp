@@ -2,6 +2,7 @@
 #include "Writer.h"
 
 #include "tinsmith/Dialect/Tin/IR/Composites.h"
+#include "tinsmith/Dialect/Tin/IR/Control.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -17,18 +18,20 @@ Tensor floatList(Graph &g, ArrayRef<float> values) {
   return g.constant(array);
 }
 
-/// Runtimes interpolate only the spatial axes of f32 images, and they align corners with the
-/// rounded size. ONNX Runtime also skips an axis whose extent stays, whatever its scale.
-bool runtimesResizeAlike(ResizeOp op, const Resampling &how) {
-  int64_t rank = rankOf(op);
-  bool isImage = (how.mode == Interpolation::Cubic ? rank == 4 : rank == 4 || rank == 5) &&
-                 how.stretches[0].isIdentity() && how.stretches[1].isIdentity();
-  if (!elementTypeOf(op).isF32() || (how.mode != Interpolation::Nearest && !isImage))
+/// Runtimes lack the wider types, and interpolate only along the spatial axes of an image.
+bool runtimesResize(ResizeOp op, const Resampling &how) {
+  Type element = elementTypeOf(op);
+  bool isFloat = element.isF32() || element.isF16();
+  if (!isFloat && !element.isInteger(8) && !element.isSignlessInteger(32))
     return false;
-  return llvm::all_of(how.stretches, [&](const Stretch &s) {
-    bool isWhole = !s.numerator || *s.numerator == std::floor(*s.numerator);
-    return isWhole || (how.grid != ResizeGrid::Corners && s.from != s.to);
-  });
+  if (how.mode == Interpolation::Nearest)
+    return true;
+  int64_t rank = rankOf(op);
+  auto keeps = [&](int64_t axis) { return how.stretches[axis].isIdentity(); };
+  if (how.mode == Interpolation::Cubic)
+    return isFloat && (rank == 2 || (rank == 4 && keeps(0) && keeps(1)));
+  return rank == 2 || rank == 3 || (rank == 4 && keeps(0) && (keeps(1) || keeps(3))) ||
+         (rank == 5 && keeps(0) && keeps(1));
 }
 
 bool opsetHasResize(int64_t opset, const Resampling &how) {
@@ -37,17 +40,49 @@ bool opsetHasResize(int64_t opset, const Resampling &how) {
   return opset >= (how.grid == ResizeGrid::Symmetric ? 19 : how.antialiases ? 18 : 11);
 }
 
-Tensor writeResize(Writer &w, ResizeOp op) {
-  Resampling how = Resampling::of(op);
-  bool mayShrink = llvm::any_of(how.stretches, [](const Stretch &s) { return s.scale() < 1; });
-  bool roundsBothWays = how.mode == Interpolation::Nearest && !how.rounding && mayShrink;
-  if (!opsetHasResize(w.opset, how) || roundsBothWays || !runtimesResizeAlike(op, how))
+/// Before opset 11 the operator has scales, one grid and one rounding; before 10 it only grows.
+Tensor writeOldResize(Writer &w, ResizeOp op, const Resampling &how) {
+  if (!op.getScales() || how.grid != ResizeGrid::Asymmetric || how.antialiases ||
+      how.excludesOutside || how.mode == Interpolation::Cubic)
     return {};
+  ArrayRef<float> scales = *op.getScales();
+  bool shrinks = llvm::any_of(scales, [](float scale) { return scale < 1; });
+  bool roundsAlike = !how.rounding || (how.rounding == NearestMode::Down && !shrinks);
+  if (!roundsAlike || (shrinks && w.opset < 10))
+    return {};
+  NodeAttributes attributes{{"mode", stringifyInterpolation(how.mode)}};
+  Tensors inputs{w.full(op.getInput())};
+  if (w.opset < 9)
+    attributes.emplace_back("scales", scales);
+  else
+    inputs.push_back(floatList(w, scales));
+  return w.add(w.opset < 10 ? "Upsample" : "Resize", inputs, op.getSizes(), attributes);
+}
+
+/// Null unless one of the operator's modes rounds every axis as the op does.
+std::optional<NearestMode> commonRounding(const Resampling &how) {
+  auto always = [&](auto holds) {
+    return llvm::all_of(how.stretches, [&](const Stretch &s) {
+      return s.isIdentity() || (s.scale() && holds(*s.scale()));
+    });
+  };
+  if (how.rounding)
+    return how.rounding;
+  if (always([](double scale) { return scale >= 1; }))
+    return NearestMode::Down;
+  return always([](double scale) { return scale < 1; }) ? symbolizeNearestMode("ceil")
+                                                        : std::nullopt;
+}
+
+Tensor writeNewResize(Writer &w, ResizeOp op, const Resampling &how) {
   NodeAttributes attributes{{"mode", stringifyInterpolation(how.mode)},
                             {"coordinate_transformation_mode", stringifyResizeGrid(how.grid)}};
-  if (how.mode == Interpolation::Nearest)
-    attributes.emplace_back("nearest_mode",
-                            stringifyNearestMode(how.rounding.value_or(NearestMode::Down)));
+  if (how.mode == Interpolation::Nearest) {
+    std::optional<NearestMode> rounding = commonRounding(how);
+    if (!rounding)
+      return {};
+    attributes.emplace_back("nearest_mode", stringifyNearestMode(*rounding));
+  }
   if (op.getCubicCoefficient())
     attributes.emplace_back("cubic_coeff_a", *op.getCubicCoefficient());
   if (how.excludesOutside)
@@ -61,6 +96,19 @@ Tensor writeResize(Writer &w, ResizeOp op) {
   if (op.getScales())
     return w.add("Resize", {x, unused, floatList(w, *op.getScales())}, op.getSizes(), attributes);
   return w.add("Resize", {x, unused, unused, extents(w, op.getSizes())}, op.getSizes(), attributes);
+}
+
+Tensor writeResize(Writer &w, ResizeOp op) {
+  Resampling how = Resampling::of(op);
+  if (!runtimesResize(op, how))
+    return {};
+  Tensor result = w.opset < 11                   ? writeOldResize(w, op, how)
+                  : opsetHasResize(w.opset, how) ? writeNewResize(w, op, how)
+                                                 : Tensor();
+  // A size that was measured is cheaper to read from here than to compute.
+  if (result && intersect(symbolsIn(op.getSizes()), definedSymbols(*op->getBlock())))
+    w.offerDimensions(result);
+  return result;
 }
 
 /// The operator turns all heads by the same angles. They are on axis 1, or merged into the last.

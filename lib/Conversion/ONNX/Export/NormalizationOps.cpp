@@ -107,7 +107,7 @@ Tensor writeBatchNorm(Writer &w, BatchNormOp op) {
 
 /// Both operators take their statistics in 32 bits, and a parameter for each channel.
 Tensor writeGroupNorm(Writer &w, GroupNormOp op) {
-  if (op.getChannelsLast() || !elementTypeOf(op).isF32() ||
+  if (op.getChannelsLast() || !isa<Float32Type, Float16Type>(elementTypeOf(op)) ||
       shapeOf(op.getScale()).front() != shapeOf(op)[1] || (op.getGroups() && w.opset < 21))
     return {};
   Tensors inputs = llvm::map_to_vector<4>(op->getOperands(), [&](Value x) { return w.full(x); });

@@ -2,6 +2,8 @@
 #include "Versions.h"
 #include "Writer.h"
 
+#include "tinsmith/Conversion/ONNX/Import.h"
+
 using namespace mlir;
 using namespace tinsmith::tin;
 
@@ -66,7 +68,8 @@ void writeOpaque(Writer &w, OpaqueOp op) {
   for (auto [name, result] : llvm::zip_equal(outputs, op.getResults()))
     results[name] = result;
 
-  onnx::GraphProto body = nodeAtOpset(op, w.sourceOpset, w.opset);
+  auto own = isStandard(original) ? op->getAttrOfType<IntegerAttr>(kOpsetAttr) : nullptr;
+  onnx::GraphProto body = nodeAtOpset(op, own ? own.getInt() : w.sourceOpset, w.opset);
   bindInitializers(w, body, scope);
   for (onnx::NodeProto &node : *body.mutable_node()) {
     dropZeroStates(node, operands);

@@ -174,4 +174,18 @@ llvm::Error prepareForExport(ImportOptions &options, std::optional<int64_t> opse
   return llvm::Error::success();
 }
 
+void exposeOps(ImportOptions &options, std::set<std::string> wanted, std::set<std::string> parts) {
+  options.keepsWhole = [usual = std::move(options.keepsWhole), wanted = std::move(wanted),
+                        parts = std::move(parts)](OpaqueOp whole, ArrayRef<Operation *> ops,
+                                                  int64_t own) {
+    auto isLookedFor = [&](Operation *op) {
+      std::string name = op->getName().getStringRef().str();
+      bool isLayer = isa<CompositeOp, SiluOp, GeluOp, HardSigmoidOp, HardSwishOp>(op);
+      return (isLayer && wanted.contains(name)) ||
+             (!whole.getDomain().empty() && parts.contains(name));
+    };
+    return usual(whole, ops, own) && llvm::none_of(ops, isLookedFor);
+  };
+}
+
 } // namespace tinsmith

@@ -81,7 +81,29 @@ bool suitsConvTranspose(const Window &window) {
          });
 }
 
+/// The operator gives its whole result, which a Pad then crops or extends.
+Tensor writeUncroppedConvTranspose(Writer &w, ConvTransposeOp op, const Sliding &s) {
+  Shape whole = s.result, low, high;
+  for (size_t i = 0; i < s.size(); ++i) {
+    whole[s.axis(i)] += s.padsLow[i] + s.padsHigh[i];
+    low.push_back(-s.padsLow[i]);
+    high.push_back(-s.padsHigh[i]);
+  }
+  NodeAttributes attributes = geometry(s);
+  attributes.emplace_back("group", int64_t(op.getGroups()));
+  w.offerDimensions(s.input);
+  Tensor y = w.add("ConvTranspose", {s.input, w.full(op.getWeight())}, whole, attributes);
+  y = padImage(w, y, low, high, 0);
+  if (!op.getBias())
+    return y;
+  Shape column(s.size() + 1, 1);
+  column[0] = s.result[1];
+  return w.add("Add", {y, reshape(w, w.full(op.getBias()), column)}, s.result);
+}
+
 Tensor writeConvTranspose(Writer &w, ConvTransposeOp op, Sliding s) {
+  if (!suitsConvTranspose(s))
+    return writeUncroppedConvTranspose(w, op, s);
   Ints extra;
   for (Dim &high : s.padsHigh) {
     extra.push_back(*max(-high, 0).constant());
@@ -203,7 +225,7 @@ Tensor inChannelsFirst(Writer &w, Op op, Write write) {
 Tensor writeWindow(Writer &w, Operation *op) {
   if (auto conv = dyn_cast<ConvOp>(op))
     return inChannelsFirst(w, conv, writeConv);
-  if (auto conv = dyn_cast<ConvTransposeOp>(op); conv && suitsConvTranspose(conv.getWindow()))
+  if (auto conv = dyn_cast<ConvTransposeOp>(op))
     return inChannelsFirst(w, conv, writeConvTranspose);
   auto pool = dyn_cast<PoolOp>(op);
   return pool ? inChannelsFirst(w, pool, writePool) : Tensor();

@@ -3,6 +3,7 @@
 
 #include "tinsmith/Conversion/ONNX/Import.h"
 #include "tinsmith/Dialect/Tin/IR/Composites.h"
+#include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 
 using namespace mlir;
@@ -10,12 +11,22 @@ using namespace tinsmith::tin;
 
 namespace tinsmith::exporter {
 
+bool hasOnnxForm(Operation *op) {
+  auto scatter = dyn_cast<ScatterOp>(op);
+  return !isControl(op) && !isa<ArgSortOp, BitCastOp>(op) && !(scatter && scatter.getKind());
+}
+
 void Writer::write(Operation *op) {
   SmallVector<StringRef> names = nodeNames(op->getLoc());
   origin = names.empty() ? "" : names.front();
   if (auto require = dyn_cast<RequireOp>(op)) {
     if (require.getRelation() == Relation::Equal)
       assumeEqual(require.getSides()[0], require.getSides()[1]);
+    return;
+  }
+  if (auto measure = dyn_cast<MeasureOp>(op)) {
+    Shape dims(measure.getDefines());
+    measures.emplace_back(dims, reshape(*this, full(measure.getInput()), Dim(dims.size())));
     return;
   }
   expect(op->getName().getDialectNamespace() != "quant", op->getName(),

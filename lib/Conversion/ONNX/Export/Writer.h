@@ -36,6 +36,9 @@ private:
   llvm::DenseMap<mlir::Value, Tensor> tensors;
 };
 
+/// False for the ops that a node must stay whole to avoid.
+bool hasOnnxForm(mlir::Operation *op);
+
 /// Each gives the result of an op of its family, and nothing for any other op, or for a composite
 /// that fits no operator.
 Tensor writeElementwise(Writer &w, mlir::Operation *op);

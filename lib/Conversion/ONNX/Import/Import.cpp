@@ -1,6 +1,7 @@
 // The importer's entry points, where refusals become diagnostics.
 #include "tinsmith/Conversion/ONNX/Import.h"
 
+#include "Cut.h"
 #include "GraphImporter.h"
 #include "Opaque.h"
 #include "Operators.h"
@@ -212,10 +213,16 @@ OwningOpRef<ModuleOp> readAndImport(function_ref<onnx::ModelProto()> read,
   Location location = UnknownLoc::get(&context);
   size_t olderWeights = tin::weightCount(&context);
   OwningOpRef<ModuleOp> module;
+  auto import = [&](onnx::ModelProto proto, const ImportOptions &how) {
+    Model model(std::move(proto), path);
+    model.external.mapsFiles = how.mapsWeights;
+    return importModel(model, how, location);
+  };
   try {
-    Model model(read(), std::move(path));
-    model.external.mapsFiles = options.mapsWeights;
-    module = importModel(model, options, location);
+    onnx::ModelProto proto = read();
+    ImportOptions forPart = options;
+    if (!options.inputs || cutModel(proto, forPart, import))
+      module = import(std::move(proto), forPart);
   } catch (const std::exception &error) {
     noteNeededInputs(error, options);
     emitError(location) << StringRef(error.what()).str();

@@ -35,8 +35,25 @@ struct FoldIntoWeights : impl::FoldIntoWeightsPassBase<FoldIntoWeights> {
 };
 
 struct RecognizeOps : impl::RecognizeOpsPassBase<RecognizeOps> {
+  using RecognizeOpsPassBase::RecognizeOpsPassBase;
+
+  Rules withoutExceptions(Rules rules) {
+    for (Rule &rule : rules)
+      rule = [this, rule](GraphBuilder &graph, Operation *op) {
+        Operation *older = op->getPrevNode();
+        Value replacement = rule(graph, op);
+        for (Operation *made = op->getPrevNode(); made && made != older; made = made->getPrevNode())
+          if (llvm::is_contained(except, made->getName().stripDialect()))
+            return Value();
+        return replacement;
+      };
+    return rules;
+  }
+
   void runOnOperation() override {
-    applyFamilies(getOperation(), {activationRules(), normRules(), attentionRules()});
+    applyFamilies(getOperation(),
+                  {withoutExceptions(activationRules()), withoutExceptions(normRules()),
+                   withoutExceptions(attentionRules())});
   }
 };
 

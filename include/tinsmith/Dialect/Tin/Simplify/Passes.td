@@ -100,6 +100,8 @@ def RecognizeOpsPass : Pass<"recognize-ops", "::mlir::func::FuncOp"> {
     The guard `select(is_nan(p), 0, p)` on the softmax becomes attention's `zero_nans`.
     A hard sigmoid or swish stays spelt out where a floor, a comparison or a similar step reads it.
   }];
+  let options = [ListOption<"except", "except", "std::string",
+                            "The ops to leave spelt out, such as silu,attention">];
 }
 
 def RecognizeDecodersPass : Pass<"recognize-decoders", "::mlir::func::FuncOp"> {

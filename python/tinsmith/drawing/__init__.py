@@ -1,0 +1,1 @@
+"""Draws a model and its kernels as one interactive page."""
