@@ -46,10 +46,14 @@ def made(name: str, make: Callable[[Path], object]) -> Path:
     return path
 
 
+def export_packages(python: Path, name: str = "packages") -> Path:
+    install = [str(python), "-m", "pip", "install", "--no-deps", *EXPORT_PACKAGES, "--target"]
+    return made(name, lambda folder: cache.run("installing the exporters", [*install, folder]))
+
+
 def _run_export(step: str, *paths: Path) -> None:
     python = cache.export_environment()
-    install = [str(python), "-m", "pip", "install", "--no-deps", *EXPORT_PACKAGES, "--target"]
-    packages = made("packages", lambda x: cache.run("installing the exporters", [*install, x]))
+    packages = export_packages(python)
     script = Path(__file__).with_name("export.py")
     cache.run(f"making {paths[-1].name}", [python, "-P", script, packages, step, *paths])
 

@@ -7,6 +7,7 @@
 #include "Labels.h"
 #include "Nodes.h"
 #include "Npu.h"
+#include "OnnxInterface.h"
 #include "Quantize.h"
 #include "Session.h"
 #include "tinsmith/Conversion/ONNX/DataFiles.h"
@@ -362,6 +363,7 @@ PYBIND11_MODULE(_core, core) {
   bindNodes(core);
   bindQuantization(core);
   bindSessions(core);
+  bindOnnxInterface(core);
   bindCompiler(core);
   bindNpuFiles(core);
   bindLabels(core);

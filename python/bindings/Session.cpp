@@ -6,13 +6,15 @@
 #include "Drivers.h"
 #include "Files.h"
 #include "Gil.h"
+#include "Output.h"
+#include "Termination.h"
 #include "tinsmith/abi.h"
 
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/MemoryBuffer.h"
 
 #include <map>
 #include <mutex>
-#include <sys/mman.h>
 
 using namespace pybind11::literals;
 using llvm::SmallVector;
@@ -51,6 +53,14 @@ tin_model_options modelOptions(const DeviceOptions &choice) {
 }
 
 struct Artifact {
+  Artifact() = default;
+  Artifact(std::shared_ptr<const void> owner, StringRef content, bool isLinked)
+      : storage(std::move(owner)), bytes(content) {
+    if (isLinked)
+      withoutCode = std::make_shared<tin_linked_model>(bytes.data(), int64_t(bytes.size()), nullptr,
+                                                       INT64_MAX);
+  }
+
   /// Loads the model when it is first needed, since that may start Vulkan. The child of a fork
   /// needs a device of its own.
   Model model(const DeviceOptions &choice = {}) {
@@ -117,47 +127,41 @@ void save(const Artifact &artifact, const std::string &path) {
   saveBytes(path == "-" ? "./-" : path, artifact.wholeFile());
 }
 
-/// An output that is allocated without the GIL, and then handed to NumPy.
-struct Output {
-  static void *allocate(void *outputs, size_t index, tin_type, size_t rank, const int64_t *shape,
-                        size_t bytes) {
-    constexpr size_t kCacheLine = 64, kHugePage = 2 << 20;
-    Output &output = static_cast<Output *>(outputs)[index];
-    output.shape.assign(shape, shape + rank);
-    output.memory.reset(std::malloc(bytes + kCacheLine));
-    if (output.memory)
-      output.data =
-          reinterpret_cast<void *>(llvm::alignAddr(output.memory.get(), llvm::Align(kCacheLine)));
-    // A large block is new from the system each time, and its page faults can outlast the model.
-    if (output.memory && bytes >= 2 * kHugePage)
-      madvise(reinterpret_cast<void *>(llvm::alignAddr(output.data, llvm::Align(kHugePage))),
-              bytes - kHugePage, MADV_HUGEPAGE);
-    return output.data;
-  }
+/// `isLinked` is as for `toArtifact`.
+Artifact copyArtifact(std::string_view content, bool isLinked) {
+  std::shared_ptr<llvm::WritableMemoryBuffer> copy =
+      llvm::WritableMemoryBuffer::getNewUninitMemBuffer(content.size(), "",
+                                                        llvm::Align(TIN_ABI_ALIGNMENT));
+  if (!copy)
+    throw std::bad_alloc();
+  adviseHugePages(copy->getBufferStart(), content.size());
+  llvm::copy(content, copy->getBufferStart());
+  Artifact artifact(copy, {copy->getBufferStart(), content.size()}, isLinked);
+  if (isLinked)
+    return artifact;
+  const DeviceOptions defaults;
+  tin_model_options options = modelOptions(defaults);
+  options.check_weights = true;
+  tin_model *model = nullptr;
+  checkStatus(withoutGil([&] {
+    return tin_model_load_memory(artifact.bytes.data(), content.size(), &options, &model);
+  }));
+  artifact.adopt(defaults, model);
+  return artifact;
+}
 
-  tin_status copy(const tin_tensor *state) {
-    tin_tensor *clone = nullptr;
-    // It is null where its conversion found no memory.
-    if (tin_status status =
-            state ? tin_tensor_clone(nullptr, state, &clone) : TIN_ERROR_OUT_OF_MEMORY)
-      return status;
-    memory = {clone, [](void *tensor) { tin_tensor_destroy(static_cast<tin_tensor *>(tensor)); }};
-    shape.assign(tin_tensor_shape(clone), tin_tensor_shape(clone) + tin_tensor_rank(clone));
-    data = tin_tensor_mutable_data(clone);
-    return TIN_OK;
-  }
+py::dict toFeeds(py::handle feeds) {
+  if (!py::isinstance<py::dict>(feeds) &&
+      !py::isinstance(feeds, py::module_::import("collections.abc").attr("Mapping")))
+    raise("the inputs are a dict of arrays, not " +
+          std::string(py::str(py::type::handle_of(feeds).attr("__name__"))));
+  return py::reinterpret_borrow<py::object>(feeds);
+}
 
-  const py::object &toArray(const py::dtype &dtype) {
-    if (!array)
-      array = py::array(dtype, shape, data, py::capsule(memory.release(), memory.get_deleter()));
-    return array;
-  }
-
-  std::unique_ptr<void, void (*)(void *)> memory{nullptr, std::free};
-  void *data = nullptr;
-  SmallVector<int64_t> shape;
-  py::object array;
-};
+bool sharesMemory(const py::array &a, const py::array &b) {
+  auto start = [](const py::array &array) { return reinterpret_cast<uintptr_t>(array.data()); };
+  return start(a) < start(b) + b.nbytes() && start(b) < start(a) + a.nbytes();
+}
 
 class Session {
 public:
@@ -182,6 +186,7 @@ public:
     for (size_t i = 0; i < tin_entry_output_count(entry); ++i) {
       const tin_tensor_info *output = tin_entry_output(entry, i);
       outputNames.append(toText(tin_tensor_info_name(output)));
+      outputIndices.attr("setdefault")(outputNames[i], i);
       outputTypes.push_back(toDtype(tin_tensor_info_type(output)));
     }
     for (size_t i = 0; i < tin_entry_state_count(entry); ++i) {
@@ -200,11 +205,17 @@ public:
     std::ignore = session.release();
   }
 
-  py::list run(py::handle wanted, const py::dict &feeds) {
+  py::list run(py::handle wanted, py::handle feeds, py::handle runOptions) {
+    return runInto(wanted, feeds, runOptions, {});
+  }
+
+  /// An output that has one of the `buffers`, by its name, is that very array if it can be.
+  py::list runInto(py::handle wanted, py::handle feeds, py::handle runOptions, py::handle buffers) {
+    Termination termination(runOptions);
     SmallVector<size_t> indices = findOutputs(wanted);
     SmallVector<Input, 4> inputs;
     forEachFeed(
-        feeds, inputNames,
+        toFeeds(feeds), inputNames,
         [&](size_t index, py::handle value) {
           const tin_tensor_info *input = tin_entry_input(entry, index);
           py::array array =
@@ -215,17 +226,20 @@ public:
         },
         stateInputs);
     SmallVector<Output, 4> outputs(outputTypes.size());
+    if (buffers)
+      offerBuffers(buffers.cast<py::dict>(), inputs, outputs);
+    Call call{inputs, indices, outputs, termination};
     expectStates();
     if (!original) {
       exclusively([] { return TIN_OK; });
       original = session.get();
     }
     if (isClaimed && isStateless && !isProfiling) {
-      runBeside(inputs, indices, outputs);
+      runBeside(call);
     } else {
       bool claims = !std::exchange(isClaimed, true);
       llvm::scope_exit leave([&] { isClaimed &= !claims; });
-      exclusively([&] { return executeOrRestore(inputs, indices, outputs); });
+      exclusively([&] { return executeOrRestore(call); }, &termination);
     }
     return listOf(indices.size(),
                   [&](size_t i) { return outputs[indices[i]].toArray(outputTypes[indices[i]]); });
@@ -287,14 +301,32 @@ private:
 
   struct Input {
     size_t index;
-    py::object owner;
+    py::array owner;
     tin_type type;
     const void *data;
     SmallVector<int64_t> shape;
   };
 
-  static void makeInterruptible(tin_session *created) {
-    tin_session_set_interrupt_callback(created, [](void *) { return isInterrupted(); }, nullptr);
+  struct Call {
+    llvm::ArrayRef<Input> inputs;
+    llvm::ArrayRef<size_t> wanted;
+    llvm::MutableArrayRef<Output> outputs;
+    Termination &termination;
+  };
+
+  /// Kernels rely on it that an output shares no memory with any other tensor.
+  void offerBuffers(const py::dict &buffers, llvm::ArrayRef<Input> inputs,
+                    llvm::MutableArrayRef<Output> outputs) const {
+    constexpr int kLayout = int(py::array::c_style) | py::detail::npy_api::NPY_ARRAY_ALIGNED_;
+    auto inUse = llvm::map_to_vector(inputs, [](const Input &input) { return input.owner; });
+    for (auto [name, value] : buffers) {
+      size_t index = findOutput(name);
+      auto buffer = value.cast<py::array>();
+      if ((buffer.flags() & kLayout) == kLayout && buffer.writeable() &&
+          buffer.dtype().equal(outputTypes[index]) &&
+          llvm::none_of(inUse, [&](const py::array &other) { return sharesMemory(buffer, other); }))
+        outputs[index].offer(inUse.emplace_back(buffer));
+    }
   }
 
   tin_status start() {
@@ -303,7 +335,6 @@ private:
       return status;
     Handle fresh(created, tin_session_destroy);
     entry = tin_session_entry(created);
-    makeInterruptible(created);
     for (auto [state, input] : llvm::enumerate(stateInputs))
       if (const tin_tensor *value = inherited ? tin_session_state(inherited, state) : nullptr)
         if (tin_status status = tin_session_set_input_tensor(created, input, value))
@@ -359,8 +390,7 @@ private:
   }
 
   /// Runs in a sibling of the session, which another thread has.
-  void runBeside(llvm::ArrayRef<Input> inputs, llvm::ArrayRef<size_t> wanted,
-                 llvm::MutableArrayRef<Output> outputs) {
+  void runBeside(const Call &call) {
     refuseReentry();
     Handle sibling(nullptr, tin_session_destroy);
     if (idleSiblings.empty()) {
@@ -368,7 +398,6 @@ private:
       checkStatus(withoutGil(
           [&, first = original] { return tin_session_create_sibling(first, &options, &created); }));
       sibling.reset(created);
-      makeInterruptible(created);
     } else {
       sibling = idleSiblings.pop_back_val();
     }
@@ -377,12 +406,13 @@ private:
       heldByThisThread.pop_back();
       idleSiblings.push_back(std::move(sibling));
     });
-    checkStatus(withoutGil([&] { return execute(sibling.get(), inputs, wanted, outputs); },
-                           Fork::GoesAhead));
+    tin_status status = withoutGil([&] { return execute(sibling.get(), call); }, Fork::GoesAhead);
+    call.termination.check();
+    checkStatus(status);
   }
 
   /// The GIL goes first, so that a thread that waits for the session never holds it.
-  void exclusively(llvm::function_ref<tin_status()> action) {
+  void exclusively(llvm::function_ref<tin_status()> action, Termination *termination = nullptr) {
     refuseReentry();
     followFork();
     std::optional<tin_status> status = withoutGil(
@@ -390,7 +420,8 @@ private:
           std::unique_lock lock(mutex, std::try_to_lock);
           // At Python's exit, the thread that has the session may have been parked.
           while (!lock && !lock.try_lock_for(std::chrono::milliseconds(50)))
-            if (isInterrupted() || !Py_IsInitialized())
+            if (isInterrupted() || !Py_IsInitialized() ||
+                (termination && termination->isRequested()))
               return std::nullopt;
           heldByThisThread.push_back(this);
           isBusy = true;
@@ -402,19 +433,20 @@ private:
           return started == TIN_OK ? action() : started;
         },
         Fork::GoesAhead);
+    if (termination)
+      termination->check();
     if (!status)
       raise("the wait for another thread's run was interrupted");
     checkStatus(*status);
   }
 
   /// The runtime replaces a state as soon as it is set, but here the feeds are a part of the run.
-  tin_status executeOrRestore(llvm::ArrayRef<Input> inputs, llvm::ArrayRef<size_t> wanted,
-                              llvm::MutableArrayRef<Output> outputs) {
+  tin_status executeOrRestore(const Call &call) {
     using Tensor = std::unique_ptr<tin_tensor, decltype(&tin_tensor_destroy)>;
     SmallVector<std::pair<size_t, Tensor>> earlier;
     bool startsAfresh = false;
     for (auto [state, index] : llvm::enumerate(stateInputs)) {
-      if (!llvm::is_contained(llvm::map_range(inputs, std::mem_fn(&Input::index)), index))
+      if (!llvm::is_contained(llvm::map_range(call.inputs, std::mem_fn(&Input::index)), index))
         continue;
       const tin_tensor *value = tin_session_state(session.get(), state);
       tin_tensor *copy = nullptr;
@@ -425,7 +457,7 @@ private:
       else
         earlier.emplace_back(index, Tensor(copy, tin_tensor_destroy));
     }
-    tin_status status = execute(session.get(), inputs, wanted, outputs);
+    tin_status status = execute(session.get(), call);
     if (status == TIN_OK)
       return status;
     // Only a run gives a state its first value, and then all of them.
@@ -437,13 +469,19 @@ private:
     return status;
   }
 
-  tin_status execute(tin_session *runner, llvm::ArrayRef<Input> inputs,
-                     llvm::ArrayRef<size_t> wanted, llvm::MutableArrayRef<Output> outputs) {
+  tin_status execute(tin_session *runner, const Call &call) {
+    const auto &[inputs, wanted, outputs, termination] = call;
     for (const Input &input : inputs)
       if (tin_status status = tin_session_set_input(
               runner, input.index, input.type, input.shape.size(), input.shape.data(), input.data))
         return status;
     tin_session_set_output_callback(runner, Output::allocate, outputs.data());
+    tin_session_set_interrupt_callback(
+        runner,
+        [](void *user) {
+          return isInterrupted() || static_cast<Termination *>(user)->isRequested();
+        },
+        &termination);
     if (tin_status status = tin_session_run(runner))
       return status;
     for (size_t index : stateOutputs)
@@ -463,13 +501,18 @@ private:
       return llvm::filter_to_vector(llvm::seq(outputTypes.size()), [&](size_t index) {
         return !llvm::is_contained(stateOutputs, index);
       });
-    for (py::handle name : names) {
-      if (!outputNames.contains(name))
-        raise("the model has no output named " + std::string(py::repr(name)) +
-              "; its outputs are " + std::string(py::repr(outputNames)));
-      indices.push_back(PySequence_Index(outputNames.ptr(), name.ptr()));
-    }
+    for (py::handle name : names)
+      indices.push_back(findOutput(name));
     return indices;
+  }
+
+  size_t findOutput(py::handle name) const {
+    PyObject *index =
+        py::isinstance<py::str>(name) ? PyDict_GetItem(outputIndices.ptr(), name.ptr()) : nullptr;
+    if (!index)
+      raise("the model has no output named " + std::string(py::repr(name)) + "; its outputs are " +
+            std::string(py::repr(outputNames)));
+    return PyLong_AsSize_t(index);
   }
 
   std::shared_ptr<Artifact> artifact;
@@ -482,6 +525,7 @@ private:
   Handle session{nullptr, tin_session_destroy};
   const tin_entry *entry = nullptr;
   py::list inputNames, outputNames;
+  py::dict outputIndices;
   std::vector<py::dtype> outputTypes;
   SmallVector<size_t> stateInputs, stateOutputs;
 
@@ -505,18 +549,18 @@ private:
 } // namespace
 
 py::object toArtifact(ArtifactBuffer buffer, bool isLinked) {
-  Artifact artifact;
-  if (isLinked)
-    artifact.withoutCode = std::make_shared<tin_linked_model>(buffer.data(), int64_t(buffer.size()),
-                                                              nullptr, INT64_MAX);
-  artifact.bytes = {reinterpret_cast<const char *>(buffer.data()), buffer.size()};
-  artifact.storage = std::make_shared<ArtifactBuffer>(std::move(buffer));
-  return py::cast(std::move(artifact));
+  StringRef bytes(reinterpret_cast<const char *>(buffer.data()), buffer.size());
+  return py::cast(Artifact(std::make_shared<ArtifactBuffer>(std::move(buffer)), bytes, isLinked));
 }
 
 void bindSessions(py::module_ &core) {
   py::classh<Artifact>(core, "Artifact")
       .def(py::init(&loadArtifact))
+      .def_static("from_content", copyArtifact)
+      .def("content",
+           [](const Artifact &artifact) {
+             return py::bytes(std::string_view(artifact.wholeFile()));
+           })
       .def("save", save)
       .def("info", describeEntry);
   core.def("devices", devices);
@@ -530,6 +574,7 @@ void bindSessions(py::module_ &core) {
       .def("truncate_state", &Session::truncateState)
       .def("info", &Session::info)
       .def("run", &Session::run)
+      .def("run_into", &Session::runInto)
       .def("threads", &Session::threads)
       .def("set_profiling", &Session::setProfiling)
       .def("profile", &Session::profile);

@@ -15,6 +15,7 @@ from tinsmith.errors import (
     ErasedError,
     Error,
     InputsNeededError,
+    TerminatedError,
     UnmatchedPatternWarning,
 )
 from tinsmith.generation.generator import Conversation, GenerationStats, Generator
@@ -23,10 +24,27 @@ from tinsmith.graph.module import Module, SavedOnnx, load, parse
 from tinsmith.graph.optimizer import optimize
 from tinsmith.graph.passes import Pass
 from tinsmith.graph.rewrites import module_pass, pattern
+from tinsmith.inference.binding import IOBinding
+from tinsmith.inference.interface import ModelMetadata, NodeArg
+from tinsmith.inference.options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    disable_telemetry_events,
+    get_all_providers,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+)
+from tinsmith.inference.session import InferenceSession, Session
+from tinsmith.inference.values import OrtValue
 from tinsmith.quantization.measurements import PartError, QuantizedLayer
 from tinsmith.quantization.quantizer import Quantization
 from tinsmith.runtime.artifact import Artifact
-from tinsmith.runtime.session import Session, devices
+from tinsmith.runtime.session import devices
 from tinsmith.verification.verifier import Verification, verify
 
 __version__ = _core.version
@@ -65,4 +83,21 @@ __all__ = [
     "pattern",
     "runtime_prefix",
     "verify",
+    "IOBinding",
+    "ModelMetadata",
+    "NodeArg",
+    "ExecutionMode",
+    "ExecutionOrder",
+    "GraphOptimizationLevel",
+    "RunOptions",
+    "SessionOptions",
+    "disable_telemetry_events",
+    "get_all_providers",
+    "get_available_providers",
+    "get_device",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
+    "InferenceSession",
+    "OrtValue",
+    "TerminatedError",
 ]

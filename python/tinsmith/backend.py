@@ -11,7 +11,7 @@ from tinsmith.compiler.compilation import compile
 from tinsmith.compiler.specialization import Specialization
 from tinsmith.errors import Error, InputsNeededError
 from tinsmith.graph.module import load
-from tinsmith.runtime.session import Session
+from tinsmith.inference.session import Session
 
 _IMPORT_OPTIONS = ("outputs", "keep_unknown_ops", "custom_ops")
 Inputs: TypeAlias = Sequence[ArrayLike] | Mapping[str, ArrayLike] | Array

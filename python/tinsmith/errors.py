@@ -7,6 +7,10 @@ class Error(Exception):
     """The base of all of them. The message names the file or node, the cause and the remedy."""
 
 
+class TerminatedError(Error):
+    """A run was stopped by the flag `terminate` of its options."""
+
+
 class ErasedError(Error):
     """An op or a value was used after its op had been erased."""
 

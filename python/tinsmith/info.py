@@ -1,6 +1,6 @@
-"""The dicts that describe compiled models and devices."""
+"""The dicts that describe models and devices."""
 
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 
 class TensorInfo(TypedDict):
@@ -150,3 +150,29 @@ class GraphOutline(TypedDict):
     #: Descriptions by name.
     weights: dict[str, str]
     declared_types: dict[str, str]
+
+
+class DeclaredValue(TypedDict):
+    """An input or an output, as an ONNX model declares it. Types are ONNX's numbers."""
+
+    name: str
+    #: What holds the tensors, from the outside in: "optional", "seq" or "map".
+    containers: list[str]
+    #: The type of a map's keys.
+    key: int
+    element: int
+    shape: list[int | str | None] | None
+    denotations: list[str]
+
+
+class OnnxInterface(TypedDict):
+    inputs: list[DeclaredValue]
+    #: The further inputs, which have an initializer.
+    defaults: list[DeclaredValue]
+    outputs: list[DeclaredValue]
+    #: Also those of subgraphs.
+    initializers: list[str]
+    #: Those of them that are in data files: the element type, the shape and the `external_data`.
+    external: dict[str, tuple[int, list[int], dict[str, str]]]
+    data_files: list[str]
+    metadata: dict[str, Any]

@@ -29,6 +29,15 @@ def pytest_configure(config):
         config.addinivalue_line("markers", mark)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def cache_of_the_tests(tmp_path_factory):
+    """So that no test reads or fills the user's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TINSMITH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("TINSMITH_CACHE_SIZE", raising=False)
+        yield
+
+
 def grouped(items, key):
     groups = defaultdict(list)
     for item in items:

@@ -37,7 +37,7 @@ def test_the_table_of_npu_ops_is_current():
     assert (DOCS / "npu-ops.md").read_text() == page, "npu-ops.md is out of date; run ./dev docs"
 
 
-@pytest.mark.parametrize("page", ["python.md", "npu.md", "verify.md"])
+@pytest.mark.parametrize("page", ["python.md", "sessions.md", "npu.md", "verify.md"])
 def test_the_manuals_examples_run(page, tmp_path):
     (tmp_path / "digits.onnx").symlink_to(drawings.MODEL)
     blocks = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.S)
@@ -75,7 +75,7 @@ def test_every_link_leads_somewhere():
 @pytest.mark.parametrize("owner", [tinsmith, tinsmith.Module, tinsmith.Op, tinsmith.Value])
 def test_every_public_name_is_in_the_manual(owner):
     names = getattr(owner, "__all__", None) or [name for name in dir(owner) if name[0] != "_"]
-    manual = (DOCS / "python.md").read_text()
+    manual = (DOCS / "python.md").read_text() + (DOCS / "sessions.md").read_text()
     assert [name for name in names if not re.search(rf"[`.@]{name}\b", manual)] == []
 
 

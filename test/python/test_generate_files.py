@@ -61,6 +61,16 @@ def test_a_model_is_compiled_once_for_its_content(cache, tmp_path, capfd, monkey
     assert not path.exists() and len(list(cache.glob("*.tin"))) == 1
 
 
+def test_generators_and_sessions_share_the_caches_bound(cache, tmp_path, monkeypatch):
+    folder = models.save_tokenizer(tmp_path / "model")
+    onnx.save(models.without_cache(), folder / "model.onnx")
+    tinsmith.InferenceSession(folder / "model.onnx")
+    [of_the_session] = cache.glob("*.tin")
+    monkeypatch.setenv("TINSMITH_CACHE_SIZE", "1K")
+    generator = tinsmith.Generator(folder)
+    assert list(cache.glob("*.tin")) == [generator.path] != [of_the_session]
+
+
 def test_a_failed_compilation_leaves_no_model(cache, tmp_path):
     models.save_tokenizer(tmp_path / "model")
     (tmp_path / "model" / "model.onnx").write_text("some notes")

@@ -17,14 +17,14 @@ from tinsmith.data.files import is_onnx
 from tinsmith.graph.module import Module, Shapes
 from tinsmith.info import KernelProfile, KernelTime, TensorInfo
 from tinsmith.runtime.artifact import Artifact
-from tinsmith.runtime.session import Session
+from tinsmith.runtime.session import ArtifactSession
 
 SECONDS = 1.0
 FEWEST_RUNS = 5
 # A decoder is timed on one token.
 DECODING_STEP = Step(past=31, fresh=1)
 
-Opener = Callable[[Artifact | Path], Session]
+Opener = Callable[[Artifact | Path], ArtifactSession]
 
 
 class Benchmark(TypedDict):
@@ -95,7 +95,7 @@ def measure(
     return result
 
 
-def _later_run(session: Session, feeds: Mapping[str, Array]) -> Callable[[], object]:
+def _later_run(session: ArtifactSession, feeds: Mapping[str, Array]) -> Callable[[], object]:
     """A KV cache is cut back, since feeding it again would time a copy."""
     states = session.info()["states"]
     lengths = {

@@ -11,7 +11,7 @@ import typer
 
 from tinsmith.drivers import LiteRT
 from tinsmith.runtime.artifact import Artifact
-from tinsmith.runtime.session import Session
+from tinsmith.runtime.session import ArtifactSession
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,9 @@ class SessionFlags:
             drivers=dict.fromkeys(LiteRT.FORMATS, litert),
         )
 
-    def open(self, model: Artifact | Path, entry: str | None, map_weights: bool) -> Session:
+    def open(self, model: Artifact | Path, entry: str | None, map_weights: bool) -> ArtifactSession:
         maps = map_weights and isinstance(model, Path)
-        return Session(model, entry=entry, map_weights=maps, **self.options())
+        return ArtifactSession(model, entry=entry, map_weights=maps, **self.options())
 
 
 @contextmanager

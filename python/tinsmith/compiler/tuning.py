@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from tinsmith import _core, _samples
 from tinsmith.graph.module import Module
 from tinsmith.runtime.artifact import Artifact
-from tinsmith.runtime.session import Session
+from tinsmith.runtime.session import ArtifactSession
 
 MOST_TRIALS = 16
 SECONDS, FEWEST_RUNS = 0.3, 3
@@ -51,7 +51,7 @@ def tune(
 
 def _fastest_seconds(artifact: Artifact, feeds: Mapping[str, ArrayLike] | None) -> list[float]:
     """Of each launch, on one thread."""
-    session = Session(artifact, 1)
+    session = ArtifactSession(artifact, 1)
     info = artifact.info()
     feeds = feeds or _samples.generate(info["inputs"], {}, _samples.Hints.of(info))
     runs: list[list[float]] = []

@@ -1,6 +1,5 @@
 """The process that compiles a language model into the cache. `Recipe.compile` starts it."""
 
-import hashlib
 import json
 import os
 import signal
@@ -8,15 +7,14 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from tinsmith import _core
+from tinsmith import _core, cache
 from tinsmith.compiler import compilation
 from tinsmith.data.decoders import LOGIT_ROWS, DecoderInputs, signature_of
 from tinsmith.data.files import data_file
 from tinsmith.errors import Error
-from tinsmith.generation import store
 from tinsmith.generation.decoder import LAST_LOGITS, find_logits
 from tinsmith.generation.progress import Progress
-from tinsmith.generation.recipe import Recipe, processor
+from tinsmith.generation.recipe import Recipe
 from tinsmith.graph.builder import Builder
 from tinsmith.graph.module import Module, load
 
@@ -71,42 +69,41 @@ def _build(recipe: Recipe, path: Path, progress: Progress) -> None:
         artifact.save(path)
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _compile(recipe: Recipe, progress: Progress) -> Path:
     """The key is of the files' content, so a model that was moved is not compiled again."""
     model = Path(recipe.model)
-    stamps = store.stamps_of([model])
+    # A mistake in it shows before the work.
+    cache.size_limit()
+    stamps = cache.stamps_of([model])
     data_names = sorted(_core.survey_onnx(os.fsencode(model))[2])
     files = [*(data_file(model, name) for name in data_names), *recipe.side_files()]
-    stamps = {**stamps, **store.stamps_of(files)}
+    stamps = {**stamps, **cache.stamps_of(files)}
     with progress.step(f"Looking for {model.name} in the cache"):
-        digests = list(map(_digest, [model, *files]))
+        digests = list(map(cache.digest_of, [model, *files]))
     options = asdict(recipe) | dict.fromkeys(["model", "calibration", "tokenizer"])
-    key = store.key_of(_core.version, processor(), options, digests)
-    path = store.folder("models") / f"{key}.tin"
-    with store.locked(path, lambda: progress.say("Waiting for another process that compiles it")):
+    key = cache.key_of(_core.version, cache.processor(), options, digests)
+    path = cache.folder("models") / f"{key}.tin"
+    with cache.locked(path, lambda: progress.say("Waiting for another process that compiles it")):
         if not path.exists():
             unchecked = path.with_suffix(".partial")
             _build(recipe, unchecked, progress)
-            if not store.are_current(stamps):
+            if not cache.are_current(stamps):
                 unchecked.unlink()
                 raise Error(f"{model}: its files changed while it was compiled; try again")
             unchecked.replace(path)
             progress.say(f"Kept for later runs: {path} ({path.stat().st_size / 1e6:.0f} MB)")
-    earlier = store.read_record(recipe.record_path()).get("key")
-    store.write_record(recipe.record_path(), key=key, recipe=asdict(recipe), files=stamps)
+    earlier = cache.read_record(recipe.record_path()).get("key")
+    cache.write_record(recipe.record_path(), key=key, recipe=asdict(recipe), files=stamps)
     _remove_if_unused(earlier)
+    cache.mark_used(path)
+    cache.trim(spared=path)
     return path
 
 
 def _remove_if_unused(key: object) -> None:
     """So each edit of a model and each new compiler does not leave another large file."""
-    folder = store.folder("models")
-    if key not in [store.read_record(path).get("key") for path in folder.glob("*.json")]:
+    folder = cache.folder("models")
+    if key not in [cache.read_record(path).get("key") for path in folder.glob("*.json")]:
         for path in folder.iterdir():
             if path.stem == key:
                 path.unlink(missing_ok=True)

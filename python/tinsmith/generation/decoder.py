@@ -8,7 +8,7 @@ import numpy as np
 from tinsmith._arrays import Array
 from tinsmith.data.decoders import LOGIT_ROWS, DecoderInputs, present_of
 from tinsmith.errors import Error
-from tinsmith.runtime.session import Session
+from tinsmith.runtime.session import ArtifactSession
 
 #: The output that goes with the input `LOGIT_ROWS`.
 LAST_LOGITS = "last_logits"
@@ -40,7 +40,7 @@ class _Traits:
 
 
 class Decoder:
-    def __init__(self, session: Session, title: str) -> None:
+    def __init__(self, session: ArtifactSession, title: str) -> None:
         self._session = session
         info = session.info()
         kept = {state["input"]: state["output"] for state in info["states"]}

@@ -30,7 +30,7 @@ from tinsmith.generation.settings import Settings
 from tinsmith.generation.text import StopStrings, Tokenizer
 from tinsmith.quantization import texts
 from tinsmith.runtime.artifact import Artifact
-from tinsmith.runtime.session import Session
+from tinsmith.runtime.session import ArtifactSession
 
 if TYPE_CHECKING:
     from tinsmith.generation.chat import ChatTemplate
@@ -353,19 +353,19 @@ class Conversation:
         return prompt
 
 
-def _open(recipe: Recipe, progress: Progress, **options: Any) -> tuple[Path, Session]:
+def _open(recipe: Recipe, progress: Progress, **options: Any) -> tuple[Path, ArtifactSession]:
     if recipe.model.endswith(".tin"):
-        return Path(recipe.model), Session(recipe.model, **options)
+        return Path(recipe.model), ArtifactSession(recipe.model, **options)
     path = recipe.compiled_before() or recipe.compile(progress)
     try:
-        return path, Session(path, **options)
+        return path, ArtifactSession(path, **options)
     except Error:
         if _is_whole(path):
             raise
     progress.say(f"{path} is damaged, and is compiled again")
     path.unlink(missing_ok=True)
     path = recipe.compile(progress)
-    return path, Session(path, **options)
+    return path, ArtifactSession(path, **options)
 
 
 def _is_whole(path: Path) -> bool:

@@ -2,22 +2,18 @@
 
 import json
 import os
-import platform
 import signal
 import subprocess
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from tinsmith import _core
+from tinsmith import _core, cache
 from tinsmith.data.sample_files import list_files
 from tinsmith.errors import Error
-from tinsmith.generation import store
 from tinsmith.generation.progress import Progress
 
 _COMPILER = "tinsmith.generation.compiler"
-# The lines of /proc/cpuinfo that say which processor it is, on x86, AArch64 and RISC-V.
-_PROCESSOR_FIELDS = ("model name", "flags", "CPU implementer", "CPU part", "Features", "isa")
 
 
 @dataclass(frozen=True)
@@ -34,7 +30,7 @@ class Recipe:
     tokenizer: str | None = None
 
     def record_path(self) -> Path:
-        return store.folder("models") / f"{store.key_of(asdict(self), processor())}.json"
+        return cache.folder("models") / f"{cache.key_of(asdict(self), cache.processor())}.json"
 
     def side_files(self) -> list[Path]:
         """What the result depends on beside the model: the samples, and the compiler itself."""
@@ -45,12 +41,15 @@ class Recipe:
 
     def compiled_before(self) -> Path | None:
         """The files' stamps stand for their content, so nothing large is read."""
-        record = store.read_record(self.record_path())
-        stamps, path = record.get("files"), store.folder("models") / f"{record.get('key')}.tin"
-        is_current = store.are_current(stamps) and set(map(str, self.side_files())) <= set(
+        record = cache.read_record(self.record_path())
+        stamps, path = record.get("files"), cache.folder("models") / f"{record.get('key')}.tin"
+        is_current = cache.are_current(stamps) and set(map(str, self.side_files())) <= set(
             record["files"]
         )
-        return path if is_current and path.is_file() else None
+        if not (is_current and path.is_file()):
+            return None
+        cache.mark_used(path)
+        return path
 
     def compile(self, progress: Progress) -> Path:
         """In another process, since this one would never get the compiler's memory back."""
@@ -70,9 +69,3 @@ class Recipe:
         if "error" in answer:
             raise Error(answer["error"])
         return Path(answer["path"])
-
-
-def processor() -> list[str]:
-    with open("/proc/cpuinfo") as lines:
-        facts = {line for line in lines if line.partition(":")[0].strip() in _PROCESSOR_FIELDS}
-    return [platform.machine(), *sorted(facts)]

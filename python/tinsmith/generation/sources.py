@@ -12,10 +12,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from tinsmith import _core
+from tinsmith import _core, cache
 from tinsmith.data.files import scratch_folder
 from tinsmith.errors import Error
-from tinsmith.generation import store
 from tinsmith.generation.extras import require
 from tinsmith.generation.progress import Progress
 from tinsmith.generation.settings import FILES, Settings
@@ -59,12 +58,12 @@ def find_tokenizer(name: str, progress: Progress) -> Path:
     """The folder of a tokenizer that is given as its file, as that folder or by a Hub name."""
     if not _is_hub_name(name):
         return Path(name).parent if Path(name).name == "tokenizer.json" else Path(name)
-    record_path = store.folder("hub") / f"{store.key_of('tokenizer', name)}.json"
-    record = store.read_record(record_path)
-    if store.are_current(record.get("files")):
+    record_path = cache.folder("hub") / f"{cache.key_of('tokenizer', name)}.json"
+    record = cache.read_record(record_path)
+    if cache.are_current(record.get("files")):
         return Path(record["folder"])
     folder = _download(name, None, FILES, progress)
-    store.write_record(record_path, folder=str(folder), files=_stamps_in(folder))
+    cache.write_record(record_path, folder=str(folder), files=_stamps_in(folder))
     return folder
 
 
@@ -103,8 +102,8 @@ def _files_in(folder: Path) -> list[str]:
     return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
 
 
-def _stamps_in(folder: Path) -> store.Stamps:
-    return store.stamps_of([folder, *(folder / name for name in _files_in(folder))])
+def _stamps_in(folder: Path) -> cache.Stamps:
+    return cache.stamps_of([folder, *(folder / name for name in _files_in(folder))])
 
 
 def _from_folder(folder: Path, file: str | None, title: str, progress: Progress) -> ModelFiles:
@@ -128,9 +127,9 @@ def _from_folder(folder: Path, file: str | None, title: str, progress: Progress)
 
 def _from_hub(name: str, file: str | None, revision: str | None, progress: Progress) -> ModelFiles:
     """Without a revision, what was downloaded once is used again and the Hub is not asked."""
-    record_path = store.folder("hub") / f"{store.key_of('model', name, file)}.json"
-    record = store.read_record(record_path)
-    if not revision and store.are_current(record.get("files")):
+    record_path = cache.folder("hub") / f"{cache.key_of('model', name, file)}.json"
+    record = cache.read_record(record_path)
+    if not revision and cache.are_current(record.get("files")):
         return _from_folder(Path(record["folder"]), record["decoder"], name, progress)
     folder = _download(name, revision, FILES, progress)
     names = _list_hub(name, revision, folder)
@@ -154,7 +153,7 @@ def _from_hub(name: str, file: str | None, revision: str | None, progress: Progr
         ]
         folder = _download(name, revision, wanted + data, progress) if data else folder
     if revision in (None, "main"):
-        store.write_record(
+        cache.write_record(
             record_path, folder=str(folder), decoder=decoder, files=_stamps_in(folder)
         )
     return _from_folder(folder, decoder, name, progress)
@@ -206,11 +205,12 @@ def _exporter(folder: Path, names: Collection[str], title: str) -> str:
 
 
 def _export(exporter: str, folder: Path, progress: Progress) -> Path:
-    path = store.folder("exports") / store.key_of(str(folder.resolve()))
+    path = cache.folder("exports") / cache.key_of(str(folder.resolve()))
     sources = [folder / "config.json", *(x for p in _PYTORCH_WEIGHTS for x in folder.glob(p))]
-    with store.locked(path, lambda: progress.say("Waiting for another process that exports it")):
-        stamps = store.stamps_of(sources)
-        if store.read_record(path / "sources.json").get("files") == stamps:
+    with cache.locked(path, lambda: progress.say("Waiting for another process that exports it")):
+        cache.hold(path)
+        stamps = cache.stamps_of(sources)
+        if cache.read_record(path / "sources.json").get("files") == stamps:
             return path
         with scratch_folder(path.parent) as scratch, progress.step("Exporting with optimum"):
             command = [exporter, *_export_arguments(folder), str(folder), str(scratch / "onnx")]
@@ -220,7 +220,8 @@ def _export(exporter: str, folder: Path, progress: Progress) -> Path:
             if child.returncode != 0 or not any(scratch.glob("onnx/*.onnx")):
                 reason = child.stderr.strip().rpartition("\n")[2] or f"status {child.returncode}"
                 raise Error(f"{folder}: optimum could not export it: {reason}")
-            store.write_record(scratch / "onnx" / "sources.json", files=stamps)
+            cache.write_record(scratch / "onnx" / "sources.json", files=stamps)
             shutil.rmtree(path, ignore_errors=True)
             (scratch / "onnx").rename(path)
+            cache.hold(path)
     return path

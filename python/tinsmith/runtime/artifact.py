@@ -7,8 +7,9 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from tinsmith import _core
+from tinsmith import _core, cache
 from tinsmith.data.files import is_part_of
 from tinsmith.errors import Error
 from tinsmith.info import ArtifactInfo, VelaReport
@@ -16,6 +17,8 @@ from tinsmith.npu.file import NpuFile, as_c_array
 
 # Enough of a file's start to hold its identifier.
 _HEADER_BYTES = 8
+_MAGIC = b"\x89TIN"
+_SUFFIXES = (".tin", ".tflite", ".tosa")
 _DEFAULT_DEVICE = (b"", b"", b"")
 
 
@@ -35,6 +38,8 @@ class Artifact:
     _vela: Sequence[VelaReport] = ()
     #: An object file or a shared library, and its header.
     _library: tuple[bytes, bytes] | None = None
+    #: Of a .tin file that some variants' weights may have been left in.
+    _stamps: cache.Stamps | None = None
 
     def __init__(
         self,
@@ -54,12 +59,12 @@ class Artifact:
     ) -> Artifact:
         if not isinstance(path, str | os.PathLike):
             raise Error(f"expected an artifact or its path, not {type(path).__name__}; compile it")
-        if _is_npu_file(path):
+        if _core.is_npu_file(_start_of(path)):
             self._file = NpuFile(Path(path).read_bytes(), os.fsencode(path))
             self._source = Path(path).absolute()
             self.info()
         else:
-            name = os.fsencode(path)
+            name, self._stamps = os.fsencode(path), cache.stamps_of([Path(path).absolute()])
             self._artifact = _core.Artifact(name, bool(map_weights), bool(every_variant), device)
         return self
 
@@ -72,6 +77,37 @@ class Artifact:
             artifact._artifact = compiled
         artifact._vela = vela
         return artifact
+
+    @classmethod
+    def _from_content(cls, content: bytes) -> Artifact:
+        if _core.is_npu_file(content[:_HEADER_BYTES]):
+            return cls._of(NpuFile(content, b"<model>"))
+        return cls._of(_core.Artifact.from_content(content, False))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the whole file."""
+        state = {name: value for name, value in self.__dict__.items() if name != "_artifact"}
+        if self._file:
+            return state
+        try:
+            return state | {"content": self._artifact.content()}
+        except Error:
+            if not (self._stamps and cache.are_current(self._stamps)):
+                raise
+        [path] = self._stamps
+        return state | {"content": Path(path).read_bytes()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if content := self.__dict__.pop("content", None):
+            self._artifact = _core.Artifact.from_content(content, bool(self._library))
+
+    def __copy__(self) -> Artifact:
+        """It never changes, so copies are the same object, and share its weights."""
+        return self
+
+    def __deepcopy__(self, memo: object) -> Artifact:
+        return self
 
     @cached_property
     def _artifact(self) -> _core.Artifact:
@@ -120,12 +156,20 @@ class Artifact:
         return info
 
 
-def _is_npu_file(path: str | os.PathLike[str]) -> bool:
-    """What cannot be read is left to the runtime, which says why."""
+def is_compiled(model: str | bytes) -> bool:
+    """Whether this path or content is meant as an artifact's, though it may be damaged."""
+    if isinstance(model, str) and Path(model).suffix in _SUFFIXES:
+        return True
+    start = _start_of(model) if isinstance(model, str) else model[:_HEADER_BYTES]
+    return start.startswith(_MAGIC) or _core.is_npu_file(start)
+
+
+def _start_of(path: str | os.PathLike[str]) -> bytes:
+    """What cannot be read is left to its loader, which says why."""
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):
-        return False
+        return b""
     with open(path, "rb") as file:
-        return _core.is_npu_file(file.read(_HEADER_BYTES))
+        return file.read(_HEADER_BYTES)
 
 
 def _write(path: str | os.PathLike[str], content: bytes) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, SupportsIndex
 
@@ -77,23 +77,8 @@ def _arguments(tensors: Sequence[TensorInfo], containers: Containers) -> list[Ar
     ]
 
 
-class Session:
-    """The threads and memory to run an artifact, by default on every processor that is free to.
-
-    Python threads that call one session run at the same time. They take turns if it has states,
-    custom ops or parts for an NPU, or is being profiled. Sessions of one artifact share weights.
-
-    For a Vulkan artifact, `device` is a position in `devices()` or part of a name,
-    `disabled_features` are device features not to use, and `pipeline_cache` is a folder that keeps
-    compiled shaders for later processes.
-
-    `drivers` run the parts that are for an NPU, by format; see `tinsmith.drivers`.
-    `custom_ops` are functions by the operators' full names; see `tinsmith.custom`. `entry` names
-    an entry point. States that grow get room for a length of `state_capacity` at once.
-
-    Of a path, only the weights of the variant that runs are read and checked. With `map_weights`
-    they are mapped instead, as by `Artifact`.
-    """
+class ArtifactSession:
+    """The threads and memory to run one artifact. `tinsmith.Session` explains the arguments."""
 
     def __init__(
         self,
@@ -121,6 +106,17 @@ class Session:
         self.artifact = artifact
         if not isinstance(drivers, Mapping | None):
             raise Error(f"drivers must be a dict such as {{'tflite': LiteRT()}}, not {drivers!r}")
+        self._arguments: dict[str, Any] = dict(
+            artifact=artifact,
+            threads=threads,
+            device=device,
+            disabled_features=[x for x in os.fsdecode(options[1]).split(",") if x],
+            pipeline_cache=os.fsdecode(options[2]) or None,
+            drivers=drivers,
+            entry=entry,
+            custom_ops=custom_ops,
+            state_capacity=state_capacity,
+        )
         drivers = {**defaults(threads), **(drivers or {})}
         self._session = _core.Session(
             self.artifact._artifact,
@@ -140,6 +136,12 @@ class Session:
         usual = [name for name in self._outputs.names if name not in states]
         self._labels = Labels.of(info["outputs"], usual)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return self._arguments
+
+    def __setstate__(self, arguments: dict[str, Any]) -> None:
+        ArtifactSession.__init__(self, **arguments)
+
     def info(self) -> ArtifactInfo:
         """As `Artifact.info`, for the variant and the device that this session runs on."""
         return self.artifact.info() if self.artifact._file else self._session.info()
@@ -149,24 +151,31 @@ class Session:
         """How many threads a run uses, the caller's among them."""
         return self._session.threads()
 
-    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Array]:
-        """Returns the named outputs, or with None all, as new arrays.
-
-        Other Python threads run meanwhile. Contiguous inputs are not copied. A sequence is a list
-        of arrays, and an empty optional is None. A state is only returned if it is named, and only
-        needs an input to replace it. A run that fails leaves the states as they were.
-        """
-        if not isinstance(input_feed, dict):
-            if not isinstance(input_feed, Mapping):
-                raise Error(f"the inputs are a dict of arrays, not {type(input_feed).__name__}")
-            input_feed = dict(input_feed)
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: object = None,
+        buffers: dict[str, Array] | None = None,
+    ) -> list[Array]:
+        """An output that has one of the `buffers` is that very array, where that is possible."""
+        if not isinstance(input_feed, dict | Mapping):
+            raise Error(f"the inputs are a dict of arrays, not {type(input_feed).__name__}")
         if self._inputs:
             input_feed = self._inputs.pack(input_feed, lambda name: as_dtype(self._dtypes[name]))
         if self._outputs:
-            results = self._outputs.unpack(self._run_on_parts(input_feed), output_names)
+            results = self._outputs.unpack(
+                self._run_on_parts(input_feed, run_options), output_names
+            )
+        elif buffers:
+            results = self._session.run_into(output_names, input_feed, run_options, buffers)
         else:
-            results = self._session.run(output_names, input_feed)
+            results = self._session.run(output_names, input_feed, run_options)
         return self._labels.apply(results, output_names) if self._labels else results
+
+    def shortest_run(self) -> Callable[[Sequence[str] | None, Mapping[str, Any], Any], list[Array]]:
+        """What does the same as `run` without buffers, in the least time."""
+        return self.run if self._inputs or self._outputs or self._labels else self._session.run
 
     def reset_state(self) -> None:
         """Makes every state zeros again, or empty where it grows."""
@@ -183,9 +192,9 @@ class Session:
             raise Error(f"the states can be truncated to a length of 0 or more, not {length!r}")
         self._session.truncate_state(operator.index(length))
 
-    def _run_on_parts(self, feeds: Mapping[str, Any]) -> list[Array]:
+    def _run_on_parts(self, feeds: Mapping[str, Any], run_options: object = None) -> list[Array]:
         """Every output, the states too."""
-        return self._session.run(self._parts, dict(feeds))
+        return self._session.run(self._parts, feeds, run_options)
 
     def get_inputs(self) -> list[Argument]:
         return _arguments(self.info()["inputs"], self._inputs)

@@ -21,7 +21,7 @@ from tinsmith.info import TensorInfo
 from tinsmith.quantization.calibration import Samples
 from tinsmith.quantization.quantizer import QuantizeOptions
 from tinsmith.runtime.artifact import Artifact
-from tinsmith.runtime.session import Session
+from tinsmith.runtime.session import ArtifactSession
 
 Feeds = Mapping[str, Any]
 IMPORT, QUANTIZATION = "import", "quantization"
@@ -118,7 +118,7 @@ class Conversion:
 
     def runner(self, module: Module, artifact: Artifact) -> Callable[[Feeds], list[Any]]:
         """It takes and gives tensors as the module does, whatever an NPU's ports made of them."""
-        session = Session(artifact, **self.session_options)
+        session = ArtifactSession(artifact, **self.session_options)
         if not self.backend.driver_format:
             return partial(session.run, [x.name for x in session.get_outputs()])
         info = artifact.info()
@@ -145,7 +145,7 @@ class Conversion:
         if kind := self.backend.driver_format:
             stage = f" before {self.backend.tool.title()}" if self.backend.tool else ""
             return f"{self.target}{stage}, in {drivers.defaults()[kind]}"
-        info = Session(artifact, **self.session_options).info()
+        info = ArtifactSession(artifact, **self.session_options).info()
         [variant] = [one for one in info["variants"] if one["selected"]]
         return f"{self.target} ({info['device']['name'] if info['device'] else variant['cpu']})"
 

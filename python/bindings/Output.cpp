@@ -1,0 +1,68 @@
+// Allocates outputs, and makes NumPy's arrays of them.
+#include "Output.h"
+
+#include <sys/mman.h>
+
+namespace tinsmith::python {
+
+void adviseHugePages(void *data, size_t bytes) {
+  constexpr size_t kHugePage = 2 << 20;
+  if (bytes >= 2 * kHugePage)
+    madvise(reinterpret_cast<void *>(llvm::alignAddr(data, llvm::Align(kHugePage))),
+            bytes - kHugePage, MADV_HUGEPAGE);
+}
+
+void *Output::allocate(void *outputs, size_t index, tin_type, size_t rank, const int64_t *shape,
+                       size_t bytes) {
+  constexpr size_t kCacheLine = 64;
+  Output &output = static_cast<Output *>(outputs)[index];
+  if (output.array && !output.memory && llvm::equal(output.shape, llvm::ArrayRef(shape, rank)))
+    return output.data;
+  output.shape.assign(shape, shape + rank);
+  output.memory.reset(std::malloc(bytes + kCacheLine));
+  if (!output.memory)
+    return nullptr;
+  output.data =
+      reinterpret_cast<void *>(llvm::alignAddr(output.memory.get(), llvm::Align(kCacheLine)));
+  // A large block is new from the system each time, and its page faults can outlast the model.
+  adviseHugePages(output.data, bytes);
+  return output.data;
+}
+
+void Output::offer(const py::array &buffer) {
+  array = buffer;
+  data = const_cast<void *>(buffer.data());
+  shape.assign(buffer.shape(), buffer.shape() + buffer.ndim());
+}
+
+tin_status Output::copy(const tin_tensor *state) {
+  tin_tensor *clone = nullptr;
+  // It is null where its conversion found no memory.
+  if (tin_status status =
+          state ? tin_tensor_clone(nullptr, state, &clone) : TIN_ERROR_OUT_OF_MEMORY)
+    return status;
+  memory = {clone, [](void *tensor) { tin_tensor_destroy(static_cast<tin_tensor *>(tensor)); }};
+  shape.assign(tin_tensor_shape(clone), tin_tensor_shape(clone) + tin_tensor_rank(clone));
+  data = tin_tensor_mutable_data(clone);
+  return TIN_OK;
+}
+
+const py::object &Output::toArray(const py::dtype &dtype) {
+  if (!memory && array)
+    return array;
+  if (!memory)
+    return array = py::array(dtype, shape);
+  // The constructors of `py::array` allocate two vectors, which shows in the time of a small model.
+  using NumPy = py::detail::npy_api;
+  const NumPy &numpy = NumPy::get();
+  llvm::SmallVector<Py_intptr_t> extents(shape.begin(), shape.end());
+  py::capsule owner(memory.release(), memory.get_deleter());
+  array = py::reinterpret_steal<py::object>(numpy.PyArray_NewFromDescr_(
+      numpy.PyArray_Type_, dtype.inc_ref().ptr(), int(extents.size()), extents.data(), nullptr,
+      data, NumPy::NPY_ARRAY_WRITEABLE_, nullptr));
+  if (!array || numpy.PyArray_SetBaseObject_(array.ptr(), owner.release().ptr()) != 0)
+    throw py::error_already_set();
+  return array;
+}
+
+} // namespace tinsmith::python
