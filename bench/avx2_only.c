@@ -26,8 +26,8 @@ static void answerCpuid(int number, siginfo_t *info, void *context) {
   __cpuid_count(leaf, subleaf, eax, ebx, ecx, edx);
   allowCpuid(0);
   if (leaf == FeatureLeaf && subleaf == 0) {
-    ebx &= ~(bit_AVX512F | bit_AVX512DQ | bit_AVX512IFMA | bit_AVX512CD | bit_AVX512BW |
-             bit_AVX512VL);
+    ebx &=
+        ~(bit_AVX512F | bit_AVX512DQ | bit_AVX512IFMA | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL);
     ecx &= ~(bit_AVX512VBMI | bit_AVX512VBMI2 | bit_AVX512VNNI | bit_AVX512BITALG |
              bit_AVX512VPOPCNTDQ);
     // AVX-512's 4VNNIW, 4FMAPS, VP2INTERSECT and FP16, and AMX's three.

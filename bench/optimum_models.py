@@ -19,7 +19,15 @@ EXPORTS = {
 }
 # The environment imports this build of Tinsmith, so it needs the same version of Python.
 _VERSION = sysconfig.get_python_version()
-_PACKAGES = (f"python={_VERSION}", "pytorch-cpu=2.10", "transformers", "onnx", "pillow", "pip", "rich")
+_PACKAGES = (
+    f"python={_VERSION}",
+    "pytorch-cpu=2.10",
+    "transformers",
+    "onnx",
+    "pillow",
+    "pip",
+    "rich",
+)
 
 
 def runner() -> list[str | Path]:

@@ -39,7 +39,11 @@ PAIRS = [
     (SME, "neoverse-n2", "int8"),
     (AMX, "cooperlake", "bf16"),
     (AMX, "icelake-server", "int8"),
-    *((cpu, "rv64gcv", kind) for cpu in ["spacemit-x60", "sifive-x280"] for kind in ["f32", "int8"]),
+    *(
+        (cpu, "rv64gcv", kind)
+        for cpu in ["spacemit-x60", "sifive-x280"]
+        for kind in ["f32", "int8"]
+    ),
 ]
 
 

@@ -5,7 +5,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tinsmith.custom import Factory
-from tinsmith.info import ArtifactInfo, DeviceInfo, Finding, GraphOutline, KernelInfo, KernelProfile, OnnxInterface, TensorInfo
+from tinsmith.info import (
+    ArtifactInfo,
+    DeviceInfo,
+    Finding,
+    GraphOutline,
+    KernelInfo,
+    KernelProfile,
+    OnnxInterface,
+    TensorInfo,
+)
 
 version: str
 DECISIONS_PER_ERROR: float

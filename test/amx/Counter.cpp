@@ -1,6 +1,7 @@
 // Counts a thread's instructions between its readings of the clock, by single-stepping.
 //
-// With AMX_COUNT_FROM=N, each reading prints the count so far, and it steps from the Nth to the next.
+// With AMX_COUNT_FROM=N, each reading prints the count so far, and it steps from the Nth to the
+// next.
 #include "Tiles.h"
 
 #include <sys/syscall.h>

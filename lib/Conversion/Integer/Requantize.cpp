@@ -226,8 +226,8 @@ Value requantize(GraphBuilder &graph, QuantizeOp op) {
                           [](const Sum::Term &term) { return !holdsInt8(term.integers); });
     Value offset = sum.offset;
     for (const Sum::Term &term : llvm::drop_begin(sum.terms))
-      offset = graph.binary<AddOp>(
-          graph.binary<MulOp>(graph.cast(term.integers, f32), term.factor), offset);
+      offset = graph.binary<AddOp>(graph.binary<MulOp>(graph.cast(term.integers, f32), term.factor),
+                                   offset);
     return finish(sum.terms.front().integers, sum.terms.front().factor, offset);
   };
   if (Sum sum(graph); sum.take(value, inverse))

@@ -104,7 +104,9 @@ def with_outputs(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        names = [x for x in ("output", "c_array", "save_ranges", "report", "html") if arguments.get(x)]
+        names = [
+            x for x in ("output", "c_array", "save_ranges", "report", "html") if arguments.get(x)
+        ]
         for name in names:
             if arguments[name] == Path("-"):
                 arguments[name] = Path("/dev/stdout")

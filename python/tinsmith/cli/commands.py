@@ -32,11 +32,11 @@ from tinsmith.cli.arguments import (
 )
 from tinsmith.cli.compile_command import compile_model
 from tinsmith.cli.cut_flags import CutFlags
+from tinsmith.cli.flags import with_flags
+from tinsmith.cli.generate_command import generate_text
 from tinsmith.cli.inspect_command import inspect_model
 from tinsmith.cli.pass_flags import PassFlags
 from tinsmith.cli.pass_server import serve_passes
-from tinsmith.cli.flags import with_flags
-from tinsmith.cli.generate_command import generate_text
 from tinsmith.cli.quantize_flags import QuantizeFlags, Scheme
 from tinsmith.cli.session_flags import SessionFlags, output_to_errors
 from tinsmith.cli.verify_command import verify_model
@@ -96,7 +96,11 @@ def quantize_model(
     check_outputs([output, Path(f"{output}.data")], [model], flags)
     schedule = own_passes.schedule()
     module = tinsmith.load(
-        model, shapes=read_shapes(shape), keep_unknown_ops=True, map_weights=map_weights, **cutting.of(model)
+        model,
+        shapes=read_shapes(shape),
+        keep_unknown_ops=True,
+        map_weights=map_weights,
+        **cutting.of(model),
     )
     run_on_model(schedule, module)
     quantization = flags.apply(module, scheme, target)
@@ -208,7 +212,9 @@ def bench(
     feeds = {name: load_array(path) for name, path in read_inputs(inputs).items()}
     opener = partial(where.open, entry=entry, map_weights=map_weights)
     with output_to_errors():
-        result = benchmark.measure(model, feeds, shapes, opener, runs, profile, cut=cutting.of(model))
+        result = benchmark.measure(
+            model, feeds, shapes, opener, runs, profile, cut=cutting.of(model)
+        )
     (reports.show_json if as_json else reports.show_benchmark)(result)
 
 

@@ -15,9 +15,9 @@ from tinsmith.cli import npu_reports, reports
 from tinsmith.cli.arguments import MapWeights, check_outputs, read_inputs
 from tinsmith.cli.compile_flags import CompileFlags, repeated
 from tinsmith.cli.cut_flags import Cut, CutFlags
-from tinsmith.cli.pass_flags import PassFlags
 from tinsmith.cli.flags import with_flags
 from tinsmith.cli.option_flags import OptionFlags
+from tinsmith.cli.pass_flags import PassFlags
 from tinsmith.cli.quantize_flags import QuantizeFlags
 from tinsmith.compiler.compilation import TOOLS
 from tinsmith.compiler.options import values_for_core

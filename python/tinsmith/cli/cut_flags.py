@@ -44,7 +44,9 @@ class CutFlags:
         if not (self.cut_inputs or self.cut_outputs):
             return Cut()
         if model.is_file() and not is_onnx(model):
-            raise typer.BadParameter("--inputs and --outputs cut an ONNX model, before it is compiled")
+            raise typer.BadParameter(
+                "--inputs and --outputs cut an ONNX model, before it is compiled"
+            )
         inputs = _names(self.cut_inputs)
         for name in inputs:
             if name.endswith((".npy", ".npz")) and Path(name.rpartition("=")[2]).is_file():

@@ -13,9 +13,9 @@ from tinsmith.cli import reports
 from tinsmith.cli.arguments import Inputs, Json, OnnxModel, check_output, check_outputs, read_inputs
 from tinsmith.cli.compile_flags import CompileFlags
 from tinsmith.cli.cut_flags import Cut, CutFlags, CutOutputs
-from tinsmith.cli.pass_flags import PassFlags
 from tinsmith.cli.flags import with_flags
 from tinsmith.cli.option_flags import VerifiedOptionFlags
+from tinsmith.cli.pass_flags import PassFlags
 from tinsmith.cli.quantize_flags import QuantizeFlags
 from tinsmith.cli.session_flags import SessionFlags, output_to_errors
 from tinsmith.data.files import load_array, load_arrays

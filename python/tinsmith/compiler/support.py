@@ -22,7 +22,13 @@ class Support(TypedDict):
 
 
 def check_support(
-    source: Module | Source, target: str, *, shapes: Shapes | None = None, quantize: bool = False, inputs: Sequence[str] | None = None, outputs: Sequence[str] = (),
+    source: Module | Source,
+    target: str,
+    *,
+    shapes: Shapes | None = None,
+    quantize: bool = False,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] = (),
 ) -> Support:
     """Lists each node that will not run on `target`, and why.
 
@@ -30,7 +36,9 @@ def check_support(
     `quantize` asks for it. `shapes`, `inputs` and `outputs` are as for `load`.
     """
     backend = _core.Backend(target)
-    load_part = partial(load, inputs=inputs, outputs=outputs, keep_unknown_ops=True, exportable=False)
+    load_part = partial(
+        load, inputs=inputs, outputs=outputs, keep_unknown_ops=True, exportable=False
+    )
     if isinstance(source, Module):
         module = source._quantized_for(target)
         module = module.cut(inputs or (), outputs) if inputs or outputs else module

@@ -51,7 +51,9 @@ def of_model(
     if others:
         _link(nodes, others)
 
-    problems = {node: x["reason"] for x in (support["findings"] if support else ()) for node in x["nodes"]}
+    problems = {
+        node: x["reason"] for x in (support["findings"] if support else ()) for node in x["nodes"]
+    }
     for op in module.walk("tin.opaque"):
         is_known = all(map(type_of, op.operands)) or not _follows_unknown(op)
         problems |= dict.fromkeys(op.nodes, _UNKNOWN if is_known else _AFTER_UNKNOWN)
@@ -167,5 +169,3 @@ def _summary(
 
 def _counts(counts: Counter[str]) -> list[Row]:
     return [Row(name, str(count)) for name, count in counts.most_common()]
-
-

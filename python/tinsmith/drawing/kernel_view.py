@@ -105,7 +105,9 @@ def _other(graph: _core.Graph, op: Op) -> Box:
         shown = {key: x for key, x in attributes.items() if "." not in key and x not in ((), False)}
         box.add("Attributes", *(Row(key, value_text(x)) for key, x in shown.items()))
     titles = _BODY_TITLES.get(op.name, ())
-    for title, (inputs, ops, outputs) in zip(titles, graph.blocks(op) if titles else (), strict=True):
+    for title, (inputs, ops, outputs) in zip(
+        titles, graph.blocks(op) if titles else (), strict=True
+    ):
         ports, ends = ([(f"#{i}", x) for i, x in enumerate(side)] for side in (inputs, outputs))
         box.bodies.append(_sheet(graph, f"{box.label}: {title}", ports, ops, ends))
     return box
@@ -124,7 +126,11 @@ def of_artifact(info: ArtifactInfo) -> Sheet:
         box.add("ONNX nodes", *map(Row, kernel["nodes"]))
         box.problem = kernel.get("reason", "")
         kernels.append(box)
-    steps = [ports("input", info["inputs"]), *([x] for x in kernels), ports("output", info["outputs"])]
+    steps = [
+        ports("input", info["inputs"]),
+        *([x] for x in kernels),
+        ports("output", info["outputs"]),
+    ]
     sheet = Sheet("Kernels", [box for step in steps for box in step], is_sequence=True)
     for earlier, later in zip(steps, steps[1:], strict=False):
         sheet.edges |= {(a, b): "" for a in earlier for b in later}

@@ -13,7 +13,9 @@ Point = tuple[int, int]
 # the whole graph once for each layer, and dot's time grows with the rows that edges pass.
 _MOST_ROWS_PASSED = 70
 _POINTS_PER_INCH = 72
-_SETTINGS = "ranksep=0.36; nodesep=0.3; nslimit=4; mclimit=0.5; node [shape=box, fixedsize=true, label=\"\"];"
+_SETTINGS = (
+    'ranksep=0.36; nodesep=0.3; nslimit=4; mclimit=0.5; node [shape=box, fixedsize=true, label=""];'
+)
 
 
 class Layout(NamedTuple):
@@ -74,5 +76,7 @@ def _read(plain: str, boxes: Sequence[Box]) -> Layout:
         elif kind == "edge":
             source, user, count = map(int, fields[:3])
             numbers = fields[3 : 3 + 2 * count]
-            layout.routes[boxes[source], boxes[user]] = list(map(point, numbers[::2], numbers[1::2]))
+            layout.routes[boxes[source], boxes[user]] = list(
+                map(point, numbers[::2], numbers[1::2])
+            )
     return layout

@@ -18,7 +18,9 @@ _MOST_MEMBERS = 8
 
 def render(scene: Scene) -> bytes:
     files = resources.files("tinsmith.drawing")
-    style, script, body = (files.joinpath(f"page.{x}").read_text("utf-8") for x in ("css", "js", "html"))
+    style, script, body = (
+        files.joinpath(f"page.{x}").read_text("utf-8") for x in ("css", "js", "html")
+    )
     # Without "<", no text can end the element or start a comment.
     data = json.dumps(_Encoder(scene).encode(), separators=(",", ":")).replace("<", "\\u003c")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
@@ -53,7 +55,10 @@ def _lines(box: Box) -> list[tuple[str, str, str]]:
         lines.append(("name", _shortened(box.name), ""))
     members = box.members
     if len(members) > _MOST_MEMBERS:
-        members = [*members[: _MOST_MEMBERS - 1], (f"and {len(members) - _MOST_MEMBERS + 1} more", "")]
+        members = [
+            *members[: _MOST_MEMBERS - 1],
+            (f"and {len(members) - _MOST_MEMBERS + 1} more", ""),
+        ]
     for op, node in members:
         name = _shortened(node, _MOST_COLUMNS - len(op) - 2)
         lines.append(("member", op or name, name if op else ""))
@@ -99,7 +104,9 @@ class _Encoder:
         for box in sheet.boxes:
             (x, y), (width, height) = layout.centres[box], sizes[box]
             place = {"x": x - width // 2, "y": y - height // 2, "width": width, "height": height}
-            boxes.append({"sheet": self._sheets[sheet], "lines": lines[box], **place, **self._box(box)})
+            boxes.append(
+                {"sheet": self._sheets[sheet], "lines": lines[box], **place, **self._box(box)}
+            )
         edges = [
             [self._boxes[source], self._boxes[user], text, layout.routes.get((source, user))]
             for (source, user), text in sheet.edges.items()

@@ -104,7 +104,9 @@ class Builder:
         types there, the node is not imported and may be any: it becomes a `tin.opaque`.
         """
         if not isinstance(op_type, str) or not isinstance(domain, str):
-            raise Error('an operator and its domain are strings, such as "Gelu" and "com.microsoft"')
+            raise Error(
+                'an operator and its domain are strings, such as "Gelu" and "com.microsoft"'
+            )
         if not domain:
             domain, _, op_type = op_type.rpartition(".")
         count, types = _results_of(outputs)

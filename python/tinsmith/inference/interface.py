@@ -52,7 +52,9 @@ def _dtype_name(onnx_type: int) -> str:
     return ONNX_TYPES[onnx_type if 0 <= onnx_type < len(ONNX_TYPES) else 0]
 
 
-def describe_output(value: DeclaredValue, found: Argument | None, names: Collection[str]) -> NodeArg:
+def describe_output(
+    value: DeclaredValue, found: Argument | None, names: Collection[str]
+) -> NodeArg:
     """What compiling has `found` fills in what the model leaves open.
 
     Programs work out sizes from the names that the model declares, so those stay. A dimension that

@@ -47,7 +47,9 @@ class Programs:
         self.general = self.latest = self._open_general()
         found = {x.name: x for x in self.general.get_outputs()} if self.general else {}
         names = {x for one in self.inputs.values() for x in one.shape if isinstance(x, str)}
-        self.outputs = [describe_output(x, found.get(x["name"]), names) for x in interface["outputs"]]
+        self.outputs = [
+            describe_output(x, found.get(x["name"]), names) for x in interface["outputs"]
+        ]
 
     def _open_general(self) -> ArtifactSession | None:
         try:

@@ -65,7 +65,9 @@ class Source:
         whole = self.held()
         content = whole.content or b""
         if self.sizes or self.initializers or self.name.endswith(".onnxtxt"):
-            content = _core.edit_onnx(os.fsencode(self.name), content, self.sizes, self.initializers)
+            content = _core.edit_onnx(
+                os.fsencode(self.name), content, self.sizes, self.initializers
+            )
         if not (whole.data or (self.path and self.interface["data_files"])):
             with _renaming({_IN_MEMORY: self.name}):
                 yield content

@@ -72,7 +72,13 @@ class Conversion:
             pixels={},
         )
 
-    def module(self, source: Source, note: Callable[[str, Module], None] | None = None, *, is_whole: bool = False) -> Module:
+    def module(
+        self,
+        source: Source,
+        note: Callable[[str, Module], None] | None = None,
+        *,
+        is_whole: bool = False,
+    ) -> Module:
         """What is compiled. `note` gets the name of each step, and a module as that left it.
 
         Only in the whole model is a pattern expected to match.

@@ -123,7 +123,11 @@ class OnnxGraph:
 
     def part(self, module: Module) -> onnx.ModelProto:
         """The nodes between the inputs and the outputs of a module that was cut from the model."""
-        fed = {name: x for name, x in module.inputs.items() if name in self.maker or name in self._weights}
+        fed = {
+            name: x
+            for name, x in module.inputs.items()
+            if name in self.maker or name in self._weights
+        }
         outputs = Containers(module.outputs).names
         nodes, waiting = set(), list(outputs)
         while waiting:
@@ -134,7 +138,9 @@ class OnnxGraph:
         model = self.piece(outputs, nodes, {})
         graph = model.graph
         for proto in graph.node:
-            proto.output[:] = [f"{name} (cut off)" if name in fed else name for name in proto.output]
+            proto.output[:] = [
+                f"{name} (cut off)" if name in fed else name for name in proto.output
+            ]
         for weight in [x for x in graph.initializer if x.name in fed]:
             graph.initializer.remove(weight)
         for position, (name, value) in enumerate(fed.items()):

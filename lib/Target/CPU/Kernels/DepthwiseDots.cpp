@@ -60,8 +60,8 @@ Value sideBySide(ImplicitLocOpBuilder &b, Value low, Value high) {
   int64_t lanes = lanesOf(low), width = 2 * bitsOf(low) / lanes;
   if (!high)
     return arith::ExtUIOp::create(b, VectorType::get({lanes}, b.getIntegerType(width)), low);
-  auto order = llvm::map_to_vector(llvm::seq(2 * lanes),
-                                   [&](int64_t i) { return i / 2 + i % 2 * lanes; });
+  auto order =
+      llvm::map_to_vector(llvm::seq(2 * lanes), [&](int64_t i) { return i / 2 + i % 2 * lanes; });
   return inElementsOf(b, width, vector::ShuffleOp::create(b, low, high, order));
 }
 

@@ -194,7 +194,8 @@ Value emitInt16Multiply(ImplicitLocOpBuilder &b, const Target &target, Value acc
     // LLVM makes a widening multiply-add of this.
     tin::ScalarMath halves(b, b.getI16Type());
     Value left = halves.cast(m.cast(lhs, b.getI16Type()), b.getI32Type());
-    return m.add(accumulator, m.mul(left, halves.cast(m.cast(rhs, b.getI16Type()), b.getI32Type())));
+    return m.add(accumulator,
+                 m.mul(left, halves.cast(m.cast(rhs, b.getI16Type()), b.getI32Type())));
   }
   Value shift = m.number(16, rhs);
   Value weight = arith::ShRSIOp::create(b, arith::ShLIOp::create(b, rhs, shift), shift);

@@ -100,7 +100,7 @@ bool Gemm::canUseWinograd() const {
 bool Gemm::canUseRowWinograd() const {
   return mayTransform(*this) && !problem.isInteger() && !canUseWinograd() &&
          provablyAtMost(3, problem.taps.back()) &&
- problem.result.getDefiningOp<ConvOp>().getStrides().back() == 1;
+         problem.result.getDefiningOp<ConvOp>().getStrides().back() == 1;
 }
 
 bool constantsFitF16(KernelOp kernel) {

@@ -32,7 +32,8 @@ int64_t remainderTileRows(const Instruction &instruction, int64_t tileRows);
 tin::Window windowOf(mlir::Operation *anchor);
 /// The anchor may be null.
 bool fitsWindowKernel(mlir::Operation *anchor);
-std::optional<PackedOperand> planDepthwisePacking(const kernels::Accesses &accesses, const Target &target);
+std::optional<PackedOperand> planDepthwisePacking(const kernels::Accesses &accesses,
+                                                  const Target &target);
 bool fitsGroupedKernel(const kernels::Accesses &accesses, const Gemm &gemm,
                        const Instruction &instruction, const Target &target);
 bool fitsBlockGemm(tin::BlockMatMulOp op, const Instruction &instruction);

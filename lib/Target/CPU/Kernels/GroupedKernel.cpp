@@ -30,11 +30,11 @@ class GroupedKernel {
 public:
   GroupedKernel(KernelBuilder &builder, const Contraction &problem, const Instruction &instruction)
       : builder(builder), loops(builder.loops), emitter(builder.emitter), problem(problem),
-        instruction(instruction), window(windowOf(builder.kernel.getAnchor())), last(window.size() - 1),
-        inputShape(shapeOf(problem.lhs)), resultShape(shapeOf(problem.result)),
-        word(elementTypeOf(problem.result)), m(builder.b, word),
-        lanes(Lanes::full(builder.target.floatLanes())), outputs(*problem.columns.constant()),
-        words(*problem.depth.constant() / instruction.k),
+        instruction(instruction), window(windowOf(builder.kernel.getAnchor())),
+        last(window.size() - 1), inputShape(shapeOf(problem.lhs)),
+        resultShape(shapeOf(problem.result)), word(elementTypeOf(problem.result)),
+        m(builder.b, word), lanes(Lanes::full(builder.target.floatLanes())),
+        outputs(*problem.columns.constant()), words(*problem.depth.constant() / instruction.k),
         packed(*planGroupedPacking(emitter, problem)) {
     packed.packing.panelWidth = packed.packing.lanes = lanes.count;
     packed.packing.format = instruction.packing();
@@ -79,11 +79,11 @@ private:
       Value widened = arith::ExtUIOp::create(builder.b, lanes.typeOf(word), zeroPoint(lanes));
       start = m.sub(start, m.mul(widened, weightsAt(firstChannel, steps())));
     }
-    Values totals = loops.nest(
-        ArrayRef(problem.taps).drop_back(), Values(pixels, start),
-        [&](ArrayRef<Dim> taps, ValueRange sums) {
-          return addRow(first, taps, firstChannel, *active.active.constant() / outputs, sums);
-        });
+    Values totals = loops.nest(ArrayRef(problem.taps).drop_back(), Values(pixels, start),
+                               [&](ArrayRef<Dim> taps, ValueRange sums) {
+                                 return addRow(first, taps, firstChannel,
+                                               *active.active.constant() / outputs, sums);
+                               });
     for (auto [pixel, total] : llvm::enumerate(totals)) {
       Shape index(first);
       index.back() += int64_t(pixel);
@@ -135,9 +135,9 @@ private:
             at.back() += column;
             x = inputsAt(at, floorDiv(firstChannel, outputs), groups);
           }
-          total = instruction.accumulate(builder.b, builder.target, total,
-                                         vector::ShuffleOp::create(builder.b, x, x, sources),
-                                         weight);
+          total =
+              instruction.accumulate(builder.b, builder.target, total,
+                                     vector::ShuffleOp::create(builder.b, x, x, sources), weight);
         }
     }
     return totals;
@@ -175,7 +175,8 @@ bool fitsGroupedKernel(const Accesses &accesses, const Gemm &gemm, const Instruc
   // Padding is read at the nearest pixel, so there must be one.
   bool hasPixels = llvm::all_of(problem.paddedAxes(), [&](size_t axis) {
     return provablyBelow(0, shapeOf(problem.lhs)[axis]) ||
-           provablyBelow(window.padsLow[axis - 1] + window.padsHigh[axis - 1], window.span(axis - 1));
+           provablyBelow(window.padsLow[axis - 1] + window.padsHigh[axis - 1],
+                         window.span(axis - 1));
   });
   return hasPixels && outputs > 1 && outputs < target.floatLanes() &&
          target.floatLanes() % outputs == 0 && inputs % instruction.k == 0 &&

@@ -118,8 +118,8 @@ private:
         return LLVM::SAddSat::create(b, halves, constantLike(halves, b.getI16Type(), zeroPoint));
       };
       Value front = pair(0);
-      Value words = inElementsOf(
-          b, 32, pack(bytes.isUnsigned() ? "packuswb" : "packsswb", front, pair(2)));
+      Value words =
+          inElementsOf(b, 32, pack(bytes.isUnsigned() ? "packuswb" : "packsswb", front, pair(2)));
       int64_t blocks = each / kFloatsPerBlock;
       auto order = llvm::map_to_vector(llvm::seq(count * blocks), [&](int64_t word) {
         return word % blocks * kFloatsPerBlock + word / blocks;

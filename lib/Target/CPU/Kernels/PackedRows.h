@@ -10,8 +10,8 @@ namespace tinsmith::cpu {
 using RowSource = llvm::function_ref<mlir::Value(const Dim &row, llvm::ArrayRef<Dim> tap)>;
 
 /// A block of rows with all of their taps, in a thread's scratch memory. Where the instruction
-/// loads whole vectors of them, a tile's are consecutive: `[tile][piece][row in tile][words]`, where
-/// a piece is a step of M rows, or a round of one.
+/// loads whole vectors of them, a tile's are consecutive: `[tile][piece][row in tile][words]`,
+/// where a piece is a step of M rows, or a round of one.
 class PackedRows {
 public:
   /// It goes outside the kernel's loops.

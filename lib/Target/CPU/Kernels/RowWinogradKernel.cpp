@@ -38,7 +38,8 @@ public:
   RowWinogradKernel(KernelBuilder &builder, const Contraction &problem,
                     const Instruction &instruction, const LoweringSpec &lowering)
       : builder(builder), loops(builder.loops), emitter(builder.emitter), problem(problem),
-        instruction(instruction), window(windowOf(builder.kernel.getAnchor())), last(window.size() - 1), tiling(problem.result.getDefiningOp<ConvOp>()),
+        instruction(instruction), window(windowOf(builder.kernel.getAnchor())),
+        last(window.size() - 1), tiling(problem.result.getDefiningOp<ConvOp>()),
         real(builder.b.getF32Type()), m(builder.b, real),
         lanes(Lanes::full(builder.target.floatLanes())),
         otherTaps(ArrayRef(problem.taps).drop_back()), taps(window.kernel[last]),
@@ -76,7 +77,8 @@ public:
         Value panel = builder.advance(weights, group * groupWeights + column * taps * depth, real);
         int64_t vectors = llvm::divideCeil(filled, lanes.count);
         multiply(panel, vectors);
-        loops.loop(0, count, block, [&](const Dim &slot) { finishTile(slot, panel, column, filled); });
+        loops.loop(0, count, block,
+                   [&](const Dim &slot) { finishTile(slot, panel, column, filled); });
       };
       loops.ifLess(
           at[2], columns / width, [&] { emitPanel(at[2] * width, width); },
@@ -295,8 +297,8 @@ private:
           };
           return tile.addSteps(depth, carried);
         };
-        Values sums = loops.loop(0, tiling.chunks, tiling.chunks,
-                                 Values(height * vectors, zeros()), addChunk);
+        Values sums = loops.loop(0, tiling.chunks, tiling.chunks, Values(height * vectors, zeros()),
+                                 addChunk);
         for (int64_t i = 0; i < height * vectors; ++i)
           builder.store(sums[i], products,
                         point * productPlane + (slot + i / vectors) * width +
@@ -308,20 +310,22 @@ private:
 
   /// One vector of each of a tile's results. `column` points into a panel of so many vectors.
   Values convolveDirectly(const Shape &result, Value column, int64_t vectors) {
-    return loops.nest(problem.taps, Values(kTile, zeros()), [&](ArrayRef<Dim> tap, ValueRange sums) {
-      Values pixels = llvm::map_to_vector(llvm::seq(kTile), [&](int64_t i) {
-        return pixelAt(result, tap.drop_back(), tap.back() + i);
-      });
-      Dim firstStep = linearize(tap, denseStrides(problem.taps)) * channels;
-      return loops.loop(0, channels, channels, sums, [&](const Dim &k, ValueRange carried) {
-        Value weight = builder.load(column, (firstStep + k) * vectors * lanes.count, real, lanes);
-        Values totals(carried);
-        for (auto [pixel, total] : llvm::zip_equal(pixels, totals))
-          total = builder.multiplyAdd(loops.splat(builder.load(pixel, k, real, {}), lanes), weight,
-                                      total);
-        return totals;
-      });
-    });
+    return loops.nest(
+        problem.taps, Values(kTile, zeros()), [&](ArrayRef<Dim> tap, ValueRange sums) {
+          Values pixels = llvm::map_to_vector(llvm::seq(kTile), [&](int64_t i) {
+            return pixelAt(result, tap.drop_back(), tap.back() + i);
+          });
+          Dim firstStep = linearize(tap, denseStrides(problem.taps)) * channels;
+          return loops.loop(0, channels, channels, sums, [&](const Dim &k, ValueRange carried) {
+            Value weight =
+                builder.load(column, (firstStep + k) * vectors * lanes.count, real, lanes);
+            Values totals(carried);
+            for (auto [pixel, total] : llvm::zip_equal(pixels, totals))
+              total = builder.multiplyAdd(loops.splat(builder.load(pixel, k, real, {}), lanes),
+                                          weight, total);
+            return totals;
+          });
+        });
   }
 
   void finishTile(const Dim &slot, Value panel, const Dim &firstColumn, int64_t filled) {
@@ -334,12 +338,12 @@ private:
           return builder.load(products, point * productPlane + slot * width + offset, real, lanes);
         }));
       };
-      Values sums = loops.branch(
-          builder.load(evenness, slot, builder.b.getI1Type(), {}),
-          SmallVector<Type>(kTile, lanes.typeOf(real)), transformed, [&] {
-            return convolveDirectly(result, builder.advance(panel, offset, real),
-                                    llvm::divideCeil(filled, lanes.count));
-          });
+      Values sums =
+          loops.branch(builder.load(evenness, slot, builder.b.getI1Type(), {}),
+                       SmallVector<Type>(kTile, lanes.typeOf(real)), transformed, [&] {
+                         return convolveDirectly(result, builder.advance(panel, offset, real),
+                                                 llvm::divideCeil(filled, lanes.count));
+                       });
       Value bias = problem.bias ? emitter.element(problem.bias, column, active) : Value();
       for (auto [i, sum] : llvm::enumerate(sums)) {
         Shape index = result;

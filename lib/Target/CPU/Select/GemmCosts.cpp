@@ -142,7 +142,11 @@ std::vector<LoweringSpec> GemmCosts::rankTiles(int64_t onlyVectors) const {
 
   std::vector<std::pair<double, Tile>> priced;
   for (int64_t width = 1; width <= std::min(whole.vectors, kMostVectors); ++width) {
-    if (const char *e = getenv(instruction.form == LhsForm::Paired ? "PV" : instruction.form == LhsForm::Bounded ? "BV" : "NONE"); e && width != std::min<int64_t>(atoi(e), whole.vectors)) continue; //HACK
+    if (const char *e = getenv(instruction.form == LhsForm::Paired    ? "PV"
+                               : instruction.form == LhsForm::Bounded ? "BV"
+                                                                      : "NONE");
+        e && width != std::min<int64_t>(atoi(e), whole.vectors))
+      continue; // HACK
     if (onlyVectors != 0 && width != onlyVectors)
       continue;
     int64_t panelBytes = depthWords * width * target.vectorBytes / kBlocksFor(width);
@@ -236,19 +240,21 @@ std::pair<double, LoweringSpec> GemmCosts::priceRowWinograd(Tile tile) const {
                  double(tiling.points * (tiling.chunks * depth + 4));
   int64_t perTile = otherTaps * int64_t(divideCeil(channels, target.floatLanes())) * kInputCycles +
                     columnVectors * kResultCycles;
-  int64_t transforms = tiles * (tiling.points * perTile + kTileCycles) +
-                       blocks * tiling.points * tiling.chunks * depth * columnVectors * kWeightCycles;
+  int64_t transforms =
+      tiles * (tiling.points * perTile + kTileCycles) +
+      blocks * tiling.points * tiling.chunks * depth * columnVectors * kWeightCycles;
   // A point's weights and a block's inputs that leave the L2 cache cost more than they save.
   int64_t heldBytes = tiling.chunks * depth * tile.vectors * target.vectorBytes;
-  return {(gemms + double(transforms)) * (heldBytes > target.level2Bytes / 2 ? 1.25 : 1),
-          {.method = LoweringMethod::Winograd,
-           .instruction = instruction.name,
-           .tile = {tile.rows, tile.vectors * target.floatLanes()},
-           .block = int64_t(divideCeil(rows.isConstant() ? groups : divideCeil(mostTiles, tile.rows),
-                                       rows.isConstant() ? blocks : 1)) *
-                    tile.rows,
-           .outputTile = RowTiling::kTile,
-           .packing = PackFormat::F32}};
+  return {
+      (gemms + double(transforms)) * (heldBytes > target.level2Bytes / 2 ? 1.25 : 1),
+      {.method = LoweringMethod::Winograd,
+       .instruction = instruction.name,
+       .tile = {tile.rows, tile.vectors * target.floatLanes()},
+       .block = int64_t(divideCeil(rows.isConstant() ? groups : divideCeil(mostTiles, tile.rows),
+                                   rows.isConstant() ? blocks : 1)) *
+                tile.rows,
+       .outputTile = RowTiling::kTile,
+       .packing = PackFormat::F32}};
 }
 
 std::vector<std::optional<LoweringSpec>> GemmCosts::rankWinogradPlans() const {
@@ -263,12 +269,13 @@ std::vector<std::optional<LoweringSpec>> GemmCosts::rankWinogradPlans() const {
       {direct / kMultiplyAddsPerCycle * (problem.isInteger() ? kIntegerOverhead : 1),
        std::nullopt}};
   for (int64_t outputTile = isAlongRows ? 4 : 2; outputTile <= (problem.isInteger() ? 2 : 4);
- outputTile += 2) {
+       outputTile += 2) {
     std::vector<std::pair<double, LoweringSpec>> ofTile;
     for (int64_t width = 1; width <= std::min(columnVectors, kWidestPanel); ++width) {
       std::vector<std::pair<double, LoweringSpec>> ofWidth;
       for (Tile tile{1, width}; tile.rows <= kMostRows && fitsRegisters(tile); ++tile.rows)
-        ofWidth.push_back(problem.isInteger() ? priceIntegerWinograd(tile) : isAlongRows ? priceRowWinograd(tile)
+        ofWidth.push_back(problem.isInteger() ? priceIntegerWinograd(tile)
+                          : isAlongRows       ? priceRowWinograd(tile)
                                               : priceWinograd(outputTile, tile));
       if (!ofWidth.empty())
         ofTile.push_back(*llvm::min_element(ofWidth, llvm::less_first()));
