@@ -3,6 +3,8 @@
 #include "Operators.h"
 #include "RunTimeSizes.h"
 
+#include "tinsmith/Dialect/Tin/IR/DimNames.h"
+
 using namespace mlir;
 using namespace tinsmith::tin;
 
@@ -41,13 +43,21 @@ Expr readMask(Node &n, size_t i, ArrayRef<Dim> scores) {
   auto bound = [&](const Dim &start) {
     return mask.slice(0, start, batch).reshape({batch, 1, 1, 1});
   };
-  if (mask.shape()[0] == 2 * batch)
-    return (key < bound(0)) & (key >= bound(batch));
-  mask = {n, n.conform(mask, batch, "the mask")};
-  return key < bound(0);
+  Dim length = mask.shape()[0];
+  if (withDeclaredNames(length) == withDeclaredNames(batch)) {
+    mask = {n, n.conform(mask, batch, "the mask")};
+    return key < bound(0);
+  }
+  // Only a run may know whether the starts follow.
+  Dim further = length - batch;
+  n.require(Relation::Equal, further * (further - batch), 0,
+            "a mask of one axis must have an end for each batch item, and may have as many starts");
+  n.requireAtMost(batch, length, "the mask must cover the batch");
+  Expr starts = bound(further) * n.facts.min(further, 1);
+  return (key < bound(0)) & (key >= starts);
 }
 
-Value attendMasked(Node &n, const Heads &heads, size_t maskInput, size_t biasInput) {
+Scoring readScoring(Node &n, const Heads &heads, size_t maskInput, size_t biasInput) {
   Shape scores = heads.scoreShape();
   Expr bias = heads.query.like(0);
   if (n.hasInput(maskInput))
@@ -57,7 +67,7 @@ Value attendMasked(Node &n, const Heads &heads, size_t maskInput, size_t biasInp
   Scoring scoring{.bias = rankOf(bias) > 0 ? std::optional(bias) : std::nullopt};
   if (n.getInt("unidirectional"))
     scoring.limits = {.isCausal = true, .offset = scores[3] - scores[2]};
-  return attendAndMerge(n, heads, scoring);
+  return scoring;
 }
 
 Value likeInput(Node &n, Value x) { return n.cast(x, elementTypeOf(n.input(0))); }
@@ -81,7 +91,7 @@ Results importAttention(Node &n) {
     heads.key = afterPast(n, {n, n.dropAxes(past.slice(0, 0), 0)}, heads.key);
     heads.value = afterPast(n, {n, n.dropAxes(past.slice(0, 1), 0)}, heads.value);
   }
-  Results results = attendMasked(n, heads, 3, 5);
+  Results results = attendAndMerge(n, heads, readScoring(n, heads, 3, 5));
   if (n.hasOutput(1)) {
     Shape shape = heads.key.shape();
     shape.insert(shape.begin(), 2);
@@ -89,6 +99,32 @@ Results importAttention(Node &n) {
         likeInput(n, n.reshape(concatChecked(n, {heads.key, heads.value}, 0), shape)));
   }
   return results;
+}
+
+/// The cache in input `i`, which has room for `rows` after its first `past`.
+Expr writeIntoCache(Node &n, size_t i, Expr rows, const Dim &past) {
+  Expr cache = alike(n, floatsOfRank(n, i, 4, 4), rows, 2, "the past");
+  n.requireAtMost(past + rows.shape()[2], cache.shape()[2], "the new keys must fit in the cache");
+  Value offsets = n.broadcast(n.dimValue(past, n.builder.getI64Type()), rows.shape()[0]);
+  return {n, n.infer<CacheUpdateOp>(cache, rows, offsets, 2, /*length=*/nullptr,
+                                    /*truncate=*/false, /*circular=*/false)};
+}
+
+/// In a beam search, input `i` says which beam of its batch item wrote each of the `past` rows.
+Expr followBeams(Node &n, size_t i, Expr rows, const Dim &past) {
+  Shape table = shapeOf(n.inputOfRank(i, 3, 3)), shape = rows.shape();
+  Dim items = shape[0], length = shape[2];
+  n.require(Relation::Equal, table[0] * table[1], items, "the beams must make up the batch");
+  n.requireAtMost(length, table[2], "the cache indirection must cover the keys");
+  Expr position = indicesAlong(n, length, 2, 3);
+  Expr beam = Expr(n, indexInput(n, i))
+                  .slice(2, 0, length)
+                  .where(position < past, indicesAlong(n, table[1], 1, 3));
+  Expr item = indicesAlong(n, table[0], 0, 3) * table[1] + n.checkedIndices(beam, table[1]);
+  return rows.transpose({0, 2, 1, 3})
+      .reshape({items * length, shape[1], shape[3]})
+      .gather((item * length + position).reshape({items, length}))
+      .transpose({0, 2, 1, 3});
 }
 
 Results importMultiHeadAttention(Node &n) {
@@ -127,11 +163,47 @@ Results importMultiHeadAttention(Node &n) {
       n.getInt("unidirectional") && extra != 0)
     n.requireAtMost(min(queries - 1, max(extra, -extra)), 0,
                     "unidirectional attention needs one query, or one for each new key");
-  if (n.hasInput(6)) {
-    heads.key = afterPast(n, floatsOfRank(n, 6, 4, 4), heads.key);
-    heads.value = afterPast(n, floatsOfRank(n, 7, 4, 4), heads.value);
+  Heads present = heads;
+  if (n.hasInput(6) && n.hasInput(8)) {
+    indexInput(n, 8);
+    Dim past = sizeFrom(n, 8), total = past + heads.key.shape()[2];
+    auto update = [&](size_t i, Expr &rows, Expr &cache) {
+      cache = writeIntoCache(n, i, rows, past);
+      rows = n.hasInput(9) ? followBeams(n, 9, cache.slice(2, 0, total), past)
+                           : cache.slice(2, 0, total);
+    };
+    update(6, heads.key, present.key);
+    update(7, heads.value, present.value);
+  } else if (n.hasInput(6)) {
+    present.key = heads.key = afterPast(n, floatsOfRank(n, 6, 4, 4), heads.key);
+    present.value = heads.value = afterPast(n, floatsOfRank(n, 7, 4, 4), heads.value);
   }
-  return {attendMasked(n, heads, 4, 5), likeInput(n, heads.key), likeInput(n, heads.value)};
+  Scoring scoring = readScoring(n, heads, 4, 5);
+  Results results{attendAndMerge(n, heads, scoring), likeInput(n, present.key),
+                  likeInput(n, present.value)};
+  if (n.hasOutput(3)) {
+    constexpr size_t kBeforeSoftmax = 2;
+    if (float scale = n.getFloat("scale"); scale != 0)
+      scoring.scale = scale;
+    results.push_back(
+        likeInput(n, scoreStages(n, conformHeads(n, heads), scoring)[kBeforeSoftmax]));
+  }
+  return results;
+}
+
+/// MultiHeadAttention for one token, with its inputs in another order. The shape of the cache
+/// indirection repeats the beam width.
+Results importDecoderMaskedAttention(Node &n) {
+  expect(!n.hasInput(5) || (n.getInt("past_present_share_buffer") && n.hasInput(7)),
+         "a past needs past_present_share_buffer and past_sequence_length");
+  SmallVector<Value> inputs = llvm::map_to_vector(ArrayRef<size_t>{0, 1, 2, 10, 3, 4, 5, 6, 7, 9},
+                                                  [&](size_t i) { return n.optionalInput(i); });
+  if (!n.hasInput(1)) {
+    Expr all = floatsOfRank(n, 0, 3, 3);
+    Shape sizes(3, divideExactly(n, all.shape()[2], 3, "width of the packed input"));
+    llvm::copy(splitAxis(n, likeInput(n, all), 2, sizes), inputs.begin());
+  }
+  return asMicrosoft(n, "MultiHeadAttention", inputs);
 }
 
 /// Turns pairs of each head by the angles of `positions`, `[batch, position]`. Input `cosines` has
@@ -267,9 +339,10 @@ Results importGroupQueryAttention(Node &n) {
 Operators attentionOperators() {
   return inMicrosoftDomain({
       {"Attention", 1, importAttention, "no rotation or shared past"},
+      {"DecoderMaskedMultiHeadAttention", 1, importDecoderMaskedAttention},
       {"GroupQueryAttention", 1, importGroupQueryAttention,
        "no quantized or sliding cache, or scores as an output"},
-      {"MultiHeadAttention", 1, importMultiHeadAttention, "no shared past, or scores as an output"},
+      {"MultiHeadAttention", 1, importMultiHeadAttention},
       {"RotaryEmbedding", 1, importRotaryEmbedding, "no scale or packed batch"},
   });
 }

@@ -127,7 +127,7 @@ bool cutModel(onnx::ModelProto &model, ImportOptions &options, WholeImport impor
     return llvm::any_of(graph.input(), [&](auto &input) { return input.name() == name; });
   };
   ImportOptions probe{.constants = options.constants,
-                      .inputsToPin = options.inputsToPin,
+                      .needed = options.needed,
                       .keepUnknownOps = true,
                       .exportable = false,
                       .customOps = options.customOps,

@@ -1,5 +1,8 @@
-// The activations, norms and matmuls that ONNX Runtime's optimizers fuse.
+// The activations, norms, convolutions and matmuls that ONNX Runtime's optimizers fuse.
+#include "Containers.h"
 #include "Operators.h"
+
+#include "onnx/onnx_pb.h"
 
 using namespace mlir;
 using namespace tinsmith::tin;
@@ -53,9 +56,18 @@ Expr withSkip(Node &n, size_t bias) {
   return plus(n, plus(n, floatExpr(n, 0), 1), bias);
 }
 
+/// The statistics are for training, and ONNX Runtime leaves them out: each is an empty optional.
+Results withoutStatistics(Node &n, Value y, Value sum) {
+  auto absent = [&](size_t i) {
+    return n.hasOutput(i) ? makeList(n, {}, n.builder.getF32Type(), Form::Kind::OptionalTensor)
+                          : Value();
+  };
+  return {like(n, y), absent(1), absent(2), like(n, sum)};
+}
+
 Results importSkipLayerNorm(Node &n) {
   Expr sum = withSkip(n, 4);
-  return {like(n, lastAxisNorm(n, sum, 2)), Value(), Value(), like(n, sum)};
+  return withoutStatistics(n, lastAxisNorm(n, sum, 2), sum);
 }
 
 Results importSkipRmsNorm(Node &n) {
@@ -63,18 +75,27 @@ Results importSkipRmsNorm(Node &n) {
   n.input(2);
   Value y = n.create<RmsNormOp>(Value(sum).getType(), sum, lastAxisParameter(n, sum, 2),
                                 rankOf(sum) - 1, epsilonOrDefault(n));
-  return {like(n, y), Value(), Value(), like(n, sum)};
+  return withoutStatistics(n, y, sum);
 }
 
 Results importSimplifiedLayerNorm(Node &n) {
   Expr x = floatExpr(n, 0);
-  return like(n, asStandard(n, "RMSNormalization", {x, floatExpr(n, 1).as(x.type())}, 23), 1);
+  Results results =
+      like(n, asStandard(n, "RMSNormalization", {x, floatExpr(n, 1).as(x.type())}, 23), 1);
+  if (n.hasOutput(1)) {
+    Ints axes = axisRange(normalizeAxis(n.getInt("axis", -1), rankOf(x)), rankOf(x));
+    Expr squares = (x * x).reduce(ReduceKind::Mean, axes) + n.getFloat("epsilon", 1e-5F);
+    results.push_back(squares.apply<SqrtOp>().apply<ReciprocalOp>());
+  }
+  return results;
 }
 
 Results importEarlyLayerNorm(Node &n) {
   Expr x = floatExpr(n, 0);
   Value bias = n.hasInput(2) ? floatExpr(n, 2).as(x.type()) : Value();
-  return like(n, asStandard(n, "LayerNormalization", {x, floatExpr(n, 1).as(x.type()), bias}), 1);
+  Results results = allAsStandard(n, "LayerNormalization", {x, floatExpr(n, 1).as(x.type()), bias});
+  results.front() = like(n, results.front(), 1);
+  return results;
 }
 
 Results importEmbedLayerNorm(Node &n) {
@@ -109,23 +130,80 @@ Results importFusedMatMul(Node &n) {
                      n.getFloat("alpha", 1));
 }
 
+using Parameters = SmallVector<std::pair<StringRef, double>, 3>;
+
+/// The node's attribute `activation` names a standard operator, whose attributes these are.
+Value applyFusedActivation(Node &n, Value x, const Parameters &parameters) {
+  StringRef name = n.getString("activation");
+  if (name.empty())
+    return like(n, x);
+  onnx::NodeProto proto;
+  proto.set_op_type(name.str());
+  proto.add_output("activated");
+  for (auto [key, value] : parameters) {
+    onnx::AttributeProto &attribute = *proto.add_attribute();
+    attribute.set_name(key.str());
+    attribute.set_type(onnx::AttributeProto::FLOAT);
+    attribute.set_f(float(value));
+  }
+  Node activation(n.importer, n.scope, proto, nullptr, 0, {});
+  // In opset 10, Clip's bounds are still attributes.
+  return like(n, asStandard(activation, name, x, name == "Clip" ? 10 : 19));
+}
+
+/// The first three inputs, in one type.
+SmallVector<Value> layerOperands(Node &n) {
+  Expr x = floatExpr(n, 0);
+  return {x, floatExpr(n, 1).as(x.type()), n.hasInput(2) ? floatExpr(n, 2).as(x.type()) : Value()};
+}
+
+Results importFusedConv(Node &n) {
+  StringRef name = n.getString("activation");
+  SmallVector<StringRef> keys;
+  if (name == "Clip")
+    keys = {"min", "max"};
+  else if (name == "HardSigmoid")
+    keys = {"alpha", "beta"};
+  else if (name == "LeakyRelu")
+    keys = {"alpha"};
+  SmallVector<double> values = n.getFloats("activation_params");
+  expect(keys.empty() || values.size() == keys.size(), name, " needs ", keys.size(),
+         " activation_params");
+  Parameters parameters;
+  for (auto [key, value] : llvm::zip(keys, values))
+    parameters.emplace_back(key, value);
+  return applyFusedActivation(n, plus(n, {n, asStandard(n, "Conv", layerOperands(n))}, 3),
+                              parameters);
+}
+
+Results importFusedGemm(Node &n) {
+  Parameters parameters;
+  for (StringRef key : {"alpha", "beta", "gamma"})
+    if (std::string name = sentence("activation_", key); n.attribute(name))
+      parameters.emplace_back(key, n.getFloat(name));
+  return applyFusedActivation(n, asStandard(n, "Gemm", layerOperands(n)), parameters);
+}
+
 } // namespace
 
 Operators fusedOperators() {
+  constexpr StringLiteral kEmptyStatistics = "the statistics are empty optionals";
   Operators operators = inMicrosoftDomain({
       {"BiasGelu", 1, importBiasGelu},
       {"EmbedLayerNormalization", 1, importEmbedLayerNorm},
       {"FastGelu", 1, importBiasGelu<true>},
+      {"FusedConv", 1, importFusedConv},
+      {"FusedGemm", 1, importFusedGemm},
       {"FusedMatMul", 1, importFusedMatMul},
       {"Gelu", 1, importBiasGelu<false>},
       {"QuickGelu", 1, importQuickGelu},
-      {"SkipLayerNormalization", 1, importSkipLayerNorm, "no statistics"},
-      {"SkipSimplifiedLayerNormalization", 1, importSkipRmsNorm, "no statistics"},
+      {"SkipLayerNormalization", 1, importSkipLayerNorm, kEmptyStatistics},
+      {"SkipSimplifiedLayerNormalization", 1, importSkipRmsNorm, kEmptyStatistics},
+      {"TransposeMatMul", 1, importFusedMatMul},
   });
   // It writes these two into ONNX's own domain.
   operators.push_back({"LayerNormalization", 1, importEarlyLayerNorm});
-  operators.push_back(
-      {"SimplifiedLayerNormalization", 1, importSimplifiedLayerNorm, "no statistics"});
+  operators.push_back({"SimplifiedLayerNormalization", 1, importSimplifiedLayerNorm});
   return operators;
 }
 

@@ -1,5 +1,6 @@
 // Operators that make a tensor from constants, counts and positions.
 #include "GraphImporter.h"
+#include "Labels.h"
 #include "NarrowTypes.h"
 #include "Operators.h"
 #include "RunTimeSizes.h"
@@ -24,7 +25,11 @@ Results importConstant(Node &n) {
     return n.integers(n.getInts("value_ints"));
   if (n.attribute("value_float"))
     return n.scalar(n.getFloat("value_float"), n.builder.getF32Type());
-  expect(n.attribute("value_floats"), "it needs a value that is numeric");
+  if (n.attribute("value_string"))
+    return withLabels(n, n.scalar(0, n.builder.getI64Type()), n.getString("value_string"));
+  if (Strings strings = stringsOf(n, "value_strings"); n.attribute("value_strings"))
+    return withLabels(n, n.iota(Dim(int64_t(strings.size())), 0), strings);
+  expect(n.attribute("value_floats"), "it needs a value");
   SmallVector<double> values = n.getFloats("value_floats");
   Array array({int64_t(values.size())}, n.builder.getF32Type());
   llvm::copy(values, array.mutableValues<float>().begin());

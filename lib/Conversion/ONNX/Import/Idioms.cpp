@@ -3,6 +3,7 @@
 
 #include "Choices.h"
 #include "GraphImporter.h"
+#include "Operators.h"
 #include "RunTimeSizes.h"
 
 using namespace mlir;
@@ -62,6 +63,14 @@ Value floatInput(Node &n, size_t i) {
 Value indexInput(Node &n, size_t i) {
   expect(elementTypeOf(n.input(i)).isInteger(), "input ", i, " must hold integers");
   return n.cast(n.input(i), n.builder.getI64Type());
+}
+
+Value matMulPlusBias(Node &n, Value x, Value weight, size_t bias) {
+  Type real = n.builder.getF32Type();
+  Value result = asStandard(n, "MatMul", {n.cast(x, real), weight});
+  if (!n.hasInput(bias))
+    return result;
+  return n.binary<AddOp>(result, n.broadcastTo(n.cast(floatInput(n, bias), real), shapeOf(result)));
 }
 
 int64_t resolveIndex(int64_t index, int64_t extent) {

@@ -20,6 +20,9 @@ mlir::Value floatInput(Node &n, size_t i);
 /// The same for integers, as i64.
 mlir::Value indexInput(Node &n, size_t i);
 
+/// In f32, with input `bias` added if the node has it.
+mlir::Value matMulPlusBias(Node &n, mlir::Value x, mlir::Value weight, size_t bias);
+
 /// Counts a negative index from the end. One outside the axis is an error.
 int64_t resolveIndex(int64_t index, int64_t extent);
 /// How many axes each index of GatherND or ScatterND has.

@@ -39,6 +39,10 @@ public:
       if (nodes.size() > kNamesShown)
         list += sentence(" and ", nodes.size() - kNamesShown, " more");
     }
+    // The size of their blocks of channels is that of some processor, and is not in the file.
+    expect(!StringRef(list).contains("(com.microsoft.nchwc,"),
+           "ONNX Runtime has laid this model out for the processor that optimized it:", list,
+           "\nTake the original, or optimize it with ORT_ENABLE_EXTENDED.");
     expect(users.empty(), "the model has operators that are not supported:", list,
            "\nExport it without them; docs/operators.md lists those that are. To run them with "
            "functions of your own, declare them with --custom-op.");

@@ -1,9 +1,6 @@
-// The operators of com.microsoft that ONNX Runtime's quantizers write.
+// The operators of com.microsoft that ONNX Runtime's quantizers write for int8.
 #include "GraphImporter.h"
-#include "NarrowTypes.h"
 #include "Operators.h"
-
-#include "tinsmith/Dialect/Tin/IR/BlockWeights.h"
 
 #include "onnx/defs/schema.h"
 
@@ -111,14 +108,6 @@ Results importQLinearGemm(Node &n) {
   return n.hasInput(7) || n.hasInput(8) ? quantize(n, result, 7) : result;
 }
 
-Value matMulPlusBias(Node &n, Value x, Value weight, size_t bias) {
-  Type real = n.builder.getF32Type();
-  Value result = asStandard(n, "MatMul", {n.cast(x, real), weight});
-  if (!n.hasInput(bias))
-    return result;
-  return n.binary<AddOp>(result, n.broadcastTo(n.cast(floats(n, bias), real), shapeOf(result)));
-}
-
 Results importMatMulIntegerToFloat(Node &n) {
   Value weight = dequantize(n, 1, 3, 5, rankOf(n.inputOfRank(1, 1)) - 1);
   return n.cast(matMulPlusBias(n, dequantize(n, 0, 2, 4), weight, 6), elementTypeOf(n.input(2)));
@@ -141,88 +130,71 @@ Results importReduceMean(Node &n) {
   return quantize(n, asStandard(n, "ReduceMean", dequantize(n, 0), 13), 3);
 }
 
-/// The first `columns` values of each row of a constant, whose bytes hold them from the low end.
-Value unpackRows(Node &n, size_t i, int64_t bits, int64_t rows, int64_t columns, int64_t rowBytes) {
-  Array packed = n.knownArray(i);
-  expect(packed.elementType().isUnsignedInteger(8) && packed.size() == rows * rowBytes, "input ", i,
-         " must hold ", rows * rowBytes, " bytes of uint8");
-  Array transposed({columns, rows}, packed.elementType());
-  for (int64_t row = 0; row < rows; ++row)
-    for (int64_t column = 0; column < columns; ++column)
-      transposed.mutableValues<uint8_t>()[column * rows + row] =
-          packed.values<uint8_t>()[row * rowBytes + column * bits / 8] >> (column * bits % 8) &
-          llvm::maxUIntN(bits);
-  return n.constant(transposed);
+/// The weights' scale and zero point have one value, or one for each column.
+Results importQAttention(Node &n) {
+  Value x = dequantize(n, 0, 3, 6),
+        weight = dequantize(n, 1, 4, 7, rankOf(n.inputOfRank(1, 2, 2)) - 1);
+  return asMicrosoft(n, "Attention",
+                     {n.cast(x, elementTypeOf(floats(n, 2))), weight, n.input(2),
+                      n.optionalInput(5), n.optionalInput(8)});
 }
 
-Results importMatMulNBits(Node &n) {
-  int64_t depth = n.getInt("K"), width = n.getInt("N"), bits = n.getInt("bits", 4);
-  int64_t block = n.getInt("block_size");
-  expect(llvm::is_contained({2, 4, 8}, bits), "the weights must have 2, 4 or 8 bits");
-  expect(depth > 0 && width > 0 && block > 0 && block % 8 == 0 &&
-             llvm::isInt<30>(std::max({depth, width, block})),
-         "K, N or the block size is out of range");
-  expect(!n.hasInput(4), "g_idx is not supported");
-  int64_t blocks = llvm::divideCeilSigned(depth, block);
-  Value weight = unpackRows(n, 1, bits, width, depth, blocks * block * bits / 8);
-  auto spread = [&](Value x) { return n.sliceAxis(n.repeatEach(x, 0, block), 0, 0, depth); };
-  expect(product(shapeOf(floats(n, 2))) == width * blocks, "there must be ", width * blocks,
-         " scales");
-  Value scale = n.reshape(n.cast(n.input(2), n.builder.getF32Type()), {width, blocks});
-  scale = spread(n.swapLastAxes(scale));
-  Value zero = n.hasInput(3)
-                   ? spread(unpackRows(n, 3, bits, width, blocks, (blocks * bits + 7) / 8))
-                   : n.splat(1 << (bits - 1), weight);
-  weight = n.create<DequantizeOp>(scale.getType(), weight, scale, zero);
-  constexpr int64_t kInt8Accuracy = 4;
-  if (n.getInt("accuracy_level") == kInt8Accuracy)
-    allowInt8Inputs(weight);
-  return n.cast(matMulPlusBias(n, floats(n, 0), weight, 5), elementTypeOf(n.input(0)));
+Results importQEmbedLayerNorm(Node &n) {
+  constexpr size_t kFirstTable = 2, kMask = 7, kToScale = 6, kToZeroPoint = 11;
+  SmallVector<Value> inputs{n.input(0), n.optionalInput(1)};
+  for (size_t i = kFirstTable; i < kMask; ++i)
+    inputs.push_back(n.hasInput(i) ? dequantize(n, i, i + kToScale, i + kToZeroPoint) : Value());
+  inputs.push_back(n.optionalInput(kMask));
+  return asMicrosoft(n, "EmbedLayerNormalization", inputs);
 }
 
-/// Bytes hold their values from the low end, along the last axis.
-Expr unpackLastAxis(Node &n, Expr bytes, int64_t bits) {
-  Shape shape = bytes.shape(), spread = shape;
-  spread.push_back(1);
-  shape.back() *= 8 / bits;
-  Expr shifts = indicesAlong(n, 8 / bits).as(bytes.type()) * bits;
-  return ((bytes.reshape(spread) >> shifts) & llvm::maxUIntN(bits)).reshape(shape);
-}
-
-Results importGatherBlockQuantized(Node &n) {
-  expect(llvm::all_of(n.inputs, [](Value x) { return !x || isa<TensorType>(x.getType()); }) &&
-             !isStandIn(n.input(1)) && !isStandIn(n.input(2)),
-         "its inputs must be tensors");
-  Type type = elementTypeOf(n.inputOfRank(0, 2));
-  int64_t rank = rankOf(n.input(0)), block = n.getInt("block_size", 128);
-  int64_t along = normalizeAxis(n.getInt("gather_axis"), rank), bits = n.getInt("bits", 4);
-  int64_t axis = normalizeAxis(n.getInt("quantize_axis", 1), rank);
-  bool isPacked = type.isUnsignedInteger(8);
-  expect(isPacked ? llvm::is_contained({2, 4, 8}, bits) && axis == rank - 1
-                  : type.isInteger(4) && bits == 4,
-         "the data must have 4 bits, or be uint8 with 2, 4 or 8 bits along its last axis");
-  expect(block > 0 && llvm::isInt<30>(block), "the block size ", block, " is out of range");
-  expect(along != axis, "it must gather along another axis than that of the blocks");
-  Shape blocks = shapeOf(n.input(0));
-  Dim extent = blocks[axis] * (isPacked ? 8 / bits : 1);
-  blocks[axis] = ceilDiv(extent, block);
-  Value indices = indexInput(n, 1);
-  auto picked = [&](Value x) {
-    Expr rows = Expr(n, storageOf(x)).gather(indices, along);
-    return isPacked && !isa<FloatType>(rows.type()) ? unpackLastAxis(n, rows, bits) : rows;
-  };
-  int64_t moved = axis + (axis > along ? rankOf(indices) - 1 : 0);
-  auto spread = [&](Value x) {
-    return Expr(n, n.repeatEach(x, moved, block)).slice(moved, 0, extent);
-  };
-  Expr scale = spread(picked(n.conform(floats(n, 2), blocks, "the scales")));
-  Expr zero = scale.like(isPacked ? 1 << (bits - 1) : 0);
-  if (n.hasInput(3)) {
-    expect(elementTypeOf(n.input(3)) == type, "the data and the zero points must have one type");
-    blocks[axis] = ceilDiv(blocks[axis], isPacked ? 8 / bits : 1);
-    zero = spread(picked(n.conform(storageOf(n.input(3)), blocks, "the zero points")));
+Results importDynamicQuantizeLstm(Node &n) {
+  constexpr size_t kLstmInputs = 8, kLengths = 4;
+  SmallVector<Value> inputs;
+  for (size_t i = 0; i < kLstmInputs; ++i) {
+    if (i != 1 && i != 2) {
+      inputs.push_back(!n.hasInput(i)  ? Value()
+                       : i == kLengths ? n.cast(indexInput(n, i), n.builder.getI32Type())
+                                       : n.cast(floats(n, i), n.builder.getF32Type()));
+      continue;
+    }
+    // `[directions, depth, gates]`, with parameters for each direction, or for each gate too.
+    Shape shape = shapeOf(n.inputOfRank(i, 3, 3));
+    size_t scale = kLstmInputs + 2 * (i - 1);
+    auto spread = [&](size_t at, Value x) {
+      Shape own{shape[0], rankOf(n.inputOfRank(at, 1, 2)) == 1 ? Dim(1) : shape[2]};
+      x = n.conform(x, ArrayRef(own).take_front(rankOf(x)), "a scale or a zero point");
+      return n.broadcast(n.reshape(x, {own[0], 1, own[1]}), shape);
+    };
+    expect(elementTypeOf(bytes(n, i)) == elementTypeOf(n.input(scale + 1)),
+           "the weights and their zero points must have one element type");
+    Value scales = spread(scale, n.cast(floats(n, scale), n.builder.getF32Type()));
+    inputs.push_back(n.swapLastAxes(n.create<DequantizeOp>(scales.getType(), n.input(i), scales,
+                                                           spread(scale + 1, n.input(scale + 1)))));
   }
-  return Value((picked(n.input(0)).as(scale.type()) - zero.as(scale.type())) * scale);
+  return importRoundingLstm(n, inputs);
+}
+
+Value channelsFirst(Node &n, Value x) { return n.moveAxis(x, rankOf(x) - 1, 1); }
+Value channelsLast(Node &n, Value x) { return n.moveAxis(x, 1, rankOf(x) - 1); }
+
+Results importNhwcMaxPool(Node &n) {
+  n.inputOfRank(0, 3);
+  return channelsLast(n, asStandard(n, "MaxPool", channelsFirst(n, bytes(n, 0))));
+}
+
+Results importMicrosoftQLinearConv(Node &n) {
+  n.inputOfRank(0, 3);
+  SmallVector<Value> inputs{bytes(n, 0), floats(n, 1), bytes(n, 2), bytes(n, 3),       floats(n, 4),
+                            bytes(n, 5), floats(n, 6), bytes(n, 7), n.optionalInput(8)};
+  expect(elementTypeOf(inputs[0]) == elementTypeOf(inputs[2]) &&
+             elementTypeOf(inputs[3]) == elementTypeOf(inputs[5]) &&
+             (!inputs[8] || elementTypeOf(inputs[8]).isSignlessInteger(32)),
+         "a zero point must have the type of its tensor, and the bias int32");
+  if (!n.getInt("channels_last"))
+    return asStandard(n, "QLinearConv", inputs);
+  inputs[0] = channelsFirst(n, inputs[0]);
+  return channelsLast(n, asStandard(n, "QLinearConv", inputs));
 }
 
 Results importMicrosoftQuantize(Node &n) {
@@ -243,18 +215,17 @@ Results importMicrosoftDequantize(Node &n) {
 Operators microsoftOperators() {
   return inMicrosoftDomain({
       {"DequantizeLinear", 1, importMicrosoftDequantize},
+      {"DynamicQuantizeLSTM", 1, importDynamicQuantizeLstm},
       {"DynamicQuantizeMatMul", 1, importDynamicQuantizeMatMul},
-      {.name = "GatherBlockQuantized",
-       .firstOpset = 1,
-       .import = importGatherBlockQuantized,
-       .limits = "not along the blocks' axis",
-       .takes = Takes::Anything},
       {"MatMulIntegerToFloat", 1, importMatMulIntegerToFloat},
-      {"MatMulNBits", 1, importMatMulNBits, "constant weights; packed zero points; no g_idx"},
+      {"NhwcMaxPool", 1, importNhwcMaxPool},
+      {"QAttention", 1, importQAttention, "no rotation or shared past"},
+      {"QEmbedLayerNormalization", 1, importQEmbedLayerNorm},
       {"QGemm", 1, importQLinearGemm},
       {"QLinearAdd", 1, importOfTwo},
       {"QLinearAveragePool", 1, importQLinearPool},
       {"QLinearConcat", 1, importQLinearConcat},
+      {"QLinearConv", 1, importMicrosoftQLinearConv},
       {"QLinearGlobalAveragePool", 1, importQLinearPool},
       {"QLinearLeakyRelu", 1, importOfOne},
       {"QLinearMul", 1, importOfTwo},

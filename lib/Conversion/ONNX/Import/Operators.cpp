@@ -20,13 +20,14 @@ const Table &table() {
   static const Table all = [] {
     Table table;
     for (auto family :
-         {activationOperators,    attentionOperators,   controlOperators,      convolutionOperators,
-          detectionOperators,     elementwiseOperators, fusedOperators,        gatherOperators,
-          generatorOperators,     legacyOperators,      matrixOperators,       microsoftOperators,
-          normalizationOperators, poolOperators,        quantizationOperators, randomOperators,
-          recurrentOperators,     reductionOperators,   resizeOperators,       samplingOperators,
-          scatterOperators,       selectionOperators,   sequenceOperators,     shapeOperators,
-          signalOperators,        sliceOperators,       textOperators})
+         {activationOperators,   attentionOperators,     blockWeightOperators, controlOperators,
+          convolutionOperators,  detectionOperators,     elementwiseOperators, fusedOperators,
+          gatherOperators,       generatorOperators,     legacyOperators,      matrixOperators,
+          microsoftOperators,    normalizationOperators, poolOperators,        precursorOperators,
+          quantizationOperators, randomOperators,        recurrentOperators,   reductionOperators,
+          resizeOperators,       samplingOperators,      scatterOperators,     selectionOperators,
+          sequenceOperators,     shapeOperators,         signalOperators,      sliceOperators,
+          textOperators})
       for (const Operator &entry : family())
         table[{entry.domain, entry.name}].emplace(entry.firstOpset, entry);
     for (auto family :
@@ -51,15 +52,25 @@ Operators taking(Takes takes, Operators operators, const Operators &others) {
 
 Operators inMicrosoftDomain(Operators operators) {
   for (Operator &entry : operators)
-    entry.domain = "com.microsoft";
+    entry.domain = kMicrosoftDomain;
   return operators;
 }
 
-Value asStandard(Node &n, StringRef opType, ArrayRef<Value> inputs, int64_t opset) {
+Results allAsStandard(Node &n, StringRef opType, ArrayRef<Value> inputs, int64_t opset) {
   const onnx::OpSchema *schema = onnx::OpSchemaRegistry::Schema(opType.str(), int(opset), "");
   n.importer.examineNewOps();
   Node standard(n.importer, n.scope, n.proto, schema, opset, inputs);
-  return findOperator("", opType, opset)->import(standard).front();
+  return findOperator("", opType, opset)->import(standard);
+}
+
+Value asStandard(Node &n, StringRef opType, ArrayRef<Value> inputs, int64_t opset) {
+  return allAsStandard(n, opType, inputs, opset).front();
+}
+
+Results asMicrosoft(Node &n, StringRef opType, ArrayRef<Value> inputs) {
+  n.importer.examineNewOps();
+  Node other(n.importer, n.scope, n.proto, nullptr, n.opset, inputs);
+  return findOperator(kMicrosoftDomain, opType, n.opset)->import(other);
 }
 
 const Operator *findOperator(StringRef domain, StringRef name, int64_t opset) {

@@ -26,7 +26,7 @@ struct Operator {
   Takes takes = Takes::Nothing;
 };
 
-constexpr llvm::StringLiteral kMlDomain = "ai.onnx.ml";
+constexpr llvm::StringLiteral kMlDomain = "ai.onnx.ml", kMicrosoftDomain = "com.microsoft";
 
 /// Null where there is none.
 const Operator *findOperator(llvm::StringRef domain, llvm::StringRef name, int64_t opset);
@@ -40,6 +40,13 @@ Results importStandardAttention(Node &node);
 /// Imports the node's attributes as those of a standard operator, on other inputs.
 mlir::Value asStandard(Node &node, llvm::StringRef opType, llvm::ArrayRef<mlir::Value> inputs,
                        int64_t opset = 19);
+/// The same with all results.
+Results allAsStandard(Node &node, llvm::StringRef opType, llvm::ArrayRef<mlir::Value> inputs,
+                      int64_t opset = 19);
+/// The same for an operator of com.microsoft.
+Results asMicrosoft(Node &node, llvm::StringRef opType, llvm::ArrayRef<mlir::Value> inputs);
+/// An LSTM whose matmuls take their inputs as DynamicQuantizeLinear rounds them.
+Results importRoundingLstm(Node &node, llvm::ArrayRef<mlir::Value> inputs);
 
 template <typename Op>
 Results importUnary(Node &n) {
@@ -53,6 +60,7 @@ Operators inMicrosoftDomain(Operators operators);
 
 Operators activationOperators();
 Operators attentionOperators();
+Operators blockWeightOperators();
 Operators controlOperators();
 Operators convolutionOperators();
 Operators detectionOperators();
@@ -68,6 +76,7 @@ Operators matrixOperators();
 Operators microsoftOperators();
 Operators normalizationOperators();
 Operators poolOperators();
+Operators precursorOperators();
 Operators quantizationOperators();
 Operators randomOperators();
 Operators recurrentOperators();

@@ -1,7 +1,9 @@
 // RNN, GRU and LSTM, as a `tin.recurrent` for each direction.
+#include "GraphImporter.h"
 #include "Operators.h"
 
 #include "tinsmith/Dialect/Tin/IR/Composites.h"
+#include "tinsmith/Dialect/Tin/IR/Recurrence.h"
 
 #include "onnx/onnx_pb.h"
 
@@ -69,16 +71,20 @@ public:
     x = {n, n.conform(x, shape, "for these weights, the input")};
   }
 
-  Results import() {
-    SmallVector<RecurrentOp, 2> layers;
-    for (int64_t d = 0; d < directions; ++d)
-      layers.push_back(buildDirection(d));
+  Results import(function_ref<Expr(Expr)> round = nullptr) {
+    SmallVector<Values, 2> layers;
+    for (int64_t d = 0; d < directions; ++d) {
+      RecurrentOp op = buildDirection(d);
+      layers.push_back(round ? expandWithRounding(n, op, round) : Values(op->getResults()));
+      if (round)
+        op.erase();
+    }
     Results results;
-    for (unsigned i = 0; i < layers.front()->getNumResults(); ++i) {
+    for (size_t i = 0; i < layers.front().size(); ++i) {
       int64_t axis = i == 0 ? 1 : 0;
-      Shape shape = shapeOf(layers.front()->getResult(i));
+      Shape shape = shapeOf(layers.front()[i]);
       shape.insert(shape.begin() + axis, 1);
-      auto part = [&](RecurrentOp layer) { return n.reshape(layer->getResult(i), shape); };
+      auto part = [&](const Values &layer) { return n.reshape(layer[i], shape); };
       Value y = n.concat(llvm::map_to_vector(layers, part), axis);
       results.push_back(
           n.cast(isBatchFirst ? n.moveAxis(y, rankOf(y) - 2, 0) : y, elementTypeOf(n.input(0))));
@@ -164,7 +170,26 @@ Results importRecurrent(Node &n) {
   return RecurrentNode(n, Kind).import();
 }
 
+/// DynamicQuantizeLinear, and back.
+Expr roundToUint8(Expr x) {
+  GraphBuilder &graph = x.graph();
+  auto all = axesFrom(0, x);
+  Expr low = x.reduce(ReduceKind::Min, all).min(0), high = x.reduce(ReduceKind::Max, all).max(0);
+  Expr scale = ((high - low) / UINT8_MAX).unless(high.equals(low), 1);
+  Expr zero = (-low / scale).apply<RoundOp>().as(graph.builder.getIntegerType(8, false));
+  scale = scale.broadcast(x.shape());
+  zero = zero.broadcast(x.shape());
+  Value bytes = graph.create<QuantizeOp>(Value(zero).getType(), x, scale, zero);
+  return {graph, graph.create<DequantizeOp>(Value(x).getType(), bytes, scale, zero)};
+}
+
 } // namespace
+
+Results importRoundingLstm(Node &n, ArrayRef<Value> inputs) {
+  expect(!n.importer.staysExportable(), "it needs a loop");
+  Node lstm(n.importer, n.scope, n.proto, nullptr, n.opset, inputs);
+  return RecurrentNode(lstm, CellKind::Lstm).import(roundToUint8);
+}
 
 Operators recurrentOperators() {
   return {{"GRU", 7, importRecurrent<CellKind::Gru>},

@@ -92,9 +92,11 @@ SmallVector<Value> importSingleNode(const onnx::NodeProto &node, onnx::ModelProt
          "`outputs`");
 
   ImportOptions options;
-  Signature signature(model.proto.graph(), options, location.getContext());
+  Signature signature(model.proto.graph(), options, {}, /*openRanks=*/0, location.getContext());
+  NameHints hints(model);
+  hints.tieAll();
   Facts facts;
-  GraphImporter reader(model, signature, options, facts, location);
+  GraphImporter reader(model, signature, options, hints, facts, location);
   avoidNamesOf(block.getParentOp()->getParentOfType<ModuleOp>(), reader);
   evaluateProducers(values, reader);
   reader.builder.setInsertionPointToEnd(&block);

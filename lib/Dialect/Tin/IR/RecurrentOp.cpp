@@ -3,7 +3,7 @@
 
 #include "tinsmith/Dialect/Tin/IR/Composites.h"
 #include "tinsmith/Dialect/Tin/IR/Control.h"
-#include "tinsmith/Dialect/Tin/IR/Expr.h"
+#include "tinsmith/Dialect/Tin/IR/Recurrence.h"
 
 using namespace mlir;
 
@@ -94,8 +94,10 @@ Dim unusedSymbol(ModuleOp module, const Twine &stem) {
 
 class RecurrentLayer {
 public:
-  RecurrentLayer(GraphBuilder &graph, RecurrentOp op)
-      : graph(graph), op(op), activations(CellActivation::of(op)), steps(shapeOf(op.getInput())[0]),
+  RecurrentLayer(GraphBuilder &graph, RecurrentOp op, bool needsOutputs,
+                 function_ref<Expr(Expr)> round = nullptr)
+      : graph(graph), op(op), needsOutputs(needsOutputs), round(round),
+        activations(CellActivation::of(op)), steps(shapeOf(op.getInput())[0]),
         batch(shapeOf(op.getHidden())[0]), units(shapeOf(op.getHidden())[1]),
         recurrence(widened(op.getRecurrence()).transpose({1, 0})), inputs(projectInputs()) {
     if (op.getLengths())
@@ -124,7 +126,9 @@ private:
   using States = SmallVector<Expr, 2>;
 
   Expr widened(Value value) const { return {graph, graph.widen(value)}; }
-  Expr times(Expr rows, Expr matrix) const { return {graph, graph.matmul(rows, matrix)}; }
+  Expr times(Expr rows, Expr matrix) const {
+    return {graph, graph.matmul(round ? round(rows) : rows, matrix)};
+  }
   Expr gate(Expr all, int64_t first, int64_t count = 1) const {
     return all.slice(rankOf(all) - 1, first * units, count * units);
   }
@@ -186,7 +190,7 @@ private:
     SmallVector<Value> results;
     for (auto [state, old] : llvm::zip_equal(next, states))
       results.push_back(lengths ? state.where(*lengths > time, old) : state);
-    if (!op.getOutputs().use_empty())
+    if (needsOutputs)
       results.push_back(output);
     return results;
   }
@@ -200,9 +204,11 @@ private:
 
     OpBuilder::InsertPoint caller = builder.saveInsertionPoint();
     builder.setInsertionPointToEnd(module.getBody());
+    // The importer, which asks for rounding, may go on to name loops of its own.
     auto body = func::FuncOp::create(
         builder, builder.getUnknownLoc(),
-        numberedName("loop", [&](StringRef name) { return module.lookupSymbol(name); }),
+        numberedName(round ? "rounding_loop" : "loop",
+                     [&](StringRef name) { return module.lookupSymbol(name); }),
         builder.getFunctionType({}, {}));
     body.setPrivate();
     builder.setInsertionPointToEnd(body.addEntryBlock());
@@ -222,6 +228,8 @@ private:
 
   GraphBuilder &graph;
   RecurrentOp op;
+  bool needsOutputs;
+  function_ref<Expr(Expr)> round;
   SmallVector<CellActivation, 3> activations;
   Dim steps, batch, units;
   /// `[units, gates * units]`
@@ -291,7 +299,12 @@ Shape RecurrentOp::inferShape() {
 }
 
 SmallVector<Value> RecurrentOp::decompose(GraphBuilder &graph) {
-  return RecurrentLayer(graph, *this).build();
+  return RecurrentLayer(graph, *this, !getOutputs().use_empty()).build();
+}
+
+SmallVector<Value> expandWithRounding(GraphBuilder &graph, RecurrentOp op,
+                                      function_ref<Expr(Expr)> round) {
+  return RecurrentLayer(graph, op, /*needsOutputs=*/true, round).build();
 }
 
 } // namespace tinsmith::tin

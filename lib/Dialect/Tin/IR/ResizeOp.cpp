@@ -85,10 +85,13 @@ private:
     auto unlessAlone = [&](Value usual, Value alone) {
       return graph.select(graph.binary<LessOp>(number(s.to), 2.0), alone, usual);
     };
-    // ONNX aligns the corner with the length that the scale gives, before it is rounded.
+    // ONNX's text aligns the corner with the result's extent. But its tests of interpolation take
+    // the length that the scale gives, before it is rounded.
     auto corners = [&] {
       Value length =
-          graph.binary<DivOp>(graph.binary<MulOp>(number(s.from), numerator), denominator);
+          how.mode == Interpolation::Nearest
+              ? number(s.to)
+              : graph.binary<DivOp>(graph.binary<MulOp>(number(s.from), numerator), denominator);
       return graph.binary<DivOp>(graph.binary<MulOp>(x, number(s.from - 1)),
                                  graph.binary<SubOp>(length, 1.0));
     };

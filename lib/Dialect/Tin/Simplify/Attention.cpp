@@ -17,6 +17,13 @@ Value beforeNanGuard(Value value) {
   return isGuard ? select.getOnFalse() : Value();
 }
 
+/// Whether a tensor is a constant, perhaps behind views or a dequantize.
+bool isWeight(Value tensor) {
+  Operation *op = tensor.getDefiningOp();
+  return isa_and_present<ViewOp, DequantizeOp>(op) ? isWeight(op->getOperand(0))
+                                                   : isa_and_present<ConstantOp>(op);
+}
+
 /// `mask` may be null.
 Value attentionAround(GraphBuilder &graph, MatMulOp root, Value scores, Value mask, bool zeroNans) {
   Line scaled = multipleOf(scores);
@@ -24,6 +31,9 @@ Value attentionAround(GraphBuilder &graph, MatMulOp root, Value scores, Value ma
   if (!products || rankOf(products.getRhs()) != rankOf(root))
     return {};
   Line query = multipleOf(products.getLhs()), key = multipleOf(products.getRhs());
+  // A codebook or a memory is a pair of layers, whose weights are packed and can be quantized.
+  if (isWeight(key.base) || isWeight(root.getRhs()))
+    return {};
   std::optional<APFloat> scale = asAttribute(scaled.slope * query.slope * key.slope, root);
   if (!scale)
     return {};

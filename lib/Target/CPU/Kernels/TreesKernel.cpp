@@ -128,21 +128,21 @@ private:
   /// Takes each node down to a leaf. The walks hide each other's latency.
   Values walk(const Values &nodes, function_ref<Value(int64_t)> keysOf) {
     auto rowKeys = llvm::map_to_vector(llvm::seq(walks), keysOf);
-    auto anyIsSplit = [&](OpBuilder &, Location, ValueRange current) {
-      Value signs = current.front();
-      for (Value node : current.drop_front())
-        signs = arith::AndIOp::create(b, signs, node);
-      scf::ConditionOp::create(b, arith::CmpIOp::create(b, Predicate::sge, signs, loops.value(0)),
-                               current);
-    };
-    auto stepAll = [&](OpBuilder &, Location, ValueRange current) {
-      Values next;
-      for (auto [node, own] : llvm::zip_equal(current, rowKeys))
-        next.push_back(step(node, own));
-      scf::YieldOp::create(b, next);
-    };
-    return scf::WhileOp::create(b, ValueRange(nodes).getTypes(), nodes, anyIsSplit, stepAll)
-        .getResults();
+    auto loop = scf::WhileOp::create(b, ValueRange(nodes).getTypes(), nodes, nullptr, nullptr);
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(loop.getBeforeBody());
+    Value signs = loop.getBeforeArguments().front();
+    for (Value node : loop.getBeforeArguments().drop_front())
+      signs = arith::AndIOp::create(b, signs, node);
+    Value anyIsSplit = arith::CmpIOp::create(b, Predicate::sge, signs, loops.value(0));
+    scf::ConditionOp::create(b, anyIsSplit, loop.getBeforeArguments());
+
+    b.setInsertionPointToStart(loop.getAfterBody());
+    Values next;
+    for (auto [node, own] : llvm::zip_equal(loop.getAfterArguments(), rowKeys))
+      next.push_back(step(node, own));
+    scf::YieldOp::create(b, next);
+    return loop.getResults();
   }
 
   void combineInto(const Dim &position, Value value, const Lanes &all) {
