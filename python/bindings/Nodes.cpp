@@ -12,6 +12,8 @@ using namespace pybind11::literals;
 namespace tinsmith::python {
 namespace {
 
+constexpr int32_t kOnnxString = 8;
+
 struct ScalarToPython {
   py::object operator()(int64_t number) const { return py::int_(number); }
   py::object operator()(double number) const { return py::float_(number); }
@@ -65,6 +67,16 @@ py::list buildNode(Graph &graph, const Place &place, OnnxNodeRequest request,
   for (Value result : *results)
     values.append(graph.handleOf(result));
   return values;
+}
+
+py::list inputTypes(Graph &graph, const std::string &opType, const std::string &domain,
+                    std::optional<int64_t> opset,
+                    const std::vector<std::optional<py::dtype>> &given) {
+  auto numbers = llvm::map_to_vector(given, [](const auto &x) { return x ? typeOf(*x) : 0; });
+  py::list wanted;
+  for (int32_t type : wantedInputTypes(graph.module().op(), {opType, domain, opset}, numbers))
+    wanted.append(type == 0 || type == kOnnxString ? py::object(py::none()) : toDtype(type));
+  return wanted;
 }
 
 py::dict toPython(const std::map<std::string, std::string> &texts) {
@@ -130,6 +142,7 @@ OnnxValue toOnnxValue(py::handle value, StringRef name, MLIRContext &context) {
 
 void bindNodes(py::module_ &core) {
   core.def("outline_onnx", outline);
+  core.def("onnx_input_types", inputTypes);
   core.def("build_onnx",
            [](Graph &graph, const std::string &opType, const std::string &domain,
               std::optional<int64_t> opset, const std::vector<std::optional<ValueHandle>> &inputs,

@@ -66,7 +66,7 @@ class Hints:
         ]
         rows = {}
         if graph:
-            checks = [op.attributes for op in graph.ops({"tin.require"})]
+            checks = [op.attributes for op in graph.ops({"tin.require"}, False)]
             relations += dict.fromkeys(
                 Relation(x["relation"], *map(with_declared_names, x["sides"])) for x in checks
             )

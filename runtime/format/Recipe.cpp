@@ -17,9 +17,17 @@ using Words = uint32_t __attribute__((vector_size(16)));
 using Integers = int32_t __attribute__((vector_size(16)));
 using Floats = float __attribute__((vector_size(16)));
 using Doubles = double __attribute__((vector_size(32)));
-using WordsInMemory = uint32_t __attribute__((vector_size(16), aligned(4), may_alias));
-using HalvesInMemory = uint16_t __attribute__((vector_size(8), aligned(2), may_alias));
-using BytesInMemory = int8_t __attribute__((vector_size(4), aligned(1), may_alias));
+using Halves = uint16_t __attribute__((vector_size(8)));
+using Bytes = int8_t __attribute__((vector_size(4)));
+
+/// Neither address needs any alignment.
+template <typename Vector>
+Vector loadVector(const unsigned char *from) {
+  Vector vector;
+  __builtin_memcpy(&vector, from, sizeof vector);
+  return vector;
+}
+void storeWords(uint32_t *to, Words words) { __builtin_memcpy(to, &words, sizeof words); }
 
 constexpr int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 constexpr int64_t ceilingOf(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -179,7 +187,7 @@ public:
   /// Into a row whose columns are `spacing` words apart.
   void store(uint32_t *words, int64_t column, Words value, int64_t spacing = 1) const {
     if (spacing == 1 && column + quad <= width)
-      *reinterpret_cast<WordsInMemory *>(words + column) = value;
+      storeWords(words + column, value);
     else
       scatter(words, column, value, spacing);
   }
@@ -201,14 +209,13 @@ private:
     if (recipe.element != Element::F32 || column + quad > denseColumns)
       return gather(at, column);
     prefetchAfter(at, wordBytes * column);
-    return reinterpret_cast<const WordsInMemory *>(at)[column / quad];
+    return loadVector<Words>(at + wordBytes * column);
   }
 
   Integers integers(const unsigned char *at, int64_t column) const {
     if (column + quad > denseColumns)
       return Integers(gather(at, column));
-    BytesInMemory bytes = *reinterpret_cast<const BytesInMemory *>(at + column);
-    return __builtin_convertvector(bytes, Integers) ^ flip;
+    return __builtin_convertvector(loadVector<Bytes>(at + column), Integers) ^ flip;
   }
 
   [[gnu::noinline]] Words gather(const unsigned char *at, int64_t column) const {
@@ -216,8 +223,7 @@ private:
     Words x = {};
     if (size == 2 && column + quad <= denseColumns) {
       prefetchAfter(at, size * column);
-      x = __builtin_convertvector(reinterpret_cast<const HalvesInMemory *>(at)[column / quad],
-                                  Words);
+      x = __builtin_convertvector(loadVector<Halves>(at + size * column), Words);
     } else {
       for (int i = 0; i < quad; ++i) {
         if (column + i >= columns)
@@ -343,8 +349,7 @@ private:
       for (int64_t point = 0; point < side * side; ++point)
         for (int64_t i = 0; i < line; ++i)
           if (i < count)
-            reinterpret_cast<WordsInMemory *>(words)[point * planeQuads + first + i] =
-                points[point][i];
+            storeWords(words + quad * (point * planeQuads + first + i), points[point][i]);
     }
   }
 

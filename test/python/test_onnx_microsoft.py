@@ -104,7 +104,8 @@ def quantized_gather(d):
 
 def shared_cache(d):
     """One token, whose key and value go into a cache that has room, with or without beams."""
-    batch, beams, heads, past, room = d.int(1, 2), d.int(1, 3), d.int(1, 2), d.int(0, 4), 6
+    # ONNX Runtime takes a past length of 0 for that of the whole cache.
+    batch, beams, heads, past, room = d.int(1, 2), d.int(1, 3), d.int(1, 2), d.int(1, 4), 6
     query, key, value = d.floats(3, batch * beams, 1, 32 * heads)
     bias, caches = d.floats(96 * heads), d.floats(2, batch * beams, heads, room, 32)
     origins = d.one_of(None, (d.bytes(batch, beams, room) % beams).astype(np.int32))
@@ -122,6 +123,7 @@ def scores_of_cross_attention(d):
     model, x = node("MultiHeadAttention", query, key, value, num_heads=2, scale=0.3, outputs=4)
     model.graph.node[0].output[1:3] = ["", ""]
     del model.graph.output[1:3]
+    model.graph.output[1].type.tensor_type.elem_type = 1
     return model, x
 
 
@@ -205,7 +207,9 @@ def few_bits(d):
     rows = np.arange(depth, dtype=np.int32)
     groups = d.one_of(None, d.random.permutation(rows // 16), rows % blocks)
     operands = [d.bytes(width, blocks, 8), 10 * scales(d, width * blocks), zeros]
-    operands += [groups if depth == 48 else None, d.one_of(None, d.floats(width))]
+    # With groups, ONNX Runtime ignores packed zero points.
+    takes_groups = depth == 48 and (zeros is None or zeros.dtype != np.uint8)
+    operands += [groups if takes_groups else None, d.one_of(None, d.floats(width))]
     return node("MatMulNBits", d.floats(2, 3, depth), *operands, K=depth, N=width, block_size=16)
 
 
@@ -298,3 +302,24 @@ def test_a_layout_for_one_processor_is_refused_with_the_remedy(tmp_path):
     onnxruntime.InferenceSession(model.SerializeToString(), options)
     with pytest.raises(tinsmith.Error, match="optimize it with ORT_ENABLE_EXTENDED"):
         tinsmith.compile(tmp_path / "all.onnx")
+
+
+def test_groups_choose_among_packed_zero_points():
+    d = random_nodes.Draw(0)
+    x, weight, scale, zeros = d.floats(2, 32), d.bytes(3, 2, 8), d.floats(3, 2), d.bytes(3, 1)
+    groups = d.random.permutation(np.arange(32, dtype=np.int32) // 16)
+    model, _ = node("MatMulNBits", x, weight, scale, zeros, groups, K=32, N=3, block_size=16)
+    codes, zero = (
+        np.stack([b & 15, b >> 4], -1).reshape(3, -1).astype("f4") for b in (weight, zeros)
+    )
+    expected = x @ ((codes - zero[:, groups]) * scale[:, groups]).T
+    random_nodes.assert_same(compiled(model, [x]), [expected], rtol=1e-4, atol=1e-4)
+
+
+def test_the_first_token_goes_to_the_start_of_a_shared_cache():
+    d = random_nodes.Draw(0)
+    (query, key, value), caches = d.floats(3, 1, 1, 4), d.floats(2, 1, 2, 3, 2)
+    operands = [key, value, None, None, None, *caches, int32(0)]
+    model, _ = node("MultiHeadAttention", query, *operands, num_heads=2, outputs=3)
+    caches[:, 0, :, 0] = key.reshape(2, 2), value.reshape(2, 2)
+    random_nodes.assert_same(compiled(model, [query]), [value, *caches], rtol=1e-6, atol=1e-6)

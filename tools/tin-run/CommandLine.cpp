@@ -14,6 +14,7 @@ Runs a compiled model. Without --output, prints a summary of each output.
   --input NAME=FILE.npy   read an input; give one for each
   --output NAME=FILE.npy  write an output, with - to the standard output; give any number
   --entry NAME            the entry point (default: the first)
+  --cpu NAME              the variant to run (default: the best that this machine can)
   --threads N             threads to use (default: one for each available processor)
   --repeat N              warm up, run N times and print the times of set-up and run
   --profile               print the time and speed of each kernel
@@ -105,6 +106,8 @@ CommandLine parseCommandLine(const std::vector<std::string> &arguments) {
       command.outputs.push_back(parseBinding(option, value()));
     else if (option == "--entry")
       command.entry = value();
+    else if (option == "--cpu")
+      command.cpu = value();
     else if (option == "--threads")
       command.threads = parseCount(option, value());
     else if (option == "--repeat")

@@ -22,7 +22,7 @@ struct CommandLine {
   std::string model;
   std::vector<Binding> inputs;
   std::vector<Binding> outputs;
-  std::optional<std::string> entry;
+  std::optional<std::string> entry, cpu;
   /// 0 leaves the choice to the runtime.
   size_t threads = 0;
   std::optional<size_t> repeat;

@@ -28,6 +28,7 @@ Model loadModel(const CommandLine &command) {
   tin_model_options options;
   tin_model_options_init(&options);
   options.check_weights = command.checkWeights;
+  options.cpu = command.cpu ? command.cpu->c_str() : nullptr;
   options.map_weights = command.mapWeights;
   options.device = command.device.c_str();
   options.disabled_features = command.disabledFeatures.c_str();

@@ -52,8 +52,52 @@ void computeInSingles(Operation *op) {
   result.replaceAllUsesExcept(rounded, rounded.getDefiningOp());
 }
 
+bool isSumOfHalves(Value tensor) {
+  return isa_and_present<AddOp, SubOp>(tensor.getDefiningOp()) && elementTypeOf(tensor).isF16();
+}
+
+/// An f16 tensor in f32, without the roundings of the sums and casts that it comes from.
+Value unrounded(GraphBuilder &graph, Value tensor, bool isResult = false) {
+  Operation *op = tensor.getDefiningOp();
+  Type f32 = graph.builder.getF32Type();
+  if (isa_and_present<CastOp>(op) && elementTypeOf(op->getOperand(0)) == f32)
+    return op->getOperand(0);
+  if (!isSumOfHalves(tensor) || !(isResult || tensor.hasOneUse()))
+    return graph.cast(tensor, f32);
+  GraphBuilder own(graph.builder, op->getLoc());
+  Value lhs = unrounded(own, op->getOperand(0)), rhs = unrounded(own, op->getOperand(1));
+  return isa<AddOp>(op) ? own.binary<AddOp>(lhs, rhs) : own.binary<SubOp>(lhs, rhs);
+}
+
+/// Terms may cancel, so that the rounding of a sum shows in a norm or a softmax that is in f32.
+void keepSumExact(CastOp cast) {
+  Value sum = cast.getInput();
+  auto isReturn = [](Operation *user) { return isa<func::ReturnOp>(user); };
+  // The cast is then no node of the model, but the first step of the one that reads it.
+  auto isOfSameNode = [&](Operation *user) {
+    return nodeNames(user->getLoc()) == nodeNames(cast.getLoc());
+  };
+  int64_t returns = llvm::count_if(sum.getUsers(), isReturn);
+  if (!elementTypeOf(cast).isF32() || !isSumOfHalves(sum) || sum.getNumUses() != 1 + returns ||
+      llvm::any_of(cast->getUsers(), isOfSameNode))
+    return;
+  OpBuilder builder(sum.getDefiningOp());
+  GraphBuilder graph(builder, sum.getLoc());
+  Value exact = unrounded(graph, sum, /*isResult=*/true);
+  // An output is rounded, and is the same for all that read it.
+  if (returns > 0)
+    sum.replaceAllUsesWith(graph.cast(exact, elementTypeOf(sum)));
+  else
+    cast.replaceAllUsesWith(exact);
+}
+
 struct WidenHalvesPass : impl::WidenHalvesPassBase<WidenHalvesPass> {
   void runOnOperation() override {
+    for (CastOp cast : llvm::to_vector(getOperation().getOps<CastOp>()))
+      keepSumExact(cast);
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(getOperation().front())))
+      if (isa<AddOp, SubOp, CastOp>(op) && op.use_empty())
+        op.erase();
     for (Operation &op : llvm::make_early_inc_range(getOperation().getOps()))
       if (computesOn16BitFloats(&op))
         computeInSingles(&op);

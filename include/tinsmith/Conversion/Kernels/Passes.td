@@ -10,7 +10,8 @@ def WidenHalvesPass : Pass<"widen-halves", "::mlir::func::FuncOp"> {
     ```
     op(x: f16) = cast<f16>(op(cast<f32>(x)))
     ```
-    Each op still rounds its result to 16 bits, as the model asks.
+    Each op still rounds its result to 16 bits, as the model asks. But a sum of f16 that is only
+    cast to f32 is taken in f32, with its inner sums and of its unrounded terms, as ONNX Runtime does.
   }];
 }
 

@@ -40,6 +40,11 @@ struct OnnxNodeRequest {
   bool isForExport = false;
 };
 
+/// The element type that each input of such a node should have, by ONNX's numbers, where some are
+/// `given`. 0 stands for one that is not given, or that the operator leaves open.
+std::vector<int32_t> wantedInputTypes(mlir::ModuleOp module, const OnnxNodeRequest &request,
+                                      llvm::ArrayRef<int32_t> given);
+
 /// Inserts the ops that the importer makes of a node, and gives its results. It fails after a
 /// diagnostic, with nothing inserted.
 mlir::FailureOr<llvm::SmallVector<mlir::Value>>

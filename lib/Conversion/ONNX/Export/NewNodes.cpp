@@ -182,6 +182,18 @@ int64_t opsetForNewNode(const onnx::NodeProto &node, int64_t own, std::optional<
   return own > 0 && (schemaInDomain(node, own) || !schemaInDomain(node, newest)) ? own : newest;
 }
 
+/// Its only type, or int64 among the integers. Otherwise 0.
+int32_t usualTypeOf(const onnx::OpSchema::FormalParameter &input) {
+  std::set<int32_t> types;
+  for (onnx::DataType type : input.GetTypes())
+    types.insert(onnx::Utils::DataTypeUtils::ToTypeProto(type).tensor_type().elem_type());
+  if (types.size() == 1)
+    return *types.begin();
+  return types.contains(onnx::TensorProto::INT64) && !types.contains(onnx::TensorProto::FLOAT)
+             ? onnx::TensorProto::INT64
+             : 0;
+}
+
 /// The importer reads the ops that compute an operand, which a script may have left invalid.
 void expectValidProducers(const llvm::StringMap<Value> &values) {
   llvm::SetVector<Operation *> producers;
@@ -317,6 +329,37 @@ private:
 };
 
 } // namespace
+
+std::vector<int32_t> wantedInputTypes(ModuleOp module, const OnnxNodeRequest &request,
+                                      ArrayRef<int32_t> given) {
+  onnx::NodeProto node;
+  node.set_op_type(request.opType);
+  node.set_domain(exporter::isStandardDomain(request.domain) ? "" : request.domain);
+  std::vector<int32_t> wanted = given.vec();
+  const onnx::OpSchema *schema = nullptr;
+  try {
+    onnx::ModelProto definitions = definitionsOf(module);
+    schema = schemaInDomain(
+        node, opsetForNewNode(node, importOfDomain(definitions, node).version(), request.opset));
+  } catch (const Refusal &) {
+    // Building the node reports it.
+    return wanted;
+  }
+  if (!schema || schema->inputs().empty())
+    return wanted;
+  // The last one may be repeated.
+  auto formal = [&](size_t i) -> const auto & {
+    return schema->inputs()[std::min(i, schema->inputs().size() - 1)];
+  };
+  for (auto [i, type] : llvm::enumerate(wanted)) {
+    for (auto [other, known] : llvm::enumerate(given))
+      if (type == 0 && formal(other).GetTypeStr() == formal(i).GetTypeStr())
+        type = known;
+    if (type == 0)
+      type = usualTypeOf(formal(i));
+  }
+  return wanted;
+}
 
 FailureOr<SmallVector<Value>> buildOnnxNode(OpBuilder &builder, Location location,
                                             const OnnxNodeRequest &request) {
