@@ -22,16 +22,15 @@ def lowerings(model, cpu="x86-64-v3"):
     return " ".join(re.findall(r"#tin\.lowering<(.*?)>", text))
 
 
-def assert_is_convolution(result, x, weight, attributes):
-    """Each result is within rounding of its own terms, and only those that read a NaN are NaN."""
+def assert_is_convolution(result, x, weight, attributes, tolerance=1e-5):
+    """Each result is within rounding of its own window, and only those that read a NaN are NaN."""
+    x, weight = x.astype("f8"), weight.astype("f8")
     with np.errstate(invalid="ignore"):
-        expected, sizes = (
-            exact_convolution(f(x.astype("f8")), f(weight.astype("f8")), **attributes)
-            for f in (np.positive, np.abs)
-        )
+        expected = exact_convolution(x, weight, **attributes)
+        sizes = exact_convolution(abs(x), np.full_like(weight, abs(weight).mean()), **attributes)
     is_finite = np.isfinite(expected)
     assert_array_equal(result[~is_finite], expected[~is_finite])
-    assert_array_less(np.abs(result - expected)[is_finite], 1e-5 * sizes[is_finite] + 1e-30)
+    assert_array_less(np.abs(result - expected)[is_finite], tolerance * sizes[is_finite] + 1e-30)
 
 
 def window(graph, rank, taps):
@@ -111,7 +110,7 @@ LONG_ROWS = {
     "three taps": ([1, 128, 301], [96, 128, 3], dict(pads=[1, 1]), ()),
     "dilated": ([2, 70, 390], [90, 70, 7], dict(pads=[9, 4], dilations=[3]), (0, 2)),
     "long and grouped": ([1, 96, 250], [96, 48, 31], dict(pads=[15, 15], group=2), ()),
-    "an image": ([1, 64, 12, 45], [64, 64, 2, 5], dict(pads=[1, 2, 0, 2], strides=[2, 1]), ()),
+    "an image": ([1, 96, 12, 93], [96, 96, 2, 7], dict(pads=[1, 2, 0, 2], strides=[2, 1]), ()),
 }
 
 
@@ -128,4 +127,6 @@ def test_winograd_along_rows_keeps_outliers_to_their_windows(name, target):
     for outlier in [1, np.nan, -np.inf, -9999e4]:
         uneven = x.copy()
         uneven.flat[[graph.rng.integers(x.size), -1]] = outlier
-        assert_is_convolution(session.run(None, {"x0": uneven})[0], uneven, weight, attributes)
+        [result] = session.run(None, {"x0": uneven})
+        # The bound of kMostEnergyRatio, which a lone pixel among zeros comes near.
+        assert_is_convolution(result, uneven, weight, attributes, tolerance=7e-5)

@@ -56,6 +56,7 @@ def show_view(page, title):
 
 def test_nodes_have_their_shapes_and_do_not_overlap(draw):
     page = draw("layer.onnx")
+    show_view(page, "Model")
     expect(box(page, "product")).to_contain_text("f32[batch,2]")
     frames = [box(page, x).bounding_box() for x in ("MatMul", "Add", "Relu", "ReduceSum")]
     for upper, lower in pairwise(frames):

@@ -10,14 +10,14 @@ SOURCES = ROOT / "python"
 # What is directly inside `tinsmith`. Each may import itself and those of earlier rows.
 LAYERS = [
     {"errors", "info", "_page"},
-    {"_arrays", "_programs", "custom"},
+    {"_arrays", "_programs", "custom", "lit"},
     {"_core"},
     {"cache", "data", "drivers"},
     {"_samples"},
     {"npu", "quantization"},
     {"graph", "runtime"},
     {"compiler"},
-    {"inference"},
+    {"drawing", "inference"},
     {"backend", "generation", "verification"},
     {"__init__"},
     {"cli"},

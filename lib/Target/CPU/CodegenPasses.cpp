@@ -8,6 +8,7 @@
 #include "tinsmith/Conversion/Kernels/Offload.h"
 #include "tinsmith/Conversion/Kernels/Switches.h"
 #include "tinsmith/Conversion/Kernels/Variants.h"
+#include "tinsmith/Target/CPU/Ladder.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -65,6 +66,9 @@ struct AssignDevicesPass : impl::AssignDevicesPassBase<AssignDevicesPass> {
       getOperation().emitError(llvm::toString(targets.takeError()));
       return signalPassFailure();
     }
+    if (cpus == kAllProcessors && targets->front().convertsFloat16() &&
+        llvm::any_of(hostKernelsIn(getOperation()), float16ConversionIn))
+      llvm::erase_if(*targets, std::not_fn(std::mem_fn(&Target::convertsFloat16)));
     SmallVector<CpuAttr> done;
     for (const Target &target : variantsFor(*targets, hostKernelsIn(getOperation()),
                                             getOperation()->hasAttr(kSharesWeightsAttr))) {

@@ -294,6 +294,9 @@ private:
         compileObjects(listUnits(), target, options.assemblyListing);
     if (failed(objects))
       return failure();
+    // A listing may be for a platform whose objects are not ELF.
+    if (options.mlirListing || options.assemblyListing)
+      return success();
     llvm::Expected<Image> image = linkImage(*objects);
     if (!image)
       return module.emitError(llvm::toString(image.takeError()));

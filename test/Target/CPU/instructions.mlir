@@ -59,7 +59,7 @@
 // RUN: convert-opt %s --emit=assembly --triple=aarch64-linux-gnu --cpu=cortex-a76 | FileCheck %s --check-prefix=A76-ASM
 // A76: instruction = "fmla"
 // A76: instruction = "sdot"
-// A76: instruction = "sdot"
+// A76: instruction = "sdot.packed"
 // A76-ASM: fmla {{.*}}.s[3]
 // A76-ASM: sdot {{.*}}.4b[3]
 
@@ -67,7 +67,7 @@
 // RUN: convert-opt %s --emit=assembly --triple=aarch64-linux-gnu --cpu=cortex-a76 --precision=f16 | FileCheck %s --check-prefix=F16-ASM
 // F16: instruction = "fmla.f16"
 // F16: instruction = "sdot"
-// F16: instruction = "sdot"
+// F16: instruction = "sdot.packed"
 // F16-ASM: fmla {{.*}}.8h
 
 // RUN: convert-opt %s --stop-after=select-lowering --triple=aarch64-linux-gnu --cpu=neoverse-n2 | FileCheck %s --check-prefix=I8MM

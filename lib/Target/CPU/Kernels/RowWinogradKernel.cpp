@@ -97,7 +97,7 @@ private:
   /// The sum of `factors[i] * x[i]`.
   Value combination(ArrayRef<double> factors, ArrayRef<Value> x) {
     Value sum;
-    for (auto [factor, term] : llvm::reverse(llvm::to_vector(llvm::zip(factors, x)))) {
+    for (auto [factor, term] : zip(reverse(factors), reverse(x.take_front(factors.size())))) {
       if (factor == 0)
         continue;
       if (!sum)

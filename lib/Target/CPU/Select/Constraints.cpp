@@ -288,16 +288,18 @@ private:
   const LoweringSpec &spec;
 };
 
-bool convertsF16(Operation &op) {
-  return isa<CastOp>(op) &&
-         (elementTypeOf(op.getOperand(0)).isF16() || elementTypeOf(op.getResult(0)).isF16());
-}
-
 } // namespace
 
+Operation *float16ConversionIn(KernelOp kernel) {
+  for (CastOp cast : kernel.getBody()->getOps<CastOp>())
+    if (elementTypeOf(cast.getInput()).isF16() || elementTypeOf(cast).isF16())
+      return cast;
+  return nullptr;
+}
+
 LogicalResult verifyLowering(KernelOp kernel, const Target &target) {
-  auto cast = llvm::find_if(*kernel.getBody(), convertsF16);
-  if (cast != kernel.getBody()->end() && !target.convertsFloat16())
+  Operation *cast = float16ConversionIn(kernel);
+  if (cast && !target.convertsFloat16())
     return target.family == Target::Family::X86
                ? cast->emitError("float16 needs F16C, which '")
                      << target.cpu << "' lacks; compile for x86-64-v3 or newer"

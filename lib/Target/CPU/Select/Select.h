@@ -38,6 +38,8 @@ const Instruction *bestInstruction(const Target &target,
 
 /// Fails, after a diagnostic, unless the generators can obey each of the kernel's lowerings.
 mlir::LogicalResult verifyLowering(tin::KernelOp kernel, const Target &target);
+/// The first cast from or to float16, which not every processor can run; or null.
+mlir::Operation *float16ConversionIn(tin::KernelOp kernel);
 
 /// Marks the kernels whose results never leave a core's cache.
 void chainKernels(mlir::Block &graph);
