@@ -127,6 +127,8 @@ if(TINSMITH_VULKAN)
     Vulkan/Recording.cpp
     Vulkan/Stream.cpp
     Vulkan/Weights.cpp)
+  # It waits for the device far longer than it computes.
+  target_compile_options(tinrt_gpu PRIVATE $<$<CONFIG:Release>:-Os>)
   target_include_directories(tinrt_gpu SYSTEM PRIVATE ${VULKAN_INCLUDE_DIR})
 else()
   tin_runtime_objects(tinrt_gpu NoGpu.cpp)

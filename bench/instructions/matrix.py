@@ -7,12 +7,14 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import tinsmith
 from onnx import helper, numpy_helper
 from tinsmith._samples import Feed
+from tinsmith.cli.reports import show_table
 
 from bench.emulation import (
     AMX,
@@ -26,7 +28,6 @@ from bench.emulation import (
 )
 from bench.errors import BenchError
 from bench.instructions.counting import count_instructions, recent_qemu
-from bench.report import show_table
 
 # The operator, its input and its weights.
 LAYERS = {
@@ -59,7 +60,7 @@ def _layer(name: str, is_int8: bool) -> tuple[onnx.ModelProto, Feed]:
     }
     nodes: list[onnx.NodeProto] = []
 
-    def node(kind: str, *inputs: str, **attributes: list[int]) -> str:
+    def node(kind: str, *inputs: str, **attributes: Any) -> str:
         nodes.append(helper.make_node(kind, inputs, [f"t{len(nodes)}"], None, **attributes))
         return f"t{len(nodes) - 1}"
 

@@ -286,7 +286,7 @@ add(
     "ms.GroupQueryAttention",
     lambda s: [
         *(tokens(s), floats(1, 64 * s, 128), floats(1, 64 * s, 128), None, None),
-        *(np.int32([64 * s - 1]), Weight(np.array(64 * s, "int32"))),
+        *(np.array([64 * s - 1], "int32"), Weight(np.array(64 * s, "int32"))),
     ],
     outputs=3,
     num_heads=4,

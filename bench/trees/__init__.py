@@ -27,7 +27,12 @@ def _folder() -> Path:
     packages = made(
         "tree-exporters", lambda x: cache.run("installing the exporters", [*install, x])
     )
-    script = [sys.executable, "-P", Path(__file__).with_name("export.py"), packages]
+    script: list[str | Path] = [
+        sys.executable,
+        "-P",
+        Path(__file__).with_name("export.py"),
+        packages,
+    ]
     return made("trees", lambda x: cache.run("training the models", [*script, x]))
 
 

@@ -79,30 +79,30 @@ py::list inputTypes(Graph &graph, const std::string &opType, const std::string &
   return wanted;
 }
 
-py::dict toPython(const std::map<std::string, std::string> &texts) {
+py::dict dictOf(const std::map<std::string, std::string> &texts) {
   py::dict result;
   for (const auto &[name, text] : texts)
     result[toText(name)] = toText(text);
   return result;
 }
 
-py::dict toPython(const GraphOutline &graph) {
+py::dict outlineOf(const GraphOutline &graph) {
   py::list nodes;
   for (const NodeOutline &node : graph.nodes) {
     py::list subgraphs;
     for (const GraphOutline &subgraph : node.subgraphs)
-      subgraphs.append(toPython(subgraph));
+      subgraphs.append(outlineOf(subgraph));
     nodes.append(py::dict("name"_a = toText(node.name), "domain"_a = toText(node.domain),
                           "op_type"_a = toText(node.opType), "inputs"_a = toTexts(node.inputs),
                           "outputs"_a = toTexts(node.outputs),
                           "captures"_a = toTexts(node.captures),
-                          "attributes"_a = python::toPython(node.attributes),
-                          "subgraphs"_a = subgraphs, "function"_a = node.function));
+                          "attributes"_a = toPython(node.attributes), "subgraphs"_a = subgraphs,
+                          "function"_a = node.function));
   }
   return py::dict("name"_a = toText(graph.name), "inputs"_a = toTexts(graph.inputs),
                   "outputs"_a = toTexts(graph.outputs), "nodes"_a = nodes,
-                  "weights"_a = toPython(graph.weights),
-                  "declared_types"_a = toPython(graph.declaredTypes));
+                  "weights"_a = dictOf(graph.weights),
+                  "declared_types"_a = dictOf(graph.declaredTypes));
 }
 
 py::tuple outline(const std::string &path, const std::vector<std::string> &inputs,
@@ -110,8 +110,8 @@ py::tuple outline(const std::string &path, const std::vector<std::string> &input
   ModelOutline model = check(outlineOnnxFile(path, inputs, outputs));
   py::list functions;
   for (const GraphOutline &function : model.functions)
-    functions.append(toPython(function));
-  return py::make_tuple(toPython(model.graph), functions);
+    functions.append(outlineOf(function));
+  return py::make_tuple(outlineOf(model.graph), functions);
 }
 
 } // namespace

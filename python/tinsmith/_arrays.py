@@ -18,6 +18,8 @@ Array = NDArray[Any]
 
 _NOT_IN_NUMPY = re.compile(r"bfloat16|float[48]_\w+|u?int[24]")
 #: NumPy's names for ONNX's element types, at their numbers.
+#: What ONNX Runtime calls the memory in which all of our values lie.
+HOST_DEVICE = "cpu"
 ONNX_TYPES = (
     *("undefined", "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", "object"),
     *("bool", "float16", "float64", "uint32", "uint64", "complex64", "complex128", "bfloat16"),
@@ -59,7 +61,7 @@ def as_array(value: Any) -> Array:
     if type(value).__module__.startswith("onnxruntime.") and hasattr(value, "is_tensor"):
         if not value.is_tensor():
             raise Error("only tensors can be read from ONNX Runtime's OrtValues")
-        if value.device_name().lower() != "cpu":
+        if value.device_name().lower() != HOST_DEVICE:
             raise Error(f"it is on the device {value.device_name()}; copy it to the CPU")
         return view_at(value.data_ptr(), value.shape(), value.element_type(), value)
     if type(value).__name__ == "PyCapsule":

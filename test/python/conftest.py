@@ -6,6 +6,7 @@ A test is parametrized in full, and a mark says how to thin it out. `--all` igno
 import random
 from collections import Counter, defaultdict
 
+import numpy as np
 import pytest
 from vulkan_setup import lavapipe
 
@@ -87,3 +88,11 @@ def pytest_collection_modifyitems(config, items):
         kept.update(cases)
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])
     items[:] = [item for item in items if item in kept]
+
+
+@pytest.fixture(autouse=True)
+def _own_random_numbers(request):
+    """A module's generator starts afresh, so no test depends on those that ran before it."""
+    for value in vars(request.module).values():
+        if isinstance(value, np.random.Generator):
+            value.bit_generator.state = np.random.default_rng(0).bit_generator.state

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tinsmith
-from kernel_models import EMULATED, X86, Graph, on_targets, session_for
+from kernel_models import EMULATED, PROCESSORS, X86, Graph, on_targets, session_for
 
 pytestmark = pytest.mark.usefixtures("lavapipe")
 LOWEST = float(np.finfo(np.float32).min)
@@ -115,7 +115,7 @@ def expected_for(how, feeds):
 @pytest.mark.parametrize("limits", LIMITS)
 def test_limits(limits, heads, target):
     how = LIMITS[limits]
-    if target in ("x86-64-v2", "rv64gc", "vulkan"):
+    if target in ("x86-64-v2", "vulkan") or PROCESSORS.get(target, [""])[0] == "riscv64":
         how = how | {"half": False}
     if target == "vulkan" and how.get("per_item"):
         pytest.skip("shaders count in 32 bits")

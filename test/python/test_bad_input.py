@@ -73,8 +73,10 @@ def of_rank(rank):
             r"'grow'.*the limit is 2\^44 elements",
         ),
         (
-            lambda: model_of("""g (float[1] x) => (float[a, b] y) <int64[1] s = {100000000000}> {
-                zeros = ConstantOfShape(s)  sum = ReduceSum(zeros)  axes = Cast<to=7>(sum)
+            lambda: model_of("""g (float[1, 2, 3, 4, 5, 6] x) => (y)
+                <int64[2] s = {9, 100000000000}, int64[1] one = {1}> {
+                zeros = ConstantOfShape(s)  sum = ReduceSum<keepdims=0>(zeros, one)
+                axes = Cast<to=7>(sum)
                 [lift] y = Unsqueeze(x, axes) }"""),
             "'lift'.*cannot be computed",
         ),

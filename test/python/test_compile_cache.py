@@ -153,7 +153,7 @@ def test_trimming_spares_the_exports_in_use_and_the_files_being_written(monkeypa
 def test_specialisations_are_bounded_in_memory_and_kept_in_the_cache(compilations, monkeypatch):
     monkeypatch.setattr(programs, "_MOST_SPECIAL", 2)
     monkeypatch.setattr(source, "_LARGE_BYTES", 0)
-    model = parse("g (float[4, 4] x, int64[k] axes) => (float[] y) { y = Unsqueeze(x, axes) }")
+    model = parse("g (float[] x, float[] w) => (float[] y) { y = MatMul(x, w) }")
     onnx.save(model, "m.onnx")
     session = InferenceSession("m.onnx")
     with pytest.raises(Error, match="run it first"):
@@ -161,17 +161,17 @@ def test_specialisations_are_bounded_in_memory_and_kept_in_the_cache(compilation
     Path("m.onnx").unlink()
 
     def run_all(session):
-        for axes in [0], [0, 2], [-1], [0]:
-            [y] = session.run(None, {"x": W, "axes": axes})
-            assert_array_equal(y, np.expand_dims(W, axes), strict=True)
+        for x in W, W[0], W[None], W:
+            [y] = session.run(None, {"x": x, "w": np.eye(4, dtype=np.float32)})
+            assert_array_equal(y, x, strict=True)
 
     run_all(session)
     assert len(session._runner._special) == 2
     count = len(compilations)
-    assert sum(bool(call["constants"]) for call in compilations) == 3
+    assert sum(bool(call["shapes"]) for call in compilations) == 3
     run_all(pickle.loads(pickle.dumps(session)))
     assert len(compilations) == count
-    with pytest.raises(Error, match="input 'axes' is missing"):
+    with pytest.raises(Error, match="input 'w' is missing"):
         session.run(None, {"x": W})
 
 

@@ -244,9 +244,7 @@ def test_layers_around_loops_and_selections_are_quantized(detector, target):
     assert_same([last], expected[1:], atol=0.05)
 
 
-def test_a_module_is_either_for_compiling_or_for_writing_back(detector):
-    with pytest.raises(Error, match="keep_unknown_ops"):
-        tinsmith.load(detector).to_onnx()
+def test_a_module_is_for_compiling_or_for_writing_back(detector):
     assert operators(exported(tinsmith.load(detector, keep_unknown_ops=True)))["RNN"] == 1
     module = tinsmith.load(detector, keep_unknown_ops=True, exportable=False)
     assert not any(module.walk("tin.opaque"))

@@ -78,6 +78,8 @@ def test_other_opsets(operator):
     opsets = [9, 11, 13, 18, 21]
     for index, (name, model, inputs, outputs) in enumerate(cases(operator)):
         opset = opsets[(index + len(operator)) % len(opsets)]
+        if "allowzero" in name:
+            opset = max(opset, 14)  # Before that, a computed extent of 0 cannot be written.
         for make in (
             lambda model=model, opset=opset: tinsmith.optimize(model, opset=opset),
             lambda model=model: tinsmith.load(with_free_extents(model)),

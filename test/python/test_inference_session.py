@@ -1,4 +1,4 @@
-"""`InferenceSession` beside ONNX Runtime's, with that package's options and values and with ours."""
+"""`InferenceSession` beside ONNX Runtime's, with its options and values and with ours."""
 
 import copy
 import json
@@ -360,7 +360,7 @@ def beside_onnx_runtime(model, calls):
 
 def test_an_input_with_a_default_may_be_fed():
     model = parse("g (float[n, 4] x, float[4] b) => (float[n, 4] y) { y = Add(x, b) }", b=X[0])
-    calls = [{"x": X}, {"x": X, "b": X[1]}, {"x": X}, {"x": X[:1], "b": [1, 2, 3, 4]}]
+    calls = [{"x": X}, {"x": X, "b": X[1]}, {"x": X}, {"x": X[:1], "b": -X[1]}]
     session = beside_onnx_runtime(model, calls)
     with pytest.raises(Error, match="'b' has type float64"):
         session.run(None, {"x": X, "b": np.ones(4)})

@@ -290,7 +290,8 @@ int main(void) {
     before[i] = i % 251;
   asm volatile("smstart za");
   for (int i = 0; i < 64; ++i)
-    asm volatile("mov w12, %w0\n ldr za[w12, 0], [%1]" ::"r"(i), "r"(before + 64 * i) : "x12", "memory");
+    asm volatile("mov w12, %w0\n ldr za[w12, 0], [%1]" ::"r"(i), "r"(before + 64 * i)
+                 : "x12", "memory");
   asm volatile("msr TPIDR2_EL0, %0" ::"r"(&block) : "memory");
   int status = m_run(x, y, workspace);
   unsigned long pending, modes;

@@ -218,7 +218,7 @@ def test_matches_onnxruntime(family, engine, trials):
 
 
 def test_the_votes_for_two_classes_are_probabilities():
-    """As scikit-learn's forests have them. ONNX Runtime 1.26 gives the first class their negative."""
+    """As scikit-learn's forests have them. ONNX Runtime 1.26 negates the first class's."""
     d = Draw(0)
     how, x = forest(d, "class", 1), rows(d, 150)
     how["class_weights"] = d.random.random(len(how["class_ids"])) / len({*how["nodes_treeids"]})

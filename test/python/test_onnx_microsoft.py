@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 import random_nodes
 import tinsmith
-from onnx_engines import compiled, interpreted
+from onnx_engines import assert_same, compiled, interpreted
 
 
 def node(op_type, x, *constants, **attributes):
@@ -232,11 +232,10 @@ def precursor(d):
     x = d.floats(4, 5)
     return d.one_of(
         node("CDist", x, d.floats(3, 5), metric=d.one_of("euclidean", "sqeuclidean")),
-        node("ExpandDims", x, np.int32(d.int(-3, 2))),
         node("GatherND", x, int32([1, 2], [3, 0])),
         node("GridSample", d.floats(1, 2, 4, 5), d.floats(1, 3, 3, 2), align_corners=d.int(0, 1)),
         node("MatMulInteger16", (x * 999).astype(np.int16), (x.T * 999).astype(np.int16)),
-        node("Range", np.array(2, np.int32), np.int32(9), d.one_of(None, np.int32(3))),
+        node("Range", np.array(2, np.int32), np.int32(9), *d.one_of([], [np.int32(3)])),
         node("TransposeMatMul", x, d.floats(4, 3), transA=1),
         node("Trilu", x, np.int64(d.int(-2, 2)), upper=d.int(0, 1)),
     )
@@ -323,3 +322,10 @@ def test_the_first_token_goes_to_the_start_of_a_shared_cache():
     model, _ = node("MultiHeadAttention", query, *operands, num_heads=2, outputs=3)
     caches[:, 0, :, 0] = key.reshape(2, 2), value.reshape(2, 2)
     random_nodes.assert_same(compiled(model, [query]), [value, *caches], rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("axis", [-3, -1, 0, 2])
+def test_expand_dims(axis):
+    """ONNX Runtime crashes on an axis that is stored as raw bytes."""
+    model, x = node("ExpandDims", np.ones((4, 5), np.float32), np.int32(axis))
+    assert_same(compiled(model, [x]), [np.expand_dims(x, axis)])

@@ -51,7 +51,7 @@ def check(test, engine, model=None, limit=None):
 
 
 def test_the_list_of_refusals_only_shrinks():
-    assert len(REFUSED) <= 70
+    assert len(REFUSED) <= 66
     assert {test.name for test in ALL} >= REFUSED
     for test in ALL:
         if test.name in REFUSED:

@@ -196,7 +196,7 @@ def test_axes_that_an_operator_needs_equal_are_checked():
 
 def test_a_bad_axis_is_an_error_of_the_run():
     session = tinsmith.Session(tinsmith.compile(parse(GENERAL["the axes of a reduction"][0])))
-    with pytest.raises(tinsmith.Error, match="ReduceSum.*must exist at rank 3"):
+    with pytest.raises(tinsmith.Error, match=r"ReduceSum.*must exist at rank 3"):
         session.run(None, dict(x=r(2, 3, 4), axes=ints(3)))
 
 
@@ -240,7 +240,8 @@ def test_the_operators_that_onnx_has_dropped(node, shape):
 
 def test_the_nearest_pixel_is_aligned_with_the_results_corner():
     model = parse("""(float[2, 4] x) => (y) <float[2] scales = {0.6, 0.6}> {
-        y = Resize<coordinate_transformation_mode = "align_corners", nearest_mode = "floor">(x, "", scales) }""")
+        y = Resize<coordinate_transformation_mode = "align_corners",
+                   nearest_mode = "floor">(x, "", scales) }""")
     check(tinsmith.Session(tinsmith.compile(model)), model, [{"x": r(2, 4)}])
 
 

@@ -47,6 +47,7 @@ def test_the_attributes_of_onnxruntimes_schemas_are_known(name):
         default = onnx.AttributeProto.FromString(attribute._default_value)
         if not default.type:
             default = onnx.AttributeProto(type=int(attribute.type), f=1)
+            default.s = b"Relu" if attribute.name == "activation" else b""
         default.name = attribute.name
         model.graph.node[0].attribute.append(default)
     model.graph.node[0].input[0] = ""
@@ -89,7 +90,6 @@ def test_an_unknown_value_of_a_contributed_operator(family, attributes, message)
         (21, "com.microsoft.MultiHeadAttention<num_heads=1>(x, x, x, , , , , x)", "together"),
         (21, "com.microsoft.GroupQueryAttention<num_heads=1, kv_num_heads=1>(x, , x)", "together"),
         (13, "SimplifiedLayerNormalization(m, m, m)", "input 2 ('m') is not supported"),
-        (13, "LayerNormalization<axes=[1]>(m, m)", "the attribute 'axes' is not supported"),
         (10, "Upsample<align_corners=1>(m, m)", "the attribute 'align_corners' is not supported"),
         (11, 'Scatter<reduction="add">(m, i, m)', "the attribute 'reduction' is not supported"),
         (21, "ReduceSum<keepdims=2>(x)", "keepdims=2 is not supported"),

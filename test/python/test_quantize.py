@@ -316,8 +316,7 @@ def test_constant_and_zero_tensors_get_valid_scales(value, method, options):
 def test_unknown_ops_stay_and_the_layers_behind_them_are_dynamic():
     model = chain((WEIGHT, BIAS), (np.eye(8), BIAS), between="Relu")
     [node] = (node for node in model.graph.node if node.op_type == "Relu")
-    node.op_type, node.domain = "Trilu", "com.microsoft"
-    node.attribute.append(onnx.helper.make_attribute("upper", 0))
+    node.op_type, node.domain = "SampleOp", "com.microsoft"
     model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
     module = tinsmith.load(model, keep_unknown_ops=True)
     found = module.quantize([ROWS])

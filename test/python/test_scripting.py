@@ -152,7 +152,8 @@ def test_a_node_that_cannot_be_built_leaves_the_module_as_it_was():
 
 def test_an_unknown_node_shows_its_attributes_and_can_be_replaced():
     model = model_of("""g (float[4, 3] x) => (float[4, 3] y) {
-        y = com.example.Twist<gain = 2.5, axes = [0, 1], mode = "é", table = float[2] {1, 2}>(x) }""")
+        y = com.example.Twist<gain = 2.5, axes = [0, 1], mode = "é",
+                              table = float[2] {1, 2}>(x) }""")
     seen = {}
 
     @tinsmith.pattern("tin.opaque")

@@ -124,7 +124,7 @@ def test_entry_points_share_their_weights():
     }
     artifact = tinsmith.compile(entries, cpu="native,x86-64-v2", states={"h": "next"})
     assert artifact.info()["entries"] == list(entries)
-    assert {variant["weight_bytes"] for variant in artifact.info()["variants"]} == {weight.nbytes}
+    assert {x["stored_weight_bytes"] for x in artifact.info()["variants"]} == {weight.nbytes}
     assert len(artifact.info("other")["states"]) == 1
     for entry, rows in ("many", 37), ("one", 1):
         [y] = tinsmith.Session(artifact, entry=entry).run(None, {"x0": x[:rows]})

@@ -166,7 +166,7 @@ def test_the_command_reports_reduces_and_fails():
     ("options", "message"),
     [
         ({"inputs": {"x": X.astype("f8")}}, "float64"),
-        ({"inputs": {"z": X}}, "no input named 'z'"),
+        ({"inputs": {"z": X}}, "no input 'z'"),
         ({"emit": "static"}, "no option 'emit'"),
         ({"tolerance": float("nan")}, "a tolerance"),
         ({"triple": "aarch64-linux-gnu", "cpu": "cortex-a76"}, "aarch64"),

@@ -8,6 +8,8 @@
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
+#include <cfloat>
+
 using namespace mlir;
 using namespace tinsmith::tin;
 
@@ -237,6 +239,17 @@ bool sortsOrFilters(Operation *op) {
   return isa<ArgSortOp>(op) || (loop && loop.getConditional() && !definedSymbols(op).empty());
 }
 
+/// What is below a threshold may be sorted last as minus infinity. One such element in the place of
+/// a number would be an infinite error.
+Value beforeExclusions(Value scores) {
+  while (auto select = scores.getDefiningOp<SelectOp>()) {
+    if (uniformValue(select.getOperand(2)).value_or(0) > -FLT_MAX)
+      break;
+    scores = select.getOperand(1);
+  }
+  return scores;
+}
+
 } // namespace
 
 bool isArgMax(Decision decision) {
@@ -264,7 +277,7 @@ SmallVector<JudgedTensor> judgedTensors(func::FuncOp function) {
     hasShuffledProduct |= isProduct && isShuffled;
     if (isShuffled || (sortsOrFilters(&op) && readsAny(op, inexact))) {
       shuffled.insert_range(op.getResults());
-      for (Value x : op.getOperands())
+      for (Value x : llvm::map_range(op.getOperands(), beforeExclusions))
         if (inexact.contains(x) && isReal(x) && !unreachable.contains(x))
           sources.push_back({names.lookup(x), x});
     } else if (isProduct || readsAny(op, inexact)) {

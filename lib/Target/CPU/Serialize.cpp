@@ -112,6 +112,18 @@ struct Assembly {
   SmallVector<VariantGroup, 1> groups;
 };
 
+/// Each module has a context of its own, so attributes are compared by what they hold.
+bool hasFeaturesOf(CpuAttr cpu, CpuAttr other) {
+  return llvm::all_of(other.getFeatures().getAsValueRange<StringAttr>(), [&](StringRef feature) {
+    return llvm::is_contained(cpu.getFeatures().getAsValueRange<StringAttr>(), feature);
+  });
+}
+
+bool isSameProcessor(CpuAttr a, CpuAttr b) {
+  return StringRef(a.getName()) == StringRef(b.getName()) && hasFeaturesOf(a, b) &&
+         hasFeaturesOf(b, a);
+}
+
 /// Of one ladder, each module has kept the rungs that it gains from. On the others it runs the
 /// next below, which they were merged into.
 FailureOr<SmallVector<Assembly>> assembleVariants(ArrayRef<ModuleOp> modules) {
@@ -124,7 +136,8 @@ FailureOr<SmallVector<Assembly>> assembleVariants(ArrayRef<ModuleOp> modules) {
       DeviceVariant variant = group.front();
       if (!variant.cpu)
         return variant.functions.front().emitError("has no processor; run select-lowering first");
-      if (llvm::none_of(all, [&](const Assembly &x) { return x.cpu == variant.cpu; }))
+      if (llvm::none_of(all,
+                        [&](const Assembly &x) { return isSameProcessor(x.cpu, variant.cpu); }))
         all.push_back({variant.cpu});
     }
   }
@@ -136,11 +149,8 @@ FailureOr<SmallVector<Assembly>> assembleVariants(ArrayRef<ModuleOp> modules) {
     for (auto [module, own] : llvm::zip_equal(modules, groups)) {
       auto *group = llvm::find_if(own, [&](const VariantGroup &x) {
         CpuAttr cpu = x.front().cpu;
-        auto isAvailable = [&](Attribute feature) {
-          return llvm::is_contained(assembly.cpu.getFeatures(), feature);
-        };
-        return cpu == assembly.cpu || (isLadder && rungOf(cpu) > rungOf(assembly.cpu) &&
-                                       llvm::all_of(cpu.getFeatures(), isAvailable));
+        return isSameProcessor(cpu, assembly.cpu) ||
+               (isLadder && rungOf(cpu) > rungOf(assembly.cpu) && hasFeaturesOf(assembly.cpu, cpu));
       });
       if (group == own.end() ||
           (!assembly.groups.empty() && group->size() != assembly.groups.front().size()))
@@ -380,7 +390,7 @@ FailureOr<std::vector<Program>> serialize(ArrayRef<ModuleOp> modules,
         continue;
       }
       for (auto [program, part] : llvm::zip_equal(programs, *parts)) {
-        if (group.front().cpu == variant.cpu)
+        if (isSameProcessor(group.front().cpu, variant.cpu))
           std::tie(program.cpu, program.features) = std::tie(part.cpu, part.features);
         appendEntries(program, std::move(part));
       }

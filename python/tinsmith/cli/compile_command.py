@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection, Iterable
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -99,7 +99,8 @@ def compile_model(
 ) -> None:
     """Compile an ONNX model to a .tin file, a library, or an NPU's .tflite or .tosa file."""
     shapes, entries = how.shapes(), _entries(models, entry)
-    target, options = how.target, {"tune": how.tune} | given.keywords
+    target = how.target
+    options: dict[str, Any] = {"tune": how.tune} | given.keywords
     constant_files = read_inputs(constant, "--constant")
     schedule = own_passes.schedule()
     declarations = dict(text.partition("=")[::2] for text in custom_op or ())

@@ -34,9 +34,10 @@ class _Server:
 
     def serve(self, plugins: list[Path]) -> None:
         self._answer(lambda: [one.name for one in run_plugins(plugins)])
+        verbs: dict[str, Callable[..., list[str]]] = {"plan": self._plan, "run": self._run}
         while request := self._receive():
             verb, *parts = request
-            self._answer(partial({"plan": self._plan, "run": self._run}[verb], *parts))
+            self._answer(partial(verbs[verb], *parts))
 
     def _plan(self, *steps: str) -> list[str]:
         self._steps = list(steps)

@@ -24,7 +24,8 @@ class CompileOptions(TypedDict, total=False):
     #: The platform, by default this machine's.
     triple: str | None
     #: Processors by LLVM's names, such as x86-64-v3,x86-64-v4. Each gets a variant, and the runtime
-    #: takes the best that it can run.
+    #: takes the best that it can run. With all, which is the default for a library, the output runs
+    #: on every processor of the platform.
     cpu: str | Sequence[str]
     #: Use this processor's tile sizes, to test them on a machine with narrower vectors.
     tiles_for: str | None

@@ -1,6 +1,7 @@
 """The graph that runs: each kernel as a group of its ops."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from tinsmith import _core
 from tinsmith._core import Op, Value
@@ -132,6 +133,6 @@ def of_artifact(info: ArtifactInfo) -> Sheet:
         ports("output", info["outputs"]),
     ]
     sheet = Sheet("Kernels", [box for step in steps for box in step], is_sequence=True)
-    for earlier, later in zip(steps, steps[1:], strict=False):
+    for earlier, later in pairwise(steps):
         sheet.edges |= {(a, b): "" for a in earlier for b in later}
     return sheet

@@ -114,10 +114,11 @@ class Schedule:
             _recognize(graph, recognition.passes_for(families))
             if ROTARY in named:
                 _recognize(graph, "simplify,recognize-decoders")
-            elif not graph.ops(named & RECOGNIZED, True):
-                # Views may hide a spelling until they are removed.
-                if self._try_after("simplify", step, module):
-                    return
+            # Views may hide a spelling until they are removed.
+            elif not graph.ops(named & RECOGNIZED, True) and self._try_after(
+                "simplify", step, module
+            ):
+                return
             self._apply(step, module)
             return
 
@@ -133,7 +134,7 @@ class Schedule:
             second()
 
     def _try_after(self, passes: str, step: Pattern, module: _Module) -> bool:
-        """Whether the pattern matches once `passes` have found more ops. If not, they are undone."""
+        """Whether the pattern matches once `passes` find more ops. If not, they are undone."""
 
         def attempt() -> None:
             module._graph.run_passes(passes)

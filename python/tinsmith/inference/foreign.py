@@ -141,5 +141,6 @@ def adopt_binding(binding: Any, session: Any) -> None:
     Otherwise what is bound to it would go into C++, from where it cannot be read.
     """
     if not isinstance(binding, IOBinding):
-        binding.__class__ = _joined(type(binding))
+        theirs: type = type(binding)
+        binding.__class__ = _joined(theirs)
         IOBinding.__init__(binding, session)

@@ -59,7 +59,7 @@ class Source:
     def opened(self) -> Iterator[Path | bytes]:
         """For `compile`. The errors of the block are made to name the user's files."""
         if self.content is None and self.path and not (self.sizes or self.data):
-            with self._unchanged():
+            with self._unchanged(), _renaming({str(self.path): self.name}):
                 yield self.path
             return
         whole = self.held()

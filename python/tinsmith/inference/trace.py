@@ -32,7 +32,7 @@ class Trace:
         if len(self._events) < _MOST_EVENTS:
             times = dict(ts=round((start - self._started) * 1e6), dur=round(seconds * 1e6))
             thread = dict(pid=os.getpid(), tid=threading.get_native_id())
-            self._events.append(dict(cat=kind, name=name, ph="X", args=details) | times | thread)
+            self._events.append(dict(cat=kind, name=name, ph="X", args=details, **times, **thread))
 
     @contextmanager
     def recording(self, session: ArtifactSession) -> Iterator[None]:

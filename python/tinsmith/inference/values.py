@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tinsmith._arrays import ONNX_TYPES, Array, as_array, dense, onnx_dtype
+from tinsmith._arrays import HOST_DEVICE, ONNX_TYPES, Array, as_array, dense, onnx_dtype
 from tinsmith.errors import Error
 
 
 def check_device(device_type: str) -> None:
-    if str(device_type).lower() != "cpu":
+    if str(device_type).lower() != HOST_DEVICE:
         raise Error(f"values are in the CPU's memory, so the device is 'cpu', not {device_type!r}")
 
 
@@ -88,7 +88,7 @@ class OrtValue:
         return self.numpy().ctypes.data
 
     def device_name(self) -> str:
-        return "cpu"
+        return HOST_DEVICE
 
     def shape(self) -> list[int]:
         return list(self.numpy().shape)

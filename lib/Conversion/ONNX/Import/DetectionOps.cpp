@@ -190,7 +190,7 @@ Expr alignRegions(Node &n, Expr images, Expr regions, Expr items, ArrayRef<int64
   return largest.where(largest.like(product(samples)) > 0, 0).reshape(result);
 }
 
-Expr channelsLast(Node &n) {
+Expr imagesWithChannelsLast(Node &n) {
   Expr images(n, n.moveAxis(n.widen(n.inputOfRank(0, 4, 4)), 1, 3));
   n.requireAtMost(1, product(images.shape()), "the images must not be empty");
   return images;
@@ -211,7 +211,7 @@ Value eachRegion(Node &n, const Dim &count, function_ref<Expr(const Dim &)> pool
 }
 
 Results importRoiAlign(Node &n) {
-  Expr images = channelsLast(n);
+  Expr images = imagesWithChannelsLast(n);
   Dim count = shapeOf(n.inputOfRank(1, 2, 2))[0];
   Expr regions(n, n.widen(n.conform(n.input(1), {count, 4}, "the regions")));
   Expr items(
@@ -230,7 +230,7 @@ Results importRoiAlign(Node &n) {
 }
 
 Results importMaxRoiPool(Node &n) {
-  Expr images = channelsLast(n);
+  Expr images = imagesWithChannelsLast(n);
   Dim count = shapeOf(n.inputOfRank(1, 2, 2))[0];
   Expr regions(n, n.widen(n.conform(n.input(1), {count, 5}, "the regions")));
   Ints bins = n.getInts("pooled_shape");

@@ -57,6 +57,19 @@ bool tellsAliasesApart(const Facts::Requirement &check) {
   return symbolsIn(declared).size() < symbolsIn(sides).size() && !holdsByNames(check);
 }
 
+/// Where a check equates a broadcast with an extent that one of its operands has by its names, as
+/// between attention's scores and values, it is that operand which meets the extent.
+Facts::Requirement pastBroadcast(const Facts::Requirement &check, const Facts &facts) {
+  if (check.relation != Relation::Equal || holdsByNames(check))
+    return check;
+  for (const Facts::Requirement &other : facts.checks())
+    for (auto [side, opposite] : {std::pair(check.left, check.right), {check.right, check.left}})
+      if (other.relation == Relation::BroadcastsTo && other.right == side &&
+          withDeclaredNames(other.left) == withDeclaredNames(opposite))
+        return {Relation::Equal, other.left, opposite, check.reason};
+  return check;
+}
+
 } // namespace
 
 NameHints::NameHints(const Model &model) : areTaken(hasConvolutionOrAttention(model.proto)) {}
@@ -81,7 +94,8 @@ Ties NameHints::tiesIn(const Facts &facts) const {
     return numbers.try_emplace(symbol, int(numbers.size())).first->second;
   };
   llvm::EquivalenceClasses<int> meeting;
-  for (const Facts::Requirement &check : facts.checks()) {
+  for (const Facts::Requirement &stated : facts.checks()) {
+    Facts::Requirement check = areTaken ? pastBroadcast(stated, facts) : stated;
     if (areTaken ? tellsAliasesApart(check) : !equatesAliases(check))
       continue;
     SymbolNames met =

@@ -23,6 +23,11 @@ StringRef bytesOfArray(const tin::Array &array) {
   return {reinterpret_cast<const char *>(array.bytes()), size_t(array.byteSize())};
 }
 
+/// Each entry point's module has a context, and so types, of its own.
+bool isSameKind(Type a, Type b) {
+  return a.getTypeID() == b.getTypeID() && a.getIntOrFloatBitWidth() == b.getIntOrFloatBitWidth();
+}
+
 /// It is tiny, and would take a pass over the weights.
 bool isAlwaysStored(const Packing &packing) {
   return packing.format == PackFormat::ChannelEnergies;
@@ -86,7 +91,7 @@ WeightLayout::Constant &WeightLayout::find(ElementsAttr attribute) {
     return *(found = &constants.emplace_back(array));
   uint64_t hash = llvm::xxh3_64bits(bytesOfArray(array));
   for (const auto &[unused, known] : llvm::make_range(byHash.equal_range(hash)))
-    if (known->array.elementType() == array.elementType() &&
+    if (isSameKind(known->array.elementType(), array.elementType()) &&
         bytesOfArray(known->array) == bytesOfArray(array))
       return *(found = known);
   byHash.emplace(hash, found = &constants.emplace_back(array));

@@ -5,6 +5,7 @@
 #include "AttentionRows.h"
 #include "Generators.h"
 #include "RegisterTile.h"
+#include "Transposition.h"
 
 #include "tinsmith/Conversion/Kernels/Approximations.h"
 #include "tinsmith/Conversion/Kernels/SeenKeys.h"
@@ -15,22 +16,6 @@ using namespace tinsmith::kernels;
 
 namespace tinsmith::cpu {
 namespace {
-
-/// Of as many vectors as each has lanes.
-Values transposeSquare(ImplicitLocOpBuilder &b, Values vectors) {
-  auto count = int64_t(vectors.size()), half = count / 2;
-  for (int64_t round = 1; round < count; round *= 2) {
-    Values zipped;
-    for (int64_t i = 0; i < count; ++i) {
-      auto order = llvm::map_to_vector(llvm::seq(count), [&](int64_t lane) {
-        return lane % 2 * count + i % 2 * half + lane / 2;
-      });
-      zipped.push_back(vector::ShuffleOp::create(b, vectors[i / 2], vectors[i / 2 + half], order));
-    }
-    vectors = std::move(zipped);
-  }
-  return vectors;
-}
 
 class AttentionKernel : AttentionRows {
 public:

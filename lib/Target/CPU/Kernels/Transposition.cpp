@@ -30,31 +30,6 @@ void walkElementwise(const Element &root, function_ref<bool(const Element &)> de
   }
 }
 
-/// Of n vectors with n lanes, in log n rounds of shuffles that are one instruction each. The first
-/// rounds interleave within 128 bits, and the others exchange whole parts of that size.
-Values transposeSquare(ImplicitLocOpBuilder &b, Values vectors) {
-  constexpr int64_t kSegmentBits = 128;
-  auto n = int64_t(vectors.size());
-  int64_t segment =
-      std::min<int64_t>(n, kSegmentBits / getElementTypeOrSelf(vectors[0]).getIntOrFloatBitWidth());
-  auto shuffle = [&](int64_t x, int64_t y, auto source) -> Value {
-    return vector::ShuffleOp::create(b, vectors[x], vectors[y],
-                                     llvm::map_to_vector(llvm::seq(n), source));
-  };
-  for (int64_t step = 1; step < n; step *= 2)
-    vectors = llvm::map_to_vector(llvm::seq(n), [&](int64_t row) {
-      if (step >= segment)
-        return shuffle(row & ~step, row | step, [&](int64_t lane) {
-          return (lane & step ? n : 0) + (lane & ~step) + (row & step);
-        });
-      int64_t half = segment / 2, first = row - row % segment + row % segment / 2;
-      return shuffle(first, first + half, [&](int64_t lane) {
-        return lane % 2 * n + lane - lane % segment + row % 2 * half + lane % segment / 2;
-      });
-    });
-  return vectors;
-}
-
 /// A run, cut into tiles, and those into blocks. The last tile overlaps the one before it.
 struct TiledRun {
   Dim length;
@@ -94,6 +69,31 @@ void emitTransposedTile(KernelBuilder &builder, const Transposition &plan, const
 }
 
 } // namespace
+
+/// There are log n rounds of shuffles that are one instruction each. The first
+/// rounds interleave within 128 bits, and the others exchange whole parts of that size.
+Values transposeSquare(ImplicitLocOpBuilder &b, Values vectors) {
+  constexpr int64_t kSegmentBits = 128;
+  auto n = int64_t(vectors.size());
+  int64_t segment =
+      std::min<int64_t>(n, kSegmentBits / getElementTypeOrSelf(vectors[0]).getIntOrFloatBitWidth());
+  auto shuffle = [&](int64_t x, int64_t y, auto source) -> Value {
+    return vector::ShuffleOp::create(b, vectors[x], vectors[y],
+                                     llvm::map_to_vector(llvm::seq(n), source));
+  };
+  for (int64_t step = 1; step < n; step *= 2)
+    vectors = llvm::map_to_vector(llvm::seq(n), [&](int64_t row) {
+      if (step >= segment)
+        return shuffle(row & ~step, row | step, [&](int64_t lane) {
+          return (lane & step ? n : 0) + (lane & ~step) + (row & step);
+        });
+      int64_t half = segment / 2, first = row - row % segment + row % segment / 2;
+      return shuffle(first, first + half, [&](int64_t lane) {
+        return lane % 2 * n + lane - lane % segment + row % 2 * half + lane % segment / 2;
+      });
+    });
+  return vectors;
+}
 
 std::optional<Transposition> Transposition::of(const Accesses &accesses, size_t first, size_t end) {
   Value tensor = Traversal::tensorOf(accesses.kernel);

@@ -10,6 +10,9 @@ namespace tinsmith::cpu {
 /// A wider square would not fit the registers.
 constexpr int64_t kWidestTransposedTile = 16;
 
+/// Of n vectors with n lanes.
+kernels::Values transposeSquare(mlir::ImplicitLocOpBuilder &b, kernels::Values vectors);
+
 /// The result lies along a run of last axes, and some operands lie along an earlier run. What is
 /// computed from those is computed along their run, and then transposed.
 struct Transposition {
