@@ -68,12 +68,13 @@ def _rows(models: Sequence[Model], batches: bool) -> Iterator[list[str]]:
         artifact = tinsmith.compile(path)
         feed = pickle.dumps(model.feed(artifact.info()["inputs"], model.timed_at))
         with tempfile.TemporaryDirectory() as scratch:
-            artifact.save(usual := Path(scratch, "usual.tin"))
+            tinsmith.compile(path, cpu="all").save(usual := Path(scratch, "usual.tin"))
+            size = usual.stat().st_size / path.stat().st_size
             tinsmith.compile(path, disable=["winograd"]).save(direct := Path(scratch, "direct.tin"))
             ours, lean, theirs = (_measure(file, feed) for file in (usual, direct, path))
         figures = [ours[0], theirs[0], ours[1], lean[1], theirs[1]]
         per_item = f"{_per_item(model, artifact):.2f}" if batches else ""
-        yield [model.name, *(f"{x:.1f}" for x in figures), per_item]
+        yield [model.name, f"{size:.2f}", *(f"{x:.1f}" for x in figures), per_item]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -87,6 +88,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         _first_result(args.first_result)
         return 0
     columns = [
+        ">file / ONNX",
         ">first result ms",
         ">peer",
         ">MiB",

@@ -19,6 +19,9 @@ namespace {
 /// (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2.
 constexpr double kExpSeries[] = {0.499999934, 0.166665206, 0.0416683879, 0.00836871561,
                                  0.00138146016};
+/// 2^f for |f| <= 1/2, within 3e-6.
+constexpr double kCoarsePowerSeries[] = {0.999999261, 0.693121815, 0.240247448, 0.0559178614,
+                                         0.00957010197};
 
 /// x * P(x^2) / Q(x^2), for a function that is 1 in f32 from `saturation` on.
 struct OddRational {
@@ -47,6 +50,15 @@ public:
 
   /// Results under 2^-125.5 are 0, since computing with subnormal numbers can be very slow.
   Value flushedExp(Value x) { return scaledExp(m.max(x, number(-87.4)), number(kRounder)); }
+
+  /// Within 1e-5, and always a normal number.
+  Value coarseExp(Value x) {
+    x = m.min(m.max(x, number(-87)), number(88));
+    Value log2e = number(std::numbers::log2e), rounder = number(kRounder + 1);
+    Value shifted = multiplyAdd(x, log2e, rounder);
+    Value fraction = multiplyAdd(x, log2e, m.sub(rounder, shifted));
+    return timesPower(polynomial(fraction, kCoarsePowerSeries), shifted);
+  }
 
   Value exp(Value x) {
     // A tiny result is computed larger. One that vanishes is multiplied by 0, which is never slow.
@@ -115,9 +127,14 @@ private:
     SmallVector<double> doubled{2, 2};
     for (double coefficient : kExpSeries)
       doubled.push_back(2 * coefficient);
+    return timesPower(polynomial(r, doubled), shifted);
+  }
+
+  /// The power of two has the low bits of `shifted` as its biased exponent.
+  Value timesPower(Value x, Value shifted) {
     Value bits = toBits(shifted);
-    Value halfPower = arith::ShLIOp::create(b, bits, m.number(kMantissaBits, bits));
-    return m.mul(polynomial(r, doubled), fromBits(halfPower));
+    Value power = fromBits(arith::ShLIOp::create(b, bits, m.number(kMantissaBits, bits)));
+    return arith::MulFOp::create(b, x, power, arith::FastMathFlags::contract);
   }
 
   Value number(double value) { return m.number(value, like); }
@@ -156,7 +173,9 @@ Value approximate(ImplicitLocOpBuilder &b, Operation *op, bool hasNativeExp) {
       .Case([&](math::ExpOp exp) {
         if (!bitEnumContainsAll(exp.getFastmath(), arith::FastMathFlags::afn))
           return functions.exp(x);
-        return hasNativeExp ? Value() : functions.flushedExp(x);
+        if (hasNativeExp)
+          return Value();
+        return exp.getFastmath() == kCoarseExp ? functions.coarseExp(x) : functions.flushedExp(x);
       })
       .Case([&](math::ExpM1Op) { return functions.expm1(x); })
       .Case([&](math::LogOp) { return functions.log(x); })

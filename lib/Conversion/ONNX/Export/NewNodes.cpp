@@ -112,6 +112,7 @@ private:
     if (array.shape().size() != 1)
       misfit();
     std::vector<OnnxScalar> list;
+    list.reserve(array.size());
     for (int64_t i = 0; i < array.size(); ++i)
       list.push_back(isa<FloatType>(array.elementType()) ? OnnxScalar(array.getFloat(i))
                                                          : OnnxScalar(array.getInteger(i)));

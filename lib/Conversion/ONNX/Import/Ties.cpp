@@ -63,7 +63,8 @@ Facts::Requirement pastBroadcast(const Facts::Requirement &check, const Facts &f
   if (check.relation != Relation::Equal || holdsByNames(check))
     return check;
   for (const Facts::Requirement &other : facts.checks())
-    for (auto [side, opposite] : {std::pair(check.left, check.right), {check.right, check.left}})
+    for (const auto &[side, opposite] :
+         {std::pair(check.left, check.right), {check.right, check.left}})
       if (other.relation == Relation::BroadcastsTo && other.right == side &&
           withDeclaredNames(other.left) == withDeclaredNames(opposite))
         return {Relation::Equal, other.left, opposite, check.reason};

@@ -20,7 +20,8 @@ static Value hardSigmoid(ScalarMath &m, Value x, double alpha, double beta) {
 static Value timesSigmoid(ScalarMath &m, Value numerator, Value x) {
   constexpr auto approximate = arith::FastMathFlags::afn;
   Value power = math::ExpOp::create(m.b, arith::NegFOp::create(m.b, x), approximate);
-  return arith::DivFOp::create(m.b, numerator, m.add(m.number(1, x), power), approximate);
+  Value sum = arith::AddFOp::create(m.b, m.number(1, x), power, arith::FastMathFlags::contract);
+  return arith::DivFOp::create(m.b, numerator, sum, approximate);
 }
 
 /// Defines an op's body as an expression of the operands `x`, where `m` computes in the first

@@ -4,6 +4,7 @@
 #include "DepthwiseDots.h"
 
 #include "Emitters.h"
+#include "Epilogues.h"
 #include "VectorOps.h"
 
 #include "tinsmith/Dialect/Tin/IR/Array.h"
@@ -110,6 +111,14 @@ DepthwiseDots::DepthwiseDots(KernelBuilder &builder, const PackedOperand &weight
     }
   }
   preparePadding(mostPixels);
+  if (hasLongEpilogue(builder.kernel))
+    spilled = builder.scratch(4 * mostPixels * spilledPerPixel());
+}
+
+/// In whole vectors of the epilogue.
+int64_t DepthwiseDots::spilledPerPixel() const {
+  return int64_t(
+      llvm::alignTo(weights.packing.columns.extent, kEpilogueVectors * weights.packing.lanes));
 }
 
 void DepthwiseDots::preparePadding(int64_t mostPixels) {
@@ -206,6 +215,9 @@ void DepthwiseDots::emitTile(ArrayRef<Dim> row, const Dim &firstPixel, int64_t c
                              bool clipsAtRunTime) {
   ImplicitLocOpBuilder &b = builder.b;
   std::map<int64_t, Column> columns = columnsOf(row, firstPixel, count, clipsAtRunTime);
+  auto finish = [&](Value total, const Dim &pixel, const Dim &channel, const Lanes &lanes) {
+    builder.emitter.finish(conv, total, {row[0], row[1], firstPixel + pixel, channel}, lanes);
+  };
   auto emitChannels = [&](const Dim &channel, Lanes lanes) {
     constexpr int64_t kNarrowestVector = 4;
     lanes.count = std::max(lanes.count, kNarrowestVector);
@@ -225,14 +237,29 @@ void DepthwiseDots::emitTile(ArrayRef<Dim> row, const Dim &firstPixel, int64_t c
         for (auto [pixel, tap] : column.uses) {
           totals[pixel] = dot.emit(b, builder.target, totals[pixel], words, taps[tap]);
           // A pixel gives up its registers as soon as it can.
-          if (&group == &groups.back() && tap == window.kernel[1] - 1)
-            builder.emitter.finish(conv, totals[pixel],
-                                   {row[0], row[1], firstPixel + pixel, channel}, lanes);
+          if (&group != &groups.back() || tap != window.kernel[1] - 1)
+            continue;
+          if (spilled)
+            builder.store(totals[pixel], spilled, pixel * spilledPerPixel() + lanes.at(channel, 0),
+                          Lanes::full(lanes.count));
+          else
+            finish(totals[pixel], pixel, channel, lanes);
         }
       }
     }
   };
   builder.loops.vectorLoop(shapeOf(conv).back(), weights.packing.panelWidth, emitChannels);
+  if (!spilled)
+    return;
+  auto finishChannels = [&](const Dim &channel, const Lanes &lanes) {
+    builder.loops.loop(count, [&](const Dim &pixel) {
+      Dim position = pixel * spilledPerPixel() + lanes.at(channel, 0);
+      finish(builder.load(spilled, position, b.getI32Type(), Lanes::full(lanes.count)), pixel,
+             channel, lanes);
+    });
+  };
+  builder.loops.vectorLoop(shapeOf(conv).back(), kEpilogueVectors * weights.packing.lanes,
+                           finishChannels);
 }
 
 } // namespace tinsmith::cpu

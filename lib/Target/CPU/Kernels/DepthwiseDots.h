@@ -41,6 +41,7 @@ private:
   mlir::Value zeroPoints(const Lanes &lanes);
   mlir::Value interleave(const Values &rows);
   mlir::Value packedWords(int64_t step, const Dim &channel, const Lanes &lanes);
+  int64_t spilledPerPixel() const;
   mlir::Value start(const Dim &channel, const Lanes &lanes);
 
   KernelBuilder &builder;
@@ -54,6 +55,8 @@ private:
   llvm::SmallVector<Group> groups;
   /// Zero points, which rows and columns in the padding read.
   mlir::Value padding;
+  /// A tile's sums for all channels, before a long epilogue. Else null.
+  mlir::Value spilled;
 };
 
 } // namespace tinsmith::cpu

@@ -5,6 +5,7 @@
 //
 // 8-bit integers are multiplied as they are stored. With zero points a and b, and n terms:
 //   sum (x - a)(w - b) = sum xw - a sum w - b (sum x - n a)
+#include "Epilogues.h"
 #include "Generators.h"
 #include "Narrowing.h"
 #include "PairedRows.h"
@@ -45,7 +46,9 @@ public:
                      gemm.hasAdjacentTaps && mod(problem.depth, instruction.k) == 0);
     if (instruction.form == LhsForm::Packed)
       packed.emplace(builder, problem, instruction, lowering.block, height);
-    if (lowering.kBlocks > 1)
+    defersEpilogue = hasLongEpilogue(builder.kernel) && !problem.needsRowSums() &&
+                     builder.target.family != Target::Family::CortexM;
+    if (lowering.kBlocks > 1 || defersEpilogue)
       spilled = builder.scratch(4 * lowering.block * width);
   }
 
@@ -97,6 +100,41 @@ private:
       kBlock = number;
       emitTiles(panel, block * tilesPerBlock);
     });
+    if (defersEpilogue)
+      finishBlock(panel, block * lowering.block);
+  }
+
+  void finishBlock(const Panel &panel, const Dim &first) {
+    blockStart = firstRow + first;
+    auto finishRows = [&](const Dim &row, int64_t count) {
+      Shape rows = consecutive(firstRow + row, count);
+      finishTile(panel, rows, loadSpilled(panel, rows), startsFromBias(panel));
+    };
+    int64_t together = std::max<int64_t>(kEpilogueVectors / panel.vectors, 1);
+    Dim count = min(rowCount - first, lowering.block), groups = floorDiv(count, together);
+    loops.loop(0, groups, lowering.block, [&](const Dim &i) {
+      finishRows(loops.bind(loops.value(first + i * together), rowCount - (together - 1)),
+                 together);
+    });
+    if (together > 1)
+      loops.loop(first + groups * together, first + count, rowCount,
+                 [&](const Dim &row) { finishRows(row, 1); });
+  }
+
+  /// Where the `i`-th accumulator of some rows is spilled.
+  Dim slotOf(const Panel &panel, ArrayRef<Dim> rows, size_t i) const {
+    return ((rows[i / panel.vectors] - blockStart) * panel.vectors + int64_t(i % panel.vectors)) *
+           lanes.count;
+  }
+
+  Values loadSpilled(const Panel &panel, ArrayRef<Dim> rows) {
+    return llvm::map_to_vector(llvm::seq<size_t>(rows.size() * panel.vectors), [&](size_t i) {
+      return builder.load(spilled, slotOf(panel, rows, i), panels.word, lanes);
+    });
+  }
+
+  bool startsFromBias(const Panel &panel) const {
+    return problem.bias && panel.columns.isConstant();
   }
 
   void emitTiles(const Panel &panel, const Dim &first) {
@@ -187,33 +225,24 @@ private:
   }
 
   void emitTile(const Panel &panel, ArrayRef<Dim> rows, const Dim &placeInBlock) {
-    bool startsFromBias = problem.bias && panel.columns.isConstant();
-    Values accumulators = startAccumulators(panel, rows, startsFromBias);
-    auto slot = [&](size_t i) {
-      return ((rows[i / panel.vectors] - blockStart) * panel.vectors + int64_t(i % panel.vectors)) *
-             lanes.count;
-    };
+    Values accumulators = startAccumulators(panel, rows, startsFromBias(panel));
     if (lowering.kBlocks > 1)
       accumulators = loops.branch(
           loops.less(0, kBlock), ValueRange(accumulators).getTypes(),
-          [&] {
-            return llvm::map_to_vector(llvm::seq(accumulators.size()), [&](size_t i) {
-              return builder.load(spilled, slot(i), panels.word, lanes);
-            });
-          },
-          [&] { return accumulators; });
+          [&] { return loadSpilled(panel, rows); }, [&] { return accumulators; });
     if (lowering.prefetchResult)
       prefetchEpilogue(panel, rows);
     accumulators = paired   ? addPairedSteps(panel, rows, placeInBlock, accumulators)
                    : packed ? addPackedSteps(panel, rows, placeInBlock, accumulators)
                             : addTaps(panel, rows, placeInBlock, accumulators);
-    loops.ifLess(
-        kBlock, lowering.kBlocks - 1,
-        [&] {
-          for (auto [i, sum] : llvm::enumerate(accumulators))
-            builder.store(sum, spilled, slot(i), lanes);
-        },
-        [&] { finishTile(panel, rows, accumulators, startsFromBias); });
+    auto spill = [&] {
+      for (auto [i, sum] : llvm::enumerate(accumulators))
+        builder.store(sum, spilled, slotOf(panel, rows, i), lanes);
+    };
+    if (defersEpilogue)
+      return spill();
+    loops.ifLess(kBlock, lowering.kBlocks - 1, spill,
+                 [&] { finishTile(panel, rows, accumulators, startsFromBias(panel)); });
   }
 
   /// A large tensor that the epilogue reads or writes would stall it.
@@ -423,8 +452,10 @@ private:
   std::optional<PackedRows> packed;
   /// The rows that are divided into blocks: all, or in a chain those of one row of the image.
   Dim firstRow, rowCount, blockStart;
-  /// With K-blocking: the current block, and the accumulators between two.
+  bool defersEpilogue = false;
+  /// Of K-blocking.
   Dim kBlock;
+  /// A block's accumulators, between two K-blocks or before a long epilogue.
   Value spilled;
 };
 

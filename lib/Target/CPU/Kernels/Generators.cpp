@@ -1,6 +1,12 @@
 // Runs the generator that a lowering names.
 #include "Generators.h"
 
+#include "Epilogues.h"
+
+#include "tinsmith/Conversion/Kernels/Approximations.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
 #include "tinsmith/Conversion/Kernels/Constraints.h"
 
 using namespace mlir;
@@ -50,11 +56,26 @@ static Generator *generatorOf(LoweringMethod method) {
   }
 }
 
+/// Whether its only exponential is that of a SiLU, whose result is scaled and rounded to 8 bits.
+static bool endsInQuantizedSilu(tin::KernelOp kernel) {
+  auto silus = kernel.getBody()->getOps<tin::SiluOp>();
+  if (!llvm::hasSingleElement(silus) || llvm::count_if(*kernel.getBody(), isLongFunction) != 1 ||
+      !llvm::isa_and_present<tin::ConvOp, tin::MatMulOp>(kernel.getAnchor()))
+    return false;
+  mlir::Operation *op = *silus.begin();
+  while (op->hasOneUse() && llvm::isa<tin::SiluOp, tin::MulOp>(op))
+    op = *op->user_begin();
+  return llvm::isa<tin::RequantizeOp>(op) && tin::holdsInt8(op->getResult(0));
+}
+
 KernelCode generateKernel(tin::KernelOp kernel, tin::LoweringAttr lowering, const Target &target,
                           StringRef symbol, std::optional<Stage> stage) {
   KernelBuilder builder(kernel, target, symbol, std::move(stage));
   if (!kernels::isEmpty(kernel))
     generatorOf(lowering.getMethod())(builder, LoweringSpec::of(lowering));
+  if (endsInQuantizedSilu(kernel))
+    builder.b.getBlock()->getParentOp()->walk(
+        [](mlir::math::ExpOp exp) { exp.setFastmath(kernels::kCoarseExp); });
   return builder.finish();
 }
 

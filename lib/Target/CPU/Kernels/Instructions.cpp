@@ -60,8 +60,8 @@ constexpr TileModel kSplits{[](int64_t rows, int64_t vectors) {
 constexpr TileModel kPairs{
     [](int64_t rows, int64_t vectors) { return (rows + 2) * vectors + (vectors > 1 ? 4 : 3); },
     [](int64_t rows, int64_t vectors) {
-      return std::max(double((4 * rows + 3) * vectors) / kInstructionsPerCycle,
-                      double(2 * rows + vectors) / kLoadsPerCycle);
+      // A broadcast also takes a turn in the vector units' queues.
+      return double((4 * rows + 3) * vectors + 2 * rows) / kInstructionsPerCycle;
     }};
 
 /// Each vector of weights is four, and each accumulator takes four instructions. The left operand

@@ -31,9 +31,14 @@ public:
         isArm(target.family == Target::Family::AArch64), lowest(bytes.isUnsigned() ? 0 : INT8_MIN) {
   }
 
-  Value quantizeOnArm(ValueRange x) {
+  Value quantize(ValueRange x) {
     Value steps = real.div(x[0], x[1]);
-    return onArm(steps, bytes.cast(x[2], b.getI16Type()));
+    if (isArm)
+      return onArm(steps, bytes.cast(x[2], b.getI16Type()));
+    steps = real.max(real.min(zeroIfNan(steps), real.number(INT16_MAX, steps)),
+                     real.number(INT16_MIN, steps));
+    return packOnX86(
+        arith::AddIOp::create(b, roundAllOnX86(steps), bytes.cast(x[2], b.getI32Type())), 0);
   }
 
   Value requantize(RequantizeOp op, ValueRange x) {
@@ -55,9 +60,7 @@ public:
       if (given.isF32() && zeroPoint != low)
         steps = zeroIfNan(steps);
       steps = real.min(steps, real.number(double(high - zeroPoint), steps));
-      result = packOnX86(inPieces(b, steps, kFloatsPerBlock, widestPack(target),
-                                  [&](ValueRange part) { return roundOnX86(part[0]); }),
-                         zeroPoint);
+      result = packOnX86(roundAllOnX86(steps), zeroPoint);
     }
     return low > lowest ? bytes.max(result, bytes.number(double(low), result)) : result;
   }
@@ -84,6 +87,11 @@ private:
     return inPieces(b, halves, 8, 8, [&](ValueRange x) {
       return apply(bytes.isUnsigned() ? "sqxtun" : "sqxtn", 8, x[0]);
     });
+  }
+
+  Value roundAllOnX86(Value floats) {
+    return inPieces(b, floats, kFloatsPerBlock, widestPack(target),
+                    [&](ValueRange part) { return roundOnX86(part[0]); });
   }
 
   Value roundOnX86(Value floats) {
@@ -147,15 +155,13 @@ Value narrowToInt8(ImplicitLocOpBuilder &b, const Target &target, Operation *op,
   if (!isa<QuantizeOp, RequantizeOp>(op) || !holdsInt8(op->getResult(0)) ||
       !isa<VectorType>(operands.front().getType()) || vectorsPerNarrowing(target) == 1)
     return {};
-  bool isArm = target.family == Target::Family::AArch64;
   Narrower narrower(b, target, elementTypeOf(op->getResult(0)));
   auto requantize = dyn_cast<RequantizeOp>(op);
-  if (!requantize)
-    return isArm && elementTypeOf(op->getOperand(0)).isF32() ? narrower.quantizeOnArm(operands)
-                                                             : Value();
   // AVX-512 narrows a single register in one instruction.
   if (target.has("avx512bw") && lanesOf(operands.front()) <= widestPack(target))
     return {};
+  if (!requantize)
+    return elementTypeOf(op->getOperand(0)).isF32() ? narrower.quantize(operands) : Value();
   // A NaN gives the zero point, even outside the bounds.
   auto zeroPoint = int64_t(requantize.getZeroPoint());
   bool isBounded =

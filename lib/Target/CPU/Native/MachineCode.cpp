@@ -1,6 +1,7 @@
 // From the LLVM dialect to machine code.
 #include "MachineCode.h"
 
+#include "Interleaving.h"
 #include "NativeCode.h"
 
 #include "tinsmith/Dialect/Tin/IR/Interruption.h"
@@ -92,8 +93,13 @@ void prepare(Module &module, TargetMachine &machine, const Target &target, bool 
     function.addFnAttr("tune-cpu", target.tuneCpu);
     function.addFnAttr("prefer-vector-width", std::to_string(8 * target.vectorBytes));
   }
-  if (isHot)
-    optimize(module, machine);
+  if (!isHot)
+    return;
+  optimize(module, machine);
+  // A microcontroller has too few registers.
+  if (target.family != Target::Family::CortexM)
+    for (Function &function : module)
+      interleaveChains(function, target.vectorBytes);
 }
 
 std::string emit(Module &module, TargetMachine &machine, CodeGenFileType type) {

@@ -142,11 +142,6 @@ std::vector<LoweringSpec> GemmCosts::rankTiles(int64_t onlyVectors) const {
 
   std::vector<std::pair<double, Tile>> priced;
   for (int64_t width = 1; width <= std::min(whole.vectors, kMostVectors); ++width) {
-    if (const char *e = getenv(instruction.form == LhsForm::Paired    ? "PV"
-                               : instruction.form == LhsForm::Bounded ? "BV"
-                                                                      : "NONE");
-        e && width != std::min<int64_t>(atoi(e), whole.vectors))
-      continue; // HACK
     if (onlyVectors != 0 && width != onlyVectors)
       continue;
     int64_t panelBytes = depthWords * width * target.vectorBytes / kBlocksFor(width);

@@ -1,6 +1,7 @@
 // Chooses a kernel's method, and the sizes of all methods but the GEMMs.
 #include "Select.h"
 
+#include "../Kernels/Narrowing.h"
 #include "../Kernels/Transposition.h"
 #include "../Kernels/Traversal.h"
 #include "SelectMatrixGemm.h"
@@ -223,8 +224,9 @@ private:
     bool isAllInt8 = holdsInt8(accesses.kernel) &&
                      llvm::all_of(accesses.kernel.getBody()->without_terminator(),
                                   [](Operation &op) { return holdsInt8(op.getResult(0)); });
-    // AArch64 narrows four vectors of floats to one of bytes.
-    bool narrows = holdsInt8(accesses.kernel) && target.family == Target::Family::AArch64;
+    // Four vectors of floats are narrowed to one of bytes; only AVX-512 does as well with one.
+    bool narrows =
+        holdsInt8(accesses.kernel) && vectorsPerNarrowing(target) > 1 && !target.has("avx512bw");
     return isAllInt8 || narrows ? target.vectorBytes : lanes;
   }
 

@@ -32,20 +32,20 @@ Selection selectAttention(const Accesses &accesses, const Target &target) {
   auto isF32 = [](const Instruction &x) { return x.lhs == NumberKind::F32 && !x.takesLane; };
   StringRef instruction = bestInstruction(target, isF32)->name;
   int64_t lanes = target.floatLanes();
-  LoweringSpec prefill{.method = LoweringMethod::Attention,
-                       .instruction = instruction,
-                       .tile = {kAttentionTileKeys,
-                                lanes * vectorsBeside(kAttentionTileKeys, target, 4),
-                                lanes * vectorsBeside(kAttentionResultRows, target, 4)},
-                       .block = kAttentionTileKeys * kAttentionTilesPerBlock};
+  int64_t columnVectors = llvm::divideCeil(*shapeOf(op).back().constant(), lanes);
+  LoweringSpec prefill{
+      .method = LoweringMethod::Attention,
+      .instruction = instruction,
+      .tile = {kAttentionTileKeys, lanes * vectorsBeside(kAttentionTileKeys, target, 4),
+               lanes * evenPiece(columnVectors, vectorsBeside(kAttentionResultRows, target, 4))},
+      .block = kAttentionTileKeys * kAttentionTilesPerBlock};
   Dim queries = shapeOf(op).end()[-2];
   if (provablyBelow(kMostDecodeQueries, queries) || !hasDenseRows(accesses, op.getKey()) ||
       !hasDenseRows(accesses, op.getValue()))
     return {prefill};
 
   int64_t rows = evenPiece(AttentionRows::groupOf(op), vectorsBeside(kDecodeTileKeys, target, 6));
-  int64_t vectors = evenPiece(llvm::divideCeil(*shapeOf(op).back().constant(), lanes),
-                              vectorsBeside(rows, target, 8));
+  int64_t vectors = evenPiece(columnVectors, vectorsBeside(rows, target, 8));
   LoweringSpec decode{.method = LoweringMethod::DecodeAttention,
                       .instruction = instruction,
                       .tile = {rows, lanes * vectors},

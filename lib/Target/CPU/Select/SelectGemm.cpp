@@ -88,8 +88,6 @@ private:
     Array source = *Array::ofConstant(kernel->getOperand(gemm.weights->operand));
     double cycles = kBoundedCycles + kExcessCycles * shareOfExcessSteps(layout, source.bytes()) +
                     kListCycles / double(*problem.stepsPerTap().constant());
-    if (getenv("BC"))
-      cycles += atof(getenv("BC")); // HACK
     return cycles < (usual.form == LhsForm::Paired ? kPairedCycles : kSplitCycles) ? bounded
                                                                                    : nullptr;
   }
