@@ -62,6 +62,9 @@ def _with_each_decoder(kind: Any, folder: str, inputs: Any, **options: Any) -> R
     for decoder, is_merged in ("merged", True), ("separate", False):
         model = kind.from_pretrained(folder, use_merged=is_merged)
         assert model.decoder.is_merged == is_merged
+        # optimum takes a head to be a share of the width, which T5's need not be.
+        for part in filter(None, [model.decoder, model.decoder_with_past]):
+            part.embed_size_per_head = getattr(model.config, "d_kv", part.embed_size_per_head)
         for variant in _bindings(model):
             yield from _generate(model, f"{decoder} {variant}", inputs, **options)
 

@@ -130,3 +130,40 @@ def test_winograd_along_rows_keeps_outliers_to_their_windows(name, target):
         [result] = session.run(None, {"x0": uneven})
         # The bound of kMostEnergyRatio, which a lone pixel among zeros comes near.
         assert_is_convolution(result, uneven, weight, attributes, tolerance=7e-5)
+
+
+def quantized_silu(graph, y):
+    y = graph.op("Mul", y, graph.op("Sigmoid", y))
+    return graph.op(
+        "QuantizeLinear", y, graph.constant(np.float32(0.03)), graph.constant(np.uint8(10))
+    )
+
+
+@on_targets([*X86, *VNNI, *ARM])
+@pytest.mark.parametrize("is_depthwise", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_quantized_silu_is_within_a_unit_and_mostly_exact(seed, is_depthwise, target):
+    """It goes through scratch memory, to a loop over groups of rows and one over the rest."""
+    graph = Graph(seed)
+    channels, outputs = graph.pick([8, 19, 40]), graph.pick([5, 16, 43])
+    shape = [2, channels, *graph.extents(2, 5, 14)]
+    attributes = dict(group=channels if is_depthwise else 1, pads=[int(is_depthwise)] * 4)
+    weight_shape = (channels, 1, 3, 3) if is_depthwise else (outputs, channels, 1, 1)
+    x, weight = some_bytes(graph, np.uint8, *shape), some_bytes(graph, np.int8, *weight_shape)
+    scale, zero = np.float32(2**-7), np.uint8(120)
+    pixels = graph.input(x, graph.some_axes([0, 2, 3]))
+    operands = (
+        graph.op("DequantizeLinear", pixels, graph.constant(scale), graph.constant(zero)),
+        graph.op("DequantizeLinear", graph.constant(weight), graph.constant(scale)),
+    )
+    result = result_on(
+        target, graph, quantized_silu(graph, graph.op("Conv", *operands, **attributes))
+    )
+    y = (
+        exact_convolution(x.astype(int) - zero, weight.astype(int), strides=[1, 1], **attributes)
+        * 2.0**-14
+    )
+    differences = abs(
+        result - np.clip(np.rint(y / (1 + np.exp(-y)) / np.float32(0.03)) + 10, 0, 255)
+    )
+    assert differences.max() <= 1 and differences.mean() < 0.002

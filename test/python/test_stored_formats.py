@@ -55,6 +55,23 @@ def test_an_artifact_with_states_runs(path):
     assert_array_equal(slots, [[1, 2, 3], [3, 0, 0]])
 
 
+def filters():
+    """Its weights are packed differently for each processor, and transformed for Winograd."""
+    g = Network(0)
+    weight = np.sin(np.arange(16 * 16 * 9, dtype=np.float32)).reshape(16, 16, 3, 3)
+    x = g.input(g.normal(1, 16, 24, 24))
+    return g.model(g.op("Conv", x, g.constant(weight), pads=[1] * 4)), g.feeds
+
+
+@stored("recipes/*.tin")
+def test_an_artifact_with_recipes_runs(path):
+    """Each was made from `filters`, with `cpu="all"`."""
+    (model, feeds), artifact = filters(), tinsmith.Artifact(path)
+    assert all(x["weight_bytes"] > x["stored_weight_bytes"] for x in artifact.info()["variants"])
+    [y] = tinsmith.Session(artifact).run(None, feeds)
+    assert_allclose(y, in_onnxruntime(model, feeds)[0], atol=1e-4)
+
+
 @stored("ranges-*.json")
 def test_a_range_table_stands_in_for_calibration(path):
     module = tinsmith.load(dense_layer())

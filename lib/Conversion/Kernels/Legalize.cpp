@@ -62,7 +62,8 @@ Value unrounded(GraphBuilder &graph, Value tensor, bool isResult = false) {
   Type f32 = graph.builder.getF32Type();
   if (isa_and_present<CastOp>(op) && elementTypeOf(op->getOperand(0)) == f32)
     return op->getOperand(0);
-  if (!isSumOfHalves(tensor) || !(isResult || tensor.hasOneUse()))
+  auto isReader = [](Operation *user) { return !isa<func::ReturnOp>(user); };
+  if (!isSumOfHalves(tensor) || !(isResult || llvm::count_if(tensor.getUsers(), isReader) == 1))
     return graph.cast(tensor, f32);
   GraphBuilder own(graph.builder, op->getLoc());
   Value lhs = unrounded(own, op->getOperand(0)), rhs = unrounded(own, op->getOperand(1));

@@ -141,7 +141,12 @@ private:
 
   Values multiplyAdd(Value sum, ArrayRef<Dim> inInput, Value other, ArrayRef<Dim> inOther) {
     Value left = read(input, inInput);
-    return {m.add(sum, m.mul(left, read(other, inOther)))};
+    Value right = read(other, inOther);
+    if (!element.isF64())
+      return {m.add(sum, m.mul(left, right))};
+    // Doubles have no GEMM generator, so this is all that they get.
+    constexpr auto fused = arith::FastMathFlags::contract;
+    return {arith::AddFOp::create(m.b, sum, arith::MulFOp::create(m.b, left, right, fused), fused)};
   }
 
   Value overWindow(const Window &window, Value initial,
