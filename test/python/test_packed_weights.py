@@ -158,7 +158,10 @@ def test_a_library_is_for_every_processor_by_default(network):
     assert Path("m.so").stat().st_size < 1.25 * model.ByteSize()
     [size] = [x.split()[-1] for x in Path("m.h").read_text().splitlines() if "define M_WORK" in x]
     y, workspace = np.zeros_like(expected), np.zeros(int(size.strip("()uUL")), np.uint8)
-    assert ctypes.CDLL("./m.so").m_run(feeds["x0"].ctypes, y.ctypes, workspace.ctypes) == 0
+    assert (
+        ctypes.CDLL(Path("m.so").absolute()).m_run(feeds["x0"].ctypes, y.ctypes, workspace.ctypes)
+        == 0
+    )
     assert_allclose(y, expected, atol=1e-4)
 
 

@@ -99,7 +99,7 @@ bool wouldGrow(const onnx::NodeProto &node, ArrayRef<Operation *> ops) {
 bool canBeWritten(OpaqueOp whole, const onnx::NodeProto &node, int64_t from, int64_t to) {
   // A local function may hold what the other opset lacks, whereas its ops can always be tried.
   if (!schemaOf(node, from))
-    return from == to;
+    return from == to || node.domain() == onnx::AI_ONNX_ML_DOMAIN;
   try {
     nodeAtOpset(whole, from, to);
     return true;
