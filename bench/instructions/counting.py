@@ -26,6 +26,15 @@ def recent_qemu() -> Path:
     return cache.conda_environment("qemu", [f"{name}=10.2"], "--qemu") / "bin" / name
 
 
+def build_plugin(qemu: Path | str, folder: Path, mark: int = -1) -> Path:
+    banner = subprocess.check_output([qemu, "--version"], text=True)
+    version = 2 if int(re.findall(r"version (\d+)", banner)[0]) >= FIRST_QEMU_WITH_VERSION_2 else 1
+    flags = ["-O2", "-shared", "-fPIC", f"-DVERSION={version}", f"-DMARK={mark}"]
+    plugin = folder / "plugin.so"
+    subprocess.check_call(["cc", *flags, Path(__file__).with_name("plugin.c"), "-o", plugin])
+    return plugin
+
+
 def counts_at_marks(
     qemu: Path | str,
     arguments: Sequence[Path | str],
@@ -33,12 +42,8 @@ def counts_at_marks(
     environment: Mapping[str, str] | None = None,
 ) -> list[int]:
     """The instructions that a program has run by each time that it makes the system call `mark`."""
-    banner = subprocess.check_output([qemu, "--version"], text=True)
-    version = 2 if int(re.findall(r"version (\d+)", banner)[0]) >= FIRST_QEMU_WITH_VERSION_2 else 1
     with tempfile.TemporaryDirectory() as folder:
-        plugin = Path(folder, "plugin.so")
-        flags = ["-O2", "-shared", "-fPIC", f"-DVERSION={version}", f"-DMARK={mark}"]
-        subprocess.check_call(["cc", *flags, Path(__file__).with_name("plugin.c"), "-o", plugin])
+        plugin = build_plugin(qemu, Path(folder), mark)
         settings = [x for pair in (environment or {}).items() for x in ("-E", "=".join(pair))]
         command = [qemu, "-plugin", plugin, *settings, *arguments]
         result = subprocess.run(command, capture_output=True, text=True)

@@ -3,6 +3,7 @@
 import argparse
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,27 +44,37 @@ def build(module: tinsmith.Module, cpu: str, folder: Path) -> Path:
     library = tinsmith.compile(module, triple=triple, cpu=cpu, emit="static", name="digits")
     library.save(folder / "digits.o")
     pixels().tofile(folder / "pictures.bin")
-    floats = "hard" if triple.endswith("hf") else "soft"
+    return link([SOURCES / "main.c", "digits.o"], cpu, folder)
+
+
+def link(inputs: Sequence[Path | str], cpu: str, folder: Path) -> Path:
+    """With the board's own code, and the folder's pictures.bin."""
+    floats = "hard" if BOARDS[cpu].triple.endswith("hf") else "soft"
     options = [f"-mcpu={cpu}", f"-mfloat-abi={floats}", "-Os", "-ffreestanding", "-nostdlib", "-I."]
     linking = ["-T", str(SOURCES / "board.ld"), "-Wl,--gc-sections,-z,noexecstack", "-lgcc"]
-    files = [str(SOURCES / name) for name in ("main.c", "board.c", "pictures.S")]
-    command = ["arm-none-eabi-gcc", *options, *files, "digits.o", *linking, "-o", "firmware.elf"]
-    subprocess.run(command, cwd=folder, check=True)
+    files = [SOURCES / "board.c", SOURCES / "pictures.S", *inputs]
+    command = ["arm-none-eabi-gcc", *options, f"-I{SOURCES}", *map(str, files), *linking]
+    subprocess.run([*command, "-o", "firmware.elf"], cwd=folder, check=True)
     return folder / "firmware.elf"
 
 
-def run(firmware: Path, cpu: str) -> tuple[list[int], NDArray[Any]]:
-    """The digit that it read in each picture, and the scores."""
+def emulate(firmware: Path, cpu: str, *options: Path | str) -> str:
+    """What it prints."""
     command = ["qemu-system-arm", "-M", BOARDS[cpu].machine, "-nographic", "-semihosting"]
     result = subprocess.run(
-        [*command, "-kernel", firmware],
+        [*command, *options, "-kernel", firmware],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
         check=True,
         timeout=120,
     )
-    lines = [line.split(":") for line in result.stderr.splitlines()]
+    return result.stderr
+
+
+def run(firmware: Path, cpu: str) -> tuple[list[int], NDArray[Any]]:
+    """The digit that it read in each picture, and the scores."""
+    lines = [line.split(":") for line in emulate(firmware, cpu).splitlines()]
     bits = [[int(word, 16) for word in scores.split()] for _, scores in lines]
     return [int(digit) for digit, _ in lines], np.array(bits, np.uint32).view(np.float32)
 

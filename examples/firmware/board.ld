@@ -1,7 +1,7 @@
 /* A small part of the memory that QEMU's MPS2 and MPS3 boards have. */
 MEMORY {
-  flash (rx) : ORIGIN = 0, LENGTH = 256K
-  ram (rw) : ORIGIN = 0x20000000, LENGTH = 64K
+  flash (rx) : ORIGIN = 0, LENGTH = 512K
+  ram (rw) : ORIGIN = 0x20000000, LENGTH = 128K
 }
 
 SECTIONS {

@@ -59,6 +59,8 @@ struct Output {
   std::optional<ArtifactBuffer> artifact;
   std::string bytes;
   std::string header;
+  /// Of a library with standalone functions: their workspace, and its code and constants, in bytes.
+  std::optional<std::pair<int64_t, int64_t>> footprint;
   /// The contents of each, by name.
   std::map<std::string, std::string> files;
 

@@ -8,8 +8,8 @@ using namespace mlir;
 namespace tinsmith::kernels {
 
 /// In the order of `Switch`.
-constexpr StringLiteral kNames[] = {"attention", "chains", "concats", "elementwise",
-                                    "epilogues", "items",  "winograd"};
+constexpr StringLiteral kNames[] = {"attention", "chains", "concats",  "elementwise",
+                                    "epilogues", "items",  "winograd", "strips"};
 
 static std::string attributeFor(StringRef name) { return ("tin.no_" + name).str(); }
 

@@ -6,8 +6,10 @@
 #include "tinsmith/Conversion/Kernels/Passes.h"
 #include "tinsmith/Conversion/Kernels/Switches.h"
 #include "tinsmith/Dialect/Tin/IR/Composites.h"
+#include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/IR/Expr.h"
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+#include "tinsmith/Dialect/Tin/Interpreter/Interpreter.h"
 #include "tinsmith/Dialect/Tin/Simplify/Passes.h"
 #include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 #include "tinsmith/Target/CPU/Compile.h"
@@ -24,6 +26,7 @@ namespace tinsmith::cpu {
 #define GEN_PASS_DEF_LOWERROTATIONSPASS
 #define GEN_PASS_DEF_PADINPUTSPASS
 #define GEN_PASS_DEF_WIDENPRODUCTSPASS
+#define GEN_PASS_DEF_TRANSPOSEDEPTHWISEWEIGHTSPASS
 #define GEN_PASS_REGISTRATION
 #include "tinsmith/Target/CPU/Passes.h.inc"
 
@@ -132,6 +135,23 @@ struct WidenProductsPass : impl::WidenProductsPassBase<WidenProductsPass> {
   }
 };
 
+struct TransposeDepthwiseWeightsPass
+    : impl::TransposeDepthwiseWeightsPassBase<TransposeDepthwiseWeightsPass> {
+  void runOnOperation() override {
+    for (ConvOp conv : getOperation().getOps<ConvOp>()) {
+      auto weight = conv.getWeight().getDefiningOp<WidenOp>();
+      if (!weight || !isDepthwise(conv))
+        continue;
+      OpBuilder builder(weight);
+      GraphBuilder graph(builder, weight.getLoc());
+      int64_t last = rankOf(weight) - 1;
+      if (std::optional<Array> moved = evaluateConstant(graph.moveAxis(weight.getInput(), 0, last)))
+        weight.getInputMutable().assign(graph.moveAxis(graph.constant(*moved), last, 0));
+    }
+    removeDeadOps(getOperation().front(), /*keepsChecks=*/true);
+  }
+};
+
 bool isQuantized(Value tensor) {
   Operation *op = tensor.getDefiningOp();
   return op && (isa<DequantizeOp>(op) || (isView(op) && isQuantized(op->getOperand(0))));
@@ -213,6 +233,13 @@ void buildPrepareKernelsPipeline(OpPassManager &passes, bool narrowsWeights) {
     functions.addPass(createTieWeightsPass());
   functions.addPass(createCSEPass());
   passes.addPass(createMarkDirectConvolutionsPass());
+}
+
+void buildMicrocontrollerPipeline(OpPassManager &passes) {
+  OpPassManager &functions = passes.nest<func::FuncOp>();
+  functions.addPass(integer::createRescaleInFixedPointPass());
+  functions.addPass(createSplitStripsPass());
+  functions.addPass(createTransposeDepthwiseWeightsPass());
 }
 
 void buildSplitBatchPipeline(OpPassManager &passes) {

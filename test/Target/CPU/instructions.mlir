@@ -103,15 +103,16 @@
 // RUN: convert-opt %s --emit=assembly --triple=thumbv7em-none-eabihf | FileCheck %s --check-prefix=M4-ASM
 // M4: instruction = "fma"
 // M4: instruction = "smlad"
-// M4: instruction = "smlad.paired"
+// M4: method = dot_gemm, instruction = "smlad", tile = [4, 1]
 // M4-ASM: smlad
 
 // RUN: convert-opt %s --stop-after=select-lowering --triple=thumbv8.1m.main-none-eabihf --cpu=cortex-m55 | FileCheck %s --check-prefix=M55
 // RUN: convert-opt %s --emit=assembly --triple=thumbv8.1m.main-none-eabihf --cpu=cortex-m55 | FileCheck %s --check-prefix=M55-ASM --implicit-check-not=smlad
 // M55: instruction = "fma"
 // M55: instruction = "mul.i16"
-// M55: instruction = "mul.i16.paired"
+// M55: method = dot_gemm, instruction = "vmladava", tile = [1, 4]
 // M55-ASM: vfma
+// M55-ASM: vmlava.s8
 
 func.func @floats(%x: tensor<48x64xf32>) -> tensor<48x64xf32> {
   %w = tin.constant dense<0.5> : tensor<64x64xf32>

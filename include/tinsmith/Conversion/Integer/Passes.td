@@ -46,4 +46,16 @@ def PackWeightsPass : Pass<"pack-quantized-weights", "::mlir::func::FuncOp"> {
                         "Stores a matmul's weights in contiguous strips of so many columns">];
 }
 
+def RescaleInFixedPointPass : Pass<"rescale-in-fixed-point", "::mlir::func::FuncOp"> {
+  let summary = "Requantizes integers without floats";
+  let description = [{
+    ```
+    requantize(x, m, y * f + o) => rescale(x * 2^l, m * 2^(32 + s - l), y * (f * 2^s) + o * 2^s) >> s
+    ```
+
+    The shift `s` keeps 8 bits of the fraction at least, and 13 with further terms. Where 32 bits
+    have no room for that, the op stays. A result near a tie may differ by one unit.
+  }];
+}
+
 #endif

@@ -6,7 +6,16 @@
 
 namespace tinsmith::kernels {
 
-enum class Switch { Attention, Chains, Concats, Elementwise, Epilogues, BatchSplitting, Winograd };
+enum class Switch {
+  Attention,
+  Chains,
+  Concats,
+  Elementwise,
+  Epilogues,
+  BatchSplitting,
+  Winograd,
+  Strips
+};
 
 /// Notes them in the module, for the passes and generators to see.
 llvm::Error disable(mlir::ModuleOp module, llvm::ArrayRef<std::string> names);

@@ -22,6 +22,8 @@ void buildSplitLayersPipeline(mlir::OpPassManager &passes, const Target &target)
 /// What the CPU adds between layout and fusion. It runs on a module.
 /// With `narrowsWeights`, GEMMs will pack their float weights in 16 bits.
 void buildPrepareKernelsPipeline(mlir::OpPassManager &passes, bool narrowsWeights);
+/// What follows that for a Cortex-M: integers alone, and little memory.
+void buildMicrocontrollerPipeline(mlir::OpPassManager &passes);
 
 struct DeviceOptions {
   /// Empty for this machine's.

@@ -91,6 +91,26 @@ def TieWeightsPass : Pass<"cpu-tie-weights", "::mlir::func::FuncOp"> {
   }];
 }
 
+def SplitStripsPass : Pass<"cpu-split-strips", "::mlir::func::FuncOp"> {
+  let summary = "Computes the layers with the largest images in strips of rows";
+  let description = [{
+    ```
+    g(f(x))        => concat(g(f(rows of x)), ...)
+    mean(f(x))     => (sum(f(rows of x)) + ...) / count
+    ```
+
+    It is for microcontrollers. The strips of a window overlap, so it takes the least workspace that
+    costs at most 6% more operations and 24 more kernels, but aims at no less than 16 KiB.
+  }];
+}
+
+def TransposeDepthwiseWeightsPass : Pass<"cpu-transpose-depthwise-weights", "::mlir::func::FuncOp"> {
+  let summary = "Stores the int8 weights of depthwise convolutions with their channels last";
+  let description = [{
+    A microcontroller then reads them where they lie, at a byte each.
+  }];
+}
+
 def SplitBatchPass : Pass<"cpu-split-batch", "::mlir::func::FuncOp"> {
   let summary = "Makes a function of a batch of large images into one that runs for each image";
   let description = [{

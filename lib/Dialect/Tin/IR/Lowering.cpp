@@ -114,6 +114,7 @@ bool suitsAnchor(LoweringMethod method, Operation *anchor) {
     return !anchor;
   case LoweringMethod::Gemm:
   case LoweringMethod::MatrixGemm:
+  case LoweringMethod::DotGemm:
     return isa_and_present<ConvOp, MatMulOp>(anchor);
   case LoweringMethod::Gemv:
     return isa_and_present<MatMulOp>(anchor);

@@ -95,6 +95,24 @@ LogicalResult RequantizeOp::verify() {
   return success();
 }
 
+Value RescaleOp::buildScalarBody(ImplicitLocOpBuilder &b, ValueRange x) {
+  ScalarMath m(b, b.getI32Type());
+  Value steps = m.add(arith::MulSIExtendedOp::create(b, x[0], x[1]).getHigh(), x[2]);
+  steps = arith::ShRSIOp::create(b, steps, m.number(double(getShift()), steps));
+  steps = m.max(steps, m.number(double(int64_t(getLow())), steps));
+  return m.cast(m.min(steps, m.number(double(int64_t(getHigh())), steps)),
+                elementTypeOf(getResult()));
+}
+
+LogicalResult RescaleOp::verify() {
+  auto [lowest, highest] = rangeOf(elementTypeOf(getResult()));
+  int64_t low = getLow(), high = getHigh();
+  if (low > high || low < lowest || high > highest)
+    return emitOpError("expects ascending bounds from ")
+           << lowest << " to " << highest << ", but has " << low << " and " << high;
+  return success();
+}
+
 Value LookupOp::buildScalarBody(ImplicitLocOpBuilder &b, ValueRange x) {
   b.getContext()->getOrLoadDialect<vector::VectorDialect>();
   auto type = VectorType::get({int64_t(getTable().size())}, b.getI8Type());

@@ -249,6 +249,13 @@ void evaluateRequantize(Step &step, RequantizeOp op) {
   });
 }
 
+void evaluateRescale(Step &step, RescaleOp op) {
+  apply<Integer, Integer, Integer>(step, [&](Integer x, Integer multiplier, Integer offset) {
+    Integer steps = int32_t((x * multiplier >> 32) + offset) >> op.getShift();
+    return std::clamp<Integer>(steps, int64_t(op.getLow()), int64_t(op.getHigh()));
+  });
+}
+
 } // namespace
 
 bool evaluateElementwise(Step &step) {
@@ -262,6 +269,8 @@ bool evaluateElementwise(Step &step) {
     evaluateQuantize(step);
   else if (isa<DequantizeOp>(step.op))
     evaluateDequantize(step);
+  else if (auto rescale = dyn_cast<RescaleOp>(step.op))
+    evaluateRescale(step, rescale);
   else if (auto op = dyn_cast<RequantizeOp>(step.op))
     withNumberType(step.operands[0],
                    [&](auto zero) { evaluateRequantize<decltype(zero)>(step, op); });

@@ -31,37 +31,85 @@ private:
 };
 
 /// 16-bit floats and the narrow types go by their bits.
-std::string elementTypeInC(int32_t type) {
+std::pair<StringRef, int64_t> elementTypeInC(int32_t type) {
   switch (type) {
   case TIN_TYPE_FLOAT32:
-    return "float";
+    return {"float", 4};
   case TIN_TYPE_FLOAT64:
-    return "double";
+    return {"double", 8};
   case TIN_TYPE_INT8:
-    return "int8_t";
+    return {"int8_t", 1};
   case TIN_TYPE_INT16:
-    return "int16_t";
+    return {"int16_t", 2};
   case TIN_TYPE_INT32:
-    return "int32_t";
+    return {"int32_t", 4};
   case TIN_TYPE_INT64:
-    return "int64_t";
+    return {"int64_t", 8};
   case TIN_TYPE_UINT16:
   case TIN_TYPE_FLOAT16:
   case TIN_TYPE_BFLOAT16:
-    return "uint16_t";
+    return {"uint16_t", 2};
   case TIN_TYPE_UINT32:
-    return "uint32_t";
+    return {"uint32_t", 4};
   case TIN_TYPE_UINT64:
-    return "uint64_t";
+    return {"uint64_t", 8};
   default:
-    return "uint8_t";
+    return {"uint8_t", 1};
   }
+}
+
+struct Parameter {
+  std::string declaration() const {
+    return formatv("\n    {0}{1} *{2},", isInput ? "const " : "", type, name);
+  }
+
+  std::string name, type;
+  bool isInput;
+  int64_t bytes;
+};
+
+/// A function that keeps the states in two copies, which change places in each run.
+void defineStep(llvm::raw_ostream &out, const std::string &stem, const EntryPoint &entry,
+                llvm::ArrayRef<Parameter> parameters) {
+  constexpr int64_t kAlignment = 8;
+  std::vector<std::string> arguments;
+  for (const Parameter &parameter : parameters)
+    arguments.push_back(parameter.name);
+  int64_t copyBytes = 0;
+  for (const StateDescription &state : entry.states) {
+    const Parameter &input = parameters[state.input];
+    arguments[state.input] = formatv("(const {0} *)(now + {1})", input.type, copyBytes);
+    arguments[entry.inputs.size() + state.output] =
+        formatv("({0} *)(next + {1})", input.type, copyBytes);
+    copyBytes += int64_t(llvm::alignTo(input.bytes, kAlignment));
+  }
+  std::string others;
+  for (auto [parameter, argument] : llvm::zip_equal(parameters, arguments))
+    if (argument == parameter.name)
+      others += parameter.declaration();
+  out << formatv(R"(#define {0}_STATE_BYTES {1}
+
+/* The same with the model's states in `state`, which is aligned to 8 bytes. Fill it with zeros to
+ * start afresh. A run that fails leaves the states as they were. */
+static inline int32_t {2}_step({3}
+    void *state, void *workspace) {{
+  uint8_t *turn = (uint8_t *)state;
+  uint8_t *now = turn + {4} + (*turn ? {5} : 0), *next = turn + {4} + (*turn ? 0 : {5});
+  int32_t status = {2}_run({6}, workspace);
+  *turn = (uint8_t)(*turn ^ (status == 0));
+  return status;
+}
+
+)",
+                 StringRef(stem).upper(), kAlignment + 2 * copyBytes, stem, others, kAlignment,
+                 copyBytes, llvm::join(arguments, ", "));
 }
 
 /// Returns the function's name.
 std::string declareStandalone(llvm::raw_ostream &out, const std::string &stem,
                               const EntryPoint &entry, int64_t workspaceBytes) {
-  std::string upper = StringRef(stem).upper(), parameters;
+  std::string upper = StringRef(stem).upper(), declarations;
+  std::vector<Parameter> parameters;
   Identifiers identifiers;
   auto declare = [&](const TensorDescription &tensor, bool isInput) {
     std::string name = identifiers.of(isInput ? "in_" : "out_", tensor.name);
@@ -76,8 +124,8 @@ std::string declareStandalone(llvm::raw_ostream &out, const std::string &stem,
     if (tensor.scale != 0)
       out << formatv("#define {0}_SCALE {1:e8}f\n#define {0}_ZERO_POINT ({2})\n", macro,
                      tensor.scale, tensor.zeroPoint);
-    parameters += formatv("\n    {0}{1} *{2},", isInput ? "const " : "",
-                          elementTypeInC(tensor.elementType), name);
+    auto [type, bytes] = elementTypeInC(tensor.elementType);
+    declarations += parameters.emplace_back(name, type.str(), isInput, count * bytes).declaration();
   };
   for (const TensorDescription &input : entry.inputs)
     declare(input, true);
@@ -93,8 +141,10 @@ int32_t {2}_run({3}
     void *workspace);
 
 )",
-                 upper, std::max<int64_t>(workspaceBytes, 8), stem, parameters,
+                 upper, std::max<int64_t>(workspaceBytes, 8), stem, declarations,
                  int(TIN_ERROR_UNSUPPORTED));
+  if (!entry.states.empty())
+    defineStep(out, stem, entry, parameters);
   return stem + "_run";
 }
 
@@ -150,6 +200,7 @@ extern "C" {{
     }
     std::string stem =
         modest.entries.size() > 1 ? identifiers.of(name.str() + "_", entry.name) : name.str();
+    interface.workspaceBytes = std::max({interface.workspaceBytes, workspaceBytes, int64_t(8)});
     exported.name = declareStandalone(out, stem, entry, workspaceBytes);
   }
   out << "#ifdef __cplusplus\n}\n#endif\n\n#endif\n";

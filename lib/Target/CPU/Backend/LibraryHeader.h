@@ -11,6 +11,8 @@ struct LibraryInterface {
   /// Empty where there is no runtime for the platform.
   std::string modelName;
   std::vector<cpu::LinkedCode::Export> exports;
+  /// The largest of those functions'.
+  int64_t workspaceBytes = 0;
 };
 
 /// The standalone functions choose from the `variants`, and are those that the last has. All names

@@ -9,6 +9,8 @@
 #include "tinsmith/Target/CPU/Backend.h"
 #include "tinsmith/Target/CPU/Ladder.h"
 
+#include "llvm/Object/ObjectFile.h"
+
 using namespace mlir;
 
 namespace tinsmith::cpu {
@@ -64,6 +66,16 @@ SmallVector<size_t> standaloneVariants(ArrayRef<Program> variants, const Target 
   return positions;
 }
 
+/// Of an object file's code and constants.
+int64_t storedBytesOf(StringRef object) {
+  auto file = llvm::cantFail(llvm::object::ObjectFile::createObjectFile({object, ""}));
+  int64_t bytes = 0;
+  for (llvm::object::SectionRef section : file->sections())
+    if (section.isBerkeleyText() || section.isBerkeleyData())
+      bytes = int64_t(llvm::alignTo(bytes, section.getAlignment()) + section.getSize());
+  return bytes;
+}
+
 llvm::Expected<Output> writeLibrary(ModuleOp module, const OutputRequest &request,
                                     const Target &best, const std::vector<Program> &variants,
                                     LinkedCode &code) {
@@ -76,7 +88,7 @@ llvm::Expected<Output> writeLibrary(ModuleOp module, const OutputRequest &reques
     return refuseModule(module,
                         "the model needs the runtime, which does not exist for '" + best.triple +
                             "'; it must be for the CPU alone, with static shapes (--shape), "
-                            "and with no loop, random or custom op");
+                            "also in its loops, and with no random or custom op");
   Output output;
   if (llvm::Error error = writeTinFile(variants, module).moveInto(output.artifact))
     return std::move(error);
@@ -94,6 +106,8 @@ llvm::Expected<Output> writeLibrary(ModuleOp module, const OutputRequest &reques
                         "a library holds at most 2000 MiB, with the room to pack its "
                         "weights; name one processor with --cpu, or compile to a .tin file");
   output.bytes = code.finish(output.contents(), weights, interface.modelName, interface.exports);
+  if (!interface.exports.empty())
+    output.footprint = {interface.workspaceBytes, storedBytesOf(output.bytes)};
   if (request.format == kShared)
     if (llvm::Error error = code.toSharedLibrary(output.bytes).moveInto(output.bytes))
       return std::move(error);
@@ -123,6 +137,8 @@ PhaseBuilders NativeBackend::phases() const {
     buildSplitLayersPipeline(passes, processors.best);
     tin::buildLayoutPipeline(passes);
     buildPrepareKernelsPipeline(passes, processors.best.precision != Precision::F32);
+    if (processors.best.family == Target::Family::CortexM)
+      buildMicrocontrollerPipeline(passes);
   };
   phases[Phase::Fuse] = [](OpPassManager &passes) {
     passes.addPass(kernels::createPlaceStatesPass());

@@ -55,6 +55,22 @@ Value isTrue(Host &host, Value flag) {
                                arith::ConstantIntOp::create(host.b, 0, 8));
 }
 
+/// Firmware may have no C library, so LLVM must not make a call of this.
+void copyBytes(Host &host, Value from, Value to, Value count) {
+  ImplicitLocOpBuilder &b = host.b;
+  Value counter = host.variable();
+  host.setSlot(counter, 0, host.number(0));
+  Block *test = host.newBlock(), *after = host.newBlock();
+  host.enter(test);
+  Value i = host.slot(counter, 0, host.i64);
+  host.enter(host.newBlock(), arith::CmpIOp::create(b, CmpIPredicate::slt, i, count), after);
+  Value byte = LLVM::LoadOp::create(b, b.getI8Type(), host.advance(from, i));
+  LLVM::StoreOp::create(b, byte, host.advance(to, i), /*alignment=*/1, /*isVolatile=*/true);
+  host.setSlot(counter, 0, arith::AddIOp::create(b, i, host.number(1)));
+  LLVM::BrOp::create(b, test);
+  b.setInsertionPointToEnd(after);
+}
+
 void defineExtents(Frame &frame, ValueRange values, ArrayRef<Tensor> tensors, ArrayRef<Dim> names) {
   for (auto [value, tensor] : llvm::zip(values, tensors))
     for (auto [dim, extent] : llvm::zip_equal(shapeOf(value), tensor.extents))
@@ -125,7 +141,58 @@ Tensors Frame::branch(IfOp op, OutputSource source) {
   return tensors;
 }
 
+Tensors Frame::loopInWorkspace(LoopOp op) {
+  ImplicitLocOpBuilder &b = host.b;
+  size_t carried = op.getCarried();
+  Values arguments = llvm::map_to_vector(op.getInputs(), [&](Value x) { return addressOf(x); });
+  SmallVector<TensorVariable> results = variablesFor(host, op.getResults());
+  auto reserve = [&](Value like) {
+    return host.reserve(host.number(host.newArenas()), value(kernels::bytesOf(like)));
+  };
+  // A carried tensor alternates between two blocks, starting in the second.
+  SmallVector<std::array<Value, 2>> blocks;
+  for (auto [number, tensor, result] : llvm::enumerate(op.getResults(), results)) {
+    Value own = reserve(tensor);
+    blocks.push_back({number < carried ? reserve(tensor) : own, own});
+    result.set({own, llvm::map_to_vector(shapeOf(tensor), [&](const Dim &x) { return value(x); })});
+    if (number < carried)
+      copyBytes(host, arguments[number], own, value(kernels::bytesOf(tensor)));
+  }
+  Value counter = host.variable();
+  host.setSlot(counter, 0, host.number(0));
+  Block *test = host.newBlock(), *after = host.newBlock();
+  host.enter(test);
+  Value index = host.slot(counter, 0, host.i64);
+  Tensors state = valuesOf(results);
+  Value proceeds =
+      arith::CmpIOp::create(b, CmpIPredicate::slt, index, value(op.getLimit().front()));
+  if (op.getConditional())
+    proceeds = arith::AndIOp::create(b, proceeds, isTrue(host, state.front().data));
+  host.enter(host.newBlock(), proceeds, after);
+
+  Frame body(host, calleesOf(op).front(), this);
+  body.define(op.getLocals().front(), index);
+  for (size_t number = 0; number < carried; ++number)
+    arguments[number] = state[number].data;
+  Value isOdd = arith::TruncIOp::create(b, b.getI1Type(), index);
+  Tensors tensors = body.run(arguments, [&](size_t number, ValueRange, Value bytes) -> Value {
+    if (number < carried)
+      return arith::SelectOp::create(b, isOdd, blocks[number][1], blocks[number][0]);
+    return host.advance(blocks[number][0], arith::MulIOp::create(b, index, bytes));
+  });
+  for (auto [result, tensor] : llvm::zip(ArrayRef(results).take_front(carried), tensors))
+    if (tensor.data)
+      result.set(tensor);
+  host.setSlot(counter, 0, arith::AddIOp::create(b, index, host.number(1)));
+  LLVM::BrOp::create(b, test);
+  b.setInsertionPointToEnd(after);
+  return state;
+}
+
 Tensors Frame::loop(LoopOp op) {
+  if (host.parts.standalone && op.getDefines().empty() && op.getLocals().size() == 1 &&
+      llvm::all_of(op.getResults(), [](Value x) { return kernels::bytesOf(x).isConstant(); }))
+    return loopInWorkspace(op);
   ImplicitLocOpBuilder &b = host.b;
   size_t carried = op.getCarried();
   Values arguments = llvm::map_to_vector(op.getInputs(), [&](Value x) { return addressOf(x); });

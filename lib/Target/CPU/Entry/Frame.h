@@ -71,6 +71,8 @@ private:
   void measure(tin::MeasureOp op);
   Tensors branch(tin::IfOp op, OutputSource source);
   Tensors loop(tin::LoopOp op);
+  /// For a standalone function, where all of its shapes are static.
+  Tensors loopInWorkspace(tin::LoopOp op);
 
   Host &host;
   mlir::func::FuncOp function;

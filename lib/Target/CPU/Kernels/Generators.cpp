@@ -1,6 +1,8 @@
 // Runs the generator that a lowering names.
 #include "Generators.h"
 
+#include "tinsmith/Dialect/Tin/IR/Control.h"
+
 #include "Epilogues.h"
 
 #include "tinsmith/Conversion/Kernels/Approximations.h"
@@ -27,6 +29,8 @@ static Generator *generatorOf(LoweringMethod method) {
     return emitGemm;
   case LoweringMethod::MatrixGemm:
     return emitMatrixGemm;
+  case LoweringMethod::DotGemm:
+    return emitDotGemm;
   case LoweringMethod::BlockGemm:
     return emitBlockGemm;
   case LoweringMethod::Winograd:
@@ -68,9 +72,25 @@ static bool endsInQuantizedSilu(tin::KernelOp kernel) {
   return llvm::isa<tin::RequantizeOp>(op) && tin::holdsInt8(op->getResult(0));
 }
 
+/// A Cortex-M takes two registers and two instructions for an index of 64 bits.
+static bool hasShortIndices(tin::KernelOp kernel, LoweringMethod method, const Target &target) {
+  constexpr int64_t kMostElements = 1 << 28;
+  auto isSmall = [&](mlir::Value x) {
+    return provablyAtMost(product(tin::shapeOf(x)), kMostElements);
+  };
+  return target.family == Target::Family::CortexM &&
+         llvm::is_contained(
+             {LoweringMethod::DotGemm, LoweringMethod::Window, LoweringMethod::Generic}, method) &&
+         tin::usedSymbols(kernel).empty() && llvm::all_of(kernel.getInputs(), isSmall) &&
+         llvm::all_of(*kernel.getBody(), [&](mlir::Operation &op) {
+           return !llvm::isa<tin::ExtentsOp>(op) && llvm::all_of(op.getResults(), isSmall);
+         });
+}
+
 KernelCode generateKernel(tin::KernelOp kernel, tin::LoweringAttr lowering, const Target &target,
                           StringRef symbol, std::optional<Stage> stage) {
-  KernelBuilder builder(kernel, target, symbol, std::move(stage));
+  unsigned indexBits = !stage && hasShortIndices(kernel, lowering.getMethod(), target) ? 32 : 64;
+  KernelBuilder builder(kernel, target, symbol, std::move(stage), indexBits);
   if (!kernels::isEmpty(kernel))
     generatorOf(lowering.getMethod())(builder, LoweringSpec::of(lowering));
   if (endsInQuantizedSilu(kernel))

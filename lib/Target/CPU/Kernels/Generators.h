@@ -17,7 +17,7 @@ using Generator = void(KernelBuilder &builder, const LoweringSpec &lowering);
 Generator emitGeneric, emitInterleave, emitTranspose;
 /// Matmul, and convolution that mixes channels, of f32 or of int8. `emitGemm` also serves `gemv`.
 Generator emitGemm, emitWinograd, emitIntegerWinograd, emitRowWinograd, emitGrouped;
-Generator emitBlockGemm, emitMatrixGemm;
+Generator emitBlockGemm, emitMatrixGemm, emitDotGemm;
 /// Pooling, and depthwise convolution of f32 or of int8.
 Generator emitWindow;
 Generator emitAttention, emitDecodeAttention;

@@ -32,14 +32,15 @@ int64_t oddLines(int64_t words) {
 }
 
 KernelBuilder::KernelBuilder(KernelOp kernel, const Target &target, StringRef symbol,
-                             std::optional<Stage> inChain)
+                             std::optional<Stage> inChain, unsigned indexBits)
     : kernel(kernel), target(target), stage(std::move(inChain)),
       b(UnknownLoc::get(kernel.getContext()), kernel.getContext()),
-      loops(b,
-            [this](StringRef name) {
-              return argument(ArgumentKind::Size, 0,
-                              dimAttribute(b.getContext(), Dim::symbol(name)));
-            }),
+      loops(
+          b,
+          [this](StringRef name) {
+            return argument(ArgumentKind::Size, 0, dimAttribute(b.getContext(), Dim::symbol(name)));
+          },
+          indexBits),
       emitter(kernel, loops, *this) {
   code.symbol = symbol;
   code.module = ModuleOp::create(b.getLoc(), symbol);
@@ -83,8 +84,12 @@ void KernelBuilder::parallelFor(const Dim &units, int64_t cost,
   code.tasks = ceilDiv(units, grain);
   if (code.tasks == 1)
     return loops.loop(units, body);
-  Dim begin = loops.bind(entry->getArgument(kBegin), code.tasks + 1);
-  Dim end = loops.bind(entry->getArgument(kEnd), code.tasks + 1);
+  auto task = [&](unsigned argument) {
+    return loops.bind(
+        ScalarMath(b, b.getI64Type()).cast(entry->getArgument(argument), loops.indexType),
+        code.tasks + 1);
+  };
+  Dim begin = task(kBegin), end = task(kEnd);
   loops.loop(begin * grain, min(end * grain, units), units, body);
 }
 

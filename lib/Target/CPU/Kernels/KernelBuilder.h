@@ -52,7 +52,7 @@ public:
   static constexpr int64_t kCyclesPerTask = 4096;
 
   KernelBuilder(tin::KernelOp kernel, const Target &target, llvm::StringRef symbol,
-                std::optional<Stage> stage = std::nullopt);
+                std::optional<Stage> stage = std::nullopt, unsigned indexBits = 64);
   /// Ends the function.
   KernelCode finish();
   int64_t typical(const Dim &dim) const { return tin::typicalSize(dim, kernel); }

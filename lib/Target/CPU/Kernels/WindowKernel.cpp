@@ -30,6 +30,8 @@ public:
         vectorLanes(builder.target.vectorBytes / elementBytes(element)) {
     if (conv)
       int8Weights = conv.getWeight().getDefiningOp<WidenOp>();
+    if (int8Weights && isMicrocontroller() && !builder.target.has("mve.fp"))
+      vectorLanes = 1;
     if (!lowering.packing)
       return;
     packed = planDepthwisePacking(emitter, builder.target);
@@ -78,6 +80,7 @@ public:
   }
 
 private:
+  bool isMicrocontroller() const { return builder.target.family == Target::Family::CortexM; }
   bool isUnrolled() const { return window.kernel[last] <= kMostUnrolledTaps; }
 
   /// Gives each tile from `first` up to `end` its own code, without the taps in the padding.
@@ -153,6 +156,8 @@ private:
   }
 
   Value multiplyAdd(Value x, Value weight, Value sum) {
+    if (int8Weights && isMicrocontroller() && !packed)
+      return m.add(sum, m.mul(x, weight));
     return int8Weights ? emitInt16Multiply(builder.b, builder.target, sum, x, weight)
                        : builder.multiplyAdd(x, weight, sum);
   }
@@ -167,7 +172,7 @@ private:
     };
     if (!packed) {
       Value weight = emitter.element(conv.getWeight(), index, lanes);
-      return int8Weights ? lowerHalf(weight) : weight;
+      return int8Weights && !isMicrocontroller() ? lowerHalf(weight) : weight;
     }
     Dim position = lanes.at(channel, 0) * product(kernel) +
                    linearize(ArrayRef(index).drop_front(2), denseStrides(kernel)) * vectorLanes;

@@ -1,6 +1,7 @@
 // What each of the CPU's generators needs of a lowering. One that passes computes the right result.
 #include "tinsmith/Conversion/Kernels/Constraints.h"
 
+#include "../Kernels/DotGemm.h"
 #include "../Kernels/Transposition.h"
 #include "GemmCosts.h"
 #include "Select.h"
@@ -40,6 +41,8 @@ public:
       return gemv();
     case LoweringMethod::MatrixGemm:
       return checkMatrixGemm(operands(), target, spec);
+    case LoweringMethod::DotGemm:
+      return dotGemm();
     case LoweringMethod::BlockGemm:
       return blockGemm();
     case LoweringMethod::Winograd:
@@ -228,6 +231,22 @@ private:
     expect(gemm.canStreamWeights(), "the operands must be f32, with a static number of columns");
     expectRegisterTile(gemm, f32Instruction());
     expect(spec.tile[0] == 1, "the tile must have one row");
+  }
+
+  void dotGemm() const {
+    expectFields(spec, {"instruction", "tile"});
+    expectLength("tile", spec.tile, "[rows, columns]");
+    std::vector<DotInstruction> all = DotInstruction::allOn(target);
+    expect(!all.empty() && fitsDotGemm(operands()),
+           "it is for a Cortex-M, and for int8 of static shapes with constant, symmetric weights");
+    auto chosen =
+        llvm::find_if(all, [&](const DotInstruction &x) { return x.name == spec.instruction; });
+    expect(
+        chosen != all.end(), "on '", target.cpu, "', the instructions are: ",
+        llvm::join(llvm::map_range(all, [](const DotInstruction &x) { return StringRef(x.name); }),
+                   ", "));
+    expect(spec.tile[0] <= chosen->rows && spec.tile[1] == chosen->columns, "the tile must have ",
+           chosen->columns, " columns, and at most ", chosen->rows, " rows");
   }
 
   void blockGemm() const {

@@ -1,5 +1,6 @@
 // Chooses a kernel's method, and the sizes of all methods but the GEMMs.
 #include "Select.h"
+#include "../Kernels/DotGemm.h"
 
 #include "../Kernels/Narrowing.h"
 #include "../Kernels/Transposition.h"
@@ -24,6 +25,8 @@ constexpr int64_t kMostVectorsInFlight = 4;
 constexpr int64_t kTopKVectors = 2;
 /// Enough independent accumulators to keep two multiply-add units of latency 4 busy.
 constexpr int64_t kWidestWindowTile = 8;
+/// Beside three weights and an input, as many as a Cortex-M has registers for.
+constexpr int64_t kWindowTileOfMicrocontrollers = 3;
 
 class MethodSelector {
 public:
@@ -52,6 +55,11 @@ public:
     if (fitsWindowKernel(anchor))
       return {window()};
     if (std::optional<Gemm> gemm = Gemm::of(accesses)) {
+      for (const DotInstruction &best : DotInstruction::allOn(target))
+        if (fitsDotGemm(*gemm))
+          return {{.method = LoweringMethod::DotGemm,
+                   .instruction = best.name,
+                   .tile = {best.rows, best.columns}}};
       if (std::optional<LoweringSpec> narrowGroups = grouped(*gemm))
         return {*narrowGroups};
       std::optional<Selection> matrix = selectMatrixGemm(*gemm, target, options);
@@ -148,6 +156,10 @@ private:
   }
 
   LoweringSpec window() const {
+    if (target.family == Target::Family::CortexM && isa<ConvOp>(anchor) &&
+        !elementTypeOf(anchor->getResult(0)).isF32())
+      return {.method = LoweringMethod::Window,
+              .tile = {pixelsOfTile(kWindowTileOfMicrocontrollers)}};
     LoweringSpec spec{.method = LoweringMethod::Window, .tile = {pixelsOfTile(kWidestWindowTile)}};
     if (std::optional<PackedOperand> weights = planDepthwisePacking(accesses, target))
       spec.packing = weights->packing.format;

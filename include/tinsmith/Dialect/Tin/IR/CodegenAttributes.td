@@ -60,7 +60,7 @@ def Tin_LoweringMethod : Tin_Enum<"LoweringMethod", "the generator of a kernel's
   I32EnumCase<"BlockGemm", 12, "block_gemm">, I32EnumCase<"DecodeAttention", 13, "decode_attention">,
   I32EnumCase<"TopK", 14, "top_k">, I32EnumCase<"MatrixGemm", 15, "matrix_gemm">,
   I32EnumCase<"Transpose", 16, "transpose">, I32EnumCase<"Trees", 17, "trees">,
-  I32EnumCase<"Grouped", 18, "grouped">]>;
+  I32EnumCase<"Grouped", 18, "grouped">, I32EnumCase<"DotGemm", 19, "dot_gemm">]>;
 
 def Tin_PackFormat : Tin_Enum<"PackFormat", "how weights are packed", [
   I32EnumCase<"F32", 0, "f32">, I32EnumCase<"F16", 1, "f16">, I32EnumCase<"BF16", 2, "bf16">,

@@ -44,6 +44,25 @@ def Tin_RequantizeOp : Tin_IntegerOp<"requantize"> {
   let hasVerifier = 1;
 }
 
+def Tin_RescaleOp : Tin_IntegerOp<"rescale"> {
+  let summary = "`clamp((input * multiplier / 2^32 + offset) >> shift, low, high)`";
+  let description = [{
+    A `tin.requantize` in fixed point. The quotient and the shift round down, and the sum wraps.
+
+    ```mlir
+    %3 = tin.rescale %0, %1, %2 {shift = 10, low = 0, high = 255}
+        : (tensor<4xi32>, tensor<4xi32>, tensor<4xi32>) -> tensor<4xui8>
+    ```
+  }];
+  let arguments = (ins Tin_TensorOf<[I32], "tensor of i32">:$input,
+                       Tin_TensorOf<[I32], "tensor of i32">:$multiplier,
+                       Tin_TensorOf<[I32], "tensor of i32">:$offset,
+                       ConfinedAttr<I64Attr, [IntNonNegative, IntMaxValue<31>]>:$shift,
+                       I64Attr:$low, I64Attr:$high);
+  let results = (outs Tin_Int8Tensor:$result);
+  let hasVerifier = 1;
+}
+
 def Tin_LookupOp : Tin_IntegerOp<"lookup"> {
   let summary = "`table[input]`, where the index is the input's bits read as unsigned";
   let arguments = (ins Tin_Int8Tensor:$input,
