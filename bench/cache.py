@@ -134,7 +134,7 @@ def _unpack(source: Packaged, destination: Path) -> None:
 def _export_script(source: Exported | ExportedTask, python: Path | None) -> list[str | Path]:
     python = python or export_environment()
     if isinstance(source, ExportedTask):
-        return [python, Path(__file__).with_name("export_tasks.py"), source.name]
+        return [python, Path(__file__).with_name(source.script), source.name]
     script = Path(__file__).with_name("export.py")
     return [python, script, source.library, source.name, f"--batch={source.batch}"]
 

@@ -28,7 +28,9 @@ def verdicts(test: NodeTest, target: str) -> list[str]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.conformance", description=__doc__)
-    parser.add_argument("--target", choices=("cpu", "vulkan"), default="cpu")
+    parser.add_argument(
+        "--target", choices=("cpu", "vulkan", "tflite", "tflite-micro"), default="cpu"
+    )
     target = parser.parse_args(argv).target
     tests = [(test, target) for group in by_operator().values() for test in group]
     with Pool() as pool:

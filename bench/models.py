@@ -31,9 +31,10 @@ class Packaged:
 
 @dataclass(frozen=True)
 class ExportedTask:
-    """A PyTorch model; `name` is a function of export_tasks.py."""
+    """A PyTorch model; `name` is a function of the script."""
 
     name: str
+    script: str = "export_tasks.py"
 
 
 @dataclass(frozen=True)
@@ -200,8 +201,17 @@ MOBILE_SET = tuple(
         "efficientnet_b0.ra_in1k",
     )
 )
+EDGE_SET = tuple(
+    Model(name.replace("_", "-"), ExportedTask(name, "export_edge.py"))
+    for name in ("yolo", "lstm_keywords", "deeplab", "unet", "small_vit")
+)
+SENTIMENT = Model("sentiment", ExportedTask("sentiment", "export_edge.py"))
+PIPER, SILERO = (
+    Model(name, source) for name, source in (("piper", _PIPER), ("silero", _silero("")))
+)
+_ALL = (*_SET, *_SECOND_SET, *_THIRD_SET, *MOBILE_SET, *EDGE_SET)
 _NAMED = {
-    **{model.name: (model,) for model in (*_SET, *_SECOND_SET, *_THIRD_SET, *MOBILE_SET)},
+    **{model.name: (model,) for model in _ALL},
     "first": _SET,
     "second": _SECOND_SET,
     "third": _THIRD_SET,

@@ -135,7 +135,7 @@ py::dict compileGraphs(const Backend &backend, const std::vector<std::shared_ptr
   return py::dict("artifact"_a = output.artifact ? toArtifact(std::move(*output.artifact), isLinked)
                                                  : py::none(),
                   "content"_a = py::bytes(output.bytes), "header"_a = py::bytes(output.header),
-                  "files"_a = files, "scales"_a = output.scales,
+                  "footprint"_a = output.footprint, "files"_a = files, "scales"_a = output.scales,
                   "leftovers"_a = describeFindings(output.leftovers),
                   "decisions"_a = output.decisions);
 }
@@ -170,6 +170,9 @@ void bindBackend(py::module_ &core) {
       .def_property_readonly("moves_kernels_to_host", trait(&Backend::Traits::movesKernelsToHost))
       .def_property_readonly("driver_format",
                              [](const Backend &self) { return toText(self.traits().driverFormat); })
+      .def_property_readonly(
+          "firmware_target",
+          [](const Backend &self) { return toText(self.traits().firmwareTarget); })
       .def_property_readonly("tool", [](const Backend &self) { return toText(self.traits().tool); })
       .def_property_readonly("has_quantization_rules",
                              [](const Backend &self) { return bool(self.quantizationRules()); })

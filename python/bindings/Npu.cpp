@@ -40,7 +40,17 @@ void bindNpuFiles(py::module_ &core) {
   core.def("describe_npu_file", describeFile);
   core.def("npu_arena_bytes", [](const py::bytes &bytes, const std::string &name) {
     Module owner(name);
-    return check(npu::describeFile(std::string_view(bytes), name, owner.context())).arenaBytes;
+    auto file = check(npu::describeFile(std::string_view(bytes), name, owner.context()));
+    return std::pair(file.plannedBytes, file.microArenaBytes);
+  });
+  core.def("npu_states", [](const py::bytes &bytes, const std::string &name) {
+    Module owner(name);
+    auto file = check(npu::describeFile(std::string_view(bytes), name, owner.context()));
+    std::vector<std::pair<int64_t, int64_t>> pairs;
+    pairs.reserve(file.roles.states.size());
+    for (auto [input, output] : file.roles.states)
+      pairs.emplace_back(input, output);
+    return pairs;
   });
   core.def("wrap_npu_file", [](const py::bytes &bytes, const std::string &name) {
     Module module(name);

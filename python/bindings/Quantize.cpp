@@ -36,6 +36,7 @@ quantization::Options toOptions(const py::dict &given) {
   read("equalize", options.equalizes);
   read("exclude", options.exclusions);
   read("max_error", options.maxError);
+  read("check_support", options.checksSupport);
   read("measure_layers", options.measuresLayers);
   std::optional<std::string> path;
   read("ranges", path);

@@ -21,6 +21,8 @@ from tinsmith.errors import Error
 Program: TypeAlias = Callable[[list[Array]], Sequence[Array]]
 Driver: TypeAlias = Callable[[bytes], Program]
 
+_QNN = "QNNExecutionProvider"
+
 
 def _require(module: str, package: str) -> ModuleType:
     try:
@@ -69,13 +71,20 @@ class LiteRT:
         )
         interpreter.allocate_tensors()
         inputs = [tensor["index"] for tensor in interpreter.get_input_details()]
-        outputs = [tensor["index"] for tensor in interpreter.get_output_details()]
+        outputs = interpreter.get_output_details()
 
         def run(arrays: list[Array]) -> list[Array]:
+            # LiteRT refuses to copy a tensor without elements.
             for index, array in zip(inputs, arrays, strict=True):
-                interpreter.set_tensor(index, array)
+                if array.size:
+                    interpreter.set_tensor(index, array)
             interpreter.invoke()
-            return [interpreter.get_tensor(index) for index in outputs]
+            return [
+                interpreter.get_tensor(x["index"])
+                if x["shape"].all()
+                else np.empty(x["shape"], x["dtype"])
+                for x in outputs
+            ]
 
         return run
 
@@ -104,6 +113,71 @@ class TosaReference:
         return run
 
 
+@dataclass(frozen=True)
+class Qnn:
+    """Runs the format "qnn" in ONNX Runtime: on its CPU, or with `htp` on Qualcomm's back end.
+
+    That must take the whole graph. It runs on a Hexagon NPU, or on x86-64 in an emulator. `options`
+    are those of its execution provider.
+    """
+
+    htp: bool = False
+    options: Mapping[str, str] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return "Qualcomm's HTP back end" if self.htp else "ONNX Runtime"
+
+    def __call__(self, program: bytes) -> Program:
+        runtime = _require("onnxruntime", "onnxruntime")
+        settings = runtime.SessionOptions()
+        if self.htp:
+            qnn = _require("onnxruntime_qnn", "onnxruntime-qnn")
+            if all(device.ep_name != _QNN for device in runtime.get_ep_devices()):
+                runtime.register_execution_provider_library(_QNN, qnn.get_library_path())
+            devices = [device for device in runtime.get_ep_devices() if device.ep_name == _QNN]
+            settings.add_provider_for_devices(
+                devices, {"backend_path": qnn.get_qnn_htp_path(), **self.options}
+            )
+            settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        else:
+            # Its own integer kernels saturate on processors without VNNI.
+            settings.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        session = runtime.InferenceSession(program, settings)
+        names = [tensor.name for tensor in session.get_inputs()]
+
+        def run(arrays: list[Array]) -> list[Array]:
+            return list(session.run(None, dict(zip(names, arrays, strict=True))))
+
+        return run
+
+
+@dataclass(frozen=True)
+class TfliteMicro:
+    """Runs the format "tflite" in TFLite Micro, by default in the arena that Tinsmith states."""
+
+    arena_bytes: int | None = None
+
+    def __str__(self) -> str:
+        return "TFLite Micro"
+
+    def __call__(self, program: bytes) -> Program:
+        micro = _require("tflite_micro.python.tflite_micro.runtime", "tflite-micro")
+        arena = self.arena_bytes or _core.npu_arena_bytes(program, b"")[1]
+        if not arena:
+            raise Error("the file is not for TFLite Micro; compile for tflite-micro")
+        interpreter = micro.Interpreter.from_bytes(program, arena_size=arena)
+        outputs = _core.describe_npu_file(program, b"")[2]
+
+        def run(arrays: list[Array]) -> list[Array]:
+            for index, array in enumerate(arrays):
+                interpreter.set_input(array, index)
+            interpreter.invoke()
+            return [interpreter.get_output(index) for index in range(len(outputs))]
+
+        return run
+
+
 def defaults(threads: int | None = None) -> dict[str, Driver]:
     """What a `Session` uses for the formats that it is given no driver for."""
-    return {**dict.fromkeys(LiteRT.FORMATS, LiteRT(threads=threads)), "tosa": TosaReference()}
+    litert: dict[str, Driver] = dict.fromkeys(LiteRT.FORMATS, LiteRT(threads=threads))
+    return {**litert, "tosa": TosaReference(), "qnn": Qnn()}

@@ -77,8 +77,10 @@ class Finding(TypedDict):
 
 
 class NpuInfo(TypedDict):
-    #: "tflite", "tosa" or "ethos-u".
+    #: "tflite", "tosa", "ethos-u" or "qnn".
     format: str
+    #: Of a file for TFLite Micro: all that its `tensor_arena` must hold.
+    tensor_arena_bytes: NotRequired[int]
     #: How often the file has each operator.
     operators: dict[str, int]
     #: What is left to the interpreter's CPU, or computed in floats in a quantized model.
@@ -120,7 +122,10 @@ class ArtifactInfo(TypedDict):
     format_version: int
     producer: str
     metadata: dict[str, str]
-    #: Of a .tflite or .tosa file.
+    #: Of a library with standalone functions: their workspace, and its code and constants.
+    workspace_bytes: NotRequired[int]
+    flash_bytes: NotRequired[int]
+    #: Of an NPU's file.
     npu: NotRequired[NpuInfo]
     #: For each program that Vela has just compiled.
     vela: NotRequired[list[VelaReport]]

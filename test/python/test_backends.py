@@ -152,7 +152,6 @@ def test_a_phase_that_is_run_by_name_keeps_the_signature():
         ("vulkan", {"narrow_int64": True}, "of the NPU targets; leave it out for vulkan"),
         ("vulkan", {"tuning_file": "tuning.json"}, "of the target cpu; leave it out for vulkan"),
         ("tflite,cpu", {"tune": True}, "leave out --tune"),
-        ("tflite", {"states": {"x": "y"}}, "leave out --state"),
         ("tosa", {"emit": "static"}, "cannot emit 'static'; it has: artifact; .* --target cpu"),
         ("cpu,vulkan", {}, "nothing can follow 'cpu'"),
     ],

@@ -71,7 +71,7 @@ def test_scores_survive_beside_boxes(target, precision):
     assert boxes.error == pytest.approx(distance(ours[:, :, :4], exact[:, :, :4]), rel=0.2)
     assert scores.error == pytest.approx(distance(ours[:, :, 4:], exact[:, :, 4:]), rel=0.2)
     assert np.abs(ours - exact)[:, :, 4:].max() < 0.1
-    assert raised(found) == {"Conv:c": precision, "output y": precision}
+    assert raised(found) == {"output y": precision}
 
 
 def test_parts_are_followed_through_reshapes_and_transposes():
@@ -96,7 +96,7 @@ def test_verify_judges_each_part(ending):
 def test_a_target_that_cannot_meet_the_budget_gets_nothing():
     module = tinsmith.load(detector())
     before = module.to_text(resumable=True)
-    message = r"from 'Sigmoid:scores'.*no wider type.\n.*'Conv:c'.*\n.*int8,cpu .* --max-error \d"
+    message = r"from 'Sigmoid:scores'.*no wider type.\n.*'output y'.*\n.*int8,cpu .* --max-error \d"
     with pytest.raises(tinsmith.Error, match=message):
         module.quantize(PICTURES, target="verisilicon-int8")
     assert module.to_text(resumable=True) == before
@@ -106,11 +106,11 @@ def test_a_target_that_cannot_meet_the_budget_gets_nothing():
 
 
 def uneven_channels():
-    """As in MobileNetV3: a hard swish keeps them from being equalised for an NPU."""
+    """A GELU keeps them from being equalised for an NPU."""
     rng, size = np.random.default_rng(3), np.logspace(0, 2.5, 16)[:, None, None, None]
     return with_weights(
         """g (float[1, 8, 8, 8] x) => (float[1, 8, 6, 6] y) {
-          p = Conv(x, a) q = HardSwish(p) r = Conv<group=16>(q, d) s = Relu(r)
+          p = Conv(x, a) q = Gelu(p) r = Conv<group=16>(q, d) s = Relu(r)
           t = Conv(s, o) u = Relu(t) y = Conv(u, last) }""",
         a=np.float32(rng.standard_normal((16, 8, 1, 1)) * size),
         d=np.float32(rng.standard_normal((16, 1, 3, 3)) / size),

@@ -177,14 +177,12 @@ def test_random_graphs_match(seed):
 
 
 def with_a_gap(middle=16):
-    """No NPU has a remainder. The second convolution has `middle` channels."""
+    """No NPU computes in float64. The second convolution has `middle` channels."""
     g = Network(5)
 
     def gap(name, x):
-        """The divisor varies, or a table would do it for bytes."""
-        return g.named(
-            name, g.op("Mod", x, g.constant(np.linspace(50, 60, 12, dtype="f4")), fmod=1)
-        )
+        wide, divisor = g.op("Cast", x, to=11), g.constant(np.linspace(50, 60, 12))
+        return g.op("Cast", g.named(name, g.op("Mod", wide, divisor, fmod=1)), to=1)
 
     x = g.op("Relu", g.conv("first", g.input(g.normal(1, 3, 12, 12)), 3, 16, 3))
     y = g.conv("second", gap("gap", x), 16, middle, 3 if middle > 1 else 1)
@@ -308,10 +306,12 @@ def test_an_error_names_the_remedy(target, options, message):
         tinsmith.compile(convolutional(), target, **{"shapes": SHAPES, **options})
 
 
-def test_a_cast_that_wraps_is_refused():
+def test_a_cast_wraps_where_the_target_can():
     model = model_of("g (int8[2] x) => (uint8[2] y) { y = Cast<to=2>(x) }")
+    [y] = run_file(tinsmith.compile(model, "tflite"), [np.int8([-3, 7])])
+    assert y.tolist() == [253, 7]
     with pytest.raises(tinsmith.Error, match="cannot wrap"):
-        tinsmith.compile(model, "tflite")
+        tinsmith.compile(model, "verisilicon-int8")
 
 
 @pytest.mark.parametrize("target", ["tflite", "tosa"])

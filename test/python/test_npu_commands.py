@@ -57,12 +57,12 @@ def test_a_c_array_holds_velas_file():
 
 
 def test_nothing_falls_back_silently():
-    assert "tosa has no rem" in succeed("inspect gap.onnx --target tosa")
+    assert "tosa has no float64" in succeed("inspect gap.onnx --target tosa")
     refused = tinsmith_command("compile gap.onnx --target tflite")
     assert (refused.returncode, Path("gap.tflite").exists()) == (1, False)
     assert "--target tflite,cpu" in refused.stderr
     assert "Kernels on the CPU" in succeed("compile gap.onnx --target tflite,cpu")
-    assert "tflite has no rem" in succeed("inspect gap.tin")
+    assert "tflite has no float64" in succeed("inspect gap.tin")
 
 
 @pytest.mark.parametrize(

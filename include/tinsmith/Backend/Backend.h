@@ -31,6 +31,8 @@ public:
     bool movesKernelsToHost = false;
     /// The format of the programs that a session's driver runs. Empty if the runtime needs none.
     llvm::StringRef driverFormat;
+    /// The target for a file that goes into firmware, if that is another.
+    llvm::StringRef firmwareTarget;
     /// The program that `Options::runTool` has to run, if any.
     llvm::StringRef tool;
   };

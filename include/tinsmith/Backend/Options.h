@@ -134,8 +134,9 @@ inline constexpr Option kDisableOption{
     .name = "disable",
     .kind = Option::Kind::List,
     .valueName = "NAME",
-    .help = "Optimisations to do without: winograd, items (batch splitting), or the fusions "
-            "attention, chains, concats, elementwise and epilogues."};
+    .help =
+        "Optimisations to do without: winograd, items (batch splitting), strips, or the fusions "
+        "attention, chains, concats, elementwise and epilogues."};
 
 inline constexpr Option kKeepSignatureOption{
     .name = "keep-signature",

@@ -22,7 +22,10 @@ public:
   /// Makes a scheme quantize every op as the device takes it, or says why it cannot.
   virtual llvm::Error fitScheme(quantization::Scheme &scheme) const = 0;
   /// The passes that come before calibration, in place of the phase `simplify`.
-  virtual void buildPreparation(mlir::OpPassManager &passes) const = 0;
+  virtual void buildPreparation(mlir::OpPassManager &passes, bool unrolls) const = 0;
+  /// The passes that fail for a float module which the device would refuse whatever its ranges are,
+  /// and use it up. They take for granted the options that a later compilation may give.
+  virtual void buildRefusal(mlir::OpPassManager &passes) const = 0;
   /// Gives calibrated ranges the scales that the device prescribes.
   virtual void fitRanges(const quantization::Plan &plan, quantization::RangeTable &table) const = 0;
   /// The same for the layers that are raised to int16.

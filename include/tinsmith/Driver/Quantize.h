@@ -31,6 +31,8 @@ struct Options {
   /// The budget for `Verdict::cost`, which may be infinite. The default depends on the scheme.
   std::optional<double> maxError;
   bool measuresLayers = false;
+  /// Whether a model that the target cannot run is refused before it is calibrated.
+  bool checksSupport = false;
 };
 
 /// Of a stage.

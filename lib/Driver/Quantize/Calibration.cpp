@@ -4,7 +4,8 @@
 #include "Probe.h"
 #include "Runner.h"
 
-#include "tinsmith/Dialect/Tin/Quantize/Guidance.h"
+#include "tinsmith/Dialect/Tin/Quantize/Masks.h"
+#include "tinsmith/Dialect/Tin/Quantize/Nudges.h"
 #include "tinsmith/Dialect/Tin/Quantize/Ties.h"
 
 #include <cfloat>
@@ -111,14 +112,24 @@ private:
 };
 
 /// The layers whose weights are also a table's or another function's. Factors would set them apart.
-llvm::BitVector layersStoredOnce(ArrayRef<Layer> layers) {
+llvm::BitVector layersStoredOnce(ArrayRef<Layer> layers, bool isUnrolled) {
   std::vector<size_t> owners = findWeightOwners(layers);
   llvm::BitVector shared(layers.size());
   for (auto [layer, owner] : llvm::zip_equal(layers, owners))
-    if (layer.isTable() || layer.op->getBlock() != layers[owner].op->getBlock())
+    if (layer.isTable() || layer.op->getBlock() != layers[owner].op->getBlock() ||
+        (isUnrolled && &layer != &layers[owner]))
       shared.set(owner);
   for (auto [i, owner] : llvm::enumerate(owners))
     shared[i] = shared.test(owner);
+  return shared;
+}
+
+/// As the steps of a loop that was unrolled do. Nudges would set them apart, and store each.
+llvm::BitVector layersSharingWeights(const Plan &plan) {
+  llvm::BitVector shared(plan.layers.size());
+  for (auto [i, owner] : llvm::enumerate(plan.weightOwners))
+    if (owner != i)
+      shared.set(owner).set(i);
   return shared;
 }
 
@@ -136,32 +147,37 @@ struct Group {
 
   Histogram histogram;
   std::optional<Range> seen;
-  bool isFinite = true, isInBody = false;
+  bool isFinite = true, isInBody = false, holdsLogits = false;
 };
 
 } // namespace
 
-llvm::Expected<ChannelValues> measureFactors(const Module &module, bool allowsProducts,
+llvm::Expected<ChannelValues> measureFactors(const Module &module, const Scheme &scheme,
                                              const Samples &samples, const Progress &progress) {
   Survey survey(module);
   DenseSet<Value> unreachable = behindUnknownOps(survey.function());
   std::vector<SmallVector<size_t>> watched;
-  Equalizer inSurvey(survey.function());
-  llvm::BitVector storedOnce = layersStoredOnce(inSurvey.layers);
+  Equalizer inSurvey(survey.function(), scheme.passesGates);
+  llvm::BitVector storedOnce = layersStoredOnce(inSurvey.layers, scheme.isForNpu());
   for (const Stream &stream : inSurvey.streams) {
     watched.emplace_back();
     bool changesSharedWeights =
         llvm::any_of(llvm::concat<const size_t>(stream.readers, stream.writers),
                      [&](size_t layer) { return storedOnce.test(layer); });
-    if ((allowsProducts || stream.products.empty()) && !changesSharedWeights &&
+    if ((!scheme.everyOp || stream.products.empty()) && !changesSharedWeights &&
         llvm::none_of(stream.stored, [&](ChannelAxis x) { return unreachable.contains(x.tensor); }))
-      for (ChannelAxis channels : stream.stored)
+      for (ChannelAxis channels : stream.stored) {
+        OpBuilder builder(channels.tensor.getParentBlock()->getTerminator());
+        GraphBuilder graph(builder, channels.tensor.getLoc());
+        if (!stream.gates.empty())
+          channels.tensor = whereGateIsOpen(graph, channels.tensor);
         watched.back().push_back(survey.watch(channels, &inSurvey.layers[stream.readers[0]]));
+      }
   }
   if (llvm::Error error = survey.run("Comparing channels", samples, progress))
     return std::move(error);
 
-  Equalizer equalizer(functionOf(module));
+  Equalizer equalizer(functionOf(module), scheme.passesGates);
   ChannelValues all;
   for (auto [i, stream, positions] : llvm::enumerate(equalizer.streams, watched)) {
     progress("Equalising", int64_t(i), int64_t(watched.size()));
@@ -191,17 +207,34 @@ llvm::Error calibrate(const Module &module, const Scheme &scheme, Method method,
       if (layer.isMatMul())
         matMulOfObserver.try_emplace(observer, i);
     }
-  DenseMap<size_t, size_t> groupOfObserver;
-  for (const Site &site : plan.sites)
-    if (site.isObserved) {
-      auto known = observerOfTensor.find(site.value);
-      int64_t axis = std::min<int64_t>(1, rankOf(site.value) - 1);
-      groupOfObserver[known != observerOfTensor.end() ? known->second
-                                                      : survey.watch({site.value, axis}, nullptr)] =
-          site.group;
-    }
-
   std::vector<Group> groups(plan.groups.size());
+  DenseMap<size_t, size_t> groupOfObserver;
+  Logits logits(plan.function);
+  OpBuilder builder(plan.function.front().getTerminator());
+  for (const Site &site : plan.sites) {
+    if (!site.isObserved)
+      continue;
+    Value tensor = site.value;
+    GraphBuilder graph(builder, tensor.getLoc());
+    if (scheme.everyOp && logits.contains(tensor)) {
+      tensor = logits.withoutMasks(graph, tensor);
+      groups[site.group].holdsLogits = true;
+    } else if (scheme.isForNpu()) {
+      tensor = whereGateIsOpen(graph, tensor);
+    }
+    auto known = observerOfTensor.find(tensor);
+    int64_t axis = std::min<int64_t>(1, rankOf(tensor) - 1);
+    groupOfObserver[known != observerOfTensor.end() ? known->second
+                                                    : survey.watch({tensor, axis}, nullptr)] =
+        site.group;
+  }
+  std::multimap<size_t, std::pair<size_t, PatchMoments>> momentsOfObserver;
+  llvm::BitVector isShared = layersSharingWeights(plan);
+  for (auto [i, layer] : llvm::enumerate(plan.layers))
+    if (scheme.isForNpu() && scheme.compensates && observerOfLayer.contains(layer.name) &&
+        !isShared[i] && layer.weight.size() > layer.outputChannels())
+      momentsOfObserver.emplace(observerOfLayer[layer.name], std::pair(i, PatchMoments(layer)));
+
   for (const Site &site : plan.sites)
     groups[site.group].isInBody = isInBodyOf(plan.function, site.value);
   auto visit = [&](size_t observer, const Array &tensor, std::optional<Range> extremes) {
@@ -209,6 +242,8 @@ llvm::Error calibrate(const Module &module, const Scheme &scheme, Method method,
       groups[group->second].add(tensor, extremes, method);
     if (auto layer = matMulOfObserver.find(observer); layer != matMulOfObserver.end())
       visitInput(layer->second, tensor);
+    for (auto [one, end] = momentsOfObserver.equal_range(observer); one != end; ++one)
+      one->second.second.add(tensor);
   };
   if (llvm::Error error = survey.run("Calibrating", samples, progress, visit))
     return error;
@@ -218,6 +253,14 @@ llvm::Error calibrate(const Module &module, const Scheme &scheme, Method method,
     std::optional<TensorRange> &range = table.ranges[name];
     if (group.isFinite && group.seen)
       range = {group.histogram.choose(method, percentile, *group.seen), *group.seen};
+    // A softmax lives on its largest inputs, and its lowest stand for the masked ones.
+    if (range && group.holdsLogits)
+      range->chosen = range->seen;
+  }
+  for (auto [done, entry] : llvm::enumerate(llvm::make_second_range(momentsOfObserver))) {
+    progress("Rounding weights", int64_t(done), int64_t(momentsOfObserver.size()));
+    table.nudges[plan.layers[entry.first].name] =
+        entry.second.round(scheme.perTensor, scheme.unsignedWeights);
   }
   for (const auto &[layer, observer] : observerOfLayer)
     if (ArrayRef<double> means = survey.observers[observer].channels.mean; !means.empty())

@@ -7,9 +7,8 @@
 
 namespace tinsmith::quantization {
 
-/// The factors of equalisation that suit the samples. Without `allowsProducts`, only weights
-/// change.
-llvm::Expected<ChannelValues> measureFactors(const Module &module, bool allowsProducts,
+/// The factors of equalisation that suit the samples.
+llvm::Expected<ChannelValues> measureFactors(const Module &module, const Scheme &scheme,
                                              const Samples &samples, const Progress &progress);
 
 /// Gets the position of a matmul among the layers and its input, once for all that share that.

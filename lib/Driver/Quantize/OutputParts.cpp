@@ -236,7 +236,8 @@ private:
 /// Whether the places of the result's elements, or their number, depend on the operands' values.
 bool sortsOrFilters(Operation *op) {
   auto loop = dyn_cast<LoopOp>(op);
-  return isa<ArgSortOp>(op) || (loop && loop.getConditional() && !definedSymbols(op).empty());
+  return isa<ArgSortOp, SuppressOp>(op) ||
+         (loop && loop.getConditional() && !definedSymbols(op).empty());
 }
 
 /// What is below a threshold may be sorted last as minus infinity. One such element in the place of

@@ -8,6 +8,7 @@
 #include "tinsmith/Dialect/Tin/Layout/Passes.h"
 #include "tinsmith/Dialect/Tin/Quantize/Equalization.h"
 #include "tinsmith/Dialect/Tin/Quantize/Ties.h"
+#include "tinsmith/Dialect/Tin/Simplify/Passes.h"
 #include "tinsmith/Driver/Backends.h"
 #include "tinsmith/Driver/Signature.h"
 
@@ -72,8 +73,8 @@ public:
 
   llvm::Expected<Module> run() {
     for (auto step : {&Quantizer::checkOptions, &Quantizer::simplify, &Quantizer::chooseScheme,
-                      &Quantizer::checkSamples, &Quantizer::equalize, &Quantizer::findRanges,
-                      &Quantizer::roundWeights, &Quantizer::chooseLayers})
+                      &Quantizer::checkSupport, &Quantizer::checkSamples, &Quantizer::equalize,
+                      &Quantizer::findRanges, &Quantizer::roundWeights, &Quantizer::chooseLayers})
       if (llvm::Error error = (this->*step)())
         return std::move(error);
     Trials trials(work, report.scheme, report.table, rules, samples, progress);
@@ -159,11 +160,14 @@ private:
       return error;
     if (llvm::Error error = work.run([&](OpPassManager &passes) {
           if (rules)
-            return rules->buildPreparation(passes);
+            return rules->buildPreparation(passes, !options.table || options.table->isUnrolled);
           // The layers inside a composite are quantized where the target computes them one by one.
           passes.addPass(createExpandCompositesPass(
               {.keep = backend->keptComposites(), .plainAttention = false, .simplify = false}));
           buildSimplifyPhase(passes);
+          if (report.scheme.everyOp)
+            passes.addPass(createDecomposePass({{"softmax", "layer_norm", "rms_norm", "tile",
+                                                 "space_to_depth", "depth_to_space"}}));
         }))
       return error;
     if (report.scheme.precision == Precision::Weights)
@@ -204,6 +208,15 @@ private:
     return refuse(matchLayers(layers, options.exclusions).takeError());
   }
 
+  /// Calibration can take minutes, so what the device lacks shows before it.
+  llvm::Error checkSupport() {
+    if (!options.checksSupport || !report.scheme.isForNpu() || !samples ||
+        !behindUnknownOps(function).empty())
+      return llvm::Error::success();
+    progress("Checking the ops", 0, 0);
+    return work.clone().run([&](OpPassManager &passes) { rules->buildRefusal(passes); });
+  }
+
   /// A fault in the last sample shows before any long work.
   llvm::Error checkSamples() {
     if (!samples)
@@ -218,18 +231,19 @@ private:
 
   llvm::Error equalize() {
     const Scheme &scheme = report.scheme;
+    report.table.isUnrolled = scheme.isForNpu();
     if (options.table)
       report.table = *options.table;
     else if (options.equalizes && scheme.perTensor && scheme.weightBits == 8 &&
              scheme.precision != Precision::Dynamic)
-      report.table.factors = Equalizer(function).balanceWeights();
+      report.table.factors = Equalizer(function, /*passesGates=*/false).balanceWeights();
     else if (options.equalizes && samples && scheme.precision != Precision::Weights)
-      if (llvm::Error error = measureFactors(work, !scheme.everyOp, samples, progress)
-                                  .moveInto(report.table.factors))
+      if (llvm::Error error =
+              measureFactors(work, scheme, samples, progress).moveInto(report.table.factors))
         return error;
     if (options.table)
       forgetDividedLayers(function, report.table);
-    llvm::Error error = Equalizer(function).apply(report.table.factors);
+    llvm::Error error = Equalizer(function, scheme.passesGates).apply(report.table.factors);
     work.releaseUnusedWeights();
     return refuse(std::move(error));
   }

@@ -7,7 +7,7 @@ using namespace tinsmith::tin;
 namespace tinsmith::quantization {
 
 /// The first opsets whose DequantizeLinear has an axis, and has blocks, four and sixteen bits.
-constexpr int64_t kOpsetOfChannels = 13, kOpsetOfBlocks = 21;
+constexpr int64_t kOpsetOfChannels = 13, kOpsetOfGelu = 20, kOpsetOfBlocks = 21;
 
 llvm::Expected<Module> Trials::quantize(ArrayRef<Plan::Choice> choices) const {
   progress("Quantizing", 0, 0);
@@ -15,10 +15,14 @@ llvm::Expected<Module> Trials::quantize(ArrayRef<Plan::Choice> choices) const {
   Plan plan(functionOf(quantized), scheme);
   applyPlan(plan, table, choices);
   bool isAllBytes = scheme.weightBits == 8 && scheme.activationBits == 8 &&
-                    llvm::none_of(choices, std::mem_fn(&Plan::Choice::isWider));
+                    llvm::none_of(choices, std::mem_fn(&Plan::Choice::isWider)) &&
+                    llvm::none_of(plan.sites, std::mem_fn(&Site::isWide));
   int64_t opset = isAllBytes ? kOpsetOfChannels : kOpsetOfBlocks;
+  // Before that opset a GELU is five nodes, with floats between them.
+  if (scheme.everyOp && !plan.function.getOps<tin::GeluOp>().empty())
+    opset = std::max(opset, kOpsetOfGelu);
   auto own = quantized.op()->getAttrOfType<IntegerAttr>(kOpsetAttr);
-  if (own ? own.getInt() < opset : opset == kOpsetOfBlocks)
+  if (own ? own.getInt() < opset : opset > kOpsetOfChannels)
     quantized.op()->setAttr(kOpsetAttr, Builder(&model.context()).getI64IntegerAttr(opset));
   if (llvm::Error error = quantized.verify())
     return std::move(error);

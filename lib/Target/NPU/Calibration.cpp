@@ -19,6 +19,7 @@ using quantization::Range;
 constexpr Range kEverything{-HUGE_VALF, HUGE_VALF};
 /// Sixteen bits can spare some levels for data beyond the samples.
 constexpr float kHeadroom = 1.25F;
+constexpr float kRatioOfLikeScales = 2;
 
 /// Beyond it an op's result is constant: exactly, or as far as eight bits can tell.
 Range domainOf(Operation *op, bool is8Bit) {
@@ -67,6 +68,8 @@ llvm::Error fitScheme(Scheme &scheme, const Capabilities &npu) {
   scheme.unsignedWeights = isUnsigned;
   scheme.perTensor |= !npu.hasChannelScales;
   scheme.isInsideLayer = isInsideLayer;
+  // The HTP gets a gate's depthwise convolution wrong where it follows another.
+  scheme.passesGates = !scheme.perTensor && !npu.isQnn();
   scheme.hasInt16 = npu.types.contains('s');
   return llvm::Error::success();
 }
@@ -93,10 +96,13 @@ static void fit(const Plan &plan, RangeTable &table, int bits, Range TensorRange
         continue;
       Range domain = domainOf(user, bits == 8);
       group.read = {std::min(group.read.min, domain.min), std::max(group.read.max, domain.max)};
-      group.isOutput |= isa<func::ReturnOp>(user);
+      group.isOutput |= isa<func::ReturnOp, SuppressOp, ArgSortOp>(user);
     }
   }
 
+  for (ArrayRef<size_t> join : plan.joins)
+    for (size_t part : join)
+      groups[part].isOutput = true;
   for (auto [name, group] : llvm::zip_equal(plan.groups, groups)) {
     std::optional<TensorRange> &range = table.ranges[name];
     if (!range)
@@ -118,6 +124,15 @@ void fitRanges(const Plan &plan, RangeTable &table) {
   // The largest output is often the very answer.
   fit(plan, table, plan.scheme.activationBits, &TensorRange::chosen,
       [](const TensorRange &range, bool isOutput) { return isOutput ? range.seen : range.chosen; });
+  // The last concat comes first. A part that loses little by the range of the whole saves an op.
+  for (ArrayRef<size_t> join : plan.joins) {
+    std::optional<TensorRange> whole = table.ranges.lookup(plan.groups[join.front()]);
+    auto span = [](Range range) { return std::max(range.max, 0.0F) - std::min(range.min, 0.0F); };
+    for (size_t part : join.drop_front())
+      if (std::optional<TensorRange> &own = table.ranges[plan.groups[part]];
+          whole && own && span(whole->seen) <= kRatioOfLikeScales * span(own->seen))
+        own = whole;
+  }
 }
 
 void fitWideRanges(const Plan &plan, RangeTable &table) {
@@ -136,6 +151,7 @@ llvm::Error quantizeWithoutData(func::FuncOp function, const Capabilities &npu) 
   for (const std::string &name : plan.groups)
     table.ranges[name] = TensorRange{{-8, 8}, {-8, 8}};
   fitRanges(plan, table);
+  fitWideRanges(plan, table);
   auto choices = plan.choose(table, {});
   if (choices)
     applyPlan(plan, table, *choices);

@@ -31,7 +31,7 @@ static DenseSet<Value> chooseNarrowed(func::FuncOp function, const Target &targe
   if (target.narrowsInt64)
     return {longs.begin(), longs.end()};
   DenseSet<Value> narrow = findNarrowIntegers(function, ranges);
-  if (target.fallback != Target::Fallback::Tflite)
+  if (!target.mostGeneral().types.contains('l'))
     return narrow;
   // The interpreter takes the rest, but an op's operands must have one type.
   llvm::erase_if(longs, [&](Value x) { return narrow.contains(x); });
@@ -53,12 +53,17 @@ Encodings::Encodings(func::FuncOp function, const Target &target) {
   isUnsigned = !npu.types.contains('b') || (npu.types.contains('u') && !npu.isTosa() &&
                                             llvm::any_of(function.front(), hasAsymmetricWeights));
   // Our own kernels take these as they are.
-  widensF16 = target.fallback != Target::Fallback::Cpu;
-  narrowsLongs = widensF16 && (!npu.types.contains('l') || target.narrowsInt64);
+  changesTypes = target.fallback != Target::Fallback::Cpu;
+  narrowsDoubles = target.narrowsFloat64;
+  narrowsLongs = changesTypes && (!npu.types.contains('l') || target.narrowsInt64);
   Ranges ranges(function);
   if (narrowsLongs)
     narrowed = chooseNarrowed(function, target, ranges);
   infinities = findInfinities(function, ranges);
+  for (Operation &op : function.front())
+    for (Value x : llvm::concat<Value>(op.getOperands(), op.getResults()))
+      if (isa<IntegerType>(elementTypeOf(x)) && !bounds.contains(x))
+        bounds[x] = ranges.of(x);
 
   auto spread = [&](Value first, Encoding encoding) {
     for (SmallVector<Value> waiting{first}; !waiting.empty();) {
@@ -84,14 +89,19 @@ Encodings::Encodings(func::FuncOp function, const Target &target) {
 
 Encoding Encodings::atPort(Value value) const {
   Type element = elementTypeOf(value);
-  if (widensF16 && (element.isF16() || element.isBF16()))
+  if ((changesTypes && (element.isF16() || element.isBF16())) ||
+      (narrowsDoubles && element.isF64()))
     return {Float32Type::get(value.getContext())};
-  if (narrowed.contains(value))
+  if (narrowed.contains(value) || (changesTypes && element.isUnsignedInteger(16)))
     return {IntegerType::get(value.getContext(), 32)};
+  if (changesTypes && element.isUnsignedInteger(32))
+    return {IntegerType::get(value.getContext(), 64)};
   return known.lookup_or(value, Encoding{element, isNarrow(element) ? 1.0F : 0.0F});
 }
 
 std::string Encodings::whyLacking(Type element, const Capabilities &npu) const {
+  if (changesTypes && element.isF64() && npu.hasFloats())
+    return sentence(npu.name, " has no float64; pass --narrow-float64 to compute in float32");
   return sentence(npu.name, " has no ", nameOf(element),
                   narrowsLongs && element.isSignlessInteger(64)
                       ? ", and the values are not known to fit in int32; pass --narrow-int64 if "

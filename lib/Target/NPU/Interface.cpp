@@ -60,6 +60,59 @@ void retype(BlockArgument input, Type type, function_ref<Value(GraphBuilder &)> 
     use->set(restored);
 }
 
+/// The position of the output that feeds an input.
+std::optional<unsigned> feederOf(BlockArgument input) {
+  auto function = cast<func::FuncOp>(input.getOwner()->getParentOp());
+  auto feeder =
+      function.getArgAttrOfType<IntegerAttr>(input.getArgNumber(), TinDialect::kStateAttr);
+  return feeder ? std::optional(unsigned(feeder.getInt())) : std::nullopt;
+}
+
+/// Where its readers differ, the widest range serves them all.
+std::optional<Encoding> encodingOfInput(BlockArgument input) {
+  std::optional<Encoding> widest;
+  if (llvm::all_of(input.getUsers(), encodingOf))
+    for (Operation *user : input.getUsers())
+      if (!widest || encodingOf(user)->scale > widest->scale)
+        widest = encodingOf(user);
+  return widest;
+}
+
+/// One of the two if that holds the other's range, and else a new one, in the wider type.
+Encoding coveringBoth(Encoding a, Encoding b) {
+  if (a.is8Bit() && !b.is8Bit())
+    std::swap(a, b);
+  auto low = [](Encoding x) { return x.real(x.lowest()); };
+  auto high = [](Encoding x) { return x.real(x.highest()); };
+  auto holds = [&](Encoding x, Encoding y) {
+    return low(x) <= low(y) + x.scale && high(y) <= high(x) + x.scale;
+  };
+  if (holds(a, b))
+    return a;
+  return a.element == b.element && holds(b, a)
+             ? b
+             : a.covering(std::min(low(a), low(b)), std::max(high(a), high(b)));
+}
+
+Value roundedTo(Value real, Encoding encoding, Location location) {
+  OpBuilder builder(real.getContext());
+  builder.setInsertionPointAfterValue(real);
+  GraphBuilder graph(builder, location);
+  return dequantizeFrom(graph, quantizeTo(graph, real, encoding), encoding, elementTypeOf(real));
+}
+
+/// Its readers get the other encoding, if that has the same width, and so round only once.
+void reencode(Operation *quantize, Encoding encoding) {
+  std::optional<Encoding> own = encodingOf(quantize);
+  if (!isa_and_present<QuantizeOp>(quantize) || !own || own == encoding ||
+      own->element != encoding.element ||
+      !llvm::all_of(quantize->getUsers(), [&](Operation *user) { return encodingOf(user) == own; }))
+    return;
+  Value rounded = roundedTo(quantize->getOperand(0), encoding, quantize->getLoc());
+  for (Operation *user : quantize->getUsers())
+    user->getResult(0).replaceAllUsesWith(rounded);
+}
+
 /// The encoding that a port is to have, or nothing if it stays float.
 std::optional<Encoding> choose(std::optional<Encoding> inside, StringRef wanted,
                                const Target &target, const std::string &port, StringRef flag) {
@@ -86,9 +139,10 @@ llvm::Error Interface::check(const Target &target) const {
     if (layout != "model" && layout != "nhwc")
       return llvm::createStringError("unknown layout '" + layout +
                                      "'; the layouts are: model, nhwc");
-  if (narrowsInt64 && target.fallback == Target::Fallback::Cpu)
-    return llvm::createStringError(
-        "a .tin file has the model's own types; leave out --narrow-int64, or ',cpu'");
+  if ((narrowsInt64 || narrowsFloat64) && target.fallback == Target::Fallback::Cpu)
+    return llvm::createStringError(Twine("a .tin file has the model's own types; leave out ") +
+                                   (narrowsInt64 ? "--narrow-int64" : "--narrow-float64") +
+                                   ", or ',cpu'");
   for (StringRef type : {inputType, outputType}) {
     if (!llvm::is_contained({"auto", "float32", "int8", "uint8", "int16"}, type))
       return llvm::createStringError("unknown type '" + type +
@@ -103,8 +157,8 @@ llvm::Error Interface::check(const Target &target) const {
 void setLayouts(func::FuncOp function, const Interface &interface) {
   OpBuilder builder(function.front().getTerminator());
   for (OpOperand &output : function.front().getTerminator()->getOpOperands())
-    if (Value value = output.get();
-        interface.outputLayout == "nhwc" && rankOf(value) == 4 && !isWrittenChannelsLast(value))
+    if (Value value = output.get(); interface.outputLayout == "nhwc" && rankOf(value) == 4 &&
+                                    !isWrittenChannelsLast(value) && constantShape(shapeOf(value)))
       output.set(GraphBuilder(builder, value.getLoc()).transpose(value, kToLast));
   for (BlockArgument input : function.getArguments())
     if (interface.inputLayout == "nhwc" && rankOf(input) == 4 && !isReadChannelsLast(input))
@@ -115,36 +169,72 @@ void setLayouts(func::FuncOp function, const Interface &interface) {
   updateType(function);
 }
 
-void setTypes(func::FuncOp function, const Interface &interface, const Target &target) {
-  OpBuilder builder(function.front().getTerminator());
-  for (OpOperand &output : function.front().getTerminator()->getOpOperands()) {
-    Value real = output.get();
-    if (!isFloat(real))
+void unifyStateScales(func::FuncOp function) {
+  for (BlockArgument input : function.getArguments()) {
+    if (!feederOf(input) || !isFloat(input))
       continue;
-    GraphBuilder graph(builder, real.getLoc());
-    if (auto encoding =
-            choose(encodingOf(real.getDefiningOp<DequantizeOp>()), interface.outputType, target,
-                   "the output '" + outputName(function, output.getOperandNumber()) + "'",
-                   "--output-type"))
-      output.set(quantizeTo(graph, real, *encoding));
+    OpOperand &output = function.front().getTerminator()->getOpOperand(*feederOf(input));
+    auto last = output.get().getDefiningOp<DequantizeOp>();
+    std::optional<Encoding> enters = encodingOfInput(input), leaves = encodingOf(last);
+    if (!leaves || !(enters || input.use_empty()))
+      continue;
+    Encoding common = coveringBoth(*leaves, enters.value_or(*leaves));
+    reencode(last.getInput().getDefiningOp(), common);
+    if (encodingOf(output.get().getDefiningOp()) != common)
+      output.set(roundedTo(output.get(), common, output.get().getLoc()));
+    for (Operation *user : llvm::to_vector(input.getUsers()))
+      reencode(user, common);
+    quantization::eraseUnusedOps(function);
+    auto others =
+        llvm::filter_to_vector(llvm::make_pointer_range(input.getUses()), [&](OpOperand *use) {
+          return encodingOf(use->getOwner()) != common;
+        });
+    for (OpOperand *use : others)
+      use->set(roundedTo(input, common, input.getLoc()));
   }
+}
+
+void setTypes(func::FuncOp function, const Interface &interface, const Target &target) {
+  Operation *end = function.front().getTerminator();
+  OpBuilder builder(end);
+  auto encodingOfOutput = [&](unsigned i) {
+    return encodingOf(end->getOperand(i).getDefiningOp<DequantizeOp>());
+  };
+  // The output that feeds a state has the type of its input.
+  DenseMap<unsigned, std::optional<Encoding>> feeders;
   for (BlockArgument input : function.getArguments()) {
     Type real = elementTypeOf(input);
     if (!isFloat(input))
       continue;
-    // Where its readers differ, the widest range serves them all.
-    std::optional<Encoding> inside;
+    std::optional<Encoding> inside = encodingOfInput(input);
+    std::optional<unsigned> feeder = feederOf(input);
     if (input.use_empty())
-      inside = {builder.getIntegerType(interface.inputType == "int16" ? 16 : 8), 1, 0};
-    if (llvm::all_of(input.getUsers(), encodingOf))
-      for (Operation *user : input.getUsers())
-        if (!inside || encodingOf(user)->scale > inside->scale)
-          inside = encodingOf(user);
-    if (auto encoding =
-            choose(inside, interface.inputType, target,
-                   "the input '" + inputName(function, input.getArgNumber()) + "'", "--input-type"))
+      inside =
+          feeder ? encodingOfOutput(*feeder)
+                 : Encoding{builder.getIntegerType(interface.inputType == "int16" ? 16 : 8), 1, 0};
+    if (feeder && inside != encodingOfOutput(*feeder))
+      inside.reset();
+    std::optional<Encoding> encoding =
+        choose(inside, interface.inputType, target,
+               "the input '" + inputName(function, input.getArgNumber()) + "'", "--input-type");
+    if (feeder)
+      feeders[*feeder] = encoding;
+    if (encoding)
       retype(input, tensorType(shapeOf(input), encoding->element),
              [&](GraphBuilder &graph) { return dequantizeFrom(graph, input, *encoding, real); });
+  }
+  for (OpOperand &output : end->getOpOperands()) {
+    Value real = output.get();
+    unsigned i = output.getOperandNumber();
+    if (!isFloat(real))
+      continue;
+    GraphBuilder graph(builder, real.getLoc());
+    if (auto encoding =
+            feeders.contains(i)
+                ? feeders[i]
+                : choose(encodingOfOutput(i), interface.outputType, target,
+                         "the output '" + outputName(function, i) + "'", "--output-type"))
+      output.set(quantizeTo(graph, real, *encoding));
   }
   quantization::eraseUnusedOps(function);
   updateType(function);

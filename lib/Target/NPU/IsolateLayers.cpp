@@ -67,7 +67,7 @@ Value hoistQuantize(GraphBuilder &graph, QuantizeOp op) {
   if (selectedOperands(producer).empty() || !producer->hasOneUse() || isa<ElementwiseOp>(producer))
     return {};
   // Quantizing more elements only pays where that completes a layer.
-  if (isa<SliceOp, GatherOp, ResizeOp, PoolOp, ReduceOp>(producer) &&
+  if (isa<SliceOp, GatherOp, GatherElementsOp, ResizeOp, PoolOp, ReduceOp>(producer) &&
       !(isBounded(producer->getOperand(0)) && producer->getOperand(0).hasOneUse()))
     return {};
   return moveOthers(graph, producer, encoding->element,
@@ -124,9 +124,16 @@ Value castAsDequantize(GraphBuilder &graph, CastOp op) {
                         elementTypeOf(op));
 }
 
+/// Exports of attention guard their softmax so.
+Value dropTestForNan(GraphBuilder &, SelectOp op) {
+  auto test = op.getCondition().getDefiningOp<IsNanOp>();
+  return test && encodingBefore(test.getInput()) ? op.getOnFalse() : Value();
+}
+
 struct IsolateLayersPass : impl::IsolateLayersPassBase<IsolateLayersPass> {
   void runOnOperation() override {
-    applyRules(getOperation(), {rule(castAsDequantize), sinkDequantize, rule(compareLevels)});
+    applyRules(getOperation(),
+               {rule(castAsDequantize), rule(dropTestForNan), sinkDequantize, rule(compareLevels)});
     applyRules(getOperation(), {sinkDequantize, rule(hoistQuantize), rule(sinkView)});
   }
 };

@@ -1,6 +1,7 @@
 // Joins layers into one graph of the npu dialect.
 #include "Patterns.h"
 
+#include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Target/NPU/Layers.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -22,7 +23,8 @@ ops::GraphOp Layers::link(OpBuilder &builder, Ports inputs, Ports outputs) const
       !target.npu.hasFloats() && llvm::cantFail(Target::lookUp(target.name())).npu.hasFloats();
   auto graph =
       ops::GraphOp::create(builder, unknown, func::FuncOp(function).getName(), target.name(),
-                           namesOf(inputs), namesOf(outputs), lostFloats, /*leftovers=*/nullptr);
+                           namesOf(inputs), namesOf(outputs), lostFloats, /*leftovers=*/nullptr,
+                           /*states=*/nullptr, /*counts=*/nullptr);
   OpBuilder::InsertionGuard guard(builder);
   Block *body = builder.createBlock(&graph.getRegion());
   Builder ports(builder, unknown, target, {});
@@ -56,37 +58,59 @@ ops::GraphOp Layers::link(OpBuilder &builder, Ports inputs, Ports outputs) const
   return graph;
 }
 
-ops::GraphOp Layers::link(OpBuilder &builder) const {
-  if (llvm::any_of(all, [](const Layer &layer) { return !layer.body; })) {
-    std::vector<Finding> faults = findings(/*onlyMissing=*/true);
-    std::string list;
-    for (const Finding &fault : ArrayRef(faults).take_front(kMostListed))
-      list += sentence("\n  ", fault.op, fault.nodes.empty() ? "" : " '",
-                       llvm::join(fault.nodes, "', '"), fault.nodes.empty() ? "" : "'", ": ",
-                       fault.reason);
-    if (faults.size() > kMostListed)
-      list += sentence("\n  and ", faults.size() - kMostListed,
-                       " more, which `tinsmith inspect --target` lists");
-    StringRef name = target.npu.name;
-    bool canKeepTflite = !target.npu.hasFloats() && target.fallback == Target::Fallback::None;
-    refuse(name, " cannot run all of the model:", list, "\nPass --target ", name,
-           ",cpu to run those parts on Tinsmith's own kernels",
-           canKeepTflite ? sentence(", or ", name, ",tflite to leave them to TFLite's.") : ".");
+void Layers::expectWhole(bool trustsScales) const {
+  if (llvm::all_of(all, [](const Layer &layer) { return bool(layer.body); }))
+    return;
+  std::vector<Finding> faults = findings(/*onlyMissing=*/true);
+  if (!trustsScales) {
+    llvm::erase_if(faults, [](const Finding &x) { return StringRef(x.reason).contains("scale"); });
+    if (faults.empty())
+      return;
   }
+  std::string list;
+  for (const Finding &fault : ArrayRef(faults).take_front(kMostListed))
+    list +=
+        sentence("\n  ", fault.op, fault.nodes.empty() ? "" : " '", llvm::join(fault.nodes, "', '"),
+                 fault.nodes.empty() ? "" : "'", ": ", fault.reason);
+  if (faults.size() > kMostListed)
+    list += sentence("\n  and ", faults.size() - kMostListed,
+                     " more, which `tinsmith inspect --target` lists");
+  StringRef name = target.npu.name;
+  // The interpreter has no loops and no sizes from data either.
+  bool canKeepTflite = !target.npu.hasFloats() && target.fallback == Target::Fallback::None &&
+                       llvm::none_of(func::FuncOp(function).front(),
+                                     [](Operation &op) { return tin::isControl(&op); });
+  refuse(name, " cannot run all of the model:", list, "\nPass --target ", name,
+         ",cpu to run those parts on Tinsmith's own kernels",
+         canKeepTflite ? sentence(", or ", name, ",tflite to leave them to TFLite's.") : ".");
+}
+
+ops::GraphOp Layers::link(OpBuilder &builder) const {
+  expectWhole();
   func::FuncOp source = function;
   std::vector<std::pair<std::string, Value>> inputs, outputs;
   for (auto [i, input] : llvm::enumerate(source.getArguments())) {
     inputs.emplace_back(inputName(source, i), input);
     Type element = encodings.atPort(input).element;
-    expect(target.npu.takes(element) || (target.fallback == Target::Fallback::Tflite &&
-                                         (element.isF32() || element.isInteger(64))),
-           "the input '", inputs.back().first, "' is ", nameOf(element), ": ",
+    expect(target.npu.takes(element) || target.mostGeneral().takes(element), "the input '",
+           inputs.back().first, "' is ", nameOf(element), ": ",
            encodings.whyLacking(element, target.npu));
   }
   for (auto [i, output] : llvm::enumerate(source.front().getTerminator()->getOperands()))
     outputs.emplace_back(outputName(source, i), output);
   ops::GraphOp graph = link(builder, inputs, outputs);
 
+  Ints states, counts;
+  for (int64_t i : llvm::seq(source.getNumArguments()))
+    if (auto feeder = source.getArgAttrOfType<IntegerAttr>(i, tin::TinDialect::kStateAttr))
+      states.append({i, feeder.getInt()});
+  for (int64_t i : llvm::seq(source.getNumResults()))
+    if (auto count = source.getResultAttrOfType<DenseI64ArrayAttr>(i, kCountAttr))
+      counts.append({i, count[0], count[1]});
+  if (!states.empty())
+    graph.setStates(states);
+  if (!counts.empty())
+    graph.setCounts(counts);
   SmallVector<Attribute> leftovers;
   for (const Finding &finding : findings())
     leftovers.push_back(

@@ -52,19 +52,18 @@ Tensor Lowering::castTo(Tensor x, Encoding out) {
   Encoding in = x.encoding();
   if (in == out)
     return x;
-  expect(!out.isQuantized() || in.isFloat() || in.element.isInteger(1) ||
-             (in.is8Bit() && !out.is8Bit()),
-         b.npu.name, " cannot wrap integers around to a narrower type or another sign");
+  if (in.element.isF64() || out.element.isF64())
+    return b.cast(x, out);
   if (in.isQuantized())
     return castTo(b.convert(x, b.floats()), out);
   if (out.element.isInteger(1))
     return b.unary(Kind::Not, b.binary(Kind::Equal, x, b.number(0, x), out), out);
   if (out.isQuantized() && !in.isFloat())
     return b.convert(castTo(x, b.floats()), out);
-  if (in.isFloat())
+  if (in.isFloat() && !b.npu.isQnn())
     x = b.select(b.binary(Kind::Equal, x, x, b.plain(1)), x, b.number(0, x));
-  // Quantizing rounds to the nearest, as does TOSA's cast.
-  if (in.isFloat() && (out.isQuantized() || b.npu.isTosa())) {
+  // Quantizing rounds to the nearest, as does TOSA's cast. The HTP drops a cast that is undone.
+  if (in.isFloat() && (out.isQuantized() || b.npu.isTosa() || b.npu.isQnn())) {
     Tensor isNegative = b.binary(Kind::Less, x, b.number(0, x), b.plain(1));
     Tensor up = b.unary(Kind::Ceil, x, in);
     x = b.select(isNegative, up, b.unary(Kind::Floor, x, in));
@@ -72,6 +71,24 @@ Tensor Lowering::castTo(Tensor x, Encoding out) {
   if (out.isQuantized())
     return b.convert(b.clamp(x, {out.real(out.lowest()), out.real(out.highest())}), out);
   return b.cast(x, out);
+}
+
+Tensor Lowering::wrapAround(Tensor x, CastOp op) {
+  Type element = elementTypeOf(op);
+  // These are held in wider types, or as levels, which saturate.
+  if (!isNarrow(element) && !element.isUnsignedInteger())
+    return x;
+  double count = std::ldexp(1, int(element.getIntOrFloatBitWidth()));
+  double lowest = element.isUnsignedInteger() ? 0 : -count / 2;
+  if (isFloat(op.getInput()))
+    return isNarrow(element) ? x : b.clamp(x, {0, std::nextafter(float(count), 0.0F)});
+  Bounds given = encodings.boundsOf(op.getInput());
+  if (given.low >= lowest && given.high < lowest + count)
+    return x;
+  expect(b.npu.hasFloats(), b.npu.name,
+         " cannot wrap integers around to a narrower type or another sign");
+  x = castTo(x, b.plain(count > 0x1p16 ? 64 : 32));
+  return b.binary(Kind::Add, b.binary(Kind::Mod, b.binary(Kind::Sub, x, lowest), count), lowest);
 }
 
 /// Whether a cast to 16 bits is there for its rounding, and not only to save memory.
@@ -88,9 +105,9 @@ Tensor Lowering::conversion(Operation *op, Encoding out) {
       return inner(input, out);
     expect(!isInIntegers, "its input is not quantized");
     Type element = elementTypeOf(op->getResult(0));
-    if (out.isFloat() && !element.isF32() && roundingShows(op->getResult(0)))
+    if (out.isFloat() && element.getIntOrFloatBitWidth() < 32 && roundingShows(op->getResult(0)))
       return roundTo(castTo(unscaled(read(input), input), out), cast<FloatType>(element));
-    return castTo(unscaled(read(input), input),
+    return castTo(wrapAround(unscaled(read(input), input), cast<CastOp>(op)),
                   isNarrow(element) ? encodings.inside({element, 1, 0}) : out);
   }
   Encoding encoding = encodings.inside(expectEncoding(op));

@@ -99,7 +99,11 @@ Tensor Lowering::group(Operation *op, Encoding out) {
   if (run.input == step->input && !isa<DivOp>(op) &&
       (run.axis != last || run.axis < 0 || llvm::any_of(op->getOperands(), isDequantizedConstant)))
     return {};
-  Ints order = axesFrom(0, result);
+  return affine(run, out);
+}
+
+Tensor Lowering::affine(const Affine &run, Encoding out) {
+  Ints order = axesFrom(0, run.input);
   if (run.axis >= 0)
     std::rotate(order.begin() + run.axis, order.begin() + run.axis + 1, order.end());
   Tensor x = b.transpose(operand(run.input, out), order);
@@ -113,9 +117,16 @@ Tensor Lowering::elementwise(Operation *op, Encoding out) {
   if (isa<ReluOp>(op))
     return b.clamp(inner(first, out), {.low = 0});
   if (auto gate = dyn_cast<HardSigmoidOp>(op)) {
-    Tensor line = b.affine(operand(first, out), gate.getAlpha().convertToDouble(),
-                           gate.getBeta().convertToDouble(), out);
-    return b.clamp(line, {0, 1});
+    std::optional<Affine> before = isInIntegers ? asAffine(first, /*chained=*/true) : std::nullopt;
+    Affine line = before.value_or(Affine{first});
+    double alpha = gate.getAlpha().convertToDouble();
+    if (!before && gate.getBeta().convertToDouble() == 0.5 && b.has(Kind::HardSigmoid, out))
+      return b.unary(Kind::HardSigmoid, operand(first, out), out, alpha);
+    for (double &factor : line.factors)
+      factor *= alpha;
+    for (double &offset : line.offsets)
+      offset = offset * alpha + gate.getBeta().convertToDouble();
+    return b.clamp(affine(line, out), {0, 1});
   }
   if (auto clamp = dyn_cast<ClampOp>(op)) {
     std::optional<Array> low = compactConstant(clamp.getLow()),

@@ -189,16 +189,31 @@ Tensor Lowering::pool(PoolOp op, Encoding out) {
   return b.reshape(result, extentsOf(op));
 }
 
+Tensor Lowering::layerNorm(LayerNormOp op, Encoding out) {
+  expect(b.has(Kind::LayerNorm, out), b.npu.name, " has no layer_norm");
+  std::optional<Array> bias =
+      isConstant(op.getBias()) ? evaluateConstant(op.getBias()) : std::nullopt;
+  expect(bias.has_value(), "its bias is computed at run time");
+  Tensor x = operand(op.getInput(), out), scale = operand(op.getScale(), out);
+  Ints rows(x.shape().take_front(op.getAxis()));
+  if (rows.size() >= kHighestRank)
+    rows = {llvm::product_of(rows)};
+  rows.push_back(scale.size());
+  Tensor y = b.create<ops::LayerNormOp>(
+      rows, out, b.reshape(x, rows), b.reshape(scale, scale.size()),
+      b.encode(bias->reshaped(scale.size()), b.floats()), op.getEpsilon().convertToDouble());
+  return b.reshape(y, x.shape());
+}
+
 Tensor Lowering::reduction(Operation *op, Encoding out) {
   auto input = [&] { return operand(op->getOperand(0), out); };
   return llvm::TypeSwitch<Operation *, Tensor>(op)
       .Case<ConvOp, MatMulOp>([&](Operation *) { return contraction(op, {}, out); })
       .Case([&](PoolOp window) { return pool(window, out); })
       .Case([&](ReduceOp reduce) {
-        constexpr Kind kKinds[] = {Kind::Sum, Kind::Mean, Kind::Product, Kind::Largest,
-                                   Kind::Smallest};
-        return b.reduce(kKinds[int(reduce.getKind())], input(), reduce.getAxes(), out);
+        return b.reduce(kindOf(reduce.getKind()), input(), reduce.getAxes(), out);
       })
+      .Case([&](LayerNormOp norm) { return layerNorm(norm, out); })
       .Case([&](SoftmaxOp softmax) {
         return b.softmax(input(), int64_t(softmax.getAxis()), softmax.getLog(), out);
       })

@@ -24,12 +24,21 @@ static Array expectConstant(std::optional<Array> array) {
   return *array;
 }
 
+/// All that a target with float64 does with it: it is a constant, is reshaped, or meets float32.
+static bool onlyCarries(Value result) {
+  Operation *op = result.getDefiningOp();
+  return isConstant(result) || isa<ReshapeOp>(op) ||
+         (isa<CastOp>(op) &&
+          (elementTypeOf(result).isF32() || elementTypeOf(op->getOperand(0)).isF32()));
+}
+
 void Lowering::expectFits(Value value, Encoding encoding) const {
   expect(constantShape(shapeOf(value)).has_value(), kFromData);
   int64_t size = llvm::product_of(extentsOf(value));
-  expect(size > 0, "one of its tensors has no elements");
+  expect(size > 0 || (value == layer.result && isConstant(value) && b.npu.family == Family::Tflite),
+         "one of its tensors has no elements");
   expect(size <= INT32_MAX, "one of its tensors has more than 2^31 elements");
-  if (!b.npu.takes(encoding.element))
+  if (!b.npu.takes(encoding.element) || (encoding.element.isF64() && !onlyCarries(layer.result)))
     refuse(encodings.whyLacking(encoding.element, b.npu));
 }
 
@@ -144,26 +153,38 @@ Tensor Lowering::compute(Operation *op, Encoding out) {
   b.flags.keepsInfinity = encodings.keepsInfinity(op->getResult(0));
   b.flags.isExact = out.isFloat() && isa<DivOp, SqrtOp, ReciprocalOp, ReduceOp, PoolOp>(op) &&
                     decisionReads(op->getResult(0));
-  expect(!isControl(op), "an NPU has no branches or loops");
+  b.flags.isSmall =
+      llvm::all_of(llvm::concat<Value>(op->getOperands(), op->getResults()), [&](Value x) {
+        Bounds bounds = encodings.boundsOf(x);
+        bool isIndex = isa<GatherOp, GatherElementsOp, ScatterOp>(op) && x == op->getOperand(1);
+        return isFloat(x) || isIndex || std::max(-bounds.low, bounds.high) < kLargestSmall;
+      });
+  expect(!isControl(op),
+         b.target.fallback == Target::Fallback::Cpu
+             ? "an NPU has no branches or loops"
+             : "it is too long to unroll, or its length or its sizes depend on data");
   expect(usedSymbols(op).empty(), kFromData);
   if (isa<QuantizeOp, DequantizeOp, CastOp>(op))
     return conversion(op, out);
   expect(!isNarrow(elementTypeOf(op->getResult(0))) || !selectedOperands(op).empty(),
          "it computes on ", nameOf(elementTypeOf(op->getResult(0))),
          " without a scale, and an NPU's integers saturate where the model's wrap");
-  for (auto family :
-       {&Lowering::move, &Lowering::group, &Lowering::elementwise, &Lowering::reduction})
+  for (auto family : {&Lowering::move, &Lowering::group, &Lowering::elementwise,
+                      &Lowering::reduction, &Lowering::ordering})
     if (Tensor result = (this->*family)(op, out))
       return result;
   refuse(b.npu.name, " has no ", op->getName().stripDialect());
 }
 
-/// Whether no index can be negative.
-static bool countsFromStart(Value indices) {
-  Operation *op = indices.getDefiningOp();
-  return elementTypeOf(indices).isUnsignedInteger(8) || isa_and_present<ArgReduceOp>(op) ||
-         (op && (isView(op) || (isa<CastOp>(op) && !isFloat(op->getOperand(0)))) &&
-          countsFromStart(op->getOperand(0)));
+Tensor Lowering::indicesInto(int64_t extent, Value given) {
+  Tensor indices = read(given);
+  indices = b.reshape(indices, indices.size());
+  if (encodings.boundsOf(given).low >= 0)
+    return indices;
+  expect(b.npu.has(Kind::Less, indices.encoding().element), "an index may be negative, which ",
+         b.npu.name, " cannot count from the end");
+  Tensor isNegative = b.binary(Kind::Less, indices, 0);
+  return b.select(isNegative, b.binary(Kind::Add, indices, double(extent)), indices);
 }
 
 Tensor Lowering::gather(GatherOp op, Encoding out) {
@@ -187,17 +208,7 @@ Tensor Lowering::gather(GatherOp op, Encoding out) {
     }
     return b.take(x, positions, axis);
   }
-  Tensor indices = read(op.getIndices());
-  indices = b.reshape(indices, indices.size());
-  if (!countsFromStart(op.getIndices())) {
-    expect(b.npu.has(Kind::Less, indices.encoding().element), "an index may be negative, which ",
-           b.npu.name, " cannot count from the end");
-    Tensor isNegative = b.binary(Kind::Less, indices, b.number(0, indices), b.plain(1));
-    Tensor fromEnd =
-        b.binary(Kind::Add, indices, b.number(double(extent), indices), indices.encoding());
-    indices = b.select(isNegative, fromEnd, indices);
-  }
-  return b.gather(x, indices, axis);
+  return b.gather(x, indicesInto(extent, op.getIndices()), axis);
 }
 
 Tensor Lowering::nearest(ResizeOp op, Encoding out) {
@@ -237,6 +248,7 @@ Tensor Lowering::move(Operation *op, Encoding out) {
           .Case([&](TransposeOp view) { return b.transpose(input(), view.getPermutation()); })
           .Case([&](BroadcastOp view) { return b.broadcast(compactOperand(view, out), shape); })
           .Case([&](GatherOp lookUp) { return gather(lookUp, out); })
+          .Case([&](GatherElementsOp lookUp) { return gatherElements(lookUp, out); })
           .Case([&](ResizeOp resize) {
             return asInterpolation(op) ? Tensor() : nearest(resize, out);
           })

@@ -7,6 +7,14 @@
 
 namespace tinsmith::npu {
 
+/// See `npu.small`.
+constexpr int64_t kLargestSmall = 1 << 22;
+
+inline Kind kindOf(tin::ReduceKind kind) {
+  constexpr Kind kKinds[] = {Kind::Sum, Kind::Mean, Kind::Product, Kind::Largest, Kind::Smallest};
+  return kKinds[int(kind)];
+}
+
 /// Of a quantize or dequantize. It refuses one that no NPU takes.
 Encoding expectEncoding(mlir::Operation *op);
 
@@ -55,13 +63,25 @@ private:
   Tensor reduction(mlir::Operation *op, Encoding out);
 
   Tensor conversion(mlir::Operation *op, Encoding out);
-  /// As `tin.cast` does it.
+  Tensor ordering(mlir::Operation *op, Encoding out);
+  /// As `tin.cast` does it, for integers that fit.
   Tensor castTo(Tensor x, Encoding out);
+  /// The integers of a cast's input, wrapped around into the range of its result.
+  Tensor wrapAround(Tensor x, tin::CastOp op);
   /// Floats of 32 bits, rounded to those that a type of 16 bits holds.
   Tensor roundTo(Tensor x, mlir::FloatType type);
   Tensor gather(tin::GatherOp op, Encoding out);
+  /// As a vector without negative elements.
+  Tensor indicesInto(int64_t extent, mlir::Value indices);
+  Tensor gatherElements(tin::GatherElementsOp op, Encoding out);
+  Tensor scatter(tin::ScatterOp op, Encoding out);
+  /// The first `count` indices that sort each row of a matrix.
+  Tensor sortRows(Tensor rows, int64_t count, bool descends);
+  Tensor suppress(tin::SuppressOp op);
+  Tensor layerNorm(tin::LayerNormOp op, Encoding out);
   Tensor nearest(tin::ResizeOp op, Encoding out);
   /// Null for a result of other ops.
+  Tensor affine(const Affine &run, Encoding out);
   Tensor interpolation(mlir::Value result, Encoding out);
   Tensor pool(tin::PoolOp op, Encoding out);
   Tensor contraction(mlir::Operation *op, ArrayRef<double> offsets, Encoding out);

@@ -168,7 +168,7 @@ OperandRange selectedOperands(Operation *op) {
   bool isExtreme = kind && llvm::is_contained({ReduceKind::Max, ReduceKind::Min}, kind.getValue());
   if (isa<ConcatOp, PadOp, MinOp, MaxOp, SelectOp>(op))
     return op->getOperands().drop_front(isa<SelectOp>(op));
-  bool picks = isa<GatherOp, ResizeOp>(op) && !asInterpolation(op);
+  bool picks = isa<GatherOp, GatherElementsOp, ResizeOp>(op) && !asInterpolation(op);
   return op->getOperands().take_front(isView(op) || picks || isExtreme);
 }
 

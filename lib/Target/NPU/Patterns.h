@@ -3,7 +3,7 @@
 
 #include "Legalize/Builder.h"
 
-#include "tinsmith/Dialect/Tin/IR/GraphBuilder.h"
+#include "tinsmith/Target/NPU/Rounding.h"
 
 namespace tinsmith::npu {
 
@@ -20,9 +20,6 @@ std::vector<double> numbersOf(const tin::Array &array);
 bool isNarrow(mlir::Type element);
 /// Of a quantize or dequantize with one fixed scale and zero point. `op` may be null.
 std::optional<Encoding> encodingOf(mlir::Operation *op);
-mlir::Value quantizeTo(tin::GraphBuilder &graph, mlir::Value real, Encoding encoding);
-mlir::Value dequantizeFrom(tin::GraphBuilder &graph, mlir::Value levels, Encoding encoding,
-                           mlir::Type element);
 /// The operands of which each element of the result is a copy. Rounding commutes with such an op.
 mlir::OperandRange selectedOperands(mlir::Operation *op);
 

@@ -77,6 +77,7 @@ struct ConvertTinToNpuPass : impl::ConvertTinToNpuPassBase<ConvertTinToNpuPass> 
     if (failed(reporting(getContext(), [&](LocationAttr &) {
           Target found = targetNamed(target);
           found.narrowsInt64 = narrowsInt64;
+          found.narrowsFloat64 = narrowsFloat64;
           expect(found.fallback != Target::Fallback::Cpu,
                  "a whole graph is for an NPU alone; leave out ',cpu'");
           func::FuncOp function = publicFunctionOf(getOperation(), found);
@@ -144,35 +145,50 @@ void addLowering(OpPassManager &passes, const std::string &target) {
 
 } // namespace
 
-SmallVector<std::string> keptComposites(bool keepsNorms) {
+SmallVector<std::string> keptComposites(const Target &target, bool keepsNorms) {
   SmallVector<std::string> kept{"softmax", "tile", "space_to_depth", "depth_to_space", "resize"};
+  if (keepsNorms || target.npu.isQnn())
+    kept.emplace_back("layer_norm");
   if (keepsNorms)
-    kept.append({"layer_norm", "rms_norm"});
+    kept.emplace_back("rms_norm");
+  if (target.fallback != Target::Fallback::Cpu)
+    kept.emplace_back("suppress");
   return kept;
 }
 
-void buildSimplifyPipeline(OpPassManager &modulePasses, bool keepsNorms) {
+void buildSimplifyPipeline(OpPassManager &modulePasses, const Target &target, bool keepsNorms) {
+  SmallVector<std::string> kept = keptComposites(target, keepsNorms);
   modulePasses.addNestedPass<func::FuncOp>(quantization::createLowerQuantTypesPass());
-  modulePasses.addPass(
-      tin::createExpandCompositesPass({.keep = keptComposites(keepsNorms), .simplify = false}));
+  modulePasses.addPass(tin::createExpandCompositesPass({.keep = kept, .simplify = false}));
+  // Our own kernels have loops and branches.
+  if (target.fallback != Target::Fallback::Cpu)
+    modulePasses.addPass(createFlattenControlPass());
   modulePasses.addNestedPass<func::FuncOp>(createExpandResizesPass());
   modulePasses.addNestedPass<func::FuncOp>(createRaisePass());
   tin::buildSimplifyPipeline(modulePasses, tin::buildShapeCleanupPipeline);
-  modulePasses.addPass(tin::createDecomposePass({keptComposites(keepsNorms)}));
+  modulePasses.addPass(tin::createDecomposePass({kept}));
   OpPassManager &passes = modulePasses.nest<func::FuncOp>();
   passes.addPass(tin::createFoldConstantsPass());
   passes.addPass(createRaisePass());
   passes.addPass(createCSEPass());
 }
 
-void buildLayoutPipeline(OpPassManager &modulePasses) {
+void buildLayoutPipeline(OpPassManager &modulePasses, const Target &target) {
+  if (target.fallback != Target::Fallback::Cpu) {
+    modulePasses.addPass(createBoundSizesPass({target.name()}));
+    OpPassManager &passes = modulePasses.nest<func::FuncOp>();
+    passes.addPass(createExpandOpsPass({target.mostGeneral().hasFloats()}));
+    passes.addPass(tin::createFoldConstantsPass());
+    passes.addPass(createCSEPass());
+  }
   tin::buildLayoutPipeline(modulePasses);
   modulePasses.addNestedPass<func::FuncOp>(createIsolateLayersPass());
   modulePasses.addNestedPass<func::FuncOp>(createCSEPass());
 }
 
 void buildLowerPipeline(OpPassManager &modulePasses, const Target &target) {
-  modulePasses.addPass(createConvertTinToNpuPass({target.name(), target.narrowsInt64}));
+  modulePasses.addPass(
+      createConvertTinToNpuPass({target.name(), target.narrowsInt64, target.narrowsFloat64}));
   modulePasses.addPass(createFinalizePass());
 }
 
@@ -182,8 +198,9 @@ void registerPasses() {
   registerNpuPasses();
   PassPipelineRegistration<>("npu-prepare", "Simplifies and lays out a graph for an NPU",
                              [](OpPassManager &passes) {
-                               buildSimplifyPipeline(passes, /*keepsNorms=*/false);
-                               buildLayoutPipeline(passes);
+                               Target target = targetNamed("tflite");
+                               buildSimplifyPipeline(passes, target, /*keepsNorms=*/false);
+                               buildLayoutPipeline(passes, target);
                              });
   PassPipelineRegistration<LowerOptions>("npu-lower", "Lowers a prepared graph to the npu dialect",
                                          [](OpPassManager &passes, const LowerOptions &options) {

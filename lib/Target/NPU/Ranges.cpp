@@ -77,9 +77,9 @@ bool isInt64(Value value) { return elementTypeOf(value).isSignlessInteger(64); }
 bool isIndex(Value value) {
   return llvm::any_of(value.getUses(), [](OpOperand &use) {
     Operation *user = use.getOwner();
-    if (auto gather = dyn_cast<GatherOp>(user))
-      return use.getOperandNumber() == 1 && gather.getInput().getType().hasStaticShape() &&
-             extentsOf(gather.getInput())[gather.getAxis()] <= INT32_MAX;
+    if (isa<GatherOp, GatherElementsOp, ScatterOp>(user))
+      return use.getOperandNumber() == 1 &&
+             provablyAtMost(product(shapeOf(user->getOperand(0))), INT32_MAX);
     return (isPermutingView(user) || isa<BroadcastOp, ConcatOp>(user)) &&
            isIndex(user->getResult(0));
   });
@@ -164,7 +164,15 @@ Bounds Ranges::ofArithmetic(Operation *op) {
         return product(a, isInteger ? Bounds{operand(1).low < 0 ? -1.0 : 0.0, 1}
                                     : reciprocal(operand(1)));
       })
-      .Case<RemOp, ModOp>([&](Operation *) { return product({-1, 1}, operand(1)); })
+      .Case<RemOp, ModOp>([&](Operation *) {
+        bool isPositive = operand(1).low >= 0 && (a.low >= 0 || isa<ModOp>(op));
+        return product({isPositive ? 0.0 : -1.0, 1}, operand(1));
+      })
+      .Case<AndOp, OrOp, XorOp, ShiftRightOp>([&](Operation *) {
+        if (a.low < 0 || operand(1).low < 0)
+          return kFinite;
+        return Bounds{0, isa<OrOp, XorOp>(op) ? a.high + operand(1).high : a.high};
+      })
       .Case([&](PowOp) {
         Bounds power = operand(1);
         bool isEven = power.low == power.high && std::fmod(power.low, 2) == 0;
@@ -214,6 +222,14 @@ Bounds Ranges::ofResult(Operation *op) {
       return of(resize.getInput());
     double gain = staysWhole(resize) ? gainOf(resize) : HUGE_VAL;
     return product(of(resize.getInput()), {-gain, gain});
+  }
+  if (auto scatter = dyn_cast<ScatterOp>(op);
+      scatter && scatter.getKind() != ReduceKind::Sum && scatter.getKind() != ReduceKind::Product)
+    return hull(of(scatter.getInput()), of(scatter.getUpdates()));
+  if (isa<ArgSortOp, SuppressOp>(op)) {
+    bool suppresses = isa<SuppressOp>(op);
+    std::optional<int64_t> length = shapeOf(op->getOperand(suppresses)).back().constant();
+    return {-double(suppresses), double(length.value_or(INT32_MAX)) - 1};
   }
   if (!isa<ReduceOp, PoolOp, ScanOp, ArgReduceOp, SoftmaxOp>(op))
     return kFinite;

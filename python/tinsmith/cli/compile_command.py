@@ -97,9 +97,9 @@ def compile_model(
     given: OptionFlags,
     flags: QuantizeFlags,
 ) -> None:
-    """Compile an ONNX model to a .tin file, a library, or an NPU's .tflite or .tosa file."""
+    """Compile an ONNX model to a .tin file, a library, or an NPU's file."""
     shapes, entries = how.shapes(), _entries(models, entry)
-    target = how.target
+    target = (c_array and _core.Backend(how.target).firmware_target) or how.target
     options: dict[str, Any] = {"tune": how.tune} | given.keywords
     constant_files = read_inputs(constant, "--constant")
     schedule = own_passes.schedule()
@@ -157,7 +157,9 @@ def compile_model(
         if how.quantize:
             states = options.get("states")
             quantizations.append(
-                flags.apply(module, how.quantize, target, bool(how.pixels), states)
+                flags.apply(
+                    module, how.quantize, target, bool(how.pixels), states, check_support=True
+                )
             )
         for input_name in own(how.pixels or ()):
             module.take_pixels(input_name, **flags.pixel_conversion())

@@ -43,6 +43,11 @@ def _show_vela(report: VelaReport) -> None:
     print()
 
 
+def _show_arena(info: ArtifactInfo) -> None:
+    if size := info["npu"].get("tensor_arena_bytes"):
+        print(f"TFLite Micro needs a tensor_arena of {size:,} bytes, aligned to 16.")
+
+
 def show_compiled(path: Path, info: ArtifactInfo, seconds: float) -> None:
     if "npu" in info:
         reports.show_signature(input=info["inputs"], output=info["outputs"])
@@ -56,6 +61,7 @@ def show_compiled(path: Path, info: ArtifactInfo, seconds: float) -> None:
     if leftovers := info["npu"]["leftovers"]:
         _show_findings("not for the NPU", leftovers, _MOST_LISTED)
         print()
+    _show_arena(info)
     operators = sum(info["npu"]["operators"].values())
     size = decimal(info["file_bytes"])
     show_table([""], [[f"Wrote {path} in {seconds:.1f} s: {size}, operators: {operators}"]])
@@ -64,6 +70,7 @@ def show_compiled(path: Path, info: ArtifactInfo, seconds: float) -> None:
 def show_artifact(info: ArtifactInfo) -> None:
     reports.show_signature(input=info["inputs"], output=info["outputs"])
     print(f"file  {decimal(info['file_bytes'])}, {info['npu']['format']}\n")
+    _show_arena(info)
     show_table(["operator", ">count"], info["npu"]["operators"].items())
 
 

@@ -147,8 +147,11 @@ class QuantizeFlags:
         target: str,
         has_pixels: bool = False,
         states: Iterable[str] | None = None,
+        check_support: bool = False,
     ) -> Quantization:
-        options = self.options() | QuantizeOptions(target=target, states=states)
+        options = self.options() | QuantizeOptions(
+            target=target, states=states, check_support=check_support
+        )
         return module.quantize(self.samples(has_pixels), scheme, **options)
 
     def save(self, quantization: Quantization) -> None:

@@ -120,6 +120,11 @@ def show_compiled(path: Path, info: ArtifactInfo, seconds: float) -> None:
         f"kernels: {len(info['kernels'])}, arena: {_arena(info)}",
         soft_wrap=True,
     )
+    if "workspace_bytes" in info:
+        print(
+            f"Standalone: {info['workspace_bytes']:,} bytes of workspace, "
+            f"and {info['flash_bytes']:,} of code and constants"
+        )
     if moved := sum("reason" in kernel for kernel in info["kernels"]):
         print(f"Kernels on the CPU: {moved}; `tinsmith inspect` says which, and why")
 

@@ -102,6 +102,7 @@ def compile(
     artifact = Artifact._of(compiled, tool.reports if tool else ())
     if kind == "library":
         artifact._library = output["content"], output["header"]
+        artifact._footprint = output["footprint"]
     return artifact
 
 

@@ -18,8 +18,8 @@ class CompileOptions(TypedDict, total=False):
     dims: Mapping[str, object] | None
     #: Use the tuned kernels. Without them, every kernel takes the generic path.
     tuned: bool
-    #: Optimisations to do without: winograd, items (batch splitting), or the fusions attention,
-    #: chains, concats, elementwise and epilogues.
+    #: Optimisations to do without: winograd, items (batch splitting), strips, or the fusions
+    #: attention, chains, concats, elementwise and epilogues.
     disable: str | Sequence[str]
     #: The platform, by default this machine's.
     triple: str | None
@@ -47,6 +47,8 @@ class CompileOptions(TypedDict, total=False):
     output_type: str | None
     #: Make every int64 tensor int32, even where its values are not known to fit.
     narrow_int64: bool
+    #: Compute every float64 tensor in float32.
+    narrow_float64: bool
     #: For an Ethos-U, an argument for Arm's compiler Vela.
     vela_options: Sequence[str]
     #: For an Ethos-U, run Vela. Without it, the result is the file that Vela would be given, which

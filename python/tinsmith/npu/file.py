@@ -1,4 +1,4 @@
-"""What is known of a .tflite or .tosa file, and the file as C source."""
+"""What is known of an NPU's file, and the file as C source."""
 
 import re
 from collections import Counter
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tinsmith import _core
 from tinsmith.errors import Error
-from tinsmith.info import ArtifactInfo, Finding
+from tinsmith.info import ArtifactInfo, Finding, NpuInfo, StateInfo
 
 _BYTES_A_LINE = 24
 
@@ -30,29 +30,42 @@ class NpuFile:
         for tensor, (scale, zero_point) in zip(inputs + outputs, self.scales, strict=False):
             if scale:
                 tensor["scale"], tensor["zero_point"] = scale, zero_point
-        arena = _core.npu_arena_bytes(self.content, self.name)
+        arena, whole_arena = _core.npu_arena_bytes(self.content, self.name)
+        npu = NpuInfo(
+            format=kind,
+            operators=dict(Counter(operators).most_common()),
+            leftovers=list(self.leftovers),
+        )
+        if whole_arena:
+            npu["tensor_arena_bytes"] = whole_arena
+        states = [
+            StateInfo(
+                input=inputs[taken]["name"],
+                output=outputs[given]["name"],
+                axis=None,
+                length_axis=None,
+                dtype=inputs[taken]["dtype"],
+            )
+            for taken, given in _core.npu_states(self.content, self.name)
+        ]
         device = self.target.partition(",")[0] or kind
         return {
             "inputs": inputs,
             "outputs": outputs,
             "entry": "main",
             "entries": ["main"],
-            "states": [],
-            "arena_bytes": arena,
+            "states": states,
+            "arena_bytes": arena or whole_arena,
             "arena_expression": "",
             "peak_live_bytes": arena,
             "kernels": [{"name": "subgraph", "device": device, "nodes": list(self.nodes)}],
             "variants": [],
             "device": None,
             "file_bytes": len(self.content),
-            "format_version": 1 if kind == "tosa" else 3,
+            "format_version": {"tosa": 1, "qnn": 10}.get(kind, 3),
             "producer": f"tinsmith {_core.version}" if self.target else "",
             "metadata": {},
-            "npu": {
-                "format": kind,
-                "operators": dict(Counter(operators).most_common()),
-                "leftovers": list(self.leftovers),
-            },
+            "npu": npu,
         }
 
 

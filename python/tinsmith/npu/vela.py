@@ -58,7 +58,7 @@ def run(program: bytes, accelerator: str, options: Sequence[str] = ()) -> tuple[
         memory_mode=summary["memory_mode"],
         npu_operators=int(placed[1]) if placed else 0,
         cpu_operators=[name for name in operators if name != "ethos-u"],
-        arena_bytes=_core.npu_arena_bytes(compiled, b"Vela's output"),
+        arena_bytes=_core.npu_arena_bytes(compiled, b"Vela's output")[0],
         sram_bytes=used("sram"),
         flash_bytes=used("on_chip_flash", "off_chip_flash"),
         dram_bytes=used("dram"),

@@ -23,6 +23,7 @@ from tinsmith.data.sample_files import ARRAY_SUFFIXES, list_files, read_arrays
 from tinsmith.errors import Error
 from tinsmith.quantization import texts
 from tinsmith.quantization.defaults import Defaults
+from tinsmith.quantization.streams import Stream
 
 Samples: TypeAlias = (
     str | os.PathLike[str] | Pictures | Iterable[Mapping[str, ArrayLike] | ArrayLike]
@@ -45,6 +46,7 @@ class Input:
 class Inputs:
     all: list[Input]
     defaults: Defaults
+    stream: Stream
 
     @property
     def needed(self) -> list[Input]:
@@ -69,6 +71,7 @@ def open_data(
     inputs = Inputs(
         [Input(name, value.shape, value.dtype) for name, value in values.items()],
         Defaults(signature_of(values), states),
+        Stream(graph, states if isinstance(states, Mapping) else {}),
     )
     if isinstance(samples, str | os.PathLike) and _is_text(path := Path(samples)):
         return _open_text(path, Path(graph.name()), tokenizer, inputs)
@@ -214,7 +217,7 @@ def _fit(name: str, sample: object, inputs: Inputs) -> Iterator[Feed]:
     for suffix, part in _split(arrays, given):
         feed = dict(zip((one.name for one in given), map(_convert, part, given, what), strict=True))
         if len(given) < len(inputs.all):
-            feed = inputs.defaults.beside(feed) | feed
+            feed = inputs.stream.complete(name + suffix, feed, inputs.defaults.beside(feed))
         yield name + suffix, [feed[one.name] for one in inputs.all]
 
 

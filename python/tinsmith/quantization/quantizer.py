@@ -49,6 +49,7 @@ class QuantizeOptions(TypedDict, total=False):
     correct_bias: bool
     compensate: bool
     measure_layers: bool
+    check_support: bool
     progress: bool
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -38,6 +39,8 @@ class Artifact:
     _vela: Sequence[VelaReport] = ()
     #: An object file or a shared library, and its header.
     _library: tuple[bytes, bytes] | None = None
+    #: The bytes of its standalone functions' workspace, and of its code and constants.
+    _footprint: tuple[int, int] | None = None
     #: Of a .tin file that some variants' weights may have been left in.
     _stamps: cache.Stamps | None = None
 
@@ -142,6 +145,12 @@ class Artifact:
             raise Error("only the file of an NPU target, without ',cpu', can be a C array")
         if self._source and is_part_of(Path(path), self._source):
             raise Error(f"{path}: it is the model itself; name another file")
+        if self._file.target and (other := _core.Backend(self._file.target).firmware_target):
+            warnings.warn(
+                f"a file for {self._file.target} may have ops that firmware lacks; "
+                f"compile for {other}",
+                stacklevel=2,
+            )
         stem = re.sub(r"\W|^(?=\d)", "_", Path(path).stem, flags=re.ASCII)
         _write(path, as_c_array(self._file.content, name or f"{stem}_data").encode())
 
@@ -153,6 +162,8 @@ class Artifact:
         info = self._file.info() if self._file else self._artifact.info(entry)
         if self._vela:
             info["vela"] = list(self._vela)
+        if self._footprint:
+            info["workspace_bytes"], info["flash_bytes"] = self._footprint
         return info
 
 

@@ -93,6 +93,7 @@ class Conversion:
         if self.scheme:
             options = self.quantize_options.copy()
             options["target"] = self.target
+            options["check_support"] = True
             options["states"] = self.options.get("states")
             module.quantize(self.samples, self.scheme, **options)
             done(QUANTIZATION)
@@ -133,7 +134,8 @@ class Conversion:
         def run(feeds: Feeds) -> list[Any]:
             given = {x["name"]: _for_port(feeds[x["name"]], x, is_last[0]) for x in info["inputs"]}
             results = session.run(None, given)
-            ports = zip(results, info["outputs"], module.outputs.values(), strict=True)
+            # A session leaves out the file's last outputs, which count the rows of others.
+            ports = zip(results, info["outputs"], module.outputs.values(), strict=False)
             return [_from_port(*port, is_last[1]) for port in ports]
 
         return run

@@ -15,6 +15,7 @@ struct Interface {
   std::string inputType = "auto", outputType = "auto";
   /// Whether int64 becomes int32 even where its values are not known to fit.
   bool narrowsInt64 = false;
+  bool narrowsFloat64 = false;
 
   bool operator==(const Interface &) const = default;
   llvm::Error check(const Target &target) const;
@@ -22,6 +23,8 @@ struct Interface {
 
 /// Before the layout passes, which cancel the transposes that this adds.
 void setLayouts(mlir::func::FuncOp function, const Interface &interface);
+/// Gives each state one scale as an input and as an output. It too comes before those passes.
+void unifyStateScales(mlir::func::FuncOp function);
 /// After them. Throws a `Refusal`.
 void setTypes(mlir::func::FuncOp function, const Interface &interface, const Target &target);
 /// Throws a `Refusal` that names the flag to pass.

@@ -9,6 +9,9 @@
 
 namespace tinsmith::npu {
 
+/// On a function's result that is filled up: its axis, and the result that says how much counts.
+constexpr llvm::StringLiteral kCountAttr = "npu.count";
+
 /// The ops that compute one tensor from others.
 struct Layer {
   mlir::Value result;
@@ -52,6 +55,8 @@ public:
   std::string whyLacking(mlir::Type element, const Capabilities &npu) const;
   /// Whether it is a float in which an infinity must not become the largest float.
   bool keepsInfinity(mlir::Value value) const { return infinities.contains(value); }
+  /// What is known of the values of a tensor of integers.
+  Bounds boundsOf(mlir::Value value) const { return bounds.lookup(value); }
 
 private:
   /// Of the integers that are quantized or dequantized, and of all that they are moved to or from.
@@ -59,7 +64,8 @@ private:
   /// The tensors of int64 that are held as int32.
   llvm::DenseSet<mlir::Value> narrowed;
   llvm::DenseSet<mlir::Value> infinities;
-  bool isUnsigned = false, widensF16 = false, narrowsLongs = false;
+  llvm::DenseMap<mlir::Value, Bounds> bounds;
+  bool isUnsigned = false, changesTypes = false, narrowsLongs = false, narrowsDoubles = false;
 };
 
 /// It holds for as long as the function is not changed.
@@ -71,6 +77,10 @@ public:
   /// Each node of the model once. Conversions count only where they are at a port of a file.
   /// `onlyMissing` leaves out what the file's interpreter can do.
   std::vector<Finding> findings(bool onlyMissing = false) const;
+  /// Throws a `Refusal` that lists the layers that no file can have. Without `trustsScales`, it
+  /// leaves out those that other scales might mend.
+  void expectWhole(bool trustsScales = true) const;
+
   /// The whole function, as a legal graph. Throws a `Refusal` that lists the layers that it cannot
   /// have.
   ops::GraphOp link(mlir::OpBuilder &builder) const;

@@ -13,12 +13,13 @@ struct Target;
 #include "tinsmith/Target/NPU/Passes.h.inc"
 
 /// The composites that `buildSimplifyPipeline` leaves whole.
-llvm::SmallVector<std::string> keptComposites(bool keepsNorms);
+llvm::SmallVector<std::string> keptComposites(const Target &target, bool keepsNorms);
 /// Simplifies, and decomposes what NPUs lack. It comes before quantization, too. Norms lose much in
 /// eight bits, so they can be kept whole for a device that has floats.
-void buildSimplifyPipeline(mlir::OpPassManager &modulePasses, bool keepsNorms);
+void buildSimplifyPipeline(mlir::OpPassManager &modulePasses, const Target &target,
+                           bool keepsNorms);
 /// From there to a channels-last graph whose layers can be lowered one by one.
-void buildLayoutPipeline(mlir::OpPassManager &modulePasses);
+void buildLayoutPipeline(mlir::OpPassManager &modulePasses, const Target &target);
 /// From a function whose ports have their types to an `npu.graph` that can be written.
 void buildLowerPipeline(mlir::OpPassManager &modulePasses, const Target &target);
 

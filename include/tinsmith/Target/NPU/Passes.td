@@ -13,6 +13,44 @@ def ExpandResizesPass : Pass<"npu-expand-resizes", "::mlir::func::FuncOp"> {
   }];
 }
 
+def FlattenControlPass : Pass<"npu-flatten-control", "::mlir::ModuleOp"> {
+  let summary = "Unrolls loops of a fixed length, and computes both sides of branches";
+  let description = [{
+    ```
+    loop(body, x), 3 times     => body(body(body(x)))
+    if(c, a, b)                => select(c, a(), b()), where their shapes agree
+    ```
+
+    A loop whose condition comes from data is unrolled up to a limit of 256, with a select after
+    each call. An op that would give more than 65,536 others stays, as does one with sizes from data.
+  }];
+}
+
+def BoundSizesPass : Pass<"npu-bound-sizes", "::mlir::ModuleOp"> {
+  let summary = "Gives the results of NonMaxSuppression, NonZero and Compress their largest size";
+  let description = [{
+    That is done where no later op mixes their rows. An output with such an axis is filled up, and a
+    further output says how much of it counts. Rows that are only filtered for a suppression stay
+    where they are, and one whose result is cut short takes no more boxes than that.
+  }];
+  let options = [Option<"target", "target", "std::string", "\"tflite\"", "As for `--target`">];
+}
+
+def ExpandOpsPass : Pass<"npu-expand-ops", "::mlir::func::FuncOp"> {
+  let summary = "Writes ops that no NPU has in terms of others";
+  let description = [{
+    ```
+    conv(x), over three axes         => conv(concat(planes of x)), over two
+    pool(x), over three axes         => pool(pool(x))
+    matmul(a: i32, b: i32)           => sum of cast(matmul(f32 parts that sum exactly))
+    add(a: ui8, b: ui8)              => cast(add(cast(a), cast(b))), in i32
+    quantize(x), with many scales    => cast(round(x / scale) + zero_point)
+    ```
+  }];
+  let options = [Option<"hasFloats", "has-floats", "bool", "true",
+                        "Whether the target, or its interpreter, computes in floats">];
+}
+
 def RaisePass : Pass<"npu-raise", "::mlir::func::FuncOp"> {
   let summary = "Restores the ops that a model or the importer spells out, and that NPUs have";
   let description = [{
@@ -66,7 +104,8 @@ def ConvertTinToNpuPass : Pass<"convert-tin-to-npu", "::mlir::ModuleOp"> {
   }];
   let options = [
     Option<"target", "target", "std::string", "\"tflite\"", "As for `--target`">,
-    Option<"narrowsInt64", "narrow-int64", "bool", "false", "As `--narrow-int64`">];
+    Option<"narrowsInt64", "narrow-int64", "bool", "false", "As `--narrow-int64`">,
+    Option<"narrowsFloat64", "narrow-float64", "bool", "false", "As `--narrow-float64`">];
   let dependentDialects = ["::tinsmith::npu::ops::NpuDialect"];
 }
 

@@ -146,6 +146,11 @@ Results importNonMaxSuppression(Node &n) {
     scores = scores.where(passes, -INFINITY);
   }
   Expr taken = Suppression(n, boxes, scores, counts, min(most, INT32_MAX)).run(candidates);
+  // A target without loops needs to know what they compute.
+  taken = {n, n.create<SuppressOp>(Value(taken).getType(), boxes.reshape({shape[0], count, 4}),
+                                   n.input(1), n.hasInput(3) ? n.scalarInput(3) : given.like(0),
+                                   n.hasInput(4) ? n.scalarInput(4) : given.like(-INFINITY),
+                                   n.scalarInput(2), taken, n.getInt("center_point_box") != 0)};
 
   Expr places(n, truePositions(n, taken.flat() >= 0)), row = places / taken.shape()[1];
   Shape column{places.shape()[0], 1};

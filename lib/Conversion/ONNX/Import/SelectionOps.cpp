@@ -26,8 +26,10 @@ Results importNonZero(Node &n) {
   if (shape.empty())
     return Value(places.like(0).broadcast({0, row[1]}));
   Values coordinates;
-  for (auto [extent, stride] : llvm::zip_equal(shape, denseStrides(shape)))
-    coordinates.push_back((places / stride % extent).reshape(row));
+  for (auto [extent, stride] : llvm::zip_equal(shape, denseStrides(shape))) {
+    Expr whole = places / stride;
+    coordinates.push_back((coordinates.empty() ? whole : whole % extent).reshape(row));
+  }
   return n.concat(coordinates, 0);
 }
 

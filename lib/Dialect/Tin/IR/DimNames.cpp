@@ -24,19 +24,29 @@ Dim withDeclaredNames(const Dim &dim) {
   });
 }
 
-void renameDimensions(Operation *root, function_ref<Dim(const Dim &)> rename, bool keepsChecks) {
-  auto renameAll = [&](ArrayRef<Dim> dims) { return llvm::map_to_vector<4>(dims, rename); };
+static AttrTypeReplacer replacerFor(function_ref<Dim(const Dim &)> rename) {
+  auto renameAll = [=](ArrayRef<Dim> dims) { return llvm::map_to_vector<4>(dims, rename); };
   AttrTypeReplacer replacer;
-  replacer.addReplacement([&](DimsAttr dims) {
+  replacer.addReplacement([=](DimsAttr dims) {
     return std::pair(Attribute(DimsAttr::get(dims.getContext(), renameAll(dims.getDims()))),
                      WalkResult::skip());
   });
   // An extent may become a number, which the type has beside its encoding.
-  replacer.addReplacement([&](RankedTensorType type) {
+  replacer.addReplacement([=](RankedTensorType type) {
     Type renamed =
         hasKnownShape(type) ? tensorType(renameAll(shapeOf(type)), type.getElementType()) : type;
     return std::pair(renamed, WalkResult::skip());
   });
+  return replacer;
+}
+
+void replaceDimensionsOf(Operation *op, function_ref<Dim(const Dim &)> rename) {
+  replacerFor(rename).replaceElementsIn(op, /*replaceAttrs=*/true, /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
+}
+
+void renameDimensions(Operation *root, function_ref<Dim(const Dim &)> rename, bool keepsChecks) {
+  AttrTypeReplacer replacer = replacerFor(rename);
   root->walk([&](Operation *op) {
     if (!keepsChecks || !isa<RequireOp>(op))
       replacer.replaceElementsIn(op, /*replaceAttrs=*/true, /*replaceLocs=*/false,

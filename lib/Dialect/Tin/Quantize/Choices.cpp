@@ -97,6 +97,13 @@ llvm::Error Plan::checkTable(const RangeTable &table) const {
       return llvm::createStringError("the model has no layer '" + name + "' with " +
                                      Twine(means.size()) + " inputs for the table's means" +
                                      kRemedy);
+  for (const auto &[name, nudges] : table.nudges)
+    if (llvm::none_of(layers, [&](const Layer &layer) {
+          return layer.name == name && layer.weight.size() == int64_t(nudges.size());
+        }))
+      return llvm::createStringError("the model has no layer '" + name + "' with " +
+                                     Twine(nudges.size()) + " weights for the table's nudges" +
+                                     kRemedy);
   for (const auto &[name, checksum] : table.compensated)
     if (!table.rounded.contains(name))
       return llvm::createStringError(

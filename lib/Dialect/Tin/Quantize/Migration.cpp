@@ -129,6 +129,14 @@ void Plan::migrate(RangeTable &table) const {
   for (func::FuncOp one : withBodies(function))
     for (Operation &op : one.front())
       nodes.insert_range(nodeNames(op.getLoc()));
+  // A concat and its parts had one range, under the name of the first of them.
+  for (bool changed = true; std::exchange(changed, false);)
+    for (ArrayRef<size_t> join : joins) {
+      auto known = llvm::find_if(join, [&](size_t x) { return table.ranges.contains(groups[x]); });
+      for (size_t group : known == join.end() ? ArrayRef<size_t>() : join)
+        changed |=
+            table.ranges.try_emplace(groups[group], table.ranges.lookup(groups[*known])).second;
+    }
   renumber(groups, nodes, table);
 
   // A constant that was folded into a layer may now be an op of its own.

@@ -2,6 +2,7 @@
 #include "tinsmith/Dialect/Tin/Quantize/Plan.h"
 
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+#include "tinsmith/Dialect/Tin/Quantize/Norms.h"
 #include "tinsmith/Dialect/Tin/Quantize/Ties.h"
 
 #include "llvm/ADT/EquivalenceClasses.h"
@@ -60,11 +61,29 @@ public:
       site.isObserved = llvm::any_of(site.value.getUses(), [&](OpOperand &use) {
         return plan.readsQuantized(site, use) && !movesToSite(use);
       });
+    if (plan.scheme.hasInt16)
+      widenNorms();
+    for (Operation *join : joins) {
+      SmallVector<size_t> &groups = plan.joins.emplace_back();
+      for (Value x : llvm::concat<Value>(join->getResults(), join->getOperands()))
+        if (const Site *site = plan.siteOf(x))
+          groups.push_back(site->group);
+    }
   }
 
 private:
+  void widenNorms() {
+    DenseSet<size_t> groups;
+    for (Value tensor : tensorsInsideNorms(plan.function))
+      if (const Site *site = plan.siteOf(tensor))
+        groups.insert(site->group);
+    for (Site &site : plan.sites)
+      site.isWide = groups.contains(site.group);
+  }
+
   bool movesToSite(OpOperand &use) const {
-    return isMoved(use) && owners.contains(use.getOwner()->getResult(0));
+    return isMoved(use) && owners.contains(use.getOwner()->getResult(0)) &&
+           !joins.contains(use.getOwner());
   }
 
   /// The tensors that `value` is moved from are quantized with it.
@@ -74,7 +93,7 @@ private:
       together.unionSets(value.getAsOpaquePointer(), next.getAsOpaquePointer());
       Operation *op = next.getDefiningOp();
       // The rows of a constant table are no activations until they are looked up.
-      if (owners[next].insert(owner) && op &&
+      if (owners[next].insert(owner) && op && !joins.contains(op) &&
           llvm::any_of(movedOperands(op), [&](Value x) { return plan.names.contains(x); }))
         llvm::append_range(waiting, movedOperands(op));
     }
@@ -125,7 +144,32 @@ private:
         markWhereWorthwhile(use.getOwner()->getResult(0), owner);
   }
 
+  /// The concats from which only moves lead to an output, with the first such output.
+  void findJoins() {
+    DenseMap<Value, unsigned> outputs;
+    for (OpOperand &output : plan.function.front().getTerminator()->getOpOperands())
+      outputs.try_emplace(output.get(), output.getOperandNumber());
+    for (Operation &op : llvm::reverse(plan.function.front())) {
+      auto output = op.getNumResults() == 1 ? outputs.find(op.getResult(0)) : outputs.end();
+      if (output == outputs.end() || !op.hasOneUse() || !isReal(op.getResult(0)))
+        continue;
+      unsigned number = output->second;
+      bool hasParts = isa<ConcatOp>(op) && llvm::all_of(op.getOperands(), [&](Value x) {
+                        return plan.names.contains(x) && !isa<BlockArgument>(x);
+                      });
+      if (hasParts) {
+        joins.insert(&op);
+        outputOfJoin[&op] = number;
+      }
+      if (hasParts || isView(&op))
+        for (Value x : op.getOperands())
+          outputs.try_emplace(x, number);
+    }
+  }
+
   void markEveryResult() {
+    if (plan.scheme.isForNpu())
+      findJoins();
     findStages();
     DenseSet<Operation *> biasOps;
     for (const Layer &layer : plan.layers)
@@ -148,7 +192,10 @@ private:
       auto name = plan.function.getResultAttrOfType<StringAttr>(i, TinDialect::kNameAttr);
       plan.stages.push_back("output " + (name ? asText(name) : std::to_string(i)));
     }
-    auto lateness = [&](size_t stage) { return stage < layerCount ? stage + 1 : 0; };
+    size_t firstOutput = plan.stages.size() - plan.function.getNumResults();
+    auto lateness = [&](size_t stage) {
+      return stage < layerCount || stage >= firstOutput ? stage + 1 : 0;
+    };
     for (Operation &op : plan.function.front()) {
       std::optional<size_t> latest;
       if (next < layerCount && plan.layers[next].op == &op)
@@ -156,6 +203,9 @@ private:
       for (Value operand : op.getOperands())
         if (auto found = plan.stagePositions.find(operand); found != plan.stagePositions.end())
           latest = std::ranges::max(latest.value_or(found->second), found->second, {}, lateness);
+      // So raising the output leaves the parts as they are.
+      if (joins.contains(&op))
+        latest = firstOutput + outputOfJoin[&op];
       for (Value result : op.getResults())
         if (latest)
           plan.stagePositions[result] = *latest;
@@ -207,6 +257,8 @@ private:
   DenseMap<void *, size_t> groupOf;
   SetVector<Value> beforeLayers;
   DenseSet<Operation *> claimed;
+  SetVector<Operation *> joins;
+  DenseMap<Operation *, unsigned> outputOfJoin;
 };
 
 Plan::Plan(func::FuncOp function, const Scheme &scheme)

@@ -1,6 +1,7 @@
 // Reads and writes range tables.
 #include "tinsmith/Dialect/Tin/Quantize/RangeTable.h"
 
+#include "llvm/Support/Base64.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -39,6 +40,14 @@ std::string spellEntry(const std::optional<TensorRange> &range) {
 std::string spellEntry(Raise raise) { return raise == Raise::Wider ? R"("wider")" : R"("float")"; }
 
 std::string spellEntry(uint32_t checksum) { return std::to_string(checksum); }
+
+std::string spellEntry(const Nudges &nudges) {
+  std::vector<uint8_t> packed(llvm::divideCeil(nudges.size(), 4));
+  for (auto [i, nudge] : llvm::enumerate(nudges))
+    packed[i / 4] |= (nudge & 3) << (i % 4 * 2);
+  return llvm::formatv(R"({{"count": {0}, "bits": "{1}"})", nudges.size(),
+                       llvm::encodeBase64(packed));
+}
 
 template <typename T>
 void writeSection(raw_ostream &stream, StringRef title, const ByName<T> &entries) {
@@ -86,6 +95,20 @@ bool read(const json::Value *value, uint32_t &checksum) {
   return checksum == number;
 }
 
+bool read(const json::Value *value, Nudges &nudges) {
+  const json::Object *fields = value->getAsObject();
+  std::vector<char> packed;
+  if (!fields ||
+      llvm::errorToBool(llvm::decodeBase64(fields->getString("bits").value_or("?"), packed)))
+    return false;
+  int64_t count = fields->getInteger("count").value_or(-1);
+  if (count < 0 || llvm::divideCeil(count, 4) != packed.size())
+    return false;
+  for (int64_t i = 0; i < count; ++i)
+    nudges.push_back(int8_t(llvm::SignExtend32<2>(packed[i / 4] >> (i % 4 * 2))));
+  return !llvm::is_contained(nudges, -2);
+}
+
 template <typename T>
 llvm::Error readSection(const json::Object &root, StringRef title, StringRef form,
                         ByName<T> &entries) {
@@ -110,11 +133,12 @@ llvm::Error checkHeader(const json::Object *root) {
                       "upgrade, or calibrate again",
                       version, kVersion));
   for (const auto &[key, value] : *root)
-    if (!llvm::is_contained<StringRef>(
-            {"format", "version", "ranges", "factors", "means", "raised", "compensated"},
-            key.str()))
-      return llvm::createStringError("the table has no section \"" + key.str() +
-                                     "\"; it has ranges, factors, means, raised and compensated");
+    if (!llvm::is_contained<StringRef>({"format", "version", "unrolled", "ranges", "factors",
+                                        "means", "raised", "nudges", "compensated"},
+                                       key.str()))
+      return llvm::createStringError(
+          "the table has no section \"" + key.str() +
+          "\"; it has ranges, factors, means, raised, nudges and compensated");
   return llvm::Error::success();
 }
 
@@ -139,8 +163,12 @@ llvm::Expected<RangeTable> parse(StringRef text) {
     return std::move(error);
   if (llvm::Error error = readSection(*root, "raised", R"("wider" or "float")", table.raised))
     return std::move(error);
+  if (llvm::Error error =
+          readSection(*root, "nudges", "a count and its bits, as they were written", table.nudges))
+    return std::move(error);
   if (llvm::Error error = readSection(*root, "compensated", "a checksum", table.compensated))
     return std::move(error);
+  table.isUnrolled = root->getBoolean("unrolled").value_or(false);
   for (const auto &[name, factors] : table.factors)
     for (float factor : factors)
       if (factor < 1 / kLargestFactor || factor > kLargestFactor)
@@ -165,11 +193,15 @@ std::string RangeTable::str() const {
   std::string text;
   llvm::raw_string_ostream stream(text);
   stream << "{\n  \"format\": \"" << kFormat << "\",\n  \"version\": " << kVersion;
+  if (isUnrolled)
+    stream << ",\n  \"unrolled\": true";
   writeSection(stream, "ranges", ranges);
   writeSection(stream, "factors", factors);
   writeSection(stream, "means", means);
   if (!raised.empty())
     writeSection(stream, "raised", raised);
+  if (!nudges.empty())
+    writeSection(stream, "nudges", nudges);
   if (!compensated.empty())
     writeSection(stream, "compensated", compensated);
   stream << "\n}\n";

@@ -3,6 +3,8 @@
 #include "tinsmith/Dialect/Tin/IR/Control.h"
 #include "tinsmith/Dialect/Tin/Quantize/Dynamic.h"
 #include "tinsmith/Dialect/Tin/Quantize/Guidance.h"
+#include "tinsmith/Dialect/Tin/Quantize/Masks.h"
+#include "tinsmith/Dialect/Tin/Quantize/Nudges.h"
 #include "tinsmith/Dialect/Tin/Quantize/Plan.h"
 #include "tinsmith/Dialect/Tin/Simplify/Rewriting.h"
 
@@ -85,6 +87,8 @@ public:
   }
 
   void run() {
+    if (scheme.everyOp)
+      Logits(plan.function).shrinkMasks();
     for (const Site &site : plan.sites)
       quantizeSite(site);
     for (auto [i, layer] : llvm::enumerate(plan.layers)) {
@@ -160,6 +164,7 @@ private:
     GraphBuilder graph(builder, site.value.getLoc());
     DenseMap<std::pair<Value, int>, Rounded> made;
     auto round = [&](Value real, Choice choice) -> Rounded {
+      choice.isWider |= site.isWide && scheme.canWiden();
       int bits = bitsOf(choice);
       if (bits == 0 || made.contains({real, bits}))
         return made.lookup_or({real, bits}, Rounded{real});
@@ -183,12 +188,18 @@ private:
         use->set(stored);
       }
     }
-    if (scheme.everyOp && !scheme.isInsideLayer)
-      quantizeConstantOperands(site.value.getDefiningOp(), site.owners);
+    if (!scheme.everyOp || scheme.isInsideLayer)
+      return;
+    quantizeConstantOperands(site.value.getDefiningOp(), site.owners);
+    // A comparison has no site of its own.
+    for (OpOperand *use : llvm::make_first_range(uses))
+      if (isa<LessOp, LessEqualOp>(use->getOwner()))
+        quantizeConstantOperands(use->getOwner(), site.owners);
   }
 
   void quantizeConstantOperands(Operation *op, ArrayRef<size_t> owners) {
-    if (!isa_and_present<AddOp, SubOp, MulOp>(op) ||
+    if (!isa_and_present<AddOp, SubOp, MulOp, DivOp, MinOp, MaxOp, SelectOp, LessOp, LessEqualOp,
+                         LayerNormOp, RmsNormOp>(op) ||
         llvm::any_of(plan.layers, [&](const Layer &layer) { return layer.biasOp == op; }))
       return;
     builder.setInsertionPoint(op);
@@ -196,7 +207,8 @@ private:
     for (OpOperand &operand : op->getOpOperands()) {
       Value source = beforeBroadcast(operand.get());
       std::optional<Array> constant = Array::ofConstant(source);
-      if (!constant || constant->size() == 0 || !isFinite(*constant))
+      if (!constant || constant->size() == 0 || !constant->elementType().isF32() ||
+          !isFinite(*constant))
         continue;
       ArrayRef<float> values = constant->values<float>();
       auto type = activationType(builder.getContext(),
@@ -289,6 +301,8 @@ private:
       leastScales = leastWeightScales(bias, inputType.getScale() * (hasWideAccumulators ? 256 : 1));
     Array real = layer.weight.copy();
     QuantizedArray weight = quantizeWeight(real, formatOf(layer), leastScales);
+    if (auto nudges = table.nudges.find(layer.name); nudges != table.nudges.end())
+      applyNudges(layer, nudges->second, weight, real);
     correctBias(layer, real, bias);
 
     Value newWeight = dequantized(graph, weight), newBias;

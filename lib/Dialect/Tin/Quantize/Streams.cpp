@@ -10,7 +10,9 @@ namespace tinsmith::quantization {
 namespace {
 
 /// The operands whose factors an op passes on to its result. All of them need the same.
-SmallVector<OpOperand *> carriersOf(Operation *op) {
+SmallVector<OpOperand *> carriersOf(Operation *op, bool passesGates) {
+  if (passesGates && isa<SiluOp, HardSwishOp>(op))
+    return {&op->getOpOperand(0)};
   auto isWhole = [](OpOperand *operand) {
     return !isa_and_present<BroadcastOp, ConstantOp>(operand->get().getDefiningOp());
   };
@@ -26,7 +28,8 @@ SmallVector<OpOperand *> carriersOf(Operation *op) {
 
 class StreamFinder {
 public:
-  explicit StreamFinder(ArrayRef<Layer> layers) : layers(layers) {
+  StreamFinder(ArrayRef<Layer> layers, bool passesGates)
+      : layers(layers), passesGates(passesGates) {
     for (auto [i, layer] : llvm::enumerate(layers))
       if (!layer.isTable()) {
         readerOf[&layer.input()] = i;
@@ -80,7 +83,8 @@ private:
       return true;
     }
     Operation *op = tensor.getDefiningOp();
-    SmallVector<OpOperand *> carriers = op ? carriersOf(op) : SmallVector<OpOperand *>();
+    SmallVector<OpOperand *> carriers =
+        op ? carriersOf(op, passesGates) : SmallVector<OpOperand *>();
     if (std::optional<int64_t> before =
             carriers.empty() ? std::nullopt : axisAcross(op, axis, false))
       return llvm::all_of(carriers,
@@ -96,7 +100,7 @@ private:
       return layers[reader->second].channelAxis() == axis;
     }
     Operation *op = use.getOwner();
-    return llvm::is_contained(carriersOf(op), &use) &&
+    return llvm::is_contained(carriersOf(op, passesGates), &use) &&
            add(op->getResult(0), axisAcross(op, axis, true));
   }
 
@@ -109,10 +113,17 @@ private:
     for (auto [tensor, axis] : members)
       if (!tensor.hasOneUse() && llvm::any_of(tensor.getUsers(), llvm::IsaPred<MulOp>))
         stream.stored.push_back({tensor, axis});
+    for (auto [tensor, axis] : members)
+      if (Operation *op = tensor.getDefiningOp();
+          passesGates && isa_and_present<SiluOp, HardSwishOp>(op)) {
+        stream.gates.push_back({tensor, axis});
+        stream.stored.push_back({op->getOperand(0), axis});
+      }
     return std::move(stream);
   }
 
   ArrayRef<Layer> layers;
+  bool passesGates;
   DenseMap<OpOperand *, size_t> readerOf;
   DenseMap<Value, size_t> writerOf;
   Stream stream;
@@ -128,6 +139,26 @@ void multiplyChannels(ChannelAxis channels, ArrayRef<OpOperand *> uses, ArrayRef
       tensor, graph.broadcastAlong(constantVector(graph, factors), axis, shapeOf(tensor)));
   for (OpOperand *use : uses)
     use->set(scaled);
+}
+
+/// `f(x) * s` is `(x * s) * gate(x)`, where the gate divides its own input by the factors.
+void openGate(ChannelAxis channels, ArrayRef<float> factors) {
+  auto [result, axis] = channels;
+  Operation *op = result.getDefiningOp();
+  OpBuilder builder(op);
+  GraphBuilder graph(builder, op->getLoc());
+  bool isHard = isa<HardSwishOp>(op);
+  auto inverses = llvm::map_to_vector(factors, [&](float x) { return 1 / (isHard ? 6 * x : x); });
+  Value x = op->getOperand(0);
+  Value gate = graph.binary<MulOp>(
+      x, graph.broadcastAlong(constantVector(graph, inverses), axis, shapeOf(x)));
+  if (isHard) {
+    gate = graph.binary<AddOp>(gate, 0.5);
+    gate = graph.create<ClampOp>(x.getType(), gate, graph.splat(0, x), graph.splat(1, x));
+  } else {
+    gate = graph.unary<SigmoidOp>(gate);
+  }
+  result.replaceAllUsesWith(graph.binary<MulOp>(x, gate));
 }
 
 /// Either list may be empty.
@@ -151,9 +182,36 @@ void rescale(const Layer &layer, ArrayRef<float> inputFactors, ArrayRef<float> o
 
 } // namespace
 
-Equalizer::Equalizer(func::FuncOp function) : function(function), layers(findLayers(function)) {
+Value whereGateIsOpen(GraphBuilder &graph, Value tensor) {
+  // Below the second, a SiLU is under 0.0012.
+  constexpr double kHardSwishCloses = -3, kSiluCloses = -9;
+  auto onlyUser = [](Operation *op) { return op && op->hasOneUse() ? *op->user_begin() : nullptr; };
+  if (tensor.hasOneUse() && isa<SiluOp, HardSwishOp>(*tensor.user_begin()))
+    return graph.binary<MaxOp>(tensor,
+                               isa<SiluOp>(*tensor.user_begin()) ? kSiluCloses : kHardSwishCloses);
+  if (!tensor.hasNUses(2))
+    return tensor;
+  for (Operation *scaled : tensor.getUsers()) {
+    Operation *next = isa<MulOp>(scaled) ? onlyUser(scaled) : nullptr;
+    bool isHard = isa_and_present<AddOp>(next) && uniformValue(next->getOperand(1)) == 0.5;
+    Operation *gate = isHard ? onlyUser(next) : next, *product = onlyUser(gate);
+    std::optional<Array> inverses =
+        next ? Array::ofConstant(beforeViews(scaled->getOperand(1))) : std::nullopt;
+    if (inverses && isa_and_present<MulOp>(product) && product->getOperand(0) == tensor &&
+        (isHard ? isa<ClampOp>(gate) && uniformValue(gate->getOperand(1)) == 0
+                : isa<SigmoidOp>(gate)) &&
+        llvm::all_of(inverses->values<float>(), [](float x) { return x > 0; }))
+      return graph.binary<MaxOp>(
+          tensor, graph.binary<DivOp>(graph.splat(isHard ? -0.5 : kSiluCloses, tensor),
+                                      scaled->getOperand(1)));
+  }
+  return tensor;
+}
+
+Equalizer::Equalizer(func::FuncOp function, bool passesGates)
+    : function(function), layers(findLayers(function)) {
   DenseMap<Value, std::string> names = nameTensors(function);
-  StreamFinder finder(layers);
+  StreamFinder finder(layers, passesGates);
   llvm::BitVector isCovered(layers.size());
   for (auto [i, layer] : llvm::enumerate(layers)) {
     if (layer.isTable() || isCovered[i])
@@ -193,6 +251,8 @@ llvm::Error Equalizer::apply(const ChannelValues &factors) {
       ofOutputs[writer] = values;
     for (const auto &[channels, uses] : stream->products)
       multiplyChannels(channels, uses, values);
+    for (ChannelAxis gate : stream->gates)
+      openGate(gate, values);
   }
   for (auto [layer, inputs, outputs] : llvm::zip_equal(layers, ofInputs, ofOutputs))
     if (!inputs.empty() || !outputs.empty())

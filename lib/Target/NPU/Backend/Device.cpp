@@ -39,6 +39,9 @@ constexpr Option kNarrowInt64Option{
     .kind = Option::Kind::Flag,
     .help = "Make every int64 tensor int32, even where its values are not known to fit."};
 
+constexpr Option kNarrowFloat64Option{.name = "narrow-float64",
+                                      .kind = Option::Kind::Flag,
+                                      .help = "Compute every float64 tensor in float32."};
 constexpr Option kVelaOption{.name = "vela-option",
                              .kind = Option::Kind::Repeated,
                              .valueName = "--NAME=VALUE",
@@ -54,6 +57,11 @@ constexpr Option kRunVelaOption{
     .isIgnoredElsewhere = true,
     .isOffWhenVerifying = true};
 
+bool hasStaticInputs(func::FuncOp function) {
+  return llvm::all_of(function.getArgumentTypes(),
+                      [](Type x) { return cast<ShapedType>(x).hasStaticShape(); });
+}
+
 bool isFloatModel(func::FuncOp function) {
   return !isQuantized(function) && llvm::any_of(function.getOps(), [](Operation &op) {
     return op.getNumResults() == 1 && isa<FloatType>(getElementTypeOrSelf(op.getResult(0))) &&
@@ -62,15 +70,21 @@ bool isFloatModel(func::FuncOp function) {
 }
 
 /// Norms lose much in int8, so they stay whole while another processor may compute them in floats.
-void simplifyForQuantizer(const Step &step, const Target &target) {
-  bool keepsNorms = target.npu.hasFloats() || target.fallback != Target::Fallback::None;
-  step.run([&](OpPassManager &passes) { buildSimplifyPipeline(passes, keepsNorms); });
+/// An interpreter's CPU is slower than the NPU's int16, but tables without `unrolls` name them so.
+void simplifyForQuantizer(const Step &step, Target target, bool unrolls = true) {
+  bool staysOnNpu =
+      target.fallback == Target::Fallback::None ||
+      (target.fallback == Target::Fallback::Tflite && unrolls && target.npu.types.contains('s'));
+  bool keepsNorms = target.npu.takesFloatModels() || !staysOnNpu;
+  if (!unrolls)
+    target.fallback = Target::Fallback::Cpu;
+  step.run([&](OpPassManager &passes) { buildSimplifyPipeline(passes, target, keepsNorms); });
 }
 
 /// Now they are decomposed, unless they are for our own kernels.
 void simplifyForLowering(const Step &step, const Target &target) {
   bool keepsNorms = target.fallback == Target::Fallback::Cpu && isQuantized(step.function);
-  step.run([&](OpPassManager &passes) { buildSimplifyPipeline(passes, keepsNorms); });
+  step.run([&](OpPassManager &passes) { buildSimplifyPipeline(passes, target, keepsNorms); });
 }
 
 void expectStatesStillFit(func::FuncOp function) {
@@ -86,15 +100,17 @@ void layOut(const Step &step, const Target &target, const Interface &interface) 
   expectStaticShapes(step.function, target.npu);
   setLayouts(step.function, interface);
   expectStatesStillFit(step.function);
-  step.run(buildLayoutPipeline);
+  if (target.fallback != Target::Fallback::Cpu)
+    unifyStateScales(step.function);
+  step.run([&](OpPassManager &passes) { buildLayoutPipeline(passes, target); });
   setTypes(step.function, interface, target);
 }
 
 } // namespace
 
 std::vector<const Option *> deviceOptions() {
-  return {&kInputLayoutOption, &kOutputLayoutOption, &kInputTypeOption, &kOutputTypeOption,
-          &kNarrowInt64Option, &kVelaOption,         &kRunVelaOption};
+  return {&kInputLayoutOption, &kOutputLayoutOption,  &kInputTypeOption, &kOutputTypeOption,
+          &kNarrowInt64Option, &kNarrowFloat64Option, &kVelaOption,      &kRunVelaOption};
 }
 
 llvm::Expected<Device> Device::lookUp(StringRef name, const Options &options) {
@@ -102,15 +118,17 @@ llvm::Expected<Device> Device::lookUp(StringRef name, const Options &options) {
   if (llvm::Error error = Target::lookUp(name).moveInto(device.target))
     return std::move(error);
   const Capabilities &npu = device.target.npu;
-  device.interface = {options.text(kInputLayoutOption).str(),
-                      options.text(kOutputLayoutOption).str(), options.text(kInputTypeOption).str(),
-                      options.text(kOutputTypeOption).str(), options.flag(kNarrowInt64Option)};
+  device.interface = {
+      options.text(kInputLayoutOption).str(), options.text(kOutputLayoutOption).str(),
+      options.text(kInputTypeOption).str(),   options.text(kOutputTypeOption).str(),
+      options.flag(kNarrowInt64Option),       options.flag(kNarrowFloat64Option)};
   if (llvm::Error error = device.interface.check(device.target))
     return std::move(error);
   device.target.narrowsInt64 = device.interface.narrowsInt64;
+  device.target.narrowsFloat64 = device.interface.narrowsFloat64;
 
   StringRef precision = options.text(kPrecisionOption);
-  device.storesF16 = precision == "f16" && npu.family == Family::Tflite;
+  device.storesF16 = precision == "f16" && npu.family == Family::Tflite && !npu.isMicro;
   if (precision != "f32" && !device.storesF16)
     return llvm::createStringError(npu.name + " has no precision " + precision +
                                    "; f16 is for the targets cpu, vulkan and tflite");
@@ -124,6 +142,7 @@ llvm::Expected<Device> Device::lookUp(StringRef name, const Options &options) {
 Backend::Traits Device::traits() const {
   return {.needsStaticShapes = true,
           .driverFormat = target.npu.format(),
+          .firmwareTarget = target.name() == "tflite" ? "tflite-micro" : "",
           .tool = runsVela ? "vela" : ""};
 }
 
@@ -158,7 +177,7 @@ void Device::buildSimplify(OpPassManager &passes) const {
 
 void Device::buildLayout(OpPassManager &passes) const {
   addStep(passes, "npu-layout", [target = target, interface = interface](const Step &step) {
-    expect(target.npu.hasFloats() || !isFloatModel(step.function), target.npu.name,
+    expect(target.npu.takesFloatModels() || !isFloatModel(step.function), target.npu.name,
            " computes only on integers, and the model is not quantized; pass --quantize int8 "
            "--calibration DIR");
     layOut(step, target, interface);
@@ -168,6 +187,8 @@ void Device::buildLayout(OpPassManager &passes) const {
 std::string Device::write(ops::GraphOp graph) const {
   if (target.npu.isTosa())
     return writeTosa(*convertToTosa(graph));
+  if (target.npu.isQnn())
+    return writeQdq(graph, producerName());
   std::string file = writeTflite(graph, producerName(), storesF16);
   must(checkTool());
   if (runsVela)
@@ -179,7 +200,7 @@ void Device::buildSupportCheck(OpPassManager &passes, bool quantizes, Unsupporte
   addStep(passes, "npu-find-unsupported", [target = target, quantizes, &found](const Step &step) {
     expectStaticShapes(step.function, target.npu);
     bool isFloat = isFloatModel(step.function);
-    found.needsQuantization = isFloat && !target.npu.hasFloats();
+    found.needsQuantization = isFloat && !target.npu.takesFloatModels();
     if (found.needsQuantization || (isFloat && quantizes)) {
       simplifyForQuantizer(step, target);
       must(quantizeWithoutData(step.function, target.npu));
@@ -201,9 +222,23 @@ llvm::Error Device::fitScheme(quantization::Scheme &scheme) const {
   return npu::fitScheme(scheme, target.npu);
 }
 
-void Device::buildPreparation(OpPassManager &passes) const {
-  addStep(passes, "npu-simplify",
-          [target = target](const Step &step) { simplifyForQuantizer(step, target); });
+void Device::buildPreparation(OpPassManager &passes, bool unrolls) const {
+  addStep(passes, "npu-simplify", [target = target, unrolls](const Step &step) {
+    simplifyForQuantizer(step, target, unrolls);
+  });
+}
+
+void Device::buildRefusal(OpPassManager &passes) const {
+  Target lenient = target;
+  lenient.narrowsInt64 = lenient.narrowsFloat64 = true;
+  addStep(passes, "npu-refuse-early", [lenient](const Step &step) {
+    if (lenient.fallback == Target::Fallback::Cpu || !hasStaticInputs(step.function))
+      return;
+    must(quantizeWithoutData(step.function, lenient.npu));
+    simplifyForLowering(step, lenient);
+    layOut(step, lenient, {});
+    Layers(step.function, lenient).expectWhole(/*trustsScales=*/false);
+  });
 }
 
 void Device::fitRanges(const quantization::Plan &plan, quantization::RangeTable &table) const {

@@ -30,11 +30,14 @@ public:
   std::string write(ops::GraphOp graph) const;
 
   llvm::StringRef deviceName() const override { return target.npu.name; }
-  bool computesFloats() const override { return target.npu.hasFloats(); }
-  bool hasFallback() const override { return target.fallback != Target::Fallback::None; }
+  bool computesFloats() const override { return target.npu.takesFloatModels(); }
+  bool hasFallback() const override {
+    return target.fallback != Target::Fallback::None || target.npu.isQnn();
+  }
   std::string targetsWithFallback() const override;
   llvm::Error fitScheme(quantization::Scheme &scheme) const override;
-  void buildPreparation(mlir::OpPassManager &passes) const override;
+  void buildPreparation(mlir::OpPassManager &passes, bool unrolls) const override;
+  void buildRefusal(mlir::OpPassManager &passes) const override;
   void fitRanges(const quantization::Plan &plan, quantization::RangeTable &table) const override;
   void fitWideRanges(const quantization::Plan &plan,
                      quantization::RangeTable &table) const override;

@@ -41,7 +41,7 @@ public:
   using WithDevice::WithDevice;
 
   SmallVector<std::string> keptComposites() const override {
-    return npu::keptComposites(/*keepsNorms=*/false);
+    return npu::keptComposites(device.target, /*keepsNorms=*/false);
   }
 
   PhaseBuilders phases() const override {
@@ -55,8 +55,11 @@ public:
   }
 
   SmallVector<Format> formats() const override {
+    const Capabilities &npu = device.target.npu;
     return {{Format::kArtifact, Format::Kind::Foreign,
-             device.target.npu.isTosa() ? ".tosa" : ".tflite"}};
+             npu.isTosa()  ? ".tosa"
+             : npu.isQnn() ? ".qnn.onnx"
+                           : ".tflite"}};
   }
 
   llvm::Error checkRequest(ArrayRef<ModuleOp>, const OutputRequest &) const override {
@@ -154,9 +157,6 @@ llvm::Expected<std::unique_ptr<Backend>> createNpuBackend(StringRef target,
       return processors.takeError();
     return std::make_unique<PartitionBackend>(*device, target, options, std::move(*processors));
   }
-  if (options.differsFromDefault(kStateOption))
-    return llvm::createStringError("a file for " + target +
-                                   " has no states; leave out --state, or add ',cpu' to the NPU");
   return std::make_unique<FileBackend>(*device, target, options);
 }
 

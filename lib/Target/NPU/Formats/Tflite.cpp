@@ -1,6 +1,5 @@
 // Writes a graph of the npu dialect as a TFLite file of built-in ops.
-#include "FlatFile.h"
-#include "tflite_generated.h"
+#include "TfliteTypes.h"
 
 #include "tinsmith/Dialect/Tin/IR/Float16Range.h"
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
@@ -8,7 +7,6 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
-#include "llvm/Support/Endian.h"
 
 using namespace mlir;
 using tinsmith::tin::Array;
@@ -43,6 +41,9 @@ constexpr Builtin kBuiltins[] = {
     {Kind::CumulativeSum, Op::CUMSUM},
     {Kind::Softmax, Op::SOFTMAX, 2, 3},
     {Kind::LogSoftmax, Op::LOG_SOFTMAX, 2},
+    {Kind::TopK, Op::TOPK_V2},
+    {Kind::Suppress, Op::NON_MAX_SUPPRESSION_V4},
+    {Kind::Segment, Op::UNSORTED_SEGMENT_SUM},
     {Kind::Reshape, Op::RESHAPE},
     {Kind::Transpose, Op::TRANSPOSE, 2, 5},
     {Kind::Concat, Op::CONCATENATION, 2, 3},
@@ -62,12 +63,14 @@ constexpr Builtin kBuiltins[] = {
     {Kind::Dequantize, Op::DEQUANTIZE, 2, 3},
     {Kind::Requantize, Op::QUANTIZE},
     {Kind::Cast, Op::CAST},
+    {Kind::BitCast, Op::BITCAST},
     {Kind::Clamp, Op::RELU, 2, 3},
     {Kind::Add, Op::ADD, 2, 3},
     {Kind::Sub, Op::SUB, 2, 5},
     {Kind::Mul, Op::MUL, 3, 4},
     {Kind::Div, Op::DIV},
     {Kind::Pow, Op::POW},
+    {Kind::Mod, Op::FLOOR_MOD},
     {Kind::Min, Op::MINIMUM, 2, 4},
     {Kind::Max, Op::MAXIMUM, 2, 4},
     {Kind::PRelu, Op::PRELU},
@@ -76,6 +79,7 @@ constexpr Builtin kBuiltins[] = {
     {Kind::LessEqual, Op::LESS_EQUAL},
     {Kind::And, Op::LOGICAL_AND},
     {Kind::Or, Op::LOGICAL_OR},
+    {Kind::Xor, Op::BITWISE_XOR},
     {Kind::Select, Op::SELECT_V2},
     {Kind::Not, Op::LOGICAL_NOT},
     {Kind::Abs, Op::ABS, 2, 3},
@@ -100,14 +104,6 @@ constexpr Builtin kBuiltins[] = {
 
 /// Smaller constants are not worth an op that widens them.
 constexpr int64_t kLeastF16Weights = 256;
-
-std::vector<std::pair<fb::Type, Type>> typesIn(MLIRContext *context) {
-  Builder b(context);
-  return {{fb::Type::FLOAT32, b.getF32Type()}, {fb::Type::FLOAT16, b.getF16Type()},
-          {fb::Type::INT32, b.getI32Type()},   {fb::Type::UINT8, b.getIntegerType(8, false)},
-          {fb::Type::INT64, b.getI64Type()},   {fb::Type::BOOL, b.getI1Type()},
-          {fb::Type::INT16, b.getI16Type()},   {fb::Type::INT8, b.getI8Type()}};
-}
 
 fb::Activation activationOf(ops::ClampOp clamp) {
   return clamp.getLow() < 0     ? fb::Activation::RELU_N1_TO_1
@@ -135,6 +131,10 @@ std::pair<Op, int> codeOf(Operation *op) {
   constexpr Op kClamps[] = {Op::RELU, Op::RELU, Op::RELU_N1_TO_1, Op::RELU6};
   if (auto clamp = dyn_cast<ops::ClampOp>(op))
     code = kClamps[int(activationOf(clamp))];
+  if (auto segment = dyn_cast<ops::SegmentOp>(op); segment && segment.getKind() != Kind::Sum)
+    code = segment.getKind() == Kind::Product   ? Op::UNSORTED_SEGMENT_PROD
+           : segment.getKind() == Kind::Largest ? Op::UNSORTED_SEGMENT_MAX
+                                                : Op::UNSORTED_SEGMENT_MIN;
   return {code, code == Op::RELU_N1_TO_1 ? 1 : version};
 }
 
@@ -191,13 +191,22 @@ public:
         fb::CreateSubgraphDirect(file, &tensors, &inputs, &outputs, &operators, "main")};
     std::vector signatures{
         fb::CreateSignatureDirect(file, &inputPorts, &outputPorts, "serving_default")};
+    std::vector<Offset<fb::Metadata>> metadata;
+    auto note = [&](StringRef key, StringRef text) {
+      metadata.push_back(fb::CreateMetadataDirect(file, key.data(), uint32_t(buffers.size())));
+      buffers.push_back(fb::CreateBuffer(file, file.aligned(text.data(), text.size())));
+    };
+    if (std::string roles = PortRoles::of(graph).str(); !roles.empty())
+      note(PortRoles::kKey, roles);
+    if (Target target = targetOf(graph); target.npu.isMicro || target.npu.isEthos())
+      note(kForMicroKey, "1");
     std::vector<Offset<fb::Code>> table;
     table.reserve(codes.size());
     for (auto [op, version] : codes)
       table.push_back(fb::CreateCode(file, int8_t(std::min(int(op), INT8_MAX)), 0, version, op));
-    fb::FinishModelBuffer(file,
-                          fb::CreateModelDirect(file, 3, &table, &subgraphs, producer.str().c_str(),
-                                                &buffers, /*metadata=*/nullptr, &signatures));
+    fb::FinishModelBuffer(
+        file, fb::CreateModelDirect(file, 3, &table, &subgraphs, producer.str().c_str(), &buffers,
+                                    metadata.empty() ? nullptr : &metadata, &signatures));
     return file.bytes();
   }
 
@@ -318,6 +327,9 @@ private:
           return List{parameter(op->getLoc(), choice.getAxis(), {})};
         })
         .Case([&](ops::CumulativeSumOp) { return List{parameter(op->getLoc(), 1, {})}; })
+        .Case<ops::TopKOp, ops::SegmentOp>([&](Operation *) {
+          return List{parameter(op->getLoc(), y.extent(isa<ops::TopKOp>(op)), {})};
+        })
         .Case([&](ops::ReshapeOp) { return List{list(y.shape())}; })
         .Case([&](ops::SliceOp slice) {
           ArrayRef<int64_t> starts = slice.getStarts(), steps = slice.getSteps();
@@ -419,11 +431,11 @@ private:
     }
   }
 
-  void addOperator(std::pair<Op, int> code, const std::vector<int32_t> &inputs, int32_t result,
+  void addOperator(std::pair<Op, int> code, const std::vector<int32_t> &inputs,
+                   const std::vector<int32_t> &outputs,
                    std::pair<fb::Kind, Offset<void>> table = {}) {
     if (!llvm::is_contained(codes, code))
       codes.push_back(code);
-    std::vector outputs{result};
     operators.push_back(fb::CreateOperatorDirect(file, llvm::find(codes, code) - codes.begin(),
                                                  &inputs, &outputs, table.first, table.second.o));
   }
@@ -455,7 +467,7 @@ private:
     int32_t input = tensor(narrow);
     positions[weight] =
         tensor({narrow.shape, weight.encoding(), claimName(Kind::Constant, weight.getLoc())});
-    addOperator({Op::DEQUANTIZE, 3}, {input}, positions[weight]);
+    addOperator({Op::DEQUANTIZE, 3}, {input}, {positions[weight]});
   }
 
   /// As a slice of all of it.
@@ -465,7 +477,7 @@ private:
                        parameter(unknown, x.shape(), x.rank())};
     positions[x] =
         tensor({Ints(x.shape()), x.encoding(), claimName(Kind::Slice, unknown), {}, x.scales()});
-    addOperator(codeOf(Kind::Slice, x.encoding()), inputs, positions[x]);
+    addOperator(codeOf(Kind::Slice, x.encoding()), inputs, {positions[x]});
   }
 
   void addConstant(Tensor x) {
@@ -489,7 +501,20 @@ private:
       inputs.push_back(isScaledBias(use) && !use.get().hasOneUse() ? bias(op)
                                                                    : positions[use.get()]);
     llvm::append_range(inputs, parameters(op));
-    addOperator(codeOf(op), inputs, result,
+    std::vector outputs{result};
+    // These two have a further result, which nothing reads.
+    auto unread = [&](ArrayRef<int64_t> shape, Encoding encoding) {
+      return tensor({Ints(shape), encoding, claimName(kindOf(op), op->getLoc())});
+    };
+    if (isa<ops::TopKOp>(op))
+      outputs.insert(outputs.begin(), unread(y.shape(), dataEncodingOf(op)));
+    if (isa<ops::SuppressOp>(op)) {
+      Array zero({}, dataEncodingOf(op).element);
+      inputs.insert(inputs.begin() + 2, parameter(op->getLoc(), y.size(), {}));
+      inputs.push_back(tensor({{}, dataEncodingOf(op), file.claim("constant"), zero}));
+      outputs.push_back(unread({}, y.encoding()));
+    }
+    addOperator(codeOf(op), inputs, outputs,
                 options(op, clamp ? activationOf(clamp) : fb::Activation::NONE));
     if (needsCopy(op))
       addCopy(y);
@@ -509,67 +534,13 @@ private:
   std::vector<Offset<fb::Operator>> operators;
 };
 
-/// Vela lists each tensor's offset in the arena, after three words of header. Others have -1.
-int64_t plannedArena(const fb::Model &model, const fb::Subgraph &graph, MLIRContext &context) {
-  constexpr size_t kHeader = 3;
-  int64_t end = 0;
-  for (const fb::Metadata *entry : elementsOf(model.metadata())) {
-    const auto *plan = elementOf(model.buffers(), entry->buffer())->data();
-    if (flatbuffers::GetString(entry->name()) != "OfflineMemoryAllocation" || !plan)
-      continue;
-    for (auto [i, tensor] : llvm::enumerate(elementsOf(graph.tensors()))) {
-      if (4 * (kHeader + i + 1) > plan->size())
-        break;
-      auto offset = int32_t(llvm::support::endian::read32le(plan->data() + 4 * (kHeader + i)));
-      uint32_t bytes = 0;
-      for (auto [number, type] : typesIn(&context))
-        if (number == tensor->type())
-          bytes = llvm::divideCeil(type.getIntOrFloatBitWidth(), 8);
-      for (int32_t extent : elementsOf(tensor->shape()))
-        bytes = llvm::SaturatingMultiply(bytes, uint32_t(extent));
-      end = std::max(end, offset < 0 ? 0 : int64_t(offset) + bytes);
-    }
-  }
-  return end;
-}
-
 } // namespace
 
 std::string writeTflite(ops::GraphOp graph, StringRef producer, bool storesF16) {
-  expect(!targetOf(graph).npu.isTosa(),
-         "the graph is for tosa; run npu-legalize with another target");
+  expect(targetOf(graph).npu.isWrittenAsTflite(), "the graph is for ", graph.getTarget(),
+         "; run npu-legalize with another target");
   expectWritable(graph);
   return Writer(graph, storesF16).run(producer);
-}
-
-bool isTflite(StringRef bytes) { return bytes.substr(4).starts_with(fb::ModelIdentifier()); }
-
-FileDescription describeTflite(StringRef bytes, MLIRContext &context) {
-  const auto &model = verifiedRoot<fb::Model>(bytes, fb::ModelIdentifier());
-  const fb::Subgraph *graph = elementOf(model.subgraphs(), 0);
-  FileDescription file{.format = "tflite", .arenaBytes = plannedArena(model, *graph, context)};
-  auto describe = [&](int32_t index) {
-    const fb::Tensor *tensor = elementOf(graph->tensors(), index);
-    PortDescription port{flatbuffers::GetString(tensor->name())};
-    llvm::append_range(port.shape, elementsOf(tensor->shape()));
-    for (auto [number, type] : typesIn(&context))
-      if (number == tensor->type())
-        port.encoding.element = type;
-    if (const fb::Quantization *q = tensor->quantization(); q && q->scale() && q->scale()->size())
-      port.encoding = {port.encoding.element, q->scale()->Get(0), elementOf(q->zero_point(), 0)};
-    return port;
-  };
-  llvm::append_range(file.inputs, llvm::map_range(elementsOf(graph->inputs()), describe));
-  llvm::append_range(file.outputs, llvm::map_range(elementsOf(graph->outputs()), describe));
-  for (const fb::Operator *op : elementsOf(graph->operators())) {
-    const fb::Code *code = elementOf(model.codes(), op->code());
-    Op number = std::max(code->op(), Op(code->short_op()));
-    std::string name =
-        number == Op::CUSTOM ? flatbuffers::GetString(code->custom()) : fb::EnumNameOp(number);
-    file.format = name == "ethos-u" ? "ethos-u" : file.format;
-    file.operators.push_back(name.empty() ? "BUILTIN_" + std::to_string(int(number)) : name);
-  }
-  return file;
 }
 
 } // namespace tinsmith::npu

@@ -14,6 +14,7 @@ constexpr std::pair<StringLiteral, bool Flags::*> kFlags[] = {
     {"npu.robust", &Flags::isRobust},
     {"npu.keeps_infinity", &Flags::keepsInfinity},
     {"npu.exact", &Flags::isExact},
+    {"npu.small", &Flags::isSmall},
     {"npu.on_cpu", &Flags::isOnCpu}};
 
 Flags Flags::of(Operation *op) {

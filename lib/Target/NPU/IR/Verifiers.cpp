@@ -32,7 +32,7 @@ LogicalResult verifying(Operation *op, function_ref<void()> checks) {
   try {
     // An empty input may pass straight to an output.
     for (Tensor x : llvm::concat<Value>(op->getOperands(), op->getResults()))
-      expect(isa<ReshapeOp, ConvertOp>(op) || (x.size() > 0 && x.size() <= INT32_MAX),
+      expect(isa<ConstantOp, ReshapeOp, ConvertOp>(op) || (x.size() > 0 && x.size() <= INT32_MAX),
              "has a tensor of ", x.size(), " elements, and not of 1 to 2^31 - 1");
     checks();
     return success();
@@ -57,6 +57,15 @@ void expectList(ArrayRef<int64_t> values, int64_t count, int64_t least, StringRe
   expect(values.size() == count &&
              llvm::all_of(values, [&](int64_t x) { return x >= least && x <= INT32_MAX; }),
          "needs ", count, " ", what, " of at least ", least, ", not ", values);
+}
+
+/// Each tuple has an index below each of the limits.
+void expectTuples(ArrayRef<int64_t> values, ArrayRef<int64_t> limits, StringRef what) {
+  expect(values.size() % limits.size() == 0 &&
+             llvm::all_of(
+                 llvm::seq(values.size()),
+                 [&](size_t i) { return values[i] >= 0 && values[i] < limits[i % limits.size()]; }),
+         "has ", what, " that do not fit its inputs and outputs: ", values);
 }
 
 void expectKind(Kind kind, Kind first, Kind last) {
@@ -183,8 +192,8 @@ bool canServeAs(Type type, Role role) {
   }
   if (role == Role::Weights)
     return element.isF32();
-  return element.isF32() || element.isSignlessInteger(32) || element.isSignlessInteger(64) ||
-         (role == Role::Numbers ? element.isF64() : element.isSignlessInteger(1));
+  return element.isF32() || element.isF64() || element.isSignlessInteger(32) ||
+         element.isSignlessInteger(64) || (role != Role::Numbers && element.isSignlessInteger(1));
 }
 
 LogicalResult FindingAttr::verify(function_ref<InFlightDiagnostic()> emitError, StringAttr,
@@ -205,6 +214,10 @@ LogicalResult GraphOp::verifyRegions() {
            "needs a name for each of its ", inputValues().size(), " inputs");
     expect(!getOutputs() || getOutputsAttr().size() == outputValues().size(),
            "needs a name for each of its ", outputValues().size(), " outputs");
+    auto inputs = int64_t(inputValues().size()), outputs = int64_t(outputValues().size());
+    expectTuples(getStates().value_or(ArrayRef<int64_t>()), {inputs, outputs}, "states");
+    expectTuples(getCounts().value_or(ArrayRef<int64_t>()), {outputs, INT32_MAX, outputs},
+                 "counts");
   });
 }
 
@@ -329,6 +342,67 @@ LogicalResult SoftmaxOp::verify() {
     expectReals(getInput());
     expectSameDomain(getInput(), getResult());
     expectElementwise(*this);
+  });
+}
+
+LogicalResult LayerNormOp::verify() {
+  return verifying(*this, [&] {
+    Tensor x = getInput();
+    expectAxis(x, 0);
+    expectReals(x);
+    expectSameDomain(x, getScale());
+    expectSameDomain(x, getResult());
+    expectShape(getScale(), x.shape().back(), "scale");
+    expectShape(getBias(), x.shape().back(), "bias");
+    expect(Tensor(getBias()).isConstant() && Tensor(getBias()).encoding().isFloat(),
+           "needs a constant bias of f32");
+    expectShape(getResult(), x.shape());
+  });
+}
+
+LogicalResult TopKOp::verify() {
+  return verifying(*this, [&] {
+    Tensor x = getInput(), y = getResult();
+    expectRank(x, 2);
+    expectRank(y, 2, "result");
+    expectElement(y, 32, "result");
+    expectShape(y, {x.extent(0), std::min(x.extent(1), y.extent(1))});
+  });
+}
+
+LogicalResult SuppressOp::verify() {
+  return verifying(*this, [&] {
+    for (Tensor x : getOperands())
+      expect(x.encoding().isFloat(), "needs f32, not ", x.encoding().type());
+    expectRank(getScores(), 1, "scores");
+    expectShape(getBoxes(), {Tensor(getScores()).size(), 4}, "boxes");
+    expectShape(getOverlap(), {}, "overlap");
+    expectRank(getResult(), 1, "result");
+    expectElement(getResult(), 32, "result");
+  });
+}
+
+LogicalResult SegmentOp::verify() {
+  return verifying(*this, [&] {
+    Tensor x = getInput(), y = getResult();
+    expectKind(getKind(), Kind::Sum, Kind::Smallest);
+    expectRank(x, 2);
+    expectRank(y, 2, "result");
+    expectElement(getRows(), 32, "rows");
+    expectShape(getRows(), x.extent(0), "rows");
+    expectMoved(*this, {y.extent(0), x.extent(1)});
+  });
+}
+
+LogicalResult BitCastOp::verify() {
+  return verifying(*this, [&] {
+    Tensor longs = getInput(), words = getResult();
+    if (longs.rank() == 2)
+      std::swap(longs, words);
+    expectRank(longs, 1, "vector");
+    expectElement(longs, 64, "vector");
+    expectElement(words, 32, "rows");
+    expectShape(words, {longs.size(), 2}, "rows");
   });
 }
 
@@ -515,7 +589,7 @@ LogicalResult ClampOp::verify() {
 
 LogicalResult UnaryOp::verify() {
   return verifying(*this, [&] {
-    expectKind(getKind(), Kind::Not, Kind::Gelu);
+    expectKind(getKind(), Kind::Not, Kind::Atanh);
     expectSameDomain(getInput(), getResult());
     expectElementwise(*this);
   });
@@ -523,7 +597,7 @@ LogicalResult UnaryOp::verify() {
 
 LogicalResult BinaryOp::verify() {
   return verifying(*this, [&] {
-    expectKind(getKind(), Kind::Add, Kind::Or);
+    expectKind(getKind(), Kind::Add, Kind::ShiftRight);
     expectSameDomain(getLhs(), getRhs());
     if (getKind() >= Kind::Equal && getKind() <= Kind::LessEqual)
       expectElement(getResult(), 1, "result");

@@ -139,6 +139,12 @@ Tensor Builder::number(double value, Tensor like) {
   return encodeBeside(floatArray(Ints(like.rank(), 1), value), like.encoding());
 }
 
+Tensor Builder::integers(ArrayRef<int64_t> shape, ArrayRef<int64_t> values) {
+  Array data(shape, plain(32).element);
+  llvm::copy(values, data.mutableValues<int32_t>().begin());
+  return constant(data, plain(32));
+}
+
 Tensor Builder::convert(Tensor x, Encoding out) {
   Encoding in = x.encoding();
   if (in == out)
@@ -157,7 +163,9 @@ Tensor Builder::reinterpret(Tensor x, Encoding out) {
   return x.isConstant() ? constant(x.data(), out, x) : create<ReshapeOp>(x.shape(), out, x);
 }
 
-Tensor Builder::cast(Tensor x, Encoding out) { return create<CastOp>(x.shape(), out, x); }
+Tensor Builder::cast(Tensor x, Encoding out) {
+  return x.encoding() == out ? x : create<CastOp>(x.shape(), out, x);
+}
 
 Tensor Builder::reshape(Tensor x, ArrayRef<int64_t> shape) {
   x = beforeReshape(x);
@@ -391,6 +399,10 @@ Tensor Builder::argReduce(Kind kind, Tensor x, int64_t axis) {
   return create<ArgReduceOp>(shape, plain(32), kind, x, axis);
 }
 
+Tensor Builder::segment(Kind kind, Tensor x, Tensor rows, int64_t count) {
+  return create<SegmentOp>({count, x.extent(1)}, x.encoding(), kind, x, rows);
+}
+
 Tensor Builder::cumulativeSum(Tensor x, int64_t axis, bool exclusive, bool reverse) {
   Tensor rows = around(x, axis);
   return reshape(create<CumulativeSumOp>(rows.shape(), x.encoding(), rows, exclusive, reverse),
@@ -412,6 +424,11 @@ Tensor Builder::unary(Kind kind, Tensor x, Encoding out, double alpha) {
 
 Tensor Builder::binary(Kind kind, Tensor lhs, Tensor rhs, Encoding out) {
   return create<BinaryOp>(broadcastShapeOf({lhs, rhs}), out, kind, lhs, rhs);
+}
+
+Tensor Builder::binary(Kind kind, Tensor lhs, double rhs) {
+  bool compares = kind >= Kind::Equal && kind <= Kind::LessEqual;
+  return binary(kind, lhs, number(rhs, lhs), compares ? plain(1) : lhs.encoding());
 }
 
 Tensor Builder::select(Tensor condition, Tensor onTrue, Tensor onFalse) {

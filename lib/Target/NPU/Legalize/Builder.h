@@ -26,7 +26,7 @@ class Builder {
 public:
   Builder(mlir::OpBuilder &builder, mlir::Location location, const Target &target, Flags flags)
       : builder(builder), location(location), target(target),
-        npu(flags.isOnCpu ? interpreter() : target.npu), flags(flags) {}
+        npu(flags.isOnCpu ? target.interpreter() : target.npu), flags(flags) {}
 
   template <typename Op, typename... Arguments>
   Tensor create(ArrayRef<int64_t> shape, Encoding encoding, Arguments &&...arguments) {
@@ -46,6 +46,8 @@ public:
   /// its own range, if that is.
   Tensor encodeBeside(const tin::Array &reals, Encoding like);
   Tensor number(double value, Tensor like);
+  /// A constant of i32.
+  Tensor integers(ArrayRef<int64_t> shape, ArrayRef<int64_t> values);
   /// The filter's values, in the shape that they have, with its scales.
   Tensor weights(const Filter &filter, int64_t outputAxis);
   /// The same numbers in another encoding, of floats or quantized.
@@ -100,12 +102,16 @@ public:
   Tensor reduce(Kind kind, Tensor x, ArrayRef<int64_t> axes, Encoding out);
   /// The result is int32, and lacks the axis.
   Tensor argReduce(Kind kind, Tensor x, int64_t axis);
+  /// Of a matrix, with a result of `count` rows.
+  Tensor segment(Kind kind, Tensor x, Tensor rows, int64_t count);
   Tensor cumulativeSum(Tensor x, int64_t axis, bool exclusive, bool reverse);
   Tensor softmax(Tensor x, int64_t axis, bool isLog, Encoding out);
 
   Tensor clamp(Tensor x, Bounds bounds);
   Tensor unary(Kind kind, Tensor x, Encoding out, double alpha = 0);
   Tensor binary(Kind kind, Tensor lhs, Tensor rhs, Encoding out);
+  /// With a number, in the encoding of `lhs`, or as flags for a comparison.
+  Tensor binary(Kind kind, Tensor lhs, double rhs);
   Tensor select(Tensor condition, Tensor onTrue, Tensor onFalse);
   /// `table` has the result, in `out`, for each 8-bit level from the lowest up.
   Tensor lookUp(Tensor x, const tin::Array &table, Encoding out);

@@ -1,5 +1,6 @@
 // The tables of what each NPU can run. Those of Ethos-U follow Vela 5.2's report of supported ops,
 // and that of VeriSilicon the op list of its TFLite delegate and the limits of Mesa's Teflon.
+// TFLite Micro's and QNN's hold what their runtimes ran.
 #include "tinsmith/Target/NPU/Capabilities.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -11,99 +12,118 @@ using namespace mlir;
 namespace tinsmith::npu {
 namespace {
 
-/// A letter for each element type: float32, quantized int8, uint8 and int16, then int32, int64 and
-/// bool. An op goes by the type of its data; a quantize by that of its result.
-constexpr StringLiteral kLetters = "fbusilp";
+/// A letter for each element type: float32, quantized int8, uint8 and int16, then int32, int64,
+/// bool and float64. An op goes by the type of its data; a quantize by that of its result.
+constexpr StringLiteral kLetters = "fbusilpd";
 
 struct Row {
   Kind kind;
-  /// For each `Family`.
-  std::array<StringRef, 5> types;
+  /// For each `Family`, with TFLite Micro after TFLite.
+  std::array<StringRef, 7> types;
 };
 
-// An op without any letter is always rewritten into others. What is not TOSA is written as TFLite,
-// so it has no letter that TFLite's own kernels lack.
+// An op without any letter is always rewritten into others. What is not TOSA or QNN is written
+// as TFLite, so it has no letter that TFLite's own kernels lack.
 // clang-format off
 constexpr Row kOps[] = {
-  //                      TFLite     TOSA     VSI    U55    U85
+  //                      TFLite     Micro     TOSA     VSI    U55     U85      QNN
   {Kind::Constant,       {}},
-  {Kind::Conv,           {"fbus",    "fb",    "bu",  "bus", "bus"}},
-  {Kind::Depthwise,      {"fbus",    "fb",    "bu",  "bus", "bus"}},
-  {Kind::FullyConnected, {"fbus",    "fb",    "bu",  "bus", "bus"}},
-  {Kind::MatMul,         {"fbs",     "fb",    "b",   "b",   "bs"}},
-  {Kind::MaxPool,        {"fbus",    "fb",    "bu",  "bus", "bus"}},
-  {Kind::AveragePool,    {"fbus",    "fb",    "bu",  "bus", "bus"}},
-  {Kind::Mean,           {"fbus",    "b",     "bu",  "bus", "bus"}},
-  {Kind::Sum,            {"fbsil",   "fbi",   "b",   "bs",  "bs"}},
-  {Kind::Product,        {"fil",     "f",     "",    "",    ""}},
-  {Kind::Largest,        {"fbusil",  "fbi",   "bu",  "bus", "bus"}},
-  {Kind::Smallest,       {"fbusil",  "fbi",   "bu",  "bus", "bus"}},
-  {Kind::ArgMax,         {"fbui",    "fb",    "bu",  "bu",  "bu"}},
-  {Kind::ArgMin,         {"fbui",    "",      "bu",  "",    ""}},
-  {Kind::CumulativeSum,  {"fil",     "",      "",    "",    ""}},
-  {Kind::Softmax,        {"fbus",    "b",     "bu",  "bus", "bus"}},
-  {Kind::LogSoftmax,     {"fbu",     "",      "",    "",    ""}},
-  {Kind::Reshape,        {"fbusilp", "fbuip", "bui", "busi","busip"}},
-  {Kind::Transpose,      {"fbusilp", "fbip",  "bu",  "bus", "busi"}},
-  {Kind::Concat,         {"fbusilp", "fbip",  "bu",  "bus", "bus"}},
-  {Kind::Slice,          {"fbusilp", "fbip",  "bu",  "bus", "bus"}},
-  {Kind::StridedSlice,   {"fbusilp", "",      "bu",  "bus", "bus"}},
-  {Kind::Reverse,        {"fbusilp", "fbip",  "bu",  "",    "bus"}},
-  {Kind::Pad,            {"fbusil",  "fbip",  "bu",  "bus", "bus"}},
-  {Kind::PadWith,        {"fbusil",  "fbip",  "",    "bus", "bus"}},
-  {Kind::MirrorPad,      {"fbusil",  "",      "",    "bus", "bus"}},
-  {Kind::Tile,           {"fbuilp",  "fbip",  "",    "bu",  "bu"}},
-  {Kind::Gather,         {"fbusilp", "fbi",   "bu",  "",    "bus"}},
+  {Kind::Conv,           {"fbus",    "fbs",    "fb",    "bu",  "bus",  "bus",   "fbs"}},
+  {Kind::Depthwise,      {"fbus",    "fbs",    "fb",    "bu",  "bus",  "bus",   "fbs"}},
+  {Kind::FullyConnected, {"fbus",    "fbs",    "fb",    "bu",  "bus",  "bus",   "fbs"}},
+  {Kind::MatMul,         {"fbs",     "fbs",    "fb",    "b",   "b",    "bs",    "fbs"}},
+  {Kind::MaxPool,        {"fbus",    "fbs",    "fb",    "bu",  "bus",  "bus",   "fbs"}},
+  {Kind::AveragePool,    {"fbus",    "fbs",    "fb",    "bu",  "bus",  "bus",   "fbs"}},
+  {Kind::Mean,           {"fbus",    "fbs",    "b",     "bu",  "bus",  "bus",   "fbs"}},
+  {Kind::Sum,            {"fbsil",   "fbs",    "fbi",   "b",   "bs",   "bs",    "fbs"}},
+  {Kind::Product,        {"fil",     "",       "f",     "",    "",     "",      ""}},
+  {Kind::Largest,        {"fbusil",  "fb",     "fbi",   "bu",  "bus",  "bus",   "fbs"}},
+  {Kind::Smallest,       {"fbusil",  "fb",     "fbi",   "bu",  "bus",  "bus",   "fbs"}},
+  {Kind::ArgMax,         {"fbui",    "fb",     "fb",    "bu",  "bu",   "bu",    "fb"}},
+  {Kind::ArgMin,         {"fbui",    "fb",     "",      "bu",  "",     "",      "fb"}},
+  {Kind::CumulativeSum,  {"fil",     "f",      "",      "",    "",     "",      ""}},
+  {Kind::Softmax,        {"fbus",    "fbs",    "b",     "bu",  "bus",  "bus",   "fbs"}},
+  {Kind::LogSoftmax,     {"fbu",     "fb",     "",      "",    "",     "",      "fbs"}},
+  {Kind::LayerNorm,      {"",        "",       "",      "",    "",     "",      "fbs"}},
+  {Kind::TopK,           {"fil",     "",       "",      "",    "",     "",      ""}},
+  {Kind::Suppress,       {"f",       "",       "",      "",    "",     "",      ""}},
+  {Kind::Segment,        {"fi",      "",       "",      "",    "",     "",      ""}},
+  {Kind::Reshape,        {"fbusilpd","fbusip", "fbuip", "bui", "busi", "busip", "fbsip"}},
+  {Kind::Transpose,      {"fbusilp", "fbs",    "fbip",  "bu",  "bus",  "busi",  "fbsi"}},
+  {Kind::Concat,         {"fbusilp", "fbsip",  "fbip",  "bu",  "bus",  "bus",   "fbsi"}},
+  {Kind::Slice,          {"fbusilp", "fbsip",  "fbip",  "bu",  "bus",  "bus",   "fbsi"}},
+  {Kind::StridedSlice,   {"fbusilp", "fbsip",  "",      "bu",  "bus",  "bus",   "fbsi"}},
+  {Kind::Reverse,        {"fbusilp", "fbsip",  "fbip",  "bu",  "",     "bus",   ""}},
+  {Kind::Pad,            {"fbusil",  "fbsi",   "fbip",  "bu",  "bus",  "bus",   "fbs"}},
+  {Kind::PadWith,        {"fbusil",  "fbsi",   "fbip",  "",    "bus",  "bus",   "fbs"}},
+  {Kind::MirrorPad,      {"fbusil",  "fb",     "",      "",    "bus",  "bus",   "fbs"}},
+  {Kind::Tile,           {"fbuilp",  "",       "fbip",  "",    "bu",   "bu",    "fbsi"}},
+  {Kind::Gather,         {"fbusilp", "fb",     "fbi",   "bu",  "",     "bus",   "fbsi"}},
   {Kind::Take,           {}},
-  {Kind::SpaceToDepth,   {"fbu",     "",      "bu",  "",    ""}},
-  {Kind::DepthToSpace,   {"fbu",     "",      "bu",  "",    ""}},
-  {Kind::ResizeNearest,  {"fbus",    "fb",    "bu",  "bus", "bus"}},
-  {Kind::ResizeLinear,   {"fbus",    "fb",    "bu",  "bus", "bus"}},
+  {Kind::SpaceToDepth,   {"fbu",     "fb",     "",      "bu",  "",     "",      ""}},
+  {Kind::DepthToSpace,   {"fbu",     "fb",     "",      "bu",  "",     "",      ""}},
+  {Kind::ResizeNearest,  {"fbus",    "fbs",    "fb",    "bu",  "bus",  "bus",   "fbs"}},
+  {Kind::ResizeLinear,   {"fbus",    "fb",     "fb",    "bu",  "bus",  "bus",   "fbs"}},
   {Kind::Resample,       {}},
-  {Kind::Quantize,       {"bus",     "b",     "",    "",    ""}},
-  {Kind::Dequantize,     {"bus",     "b",     "",    "",    ""}},
-  {Kind::Requantize,     {"bus",     "bu",    "bu",  "bus", "bus"}},
-  {Kind::Cast,           {"fuilp",   "fip",   "",    "",    "u"}},
-  {Kind::Table,          {"",        "b",     "",    "",    ""}},
-  {Kind::Clamp,          {"fbus",    "fb",    "bu",  "bus", "bus"}},
-  {Kind::Add,            {"fbusil",  "fbi",   "bu",  "bus", "bus"}},
-  {Kind::Sub,            {"fbusil",  "fbi",   "bu",  "bus", "bus"}},
-  {Kind::Mul,            {"fbusil",  "fbi",   "bu",  "bus", "bus"}},
-  {Kind::Div,            {"fi",      "i",     "",    "",    ""}},
-  {Kind::Pow,            {"f",       "f",     "",    "",    ""}},
-  {Kind::Min,            {"fbusil",  "fbi",   "bu",  "bus", "bus"}},
-  {Kind::Max,            {"fbusil",  "fbi",   "bu",  "bus", "bus"}},
-  {Kind::PRelu,          {"fbu",     "",      "bu",  "bu",  "bu"}},
-  {Kind::Equal,          {"filp",    "fi",    "",    "",    ""}},
-  {Kind::Less,           {"fil",     "fi",    "",    "",    ""}},
-  {Kind::LessEqual,      {"fil",     "fi",    "",    "",    ""}},
-  {Kind::And,            {"p",       "p",     "",    "",    "p"}},
-  {Kind::Or,             {"p",       "p",     "",    "",    "p"}},
-  {Kind::Select,         {"fbusilp", "fbip",  "bu",  "",    "bus"}},
-  {Kind::Not,            {"p",       "p",     "",    "",    "p"}},
-  {Kind::Abs,            {"fbsi",    "fi",    "b",   "bs",  "bs"}},
-  {Kind::Neg,            {"fil",     "",      "",    "",    ""}},
-  {Kind::Sign,           {"f",       "",      "",    "",    ""}},
-  {Kind::Floor,          {"f",       "f",     "",    "",    ""}},
-  {Kind::Ceil,           {"f",       "f",     "",    "",    ""}},
-  {Kind::Round,          {"f",       "",      "",    "",    ""}},
-  {Kind::Sqrt,           {"f",       "",      "",    "",    ""}},
-  {Kind::Rsqrt,          {"fbs",     "f",     "b",   "bs",  "bs"}},
-  {Kind::Reciprocal,     {"",        "f",     "",    "",    ""}},
-  {Kind::Exp,            {"fbs",     "f",     "b",   "bs",  "bs"}},
-  {Kind::Log,            {"fbs",     "f",     "b",   "bs",  "bs"}},
-  {Kind::Erf,            {"",        "f",     "",    "",    ""}},
-  {Kind::Sin,            {"f",       "f",     "",    "",    ""}},
-  {Kind::Cos,            {"f",       "f",     "",    "",    ""}},
+  {Kind::Quantize,       {"bus",     "bs",     "b",     "",    "",     "",      "bs"}},
+  {Kind::Dequantize,     {"bus",     "bs",     "b",     "",    "",     "",      "bs"}},
+  {Kind::Requantize,     {"bus",     "bus",    "bu",    "bu",  "bus",  "bus",   "bs"}},
+  {Kind::Cast,           {"fuilpd",  "fbip",   "fip",   "",    "",     "u",     "fip"}},
+  {Kind::BitCast,        {"il",      "",       "",      "",    "",     "",      ""}},
+  {Kind::Table,          {"",        "",       "b",     "",    "",     "",      ""}},
+  {Kind::Clamp,          {"fbus",    "fbs",    "fb",    "bu",  "bus",  "bus",   "fb"}},
+  {Kind::Add,            {"fbusil",  "fbsi",   "fbi",   "bu",  "bus",  "bus",   "fbsi"}},
+  {Kind::Sub,            {"fbusil",  "fbsi",   "fbi",   "bu",  "bus",  "bus",   "fbsi"}},
+  {Kind::Mul,            {"fbusil",  "fbsi",   "fbi",   "bu",  "bus",  "bus",   "fbsi"}},
+  {Kind::Div,            {"fi",      "fi",     "i",     "",    "",     "",      "f"}},
+  {Kind::Pow,            {"f",       "",       "f",     "",    "",     "",      "f"}},
+  {Kind::Mod,            {"fil",     "f",      "",      "",    "",     "",      ""}},
+  {Kind::Rem,            {}},
+  {Kind::Min,            {"fbusil",  "fbsi",   "fbi",   "bu",  "bus",  "bus",   "fbsi"}},
+  {Kind::Max,            {"fbusil",  "fbsi",   "fbi",   "bu",  "bus",  "bus",   "fbsi"}},
+  {Kind::PRelu,          {"fbu",     "fb",     "",      "bu",  "bu",   "bu",    "fb"}},
+  {Kind::Equal,          {"filp",    "fip",    "fi",    "",    "",     "",      "fi"}},
+  {Kind::Less,           {"fil",     "fi",     "fi",    "",    "",     "",      "fi"}},
+  {Kind::LessEqual,      {"fil",     "fi",     "fi",    "",    "",     "",      "fi"}},
+  {Kind::And,            {"p",       "p",      "p",     "",    "",     "p",     ""}},
+  {Kind::Or,             {"p",       "p",      "p",     "",    "",     "p",     ""}},
+  {Kind::Xor,            {"i",       "",       "",      "",    "",     "",      ""}},
+  {Kind::ShiftLeft,      {}},
+  {Kind::ShiftRight,     {}},
+  {Kind::Select,         {"fbusilp", "fbs",    "fbip",  "bu",  "",     "bus",   "bs"}},
+  {Kind::Not,            {"p",       "p",      "p",     "",    "",     "p",     ""}},
+  {Kind::Abs,            {"fbsi",    "fbs",    "fi",    "b",   "bs",   "bs",    "fbs"}},
+  {Kind::Neg,            {"fil",     "f",      "",      "",    "",     "",      "f"}},
+  {Kind::Sign,           {"f",       "",       "",      "",    "",     "",      ""}},
+  {Kind::Floor,          {"f",       "f",      "f",     "",    "",     "",      "f"}},
+  {Kind::Ceil,           {"f",       "f",      "f",     "",    "",     "",      "f"}},
+  {Kind::Round,          {"f",       "f",      "",      "",    "",     "",      ""}},
+  {Kind::Sqrt,           {"f",       "f",      "",      "",    "",     "",      "fbs"}},
+  {Kind::Rsqrt,          {"fbs",     "fbs",    "f",     "b",   "bs",   "bs",    ""}},
+  {Kind::Reciprocal,     {"",        "",       "f",     "",    "",     "",      ""}},
+  {Kind::Exp,            {"fbs",     "f",      "f",     "b",   "bs",   "bs",    "fbs"}},
+  {Kind::Log,            {"fbs",     "f",      "f",     "b",   "bs",   "bs",    "fbs"}},
+  {Kind::Erf,            {"",        "",       "f",     "",    "",     "",      ""}},
+  {Kind::Sin,            {"f",       "f",      "f",     "",    "",     "",      "f"}},
+  {Kind::Cos,            {"f",       "f",      "f",     "",    "",     "",      "f"}},
   {Kind::Tan,            {}},
-  {Kind::Tanh,           {"fbus",    "f",     "bu",  "bus", "bus"}},
-  {Kind::Sigmoid,        {"fbus",    "f",     "bu",  "bus", "bus"}},
+  {Kind::Tanh,           {"fbus",    "fbs",    "f",     "bu",  "bus",  "bus",   "fbs"}},
+  {Kind::Sigmoid,        {"fbus",    "fbs",    "f",     "bu",  "bus",  "bus",   "fbs"}},
   {Kind::Silu,           {}},
   {Kind::Softplus,       {}},
-  {Kind::HardSwish,      {"fbu",     "",      "bu",  "bu",  "bu"}},
-  {Kind::LeakyRelu,      {"fbus",    "",      "bu",  "bus", "bus"}},
-  {Kind::Elu,            {"fb",      "",      "b",   "b",   "b"}},
-  {Kind::Gelu,           {"fbu",     "",      "",    "bu",  "bu"}},
+  {Kind::HardSwish,      {"fbu",     "fb",     "",      "bu",  "bu",   "bu",    "fbs"}},
+  {Kind::LeakyRelu,      {"fbus",    "fbs",    "",      "bu",  "bus",  "bus",   "fbs"}},
+  {Kind::HardSigmoid,    {"",        "",       "",      "",    "",     "",      "bs"}},
+  {Kind::Elu,            {"fb",      "fb",     "",      "b",   "b",    "b",     "fbs"}},
+  {Kind::Gelu,           {"fbu",     "",       "",      "",    "bu",   "bu",    "fbs"}},
+  {Kind::Asin,           {}},
+  {Kind::Acos,           {}},
+  {Kind::Atan,           {}},
+  {Kind::Sinh,           {}},
+  {Kind::Cosh,           {}},
+  {Kind::Asinh,          {}},
+  {Kind::Acosh,          {}},
+  {Kind::Atanh,          {}},
 };
 // clang-format on
 
@@ -113,12 +133,11 @@ static_assert(std::size(kOps) == getMaxEnumValForKind() + 1 &&
               "each kind has a row, in their order");
 
 constexpr Capabilities veriSilicon(StringRef name, StringRef types) {
-  return {name,
-          Family::VeriSilicon,
-          types,
-          /*hasChannelScales=*/false,
-          /*hasGroups=*/false,
-          /*hasDilation=*/false};
+  return {.name = name,
+          .family = Family::VeriSilicon,
+          .types = types,
+          .hasChannelScales = false,
+          .hasDilation = false};
 }
 
 constexpr Capabilities ethosU85(StringRef name) {
@@ -148,6 +167,12 @@ constexpr Capabilities kNpus[] = {
      .types = kLetters,
      .hasGroups = true,
      .concatInputs = 10},
+    // CMSIS-NN, whose kernels it often has, takes few grouped convolutions.
+    {.name = "tflite-micro",
+     .family = Family::Tflite,
+     .types = "fbsip",
+     .isMicro = true,
+     .concatInputs = 10},
     // At the level 8K.
     {.name = "tosa",
      .family = Family::Tosa,
@@ -167,6 +192,11 @@ constexpr Capabilities kNpus[] = {
     ethosU85("ethos-u85-512"),
     ethosU85("ethos-u85-1024"),
     ethosU85("ethos-u85-2048"),
+    {.name = "qnn",
+     .family = Family::Qnn,
+     .types = "fbsip",
+     .hasGroups = true,
+     .depthwiseStride = 3},
 };
 
 char letterOf(Type element) {
@@ -176,7 +206,8 @@ char letterOf(Type element) {
                           element.isSignlessInteger(16),
                           element.isSignlessInteger(32),
                           element.isSignlessInteger(64),
-                          element.isInteger(1)};
+                          element.isInteger(1),
+                          element.isF64()};
   size_t found = llvm::find(matches, true) - matches;
   return found < kLetters.size() ? kLetters[found] : '?';
 }
@@ -189,7 +220,14 @@ const Capabilities *npuNamed(StringRef name) {
 
 } // namespace
 
-const Capabilities &interpreter() { return kNpus[0]; }
+const Capabilities &Target::interpreter() const {
+  static const Capabilities behindVela = [] {
+    Capabilities micro = *npuNamed("tflite-micro");
+    micro.isBehindVela = true;
+    return micro;
+  }();
+  return npu.isEthos() ? behindVela : *npuNamed("tflite");
+}
 
 bool Capabilities::takes(Type element) const {
   // Either kind of bytes can be converted to the other.
@@ -199,7 +237,14 @@ bool Capabilities::takes(Type element) const {
 
 bool Capabilities::has(Kind kind, Type element) const {
   char letter = letterOf(element);
-  return kOps[int(kind)].types[int(family)].contains(letter) &&
+  // Rewrites of these two stay on the NPU, and also run in TFLite Micro if Vela leaves them to it.
+  if (isBesideMicro && (kind == Kind::Tile || kind == Kind::Gelu))
+    return false;
+  // Vela refuses a file with this, even for the CPU.
+  if (isBehindVela && element.isF32() && (kind == Kind::ArgMax || kind == Kind::ArgMin))
+    return false;
+  size_t column = family == Family::Tflite ? size_t(isMicro) : size_t(family) + 1;
+  return kOps[int(kind)].types[column].contains(letter) &&
          (types.contains(letter) || (kind == Kind::Requantize && takes(element)));
 }
 
@@ -222,7 +267,7 @@ bool Capabilities::canResize(Kind kind, Grid grid, ArrayRef<int64_t> input, Enco
                      std::max(before, after) >= 16383))
       return false;
     // TFLite's integer kernels step through the input in 1024ths.
-    if (!isTosa() && kind == Kind::ResizeLinear && encoding.isQuantized() &&
+    if (isWrittenAsTflite() && kind == Kind::ResizeLinear && encoding.isQuantized() &&
         before * 512 % after != 0)
       return false;
     // XNNPACK rounds its positions. Where one should hit a pixel, as at every third, a huge
@@ -253,13 +298,16 @@ llvm::Expected<Target> Target::lookUp(StringRef list) {
   const Capabilities *npu = npuNamed(first);
   if (!npu)
     return llvm::createStringError("'" + first + "' is no NPU target; those are: " + names());
-  bool canKeepTflite = !npu->isTosa() && npu->family != Family::Tflite;
+  bool canKeepTflite = npu->isWrittenAsTflite() && npu->family != Family::Tflite;
   if (!list.contains(','))
     return Target{*npu, Fallback::None};
   if (rest.trim() == "cpu")
     return Target{*npu, Fallback::Cpu};
-  if (rest.trim() == "tflite" && canKeepTflite)
-    return Target{*npu, Fallback::Tflite};
+  if (rest.trim() == "tflite" && canKeepTflite) {
+    Target target{*npu, Fallback::Tflite};
+    target.npu.isBesideMicro = npu->isEthos();
+    return target;
+  }
   return llvm::createStringError("in the target '" + list + "', only 'cpu'" +
                                  (canKeepTflite ? " or 'tflite'" : "") + " can follow '" + first +
                                  "'");
@@ -281,10 +329,11 @@ std::string capabilityReference() {
       "# NPU ops\n\n"
       "`./dev docs` generates this page from the compiler's table.\n\n"
       "These are the ops that each target has, by element type: `f` float32; quantized `b` int8, "
-      "`u` uint8 and\n`s` int16; `i` int32, `l` int64 and `p` bool. What a target lacks is "
-      "[rewritten](npu.md#rewrites) where\nit can be.\n\n"
-      "| op | TFLite | TOSA | VeriSilicon | Ethos-U55, U65 | Ethos-U85 |\n"
-      "|---|---|---|---|---|---|\n";
+      "`u` uint8 and\n`s` int16; `i` int32, `l` int64, `p` bool and `d` float64. What a target "
+      "lacks is\n"
+      "[rewritten](npu.md#rewrites) where it can be.\n\n"
+      "| op | TFLite | TFLite Micro | TOSA | VeriSilicon | Ethos-U55, U65 | Ethos-U85 | QNN |\n"
+      "|---|---|---|---|---|---|---|---|\n";
   for (const Row &row : kOps)
     if (llvm::any_of(row.types, [](StringRef types) { return !types.empty(); }))
       page += ("| " + nameOf(row.kind) + " | " + llvm::join(row.types, " | ") + " |\n").str();

@@ -32,94 +32,6 @@ Tensor makeRootExact(Builder &b, UnaryOp op) {
   return snap(b, b.copy(op, op.getInput()), op.getInput(), {});
 }
 
-/// Null for a function without one.
-Tensor formulaOf(Builder &b, Kind kind, Tensor x, Encoding out, double alpha) {
-  auto op = [&](Kind which, Tensor lhs, Tensor rhs) { return b.binary(which, lhs, rhs, out); };
-  auto by = [&](Kind which, Tensor lhs, double rhs) { return op(which, lhs, b.number(rhs, lhs)); };
-  auto f = [&](Kind which, Tensor operand) { return b.unary(which, operand, out); };
-  if (kind == Kind::Neg)
-    return by(Kind::Mul, x, -1);
-  if (out.isQuantized()) {
-    Encoding gate = *fixedEncoding(Kind::Sigmoid, x.encoding().element);
-    if (kind == Kind::Silu)
-      return op(Kind::Mul, x, b.unary(Kind::Sigmoid, x, gate));
-    if (kind == Kind::HardSwish)
-      return op(Kind::Mul, x, b.clamp(b.affine(x, 1.0 / 6, 0.5, gate), {0, 1}));
-  }
-  if (!out.isFloat())
-    return {};
-
-  auto withNegativePart = [&](function_ref<Tensor(Tensor)> apply) {
-    Tensor negative = by(Kind::Mul, apply(b.clamp(x, {.high = 0})), alpha);
-    return op(Kind::Add, b.clamp(x, {.low = 0}), negative);
-  };
-  switch (kind) {
-  case Kind::Sign: {
-    Tensor zero = b.number(0, x), isNegative = b.binary(Kind::Less, x, zero, b.plain(1));
-    Tensor notPositive = b.select(isNegative, b.number(-1, x), x);
-    Tensor isPositive = b.binary(Kind::Less, zero, x, b.plain(1));
-    return b.select(isPositive, b.number(1, x), notPositive);
-  }
-  case Kind::Round: {
-    // Adding 2^23 leaves no fraction, and larger numbers have none.
-    Tensor size = f(Kind::Abs, x), whole = by(Kind::Sub, by(Kind::Add, size, 0x1p23), 0x1p23);
-    Tensor rounded = op(Kind::Mul, whole, f(Kind::Sign, x));
-    return b.select(b.binary(Kind::Less, size, b.number(0x1p23, x), b.plain(1)), rounded, x);
-  }
-  case Kind::Sqrt:
-    return b.has(Kind::Reciprocal, out) ? f(Kind::Reciprocal, f(Kind::Rsqrt, x)) : Tensor();
-  case Kind::Reciprocal:
-    return op(Kind::Div, b.number(1, x), x);
-  case Kind::Erf: {
-    // Abramowitz and Stegun's 7.1.26, which is within 1.5e-7.
-    Tensor distance = f(Kind::Abs, x), square = op(Kind::Mul, x, x);
-    Tensor t = f(Kind::Reciprocal, by(Kind::Add, by(Kind::Mul, distance, 0.3275911), 1));
-    Tensor sum = by(Kind::Mul, t, 1.061405429);
-    for (double coefficient : {-1.453152027, 1.421413741, -0.284496736, 0.254829592})
-      sum = op(Kind::Mul, by(Kind::Add, sum, coefficient), t);
-    Tensor tail = op(Kind::Mul, sum, f(Kind::Exp, f(Kind::Neg, square)));
-    Tensor size = op(Kind::Sub, b.number(1, x), tail);
-    Tensor far = op(Kind::Mul, size, f(Kind::Sign, x));
-    // Near 0 that leaves few digits, and two terms of the series leave six.
-    Tensor near = op(Kind::Mul, by(Kind::Mul, x, 2 * std::numbers::inv_sqrtpi),
-                     by(Kind::Add, by(Kind::Mul, square, -1.0 / 3), 1));
-    return b.select(b.binary(Kind::Less, distance, b.number(0.06, x), b.plain(1)), near, far);
-  }
-  case Kind::Tan: {
-    Tensor sine = f(Kind::Sin, x);
-    return op(Kind::Div, sine, f(Kind::Cos, x));
-  }
-  case Kind::Silu:
-    return op(Kind::Mul, x, f(Kind::Sigmoid, x));
-  case Kind::Softplus: {
-    Tensor e = f(Kind::Exp, f(Kind::Neg, f(Kind::Abs, x)));
-    // Adding 1 loses the digits of a small e, whose series keeps them.
-    Tensor series = op(Kind::Mul, e, by(Kind::Add, by(Kind::Mul, e, -0.5), 1));
-    Tensor isSmall = b.binary(Kind::Less, e, b.number(0x1p-8, e), b.plain(1));
-    Tensor small = b.select(isSmall, series, f(Kind::Log, by(Kind::Add, e, 1)));
-    return op(Kind::Add, b.clamp(x, {.low = 0}), small);
-  }
-  case Kind::HardSwish:
-    return op(Kind::Mul, x, b.clamp(by(Kind::Add, by(Kind::Mul, x, 1.0 / 6), 0.5), {0, 1}));
-  case Kind::LeakyRelu:
-    return withNegativePart([](Tensor part) { return part; });
-  case Kind::Elu:
-    return withNegativePart([&](Tensor part) { return by(Kind::Sub, f(Kind::Exp, part), 1); });
-  case Kind::Gelu: {
-    double scale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-    auto cubic = [&] {
-      Tensor slope = by(Kind::Add, by(Kind::Mul, op(Kind::Mul, x, x), 0.044715 * scale), scale);
-      return op(Kind::Mul, x, slope);
-    };
-    Tensor step = alpha != 0 ? f(Kind::Tanh, cubic())
-                             : f(Kind::Erf, by(Kind::Mul, x, 1 / std::numbers::sqrt2));
-    return op(Kind::Mul, x, by(Kind::Add, by(Kind::Mul, step, 0.5), 0.5));
-  }
-  default:
-    return {};
-  }
-}
-
 Tensor expandUnary(Builder &b, UnaryOp op) {
   Kind kind = op.getKind();
   Encoding in = dataEncodingOf(op), out = Tensor(op.getResult()).encoding();
@@ -153,13 +65,41 @@ Tensor guardTable(Builder &b, UnaryOp op) {
   Tensor x = op.getInput();
   bool isCoarse = x.encoding().element.isInteger(16) &&
                   llvm::is_contained({Kind::Exp, Kind::Log, Kind::Rsqrt}, kind);
-  if (!b.flags.isRobust || !x.encoding().isQuantized() || (kind != Kind::Rsqrt && !isCoarse))
+  if (!b.flags.isRobust || !x.encoding().isQuantized() || (kind != Kind::Rsqrt && !isCoarse) ||
+      !b.has(kind, x.encoding()))
     return {};
   b.flags.isRobust = false;
   // A negative element would be an error.
   if (kind == Kind::Rsqrt)
     x = b.clamp(x, {.low = 0});
   return isCoarse ? interpolate(b, kind, x, Tensor(op.getResult()).encoding()) : b.copy(op, x);
+}
+
+/// The HTP finds no layout for some residual sums of tokens, unless those are an image's rows.
+Tensor addAsImages(Builder &b, BinaryOp op) {
+  Tensor y = op.getResult();
+  if (!b.npu.isQnn() || op.getKind() != Kind::Add || y.rank() != 3 || !y.encoding().isQuantized())
+    return {};
+  auto image = [&](Tensor x) { return b.reshape(x, {x.extent(0), x.extent(1), 1, x.extent(2)}); };
+  return b.reshape(b.binary(Kind::Add, image(op.getLhs()), image(op.getRhs()), y.encoding()),
+                   y.shape());
+}
+
+/// The HTP would fuse a SiLU of 16 bits into a kernel that is wrong for some sizes of image.
+Tensor mirrorWideSilu(Builder &b, BinaryOp op) {
+  Encoding in = dataEncodingOf(op);
+  if (!b.npu.isQnn() || op.getKind() != Kind::Mul || !in.element.isInteger(16))
+    return {};
+  for (unsigned side : {0, 1}) {
+    Tensor x = op->getOperand(side), gate = op->getOperand(1 - side);
+    if (auto sigmoid = gate.getDefiningOp<UnaryOp>();
+        sigmoid && sigmoid.getKind() == Kind::Sigmoid && sigmoid.getInput() == x) {
+      Tensor rest = b.unary(Kind::Sigmoid, b.unary(Kind::Neg, x, x.encoding()), gate.encoding());
+      return b.binary(Kind::Sub, x, b.binary(Kind::Mul, x, rest, x.encoding()),
+                      Tensor(op.getResult()).encoding());
+    }
+  }
+  return {};
 }
 
 Tensor divideByReciprocal(Builder &b, BinaryOp op) {
@@ -170,6 +110,12 @@ Tensor divideByReciprocal(Builder &b, BinaryOp op) {
   Tensor estimate =
       b.binary(Kind::Mul, op.getLhs(), b.unary(Kind::Reciprocal, op.getRhs(), out), out);
   return b.flags.isExact ? snap(b, estimate, op.getLhs(), op.getRhs()) : estimate;
+}
+
+Tensor expandPower(Builder &b, BinaryOp op) {
+  if (op.getKind() != Kind::Pow || !dataEncodingOf(op).isFloat() || b.has(Kind::Pow, b.floats()))
+    return {};
+  return b.broadcast(powerByFormula(b, op.getLhs(), op.getRhs()), Tensor(op.getResult()).shape());
 }
 
 Tensor expandPRelu(Builder &b, BinaryOp op) {
@@ -213,10 +159,10 @@ Tensor fitClamp(Builder &b, ClampOp op) {
     return x;
   if (b.has(Kind::Clamp, encoding)) {
     // No bound is NaN.
-    if (b.npu.isTosa() && wanted.low <= wanted.high)
+    if (!b.npu.isWrittenAsTflite() && wanted.low <= wanted.high)
       return {};
     for (Bounds choice : {Bounds{0, HUGE_VAL}, Bounds{0, 6}, Bounds{-1, 1}})
-      if (effective(choice) == wanted)
+      if (effective(choice) == wanted && (choice.low == 0 || !b.npu.isMicro))
         return choice == op.bounds() ? Tensor() : b.clamp(x, choice);
   }
   auto limit = [&](Kind kind, double value) {
@@ -231,10 +177,19 @@ Tensor fitClamp(Builder &b, ClampOp op) {
   return x;
 }
 
+Encoding signedFormOf(Encoding bytes) {
+  return bytes.element.isUnsignedInteger() ? bytes.flipped() : bytes;
+}
+
 Tensor lookUpByGather(Builder &b, TableOp op) {
   Tensor x = op.getInput();
   if (b.has(Kind::Table, x.encoding()))
     return {};
+  if (b.npu.isMicro) {
+    Tensor levels =
+        b.cast(b.reshape(b.convert(x, signedFormOf(x.encoding())), x.size()), b.plain(32));
+    return b.reshape(b.gather(op.getTable(), b.binary(Kind::Sub, levels, INT8_MIN), 0), x.shape());
+  }
   // Unsigned levels are their own indices.
   Encoding levels =
       x.encoding().element.isUnsignedInteger() ? x.encoding() : x.encoding().flipped();
@@ -307,7 +262,10 @@ void addElementwiseRules(Rules &rules) {
   rules.add(expandUnary);
   rules.add(prescribeScale);
   rules.add(guardTable);
+  rules.add(addAsImages);
+  rules.add(mirrorWideSilu);
   rules.add(divideByReciprocal);
+  rules.add(expandPower);
   rules.add(expandPRelu);
   rules.add(matchScales);
   rules.add(fitClamp);

@@ -50,9 +50,9 @@ void Rules::addForAnyOp(const Rule &rule) {
 }
 
 static void addLegalizingRules(Rules &rules) {
-  for (auto add : {addConversionRules, addElementwiseRules, addMovementRules, addResizeRules,
-                   addReductionRules, addConvolutionRules, addWindowRules, addWeightRules,
-                   addNonFiniteRules, addSignednessRules})
+  for (auto add : {addConversionRules, addElementwiseRules, addIntegerRules, addMovementRules,
+                   addResizeRules, addReductionRules, addConvolutionRules, addWindowRules,
+                   addWeightRules, addOtherTypeRules, addNonFiniteRules, addSignednessRules})
     add(rules);
 }
 
@@ -103,7 +103,7 @@ void Legalizer::run(Block &block, function_ref<void(Operation *)> accept) {
 void Legalizer::legalize(Block &block) {
   run(block, [&](Operation *op) {
     Flags flags = Flags::of(op);
-    expectSupported(flags.isOnCpu ? interpreter() : target.npu, op);
+    expectSupported(flags.isOnCpu ? target.interpreter() : target.npu, op);
     Flags{.isOnCpu = flags.isOnCpu}.setOn(op);
   });
 }
@@ -119,7 +119,7 @@ void Legalizer::expectLegal(Operation *op) {
          " takes it; run npu-legalize and npu-finalize");
   if (refusal)
     throw Refusal(*refusal);
-  expectSupported(Flags::of(op).isOnCpu ? interpreter() : target.npu, op);
+  expectSupported(Flags::of(op).isOnCpu ? target.interpreter() : target.npu, op);
 }
 
 Target targetOf(GraphOp graph) {

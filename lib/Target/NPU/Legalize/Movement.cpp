@@ -5,7 +5,6 @@
 
 using namespace mlir;
 using namespace tinsmith::npu::ops;
-using tinsmith::tin::Array;
 
 namespace tinsmith::npu {
 namespace {
@@ -75,6 +74,17 @@ Tensor concatInGroups(Builder &b, ConcatOp op) {
   return b.concat(groups, op.getAxis());
 }
 
+/// The HTP cannot join vectors that a select has made.
+Tensor concatAsColumns(Builder &b, ConcatOp op) {
+  Tensor y = op.getResult();
+  if (!b.npu.isQnn() || y.rank() != 1)
+    return {};
+  Tensors columns;
+  for (Tensor part : op->getOperands())
+    columns.push_back(b.reshape(part, {part.size(), 1}));
+  return b.reshape(b.concat(columns, 0), y.shape());
+}
+
 Tensor mergeConcatAxes(Builder &b, ConcatOp op) {
   Tensor y = op.getResult();
   if (y.rank() <= kHighestRank)
@@ -126,7 +136,7 @@ Tensor sliceAxisByAxis(Builder &b, SliceOp op) {
     bool stridesOverPixels = x.rank() == 4 && steps[0] == 1 && steps[3] == 1;
     if (kindOf(op) == Kind::Slice ||
         (b.has(Kind::StridedSlice, x.encoding()) && *llvm::min_element(steps) > 0 &&
-         (stridesOverPixels || b.npu.family == Family::Tflite)))
+         (stridesOverPixels || b.npu.family == Family::Tflite || b.npu.isQnn())))
       return {};
   }
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
@@ -162,9 +172,11 @@ Tensor padInFewerAxes(Builder &b, PadOp op) {
   Tensor x = op.getInput();
   ArrayRef<int64_t> low = op.getLow(), high = op.getHigh(), shape = Tensor(op.getResult()).shape();
   // LLVM 22's tosa-validate holds the list of pads, two for each axis, to the limit on ranks.
-  if (x.rank() <= (b.npu.isTosa() ? 3 : kHighestRank))
+  // The HTP fills the last axis with the level 0 if another is padded too.
+  bool isMisread = b.npu.isQnn() && low.back() + high.back() > 0;
+  if (x.rank() <= (b.npu.isTosa() ? 3 : kHighestRank) && !isMisread)
     return {};
-  if (shape[0] == 1)
+  if (shape[0] == 1 && !isMisread)
     return b.reshape(b.pad(b.reshape(x, x.shape().drop_front()), low.drop_front(),
                            high.drop_front(), op.getFill()),
                      shape);
@@ -249,9 +261,8 @@ Tensor takeAsGather(Builder &b, TakeOp op) {
   if (!b.has(Kind::Gather, dataEncodingOf(op)) ||
       runsOf(op.getIndices()).size() <= kMostSlicesBesideGather)
     return {};
-  Array data(int64_t(op.getIndices().size()), b.plain(32).element);
-  llvm::copy(op.getIndices(), data.mutableValues<int32_t>().begin());
-  return b.gather(op.getInput(), b.constant(data, b.plain(32)), op.getAxis());
+  return b.gather(op.getInput(), b.integers(int64_t(op.getIndices().size()), op.getIndices()),
+                  op.getAxis());
 }
 
 Tensor takeAsMatMul(Builder &b, TakeOp op) {
@@ -282,6 +293,7 @@ void addMovementRules(Rules &rules) {
   rules.add(transposeAsReorg);
   rules.add(splitTranspose);
   rules.add(concatInGroups);
+  rules.add(concatAsColumns);
   rules.add(mergeConcatAxes);
   rules.add(reverseByTaking);
   rules.add(reverseAlongWidth);

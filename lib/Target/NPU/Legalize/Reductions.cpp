@@ -1,6 +1,10 @@
 // Reductions and softmax, in the shapes and at the scales that a target takes.
 #include "Rules.h"
 
+#include <numeric>
+
+#include <cfloat>
+
 using namespace mlir;
 using namespace tinsmith::npu::ops;
 
@@ -74,6 +78,24 @@ Tensor reduceAsImage(Builder &b, ReduceOp op) {
   return reduced({1, (*image)[0], (*image)[1], outer * inner}, {1, 2});
 }
 
+/// The least index at which the extreme is. A NaN equals nothing, and gives the last.
+Tensor argReduceByComparing(Builder &b, ArgReduceOp op) {
+  Tensor x = op.getInput();
+  int64_t axis = op.getAxis(), extent = x.extent(axis);
+  if (!x.encoding().isFloat() || b.has(Kind::ArgMax, x.encoding()) || !b.npu.hasFloats() ||
+      extent > (1 << 24))
+    return {};
+  Kind kind = op.getKind() == Kind::ArgMax ? Kind::Largest : Kind::Smallest;
+  Tensor isBest = b.binary(Kind::Equal, x, b.reduce(kind, x, axis, b.floats()), b.plain(1));
+  std::vector<double> indices(extent);
+  std::iota(indices.begin(), indices.end(), 0);
+  Tensor places =
+      b.encode(b.floatArray(with(Ints(x.rank(), 1), axis, extent), indices), b.floats());
+  places = b.select(isBest, places, b.number(indices.back(), x));
+  return b.reshape(b.cast(b.reduce(Kind::Smallest, places, axis, b.floats()), b.plain(32)),
+                   Tensor(op.getResult()).shape());
+}
+
 Tensor argMinAsArgMax(Builder &b, ArgReduceOp op) {
   Tensor x = op.getInput();
   Encoding mirrored = x.encoding();
@@ -97,6 +119,26 @@ Tensor argReduceAlongChannels(Builder &b, ArgReduceOp op) {
   return b.reshape(b.argReduce(op.getKind(), x, 3), Tensor(op.getResult()).shape());
 }
 
+/// Each round takes the largest element that is left.
+Tensor topKByArgMax(Builder &b, TopKOp op) {
+  constexpr int64_t kMostRounds = 1024;
+  Tensor x = op.getInput();
+  int64_t count = Tensor(op.getResult()).extent(1);
+  if (b.has(Kind::TopK, x.encoding()) || !(x.encoding().isFloat() || b.flags.isSmall))
+    return {};
+  expect(count <= kMostRounds, b.npu.name, " has no top_k, and ", count,
+         " elements are too many to find one by one");
+  x = b.clamp(b.cast(x, b.floats()), {.low = -FLT_MAX});
+  Tensor columns = b.integers({1, x.extent(1)}, llvm::to_vector(llvm::seq(x.extent(1))));
+  Tensor gone = b.number(-HUGE_VAL, x);
+  Tensors found;
+  for (int64_t round = 0; round < count; ++round) {
+    found.push_back(b.reshape(b.argReduce(Kind::ArgMax, x, 1), {x.extent(0), 1}));
+    x = b.select(b.binary(Kind::Equal, columns, found.back(), b.plain(1)), gone, x);
+  }
+  return b.concat(found, 1);
+}
+
 Tensor expandSoftmax(Builder &b, SoftmaxOp op) {
   Tensor x = op.getInput();
   Encoding out = Tensor(op.getResult()).encoding();
@@ -116,7 +158,7 @@ Encoding softmaxEncodingOf(const Capabilities &npu, SoftmaxOp op) {
   int64_t extent = x.extent(op.getAxis());
   expect(!npu.isTosa() || extent <= kLongestTosaSoftmax, "it is over ", extent,
          " elements, and TOSA's 32 bits are exact enough for ", kLongestTosaSoftmax);
-  if (!out.isQuantized() || npu.isTosa())
+  if (!out.isQuantized() || !npu.isWrittenAsTflite())
     return out;
   // TFLite's kernels stop the process otherwise.
   expect(x.encoding().scale > 0x1p-24, "the scale of its input is too small");
@@ -154,8 +196,10 @@ void addReductionRules(Rules &rules) {
   rules.add(meanAsSum);
   rules.add(keepScaleOfExtreme);
   rules.add(reduceAsImage);
+  rules.add(argReduceByComparing);
   rules.add(argMinAsArgMax);
   rules.add(argReduceAlongChannels);
+  rules.add(topKByArgMax);
   rules.add(expandSoftmax);
   rules.add(softmaxOfRows);
 }

@@ -41,13 +41,15 @@ private:
 
 void addConversionRules(Rules &rules);
 void addElementwiseRules(Rules &rules);
+void addIntegerRules(Rules &rules);
 void addMovementRules(Rules &rules);
 void addResizeRules(Rules &rules);
 void addReductionRules(Rules &rules);
 void addConvolutionRules(Rules &rules);
 void addWindowRules(Rules &rules);
 void addWeightRules(Rules &rules);
-/// These two take ops that are legal in all else.
+/// These take ops that are legal in all else.
+void addOtherTypeRules(Rules &rules);
 void addNonFiniteRules(Rules &rules);
 void addSignednessRules(Rules &rules);
 /// Of `finalize`.
@@ -61,6 +63,10 @@ Tensor refine(Builder &b, Tensor x, Encoding out);
 Tensor fitWindow(Builder &b, Tensor x, Geometry &window, ArrayRef<int64_t> size, double fill);
 /// Of an `npu.conv` or `npu.depthwise`, whichever it is now.
 bool runsAsDepthwise(const Capabilities &npu, mlir::Operation *op);
+/// A function of one tensor in terms of others. Null for one without a formula.
+Tensor formulaOf(Builder &b, Kind kind, Tensor x, Encoding out, double alpha);
+/// A power of floats, likewise.
+Tensor powerByFormula(Builder &b, Tensor base, Tensor exponent);
 /// Exp, log or rsqrt of int16.
 Tensor interpolate(Builder &b, Kind kind, Tensor x, Encoding out);
 

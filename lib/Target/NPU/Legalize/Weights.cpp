@@ -28,13 +28,15 @@ Ints magnitudesOf(const Filter &filter) {
   return sums;
 }
 
-double largestBias(Encoding in, int64_t magnitude) {
-  return in.is8Bit() ? double(INT32_MAX - magnitude * in.reach()) : 0x1p39 - 1;
+double largestBias(const Capabilities &npu, Encoding in, int64_t magnitude) {
+  if (in.is8Bit())
+    return double(INT32_MAX - magnitude * in.reach());
+  return npu.isQnn() ? INT32_MAX : 0x1p39 - 1;
 }
 
 /// Raises the scales that are too small for a kernel's multiplier or for the bias, and chooses
 /// those of channels that are all zero.
-void fitScales(Filter &filter, Encoding in, Encoding out) {
+void fitScales(const Capabilities &npu, Filter &filter, Encoding in, Encoding out) {
   Ints magnitudes = magnitudesOf(filter);
   int64_t each = filter.values.size() / filter.outputs();
   int64_t shared = filter.outputs() / int64_t(filter.scales.size());
@@ -46,7 +48,8 @@ void fitScales(Filter &filter, Encoding in, Encoding out) {
     for (int64_t o : outputs) {
       expect(!in.is8Bit() || magnitudes[o] <= kLargestWeightSum, "its sum of ", each,
              " products could overflow 32 bits");
-      least = std::max(least, std::abs(filter.bias[o]) / largestBias(in, magnitudes[o]) / in.scale);
+      least = std::max(least,
+                       std::abs(filter.bias[o]) / largestBias(npu, in, magnitudes[o]) / in.scale);
     }
     // The margin is for the rounding of the scales' product.
     least *= 1 + 0x1p-20;
@@ -87,7 +90,8 @@ Tensor storedBias(Builder &b, Filter &filter, Encoding in, Encoding out) {
   for (auto [o, real, magnitude] : llvm::enumerate(filter.bias, magnitudesOf(filter))) {
     double unit = in.scale * filter.scales[o % filter.scales.size()];
     double level = std::nearbyint(real / unit), multiplier = unit / out.scale;
-    expect(std::abs(level) <= largestBias(in, magnitude), "its bias is too large for its scales");
+    expect(std::abs(level) <= largestBias(b.npu, in, magnitude),
+           "its bias is too large for its scales");
     sums.setFloat(int64_t(o), level);
     double largest =
         (std::abs(level) + double(magnitude * in.reach())) * std::min(multiplier, kMostMultiplier);
@@ -179,7 +183,7 @@ Tensor storeQuantizedWeights(Builder &b, Operation *op) {
   if (flipsInput)
     x = b.convert(x, x.encoding().flipped());
   Filter filter = Filter::of(op);
-  fitScales(filter, x.encoding(), wanted);
+  fitScales(npu, filter, x.encoding(), wanted);
   Tensor bias = storedBias(b, filter, x.encoding(), wanted);
   return b.convert(
       b.weighted(kind, {x, storedWeights(b, kind, filter), bias}, windowOf(op), y.shape(), out),

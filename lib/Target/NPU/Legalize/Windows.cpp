@@ -31,7 +31,7 @@ Ints bandsOf(ArrayRef<int64_t> counts) {
 
 bool canPadImplicitly(const Capabilities &npu, Tensor x, const Geometry &window,
                       ArrayRef<int64_t> size) {
-  if (npu.isTosa() || !window.isPadded())
+  if (!npu.isWrittenAsTflite() || !window.isPadded())
     return true;
   // TFLite's one kind of padding is SAME.
   return llvm::all_of(llvm::seq<size_t>(2), [&](size_t i) {
@@ -106,7 +106,7 @@ Tensor averageAsConvolution(Builder &b, AveragePoolOp op) {
 /// A pool's result has its input's encoding. A coarser one costs at most one more half unit.
 bool canPool(const Capabilities &npu, AveragePoolOp op) {
   return Ints{1, 1} == op.getDilations() && *llvm::max_element(op.getKernel()) <= npu.poolKernel &&
-         dataEncodingOf(op).scale <= Tensor(op.getResult()).encoding().scale;
+         (npu.isQnn() || dataEncodingOf(op).scale <= Tensor(op.getResult()).encoding().scale);
 }
 
 /// Zeros are added, and each band of windows with one divisor is computed by itself.
@@ -121,8 +121,8 @@ Tensor averageInBands(Builder &b, AveragePoolOp op) {
       (!window.isPadded() || *llvm::max_element(window.kernel) <= b.npu.paddedAverageKernel))
     return {};
 
-  // LiteRT's GPU would merge the pad into a pool, which then does not count it.
-  pools &= !hasFastKernel(b.npu, window) || !window.isPadded();
+  // LiteRT's GPU and the HTP would merge the pad into a pool, which then does not count it.
+  pools &= !(hasFastKernel(b.npu, window) || b.npu.isQnn()) || !window.isPadded();
   Encoding out = Tensor(op.getResult()).encoding();
   x = b.padImage(x, window);
   window.low = window.high = {0, 0};
@@ -154,6 +154,8 @@ Tensor averageInBands(Builder &b, AveragePoolOp op) {
 /// What is left counts no pads, whatever it says.
 Tensor averageInOwnScale(Builder &b, AveragePoolOp op) {
   Encoding in = dataEncodingOf(op), out = Tensor(op.getResult()).encoding();
+  if (b.npu.isQnn())
+    in = out;
   if (in == out && !op.getCountPads())
     return {};
   return b.convert(

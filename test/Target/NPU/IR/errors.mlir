@@ -1,7 +1,7 @@
 // RUN: convert-opt %s --split-input-file --verify-diagnostics
 
 npu.graph @main(%x: tensor<4xf32>) for "tflite" {
-  // expected-error @+1 {{must be static tensor of f32, i1, i32, i64, or i8, u8 or i16 with one scale}}
+  // expected-error @+1 {{must be static tensor of f32, f64, i1, i32, i64, or i8, u8 or i16 with one scale}}
   %y = npu.unary abs %x : (tensor<4xf32>) -> tensor<4xi8>
   npu.return %y : tensor<4xi8>
 }

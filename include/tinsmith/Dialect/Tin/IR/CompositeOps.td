@@ -183,6 +183,29 @@ def Tin_RotaryEmbeddingOp : Tin_ExpandedOp<"rotary_embedding", Tin_LikeInput> {
                        UnitAttr:$interleaved);
 }
 
+def Tin_SuppressOp : Tin_ExpandedOp<"suppress", []> {
+  let summary = "Greedy non-maximum suppression, for each image and class";
+  let description = [{
+    `boxes` is `[images, boxes, 4]`, as two corners or with `centred` as a centre and a size.
+    `scores` is `[images, classes, boxes]`. The result has a row for each image and class, with the
+    boxes that it takes, best first, and then -1. A box is passed over unless its score is above the
+    scalar `least`, or if its intersection over union with a taken one is above `overlap`. A row
+    takes at most `most` boxes, and no more than its width.
+
+    The importer also computes the result with loops, as the operand `looped`, whose width comes from
+    the data. That is the op's decomposition. Without it, the width is static, and the decomposition
+    has a round for each column.
+
+    ```mlir
+    %5 = tin.suppress %0, %1, %2, %3, %4
+        : (tensor<1x9x4xf32>, tensor<1x2x9xf32>, tensor<f32>, tensor<f32>, tensor<i64>) -> tensor<2x3xi64>
+    ```
+  }];
+  let arguments = (ins Tin_FloatTensor:$boxes, Tin_FloatTensor:$scores, Tin_FloatTensor:$overlap,
+                       Tin_FloatTensor:$least, Tin_I64Tensor:$most, Optional<Tin_I64Tensor>:$looped,
+                       UnitAttr:$centred);
+}
+
 def Tin_CacheUpdateOp : Tin_ExpandedOp<"cache_update", [
     AllElementTypesMatch<["cache", "rows", "result"]>, Tin_Infers<>]> {
   let summary = "A decoder's cache of keys or values, with new rows along an axis";

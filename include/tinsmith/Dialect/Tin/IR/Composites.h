@@ -44,6 +44,9 @@ mlir::Value applyKeyLimits(GraphBuilder &graph, mlir::Value mask, const KeyLimit
 /// Repeats each head of the keys or values for the heads of the queries that it serves.
 mlir::Value repeatHeads(GraphBuilder &graph, mlir::Value keys, const Dim &queryHeads);
 
+/// Its boxes as their lower and then their upper corners.
+mlir::Value cornersOf(GraphBuilder &graph, SuppressOp op);
+
 /// How a resize changes one axis.
 struct Stretch {
   int64_t axis;

@@ -15,6 +15,9 @@ llvm::StringRef declaredName(llvm::StringRef symbol);
 /// What an expression is if the model's names tell the truth.
 Dim withDeclaredNames(const Dim &dim);
 
+/// In the types and attributes of one op.
+void replaceDimensionsOf(mlir::Operation *op, llvm::function_ref<Dim(const Dim &)> rename);
+
 /// Replaces symbols by equal ones in `root`, and erases the views that then change nothing. With
 /// `keepsChecks`, the requirements stay as they are, since they are what makes the symbols equal.
 void renameDimensions(mlir::Operation *root, llvm::function_ref<Dim(const Dim &)> rename,

@@ -21,6 +21,8 @@ struct Stream {
   llvm::SmallVector<size_t> writers, readers;
   /// Where the factors cost a multiplication, and the uses that get its result.
   std::vector<std::pair<ChannelAxis, llvm::SmallVector<mlir::OpOperand *>>> products;
+  /// The SiLUs and hard swishes among the members, with their channel axes.
+  llvm::SmallVector<ChannelAxis> gates;
   /// The inputs of the readers, and then other tensors that will be held in eight bits.
   llvm::SmallVector<ChannelAxis> stored;
 };
@@ -34,9 +36,15 @@ struct ChannelStatistics {
   std::vector<float> fitted;
 };
 
+/// If only a SiLU or a hard swish reads a tensor, equalised or not, the tensor with the elements
+/// raised at which that is zero. A range need cover no more. Any other tensor is returned as it is.
+mlir::Value whereGateIsOpen(tin::GraphBuilder &graph, mlir::Value tensor);
+
 class Equalizer {
 public:
-  explicit Equalizer(mlir::func::FuncOp function);
+  /// With `passesGates`, factors also go through SiLU and hard swish. Their gate then takes them
+  /// out again, which an NPU can afford where it has no room for a product after them.
+  explicit Equalizer(mlir::func::FuncOp function, bool passesGates = false);
 
   /// Factors that give each channel the same largest weight on both sides of a stream, which is
   /// what weights with one scale each need. No stream that needs a multiplication gets any.

@@ -20,8 +20,8 @@ struct Scheme {
   int64_t blockSize = 32;
   /// With 4-bit weights: a target may round the matmuls' inputs to int8, block by block.
   bool allowsInt8Inputs = false;
-  /// With 4-bit weights and samples: a matmul's later weights make up for the errors of earlier
-  /// ones.
+  /// With samples, and 4-bit weights or an NPU: a layer's later weights make up for the errors of
+  /// earlier ones.
   bool compensates = true;
   /// One scale for each weight, and for each input that is quantized dynamically.
   bool perTensor = false;
@@ -36,7 +36,10 @@ struct Scheme {
   bool (*isInsideLayer)(mlir::Value) = nullptr;
   /// Set for an NPU that can compute single layers in int16.
   bool hasInt16 = false;
+  /// As for an `Equalizer`.
+  bool passesGates = false;
 
+  bool isForNpu() const { return isInsideLayer != nullptr; }
   /// Whether there is a `Raise::Wider`.
   bool canWiden() const { return weightBits < 8 || (hasInt16 && activationBits == 8); }
 
@@ -56,6 +59,8 @@ struct Site {
   bool keepsFloats = false;
   /// Whether its values count for the group's range.
   bool isObserved = false;
+  /// It has 16 bits also in a stage of int8.
+  bool isWide = false;
 };
 
 /// Each *stage* of a graph has one precision. The first stages are the layers. Where every op is
@@ -107,6 +112,9 @@ public:
   std::vector<Site> sites;
   /// The names of the groups.
   std::vector<std::string> groups;
+  /// Each concat after the last layers: its group, and those of its parts, which may differ in
+  /// scale.
+  std::vector<llvm::SmallVector<size_t>> joins;
   /// The values that no sample can be computed up to.
   llvm::DenseSet<mlir::Value> unreachable;
 

@@ -30,7 +30,12 @@ struct TensorRange {
 /// and int8 for weights of four bits.
 enum class Raise { Wider, Float };
 
+/// For each weight of a layer, by how many levels it differs from the nearest: -1, 0 or 1.
+using Nudges = std::vector<int8_t>;
+
 struct RangeTable {
+  /// Whether its names are those after an NPU's loops and branches are unrolled.
+  bool isUnrolled = false;
   /// By tensor. One without a range stays in float.
   ByName<std::optional<TensorRange>> ranges;
   /// By tensor: what equalisation multiplies its channels by. The rest is of the equalised graph.
@@ -39,6 +44,8 @@ struct RangeTable {
   ChannelValues means;
   /// By stage: those that were raised to meet the error budget.
   ByName<Raise> raised;
+  /// By layer: how its int8 weights are rounded.
+  ByName<Nudges> nudges;
   /// By layer: the checksum of four-bit weights whose errors were compensated on the samples.
   ByName<uint32_t> compensated;
   /// By layer: four-bit weights that are rounded already. They are not stored.

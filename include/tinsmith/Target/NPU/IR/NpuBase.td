@@ -21,7 +21,7 @@ def Npu_Dialect : Dialect {
     to 8 bits, and may have a scale for each output. *Numbers* are f32, f64, i32 or i64.
 
     The dialect holds more than any one target takes: any rank, any padding, any activation.
-    `npu-legalize` rewrites a graph until its target takes every op. Four unit attributes steer it,
+    `npu-legalize` rewrites a graph until its target takes every op. Five unit attributes steer it,
     and pass from an op to those that replace it:
 
     | attribute | meaning |
@@ -29,6 +29,7 @@ def Npu_Dialect : Dialect {
     | `npu.robust` | The result must be right even where the target's kernel is not: for a NaN, a huge angle, a negative root, or between the entries of a coarse table. |
     | `npu.keeps_infinity` | With `npu.robust`: an infinite result must not become the largest float. |
     | `npu.exact` | A quotient, mean or root must be exact where it is a whole number. |
+    | `npu.small` | Its integers are below 2^22 in size, so floats hold them, and their quotients, exactly. |
     | `npu.on_cpu` | The op is left to the CPU kernels of the TFLite interpreter. Only this one stays on a legal op. |
   }];
   let dependentDialects = ["::mlir::quant::QuantDialect"];
@@ -51,23 +52,27 @@ def Npu_Kind : Npu_Enum<"Kind", "an operator of an NPU", [
   ["Mean", "mean"], ["Sum", "sum"], ["Product", "product"], ["Largest", "largest"],
   ["Smallest", "smallest"], ["ArgMax", "arg_max"], ["ArgMin", "arg_min"],
   ["CumulativeSum", "cumulative_sum"], ["Softmax", "softmax"], ["LogSoftmax", "log_softmax"],
+  ["LayerNorm", "layer_norm"], ["TopK", "top_k"], ["Suppress", "suppress"], ["Segment", "segment"],
   ["Reshape", "reshape"], ["Transpose", "transpose"], ["Concat", "concat"], ["Slice", "slice"],
   ["StridedSlice", "strided_slice"], ["Reverse", "reverse"], ["Pad", "pad"],
   ["PadWith", "pad_with"], ["MirrorPad", "mirror_pad"], ["Tile", "tile"], ["Gather", "gather"],
   ["Take", "take"], ["SpaceToDepth", "space_to_depth"], ["DepthToSpace", "depth_to_space"],
   ["ResizeNearest", "resize_nearest"], ["ResizeLinear", "resize_linear"], ["Resample", "resample"],
   ["Quantize", "quantize"], ["Dequantize", "dequantize"], ["Requantize", "requantize"],
-  ["Cast", "cast"], ["Table", "table"], ["Clamp", "clamp"],
-  ["Add", "add"], ["Sub", "sub"], ["Mul", "mul"], ["Div", "div"], ["Pow", "pow"], ["Min", "min"],
-  ["Max", "max"], ["PRelu", "prelu"], ["Equal", "equal"], ["Less", "less"],
-  ["LessEqual", "less_equal"], ["And", "and"], ["Or", "or"],
+  ["Cast", "cast"], ["BitCast", "bit_cast"], ["Table", "table"], ["Clamp", "clamp"],
+  ["Add", "add"], ["Sub", "sub"], ["Mul", "mul"], ["Div", "div"], ["Pow", "pow"], ["Mod", "mod"],
+  ["Rem", "rem"], ["Min", "min"], ["Max", "max"], ["PRelu", "prelu"], ["Equal", "equal"], ["Less", "less"],
+  ["LessEqual", "less_equal"], ["And", "and"], ["Or", "or"], ["Xor", "xor"],
+  ["ShiftLeft", "shift_left"], ["ShiftRight", "shift_right"],
   ["Select", "select"],
   ["Not", "not"], ["Abs", "abs"], ["Neg", "neg"], ["Sign", "sign"], ["Floor", "floor"],
   ["Ceil", "ceil"], ["Round", "round"], ["Sqrt", "sqrt"], ["Rsqrt", "rsqrt"],
   ["Reciprocal", "reciprocal"], ["Exp", "exp"], ["Log", "log"], ["Erf", "erf"], ["Sin", "sin"],
   ["Cos", "cos"], ["Tan", "tan"], ["Tanh", "tanh"], ["Sigmoid", "sigmoid"], ["Silu", "silu"],
   ["Softplus", "softplus"], ["HardSwish", "hard_swish"], ["LeakyRelu", "leaky_relu"],
-  ["Elu", "elu"], ["Gelu", "gelu"]]>;
+  ["HardSigmoid", "hard_sigmoid"], ["Elu", "elu"], ["Gelu", "gelu"],
+  ["Asin", "asin"], ["Acos", "acos"], ["Atan", "atan"],
+  ["Sinh", "sinh"], ["Cosh", "cosh"], ["Asinh", "asinh"], ["Acosh", "acosh"], ["Atanh", "atanh"]]>;
 
 def Npu_Grid : Npu_Enum<"Grid", "where the pixels of a resized image lie in the original", [
   ["Asymmetric", "asymmetric"], ["HalfPixel", "half_pixel"], ["Corners", "corners"]]>;
@@ -97,7 +102,7 @@ class Npu_TensorOf<string role, string what>
     : Type<CPred<"::tinsmith::npu::canServeAs($_self, ::tinsmith::npu::Role::" # role # ")">,
            "static tensor of " # what>;
 
-def Npu_Tensor : Npu_TensorOf<"Activation", "f32, i1, i32, i64, or i8, u8 or i16 with one scale">;
+def Npu_Tensor : Npu_TensorOf<"Activation", "f32, f64, i1, i32, i64, or i8, u8 or i16 with one scale">;
 def Npu_Weights : Npu_TensorOf<"Weights", "f32, or 8 bits with one scale or one for each output">;
 def Npu_Numbers : Npu_TensorOf<"Numbers", "f32, f64, i32 or i64">;
 

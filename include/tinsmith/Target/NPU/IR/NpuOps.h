@@ -59,7 +59,7 @@ struct Flags {
   static Flags of(mlir::Operation *op);
   void setOn(mlir::Operation *op) const;
 
-  bool isRobust = false, keepsInfinity = false, isExact = false, isOnCpu = false;
+  bool isRobust = false, keepsInfinity = false, isExact = false, isSmall = false, isOnCpu = false;
 };
 
 /// The row of the table of capabilities that an op with a result falls under.

@@ -9,7 +9,9 @@ def Npu_GraphOp : Npu_Op<"graph", [IsolatedFromAbove, SingleBlock]> {
   let description = [{
     The target is spelled as for `--target`. Inputs and outputs without names are numbered.
     `integers_only` marks a part of a quantized model whose floats Tinsmith's own kernels compute,
-    and `leftovers` lists what is in the file but does not run in the NPU's integers.
+    and `leftovers` lists what is in the file but does not run in the NPU's integers. `states` has
+    pairs of an input and the output that feeds it in the next run. `counts` has triples of an
+    output, its axis that is filled up to a bound, and the output that says how much of it counts.
 
     ```mlir
     npu.graph @main(%x: tensor<4xf32>) for "tflite" attributes {inputs = ["x"], outputs = ["y"]} {
@@ -20,7 +22,9 @@ def Npu_GraphOp : Npu_Op<"graph", [IsolatedFromAbove, SingleBlock]> {
   }];
   let arguments = (ins StrAttr:$label, StrAttr:$target, OptionalAttr<StrArrayAttr>:$inputs,
                        OptionalAttr<StrArrayAttr>:$outputs, UnitAttr:$integers_only,
-                       OptionalAttr<TypedArrayAttrBase<Npu_FindingAttr, "findings">>:$leftovers);
+                       OptionalAttr<TypedArrayAttrBase<Npu_FindingAttr, "findings">>:$leftovers,
+                       OptionalAttr<DenseI64ArrayAttr>:$states,
+                       OptionalAttr<DenseI64ArrayAttr>:$counts);
   let regions = (region SizedRegion<1>:$region);
   let hasCustomAssemblyFormat = 1;
   let hasRegionVerifier = 1;
@@ -106,6 +110,29 @@ def Npu_SoftmaxOp : Npu_MapOp<"softmax", (ins Npu_Int:$axis, UnitAttr:$log),
   let summary = "The softmax along an axis, or its logarithm";
 }
 
+def Npu_LayerNormOp
+    : Npu_TensorOp<"layer_norm", (ins Npu_Tensor:$input, Npu_Tensor:$scale, Npu_Numbers:$bias,
+                                      Npu_Real:$epsilon), "`epsilon` $epsilon"> {
+  let summary = "Normalizes the last axis, then applies a scale and a bias of f32 along it";
+}
+
+def Npu_TopKOp : Npu_MapOp<"top_k"> {
+  let summary = "The indices, in i32, of each row's largest elements, in order; the first of equals leads";
+}
+
+def Npu_SuppressOp : Npu_TensorOp<"suppress", (ins Npu_Tensor:$boxes, Npu_Tensor:$scores,
+                                                   Npu_Tensor:$overlap)> {
+  let summary = "Greedy non-maximum suppression of boxes [n, 4] with positive scores [n]";
+  let description = [{
+    A box goes where its intersection over union with a better one is at least the scalar
+    `overlap`. The result has the indices of those that stay, in i32, and then zeros.
+  }];
+}
+
+def Npu_SegmentOp : Npu_FamilyOp<"segment", (ins Npu_Tensor:$input, Npu_Tensor:$rows)> {
+  let summary = "The sum, product, largest or smallest of a matrix's rows that go to each result row";
+}
+
 def Npu_ReshapeOp : Npu_MapOp<"reshape"> {
   let summary = "The same stored elements in another shape, or under another scale and zero point";
 }
@@ -181,6 +208,10 @@ def Npu_CastOp : Npu_MapOp<"cast"> {
   }];
 }
 
+def Npu_BitCastOp : Npu_MapOp<"bit_cast"> {
+  let summary = "A vector of i64 as rows of two i32, or the other way around";
+}
+
 def Npu_TableOp : Npu_TensorOp<"table", (ins Npu_Tensor:$input, Npu_Tensor:$table)> {
   let summary = "Looks 8-bit elements up in 256 entries, of which the first is for the lowest";
 }
@@ -198,15 +229,17 @@ def Npu_UnaryOp
   let summary = "A function of each element";
   let description = [{
     The kinds are not, abs, neg, sign, floor, ceil, round, sqrt, rsqrt, reciprocal, exp, log, erf,
-    sin, cos, tan, tanh, sigmoid, silu, softplus, hard_swish, leaky_relu, elu and gelu. `alpha` is
-    that of leaky_relu or elu; an alpha of 1 selects gelu's tanh form.
+    sin, cos, tan, tanh, sigmoid, silu, softplus, hard_swish, leaky_relu, hard_sigmoid, elu, gelu,
+    asin, acos, atan, sinh, cosh, asinh, acosh and atanh. `alpha` is that of leaky_relu, elu or
+    hard_sigmoid, whose beta is 0.5; an alpha of 1 selects gelu's tanh form.
   }];
 }
 
 def Npu_BinaryOp : Npu_FamilyOp<"binary", (ins Npu_Tensor:$lhs, Npu_Tensor:$rhs)> {
   let summary = "A function of two tensors of one rank, whose extents of 1 broadcast";
   let description = [{
-    The kinds are add, sub, mul, div, pow, min, max, prelu, equal, less, less_equal, and and or.
+    The kinds are add, sub, mul, div, pow, mod, rem, min, max, prelu, equal, less, less_equal, and,
+    or, xor, shift_left and shift_right. They mean what tin's ops of those names do.
   }];
 }
 
