@@ -106,7 +106,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.edge_accuracy", description=__doc__)
     measures = {"sentiment": sentiment, "voice": voice}
     parser.add_argument("--models", nargs="+", default=list(measures), choices=measures)
-    parser.add_argument("--targets", nargs="+", default=["tflite", "ethos-u55-128,tflite"])
+    parser.add_argument("--targets", nargs="+", default=["tflite"])
     args = parser.parse_args(argv)
     rows, failures = [], []
     for model, target in itertools.product(args.models, args.targets):

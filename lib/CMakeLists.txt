@@ -44,6 +44,7 @@ tinsmith_library(TinNpuLegalize Target/NPU/Legalize TinNpuIR)
 tinsmith_library(TinNpuFormats Target/NPU/Formats TinNpuLegalize TinOnnx)
 # The two schemas use the same names.
 set_source_files_properties(Target/NPU/Formats/Tflite.cpp Target/NPU/Formats/TfliteReader.cpp
+                            Target/NPU/Formats/TfliteOperators.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 tinsmith_schemas(TinNpuFormats Target/NPU/Formats/tflite.fbs Target/NPU/Formats/tosa.fbs)
 tinsmith_library(TinNpu Target/NPU TinNpuFormats TinInteger TinLayout)

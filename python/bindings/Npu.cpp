@@ -10,11 +10,16 @@ using namespace pybind11::literals;
 namespace tinsmith::python {
 namespace {
 
-py::list toList(llvm::ArrayRef<npu::PortDescription> ports) {
+py::list toList(const npu::FileDescription &file, llvm::ArrayRef<npu::PortDescription> ports,
+                size_t first) {
   py::list list;
   for (const npu::PortDescription &port : ports) {
+    py::list shape;
+    for (const tin::Dim &extent : file.shapeOf(first + list.size()))
+      shape.append(extent.isConstant() ? py::object(py::int_(*extent.constant()))
+                                       : py::object(toText(extent.str())));
     py::dict tensor("name"_a = toText(port.name), "dtype"_a = npu::nameOf(port.encoding.element),
-                    "shape"_a = std::vector(port.shape.begin(), port.shape.end()));
+                    "shape"_a = shape);
     if (port.encoding.isQuantized()) {
       tensor["scale"] = port.encoding.scale;
       tensor["zero_point"] = port.encoding.zeroPoint;
@@ -28,8 +33,8 @@ py::tuple describeFile(const py::bytes &bytes, const std::string &name) {
   Module owner(name);
   npu::FileDescription file =
       check(npu::describeFile(std::string_view(bytes), name, owner.context()));
-  return py::make_tuple(toText(file.format), toList(file.inputs), toList(file.outputs),
-                        toTexts(file.operators));
+  return py::make_tuple(toText(file.format), toList(file, file.inputs, 0),
+                        toList(file, file.outputs, file.inputs.size()), toTexts(file.operators));
 }
 
 } // namespace
@@ -37,6 +42,7 @@ py::tuple describeFile(const py::bytes &bytes, const std::string &name) {
 void bindNpuFiles(py::module_ &core) {
   core.def("is_npu_file",
            [](std::string_view start) { return npu::isTflite(start) || npu::isTosa(start); });
+  core.attr("DYNAMIC_FILE_OP") = npu::kDynamicFileOp.str();
   core.def("describe_npu_file", describeFile);
   core.def("npu_arena_bytes", [](const py::bytes &bytes, const std::string &name) {
     Module owner(name);

@@ -71,9 +71,15 @@ class LiteRT:
         )
         interpreter.allocate_tensors()
         inputs = [tensor["index"] for tensor in interpreter.get_input_details()]
+        shapes = [tuple(tensor["shape"]) for tensor in interpreter.get_input_details()]
         outputs = interpreter.get_output_details()
 
         def run(arrays: list[Array]) -> list[Array]:
+            if shapes != (given := [array.shape for array in arrays]):
+                for index, shape in zip(inputs, given, strict=True):
+                    interpreter.resize_tensor_input(index, shape, strict=True)
+                interpreter.allocate_tensors()
+                shapes[:] = given
             # LiteRT refuses to copy a tensor without elements.
             for index, array in zip(inputs, arrays, strict=True):
                 if array.size:

@@ -289,7 +289,7 @@ def test_without_vela_it_says_how_to_install_it(monkeypatch):
 @pytest.mark.parametrize(
     ("target", "options", "message"),
     [
-        ("tflite", {"shapes": None}, "pass --shape x0=batch,3,12,12"),
+        ("tflite-micro", {"shapes": None}, "pass --shape x0=batch,3,12,12"),
         ("ethos-u55-128", {}, "pass --quantize int8 --calibration"),
         ("verisilicon-uint8,cpu", {}, "pass --quantize int8 --calibration"),
         ("tflite", {"input_type": "int8"}, "'x0' is not quantized.*--quantize int8"),

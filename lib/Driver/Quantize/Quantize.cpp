@@ -158,14 +158,15 @@ private:
       return error;
     if (llvm::Error error = mainFunction(work).moveInto(function))
       return error;
+    bool unrolls = !options.table || options.table->isUnrolled;
     if (llvm::Error error = work.run([&](OpPassManager &passes) {
           if (rules)
-            return rules->buildPreparation(passes, !options.table || options.table->isUnrolled);
+            return rules->buildPreparation(passes, unrolls);
           // The layers inside a composite are quantized where the target computes them one by one.
           passes.addPass(createExpandCompositesPass(
               {.keep = backend->keptComposites(), .plainAttention = false, .simplify = false}));
           buildSimplifyPhase(passes);
-          if (report.scheme.everyOp)
+          if (report.scheme.everyOp && unrolls)
             passes.addPass(createDecomposePass({{"softmax", "layer_norm", "rms_norm", "tile",
                                                  "space_to_depth", "depth_to_space"}}));
         }))
@@ -231,7 +232,7 @@ private:
 
   llvm::Error equalize() {
     const Scheme &scheme = report.scheme;
-    report.table.isUnrolled = scheme.isForNpu();
+    report.table.isUnrolled = scheme.everyOp;
     if (options.table)
       report.table = *options.table;
     else if (options.equalizes && scheme.perTensor && scheme.weightBits == 8 &&

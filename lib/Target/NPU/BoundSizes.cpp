@@ -37,7 +37,7 @@ int64_t neededBoxes(SuppressOp op) {
 }
 
 /// TFLite's op cannot let equal boxes stay.
-bool staysWhole(SuppressOp op, const Capabilities &runner) {
+bool hasOwnOp(SuppressOp op, const Capabilities &runner) {
   double overlap = uniformValue(op.getOverlap()).value_or(NAN);
   return runner.has(Kind::Suppress, elementTypeOf(op.getScores())) && overlap >= 0 && overlap < 1;
 }
@@ -50,7 +50,7 @@ void fixWidth(SuppressOp op, int64_t boxes, const Capabilities &runner) {
   std::string name = symbol->str();
   auto width = int64_t(std::min(
       {uniformValue(op.getMost()).value_or(HUGE_VAL), double(boxes), double(neededBoxes(op))}));
-  if (width < 1 || (!staysWhole(op, runner) && width > kMostRounds))
+  if (width < 1 || (!hasOwnOp(op, runner) && width > kMostRounds))
     return;
   op.getLoopedMutable().clear();
   auto function = op->getParentOfType<func::FuncOp>();
@@ -66,7 +66,7 @@ void spellOut(SuppressOp op, const Capabilities &runner) {
     Expr largest = boxes.abs().reduce(ReduceKind::Max, {1, 2}).max(1 / kLargestCoordinate);
     op.getBoxesMutable().assign(boxes / (largest / kLargestCoordinate));
   }
-  if (!staysWhole(op, runner)) {
+  if (!hasOwnOp(op, runner)) {
     replaceByDecomposition(op);
     return;
   }

@@ -59,7 +59,9 @@ public:
       return;
     std::string reason = attempt(layer, Runner::Npu, &Lowering::asItIs);
     if (!reason.empty() && target.fallback == Target::Fallback::Tflite)
-      attempt(layer, Runner::Interpreter, &Lowering::asItIs);
+      // Where neither can, what would help is what the interpreter lacks.
+      if (std::string own = attempt(layer, Runner::Interpreter, &Lowering::asItIs); !own.empty())
+        reason = own;
     if (!layer.body)
       layer.inputs = llvm::filter_to_vector(op->getOperands(), std::not_fn(isConstant));
     bool isInFloats = llvm::any_of(op->getOperands(), isFloat) || isFloat(layer.result);

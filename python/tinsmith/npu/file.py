@@ -2,10 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from tinsmith import _core
+from tinsmith._arrays import Array
+from tinsmith.custom import CustomOp
+from tinsmith.drivers import Driver
 from tinsmith.errors import Error
 from tinsmith.info import ArtifactInfo, Finding, NpuInfo, StateInfo
 
@@ -24,6 +27,21 @@ class NpuFile:
     #: By input and then by output: the scale, or 0, and the zero point.
     scales: Sequence[tuple[float, int]] = ()
     leftovers: Sequence[Finding] = ()
+
+    def custom_ops(self, drivers: Mapping[str, Driver]) -> dict[str, CustomOp]:
+        """What a session runs the file with, if its shapes are dynamic."""
+        kind, inputs, *_ = _core.describe_npu_file(self.content, self.name)
+        if all(isinstance(extent, int) for port in inputs for extent in port["shape"]):
+            return {}
+        program = drivers[kind](self.content)
+
+        def run(*arrays: Array) -> tuple[Array, ...]:
+            try:
+                return tuple(program(list(arrays)))
+            except (RuntimeError, ValueError) as error:
+                raise Error(f"{drivers[kind]} could not run the file: {error}") from None
+
+        return {_core.DYNAMIC_FILE_OP: run}
 
     def info(self) -> ArtifactInfo:
         kind, inputs, outputs, operators = _core.describe_npu_file(self.content, self.name)

@@ -118,6 +118,8 @@ class ArtifactSession:
             state_capacity=state_capacity,
         )
         drivers = {**defaults(threads), **(drivers or {})}
+        if file := artifact._file:
+            custom_ops = {**(custom_ops or {}), **file.custom_ops(drivers)}
         self._session = _core.Session(
             self.artifact._artifact,
             threads or 0,

@@ -7,6 +7,9 @@
 
 namespace tinsmith::npu {
 
+/// The custom op that stands for a file with dynamic shapes in `wrapFile`.
+constexpr llvm::StringLiteral kDynamicFileOp = "tinsmith.File";
+
 /// The description's types live in `context`. Messages call the file `name`.
 llvm::Expected<FileDescription> describeFile(llvm::StringRef bytes, llvm::StringRef name,
                                              mlir::MLIRContext &context);

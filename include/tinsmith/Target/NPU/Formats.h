@@ -42,6 +42,12 @@ struct PortRoles {
   struct Count {
     int64_t output, axis, count;
   };
+  /// A dynamic one, which is its size in the file times the symbols. Outputs follow the inputs.
+  struct Extent {
+    int64_t port, axis;
+    std::vector<std::string> symbols;
+  };
+  std::vector<Extent> extents;
   std::vector<State> states;
   std::vector<Count> counts;
 };
@@ -53,6 +59,8 @@ struct FileDescription {
   /// In order, by the format's own names, without constants.
   std::vector<std::string> operators;
   PortRoles roles;
+  /// Of an input or, after those, an output.
+  tin::Shape shapeOf(size_t port) const;
   /// How far the tensors reach that Vela has placed in the interpreter's arena.
   int64_t plannedBytes = 0;
   /// All that TFLite Micro needs of its arena, or 0 for a file that is not meant for it.

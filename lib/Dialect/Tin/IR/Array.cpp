@@ -173,10 +173,19 @@ std::optional<double> uniformValue(Value value) {
 
 size_t weightCount(MLIRContext *context) { return dialectOf(context).weightBlobs.size(); }
 
+KeptCopy::KeptCopy(Operation *module) : op(module->clone()) {
+  dialectOf(op->getContext()).keptCopies.insert(op);
+}
+
+KeptCopy::~KeptCopy() {
+  dialectOf(op->getContext()).keptCopies.erase(op);
+  op->erase();
+}
+
 void releaseUnusedWeights(Operation *root, size_t keep) {
   DenseSet<const void *> used;
   // The constants of a target's dialect share these blobs.
-  root->walk<WalkOrder::PreOrder>([&](Operation *op) {
+  auto visit = [&](Operation *op) {
     // Generated code is long, and has no weights.
     if (isa<ModuleOp>(op) && (op->hasAttr(kCpuAttr) || op->hasAttr(kGpuAttr)))
       return WalkResult::skip();
@@ -185,7 +194,10 @@ void releaseUnusedWeights(Operation *root, size_t keep) {
         if (auto resource = op->getAttrOfType<DenseResourceElementsAttr>(name))
           used.insert(resource.getRawHandle().getResource());
     return WalkResult::advance();
-  });
+  };
+  root->walk<WalkOrder::PreOrder>(visit);
+  for (Operation *copy : dialectOf(root->getContext()).keptCopies)
+    copy->walk<WalkOrder::PreOrder>(visit);
   for (DenseResourceElementsHandle handle :
        llvm::drop_begin(dialectOf(root->getContext()).weightBlobs, keep))
     if (!used.contains(handle.getResource()))

@@ -36,9 +36,9 @@ private:
 
 /// For a lane of outputs each. `values` has their weights in levels, by term, and gets them
 /// rounded.
-TINSMITH_VECTORIZED void roundWithFeedback(const Guidance::Section &section, Lanes *values,
-                                           Lanes *errors, const Lanes &lowest,
-                                           const Lanes &highest) {
+TINSMITH_VECTORIZED void roundRowWithFeedback(const Guidance::Section &section, Lanes *values,
+                                              Lanes *errors, const Lanes &lowest,
+                                              const Lanes &highest) {
   auto width = int64_t(section.order.size());
   for (int64_t k = width - 1; k >= 0 && section.order[k] >= 0; --k) {
     const Lanes *factors = &section.factors[k / kLaneCount * width];
@@ -132,7 +132,7 @@ Nudges PatchMoments::round(bool perTensor, bool isUnsigned) {
               weights[positionOf(first + lane, term)] / levels.scale(first + lane);
       }
       for (const Guidance::Section &section : guidance.sections)
-        roundWithFeedback(section, values.data(), errors.data(), lowest, highest);
+        roundRowWithFeedback(section, values.data(), errors.data(), lowest, highest);
       for (int64_t lane = 0; lane < count; ++lane)
         for (int64_t term = 0; term < depth; ++term)
           nudges[positionOf(first + lane, term)] = int8_t(laneOf(values[term], lane));

@@ -1,6 +1,7 @@
 // An NPU's options, and the steps from an imported graph to one whose layers can be lowered.
 #include "Device.h"
 
+#include "Generalize.h"
 #include "Step.h"
 
 #include "tinsmith/Conversion/Refusal.h"
@@ -140,7 +141,7 @@ llvm::Expected<Device> Device::lookUp(StringRef name, const Options &options) {
 }
 
 Backend::Traits Device::traits() const {
-  return {.needsStaticShapes = true,
+  return {.needsStaticShapes = !takesDynamicShapes(),
           .driverFormat = target.npu.format(),
           .firmwareTarget = target.name() == "tflite" ? "tflite-micro" : "",
           .tool = runsVela ? "vela" : ""};
@@ -153,7 +154,8 @@ llvm::Error Device::checkInput(ModuleOp module) const {
     expect(llvm::count_if(module.getOps<func::FuncOp>(), isPublic) == 1 &&
                function.getOps<tin::KernelOp>().empty(),
            "an NPU takes one function, which has not been fused into kernels");
-    expectStaticShapes(function, target.npu);
+    if (!takesDynamicShapes())
+      expectStaticShapes(function, target.npu);
     return llvm::Error::success();
   } catch (const Refusal &refusal) {
     return refuseModule(module, refusal.what());
@@ -176,11 +178,29 @@ void Device::buildSimplify(OpPassManager &passes) const {
 }
 
 void Device::buildLayout(OpPassManager &passes) const {
-  addStep(passes, "npu-layout", [target = target, interface = interface](const Step &step) {
+  addStep(passes, "npu-layout", [device = *this](const Step &step) {
+    const Target &target = device.target;
     expect(target.npu.takesFloatModels() || !isFloatModel(step.function), target.npu.name,
            " computes only on integers, and the model is not quantized; pass --quantize int8 "
            "--calibration DIR");
-    layOut(step, target, interface);
+    // Otherwise it is laid out at each size that it is lowered at.
+    if (!device.takesDynamicShapes() || hasStaticInputs(step.function))
+      layOut(step, target, device.interface);
+  });
+}
+
+void Device::buildLower(OpPassManager &passes) const {
+  addStep(passes, "npu-lower", [target = target, interface = interface](const Step &step) {
+    auto lower = [&](const Step &one) {
+      one.run([&](OpPassManager &inner) { buildLowerPipeline(inner, target); });
+    };
+    if (hasStaticInputs(step.function))
+      return lower(step);
+    lowerForAllSizes(step, [&](const Step &fixed) {
+      simplifyForLowering(fixed, target);
+      layOut(fixed, target, interface);
+      lower(fixed);
+    });
   });
 }
 
@@ -197,21 +217,24 @@ std::string Device::write(ops::GraphOp graph) const {
 }
 
 void Device::buildSupportCheck(OpPassManager &passes, bool quantizes, Unsupported &found) const {
-  addStep(passes, "npu-find-unsupported", [target = target, quantizes, &found](const Step &step) {
-    expectStaticShapes(step.function, target.npu);
-    bool isFloat = isFloatModel(step.function);
-    found.needsQuantization = isFloat && !target.npu.takesFloatModels();
-    if (found.needsQuantization || (isFloat && quantizes)) {
-      simplifyForQuantizer(step, target);
-      must(quantizeWithoutData(step.function, target.npu));
-    }
-    simplifyForLowering(step, target);
-    layOut(step, target, {});
-    Layers layers(step.function, target);
-    if (target.fallback == Target::Fallback::Cpu)
-      findIslands(layers);
-    found.findings = findingsOf(layers.findings());
-  });
+  addStep(passes, "npu-find-unsupported",
+          [target = target, isDynamic = takesDynamicShapes(), quantizes, &found](const Step &step) {
+            if (isDynamic)
+              fixToSomeSizes(step.function);
+            expectStaticShapes(step.function, target.npu);
+            bool isFloat = isFloatModel(step.function);
+            found.needsQuantization = isFloat && !target.npu.takesFloatModels();
+            if (found.needsQuantization || (isFloat && quantizes)) {
+              simplifyForQuantizer(step, target);
+              must(quantizeWithoutData(step.function, target.npu));
+            }
+            simplifyForLowering(step, target);
+            layOut(step, target, {});
+            Layers layers(step.function, target);
+            if (target.fallback == Target::Fallback::Cpu)
+              findIslands(layers);
+            found.findings = findingsOf(layers.findings());
+          });
 }
 
 std::string Device::targetsWithFallback() const {

@@ -16,6 +16,10 @@ public:
   static llvm::Expected<Device> lookUp(llvm::StringRef target, const Options &options);
 
   bool isBesideCpu() const { return target.fallback == Target::Fallback::Cpu; }
+  /// As TFLite's shape signatures.
+  bool takesDynamicShapes() const {
+    return target.npu.family == Family::Tflite && !target.npu.isMicro && !isBesideCpu();
+  }
   Backend::Traits traits() const;
   /// These two are as in `Backend`.
   llvm::Error checkInput(mlir::ModuleOp module) const;
@@ -26,6 +30,8 @@ public:
   void buildSimplify(mlir::OpPassManager &passes) const;
   /// To a channels-last graph whose inputs and outputs are as the options ask.
   void buildLayout(mlir::OpPassManager &passes) const;
+  /// From there to one graph of the npu dialect.
+  void buildLower(mlir::OpPassManager &passes) const;
   /// The graph as a file of the target's format. Throws a `Refusal`.
   std::string write(ops::GraphOp graph) const;
 

@@ -46,18 +46,33 @@ static SmallVector<Value> cutToCounts(tin::GraphBuilder &graph, SmallVector<Valu
   return outputs;
 }
 
+/// A driver of the runtime takes only fixed shapes, so Python's gets other files as a custom op.
+static ValueRange callFile(tin::GraphBuilder &graph, StringRef bytes, const FileDescription &file,
+                           ValueRange inputs, TypeRange results) {
+  OpBuilder &builder = graph.builder;
+  if (!file.roles.extents.empty())
+    return tin::CustomOp::create(builder, graph.location, results, inputs, kDynamicFileOp,
+                                 builder.getDictionaryAttr({}))
+        .getOutputs();
+  tin::Array program({int64_t(bytes.size())}, builder.getIntegerType(8, false));
+  llvm::copy(bytes, program.mutableValues<char>().begin());
+  return tin::SubgraphOp::create(builder, graph.location, results, graph.constant(program), inputs,
+                                 file.format, file.format, 0)
+      .getOutputs();
+}
+
 llvm::Error wrapFile(StringRef bytes, StringRef name, ModuleOp module) {
   FileDescription file;
   if (llvm::Error error = describeFile(bytes, name, *module.getContext()).moveInto(file))
     return error;
-  auto typeOf = [](const PortDescription &port) -> Type {
-    return RankedTensorType::get(port.shape, port.encoding.element);
-  };
+  SmallVector<Type> types;
+  for (const auto &port : llvm::concat<PortDescription>(file.inputs, file.outputs))
+    types.push_back(tin::tensorType(file.shapeOf(types.size()), port.encoding.element));
+  TypeRange inputTypes = ArrayRef(types).take_front(file.inputs.size());
   auto builder = OpBuilder::atBlockEnd(module.getBody());
   Location location = builder.getUnknownLoc();
   auto function =
-      func::FuncOp::create(builder, location, "main",
-                           builder.getFunctionType(llvm::map_to_vector(file.inputs, typeOf), {}));
+      func::FuncOp::create(builder, location, "main", builder.getFunctionType(inputTypes, {}));
   builder.setInsertionPointToStart(function.addEntryBlock());
   tin::GraphBuilder graph(builder, location);
   // A state starts as zeros, so a session keeps it as the real numbers.
@@ -65,16 +80,12 @@ llvm::Error wrapFile(StringRef bytes, StringRef name, ModuleOp module) {
   for (auto [input, output] : file.roles.states) {
     function.setArgAttr(input, tin::TinDialect::kStateAttr, builder.getI64IntegerAttr(output));
     if (Encoding encoding = file.inputs[input].encoding; encoding.isQuantized()) {
-      inputs[input].setType(RankedTensorType::get(file.inputs[input].shape, builder.getF32Type()));
+      inputs[input].setType(tin::tensorType(file.shapeOf(input), builder.getF32Type()));
       inputs[input] = quantizeTo(graph, inputs[input], encoding);
     }
   }
-  tin::Array program({int64_t(bytes.size())}, builder.getIntegerType(8, false));
-  llvm::copy(bytes, program.mutableValues<char>().begin());
   SmallVector<Value> outputs =
-      tin::SubgraphOp::create(builder, location, llvm::map_to_vector(file.outputs, typeOf),
-                              graph.constant(program), inputs, file.format, file.format, 0)
-          .getOutputs();
+      callFile(graph, bytes, file, inputs, ArrayRef(types).drop_front(inputTypes.size()));
   for (auto [input, output] : file.roles.states)
     if (Encoding encoding = file.outputs[output].encoding; encoding.isQuantized())
       outputs[output] = dequantizeFrom(graph, outputs[output], encoding, builder.getF32Type());

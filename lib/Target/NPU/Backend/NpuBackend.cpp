@@ -48,9 +48,7 @@ public:
     PhaseBuilders phases;
     phases[Phase::Simplify] = [this](OpPassManager &passes) { device.buildSimplify(passes); };
     phases[Phase::Layout] = [this](OpPassManager &passes) { device.buildLayout(passes); };
-    phases[Phase::Lower] = [this](OpPassManager &passes) {
-      buildLowerPipeline(passes, device.target);
-    };
+    phases[Phase::Lower] = [this](OpPassManager &passes) { device.buildLower(passes); };
     return phases;
   }
 

@@ -1,8 +1,9 @@
-// The states and the counted outputs of a file, as its metadata has them.
+// The states, the counted outputs and the dynamic extents of a file, as its metadata has them.
 #include "tinsmith/Conversion/Refusal.h"
 #include "tinsmith/Target/NPU/Formats.h"
-#include "tinsmith/Target/NPU/IR/NpuOps.h"
+#include "tinsmith/Target/NPU/IR/DynamicShapes.h"
 
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
@@ -11,6 +12,7 @@ namespace json = llvm::json;
 namespace tinsmith::npu {
 
 constexpr int64_t kRolesVersion = 1;
+constexpr size_t kMostBrackets = 4096;
 
 static json::Value toJSON(PortRoles::State state) {
   return json::Object{{"input", state.input}, {"output", state.output}};
@@ -18,6 +20,19 @@ static json::Value toJSON(PortRoles::State state) {
 
 static json::Value toJSON(PortRoles::Count count) {
   return json::Object{{"output", count.output}, {"axis", count.axis}, {"count", count.count}};
+}
+
+static json::Value toJSON(const PortRoles::Extent &extent) {
+  auto symbols =
+      llvm::map_to_vector(extent.symbols, [](const std::string &x) { return json::fixUTF8(x); });
+  return json::Object{
+      {"port", extent.port}, {"axis", extent.axis}, {"symbols", json::Array(symbols)}};
+}
+
+static bool fromJSON(const json::Value &value, PortRoles::Extent &extent, json::Path path) {
+  json::ObjectMapper fields(value, path);
+  return fields && fields.map("port", extent.port) && fields.map("axis", extent.axis) &&
+         fields.map("symbols", extent.symbols);
 }
 
 static bool fromJSON(const json::Value &value, PortRoles::State &state, json::Path path) {
@@ -39,15 +54,24 @@ PortRoles PortRoles::of(ops::GraphOp graph) {
   for (auto rest = graph.getCounts().value_or(llvm::ArrayRef<int64_t>()); !rest.empty();
        rest = rest.drop_front(3))
     roles.counts.push_back({rest[0], rest[1], rest[2]});
+  int64_t port = 0;
+  for (mlir::ValueRange side : {graph.inputValues(), graph.outputValues()})
+    for (Tensor x : side) {
+      for (auto [axis, extent] : llvm::enumerate(dynamicShapeOf(x)))
+        if (llvm::SmallVector<std::string> names = symbolsOf(extent); !names.empty())
+          roles.extents.push_back({port, int64_t(axis), {names.begin(), names.end()}});
+      ++port;
+    }
   return roles;
 }
 
 std::string PortRoles::str() const {
-  if (states.empty() && counts.empty())
+  if (states.empty() && counts.empty() && extents.empty())
     return "";
   return llvm::formatv("{0}", json::Value(json::Object{{"version", kRolesVersion},
                                                        {"states", json::Array(states)},
-                                                       {"counts", json::Array(counts)}}));
+                                                       {"counts", json::Array(counts)},
+                                                       {"extents", json::Array(extents)}}));
 }
 
 PortRoles PortRoles::parse(llvm::StringRef text, llvm::ArrayRef<PortDescription> inputs,
@@ -55,7 +79,7 @@ PortRoles PortRoles::parse(llvm::StringRef text, llvm::ArrayRef<PortDescription>
   constexpr llvm::StringLiteral kDamaged =
       "the file's metadata is damaged; compile the model again";
   // The parser recurses into each bracket.
-  expect(text.count('[') <= 2 && text.count('{') <= 1 + inputs.size() + outputs.size(), kDamaged);
+  expect(text.count('[') + text.count('{') <= kMostBrackets, kDamaged);
   std::optional<json::Value> document = llvm::expectedToOptional(json::parse(text));
   expect(document.has_value(), kDamaged);
   json::Path::Root root;
@@ -66,7 +90,22 @@ PortRoles PortRoles::parse(llvm::StringRef text, llvm::ArrayRef<PortDescription>
          ", but this Tinsmith reads version ", kRolesVersion,
          "; upgrade, or compile the model again");
   PortRoles roles;
-  expect(fields.map("states", roles.states) && fields.map("counts", roles.counts), kDamaged);
+  expect(fields.map("states", roles.states) && fields.map("counts", roles.counts) &&
+             fields.map("extents", roles.extents),
+         kDamaged);
+  llvm::StringSet<> given;
+  for (const Extent &extent : roles.extents) {
+    auto port = size_t(extent.port);
+    bool isInput = port < inputs.size();
+    expect(port < inputs.size() + outputs.size() &&
+               size_t(extent.axis) <
+                   (isInput ? inputs[port] : outputs[port - inputs.size()]).shape.size() &&
+               (isInput ? extent.symbols.size() == 1
+                        : llvm::all_of(
+                              extent.symbols, [&](auto &x) { return given.contains(x); })),
+           kDamaged);
+    given.insert_range(extent.symbols);
+  }
   for (State state : roles.states)
     expect(size_t(state.input) < inputs.size() && size_t(state.output) < outputs.size() &&
                inputs[state.input].shape == outputs[state.output].shape &&
@@ -79,6 +118,16 @@ PortRoles PortRoles::parse(llvm::StringRef text, llvm::ArrayRef<PortDescription>
                llvm::all_of(roles.states, [&](State state) { return state.output < count.count; }),
            kDamaged);
   return roles;
+}
+
+tin::Shape FileDescription::shapeOf(size_t port) const {
+  tin::Shape shape =
+      tin::toShape((port < inputs.size() ? inputs[port] : outputs[port - inputs.size()]).shape);
+  for (const PortRoles::Extent &extent : roles.extents)
+    for (const std::string &symbol : extent.symbols)
+      if (size_t(extent.port) == port)
+        shape[extent.axis] *= tin::Dim::symbol(symbol);
+  return shape;
 }
 
 } // namespace tinsmith::npu

@@ -1,8 +1,9 @@
 // Writes a graph of the npu dialect as a TFLite file of built-in ops.
-#include "TfliteTypes.h"
+#include "TfliteOperators.h"
 
 #include "tinsmith/Dialect/Tin/IR/Float16Range.h"
 #include "tinsmith/Dialect/Tin/IR/TinOps.h"
+#include "tinsmith/Target/NPU/IR/DynamicShapes.h"
 #include "tinsmith/Target/NPU/IR/NpuOps.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -17,126 +18,8 @@ namespace {
 namespace fb = tflite;
 using fb::Op;
 
-/// An op, and the versions in which it learned int8 and int16.
-struct Builtin {
-  Kind kind;
-  Op op;
-  int int8 = 1, int16 = 1;
-};
-
-constexpr Builtin kBuiltins[] = {
-    {Kind::Conv, Op::CONV_2D, 3, 4},
-    {Kind::Depthwise, Op::DEPTHWISE_CONV_2D, 3, 5},
-    {Kind::FullyConnected, Op::FULLY_CONNECTED, 4, 7},
-    {Kind::MatMul, Op::BATCH_MATMUL, 2, 3},
-    {Kind::MaxPool, Op::MAX_POOL_2D, 2, 3},
-    {Kind::AveragePool, Op::AVERAGE_POOL_2D, 2, 3},
-    {Kind::Mean, Op::MEAN, 2, 3},
-    {Kind::Sum, Op::SUM, 2, 2},
-    {Kind::Product, Op::REDUCE_PROD},
-    {Kind::Largest, Op::REDUCE_MAX, 2, 3},
-    {Kind::Smallest, Op::REDUCE_MIN, 2, 3},
-    {Kind::ArgMax, Op::ARG_MAX, 2},
-    {Kind::ArgMin, Op::ARG_MIN, 2},
-    {Kind::CumulativeSum, Op::CUMSUM},
-    {Kind::Softmax, Op::SOFTMAX, 2, 3},
-    {Kind::LogSoftmax, Op::LOG_SOFTMAX, 2},
-    {Kind::TopK, Op::TOPK_V2},
-    {Kind::Suppress, Op::NON_MAX_SUPPRESSION_V4},
-    {Kind::Segment, Op::UNSORTED_SEGMENT_SUM},
-    {Kind::Reshape, Op::RESHAPE},
-    {Kind::Transpose, Op::TRANSPOSE, 2, 5},
-    {Kind::Concat, Op::CONCATENATION, 2, 3},
-    {Kind::Slice, Op::SLICE, 2, 4},
-    {Kind::StridedSlice, Op::STRIDED_SLICE, 2, 2},
-    {Kind::Reverse, Op::REVERSE_V2, 3},
-    {Kind::Pad, Op::PAD, 2, 3},
-    {Kind::PadWith, Op::PADV2, 2, 3},
-    {Kind::MirrorPad, Op::MIRROR_PAD, 2, 3},
-    {Kind::Tile, Op::TILE, 3},
-    {Kind::Gather, Op::GATHER, 2, 4},
-    {Kind::SpaceToDepth, Op::SPACE_TO_DEPTH, 2},
-    {Kind::DepthToSpace, Op::DEPTH_TO_SPACE, 2},
-    {Kind::ResizeNearest, Op::RESIZE_NEAREST_NEIGHBOR, 3, 4},
-    {Kind::ResizeLinear, Op::RESIZE_BILINEAR, 3, 4},
-    {Kind::Quantize, Op::QUANTIZE},
-    {Kind::Dequantize, Op::DEQUANTIZE, 2, 3},
-    {Kind::Requantize, Op::QUANTIZE},
-    {Kind::Cast, Op::CAST},
-    {Kind::BitCast, Op::BITCAST},
-    {Kind::Clamp, Op::RELU, 2, 3},
-    {Kind::Add, Op::ADD, 2, 3},
-    {Kind::Sub, Op::SUB, 2, 5},
-    {Kind::Mul, Op::MUL, 3, 4},
-    {Kind::Div, Op::DIV},
-    {Kind::Pow, Op::POW},
-    {Kind::Mod, Op::FLOOR_MOD},
-    {Kind::Min, Op::MINIMUM, 2, 4},
-    {Kind::Max, Op::MAXIMUM, 2, 4},
-    {Kind::PRelu, Op::PRELU},
-    {Kind::Equal, Op::EQUAL},
-    {Kind::Less, Op::LESS},
-    {Kind::LessEqual, Op::LESS_EQUAL},
-    {Kind::And, Op::LOGICAL_AND},
-    {Kind::Or, Op::LOGICAL_OR},
-    {Kind::Xor, Op::BITWISE_XOR},
-    {Kind::Select, Op::SELECT_V2},
-    {Kind::Not, Op::LOGICAL_NOT},
-    {Kind::Abs, Op::ABS, 2, 3},
-    {Kind::Neg, Op::NEG},
-    {Kind::Sign, Op::SIGN},
-    {Kind::Floor, Op::FLOOR},
-    {Kind::Ceil, Op::CEIL},
-    {Kind::Round, Op::ROUND},
-    {Kind::Sqrt, Op::SQRT},
-    {Kind::Rsqrt, Op::RSQRT, 2, 3},
-    {Kind::Exp, Op::EXP, 2, 2},
-    {Kind::Log, Op::LOG, 2, 2},
-    {Kind::Sin, Op::SIN},
-    {Kind::Cos, Op::COS},
-    {Kind::Tanh, Op::TANH, 2, 3},
-    {Kind::Sigmoid, Op::LOGISTIC, 2, 3},
-    {Kind::HardSwish, Op::HARD_SWISH},
-    {Kind::LeakyRelu, Op::LEAKY_RELU, 1, 2},
-    {Kind::Elu, Op::ELU},
-    {Kind::Gelu, Op::GELU, 2},
-};
-
 /// Smaller constants are not worth an op that widens them.
 constexpr int64_t kLeastF16Weights = 256;
-
-fb::Activation activationOf(ops::ClampOp clamp) {
-  return clamp.getLow() < 0     ? fb::Activation::RELU_N1_TO_1
-         : clamp.getHigh() == 6 ? fb::Activation::RELU6
-                                : fb::Activation::RELU;
-}
-
-std::pair<Op, int> codeOf(Kind kind, Encoding input) {
-  const Builtin *builtin =
-      llvm::find_if(kBuiltins, [&](const Builtin &one) { return one.kind == kind; });
-  expect(builtin != std::end(kBuiltins), "TFLite has no ", nameOf(kind));
-  Type type = input.element;
-  return {builtin->op, type.isSignlessInteger(8) ? builtin->int8
-                       : type.isInteger(16)      ? builtin->int16
-                                                 : 1};
-}
-
-std::pair<Op, int> codeOf(Operation *op) {
-  Tensor x = op->getOperand(0);
-  auto [code, version] = codeOf(kindOf(op), x.encoding());
-  auto needs = [&](bool applies, int least) { version = std::max(version, applies ? least : 1); };
-  needs(isa<ops::ConvOp>(op) && Tensor(op->getOperand(1)).extent(3) != x.extent(3), 6);
-  needs(isa<ops::DepthwiseOp>(op) && windowOf(op).dilations != Ints{1, 1}, 2);
-  needs(gridOf(op) != Grid::Asymmetric, 3);
-  constexpr Op kClamps[] = {Op::RELU, Op::RELU, Op::RELU_N1_TO_1, Op::RELU6};
-  if (auto clamp = dyn_cast<ops::ClampOp>(op))
-    code = kClamps[int(activationOf(clamp))];
-  if (auto segment = dyn_cast<ops::SegmentOp>(op); segment && segment.getKind() != Kind::Sum)
-    code = segment.getKind() == Kind::Product   ? Op::UNSORTED_SEGMENT_PROD
-           : segment.getKind() == Kind::Largest ? Op::UNSORTED_SEGMENT_MAX
-                                                : Op::UNSORTED_SEGMENT_MIN;
-  return {code, code == Op::RELU_N1_TO_1 ? 1 : version};
-}
 
 bool isOfKind(Operation *op, ArrayRef<Kind> kinds) {
   return op && llvm::is_contained(kinds, kindOf(op));
@@ -159,6 +42,12 @@ bool isScaledBias(OpOperand &use) {
          dataEncodingOf(use.getOwner()).isQuantized();
 }
 
+bool isProduct(const tin::Dim &dim) {
+  return dim.isConstant() ||
+         (dim.terms().size() == 1 && dim.constantTerm() == 0 &&
+          llvm::all_of(dim.terms().front().factors, [](auto &x) { return x->isVariable(); }));
+}
+
 /// A tensor of the file.
 struct Entry {
   Ints shape;
@@ -167,6 +56,8 @@ struct Entry {
   Array data;
   std::vector<float> scales;
   int64_t scaledAxis = 0;
+  /// Empty for a static shape. Otherwise with -1 for what is dynamic, and `shape` is the least.
+  Ints signature;
 };
 
 class Writer {
@@ -250,12 +141,69 @@ private:
   }
 
   Entry entryOf(Tensor x) {
-    return {Ints(x.shape()),
-            x.encoding(),
-            portNames.contains(x) ? portNames[x] : claimName(kindOf(x.getDefiningOp()), x.getLoc()),
-            x.isConstant() ? x.data() : Array(),
-            x.scales(),
-            x.scaledAxis().value_or(0)};
+    Entry entry{Ints(x.shape()),
+                x.encoding(),
+                portNames.contains(x) ? portNames[x]
+                                      : claimName(kindOf(x.getDefiningOp()), x.getLoc()),
+                x.isConstant() ? x.data() : Array(),
+                x.scales(),
+                x.scaledAxis().value_or(0)};
+    if (tin::Shape shape = dynamicShapeOf(x); !tin::constantShape(shape)) {
+      entry.shape = leastShapeOf(shape);
+      for (const tin::Dim &extent : shape)
+        entry.signature.push_back(extent.constant().value_or(-1));
+    }
+    return entry;
+  }
+
+  int32_t addIntegerOp(Op code, const std::vector<int32_t> &inputs, int64_t length,
+                       std::pair<fb::Kind, Offset<void>> table = {}) {
+    int32_t result =
+        tensor({{length}, {IntegerType::get(graph.getContext(), 32)}, file.claim("shape")});
+    addOperator({code, 1}, inputs, {result}, table);
+    return result;
+  }
+
+  /// A vector of one element.
+  int32_t sizeOf(const std::string &symbol) {
+    if (auto known = sizes.find(symbol); known != sizes.end())
+      return known->second;
+    Location unknown = UnknownLoc::get(graph.getContext());
+    for (Tensor input : graph.inputValues())
+      for (auto [axis, extent] : llvm::enumerate(dynamicShapeOf(input)))
+        if (extent.asSymbol() == symbol) {
+          int32_t shape =
+              addIntegerOp(Op::SHAPE, {positions[input]}, input.rank(),
+                           {fb::Kind::Shape, fb::CreateTypeOptions(file, fb::Type::INT32).Union()});
+          return sizes[symbol] = addIntegerOp(
+                     Op::SLICE,
+                     {shape, parameter(unknown, int64_t(axis), 1), parameter(unknown, 1, 1)}, 1);
+        }
+    refuse("no input has the dimension '", symbol, "'");
+  }
+
+  /// A parameter that is a list of extents. The file computes those that are dynamic.
+  int32_t extents(Location owner, ArrayRef<tin::Dim> dims) {
+    if (std::optional<Ints> known = tin::constantShape(dims))
+      return parameter(owner, *known, known->size());
+    auto [computed, isNew] = lists.try_emplace(tin::str(dims));
+    if (!isNew)
+      return computed->second;
+    std::vector<int32_t> parts;
+    for (auto [dim, factor] : llvm::zip_equal(dims, leastShapeOf(dims))) {
+      int32_t product = factor != 1 || dim.isConstant() ? parameter(owner, factor, 1) : -1;
+      for (const std::string &symbol : symbolsOf(dim)) {
+        int32_t size = sizeOf(symbol);
+        product = product < 0
+                      ? size
+                      : addIntegerOp(Op::MUL, {product, size}, 1,
+                                     {fb::Kind::Mul, fb::CreateActivationOptions(file).Union()});
+      }
+      parts.push_back(product);
+    }
+    return computed->second =
+               addIntegerOp(Op::CONCATENATION, parts, int64_t(parts.size()),
+                            {fb::Kind::Concat, fb::CreateIntOptions(file, 0).Union()});
   }
 
   int32_t bias(Operation *reader) {
@@ -285,8 +233,10 @@ private:
     auto type = llvm::find_if(types, [&](auto one) { return one.second == element; });
     expect(type != types.end(), "TFLite has no ", nameOf(element));
     auto shape = file.integers(entry.shape);
+    auto signature = entry.signature.empty() ? 0 : file.integers(entry.signature);
     tensors.push_back(fb::CreateTensor(file, shape, type->first, buffer,
-                                       file.CreateString(entry.name), quantization));
+                                       file.CreateString(entry.name), quantization, false, 0,
+                                       signature));
     return int32_t(tensors.size()) - 1;
   }
 
@@ -312,6 +262,11 @@ private:
     auto list = [&](ArrayRef<int64_t> values) {
       return parameter(op->getLoc(), values, values.size());
     };
+    tin::Shape from = dynamicShapeOf(x), to = dynamicShapeOf(y);
+    auto expectStatic = [&](ArrayRef<tin::Dim> dims) {
+      expect(tin::constantShape(dims).has_value(), "TFLite's ", nameOf(kindOf(op)),
+             " cannot have a dynamic size; pass --shape");
+    };
     auto byAxis = [&](auto each) { return list(Ints(llvm::map_range(llvm::seq(x.rank()), each))); };
     auto pads = [&](auto pad) {
       Ints both;
@@ -328,107 +283,47 @@ private:
         })
         .Case([&](ops::CumulativeSumOp) { return List{parameter(op->getLoc(), 1, {})}; })
         .Case<ops::TopKOp, ops::SegmentOp>([&](Operation *) {
+          expectStatic(to[isa<ops::TopKOp>(op)]);
           return List{parameter(op->getLoc(), y.extent(isa<ops::TopKOp>(op)), {})};
         })
-        .Case([&](ops::ReshapeOp) { return List{list(y.shape())}; })
+        .Case([&](ops::ReshapeOp) {
+          auto isDynamic = std::not_fn(&tin::Dim::isConstant);
+          if (llvm::count_if(to, isDynamic) == 1)
+            *llvm::find_if(to, isDynamic) = -1;
+          return List{extents(op->getLoc(), to)};
+        })
+        .Case([&](ops::SuppressOp) {
+          expectStatic(to);
+          return List();
+        })
         .Case([&](ops::SliceOp slice) {
           ArrayRef<int64_t> starts = slice.getStarts(), steps = slice.getSteps();
           auto end = [&](int64_t i) { return starts[i] + (y.extent(i) - 1) * steps[i] + 1; };
-          return kindOf(op) == Kind::Slice ? List{list(starts), list(y.shape())}
-                                           : List{list(starts), byAxis(end), list(steps)};
+          // Either way, a dynamic axis can be taken to its end.
+          for (auto [size, whole] : llvm::zip_equal(to, from))
+            if (!size.isConstant() && size == whole)
+              size = -1;
+          if (kindOf(op) == Kind::Slice)
+            return List{list(starts), extents(op->getLoc(), to)};
+          expectStatic(to);
+          return List{list(starts),
+                      byAxis([&](int64_t i) { return to[i] == -1 ? INT32_MAX : end(i); }),
+                      list(steps)};
         })
         .Case([&](ops::PadOp pad) {
           return kindOf(op) == Kind::Pad ? List{pads(pad)} : List{pads(pad), fillOf(pad)};
         })
         .Case([&](ops::MirrorPadOp pad) { return List{pads(pad)}; })
         .Case([&](ops::TileOp) {
-          return List{byAxis([&](int64_t i) { return y.extent(i) / x.extent(i); })};
+          for (auto [count, extent] : llvm::zip_equal(to, from))
+            count = count == extent ? 1 : tin::floorDiv(count, extent);
+          expect(llvm::all_of(to, isProduct),
+                 "TFLite's tile cannot have these sizes; pass --shape");
+          return List{extents(op->getLoc(), to)};
         })
         .Case<ops::ResizeNearestOp, ops::ResizeLinearOp>(
-            [&](Operation *) { return List{list(y.shape().slice(1, 2))}; })
+            [&](Operation *) { return List{extents(op->getLoc(), ArrayRef(to).slice(1, 2))}; })
         .Default(List());
-  }
-
-  std::pair<fb::Kind, Offset<void>> options(Operation *op, fb::Activation activation) {
-    Kind kind = kindOf(op);
-    Tensor x = op->getOperand(0), y = op->getResult(0);
-    Geometry w = windowOf(op);
-    auto padding = w.isPadded() ? fb::Padding::SAME : fb::Padding::VALID;
-    auto number = [&](int64_t value) { return fb::CreateIntOptions(file, int(value)).Union(); };
-    auto flags = [&](bool first, bool second = false) {
-      return fb::CreateFlagOptions(file, first, second).Union();
-    };
-    bool corners = gridOf(op) == Grid::Corners, halfPixel = gridOf(op) == Grid::HalfPixel;
-    switch (kind) {
-    case Kind::Conv:
-      return {fb::Kind::Conv, fb::CreateConvOptions(file, padding, w.strides[1], w.strides[0],
-                                                    activation, w.dilations[1], w.dilations[0])
-                                  .Union()};
-    case Kind::Depthwise:
-      return {fb::Kind::Depthwise,
-              fb::CreateDepthwiseOptions(file, padding, w.strides[1], w.strides[0],
-                                         y.extent(3) / x.extent(3), activation, w.dilations[1],
-                                         w.dilations[0])
-                  .Union()};
-    case Kind::MaxPool:
-    case Kind::AveragePool:
-      return {fb::Kind::Pool, fb::CreatePoolOptions(file, padding, w.strides[1], w.strides[0],
-                                                    w.kernel[1], w.kernel[0])
-                                  .Union()};
-    case Kind::FullyConnected:
-    case Kind::Mul:
-    case Kind::Div:
-      return {kind == Kind::Mul   ? fb::Kind::Mul
-              : kind == Kind::Div ? fb::Kind::Div
-                                  : fb::Kind::FullyConnected,
-              fb::CreateActivationOptions(file, activation).Union()};
-    case Kind::Add:
-    case Kind::Sub:
-      return {kind == Kind::Add ? fb::Kind::Add : fb::Kind::Sub,
-              fb::CreateSumOptions(file, activation, false).Union()};
-    case Kind::MatMul:
-      return {fb::Kind::BatchMatMul, flags(false)};
-    case Kind::Mean:
-    case Kind::Sum:
-    case Kind::Product:
-    case Kind::Largest:
-    case Kind::Smallest:
-      return {fb::Kind::Reducer, flags(/*keeps the axes*/ true)};
-    case Kind::ArgMax:
-    case Kind::ArgMin:
-      return {kind == Kind::ArgMax ? fb::Kind::ArgMax : fb::Kind::ArgMin,
-              fb::CreateTypeOptions(file, fb::Type::INT32).Union()};
-    case Kind::CumulativeSum: {
-      auto sums = cast<ops::CumulativeSumOp>(op);
-      return {fb::Kind::Cumsum, flags(sums.getExclusive(), sums.getReverse())};
-    }
-    case Kind::Softmax:
-      return {fb::Kind::Softmax, fb::CreateFloatOptions(file, 1).Union()};
-    case Kind::LeakyRelu:
-      return {fb::Kind::LeakyRelu,
-              fb::CreateFloatOptions(file, float(cast<ops::UnaryOp>(op).getAlpha())).Union()};
-    case Kind::Gelu:
-      return {fb::Kind::Gelu, flags(cast<ops::UnaryOp>(op).getAlpha() != 0)};
-    case Kind::Concat:
-      return {fb::Kind::Concat, number(cast<ops::ConcatOp>(op).getAxis())};
-    case Kind::Gather:
-      return {fb::Kind::Gather, number(x.rank() - 2)};
-    case Kind::SpaceToDepth:
-      return {fb::Kind::SpaceToDepth, number(cast<ops::ReorgOp>(op).getBlock())};
-    case Kind::DepthToSpace:
-      return {fb::Kind::DepthToSpace, number(cast<ops::ReorgOp>(op).getBlock())};
-    case Kind::StridedSlice:
-      return {fb::Kind::StridedSlice, fb::CreateOptions(file).Union()};
-    case Kind::MirrorPad:
-      return {fb::Kind::MirrorPad, fb::CreateOptions(file).Union()};
-    case Kind::ResizeNearest:
-      return {fb::Kind::ResizeNearest, flags(corners, halfPixel)};
-    case Kind::ResizeLinear:
-      return {fb::Kind::ResizeBilinear,
-              fb::CreateBilinearOptions(file, corners, halfPixel).Union()};
-    default:
-      return {};
-    }
   }
 
   void addOperator(std::pair<Op, int> code, const std::vector<int32_t> &inputs,
@@ -473,15 +368,53 @@ private:
   /// As a slice of all of it.
   void addCopy(Tensor x) {
     Location unknown = UnknownLoc::get(graph.getContext());
-    std::vector inputs{positions[x], parameter(unknown, Ints(x.rank(), 0), x.rank()),
-                       parameter(unknown, x.shape(), x.rank())};
-    positions[x] =
-        tensor({Ints(x.shape()), x.encoding(), claimName(Kind::Slice, unknown), {}, x.scales()});
+    std::vector inputs{
+        positions[x], parameter(unknown, Ints(x.rank(), 0), x.rank()),
+        parameter(unknown, isDynamic(graph) ? Ints(x.rank(), -1) : Ints(x.shape()), x.rank())};
+    positions[x] = tensor({leastShapeOf(dynamicShapeOf(x)),
+                           x.encoding(),
+                           claimName(Kind::Slice, unknown),
+                           {},
+                           x.scales()});
     addOperator(codeOf(Kind::Slice, x.encoding()), inputs, {positions[x]});
   }
 
+  /// The file holds it once along the axes that repeat, and at its largest along the others.
+  void addDynamicConstant(Tensor x) {
+    Location unknown = UnknownLoc::get(graph.getContext());
+    tin::Shape shape = dynamicShapeOf(x), cut = shape;
+    Entry stored{
+        Ints(x.shape()), x.encoding(), claimName(Kind::Constant, x.getLoc()), {}, x.scales()};
+    for (int64_t axis : llvm::seq(x.rank()))
+      if (!shape[axis].isConstant() && repeatsAlong(x, axis))
+        cut[axis] = stored.shape[axis] = 1;
+    stored.data = cutOrRepeated(x.data(), stored.shape);
+    int32_t last = tensor(stored);
+    Entry whole = entryOf(x);
+    whole.data = {};
+    if (!tin::constantShape(cut)) {
+      std::vector inputs{last, parameter(unknown, Ints(x.rank(), 0), x.rank()),
+                         extents(unknown, cut)};
+      last = tensor(cut == shape ? whole
+                                 : Entry{leastShapeOf(cut),
+                                         x.encoding(),
+                                         claimName(Kind::Slice, unknown),
+                                         {},
+                                         x.scales()});
+      addOperator(codeOf(Kind::Slice, x.encoding()), inputs, {last});
+    }
+    if (cut != shape) {
+      std::vector inputs{last, extents(unknown, shape)};
+      addOperator({Op::BROADCAST_TO, x.encoding().isQuantized() ? 3 : 2}, inputs,
+                  {last = tensor(whole)});
+    }
+    positions[x] = last;
+  }
+
   void addConstant(Tensor x) {
-    if (storesF16 && fitsInF16(x))
+    if (!tin::constantShape(dynamicShapeOf(x)))
+      addDynamicConstant(x);
+    else if (storesF16 && fitsInF16(x))
       addInF16(x);
     else if (x.hasOneUse() && isScaledBias(*x.use_begin()))
       positions[x] = bias(*x.user_begin());
@@ -515,7 +448,7 @@ private:
       outputs.push_back(unread({}, y.encoding()));
     }
     addOperator(codeOf(op), inputs, outputs,
-                options(op, clamp ? activationOf(clamp) : fb::Activation::NONE));
+                optionsOf(file, op, clamp ? activationOf(clamp) : fb::Activation::NONE));
     if (needsCopy(op))
       addCopy(y);
   }
@@ -525,6 +458,8 @@ private:
   FlatWriter file;
   DenseMap<Value, std::string> portNames;
   DenseMap<Value, int32_t> positions;
+  /// The tensors that hold a dynamic dimension, and a list of extents.
+  std::map<std::string, int32_t> sizes, lists;
   /// Keeps the keys of `bufferOf` alive.
   std::vector<Array> stored;
   DenseMap<StringRef, uint32_t> bufferOf;

@@ -1,4 +1,5 @@
 // What the npu dialect's tensors and ops say of themselves.
+#include "tinsmith/Target/NPU/IR/DynamicShapes.h"
 #include "tinsmith/Target/NPU/IR/NpuOps.h"
 
 #include "mlir/Dialect/Quant/IR/QuantTypes.h"
@@ -34,12 +35,13 @@ void Flags::setOn(Operation *op) const {
 
 LogicalResult NpuDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
   auto names = llvm::make_first_range(kFlags);
-  if (llvm::is_contained(names, attribute.getName().getValue()) &&
-      isa<UnitAttr>(attribute.getValue()))
+  if (attribute.getName() == kExtentsAttr ||
+      (llvm::is_contained(names, attribute.getName().getValue()) &&
+       isa<UnitAttr>(attribute.getValue())))
     return success();
   return op->emitOpError("has the attribute ")
-         << attribute.getName() << "; the dialect's are the unit attributes "
-         << llvm::join(names, ", ");
+         << attribute.getName() << "; the dialect's are " << kExtentsAttr
+         << " and the unit attributes " << llvm::join(names, ", ");
 }
 
 std::vector<float> Tensor::scales() const {

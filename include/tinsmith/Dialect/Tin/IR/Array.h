@@ -72,4 +72,15 @@ size_t weightCount(mlir::MLIRContext *context);
 /// as long as their context, so each rewrite of a weight would add a copy of it.
 void releaseUnusedWeights(mlir::Operation *root, size_t keep = 0);
 
+/// A copy of a module whose weights are not released while passes go on with the module itself.
+class KeptCopy {
+public:
+  explicit KeptCopy(mlir::Operation *module);
+  KeptCopy(const KeptCopy &) = delete;
+  KeptCopy &operator=(const KeptCopy &) = delete;
+  ~KeptCopy();
+
+  mlir::Operation *const op;
+};
+
 } // namespace tinsmith::tin

@@ -39,6 +39,8 @@ def Tin_Dialect : Dialect {
 
     /// The weights made in this context, oldest first. See `releaseUnusedWeights`.
     std::vector<::mlir::DenseResourceElementsHandle> weightBlobs;
+    /// The modules of each `KeptCopy`.
+    llvm::SmallPtrSet<mlir::Operation *, 4> keptCopies;
 
   private:
     void registerAttributes();

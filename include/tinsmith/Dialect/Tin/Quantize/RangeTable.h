@@ -34,7 +34,7 @@ enum class Raise { Wider, Float };
 using Nudges = std::vector<int8_t>;
 
 struct RangeTable {
-  /// Whether its names are those after an NPU's loops and branches are unrolled.
+  /// Whether it names the tensors inside attention, and those of an NPU's unrolled loops.
   bool isUnrolled = false;
   /// By tensor. One without a range stays in float.
   ByName<std::optional<TensorRange>> ranges;

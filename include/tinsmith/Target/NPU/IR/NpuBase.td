@@ -31,6 +31,9 @@ def Npu_Dialect : Dialect {
     | `npu.exact` | A quotient, mean or root must be exact where it is a whole number. |
     | `npu.small` | Its integers are below 2^22 in size, so floats hold them, and their quotients, exactly. |
     | `npu.on_cpu` | The op is left to the CPU kernels of the TFLite interpreter. Only this one stays on a legal op. |
+
+    In a graph for dynamic shapes, the types have one set of sizes, and `npu.extents` has the formulas:
+    on each op for its result, and on the graph for the inputs.
   }];
   let dependentDialects = ["::mlir::quant::QuantDialect"];
   let useDefaultAttributePrinterParser = 1;
