@@ -87,7 +87,7 @@ def rows(
             continue
         if len(exact[0]) == 1:
             measured = f"{(error_here := relative_error(results, exact)):.3f}"
-            matches = error_here <= MOST_EXCESS * found.error
+            matches = error_here <= MOST_EXCESS * (found.error or 0)
         else:
             measured = f"{(share := share_found(results, exact)):.0%} found"
             matches = share >= LEAST_FOUND

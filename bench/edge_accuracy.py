@@ -58,7 +58,7 @@ def _frames(seed: int, utterances: int) -> list[Feed]:
         speech = speak(feed)[0].ravel()
         times = np.arange(0, len(speech), PIPER_RATE / RATE * rng.uniform(0.8, 1.1))
         speech = np.interp(times, np.arange(len(speech)), speech) * rng.uniform(0.2, 1)
-        part = np.pad(speech, (0, rng.integers(RATE // 2, 2 * RATE)))
+        part = np.pad(speech, (0, int(rng.integers(RATE // 2, 2 * RATE))))
         parts.append(part + rng.normal(0, 10 ** rng.uniform(-3.5, -2), len(part)))
     sound = np.concatenate(parts, dtype=np.float32)
     starts = range(0, len(sound) - FRAME - CONTEXT, FRAME)

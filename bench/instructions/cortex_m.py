@@ -1,6 +1,7 @@
 """Counts the instructions of MLPerf Tiny's networks on Cortex-M cores, under QEMU."""
 
 import argparse
+import math
 import re
 import sys
 import tempfile
@@ -79,7 +80,7 @@ def run(library: tinsmith.Artifact, cpu: str, x: Array) -> tuple[Array, int]:
         library.save(folder / "model.o")
         x.tofile(folder / "pictures.bin")
         plugin = build_plugin("qemu-system-arm", folder)
-        size = int(np.prod(library.info()["outputs"][0]["shape"]))
+        size = math.prod(map(int, library.info()["outputs"][0]["shape"]))
         for runs in (1, 2):
             main = Path(__file__).with_name("cortex_m.c")
             options = [f"-DRUNS={runs}", f"-DRESULTS={size}"]

@@ -84,7 +84,8 @@ public:
         fb::CreateSignatureDirect(file, &inputPorts, &outputPorts, "serving_default")};
     std::vector<Offset<fb::Metadata>> metadata;
     auto note = [&](StringRef key, StringRef text) {
-      metadata.push_back(fb::CreateMetadataDirect(file, key.data(), uint32_t(buffers.size())));
+      metadata.push_back(
+          fb::CreateMetadataDirect(file, key.str().c_str(), uint32_t(buffers.size())));
       buffers.push_back(fb::CreateBuffer(file, file.aligned(text.data(), text.size())));
     };
     if (std::string roles = PortRoles::of(graph).str(); !roles.empty())
