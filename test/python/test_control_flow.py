@@ -226,10 +226,10 @@ def test_an_npu_takes_what_lies_around_loops_and_selections(detector):
     assert_same(session.run(None, {"x": x}), in_onnxruntime(detector, [x]), atol=1e-4)
     kernels = session.info()["kernels"]
     assert [k["device"] for k in kernels if "features" in k["nodes"]] == ["tflite"]
-    findings = tinsmith.check_support(detector, "tflite")["findings"]
+    findings = tinsmith.check_support(detector, "tflite,cpu")["findings"]
     assert {"memory", "select"} <= {node for finding in findings for node in finding["nodes"]}
-    with pytest.raises(Error, match="no branches or loops"):
-        tinsmith.compile(detector, "tflite")
+    whole = tinsmith.Session(tinsmith.compile(detector, "tflite"))
+    assert_same(whole.run(None, {"x": x}), in_onnxruntime(detector, [x]), atol=1e-4)
 
 
 @pytest.mark.parametrize("target", ["cpu", "tflite,cpu"])

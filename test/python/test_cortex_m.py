@@ -1,11 +1,14 @@
 """Int8 networks on Cortex-M cores under QEMU, against ONNX Runtime."""
 
+import subprocess
+
 import numpy as np
 import onnx
 import pytest
 import tinsmith
 from kernel_models import in_onnxruntime
 from quantization_models import distance
+from small_models import model_of
 
 from bench.instructions import cortex_m
 from examples.firmware.__main__ import BOARDS
@@ -51,3 +54,26 @@ def test_a_loop_runs_in_the_standalone_function():
     x = np.random.default_rng(0).standard_normal((12, 1, 10), np.float32)
     actual, _ = cortex_m.run(compiled(model, "cortex-m4"), "cortex-m4", x)
     np.testing.assert_allclose(actual, in_onnxruntime(model, {"x": x})[0].ravel(), atol=1e-5)
+
+
+STEPS = """
+#include "model.h"
+static uint64_t workspace[(MODEL_WORKSPACE_BYTES + 7) / 8], state[MODEL_STATE_BYTES / 8];
+int main(void) {
+  float x = 1, y = 0;
+  for (int i = 0; i < 3; ++i)
+    if (model_step(&x, &y, state, workspace) != 0)
+      return 255;
+  return (int)y;
+}
+"""
+
+
+def test_the_step_function_keeps_the_states(tmp_path):
+    model = model_of("""g (float[1] x, float[1] h) => (float[1] y, float[1] next)
+        { twice = Add(h, h) next = Add(twice, x) y = Mul(next, next) }""")
+    library = tinsmith.compile(model, emit="static", name="model", states={"h": "next"})
+    library.save(tmp_path / "model.o")
+    (tmp_path / "main.c").write_text(STEPS)
+    subprocess.run(["cc", "-Wall", "-Werror", "main.c", "model.o"], cwd=tmp_path, check=True)
+    assert subprocess.run([tmp_path / "a.out"], check=False).returncode == 7 * 7

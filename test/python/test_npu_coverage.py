@@ -161,6 +161,15 @@ def test_rows_past_the_count_are_filled():
 
 
 @needs_htp
+@pytest.mark.parametrize("op", ["Div", "Mod", "Mod<fmod=1>"])
+def test_the_htp_truncates_a_quotient(op):
+    model = model_of(f"g (int32[8] x, int32[8] z) => (int32[8] y) {{ y = {op}(x, z) }}")
+    inputs = [np.int32([7, -7, 7, -7, 8, 9999, 0, 5]), np.int32([4, 4, -4, -4, 4, 100, 3, 6])]
+    [y] = Qnn(htp=True)(content(tinsmith.compile(model, "qnn")))(inputs)
+    assert_array_equal(y, in_onnxruntime(model, inputs)[0])
+
+
+@needs_htp
 @pytest.mark.parametrize("name", ["one-class", "three-classes", "filtered"])
 def test_a_detectors_tail_on_the_htp(name):
     model, classes = DETECTORS[name]
@@ -187,3 +196,9 @@ def test_a_sort_after_a_suppression_sees_every_box():
         y, places = TopK<largest=0>(best, few) }""")
     inputs = candidates(0, 1)
     assert_array_equal(run(model, "tflite", inputs)[0], in_onnxruntime(model, inputs)[0])
+
+
+def test_many_classes_fit_a_microcontroller():
+    model, inputs = suppression(800), candidates(0, 800)
+    [actual], [expected] = run(model, "tflite-micro", inputs), in_onnxruntime(model, inputs)
+    assert_array_equal(actual, expected)

@@ -62,8 +62,10 @@ public:
                       [&](Value x) { return counts(x); }) &&
         llvm::all_of(all, [&](Operation *op) { return ignoresGaps(op); }))
       mask = flags();
-    if (mask || hasNoGaps())
+    if (SuppressOp taken = countedSuppression(); mask || (taken && shapeOf(taken)[0] == 1))
       leaveRowsInPlace();
+    else if (taken)
+      joinRowsOf(taken);
     for (Operation *op : all) {
       if (isa<GatherOp, GatherElementsOp>(op) && counts(op->getOperand(1)) && !mask)
         fillRest(op->getOpOperand(1), 0);
@@ -188,12 +190,28 @@ private:
 
   Value flags() const { return positions.getDefiningOp<SelectOp>().getCondition(); }
 
-  /// One row of a suppression has the taken boxes first.
-  bool hasNoGaps() const {
+  /// Each of its rows has the taken boxes first.
+  SuppressOp countedSuppression() const {
     auto test = flags().getDefiningOp<LessEqualOp>();
     auto flat = test ? test.getRhs().getDefiningOp<ReshapeOp>() : nullptr;
     auto taken = flat ? flat.getInput().getDefiningOp<SuppressOp>() : nullptr;
-    return taken && shapeOf(taken)[0] == 1 && uniformValue(test.getLhs()) == 0;
+    return taken && uniformValue(test.getLhs()) == 0 ? taken : nullptr;
+  }
+
+  /// A position follows from the classes that end before it, which is far less work than a scatter.
+  void joinRowsOf(SuppressOp taken) {
+    OpBuilder builder(picked);
+    GraphBuilder graph(builder, measure.getLoc());
+    Dim classes = shapeOf(taken)[0], width = shapeOf(taken)[1];
+    // The minima tell the analysis of ranges that all fits int32.
+    auto most = double(*width.constant());
+    Expr filled = Expr(graph, flags()).asIndex().reshape({classes, width}).sum(1).min(most);
+    Expr ends = (filled.sumBefore(0) + filled).reshape({1, classes});
+    Expr rows = indicesAlong(graph, classes * width, 0, 2);
+    Expr gaps = (filled.like(most) - filled).reshape({1, classes});
+    Expr places = rows + ((ends <= rows).asIndex() * gaps).sum(1);
+    places = places.min(double(*largest() - 1)).max(0.0);
+    picked.getResult().replaceAllUsesWith(graph.sliceAxis(places, 0, 0, size));
   }
 
   /// Whether it would do the same if the rows that count were not moved together.

@@ -54,7 +54,7 @@ Tensor Lowering::scatter(ScatterOp op, Encoding out) {
     return b.segment(kindOf(*op.getKind()), all, rows, count);
   // The last update of a row wins.
   Builder places = b;
-  places.flags.isSmall = all.extent(0) < kLargestSmall;
+  places.flags.isSmall = !b.npu.isQnn() && all.extent(0) < kLargestSmall;
   Tensor last = places.segment(Kind::Largest, countUp(b, {all.extent(0), 1}), rows, count);
   return b.gather(all, b.reshape(last, count), 0);
 }

@@ -17,6 +17,7 @@ using namespace tinsmith::tin;
 
 namespace tinsmith::npu {
 
+constexpr double kLargestSmallInFloat16 = 1 << 10;
 constexpr StringLiteral kFromData = "its sizes depend on data";
 
 static Array expectConstant(std::optional<Array> array) {
@@ -157,7 +158,9 @@ Tensor Lowering::compute(Operation *op, Encoding out) {
       llvm::all_of(llvm::concat<Value>(op->getOperands(), op->getResults()), [&](Value x) {
         Bounds bounds = encodings.boundsOf(x);
         bool isIndex = isa<GatherOp, GatherElementsOp, ScatterOp>(op) && x == op->getOperand(1);
-        return isFloat(x) || isIndex || std::max(-bounds.low, bounds.high) < kLargestSmall;
+        return isFloat(x) || isIndex ||
+               std::max(-bounds.low, bounds.high) <
+                   (b.npu.isQnn() ? kLargestSmallInFloat16 : kLargestSmall);
       });
   expect(!isControl(op),
          b.target.fallback == Target::Fallback::Cpu

@@ -22,6 +22,19 @@ bool divides(const Builder &b, Encoding integers) {
   return b.has(Kind::Div, integers) || (b.flags.isSmall && b.has(Kind::Div, b.floats()));
 }
 
+/// The HTP rounds a quotient to the nearest, which leaves a remainder of the wrong sign.
+Tensor truncateQuotient(Builder &b, BinaryOp op) {
+  Encoding type = dataEncodingOf(op);
+  if (!b.npu.isQnn() || op.getKind() != Kind::Div || !isPlainInteger(type) || !b.flags.isRobust)
+    return {};
+  b.flags.isRobust = false;
+  Real x{b, op.getLhs()}, y{b, op.getRhs()}, quotient = x / y;
+  auto isNegative = [&](const Real &z) { return Real(b, b.cast(z < 0, type)); };
+  auto signOf = [&](const Real &z) { return isNegative(z) * -2 + 1; };
+  Real sign = signOf(x);
+  return quotient - isNegative((x - quotient * y) * sign) * sign * signOf(y);
+}
+
 /// TFLite stops at an integer divisor of zero, and the processor at the lowest integer over -1.
 Tensor guardDivisor(Builder &b, BinaryOp op) {
   Kind kind = op.getKind();
@@ -48,8 +61,10 @@ Tensor expandRemainder(Builder &b, BinaryOp op) {
   Encoding type = dataEncodingOf(op);
   if (op.getKind() != Kind::Rem || type.isQuantized())
     return {};
-  if (!type.isFloat() && divides(b, type))
+  if (!type.isFloat() && divides(b, type)) {
+    b.flags.isRobust |= b.npu.isQnn();
     return x - x / y * y;
+  }
   if (!b.has(Kind::Mod, type))
     return {};
   Real size = x.apply(Kind::Abs).apply(Kind::Mod, y.apply(Kind::Abs));
@@ -283,8 +298,8 @@ Tensor computeInOtherType(Builder &b, Operation *op) {
 
 void addIntegerRules(Rules &rules) {
   rules.addFor<UnaryOp, BinaryOp>(logicByCounting);
-  for (auto rule : {guardDivisor, expandRemainder, expandModulo, expandBitwise, expandShift,
-                    expandIntegerPower})
+  for (auto rule : {truncateQuotient, guardDivisor, expandRemainder, expandModulo, expandBitwise,
+                    expandShift, expandIntegerPower})
     rules.add(rule);
   rules.add(expandIntegerFunction);
   rules.add(selectByBounds);
