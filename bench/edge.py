@@ -15,6 +15,7 @@ from tinsmith.drivers import Driver, LiteRT, Qnn, TfliteMicro
 from tinsmith.verification.conversion import Conversion
 
 from bench import cache
+from bench.accuracy import relative_error
 from bench.models import EDGE_SET, Model, parse_models
 from bench.peers import load_oracle
 from bench.quantization import IMAGENET, check_photos, show_each
@@ -61,11 +62,6 @@ def share_found(results: Sequence[Sequence[Array]], exact: Sequence[Sequence[Arr
     return float(np.concatenate(found).mean())
 
 
-def relative_error(results: Sequence[Sequence[Array]], exact: Sequence[Sequence[Array]]) -> float:
-    ours, theirs = (np.stack([outputs[0] for outputs in x]) for x in (results, exact))
-    return float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))
-
-
 def rows(
     model: Model, photos: Path, targets: Sequence[str], failures: list[str]
 ) -> Iterator[list[str]]:
@@ -86,7 +82,8 @@ def rows(
             failures.append(f"{model.name} for {target}: {error}")
             continue
         if len(exact[0]) == 1:
-            measured = f"{(error_here := relative_error(results, exact)):.3f}"
+            error_here = relative_error(np.array(results), np.array(exact))
+            measured = f"{error_here:.3f}"
             matches = error_here <= MOST_EXCESS * (found.error or 0)
         else:
             measured = f"{(share := share_found(results, exact)):.0%} found"

@@ -15,6 +15,7 @@ from tinsmith.verification.conversion import Conversion
 from tokenizers import Tokenizer
 
 from bench import cache, feeds
+from bench.errors import report_failures
 from bench.models import PIPER, SENTIMENT, SILERO
 from bench.peers import load_oracle
 
@@ -119,9 +120,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if kept.mean() < LEAST_KEPT:
             failures.append(f"{model} keeps under {LEAST_KEPT:.0%} of its answers in {target}")
     reports.show_table(COLUMNS, rows)
-    for failure in failures:
-        print(f"error: {failure}", file=sys.stderr)
-    return 1 if failures else 0
+    return report_failures(failures)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from tinsmith.npu import vela
 
 from bench import cache
 from bench.accuracy import ERROR_BOUND, worst_error
-from bench.errors import BenchError
+from bench.errors import BenchError, report_failures
 from bench.models import MODELS, Model, parse_models
 from bench.peers import ONNX_RUNTIME, load_oracle
 from bench.quantization import Photos, Score
@@ -163,9 +163,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             reports.show_table(scores, [*photos(args.photos, failures), *digits(failures)])
     except (BenchError, tinsmith.Error, OSError) as error:
         failures.append(str(error))
-    for failure in failures:
-        print(f"error: {failure}", file=sys.stderr)
-    return 1 if failures else 0
+    return report_failures(failures)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from tinsmith import _core, _samples
 from tinsmith.cli import reports
 
 from bench import accuracy, cache
-from bench.errors import BenchError
+from bench.errors import BenchError, report_failures
 from bench.models import MODELS, Model, parse_models
 from bench.peers import load_oracle
 
@@ -109,9 +109,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             failures.append(f"{model.name}: {found.failure}")
     columns = ["opset", "original", *simplifiers, "Tinsmith", "error"]
     reports.show_table(["model", *(f">{column}" for column in columns)], rows)
-    for failure in failures:
-        print(f"error: {failure}", file=sys.stderr)
-    return 1 if failures else 0
+    return report_failures(failures)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from tinsmith.cli import reports
 from tokenizers import Tokenizer
 
 from bench import cache, quantizers
-from bench.errors import BenchError
+from bench.errors import BenchError, report_failures
 from bench.models import MODELS, Model, Published, parse_models
 from bench.peers import ONNX_RUNTIME, Runner
 
@@ -223,9 +223,7 @@ def show_each(models: Sequence[Model], show: Callable[[Model, list[str]], None])
         except (BenchError, tinsmith.Error, OSError) as error:
             failures.append(f"{model.name}: {error}")
         print(flush=True)
-    for failure in failures:
-        print(f"error: {failure}", file=sys.stderr)
-    return 1 if failures else 0
+    return report_failures(failures)
 
 
 def _parser() -> argparse.ArgumentParser:

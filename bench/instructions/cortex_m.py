@@ -15,6 +15,7 @@ from tinsmith._arrays import Array
 from tinsmith.cli import reports
 
 from bench.accuracy import relative_error
+from bench.errors import report_failures
 from bench.instructions.counting import build_plugin
 from bench.layers import Network, Tensor
 from examples.firmware import __main__ as firmware
@@ -112,9 +113,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             if count > MOST_OF_PEER * peer or sizes[0] > case.most_workspace or error > MOST_ERROR:
                 failures.append(f"{name} misses a bar on the {cpu}")
     reports.show_table(COLUMNS, rows)
-    for failure in failures:
-        print(f"error: {failure}", file=sys.stderr)
-    return 1 if failures else 0
+    return report_failures(failures)
 
 
 if __name__ == "__main__":

@@ -81,16 +81,17 @@ void PatchMoments::add(const Array &input) {
   // By group, patch, channel and tap, as the weights are.
   std::vector<float> patches(channels * count * taps);
   int64_t inGroup = channels / int64_t(moments.size());
+  SmallVector<int64_t> pixelStrides = computeStrides(results),
+                       tapStrides = computeStrides(window->kernel);
   for (int64_t patch = 0; patch < count; ++patch) {
     // A prime step visits every pixel in turn.
     constexpr int64_t kStep = 1'000'003;
     position = (position + kStep) % pixels;
-    SmallVector<int64_t> pixel = mlir::delinearize(position, computeStrides(results));
+    SmallVector<int64_t> pixel = mlir::delinearize(position, pixelStrides);
     for (int64_t tap = 0; tap < taps; ++tap) {
       int64_t source = pixel[0];
       bool isInside = true;
-      for (auto [i, offset] :
-           llvm::enumerate(mlir::delinearize(tap, computeStrides(window->kernel)))) {
+      for (auto [i, offset] : llvm::enumerate(mlir::delinearize(tap, tapStrides))) {
         int64_t at = pixel[1 + i] * window->strides[i] + offset * window->dilations[i] - (*low)[i];
         isInside &= at >= 0 && at < extents[i];
         source = source * extents[i] + at;

@@ -6,6 +6,7 @@
 #include "tinsmith/Dialect/Tin/Quantize/Ties.h"
 
 #include "llvm/ADT/EquivalenceClasses.h"
+#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
 
 #include <set>
@@ -63,7 +64,7 @@ public:
       });
     if (plan.scheme.hasInt16)
       widenNorms();
-    for (Operation *join : joins) {
+    for (Operation *join : joins.keys()) {
       SmallVector<size_t> &groups = plan.joins.emplace_back();
       for (Value x : llvm::concat<Value>(join->getResults(), join->getOperands()))
         if (const Site *site = plan.siteOf(x))
@@ -157,10 +158,8 @@ private:
       bool hasParts = isa<ConcatOp>(op) && llvm::all_of(op.getOperands(), [&](Value x) {
                         return plan.names.contains(x) && !isa<BlockArgument>(x);
                       });
-      if (hasParts) {
-        joins.insert(&op);
-        outputOfJoin[&op] = number;
-      }
+      if (hasParts)
+        joins[&op] = number;
       if (hasParts || isView(&op))
         for (Value x : op.getOperands())
           outputs.try_emplace(x, number);
@@ -205,7 +204,7 @@ private:
           latest = std::ranges::max(latest.value_or(found->second), found->second, {}, lateness);
       // So raising the output leaves the parts as they are.
       if (joins.contains(&op))
-        latest = firstOutput + outputOfJoin[&op];
+        latest = firstOutput + joins[&op];
       for (Value result : op.getResults())
         if (latest)
           plan.stagePositions[result] = *latest;
@@ -257,8 +256,8 @@ private:
   DenseMap<void *, size_t> groupOf;
   SetVector<Value> beforeLayers;
   DenseSet<Operation *> claimed;
-  SetVector<Operation *> joins;
-  DenseMap<Operation *, unsigned> outputOfJoin;
+  /// With the number of the output that each leads to.
+  llvm::MapVector<Operation *, unsigned> joins;
 };
 
 Plan::Plan(func::FuncOp function, const Scheme &scheme)
