@@ -112,9 +112,11 @@ if(TINSMITH_VULKAN)
     Vulkan/DeviceModels.cpp
     Vulkan/Features.cpp
     Vulkan/Gpu.cpp
+    Vulkan/Pieces.cpp
     Vulkan/PipelineCache.cpp
     Vulkan/Pipelines.cpp
     Vulkan/Recording.cpp
+    Vulkan/StateMirror.cpp
     Vulkan/Stream.cpp
     Vulkan/Tuning.cpp
     Vulkan/Weights.cpp)

@@ -32,7 +32,12 @@ inline constexpr DeviceModel desktopGpu{32, 64, 64, 128, 64 << 10, 64 << 10, 0.7
     // It reads a vector lane by lane, and spills cheaply, but compiles large tiles slowly.
     softwareGpu{4, 8, 8, 200, 1 << 20, 1 << 20, 16, 16, 0, 60000};
 
-inline float estimateCycles(const Specialization &choice, const DeviceModel &device) {
+/// At other sizes than the typical ones, a specialization is compiled only if it promises to take
+/// less of the time than this.
+inline constexpr float clearlyFaster = 0.75F;
+
+inline float estimateCycles(const Specialization &choice, const DeviceModel &device,
+                            const Extents &extents) {
   // A thread starts an instruction no more often than this, and a group costs so much to start.
   constexpr float issueTime = 2, groupTime = 200;
   constexpr float spillFactor = 4;
@@ -41,9 +46,9 @@ inline float estimateCycles(const Specialization &choice, const DeviceModel &dev
   uint32_t resident = std::min(device.registersOfUnit / threads / std::max(choice.registers, 1U),
                                device.sharedBytesOfUnit / std::max(choice.sharedBytes, 1U));
   float total = 0;
-  for (uint32_t index = 0; index < choice.stepCount(); ++index) {
+  for (uint32_t index = 0; index < choice.stepCountAt(extents); ++index) {
     const Specialization::Step &step = choice.steps[index];
-    uint32_t groups = divideUp(step.groups, device.units);
+    uint32_t groups = divideUp(step.groups.at(extents), device.units);
     float work = step.instructions + device.sharedCost * step.sharedAccesses +
                  device.globalCost * step.globalAccesses;
     float busy = float(groups) * (work * float(threads) / float(device.lanes) + groupTime);

@@ -387,7 +387,7 @@ tin_status execute(tin_session &session) {
     if (!output.isBound())
       return brokenContract("left an output unset");
   for (State &state : session.states)
-    if (tin_status status = state.checkNewRows())
+    if (tin_status status = state.finishRows())
       return status;
   for (State &state : session.states)
     state.advance();

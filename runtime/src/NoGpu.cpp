@@ -2,6 +2,7 @@
 // shaders loads and can be inspected, but gets no session.
 #include "Failure.h"
 #include "Gpu.h"
+#include "State.h"
 
 namespace tinsmith::runtime::vulkan {
 
@@ -31,6 +32,11 @@ tin_status flush(Stream &) { return refuseWithoutVulkan(); }
 const format::Kernel *takeFailedKernel(Stream &) { return nullptr; }
 
 } // namespace tinsmith::runtime::vulkan
+
+tin_status tinsmith::runtime::State::mirror(int64_t) { return vulkan::refuseWithoutVulkan(); }
+tin_status tinsmith::runtime::State::moveMirroredRows(bool) {
+  return vulkan::refuseWithoutVulkan();
+}
 
 // The C API is the same in every build, so that a program links with either.
 tin_status tin_device_list_create(const tin_allocator *, tin_device_list **result) {

@@ -109,7 +109,7 @@ void State::truncate(size_t rows) {
   if (rows >= before)
     return;
   Lines lines(*input, lengthAxis);
-  mirroredRows = std::min(mirroredRows, rows);
+  mirroredRows = axis < 0 ? 0 : std::min(mirroredRows, rows);
   input->shape()[lengthAxis] = int64_t(rows);
   static_cast<void>(input->reshape(input->shape()));
   if (axis >= 0)
@@ -217,26 +217,6 @@ tin_status State::bindOutput(Change how) {
   return TIN_OK;
 }
 
-tin_status State::uploadRows(size_t first, size_t end) const {
-  Lines lines(*output, axis);
-  auto offset = int64_t(first * lines.rowBytes);
-  return vulkan::copy(*session->stream,
-                      {mirrorSpace, offset, TIN_ABI_HOST_MEMORY, offset,
-                       int64_t((end - first) * lines.rowBytes), int64_t(lines.count),
-                       int64_t(capacity * lines.rowBytes), storage.data()});
-}
-
-tin_status State::mirror(int64_t space) {
-  if (!output->isBound() || change != Change::Append)
-    return brokenContract("mirrored a state that it had not appended to");
-  mirrorSpace = space;
-  // The arena only grows, and so loses what it holds, when the storage is laid out anew.
-  size_t bytes = capacity * Lines(*output, axis).stepBytes + TIN_ABI_DEVICE_ALIGNMENT;
-  if (tin_status status = vulkan::reserveArena(*session->stream, space, 0, int64_t(bytes)))
-    return status;
-  return uploadRows(mirroredRows, input->shape()[axis]);
-}
-
 tin_status State::checkNewRows() {
   if (!std::exchange(hasUncheckedRows, false) || output->bytes == 0)
     return TIN_OK;
@@ -247,7 +227,8 @@ tin_status State::checkNewRows() {
   if (change == Change::Replace)
     return overflows(0, output->bytes) ? refuseOverflow(TIN_ERROR_RUN_FAILED) : TIN_OK;
   Lines lines(*output, axis);
-  size_t first = input->shape()[axis], count = output->shape()[axis] - first;
+  size_t first = input->shape()[axis];
+  size_t count = move.isDue ? move.count : output->shape()[axis] - first;
   for (size_t line = 0; line < lines.count; ++line)
     if (overflows((line * capacity + first) * lines.rowBytes, count * lines.rowBytes))
       return refuseOverflow(TIN_ERROR_RUN_FAILED);
@@ -262,19 +243,21 @@ void State::advance() {
     mirroredRows = 0;
   }
   if (mirrorSpace)
-    mirroredRows = output->shape()[axis];
+    mirroredRows = axis < 0 ? 1 : output->shape()[axis];
   input->show(*output);
   if (change != Change::Keep) {
     widened.unbind();
     knowsEnds = hasNewEnds;
   }
   undo.clear();
-  isProvisional = false;
+  isProvisional = hasNewEnds = false;
 }
 
 void State::endRun() {
   undo.restore();
-  hasUncheckedRows = hasNewEnds = false;
+  // A run that failed may have changed some of the ends.
+  knowsEnds &= !std::exchange(hasNewEnds, false);
+  hasUncheckedRows = move.isDue = false;
   mirrorSpace = 0;
   if (std::exchange(isProvisional, false))
     reset();

@@ -57,8 +57,9 @@ public:
   /// Serves `place_rows`. Where a row would lie outside, it clears `fits` and changes nothing.
   tin_status placeRows(const int64_t *offsets, int64_t count, int64_t length, int64_t flags,
                        bool &fits);
-  /// Refuses new rows that have overflowed float16.
-  tin_status checkNewRows();
+  /// Once the new rows have arrived: refuses any that have overflowed float16, and moves them if
+  /// that is still due.
+  tin_status finishRows();
   /// After a run that succeeded.
   void advance();
   /// After any run.
@@ -76,13 +77,31 @@ private:
     size_t stepBytes = 0;
   };
 
+  /// What `place_rows` has asked for. `offsets` has a number for each batch item.
+  struct Move {
+    Block offsets;
+    size_t count = 0, length = 0;
+    bool truncates = false, isDue = false;
+  };
+  /// In rows: where an item's new ones go, and the old ones from `kept` on that become zeros.
+  struct Place {
+    size_t first, kept, oldEnd;
+  };
+
   int64_t firstExtent(size_t position) const;
   void spread(tin_tensor &tensor) const;
   [[nodiscard]] bool makeRoom();
   [[nodiscard]] bool bindReplacement();
-  tin_status uploadRows(size_t first, size_t end) const;
   tin_status refuseOverflow(tin_status status) const;
-  [[nodiscard]] bool moveRows(const int64_t *offsets, size_t count, size_t length, bool truncates);
+  tin_status checkNewRows();
+  Place placeOfItem(size_t item) const;
+  [[nodiscard]] bool moveRows();
+
+  // Vulkan/StateMirror.cpp, with `mirror`.
+  tin_status uploadRows(size_t first, size_t end) const;
+  tin_status moveMirroredRows(bool hostCanWait);
+  bool canMoveOnDevice() const;
+  tin_status moveOnDevice() const;
 
   tin_session *session = nullptr;
   tin_tensor *input = nullptr, *output = nullptr;
@@ -94,7 +113,7 @@ private:
   /// The value was made for the current run, and fits only its inputs.
   bool isProvisional = false;
 
-  /// The first so many rows of each line are on the GPU too.
+  /// The first so many rows of each line are on the GPU too. A dense state counts as one.
   size_t mirroredRows = 0;
 
   /// Of the current run. The space is 0 unless the new rows go to the GPU too.
@@ -102,6 +121,7 @@ private:
   Change change = Change::Keep;
   bool hasUncheckedRows = false;
   UndoLog undo;
+  Move move;
   Block movingRows;
   /// For each batch item, the row from which it has only zeros. Runs that place rows keep it up.
   Block ends;

@@ -45,39 +45,53 @@ tin_status State::placeRows(const int64_t *offsets, int64_t count, int64_t lengt
   if (!fits)
     return TIN_OK;
 
-  output->shape()[axis] = before + count;
-  bool moves = !areInPlace && output->bytes > 0;
-  // Rows from a GPU that are in place need not have arrived yet, and are checked after the run.
-  if (moves) {
-    if (tin_status status = mirrorSpace ? vulkan::flush(*session->stream) : TIN_OK)
-      return status;
-    if (tin_status status = checkNewRows())
-      return status;
-    mirroredRows = 0;
-    if (!moveRows(offsets, count, length, flags & TIN_ABI_ROWS_TRUNCATE))
-      return TIN_ERROR_OUT_OF_MEMORY;
-  }
   output->shape()[axis] = length;
   static_cast<void>(output->reshape(output->shape()));
   spread(*output);
-  return moves && mirrorSpace ? uploadRows(0, length) : TIN_OK;
+  if (areInPlace || output->bytes == 0)
+    return TIN_OK;
+  // The caller may have reused the offsets' memory by the time that the rows move.
+  size_t bytes = output->shape()[0] * sizeof *offsets;
+  if (!move.offsets.reserve(session->stateAllocator, bytes, "a state's offsets"))
+    return TIN_ERROR_OUT_OF_MEMORY;
+  memcpy(move.offsets.data(), offsets, bytes);
+  move.count = count;
+  move.length = length;
+  move.truncates = flags & TIN_ABI_ROWS_TRUNCATE;
+  move.isDue = true;
+  return mirrorSpace ? moveMirroredRows(flags & TIN_ABI_ROWS_FOR_SHADERS) : finishRows();
 }
 
-bool State::moveRows(const int64_t *offsets, size_t count, size_t length, bool truncates) {
+tin_status State::finishRows() {
+  if (tin_status status = checkNewRows())
+    return status;
+  return !std::exchange(move.isDue, false) || moveRows() ? TIN_OK : TIN_ERROR_OUT_OF_MEMORY;
+}
+
+State::Place State::placeOfItem(size_t item) const {
+  int64_t offset = reinterpret_cast<const int64_t *>(move.offsets.data())[item];
+  auto oldEnd = size_t(input->shape()[axis]);
+  if (knowsEnds)
+    oldEnd = std::min(oldEnd, reinterpret_cast<const size_t *>(ends.data())[item]);
+  int64_t period = std::max<int64_t>(int64_t(move.length), 1);
+  return {size_t((offset % period + period) % period),
+          move.truncates ? size_t(std::clamp<int64_t>(offset, 0, int64_t(oldEnd))) : oldEnd,
+          oldEnd};
+}
+
+bool State::moveRows() {
   const tin_allocator &allocator = session->stateAllocator;
   Lines lines(*output, axis);
   size_t before = input->shape()[axis], items = output->shape()[0], each = lines.count / items;
-  bool knewEnds = std::exchange(knowsEnds, false);
+  size_t count = move.count, length = move.length;
+  mirroredRows = 0;
+  hasNewEnds = true;
   if (!movingRows.reserve(allocator, count * lines.rowBytes, "a state's new rows") ||
       !ends.reserve(allocator, items * sizeof(size_t), "a state's lengths"))
     return false;
-  auto *endOf = reinterpret_cast<size_t *>(ends.data());
 
   for (size_t item = 0; item < items; ++item) {
-    size_t oldEnd = knewEnds ? std::min(endOf[item], before) : before;
-    size_t kept = truncates ? std::clamp<int64_t>(offsets[item], 0, int64_t(oldEnd)) : oldEnd;
-    int64_t period = std::max<int64_t>(int64_t(length), 1);
-    size_t first = (offsets[item] % period + period) % period;
+    auto [first, kept, oldEnd] = placeOfItem(item);
     for (size_t line = item * each; line < (item + 1) * each; ++line) {
       auto row = [&](size_t position) {
         return storage.data() + (line * capacity + position) * lines.rowBytes;
@@ -98,9 +112,8 @@ bool State::moveRows(const int64_t *offsets, size_t count, size_t length, bool t
         done += run;
       }
     }
-    endOf[item] = std::max(kept, std::min(first + count, length));
+    reinterpret_cast<size_t *>(ends.data())[item] = std::max(kept, std::min(first + count, length));
   }
-  hasNewEnds = true;
   return true;
 }
 

@@ -99,8 +99,9 @@ tin_status verifySpecializations(const ArtifactBytes &bytes, const format::Shade
     return status;
   const auto *all = reinterpret_cast<const format::Specialization *>(bytes.data + section.offset());
   auto isSound = [&](const format::Specialization &x) {
-    return x.threads() - 1 < UINT16_MAX && x.scratchBytes <= x.mostScratchBytes &&
-           (x.tile[0] == 0 || (x.tile[1] != 0 && x.tile[2] != 0 && shader.symbol_count() >= 3));
+    return x.threads() - 1 < UINT16_MAX && x.extentCount == all->extentCount &&
+           x.extentCount <= std::min<size_t>(x.typical.size(), shader.symbol_count()) &&
+           (x.oneStepUpTo == 0 || x.extentCount > 0);
   };
   size_t count = section.size() / sizeof *all;
   return std::all_of(all, all + count, isSound)
@@ -110,7 +111,9 @@ tin_status verifySpecializations(const ArtifactBytes &bytes, const format::Shade
 
 tin_status verifyShader(const ArtifactBytes &bytes, const format::Shader &shader) {
   const format::Section &code = *shader.code();
-  if (!isPlacedWell(code, bytes) || code.size() == 0 || code.size() % sizeof(uint32_t) != 0)
+  constexpr uint64_t spirvHeaderBytes = 20;
+  if (!isPlacedWell(code, bytes) || code.size() < spirvHeaderBytes ||
+      code.size() % sizeof(uint32_t) != 0)
     return damaged(bytes, "a section is out of place");
   if (shader.region_count() == 0 || shader.region_count() > format::mostRegions ||
       shader.symbol_count() > format::mostSymbols)

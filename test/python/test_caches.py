@@ -155,9 +155,11 @@ SCATTERED = """g (float[2, 3, %s, 4] cache, float[2, 3, n, 4] x, int64[2] at, in
 }"""
 
 
+@pytest.mark.usefixtures("lavapipe")
+@pytest.mark.parametrize("target", ["cpu", "vulkan"])
 @pytest.mark.parametrize(("size", "mode"), [(6, "linear"), ("size", "linear"), (6, "circular")])
-def test_a_cache_of_a_fixed_size_is_changed_in_place_and_restored_after_a_failure(size, mode):
-    session = start(parse(SCATTERED % (size, mode), opset=24))
+def test_a_fixed_cache_is_changed_in_place_and_restored_after_a_failure(size, mode, target):
+    session = start(parse(SCATTERED % (size, mode), opset=24), target=target)
     assert (about_states(session, "axis"), about_states(session, "length_axis")) == ([2], [None])
     cache = normal(2, 3, 6, 4) if size == "size" else np.zeros((2, 3, 6, 4), np.float32)
     runs = [(2, [0, 3]), (1, [5, 0]), (6, [0, 0]), (0, [1, 1])]

@@ -5,16 +5,18 @@ import ml_dtypes
 import numpy as np
 import pytest
 import tinsmith
-from cache_models import APPENDING, Oracle, grouped, parse
+from cache_models import APPENDING, Oracle, grouped, merged, parse
 from kernel_models import Graph, in_onnxruntime, session_for
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import TensorProto
 from test_block_matmul import assert_is_product, layer, model_of, rounded
 from test_caches import (
     GROUPED_RUNS,
+    SCATTERED,
     assert_all_close,
     check_grouped,
     empty_pair,
+    grouped_feeds,
     normal,
 )
 from test_cases import Case
@@ -125,22 +127,6 @@ def test_a_kernel_in_f64_alone_leaves_a_device_without_that_type():
     assert "subgroups" in features_of(session.info())
     assert [x["nodes"] for x in session.info()["kernels"] if x["device"] == "cpu"] == [["wide"]]
     assert_all_close(session.run(None, feeds), in_onnxruntime(model, feeds))
-
-
-def test_tensors_beyond_the_range_of_a_buffer_are_bound_in_pieces():
-    rows, columns = 2**13 + 3, 2**12
-    model = parse(f"""g (float[{rows}, 1] a, float[{columns}] b, int64[4] at)
-        => (float[4, {columns}] y) <int64 one = {{1}}> {{
-        all = Mul(a, b)
-        sums = CumSum(all, one)
-        y = Gather(sums, at)
-    }}""")
-    feeds = {"a": normal(rows, 1), "b": normal(columns), "at": np.int64([0, 8191, 8192, -1])}
-    artifact = tinsmith.compile(model, "vulkan")
-    assert "large_buffers" in artifact.info()["variants"][0]["device_features"]
-    [([y], features)] = run_twisted("adreno618", [(artifact, feeds)])
-    assert "subgroups" in features or "float_controls" in features
-    assert_allclose(y, (feeds["a"][feeds["at"]] * feeds["b"]).cumsum(1), 1e-5, 1e-4)
 
 
 @pytest.mark.parametrize(("bits", "zero_points"), [(4, False), (4, True), (8, True)])
@@ -285,6 +271,53 @@ def test_rows_that_move_in_a_cache_reach_the_device(grouped_artifact, case, capa
     session = tinsmith.Session(grouped_artifact, state_capacity=capacity)
     assert [state["axis"] for state in session.info()["states"]] == [2, 2]
     check_grouped(session, case)
+
+
+@pytest.mark.parametrize("lengths", [[9], [9, 4, 7]])
+def test_a_token_of_grouped_attention_is_one_submission(grouped_artifact, lengths):
+    feeds = [grouped_feeds(9, lengths)]
+    feeds += [grouped_feeds(1, [x + step for x in lengths], step) for step in range(1, 5)]
+    [(runs, info)] = run_sessions("discrete", [(grouped_artifact, feeds)], state_capacity=64)
+    oracle = Oracle(grouped(), **empty_pair(len(lengths)))
+    expected = [oracle.run(feed)[0] for feed in feeds]
+    for run, want in zip(runs[1:], expected[1:], strict=True):
+        assert_allclose(run.outputs[0], want, 1e-5, 1e-5)
+        assert run.submissions == 1 and run.copied_bytes < 2000 * len(lengths)
+    assert {x["device"] for x in info["kernels"] if "attention" in x["name"]} == {"vulkan"}
+
+
+def test_a_cache_of_a_fixed_size_stays_on_the_device():
+    artifact = tinsmith.compile(
+        parse(SCATTERED % (900, "linear"), opset=24), "vulkan", states="auto"
+    )
+    feeds = [
+        {"x": normal(2, 3, 1, 4, seed=at), "at": np.int64([at, 899 - at]), "pick": np.int64([1])}
+        for at in range(3)
+    ]
+    [(runs, _)] = run_sessions("discrete", [(artifact, feeds)])
+    cache = np.zeros((1, 3, 900, 4), np.float32)
+    for run, feed in zip(runs, feeds, strict=True):
+        cache[:, :, feed["at"][1]] = -feed["x"][1, :, 0]
+        assert_array_equal(run.outputs[0], cache)
+    assert all(run.submissions == 1 and run.copied_bytes < cache.nbytes + 500 for run in runs[1:])
+
+
+def test_a_cache_that_is_kept_is_sent_once():
+    feeds = [
+        {
+            "x": normal(1, 2, 1, 16, seed=step),
+            "encoded": normal(1, 2, 500 if step == 0 else 0, 16),
+            "use_cache_branch": np.array([step > 0]),
+        }
+        for step in range(4)
+    ]
+    artifact = tinsmith.compile(merged("empty"), "vulkan", states="auto", portable=False)
+    [(runs, _)] = run_sessions("discrete", [(artifact, feeds)], state_capacity=64)
+    empty = dict.fromkeys(["past_self", "past_cross"], normal(1, 2, 0, 16))
+    oracle = Oracle(merged("past_cross"), **empty)
+    for run, feed in zip(runs, feeds, strict=True):
+        assert_allclose(run.outputs[0], oracle.run(feed)[0], 1e-4, 1e-4)
+    assert all(run.submissions == 1 and run.copied_bytes < 1000 for run in runs[2:])
 
 
 def test_a_generator_takes_only_the_highest_logits_where_it_can(tmp_path, monkeypatch):

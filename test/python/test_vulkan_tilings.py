@@ -9,6 +9,9 @@ import tinsmith
 from forked_commands import run_tinsmith
 from kernel_models import Graph, in_onnxruntime
 from onnx.reference import ReferenceEvaluator
+from test_block_matmul import assert_is_product, model_of, rounded
+from test_block_matmul import layer as block_layer
+from twisted_vulkan import run_sessions
 from vulkan_setup import MATRIX_SHAPE, needs_newer_lavapipe, run_on_newer_lavapipe
 
 from bench.accuracy import relative_error
@@ -68,7 +71,33 @@ def joined(graph):
     return graph.op("Conv", x, graph.constant(graph.normal(20, 24, 2, 3)), pads=[1, 1, 0, 1])
 
 
+def reduced(graph, kind, shape, axes, free=()):
+    return graph.op(kind, graph.input(graph.normal(*shape), free), graph.constant(axes))
+
+
+def normalized(graph):
+    x = graph.input(graph.normal(5, 37, 1100), [1])
+    return graph.op("LayerNormalization", x, *(graph.constant(graph.normal(1100)) for _ in "sb"))
+
+
+def attended(graph, queries, keys, depth, free=(2,), **attributes):
+    q = graph.input(graph.normal(2, 4, queries, depth), free if queries > 1 else ())
+    k, v = (graph.input(graph.normal(2, 2, keys, depth), free) for _ in "kv")
+    return graph.op("Attention", q, k, v, **attributes)
+
+
 LAYERS = {
+    "elementwise": lambda x: x.op("Neg", x.input(x.normal(301, 203), [1])),
+    "softmax": lambda x: x.op("Softmax", x.input(x.normal(90, 777), [1])),
+    "layer norm": normalized,
+    "row sums": lambda x: reduced(x, "ReduceSum", (4, 50, 3001), [2], [1]),
+    "column maxima": lambda x: reduced(x, "ReduceMax", (2, 700, 92), [1]),
+    "argmax": lambda x: x.op("ArgMax", x.input(x.normal(9, 5000)), axis=1),
+    "attention": lambda x: attended(x, 45, 77, 24),
+    "causal attention": lambda x: attended(x, 70, 70, 128, is_causal=True),
+    "long cache": lambda x: attended(x, 1, 1300, 40),
+    "short cache": lambda x: attended(x, 3, 50, 64),
+    "fixed cache": lambda x: attended(x, 1, 2100, 128, free=()),
     "joined": joined,
     "ragged": lambda x: matmul(x, (77, 131), (131, 53)),
     "deep": lambda x: matmul(x, (20, 6000), (6000, 36)),
@@ -81,6 +110,10 @@ LAYERS = {
         x, (1, 64, 13, 13), (40, 64, 3, 3), pads=[1] * 4, strides=[2, 2]
     ),
     "long": lambda x: convolution(x, (1, 8, 90), (12, 8, 37), pads=[18, 18]),
+    "deep batch": lambda x: convolution(x, (3, 512, 7, 7), (32, 512, 1, 1), [0]),
+    "dynamic winograd": lambda x: convolution(
+        x, (2, 32, 23, 30), (48, 32, 3, 3), [0, 2, 3], pads=[1] * 4
+    ),
     "grouped": lambda x: convolution(
         x, (1, 32, 15, 14), (24, 16, 3, 3), [2, 3], group=2, pads=[1] * 4
     ),
@@ -94,10 +127,10 @@ LAYERS = {
 
 def layer(name):
     graph = Graph(0)
-    return graph.model(LAYERS[name](graph)), graph.feeds
+    return graph.model(LAYERS[name](graph), opset=23), graph.feeds
 
 
-@pytest.mark.sample(3)
+@pytest.mark.sample(4)
 @pytest.mark.parametrize("name", LAYERS)
 def test_every_tiling_of_floats(name, tmp_path):
     model, feeds = layer(name)
@@ -128,6 +161,86 @@ def test_every_tiling_of_matrices(name, tmp_path):
     assert f"cooperative_matrix:{MATRIX_SHAPE}" in artifact.info()["variants"][0]["device_features"]
     for (result,) in with_each_choice(artifact, feeds, tmp_path, run_on_newer_lavapipe):
         assert relative_error(result, expected) < 1e-3
+
+
+@needs_newer_lavapipe
+@pytest.mark.sample(1)
+@pytest.mark.parametrize(
+    ("image", "channels", "free"), [((1, 8, 7, 7), 296, []), ((3, 8, 13, 11), 72, [0])]
+)
+def test_matrices_that_are_loaded_from_the_image(image, channels, free, tmp_path):
+    """The last of them overlaps the one before, and the sum's last round is short."""
+    graph = Graph(0)
+    x = convolution(graph, image, (channels, 8, 1, 1), free)
+    y = graph.op("Conv", x, graph.constant(graph.normal(44, channels, 1, 1)))
+    model = graph.model(graph.op("Add", y, graph.input(graph.normal(1, 44, *image[2:]))))
+    options = dict(precision="f16", cooperative_matrices=[MATRIX_SHAPE], portable=False)
+    code = tinsmith.compile(model, "vulkan", **options)
+    (expected,) = in_onnxruntime(model, graph.feeds)
+    for (result,) in with_each_choice(code, graph.feeds, tmp_path, run_on_newer_lavapipe):
+        assert relative_error(result, expected) < 1e-3
+
+
+@pytest.mark.sample(1)
+@pytest.mark.parametrize(("bits", "rows"), [(4, 5), (8, 45), (4, 45)])
+def test_every_tiling_of_block_weights(bits, rows, tmp_path):
+    graph = Graph(0)
+    x = graph.input(graph.normal(rows, 608), free=[0])
+    y, weights = block_layer(graph, x, 608, 300, bits)
+    artifact = tinsmith.compile(model_of(graph, y), "vulkan", portable=False)
+    (first,), _ = run_here(artifact, {x: graph.feeds[x][:1]})
+    for (result,) in with_each_choice(artifact, graph.feeds, tmp_path):
+        assert_is_product(result, rounded(graph.feeds[x], 32), weights)
+        if rows <= 8:
+            np.testing.assert_array_equal(result[:1], first)
+
+
+@pytest.mark.sample(1)
+@pytest.mark.parametrize("seen", [1, 128, 256, 700])
+def test_a_query_s_bits_do_not_depend_on_the_keys_after_it(seen, tmp_path):
+    graph = Graph(0)
+    q = graph.input(graph.normal(1, 2, 1, 32))
+    k, v = (graph.input(graph.normal(1, 2, 1500, 32), [2]) for _ in "kv")
+    y = graph.op("Attention", q, k, v, "", "", "", graph.input(np.int64([seen])))
+    artifact = tinsmith.compile(graph.model(y, opset=24), "vulkan", portable=False)
+    short = graph.feeds | {x: graph.feeds[x][:, :, :seen].copy() for x in (k, v)}
+
+    def run_both(artifact, feeds, **options):
+        session = tinsmith.Session(artifact, **options)
+        return [session.run(None, x)[0] for x in (feeds, short)], None
+
+    for among_more, alone in with_each_choice(artifact, graph.feeds, tmp_path, run_both):
+        np.testing.assert_array_equal(among_more, alone)
+
+
+def test_chunks_of_keys_keep_nan_and_may_be_wholly_hidden(tmp_path):
+    graph = Graph(0)
+    q, k, v = (graph.normal(1, 3, count, 16) for count in (1, 1400, 1400))
+    k[0, 1, 1000, 3], v[0, 2, 1399, 5] = np.nan, np.inf
+    mask = np.where(np.arange(1400) < 900, -np.inf, 0).astype(np.float32).reshape(1, 1, 1, -1)
+    model = graph.model(graph.op("Attention", *map(graph.input, (q, k, v, mask))), opset=23)
+    weights = np.exp(q @ k.mT / 4 + mask)
+    expected = weights / weights.sum(-1, keepdims=True) @ v
+    artifact = tinsmith.compile(model, "vulkan", portable=False)
+    for (result,) in with_each_choice(artifact, graph.feeds, tmp_path):
+        np.testing.assert_allclose(result, expected, atol=1e-5)
+
+
+def test_other_sizes_take_other_tilings_whatever_ran_before():
+    graph = Graph(0)
+    x = graph.input(graph.normal(1, 32, 12, 12), [0, 2, 3])
+    y = graph.op("Conv", x, graph.constant(graph.normal(32, 32, 3, 3)), pads=[1] * 4)
+    model = graph.model(y)
+    artifact = tinsmith.compile(model, "vulkan", portable=False)
+    feeds = [{x: graph.normal(*shape)} for shape in [(1, 32, 1, 2), (2, 32, 60, 61)]]
+    feeds.append(feeds[0])
+    [(runs, _), ([alone], _)] = run_sessions(
+        "discrete", [(artifact, feeds), (artifact, feeds[1:2])]
+    )
+    for run, feed in zip(runs, feeds, strict=True):
+        assert relative_error(run.outputs[0], in_onnxruntime(model, feed)[0]) < 1e-5
+    np.testing.assert_array_equal(runs[1].outputs[0], alone.outputs[0])
+    assert runs[0].shaders > 0 and runs[2].shaders == 0
 
 
 @pytest.mark.sample(1)
@@ -187,7 +300,7 @@ def test_projections_of_one_input_are_one_dispatch(precision, bound):
     ("heads", "queries", "keys", "depth", "width", "kind"),
     [(2, 21, 75, 16, 24, "masked"), (4, 70, 70, 32, 32, "causal"), (2, 17, 40, 128, 128, "plain")],
 )
-def test_attention_with_matrices(heads, queries, keys, depth, width, kind):
+def test_attention_with_matrices(heads, queries, keys, depth, width, kind, tmp_path):
     graph = Graph(0)
 
     def stored_in_halves(count, length, size):
@@ -201,9 +314,10 @@ def test_attention_with_matrices(heads, queries, keys, depth, width, kind):
         operands.append(graph.input(np.where(hidden, -np.inf, 0).astype(np.float32), [2, 3]))
     model = graph.model(graph.op("Attention", *operands, is_causal=kind == "causal"), opset=23)
     options = dict(precision="f16", cooperative_matrices=[MATRIX_SHAPE], portable=False)
-    (result,), _ = run_on_newer_lavapipe(tinsmith.compile(model, "vulkan", **options), graph.feeds)
+    artifact = tinsmith.compile(model, "vulkan", **options)
     (expected,) = ReferenceEvaluator(model).run(None, graph.feeds)
-    assert relative_error(result, expected) < 2e-3
+    for (result,) in with_each_choice(artifact, graph.feeds, tmp_path, run_on_newer_lavapipe):
+        assert relative_error(result, expected) < 2e-3
 
 
 def test_tuning_keeps_its_choices_for_later_processes(tmp_path):

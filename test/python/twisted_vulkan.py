@@ -12,12 +12,13 @@ import pytest
 import tinsmith
 
 LOADER = Path(tinsmith.__file__).parents[2] / "test" / "twisted-vulkan" / "libvulkan.so.1"
+ONLY_LIMITS = ("adreno618", "discrete", "narrow")
 
 _RUN = """
 import ctypes, pickle, sys, tinsmith
 loader = ctypes.CDLL("libvulkan.so.1")
 def counts():
-    return loader.twistedSubmissions(), loader.twistedCopiedBytes()
+    return loader.twistedSubmissions(), loader.twistedCopiedBytes(), loader.twistedShaders()
 jobs, options = pickle.load(sys.stdin.buffer)
 results = []
 for number, runs in enumerate(jobs):
@@ -37,6 +38,8 @@ class Run(NamedTuple):
     submissions: int
     #: Of the copies that the run recorded. One that is replayed records none.
     copied_bytes: int
+    #: That the run itself compiled.
+    shaders: int
 
 
 def run_sessions(twists, jobs, **options):
@@ -49,8 +52,10 @@ def run_sessions(twists, jobs, **options):
         "MESA_SHADER_CACHE_DISABLE": "true",
         "TWIST": twists,
         "VK_ICD_FILENAMES": str(driver),
-        "VK_INSTANCE_LAYERS": "",
     }
+    # The validation layer would refuse some of the rewritten arithmetic.
+    if twists not in ONLY_LIMITS:
+        environment["VK_INSTANCE_LAYERS"] = ""
     with tempfile.TemporaryDirectory() as folder:
         for number, (artifact, _) in enumerate(jobs):
             artifact.save(Path(folder) / f"{number}.tin")
@@ -61,7 +66,7 @@ def run_sessions(twists, jobs, **options):
             env=environment,
             capture_output=True,
         )
-        assert done.returncode == 0, done.stderr.decode()
+        assert done.returncode == 0 and not done.stdout, (done.stdout + done.stderr).decode()
         results = pickle.loads((Path(folder) / "results").read_bytes())
     return [([Run(*run) for run in runs], info) for runs, info in results]
 

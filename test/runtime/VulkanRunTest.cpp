@@ -281,17 +281,23 @@ TEST_F(VulkanRun, EmptyWorkIsSkipped) {
       .check(createSession(model));
 }
 
+TEST_F(VulkanRun, ATensorMayBeLargerThanTheRangeOfABuffer) {
+  deviceOf(model).properties.limits.maxStorageBufferRange = cellBytes;
+  Script::simple(2).check(createSession(model));
+}
+
 TEST_F(VulkanRun, SizesPastTheDevicesLimitsAreRefused) {
   Session session = createSession(model);
-  deviceOf(model).properties.limits.maxStorageBufferRange = cellBytes;
+  VkPhysicalDeviceLimits &limits = deviceOf(model).properties.limits;
+  limits.maxStorageBufferRange = cellBytes;
+  limits.maxPerStageDescriptorStorageBuffers = 4;
   EXPECT_THAT(outcome(Script::simple(2).run(session)),
               StartsWith(failure(TIN_ERROR_UNSUPPORTED,
-                                 "a tensor in node '/Second' takes 512 bytes, and a shader on this "
-                                 "device can address only 256; ")));
-  deviceOf(model).properties.limits.maxStorageBufferRange = UINT32_MAX;
+                                 "a tensor in node '/Second' takes 512 bytes, and this device has "
+                                 "too few buffers to bind it in pieces of 256; ")));
   EXPECT_THAT(
-      outcome(Script({reserve(1), add(arena(0), arena(0, 1 << 23), arena(0))}).run(session)),
-      HasSubstr("takes 2147483648 bytes, and a shader on this device can address only"));
+      outcome(Script({reserve(1), add(arena(0), arena(0, 1 << 30), arena(0))}).run(session)),
+      HasSubstr("takes 274877906944 bytes, and this device can allocate only"));
   Step wide = add(arena(0), weight(0), weight(0));
   wide.number = 64 * 65536;
   EXPECT_THAT(outcome(Script({reserve(1), wide}).run(session)),

@@ -16,7 +16,7 @@ PFN_vkCreateDescriptorSetLayout realCreateLayout;
 PFN_vkUpdateDescriptorSets realUpdateSets;
 PFN_vkQueueSubmit realSubmit;
 PFN_vkCmdCopyBuffer realCopy;
-std::atomic<uint64_t> submissions, copiedBytes;
+std::atomic<uint64_t> submissions, copiedBytes, modules;
 
 VkResult createShaderModule(VkDevice device, const VkShaderModuleCreateInfo *info,
                             const VkAllocationCallbacks *allocator, VkShaderModule *module) {
@@ -24,6 +24,7 @@ VkResult createShaderModule(VkDevice device, const VkShaderModuleCreateInfo *inf
   VkShaderModuleCreateInfo twisted = *info;
   twisted.pCode = code.data();
   twisted.codeSize = 4 * code.size();
+  ++modules;
   return realCreateShaderModule(device, &twisted, allocator, module);
 }
 
@@ -81,9 +82,11 @@ PFN_vkVoidFunction intercept(PFN_vkVoidFunction found, Function &real, Function 
 
 } // namespace
 
-/// For tests: how many submissions there have been, and for how many bytes copies were recorded.
+/// For tests: how many submissions there have been, for how many bytes copies were recorded, and
+/// how many shaders were compiled.
 extern "C" [[gnu::visibility("default")]] uint64_t twistedSubmissions() { return submissions; }
 extern "C" [[gnu::visibility("default")]] uint64_t twistedCopiedBytes() { return copiedBytes; }
+extern "C" [[gnu::visibility("default")]] uint64_t twistedShaders() { return modules; }
 
 /// The runtime finds every function through this one.
 extern "C" [[gnu::visibility("default")]] PFN_vkVoidFunction

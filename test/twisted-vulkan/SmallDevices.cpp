@@ -10,7 +10,7 @@
 namespace tinsmith::testing {
 namespace {
 
-/// Neither has integers of 8, 16 or 64 bits here, nor f64, nor buffers of 8 or 16 bits. A driver
+/// None has integers of 8, 16 or 64 bits here, nor f64, nor buffers of 8 or 16 bits. A driver
 /// that has some of those only has it easier.
 struct SmallDevice {
   std::string_view twist;
@@ -18,7 +18,8 @@ struct SmallDevice {
   bool hasFloat16, hasSubgroupArithmetic;
 };
 constexpr SmallDevice kSmallDevices[] = {{"raspberry", 8, 1 << 30, 16 << 10, false, false},
-                                         {"adreno618", 32, 1 << 27, 32 << 10, true, true}};
+                                         {"adreno618", 32, 1 << 27, 32 << 10, true, true},
+                                         {"narrow", 32, 1 << 16, 32 << 10, true, true}};
 
 const SmallDevice *smallDevice() {
   for (const SmallDevice &device : kSmallDevices)
@@ -86,6 +87,9 @@ void enforceLimits(const VkDescriptorSetLayoutCreateInfo &layout) {
 }
 
 void enforceLimits(const VkWriteDescriptorSet &write) {
+  // Scratch memory may take all of the range that Vulkan promises.
+  if (wants("narrow") && write.dstBinding == 0)
+    return;
   for (uint32_t index = 0; smallDevice() && index < write.descriptorCount; ++index)
     expectWithin(write.pBufferInfo[index].range, smallDevice()->range, "a buffer's range");
 }

@@ -18,6 +18,7 @@ namespace tinsmith::testing {
 ///   controls   the device offers to keep subnormal f16, which lavapipe does anyway
 ///   raspberry  the limits and features of a Raspberry Pi 4 or 5
 ///   adreno618  those of an Adreno 618
+///   narrow     the same with a range of 64 KB, so that small tensors are bound in pieces
 ///   discrete   the device says that it has memory of its own, so all copies are staged
 bool wants(std::string_view twist);
 

@@ -78,10 +78,6 @@ Dim boundBytesOf(Value buffer) {
   return roundUp(max(bytes, 1), kWidestLoad);
 }
 
-int64_t piecesOf(Value buffer) {
-  return ceilDiv(boundBytesOf(buffer), TIN_ABI_PIECE_BYTES).constant().value_or(1);
-}
-
 Shape elementCounts(KernelOp kernel) {
   Shape counts;
   for (Value tensor : llvm::concat<Value>(kernel->getOperands(), kernel->getResults()))

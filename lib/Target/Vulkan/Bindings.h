@@ -28,12 +28,4 @@ mlir::spirv::GlobalVariableOp arrayLike(mlir::spirv::GlobalVariableOp original, 
 /// Erases the ops and the globals that nothing uses.
 void eraseUnusedCode(mlir::spirv::FuncOp function);
 
-/// On a shader's module: how many bindings it has beyond one for each tensor.
-constexpr llvm::StringLiteral kFurtherBindingsAttr = "tin.further_bindings";
-int32_t furtherBindingsOf(mlir::ModuleOp shader);
-
-/// Makes a shader take its tensors in pieces, as abi.h describes. `pieces` has their number for the
-/// result and for each operand. Fails if a split tensor is not only loaded and stored.
-mlir::LogicalResult bindInPieces(mlir::ModuleOp shader, llvm::ArrayRef<int64_t> pieces);
-
 } // namespace tinsmith::vulkan

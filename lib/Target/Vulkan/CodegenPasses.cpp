@@ -1,5 +1,4 @@
 // The passes from fused kernels to shaders in the SPIR-V dialect.
-#include "Bindings.h"
 #include "Lowering.h"
 #include "Passes.h"
 #include "Select/Select.h"
@@ -60,13 +59,7 @@ void bindTables(KernelOp kernel) {
   kernel->setAttr(kHasTables, builder.getUnitAttr());
 }
 
-/// For the result, and for each operand.
-SmallVector<int64_t> piecesOfTensors(KernelOp kernel) {
-  return llvm::map_to_vector(llvm::concat<Value>(kernel->getResults(), kernel->getOperands()),
-                             [](Value tensor) { return piecesOf(bufferOf(tensor)); });
-}
-
-/// Whether the kernel has f64 or a tensor beyond the least range, which only some devices take.
+/// Whether the kernel has f64, which only some devices take.
 bool isDemanding(KernelOp kernel) {
   auto hasDoubles = [](Operation &op) {
     return llvm::any_of(op.getOperands(), [](Value x) { return elementTypeOf(x).isF64(); });
@@ -77,8 +70,7 @@ bool isDemanding(KernelOp kernel) {
     return from.isInteger() && from.getIntOrFloatBitWidth() > 16 && (to.isF16() || to.isBF16());
   };
   return llvm::any_of(*kernel.getBody(), hasDoubles) ||
-         llvm::any_of(kernel.getOps<CastOp>(), roundsInDoubles) ||
-         *llvm::max_element(piecesOfTensors(kernel)) > 1;
+         llvm::any_of(kernel.getOps<CastOp>(), roundsInDoubles);
 }
 
 /// So that one demanding kernel does not cost a device all else that it is good at, each variant is
@@ -188,22 +180,13 @@ GeneratedCode generateDispatch(KernelOp kernel, LoweringAttr lowering, StringRef
   Variant variant = Variant::of(gpuOf(kernel));
   if (!kernel.getOps<LookupOp>().empty() && !kernel->hasAttr(kHasTables))
     return {.refusal = "its tables are no operand"};
-  SmallVector<int64_t> pieces = piecesOfTensors(kernel);
-  bool isLarge = *llvm::max_element(pieces) > 1, isInPieces = isLarge && !variant.allTypes;
-  int64_t bindings = isInPieces ? llvm::sum_of(pieces) : int64_t(pieces.size());
+  int64_t bindings = kernel.getNumOperands() + 1;
   int64_t most = variant.allTypes || variant.largeWorkgroups ? kUsualBindings : kLeastBindings;
   if (bindings > most)
     return {.refusal =
                 llvm::formatv("it needs {0} buffers, and this variant has {1}", bindings, most)};
 
   ShaderCode shader = generateShader(kernel, lowering, variant, name);
-  if (isInPieces && failed(bindInPieces(*shader.module, pieces)))
-    return {.refusal = "its tensors are beyond the range of this variant's buffers"};
-  if (isLarge && !isInPieces) {
-    Features features = featuresOf(*shader.module);
-    features.insert("large_buffers");
-    setFeatures(*shader.module, features);
-  }
   if (shader.hasOverflowed)
     return {.refusal = kTooLargeForShaders.str()};
   if (shader.symbols.size() + shader.extents.size() > kMostSymbols)
@@ -230,7 +213,7 @@ GeneratedCode generateDispatch(KernelOp kernel, LoweringAttr lowering, StringRef
 std::string offsetsOf(KernelOp kernel) {
   std::string text;
   for (Value tensor : llvm::concat<Value>(kernel->getResults(), kernel->getOperands()))
-    text += offsetInBuffer(tensor).str() + "/" + std::to_string(piecesOf(bufferOf(tensor))) + ",";
+    text += offsetInBuffer(tensor).str() + ",";
   return text;
 }
 

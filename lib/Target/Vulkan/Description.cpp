@@ -43,9 +43,10 @@ LaunchAttr typicalLaunch(KernelOp kernel) {
 
 /// How many of a dispatch's last arguments only serve to count the workgroups of another tiling.
 size_t extentsOf(const Shader &shader) {
-  constexpr size_t kTile = offsetof(format::Specialization, tile) / sizeof(uint32_t);
-  bool hasExtents = shader.specializations.size() > kTile && shader.specializations[kTile] != 0;
-  return hasExtents ? std::extent_v<decltype(format::Specialization::tile)> : 0;
+  format::Specialization first{};
+  if (!shader.specializations.empty())
+    std::memcpy(&first, shader.specializations.data(), sizeof first);
+  return first.extentCount;
 }
 
 SmallVector<KernelOp> kernelsWithoutShaders(const DeviceCode &code) {
@@ -166,8 +167,7 @@ FailureOr<std::map<std::string, std::string>> describeForOtherEngines(ModuleOp m
   json::Array list;
   CpuAttr host = cpuOf(variants->front().functions.front());
   for (const DeviceCode &code : *variants)
-    if (cpuOf(code.functions.front()) == host && kernelsWithoutShaders(code).empty() &&
-        !code.bindsPieces)
+    if (cpuOf(code.functions.front()) == host && kernelsWithoutShaders(code).empty())
       list.push_back(writer.variant(code));
   json::Value root = json::Object{
       {"version", kDescriptionVersion}, {"weights", kWeightsFile}, {"variants", std::move(list)}};

@@ -14,7 +14,6 @@ using namespace tinsmith::tin;
 namespace tinsmith::vulkan {
 
 #define GEN_PASS_DEF_SPLITOPSPASS
-#define GEN_PASS_DEF_EXPANDFIXEDCACHESPASS
 #define GEN_PASS_DEF_LAYOUTWEIGHTSPASS
 #include "tinsmith/Target/Vulkan/Passes.h.inc"
 
@@ -104,14 +103,6 @@ Value sortInSteps(GraphBuilder &graph, ArgSortOp op, int64_t run) {
   Expr inRows = inRuns + indicesAlong(graph, runs, axis, axis + 2) * run;
   return graph.gatherElements(inRows.reshape(joined), order, axis);
 }
-
-struct ExpandFixedCachesPass : impl::ExpandFixedCachesPassBase<ExpandFixedCachesPass> {
-  void runOnOperation() override {
-    for (CacheUpdateOp op : llvm::to_vector(getOperation().getOps<CacheUpdateOp>()))
-      if (op.getType() == op.getCache().getType())
-        replaceByDecomposition(op);
-  }
-};
 
 struct SplitOpsPass : impl::SplitOpsPassBase<SplitOpsPass> {
   void runOnOperation() override {

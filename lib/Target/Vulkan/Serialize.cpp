@@ -1,7 +1,6 @@
 // From lowered shaders to SPIR-V's binary form.
 #include "Serialize.h"
 
-#include "Bindings.h"
 #include "Lowering.h"
 #include "Shaders/Specializer.h"
 #include "SpecializedSizes.h"
@@ -44,10 +43,9 @@ static FailureOr<DeviceCode> serializeVariant(const DeviceVariant &variant,
         if (failed(spirv::serialize(spirvOf(shader), words, {.emitSymbolName = false})))
           return failure();
         code.shaders.push_back({{words.begin(), words.end()},
-                                int32_t(kernel.getNumOperands() + 1) + furtherBindingsOf(shader),
+                                int32_t(kernel.getNumOperands() + 1),
                                 int32_t(launch.getArguments().size()),
                                 subgroupSizeOf(shader)});
-        code.bindsPieces |= furtherBindingsOf(shader) > 0;
         if (auto choices = shader->getAttrOfType<DenseI32ArrayAttr>(kSpecializationsAttr)) {
           code.shaders.back().words = withSpecializedSizes(words);
           llvm::append_range(code.shaders.back().specializations, choices.asArrayRef());
@@ -79,8 +77,6 @@ LogicalResult addShaders(ModuleOp module, MutableArrayRef<Program> programs, raw
   for (auto [program, code] : llvm::zip_equal(programs, *variants)) {
     program.shaders = std::move(code.shaders);
     program.deviceFeatures = std::move(code.features);
-    for (EntryPoint &entry : program.entries)
-      entry.usesDeviceSpaces |= code.bindsPieces;
   }
   return success();
 }

@@ -15,8 +15,6 @@ struct DeviceCode {
   std::vector<Shader> shaders;
   /// Those that the shaders really use, sorted.
   std::vector<std::string> features;
-  /// Whether any shader takes a tensor in pieces.
-  bool bindsPieces = false;
 };
 
 /// For each of the module's variants. Where `listing` is set, it receives the shaders as text.

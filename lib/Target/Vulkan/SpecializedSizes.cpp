@@ -22,9 +22,11 @@ std::vector<uint32_t> withSpecializedSizes(ArrayRef<uint32_t> module) {
   };
   auto newId = [&] { return edited[kBound]++; };
   constexpr auto kShared = uint32_t(spirv::StorageClass::Workgroup);
-  uint32_t threads = 0, length = 0, word = 0, triple = 0, size = newId();
+  uint32_t threads = 0, word = 0, triple = 0, size = newId();
   // What a pointer points to, and what an array holds.
   DenseMap<uint32_t, uint32_t> inner;
+  // The constant with each `SpecId`, and that id for each array that it sizes.
+  DenseMap<uint32_t, uint32_t> constants, lengths;
 
   for (module = module.drop_front(spirv::kHeaderWordCount); !module.empty();) {
     ArrayRef<uint32_t> instruction = module.take_front(module[0] >> 16),
@@ -32,22 +34,25 @@ std::vector<uint32_t> withSpecializedSizes(ArrayRef<uint32_t> module) {
     auto opcode = Opcode(module[0] & 0xFFFF);
     module = module.drop_front(instruction.size());
     if (opcode == Opcode::OpDecorate && x[1] == uint32_t(spirv::Decoration::SpecId)) {
-      if (x[2] == format::Specialization::sharedLengthId)
-        length = x[0];
+      constants[x[2]] = x[0];
       if (x[2] == format::Specialization::threadsId) {
         threads = x[0];
         add(opcode,
             {size, uint32_t(spirv::Decoration::BuiltIn), uint32_t(spirv::BuiltIn::WorkgroupSize)});
       }
+    } else if (opcode == Opcode::OpDecorate && x[1] == uint32_t(spirv::Decoration::Location)) {
+      lengths[x[0]] = x[2];
+      continue;
     } else if (opcode == Opcode::OpSpecConstant && x[1] == threads) {
       word = x[0];
     } else if (opcode == Opcode::OpTypeVector && x[1] == word && x[2] == 3) {
       triple = x[0];
     } else if (opcode == Opcode::OpTypeArray || opcode == Opcode::OpTypePointer) {
       inner[x[0]] = opcode == Opcode::OpTypeArray ? x[1] : x[2];
-    } else if (opcode == Opcode::OpVariable && x[2] == kShared) {
+    } else if (opcode == Opcode::OpVariable && lengths.contains(x[1])) {
       uint32_t array = newId(), pointer = newId();
-      add(Opcode::OpTypeArray, {array, inner.lookup(inner.lookup(x[0])), length});
+      add(Opcode::OpTypeArray,
+          {array, inner.lookup(inner.lookup(x[0])), constants.at(lengths.at(x[1]))});
       add(Opcode::OpTypePointer, {pointer, kShared, array});
       add(opcode, {pointer, x[1], kShared});
       continue;

@@ -8,7 +8,8 @@
 namespace tinsmith::vulkan {
 
 /// Upstream's dialect can say neither, so this edits a serialized module. It must have the
-/// constants that `Specializer` declares, and at most one array in shared memory.
+/// constants that `Specializer` declares. An array in shared memory that has a location gets the
+/// constant with that id as its length instead.
 std::vector<uint32_t> withSpecializedSizes(llvm::ArrayRef<uint32_t> module);
 
 } // namespace tinsmith::vulkan

@@ -66,11 +66,6 @@ typedef struct tin_abi_launch {
 /* Spaces. From version 5, each number after TIN_ABI_DEVICE_ARENA is a further arena. */
 enum { TIN_ABI_HOST_MEMORY = -1, TIN_ABI_DEVICE_WEIGHTS = 0, TIN_ABI_DEVICE_ARENA = 1 };
 
-/* Every device can bind so many bytes. From version 5, a shader that has more regions than its
- * dispatch takes each region in pieces of this size: the first in the region's own binding, and the
- * others, in order, after the last region. */
-#define TIN_ABI_PIECE_BYTES (1 << 27)
-
 /* Bytes on the device: of its copy of the weights, or of an arena. Two regions of the weights are
  * equal or apart. A region is never empty, and is a multiple of 16 bytes long. */
 typedef struct tin_abi_region {
@@ -85,7 +80,9 @@ enum { TIN_ABI_LOOPS_CUT_SHORT = -1 };
 /* One run of a compute shader. In descriptor set 0, binding 0 is the host's status word, binding 1
  * the first region, which is the only one that is written, and the other regions follow. The push
  * constants are 32 bits each: `index` + 1, and then the symbols. A shader that meets an index out
- * of range stores the first of them in the status word. */
+ * of range stores the first of them in the status word. The host rewrites a shader for a region
+ * that is beyond the device's range. So each buffer is a block with one array, whose elements are
+ * only loaded, stored, or changed by OpAtomicAnd and OpAtomicOr. */
 typedef struct tin_abi_dispatch {
   /* The position in the variant's list of shaders. */
   int64_t shader;
@@ -113,8 +110,10 @@ typedef struct tin_abi_copy {
  * state as it is. */
 enum { TIN_ABI_REPLACE_STATE = 0, TIN_ABI_KEEP_STATE = 1 };
 
-/* Flags for place_rows: an item's old rows from its offset on become zeros; positions wrap. */
-enum { TIN_ABI_ROWS_TRUNCATE = 1, TIN_ABI_ROWS_CIRCULAR = 2 };
+/* Flags for place_rows: an item's old rows from its offset on become zeros; positions wrap. From
+ * version 5: only shaders read the state in the rest of the run, so the host's rows may move later.
+ */
+enum { TIN_ABI_ROWS_TRUNCATE = 1, TIN_ABI_ROWS_CIRCULAR = 2, TIN_ABI_ROWS_FOR_SHADERS = 4 };
 
 typedef struct tin_abi_host {
   /* Runs every task and returns when all are done: TIN_ABI_OK, or a failure. */
@@ -170,7 +169,8 @@ typedef struct tin_abi_host {
   int32_t (*copy)(void *context, const tin_abi_copy *copy);
   /* Makes an arena, which is the same in every run, hold the past of a state that bind_output has
    * given room, with the same strides. The code must leave the new rows both there and in the
-   * state's own storage. They may still be queued for place_rows. */
+   * state's own storage. They may still be queued for place_rows. The arena gets all of a state
+   * that bind_state has kept. */
   int32_t (*mirror_state)(void *context, int64_t output, int64_t space);
 } tin_abi_host;
 

@@ -60,6 +60,7 @@
   X(CmdPushConstants)                                                                              \
   X(CmdDispatch)                                                                                   \
   X(CmdDispatchBase)                                                                               \
+  X(CmdFillBuffer)                                                                                 \
   X(CmdCopyBuffer)                                                                                 \
   X(CmdPipelineBarrier)                                                                            \
   X(CmdResetQueryPool)                                                                             \

@@ -4,6 +4,8 @@
 #include "ArtifactFormat.h"
 #include "Vulkan/Features.h"
 
+#include <bit>
+
 struct tin_device {
   /// Whether it has Vulkan 1.1 and a queue for compute work. If not, it has no features.
   bool isUsable() const { return queueFamily != VK_QUEUE_FAMILY_IGNORED; }
@@ -13,6 +15,12 @@ struct tin_device {
   void explain(const tinsmith::format::Variant &variant,
                tinsmith::runtime::vulkan::FeatureSet disabled,
                tinsmith::runtime::Failure &failure) const;
+
+  /// A larger region is bound in pieces. Shaders index in 32 bits, with a sign.
+  uint32_t largestBinding() const {
+    return std::min<uint32_t>(properties.limits.maxStorageBufferRange, INT32_MAX);
+  }
+  uint32_t pieceBytes() const { return std::bit_floor(largestBinding()); }
 
   VkPhysicalDevice handle = VK_NULL_HANDLE;
   VkPhysicalDeviceProperties properties = {};

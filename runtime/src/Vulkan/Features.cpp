@@ -102,10 +102,6 @@ bool hasLargeGroups(const Properties &properties) {
          limits.maxComputeWorkGroupSize[1] >= 256 && limits.maxComputeSharedMemorySize >= 32768;
 }
 
-bool hasLargeBuffers(const Properties &properties) {
-  return properties.core.properties.limits.maxStorageBufferRange >= 1 << 30;
-}
-
 /// A feature is either a switch in the chain or a fact about the properties.
 struct Feature {
   const char *name;
@@ -128,7 +124,6 @@ constexpr Feature features[] = {
     {"float_controls", floatControlsExtension, nullptr, keepsSpecialFloats},
     {"float16_controls", floatControlsExtension, nullptr, controlsF16},
     {"large_groups", 0, nullptr, hasLargeGroups},
-    {"large_buffers", 0, nullptr, hasLargeBuffers},
     {"cooperative_matrix", matrixExtension | memoryModelExtension | sizeControlExtension,
      TIN_TOGGLE(cooperative.supported)},
 };

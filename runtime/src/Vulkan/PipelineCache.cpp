@@ -39,9 +39,9 @@ uint64_t keyOf(const VkPhysicalDeviceProperties &device, const format::Variant &
 
 } // namespace
 
-void PipelineCache::release() {
+PipelineCache::~PipelineCache() {
   if (handle)
-    device.api.DestroyPipelineCache(device.handle, std::exchange(handle, {}), nullptr);
+    device.api.DestroyPipelineCache(device.handle, handle, nullptr);
 }
 
 const char *PipelineCache::pathOf(const char *suffix) {
@@ -123,11 +123,10 @@ tin_status PipelineCache::readPipelines() {
   VkPipelineCacheCreateInfo info{VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO};
   if (read(pipelinesSuffix, file)) {
     Stamp stamp(checksumOf(file.data() + sizeof(Stamp), file.size() - sizeof(Stamp)));
-    wasRead = memcmp(file.data(), &stamp, sizeof stamp) == 0;
-  }
-  if (wasRead) {
-    info.initialDataSize = file.size() - sizeof(Stamp);
-    info.pInitialData = file.data() + sizeof(Stamp);
+    if (memcmp(file.data(), &stamp, sizeof stamp) == 0) {
+      info.initialDataSize = storedBytes = file.size() - sizeof(Stamp);
+      info.pInitialData = file.data() + sizeof(Stamp);
+    }
   }
   return make(device, device.api.CreatePipelineCache, info, handle, "create a pipeline cache");
 }
@@ -135,16 +134,15 @@ tin_status PipelineCache::readPipelines() {
 void PipelineCache::savePipelines() {
   size_t bytes = 0;
   Block file;
-  if (handle && !wasRead &&
-      !device.api.GetPipelineCacheData(device.handle, handle, &bytes, nullptr) &&
-      file.reserve(allocator, sizeof(Stamp) + bytes, caching)) {
+  if (handle && !device.api.GetPipelineCacheData(device.handle, handle, &bytes, nullptr) &&
+      bytes > storedBytes && file.reserve(allocator, sizeof(Stamp) + bytes, caching)) {
     unsigned char *data = file.data() + sizeof(Stamp);
     if (!device.api.GetPipelineCacheData(device.handle, handle, &bytes, data)) {
       new (file.data()) Stamp(checksumOf(data, bytes));
       write(pipelinesSuffix, file.data(), sizeof(Stamp) + bytes);
+      storedBytes = bytes;
     }
   }
-  release();
 }
 
 } // namespace tinsmith::runtime::vulkan

@@ -19,14 +19,14 @@ public:
   PipelineCache(const Device &device, const tin_allocator &allocator,
                 const format::Variant &variant)
       : device(device), allocator(allocator), variant(variant) {}
-  ~PipelineCache() { release(); }
+  ~PipelineCache();
 
   /// Reads `choices`. The folder may be null, and must otherwise outlive this.
   tin_status open(const char *folder);
   void saveChoices();
   /// Makes `handle`, with the pipelines that were stored for these choices.
   tin_status readPipelines();
-  /// Writes them, unless they were read, and releases `handle`.
+  /// Writes them, if there are more than the file has.
   void savePipelines();
 
   /// For each shader, the position of the specialization that was timed to be its fastest.
@@ -41,14 +41,13 @@ private:
   void write(const char *suffix, const void *data, size_t bytes);
   void readChoices();
   uint64_t checksumOf(const void *pipelines, size_t bytes) const;
-  void release();
 
   const Device &device;
   const tin_allocator &allocator;
   const format::Variant &variant;
   const char *folder = nullptr;
   char path[platform::longestPath] = {};
-  bool wasRead = false;
+  size_t storedBytes = 0;
 };
 
 } // namespace tinsmith::runtime::vulkan

@@ -13,10 +13,10 @@ constexpr uint32_t leastThreads = 128, leastSharedBytes = 16 << 10;
 } // namespace
 
 Pipelines::~Pipelines() {
-  for (Entry &entry : entries) {
+  for (Entry &entry : entries)
     destroy(entry.first);
-    destroy(entry.tuned);
-  }
+  for (Specialized &pipelines : later)
+    destroy(pipelines);
   for (const Layout &layout : layouts) {
     if (layout.set) {
       device.api.DestroyPipelineLayout(device.handle, layout.pipeline, nullptr);
@@ -25,16 +25,16 @@ Pipelines::~Pipelines() {
   }
 }
 
-tin_status Pipelines::createLayout(uint32_t regionCount) {
-  Layout &layout = layouts[regionCount];
+tin_status Pipelines::createLayout(uint32_t bindingCount) {
+  Layout &layout = layouts[bindingCount];
   if (layout.set)
     return TIN_OK;
-  VkDescriptorSetLayoutBinding bindings[format::mostRegions + 1];
-  for (uint32_t binding = 0; binding <= regionCount; ++binding)
+  VkDescriptorSetLayoutBinding bindings[mostBindings + 1];
+  for (uint32_t binding = 0; binding <= bindingCount; ++binding)
     bindings[binding] = {binding, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1,
                          VK_SHADER_STAGE_COMPUTE_BIT};
   VkDescriptorSetLayoutCreateInfo set{VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO, nullptr,
-                                      0, regionCount + 1, bindings};
+                                      0, bindingCount + 1, bindings};
   if (tin_status status =
           make(device, device.api.CreateDescriptorSetLayout, set, layout.set, compiling))
     return status;
@@ -45,38 +45,97 @@ tin_status Pipelines::createLayout(uint32_t regionCount) {
   return make(device, device.api.CreatePipelineLayout, info, layout.pipeline, compiling);
 }
 
-const format::Specialization *Pipelines::choicesOf(size_t shader) const {
+Pipelines::Choice Pipelines::choicesOf(size_t shader) const {
   const format::Section *section = variant.shaders()->Get(shader)->specializations();
-  return section ? reinterpret_cast<const format::Specialization *>(file + section->offset())
-                 : nullptr;
+  return section ? reinterpret_cast<Choice>(file + section->offset()) : nullptr;
 }
 
-bool Pipelines::fits(const format::Specialization &choice) const {
-  return choice.threads() <= mostThreads && choice.sharedBytes <= mostSharedBytes;
+format::Extents Pipelines::extentsOf(const tin_abi_dispatch &dispatch) const {
+  format::Extents extents{};
+  if (Choice any = choicesOf(dispatch.shader))
+    std::copy_n(dispatch.symbols + dispatch.symbol_count - any->extentCount, any->extentCount,
+                extents.begin());
+  return extents;
 }
 
-float Pipelines::cyclesOf(const format::Specialization &choice) const {
-  return estimateCycles(choice, device.physical.features.model);
+bool Pipelines::canServe(Choice choice, const Specialized &wanted,
+                         const format::Extents &extents) const {
+  return choice && choice->threads() <= mostThreads && choice->sharedBytes <= mostSharedBytes &&
+         choice->fitsScratchAt(extents) &&
+         !(choice->flags & choice->needsWholeTensors && wanted.pieces.total() > 0);
 }
 
-const format::Specialization *Pipelines::nextBest(size_t shader,
-                                                  const format::Specialization *last) const {
-  using Choice = const format::Specialization *;
-  auto isBefore = [&](Choice x, Choice y) {
-    return std::pair(cyclesOf(*x), x) < std::pair(cyclesOf(*y), y);
+float Pipelines::cyclesOf(Choice choice, const format::Extents &extents) const {
+  return estimateCycles(*choice, device.physical.features.model, extents);
+}
+
+Pipelines::Choice Pipelines::nextBest(const Specialized &wanted, const format::Extents &extents,
+                                      Choice last) const {
+  using Rank = std::pair<float, Choice>;
+  Rank after{last ? cyclesOf(last, extents) : -1, last}, best{};
+  Choice first = choicesOf(wanted.shader);
+  for (Choice x = first; x != first + choiceCountOf(*variant.shaders()->Get(wanted.shader)); ++x)
+    if (Rank rank{cyclesOf(x, extents), x};
+        canServe(x, wanted, extents) && after < rank && (!best.second || rank < best))
+      best = rank;
+  return best.second;
+}
+
+/// It depends on the sizes alone, and not on what is compiled already, so that runs repeat their
+/// bits.
+Pipelines::Choice Pipelines::choose(const Specialized &wanted,
+                                    const format::Extents &extents) const {
+  const Entry &entry = entries[wanted.shader];
+  if (Choice fastest = entry.fastest; canServe(fastest, wanted, extents))
+    return fastest;
+  Choice first = entry.first.choice;
+  if (!canServe(first, wanted, extents))
+    return nextBest(wanted, extents, nullptr);
+  if (!(first->flags & first->adapts) || extents == first->typical)
+    return first;
+  Choice best = nextBest(wanted, extents, nullptr);
+  return cyclesOf(best, extents) < format::clearlyFaster * cyclesOf(first, extents) ? best : first;
+}
+
+tin_status Pipelines::select(const format::Extents &extents, Specialized &wanted) {
+  wanted.choice = choose(wanted, extents);
+  auto takes = [&](const Specialized &known) {
+    bool isSame = known.shader == wanted.shader && known.choice == wanted.choice &&
+                  known.pieces == wanted.pieces;
+    if (isSame)
+      wanted = known;
+    return isSame;
   };
-  Choice first = choicesOf(shader), best = nullptr;
-  for (Choice x = first; x != first + choiceCountOf(*variant.shaders()->Get(shader)); ++x)
-    if (fits(*x) && (!last || isBefore(last, x)) && (!best || isBefore(x, best)))
-      best = x;
-  return best;
+  if (takes(entries[wanted.shader].first))
+    return TIN_OK;
+  Lock lock(mutex);
+  if (std::any_of(later.begin(), later.end(), takes))
+    return TIN_OK;
+  uint32_t regionCount = variant.shaders()->Get(wanted.shader)->region_count();
+  if (tin_status status = createLayout(regionCount + wanted.pieces.total()))
+    return status;
+  if (tin_status status = check(compile(wanted, cache.handle), compiling))
+    return status;
+  hasUnsaved = true;
+  if (later.append(allocator, wanted, "the pipelines"))
+    return TIN_OK;
+  destroy(wanted);
+  return TIN_ERROR_OUT_OF_MEMORY;
+}
+
+void Pipelines::save() {
+  if (!hasUnsaved.exchange(false))
+    return;
+  Lock lock(mutex);
+  cache.savePipelines();
 }
 
 float Pipelines::shareOfUntuned(size_t shader) const {
+  auto cycles = [&](const Entry &x) { return cyclesOf(x.first.choice, x.first.choice->typical); };
   float total = 0;
   for (const Entry &entry : entries)
-    total += entry.isTuned ? 0 : cyclesOf(*entry.first.choice);
-  return cyclesOf(*entries[shader].first.choice) / total;
+    total += entry.isTuned ? 0 : cycles(entry);
+  return cycles(entries[shader]) / total;
 }
 
 void Pipelines::destroy(Specialized &pipelines) const {
@@ -85,23 +144,33 @@ void Pipelines::destroy(Specialized &pipelines) const {
       device.api.DestroyPipeline(device.handle, std::exchange(step, {}), nullptr);
 }
 
-void Pipelines::settle(size_t shader, const Specialized &best, bool wasCompared) {
-  entries[shader].tuned = best;
+void Pipelines::settle(size_t shader, Choice best) {
+  entries[shader].fastest = best;
   entries[shader].isTuned.store(true, std::memory_order_release);
-  if (wasCompared)
-    cache.choices[shader] = (*this)[shader].choice - choicesOf(shader);
+  Lock lock(mutex);
+  if (best)
+    cache.choices[shader] = best - choicesOf(shader);
   cache.saveChoices();
 }
 
-VkResult Pipelines::compile(size_t index, Specialized &pipelines, VkPipelineCache known) const {
-  const format::Shader &shader = *variant.shaders()->Get(index);
+VkResult Pipelines::compile(Specialized &pipelines, VkPipelineCache known) const {
+  const format::Shader &shader = *variant.shaders()->Get(pipelines.shader);
+  std::span words(reinterpret_cast<const uint32_t *>(file + shader.code()->offset()),
+                  static_cast<size_t>(shader.code()->size() / sizeof(uint32_t)));
+  List<uint32_t> edited;
+  if (pipelines.pieces.total() > 0) {
+    if (bindInPieces(words, shader.region_count(), pipelines.pieces, device.physical.pieceBytes(),
+                     allocator, edited))
+      return VK_ERROR_OUT_OF_HOST_MEMORY;
+    words = edited;
+  }
   VkComputePipelineCreateInfo info{
       .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
       .flags = VK_PIPELINE_CREATE_DISPATCH_BASE,
       .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
                 .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                 .pName = "main"},
-      .layout = layouts[shader.region_count()].pipeline};
+      .layout = layouts[shader.region_count() + pipelines.pieces.total()].pipeline};
   VkPipelineShaderStageRequiredSubgroupSizeCreateInfo size{
       VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO, nullptr,
       shader.subgroup_size()};
@@ -120,8 +189,7 @@ VkResult Pipelines::compile(size_t index, Specialized &pipelines, VkPipelineCach
     info.stage.pSpecializationInfo = &values;
   }
   VkShaderModuleCreateInfo code{VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, nullptr, 0,
-                                static_cast<size_t>(shader.code()->size()),
-                                reinterpret_cast<const uint32_t *>(file + shader.code()->offset())};
+                                words.size_bytes(), words.data()};
   VkResult result =
       device.api.CreateShaderModule(device.handle, &code, nullptr, &info.stage.module);
   if (result != VK_SUCCESS)
@@ -147,7 +215,7 @@ VkResult Pipelines::compileAll() {
   auto work = [](void *argument) {
     auto &[all, next, result] = *static_cast<Job *>(argument);
     for (size_t shader = next++; shader < all.entries.size() && !result; shader = next++)
-      if (VkResult own = all.compile(shader, all.entries[shader].first, all.cache.handle))
+      if (VkResult own = all.compile(all.entries[shader].first, all.cache.handle))
         result = own;
   };
   platform::Thread helpers[mostCompilers - 1];
@@ -177,11 +245,16 @@ tin_status Pipelines::create(const char *cacheFolder, FeatureSet disabled) {
   for (size_t shader = 0; shader < entries.size(); ++shader) {
     if (tin_status status = createLayout(variant.shaders()->Get(shader)->region_count()))
       return status;
-    uint32_t kept = cache.choices[shader];
-    bool isKept = kept != cache.untuned && fits(choicesOf(shader)[kept]);
     Entry &entry = entries[shader];
-    entry.first.choice = isKept ? choicesOf(shader) + kept : nextBest(shader, nullptr);
-    entry.isTuned = isKept || !entry.first.choice;
+    entry.first.shader = shader;
+    if (Choice all = choicesOf(shader)) {
+      uint32_t kept = cache.choices[shader];
+      if (kept != cache.untuned && canServe(all + kept, entry.first, {}))
+        entry.fastest = all + kept;
+      entry.first.choice =
+          entry.fastest ? entry.fastest.load() : nextBest(entry.first, all->typical, nullptr);
+    }
+    entry.isTuned = entry.fastest || !entry.first.choice;
   }
   if (tin_status status = cache.readPipelines())
     return status;
@@ -189,16 +262,6 @@ tin_status Pipelines::create(const char *cacheFolder, FeatureSet disabled) {
     return status;
   cache.savePipelines();
   return TIN_OK;
-}
-
-int64_t groupsOf(const format::Specialization &choice, uint32_t step, const uint32_t *symbolsEnd) {
-  if (choice.tile[0] == 0)
-    return choice.steps[step].groups;
-  const uint32_t *extents = symbolsEnd - std::size(choice.tile);
-  auto tiles = [&](uint64_t extent, int axis) {
-    return (extent + choice.tile[axis] - 1) / choice.tile[axis];
-  };
-  return tiles(extents[0] * tiles(extents[1], 1) * tiles(extents[2], 2), 0);
 }
 
 } // namespace tinsmith::runtime::vulkan

@@ -18,8 +18,14 @@ bool dependsOnEarlier(const Work &work, const Command *first, const Command &com
 
 void recordTransfer(const Api &api, VkCommandBuffer commands, const Command &command,
                     const tin_abi_region *regions, const Targets &targets) {
-  bool isStaged = command.kind != Command::copy;
+  bool isStaged = command.isStaged();
   Arenas::Place own = targets.arenas.find(regions[0]);
+  if (command.kind == Command::clear) {
+    for (uint64_t index = 0; index < command.runCount; ++index)
+      api.CmdFillBuffer(commands, own.buffer->handle, own.offset + index * command.pitch,
+                        command.runBytes, 0);
+    return;
+  }
   Arenas::Place other =
       isStaged ? Arenas::Place{&targets.staging, command.staged} : targets.arenas.find(regions[1]);
   for (uint64_t index = 0; index < command.runCount; ++index) {
@@ -53,14 +59,15 @@ tin_status recordDispatch(Context &context, const Recording &recording, const Co
           check(api.AllocateDescriptorSets(context.device.handle, &setInfo, &set), binding))
     return status;
   // Each dispatch has a status word of its own, so that no two race for one.
-  VkDescriptorBufferInfo buffers[1 + format::mostRegions];
+  VkDescriptorBufferInfo buffers[1 + mostBindings];
   buffers[0] = {targets.staging.handle, command.staged, statusBytes};
   if (command.step != 0)
     buffers[0] = {targets.scratch.handle, 0, targets.scratch.bytes};
-  uint64_t piece = command.bindingCount > command.regionCount ? TIN_ABI_PIECE_BYTES : UINT64_MAX;
+  const tin_device &device = context.device.physical;
   VkDescriptorBufferInfo *further = buffers + 1 + command.regionCount;
   for (uint32_t index = 0; index < command.regionCount; ++index) {
     VkDescriptorBufferInfo whole = bufferOf(context, targets, regions[index]);
+    uint64_t piece = whole.range > device.largestBinding() ? device.pieceBytes() : whole.range;
     for (uint64_t start = 0; start < whole.range; start += piece)
       *(start == 0 ? &buffers[1 + index] : further++) = {whole.buffer, whole.offset + start,
                                                          std::min(piece, whole.range - start)};

@@ -6,8 +6,6 @@
 namespace tinsmith::runtime::vulkan {
 namespace {
 
-/// Shaders index in 32 bits, with a sign.
-constexpr uint64_t largestRegion = INT32_MAX;
 constexpr int64_t mostGroups = 65535;
 /// A shader with specializations numbers its groups in rows of so many.
 constexpr int64_t groupsPerRow = 1 << 15;
@@ -31,12 +29,13 @@ bool regionFits(int64_t offset, int64_t bytes, int64_t limit) {
   return offset >= 0 && bytes >= 0 && offset <= limit && bytes <= limit - offset;
 }
 
-tin_status refuseTensor(const format::Kernel &kernel, int64_t bytes, uint64_t limit) {
+tin_status refuseTensor(const format::Kernel &kernel, int64_t bytes, const char *why,
+                        uint64_t limit) {
   Failure failure(TIN_ERROR_UNSUPPORTED);
   failure << "a tensor";
   return locate(failure, kernel)
-         << " takes " << bytes << " bytes, and a shader on this device can address only " << limit
-         << "; use smaller inputs, static shapes, --precision f16, another device or --target cpu";
+         << " takes " << bytes << " bytes, and " << why << limit
+         << "; use smaller inputs, --precision f16, another device or --target cpu";
 }
 
 } // namespace
@@ -110,6 +109,10 @@ tin_status Stream::copy(const tin_abi_copy &copy) {
   void *data = nullptr;
   for (const tin_abi_region &side : {tin_abi_region{copy.to_space, copy.to_offset, reach},
                                      tin_abi_region{copy.from_space, copy.from_offset, reach}}) {
+    if (side.space == zerosSpace && command.kind == Command::copy && command.regionCount == 1) {
+      command.kind = Command::clear;
+      continue;
+    }
     if (side.space == TIN_ABI_HOST_MEMORY && !data) {
       command.kind = command.regionCount == 0 ? Command::download : Command::upload;
       data = static_cast<unsigned char *>(copy.host) + side.offset;
@@ -126,14 +129,11 @@ tin_status Stream::copy(const tin_abi_copy &copy) {
   return queue(command, regions, {data, 0});
 }
 
-tin_status Stream::checkRegion(const tin_abi_region &region, bool isInPieces,
-                               const format::Kernel &kernel) const {
+tin_status Stream::checkRegion(const tin_abi_region &region, const format::Kernel &kernel) const {
+  constexpr const char *tooLarge = "this device can allocate only ";
   const tin_device &device = context.device.physical;
-  uint64_t limit = isInPieces ? device.largestAllocation
-                              : std::min<uint64_t>(device.properties.limits.maxStorageBufferRange,
-                                                   largestRegion);
-  if (region.bytes > 0 && static_cast<uint64_t>(region.bytes) > limit)
-    return refuseTensor(kernel, region.bytes, limit);
+  if (region.bytes > 0 && static_cast<uint64_t>(region.bytes) > device.largestAllocation)
+    return refuseTensor(kernel, region.bytes, tooLarge, device.largestAllocation);
   bool isWeight = region.space == TIN_ABI_DEVICE_WEIGHTS;
   int64_t space = isWeight
                       ? format::alignUp(context.variant.weights()->size(), TIN_ABI_DEVICE_ALIGNMENT)
@@ -142,7 +142,29 @@ tin_status Stream::checkRegion(const tin_abi_region &region, bool isInPieces,
       !regionFits(region.offset, region.bytes, space))
     return brokenContract("bound a region that is empty, misaligned or out of bounds");
   if (!isWeight && !arenas.find(region).buffer)
-    return refuseTensor(kernel, region.bytes, device.largestAllocation / 2);
+    return refuseTensor(kernel, region.bytes, tooLarge, device.largestAllocation / 2);
+  return TIN_OK;
+}
+
+tin_status Stream::countPieces(const tin_abi_dispatch &dispatch, Pieces &pieces) const {
+  const tin_device &device = context.device.physical;
+  const format::Kernel &kernel = *entry.kernels()->Get(dispatch.index);
+  uint64_t bindings = dispatch.region_count;
+  uint32_t most =
+      std::min(device.properties.limits.maxPerStageDescriptorStorageBuffers - 1, mostBindings);
+  for (int64_t index = 0; index < dispatch.region_count; ++index) {
+    uint64_t bytes = dispatch.regions[index].bytes;
+    if (tin_status status = checkRegion(dispatch.regions[index], kernel))
+      return status;
+    if (bytes <= device.largestBinding())
+      continue;
+    uint64_t further = (bytes - 1) / device.pieceBytes();
+    if ((bindings += further) > most)
+      return refuseTensor(kernel, dispatch.regions[index].bytes,
+                          "this device has too few buffers to bind it in pieces of ",
+                          device.pieceBytes());
+    pieces.further[index] = further;
+  }
   return TIN_OK;
 }
 
@@ -169,14 +191,17 @@ tin_status Stream::queueInSlices(Command command, const tin_abi_dispatch &dispat
 tin_status Stream::queueSteps(Command command, const tin_abi_dispatch &dispatch,
                               const Specialized &pipelines) {
   const format::Specialization *choice = pipelines.choice;
-  uint32_t count = pipelines.stepCount();
-  if (count > 1 && choice->scratchBytes > scratch.bytes) {
+  format::Extents extents = context.pipelines.extentsOf(dispatch);
+  uint32_t count = choice ? choice->stepCountAt(extents) : 1;
+  if (uint64_t bytes = count > 1 ? choice->scratchBytes.at(extents) : 0; bytes > scratch.bytes) {
     if (tin_status status = flush())
       return status;
+    // A decoder needs a little more for each token.
+    bytes = std::clamp<uint64_t>(2 * scratch.bytes, bytes, choice->mostScratchBytes);
     context.device.release(scratch);
     ++generation;
-    if (tin_status status = context.device.allocate(scratch, choice->scratchBytes,
-                                                    Placement::device, "intermediate tensors"))
+    if (tin_status status =
+            context.device.allocate(scratch, bytes, Placement::device, "intermediate tensors"))
       return status;
   }
   tin_abi_dispatch part = dispatch;
@@ -184,7 +209,7 @@ tin_status Stream::queueSteps(Command command, const tin_abi_dispatch &dispatch,
     command.pipeline = pipelines.steps[step];
     command.step = count > 1 ? step + 1 : 0;
     if (choice) {
-      int64_t groups = groupsOf(*choice, step, command.constants + 1 + dispatch.symbol_count);
+      int64_t groups = choice->steps[step].groups.at(extents);
       command.groups[0] = std::min(groups, groupsPerRow);
       command.groups[1] = (groups + groupsPerRow - 1) / groupsPerRow;
     }
@@ -201,30 +226,20 @@ tin_status Stream::dispatch(const tin_abi_dispatch &dispatch) {
       static_cast<uint64_t>(dispatch.shader) >= context.variant.shaders()->size())
     return brokenContract("dispatched a kernel that it does not list");
   const format::Shader &shader = *context.variant.shaders()->Get(dispatch.shader);
-  if (dispatch.region_count < 1 || dispatch.region_count > shader.region_count() ||
+  if (dispatch.region_count != shader.region_count() ||
       dispatch.symbol_count != shader.symbol_count() ||
       dispatch.regions[0].space < TIN_ABI_DEVICE_ARENA)
     return brokenContract("gave a shader the wrong arguments");
   if (dispatch.groups[0] == 0 || dispatch.groups[1] == 0 || dispatch.groups[2] == 0)
     return TIN_OK;
-  const format::Kernel &kernel = *entry.kernels()->Get(dispatch.index);
-  bool isInPieces = dispatch.region_count < shader.region_count();
-  int64_t pieces = 0;
-  for (int64_t index = 0; index < dispatch.region_count; ++index) {
-    if (tin_status status = checkRegion(dispatch.regions[index], isInPieces, kernel))
-      return status;
-    pieces += (dispatch.regions[index].bytes - 1) / TIN_ABI_PIECE_BYTES + 1;
-  }
-  if (isInPieces && pieces != shader.region_count()) {
-    Failure failure(TIN_ERROR_UNSUPPORTED);
-    failure << "a tensor of a dynamic size";
-    return locate(failure, kernel) << " is too large for this device; compile with static shapes";
-  }
+  Specialized pipelines{static_cast<uint32_t>(dispatch.shader)};
+  if (tin_status status = countPieces(dispatch, pipelines.pieces))
+    return status;
 
   Command command{};
   command.kind = Command::dispatch;
   command.regionCount = dispatch.region_count;
-  command.bindingCount = shader.region_count();
+  command.bindingCount = shader.region_count() + pipelines.pieces.total();
   command.constants[0] = dispatch.index + 1;
   bool fits = true;
   for (int axis = 0; axis < 3; ++axis) {
@@ -238,11 +253,15 @@ tin_status Stream::dispatch(const tin_abi_dispatch &dispatch) {
   if (!fits) {
     Failure failure(TIN_ERROR_UNSUPPORTED);
     failure << "a dimension";
-    return locate(failure, kernel) << " is too large for a GPU; use smaller inputs or --target cpu";
+    return locate(failure, *entry.kernels()->Get(dispatch.index))
+           << " is too large for a GPU; use smaller inputs or --target cpu";
   }
-  if (tin_status status = tune(command, dispatch))
+  if (tin_status status = tune(command, dispatch, pipelines))
     return status;
-  return queueSteps(command, dispatch, context.pipelines[dispatch.shader]);
+  if (tin_status status =
+          context.pipelines.select(context.pipelines.extentsOf(dispatch), pipelines))
+    return status;
+  return queueSteps(command, dispatch, pipelines);
 }
 
 tin_status Stream::reserveTimestamps() {
@@ -290,7 +309,7 @@ tin_status Stream::prepareStaging() {
   for (Command &command : work.commands) {
     command.isDirect = canBeDirect(command);
     command.staged = work.stagedBytes;
-    if (!command.isDirect && command.kind != Command::copy)
+    if (command.isStaged())
       work.stagedBytes +=
           format::alignUp(std::max(command.runBytes * command.runCount, statusBytes), alignment);
   }
@@ -383,6 +402,7 @@ tin_status Stream::addToProfile(bool timed) {
 tin_status Stream::flush() {
   if (work.commands.size() == 0)
     return TIN_OK;
+  context.pipelines.save();
   bool timed = profile && context.device.physical.timestampBits > 0;
   if (tin_status status = execute(timed))
     return status;

@@ -42,14 +42,14 @@ private:
     uint64_t lastRun;
   };
 
-  tin_status checkRegion(const tin_abi_region &region, bool isInPieces,
-                         const format::Kernel &kernel) const;
+  tin_status checkRegion(const tin_abi_region &region, const format::Kernel &kernel) const;
+  tin_status countPieces(const tin_abi_dispatch &dispatch, Pieces &pieces) const;
   tin_status queue(Command command, const tin_abi_region *regions, Extra extra);
   tin_status queueInSlices(Command command, const tin_abi_dispatch &dispatch);
   tin_status queueSteps(Command command, const tin_abi_dispatch &dispatch,
                         const Specialized &pipelines);
   /// Finds the fastest pipelines for a dispatch's shader, if that is wanted and not yet done.
-  tin_status tune(const Command &command, const tin_abi_dispatch &dispatch);
+  tin_status tune(const Command &command, const tin_abi_dispatch &dispatch, Specialized first);
   tin_status time(const Command &command, const tin_abi_dispatch &dispatch,
                   const Specialized &pipelines, float toBeat, float &nanoseconds);
   bool canBeDirect(const Command &command) const;

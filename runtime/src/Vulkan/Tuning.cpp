@@ -41,7 +41,8 @@ tin_status Stream::time(const Command &command, const tin_abi_dispatch &dispatch
   return TIN_OK;
 }
 
-tin_status Stream::tune(const Command &command, const tin_abi_dispatch &dispatch) {
+tin_status Stream::tune(const Command &command, const tin_abi_dispatch &dispatch,
+                        Specialized first) {
   Pipelines &all = context.pipelines;
   size_t shader = dispatch.shader;
   if (!context.isTuning || all.isTuned(shader) || overwritesOperand(dispatch))
@@ -54,29 +55,35 @@ tin_status Stream::tune(const Command &command, const tin_abi_dispatch &dispatch
   int64_t start = platform::nanosecondsNow();
   auto secondsSpent = [&] { return 1e-9 * double(platform::nanosecondsNow() - start); };
   double allowed = context.tuningSeconds * all.shareOfUntuned(shader);
+  format::Extents extents = all.extentsOf(dispatch);
+  if (tin_status status = all.select(extents, first))
+    return status;
   tin_kernel_profile *totals = std::exchange(profile, nullptr);
 
-  const Specialized &first = all[shader];
-  Specialized best{};
   float fastest = INFINITY;
   tin_status status = time(command, dispatch, first, INFINITY, fastest);
-  const format::Specialization *choice = first.choice;
-  while (!status && secondsSpent() < allowed && (choice = all.nextBest(shader, choice))) {
-    Specialized rival{choice};
+  Pipelines::Choice choice = nullptr, best = first.choice;
+  bool wasCompared = false;
+  while (!status && secondsSpent() < allowed) {
+    choice = all.nextBest(first, extents, choice);
+    wasCompared |= choice != first.choice;
+    if (!choice)
+      break;
+    Specialized rival{first.shader, choice, first.pieces};
     // One that the driver refuses is only a rival less.
-    if (all.compile(shader, rival, VK_NULL_HANDLE) != VK_SUCCESS)
+    if (choice == first.choice || all.compile(rival, VK_NULL_HANDLE) != VK_SUCCESS)
       continue;
     float nanoseconds = INFINITY;
     status = time(command, dispatch, rival, fastest, nanoseconds);
     if (!status && nanoseconds < clearGain * fastest) {
-      std::swap(best, rival);
+      best = choice;
       fastest = nanoseconds;
     }
     all.destroy(rival);
     ++generation;
   }
   // A shader that had no time for any rival is left for a later process.
-  all.settle(shader, best, /*wasCompared=*/choice != first.choice);
+  all.settle(shader, wasCompared ? best : nullptr);
   profile = totals;
   context.tuningSeconds -= secondsSpent();
   context.isTuning = context.tuningSeconds > 0;

@@ -11,16 +11,21 @@ namespace tinsmith::runtime::vulkan {
 /// The size of the binding that starts with the status word.
 inline constexpr uint64_t statusBytes = 16;
 
+/// Only the runtime itself copies from this space, and only whole words.
+inline constexpr int64_t zerosSpace = INT64_MIN;
+
 inline bool overlap(const tin_abi_region &a, const tin_abi_region &b) {
   return a.space == b.space && a.offset < b.offset + b.bytes && b.offset < a.offset + a.bytes;
 }
 
 /// It has no padding and no pointers to the host's data, so that equal work is equal bytes.
 struct Command {
-  enum Kind : uint32_t { upload, download, copy, dispatch };
+  enum Kind : uint32_t { upload, download, copy, clear, dispatch };
 
   /// All but a download write their first region.
   bool writes() const { return kind != download; }
+
+  bool isStaged() const { return !isDirect && kind != copy && kind != clear; }
 
   /// Where the staging buffer has a transfer's bytes, or a dispatch's status word.
   uint64_t staged;

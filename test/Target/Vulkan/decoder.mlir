@@ -2,8 +2,8 @@
 // RUN: convert-opt %s --target=vulkan --portable=false --resume-after=layout --stop-after=select-lowering | FileCheck %s
 
 // CHECK-LABEL: @attention
-// CHECK: "vulkan" {{.*}}<method = attention, tile = [16, 32]>
-// CHECK-SAME: at_most = 8, lowering = <method = decode_attention, workgroup = [256]>
+// CHECK: "vulkan" {{.*}}<method = attention>
+// CHECK-SAME: at_most = 8, lowering = <method = decode_attention>
 // CHECK-NEXT: ^bb0
 // CHECK-NEXT: tin.attention {{.*}} {causal,
 !queries = tensor<1x4x?x8xf32, #tin.dims<1, 4, n, 8>>
@@ -14,9 +14,9 @@ func.func @attention(%q: !queries, %k: !keys) -> !queries {
 }
 
 // CHECK-LABEL: @blocks
-// CHECK: "vulkan" {{.*}}<method = block_gemm, instruction = "sdot", tile = [4, 4], workgroup = [8, 16, 1]>
-// CHECK-SAME: at_most = 1, {{.*}} tile = [1, 18], workgroup = [1, 4, 18]>
-// CHECK-SAME: at_most = 8, {{.*}} tile = [4, 18], workgroup = [1, 4, 18]>
+// CHECK: "vulkan" {{.*}}<method = block_gemm, instruction = "sdot">
+// CHECK-SAME: at_most = 1, {{.*}} block = 1>
+// CHECK-SAME: at_most = 8, {{.*}} block = 8>
 !rows = tensor<?x576xf32, #tin.dims<n, 576>>
 !products = tensor<?x30xf32, #tin.dims<n, 30>>
 func.func @blocks(%x: !rows, %w: tensor<2x18x4x16x4xui8>, %s: tensor<2x18x16xbf16>) -> !products {

@@ -42,8 +42,6 @@ tin::Dim searchOperationsOf(tin::KernelOp kernel);
 tin::Dim offsetInBuffer(mlir::Value tensor);
 /// The bytes that a shader binds for a buffer.
 tin::Dim boundBytesOf(mlir::Value buffer);
-/// How many bindings a buffer takes on a device with the least range. A dynamic size counts as one.
-int64_t piecesOf(mlir::Value buffer);
 /// Every count that a kernel's indices reach.
 tin::Shape elementCounts(tin::KernelOp kernel);
 

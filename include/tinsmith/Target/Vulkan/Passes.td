@@ -15,13 +15,6 @@ def SplitOpsPass : Pass<"vulkan-split-ops", "::mlir::func::FuncOp"> {
   }];
 }
 
-def ExpandFixedCachesPass : Pass<"vulkan-expand-fixed-caches", "::mlir::func::FuncOp"> {
-  let summary = "Decomposes the cache updates that do not make their cache longer";
-  let description = [{
-    The runtime would move their rows on the host. As scatters they stay on the device.
-  }];
-}
-
 def LayOutWeightsPass : Pass<"vulkan-lay-out-weights", "::mlir::func::FuncOp"> {
   let summary = "Stores weights in the order in which neighbouring threads read them";
   let description = [{
@@ -56,12 +49,20 @@ def StoreHalvesPass : Pass<"vulkan-store-halves", "::mlir::func::FuncOp"> {
   let options = [ListOption<"keepF32", "keep-f32", "std::string", "The nodes that stay in f32">];
 }
 
+def KeepLengthsOnHostPass : Pass<"vulkan-keep-lengths-on-host", "::mlir::ModuleOp"> {
+  let summary = "Moves the kernels that compute a decoder's lengths and conditions to the CPU";
+  let description = [{
+    It applies to functions that have states, and to small kernels of integers that depend on the
+    inputs alone. They go to the start of their function, so that a token is one submission.
+  }];
+}
+
 def AssignDevicesPass : Pass<"vulkan-assign-devices", "::mlir::ModuleOp"> {
   let summary = "Copies the functions for each kind of GPU, and gives each its #tin.gpu";
   let description = [{
     The copies for f16 get what `vulkan-store-halves` does. A function that has its `tin.gpu` already
-    keeps it. Lookup tables become their kernel's last operand. If a kernel has f64 or a tensor of
-    over 128 MB, each variant is followed by one without `all_types`, which needs neither.
+    keeps it. Lookup tables become their kernel's last operand. If a kernel has f64, each variant is
+    followed by one without `all_types`.
   }];
   let options = [
     Option<"precision", "precision", "std::string", [{"f32"}], "f32 or f16">,
@@ -74,8 +75,8 @@ def AssignDevicesPass : Pass<"vulkan-assign-devices", "::mlir::ModuleOp"> {
 def SelectLoweringPass : Pass<"vulkan-select-lowering", "::mlir::ModuleOp"> {
   let summary = "Gives each kernel a #tin.lowering for its shader, or moves it to the CPU";
   let description = [{
-    It chooses the method, the instruction, the tile and the workgroup by a cost model, at the
-    typical sizes. A GEMM whose rows are dynamic and may be one also gets a version for that case.
+    It chooses the method and the instruction at the typical sizes, and leaves tiles and workgroups to
+    the device. A GEMM whose rows are dynamic and may be one also gets a version for that case.
     A kernel that has a lowering already keeps it.
   }];
   let options = [

@@ -25,8 +25,12 @@ void Frame::planDeviceArenas() {
     copies.try_emplace(input, kOnHost);
   if (onDevice.empty())
     return;
+  llvm::SmallDenseSet<Value> kept;
+  for (OpOperand &result : function.front().getTerminator()->getOpOperands())
+    if (isKeptOnDevice(result))
+      kept.insert(result.get());
   deviceArena.emplace(function, [&](Value tensor) {
-    return onDevice.contains(tensor) && !places.contains(tensor) &&
+    return onDevice.contains(tensor) && !places.contains(tensor) && !kept.contains(tensor) &&
            !growsInPlace(bufferOf(tensor).getDefiningOp());
   });
 }

@@ -81,6 +81,9 @@ private:
   // States.cpp
   /// Null while a size that it needs is not known.
   mlir::Value bindState(mlir::OpOperand &result, mlir::ValueRange extents);
+  /// Whether the result is a state that shaders read and nothing changes.
+  bool isKeptOnDevice(mlir::OpOperand &result) const;
+  void mirrorState(mlir::OpOperand &result);
   /// Once the runtime has given the result of an op that grows in place a `tin_abi_buffer`.
   void placeState(mlir::OpOperand &result, mlir::Value buffer);
   void placeRows(tin::CacheUpdateOp op);

@@ -16,8 +16,12 @@ Value Frame::bindState(OpOperand &result, ValueRange extents) {
   Operation *op = result.get().getDefiningOp();
   if (!growsInPlace(op)) {
     Value change = host.number(isPassedOn(result) ? TIN_ABI_KEEP_STATE : TIN_ABI_REPLACE_STATE);
-    return host.field(host.request(&tin_abi_host::bind_state, {output, host.list(extents), change}),
-                      &tin_abi_buffer::data);
+    Value buffer = host.request(&tin_abi_host::bind_state, {output, host.list(extents), change});
+    if (isKeptOnDevice(result)) {
+      mirrorState(result);
+      copies[result.get()] = kOnHost | kOnDevice;
+    }
+    return host.field(buffer, &tin_abi_buffer::data);
   }
   // The new rows are written after the old ones, wherever they go then.
   int64_t axis = axisOfParts(op);
@@ -33,6 +37,19 @@ Value Frame::bindState(OpOperand &result, ValueRange extents) {
   return host.field(buffer, &tin_abi_buffer::data);
 }
 
+bool Frame::isKeptOnDevice(OpOperand &result) const {
+  return states.contains(result.getOperandNumber()) && isPassedOn(result) &&
+         isa<BlockArgument>(result.get()) && onDevice.contains(result.get());
+}
+
+void Frame::mirrorState(OpOperand &result) {
+  int64_t output = states.at(result.getOperandNumber());
+  Value space = value(host.deviceSpaceOfState(output));
+  host.command(&tin_abi_host::mirror_state, {value(output), space});
+  places[result.get()] = {space, value(0)};
+  hasTransfers = true;
+}
+
 void Frame::placeState(OpOperand &result, Value buffer) {
   Operation *op = result.get().getDefiningOp();
   auto input = cast<BlockArgument>(op->getOperand(0));
@@ -45,12 +62,8 @@ void Frame::placeState(OpOperand &result, Value buffer) {
       pitch = arith::DivUIOp::create(host.b, pitch, value(max(unit, 1)));
     define(pitchOfOutput(number), pitch);
   }
-  if (onDevice.contains(result.get())) {
-    Value space = value(host.deviceSpaceOfState(states.at(number)));
-    host.command(&tin_abi_host::mirror_state, {value(states.at(number)), space});
-    places[result.get()] = {space, value(0)};
-    hasTransfers = true;
-  }
+  if (onDevice.contains(result.get()))
+    mirrorState(result);
 
   Shape step = shapeOf(input);
   Dim length = std::exchange(step[axis], 1);
@@ -81,13 +94,18 @@ void Frame::placeRows(CacheUpdateOp op) {
     bring(op.getOffsets(), kOnHost);
     finishTransfers();
   }
-  // The runtime waits for the rows only if they have to move.
+  // The runtime waits for the rows only if they have to move, and the device cannot do that alone.
   bring(op, kOnHost);
   if (onDevice.contains(op))
     bring(op, kOnDevice);
   int64_t output = states.lookup_or(storageOf(op)->number, -1);
   int64_t flags = (op.getTruncate() ? TIN_ABI_ROWS_TRUNCATE : 0) |
                   (op.getCircular() ? TIN_ABI_ROWS_CIRCULAR : 0);
+  auto leavesHostAlone = [](Operation *user) {
+    return isOffloaded(user) || isa<func::ReturnOp>(user);
+  };
+  if (onDevice.contains(op) && llvm::all_of(op->getUsers(), leavesHostAlone))
+    flags |= TIN_ABI_ROWS_FOR_SHADERS;
   Value count = value(shapeOf(op.getRows())[op.getAxis()]),
         length = value(shapeOf(op)[op.getAxis()]);
   Value status = host.invoke(

@@ -65,7 +65,6 @@ public:
     PhaseBuilders phases;
     phases[Phase::Simplify] = buildSimplifyPhase;
     phases[Phase::Legalize] = [this](OpPassManager &passes) {
-      passes.addNestedPass<func::FuncOp>(createExpandFixedCachesPass());
       StringRef cacheType = options().text(kCacheTypeOption);
       passes.addPass(kernels::createPrepareStatesPass(
           {.cacheType = options().flag(kKeepSignatureOption) ? "f32" : cacheType.str(),
@@ -88,6 +87,7 @@ public:
       passes.addPass(kernels::createPlaceStatesPass());
       passes.addPass(kernels::createAppendInPlacePass());
       passes.addNestedPass<func::FuncOp>(kernels::createFusePass({"vulkan", kMostOperands}));
+      passes.addPass(createKeepLengthsOnHostPass());
     };
     // Each of the GPU's passes may move kernels to the host, whose passes then catch up with those.
     bool tuned = options().flag(kTunedOption);

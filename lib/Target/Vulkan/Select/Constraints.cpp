@@ -1,8 +1,9 @@
 // What a shader needs of its kernel and of its lowering. One that passes computes the right result.
 #include "tinsmith/Conversion/Kernels/Constraints.h"
 
+#include "../Shaders/AttentionTiles.h"
+#include "../Shaders/BlockTiles.h"
 #include "../Shaders/Winograd.h"
-#include "BlockTiles.h"
 #include "Select.h"
 
 #include "tinsmith/Conversion/Kernels/Offload.h"
@@ -21,7 +22,7 @@ constexpr size_t kMostRegions = 24;
 constexpr int64_t kMostSearchOperations = int64_t{1} << 32, kMostUpdates = 1 << 15;
 /// One for each vector of the widest head.
 constexpr int64_t kFewestDecodeThreads = 32;
-constexpr int64_t kMostWindowPixels = 16, kMostBlockKeys = 128;
+constexpr int64_t kMostWindowPixels = 16;
 
 void expectThreads(ArrayRef<int64_t> workgroup, const Variant &variant) {
   int64_t threads = llvm::product_of(workgroup);
@@ -59,26 +60,46 @@ void checkGemm(Operation *anchor, const LoweringSpec &spec, const Variant &varia
          "no tile of these matrices fits every device, so it needs a tile and a workgroup");
   expect(spec.outputTile == 0 || (spec.outputTile == kWinogradOutputTile &&
                                   spec.instruction == kFma && fitsWinograd(problem)),
-         "Winograd's method has an output tile of 2, and is for fma on static 3x3 convolutions "
+         "Winograd's method has an output tile of 2, and is for fma on 3x3 convolutions "
          "with constant weights and 16 channels or more");
 }
 
 void checkAttention(AttentionOp op, const LoweringSpec &spec, const Variant &variant) {
-  expectFields(spec, {"tile"}, {"instruction"});
-  expectLength("tile", spec.tile, "[queries, keys]");
+  expectFields(spec, {}, {"instruction", "tile"});
   expect(fitsOneShader(op), "the heads must be f32, and a multiple of 4 up to 128 wide");
-  int64_t queries = spec.tile[0], keys = spec.tile[1];
-  expectThreads({queries, kThreadsPerQuery}, variant);
-  expect(keys % kThreadsPerQuery == 0 && keys <= kMostBlockKeys, "the keys must be a multiple of ",
-         kThreadsPerQuery, ", up to ", kMostBlockKeys);
-  if (!spec.instruction.empty())
-    return expect(
-        spec.instruction == kCooperativeMatrix && fitsMatrixAttention(op, variant, queries, keys),
-        "its only instruction is cooperative_matrix, for operands that are stored in f16, "
-        "a multiple of 32 keys, and a tile of whole matrices that fits shared memory");
-  int64_t bytes = attentionSharedBytes(op, queries, keys);
-  expect(bytes <= variant.sharedBytes(), "the tile needs ", bytes,
+  bool hasMatrices = !spec.instruction.empty();
+  expect(!hasMatrices ||
+             (spec.instruction == kCooperativeMatrix && fitsMatrixAttention(op, variant)),
+         "its only instruction is cooperative_matrix, for operands that are stored in f16, and "
+         "heads of whole matrices");
+  if (spec.tile.empty())
+    return;
+  expectLength("tile", spec.tile, "[queries, keys]");
+  expectThreads({spec.tile[0], kThreadsPerQuery}, variant);
+  AttentionTiles tiles(op, spec.tile[0], spec.tile[1], hasMatrices);
+  expect(tiles.keys % kThreadsPerQuery == 0 && tiles.keys <= kMostBlockKeys,
+         "the keys must be a multiple of ", kThreadsPerQuery, ", up to ", kMostBlockKeys);
+  expect(tiles.sharedBytes() <= variant.sharedBytes(), "the tile needs ", tiles.sharedBytes(),
          " bytes of shared memory, but the variant has ", variant.sharedBytes());
+  expect(tiles.fits(variant), "the tile must be whole matrices, with a multiple of 32 keys");
+}
+
+void checkBlockGemm(BlockMatMulOp op, const LoweringSpec &spec, const Variant &variant) {
+  expect(spec.instruction == kBlockFma || (spec.instruction == kBlockDot && variant.dotProducts),
+         "the instruction is ", kBlockFma, ", or with dot products ", kBlockDot);
+  expect(isa<BlockArgument>(op.getWeights()), "the weights must be an operand of the kernel");
+  if (spec.tile.empty() && spec.workgroup.empty())
+    return expectFields(spec, {"instruction"}, {"block"});
+  expectFields(spec, {"instruction", "tile", "workgroup"});
+  expectLength("tile", spec.tile, "[rows, blocks]");
+  expectLength("workgroup", spec.workgroup, "[down, across, slices]");
+  auto isModest = [&](int64_t x) { return x <= variant.sharedBytes(); };
+  BlockTiles tiles = BlockTiles::of(op, spec);
+  expect(tiles.rows <= kMostBlockRows && isModest(tiles.blocks) &&
+             llvm::all_of(spec.workgroup, isModest) && tiles.threads() <= variant.mostThreads() &&
+             tiles.sharedBytes() <= variant.sharedBytes(),
+         "a thread has at most ", kMostBlockRows, " rows, and a workgroup ", variant.mostThreads(),
+         " threads and ", variant.sharedBytes(), " bytes of shared memory");
 }
 
 void checkLowering(Operation *anchor, const LoweringSpec &spec, const Variant &variant) {
@@ -93,10 +114,12 @@ void checkLowering(Operation *anchor, const LoweringSpec &spec, const Variant &v
   case LoweringMethod::Attention:
     return checkAttention(cast<AttentionOp>(anchor), spec, variant);
   case LoweringMethod::DecodeAttention:
-    expectFields(spec, {"workgroup"});
-    expectLength("workgroup", spec.workgroup, "[threads]");
+    expectFields(spec, {}, {"workgroup"});
     expect(fitsOneShader(cast<AttentionOp>(anchor)),
            "the heads must be f32, and a multiple of 4 up to 128 wide");
+    if (spec.workgroup.empty())
+      return;
+    expectLength("workgroup", spec.workgroup, "[threads]");
     expect(spec.workgroup[0] >= kFewestDecodeThreads, "a workgroup has at least ",
            kFewestDecodeThreads, " threads");
     return expectThreads(spec.workgroup, variant);
@@ -121,10 +144,12 @@ void checkLowering(Operation *anchor, const LoweringSpec &spec, const Variant &v
       expectLength("workgroup", spec.workgroup, "[threads]");
     return expectThreads(spec.workgroup, variant);
   case LoweringMethod::Reduction:
-    expectFields(spec, {"workgroup"});
+    expectFields(spec, {}, {"workgroup"});
+    expect(rankOf(anchor->getResult(0)) > 0, "a scalar has nothing to reduce");
+    if (spec.workgroup.empty())
+      return;
     expectLength("workgroup", spec.workgroup, "[results, threads for each]");
     expect(isa<ReduceOp>(anchor) || spec.workgroup[0] == 1, "a workgroup finds one index");
-    expect(rankOf(anchor->getResult(0)) > 0, "a scalar has nothing to reduce");
     expect(spec.workgroup[0] == 1 || shapeOf(anchor->getResult(0)).back() != 1,
            "where the last axis is reduced, a workgroup has one result");
     return expectThreads(spec.workgroup, variant);

@@ -1,7 +1,8 @@
-// Chooses a kernel's method on a GPU, and the sizes of all methods but the GEMM.
+// Chooses a kernel's method on a GPU. Its sizes are left to the device that runs it.
 #include "Select.h"
 
-#include "BlockTiles.h"
+#include "../Shaders/AttentionTiles.h"
+#include "../Shaders/BlockTiles.h"
 
 #include "tinsmith/Conversion/Kernels/Constraints.h"
 #include "tinsmith/Dialect/Tin/IR/DimSizes.h"
@@ -15,11 +16,8 @@ namespace {
 
 /// With fewer terms than this, one thread takes them all.
 constexpr int64_t kFewestToShare = 32;
-/// Neighbouring threads should read this many neighbouring vectors.
-constexpr int64_t kCoalescedVectors = 16;
 /// So many threads fill a device.
 constexpr int64_t kEnoughThreads = 1 << 13;
-constexpr int64_t kBlockQueries = 16, kBlockKeys = 32;
 
 class MethodSelector {
 public:
@@ -30,7 +28,7 @@ public:
     if (!isEmpty(kernel) && tuned && !fitsDepthwiseShader(anchor) && fitsGemmShader(anchor))
       return gemm(*Contraction::of(anchor));
     if (!isEmpty(kernel) && isa_and_present<BlockMatMulOp>(anchor))
-      return selectBlockGemm(kernel, variant);
+      return blockGemm();
     LoweringSpec spec = otherMethod(tuned);
     kernel.setLoweringAttr(spec.toAttribute(kernel.getContext()));
     if (spec.method == LoweringMethod::Attention)
@@ -44,9 +42,7 @@ private:
   void addDecodeAttention() {
     MLIRContext *context = kernel.getContext();
     Dim queries = shapeOf(anchor->getResult(0)).end()[-2];
-    LoweringAttr decode = LoweringSpec{.method = LoweringMethod::DecodeAttention,
-                                       .workgroup = {variant.mostThreads()}}
-                              .toAttribute(context);
+    LoweringAttr decode = LoweringSpec{LoweringMethod::DecodeAttention}.toAttribute(context);
     if (provablyAtMost(queries, kMostDraftRows))
       kernel.setLoweringAttr(decode);
     else if (!provablyBelow(kMostDraftRows, queries))
@@ -70,6 +66,29 @@ private:
           context, VersionAttr::get(context, dimAttribute(context, problem.rows), 1, one)));
   }
 
+  /// A decoder's one row, and the few of its draft, have versions of their own.
+  void blockGemm() {
+    MLIRContext *context = kernel.getContext();
+    Dim rows = product(ArrayRef<Dim>(shapeOf(anchor->getResult(0))).drop_back());
+    LoweringSpec spec{.method = LoweringMethod::BlockGemm,
+                      .instruction = variant.dotProducts ? kBlockDot : kBlockFma};
+    SmallVector<Attribute> versions;
+    for (int64_t most : {int64_t{1}, kMostDraftRows}) {
+      LoweringSpec few = spec;
+      few.block = most;
+      if (provablyAtMost(rows, most)) {
+        spec = few;
+        break;
+      }
+      if (!provablyBelow(most, rows))
+        versions.push_back(
+            VersionAttr::get(context, dimAttribute(context, rows), most, few.toAttribute(context)));
+    }
+    kernel.setLoweringAttr(spec.toAttribute(context));
+    if (!versions.empty())
+      kernel.setVersionsAttr(ArrayAttr::get(context, versions));
+  }
+
   LoweringSpec otherMethod(bool tuned) const {
     LoweringMethod only = isEmpty(kernel) ? LoweringMethod::Generic : onlyMethodFor(anchor);
     if (only == LoweringMethod::Normalization)
@@ -82,25 +101,16 @@ private:
                                  ? StringRef(kSignedDot)
                                  : StringRef()};
     if (auto op = dyn_cast_if_present<AttentionOp>(anchor); op && fitsOneShader(op))
-      return attention(op);
+      return {.method = LoweringMethod::Attention,
+              .instruction =
+                  fitsMatrixAttention(op, variant) ? StringRef(kCooperativeMatrix) : StringRef()};
     if (auto search = dyn_cast_if_present<ArgReduceOp>(anchor)) {
       Dim terms = shapeOf(search.getInput())[search.getAxis()];
       if (typical(terms) >= kFewestToShare && typical(product(shapeOf(search))) < kEnoughThreads)
-        return {.method = LoweringMethod::Reduction, .workgroup = {1, threadsFor(terms)}};
+        return {LoweringMethod::Reduction};
     }
     auto reduce = dyn_cast_if_present<ReduceOp>(anchor);
     return reduce ? reduction(reduce) : LoweringSpec();
-  }
-
-  /// The loads that cover some extents: of vectors, if the last is a whole number of them.
-  static Dim loadsOf(ArrayRef<Dim> extents) {
-    bool isVectorised = !extents.empty() && mod(extents.back(), kLanes) == 0;
-    return floorDiv(product(extents), isVectorised ? kLanes : 1);
-  }
-
-  int64_t threadsFor(const Dim &loads) const {
-    return std::clamp<int64_t>(llvm::PowerOf2Ceil(typical(loads) / 2), kFewestToShare,
-                               variant.mostThreads());
   }
 
   LoweringSpec normalization() const {
@@ -108,36 +118,16 @@ private:
     ArrayRef<Dim> row =
         ArrayRef(shape).drop_front(anchor->getAttrOfType<IntegerAttr>("axis").getInt());
     LoweringSpec spec{LoweringMethod::Normalization};
-    if (typical(product(row)) >= kFewestToShare)
-      spec.workgroup = {threadsFor(loadsOf(row))};
+    if (typical(product(row)) < kFewestToShare)
+      spec.workgroup = {1};
     return spec;
   }
 
   LoweringSpec reduction(ReduceOp reduce) const {
-    Shape input = shapeOf(reduce.getInput()), results = shapeOf(reduce), terms(input.size(), 1);
+    Dim terms = 1;
     for (int64_t axis : reduce.getAxes())
-      terms[axis] = input[axis];
-    if (typical(product(terms)) < kFewestToShare)
-      return {};
-    bool isAlongRows = results.back() == 1;
-    int64_t across = isAlongRows
-                         ? 1
-                         : std::clamp<int64_t>(llvm::PowerOf2Ceil(typical(loadsOf(results))), 1,
-                                               kCoalescedVectors);
-    int64_t threads = threadsFor(isAlongRows ? loadsOf(terms) : product(terms) * across);
-    return {.method = LoweringMethod::Reduction, .workgroup = {across, threads / across}};
-  }
-
-  LoweringSpec attention(AttentionOp op) const {
-    int64_t queries = kBlockQueries, keys = kBlockKeys;
-    for (int64_t count : {2 * keys, keys})
-      if (fitsMatrixAttention(op, variant, queries, count))
-        return {.method = LoweringMethod::Attention,
-                .instruction = kCooperativeMatrix,
-                .tile = {queries, count}};
-    while (attentionSharedBytes(op, queries, keys) > variant.sharedBytes())
-      (keys > queries ? keys : queries) /= 2;
-    return {.method = LoweringMethod::Attention, .tile = {queries, keys}};
+      terms *= shapeOf(reduce.getInput())[axis];
+    return {typical(terms) < kFewestToShare ? LoweringMethod::Generic : LoweringMethod::Reduction};
   }
 
   KernelOp kernel;

@@ -4,7 +4,9 @@
 // they divide a block's keys, and then the result's columns. Blocks that none of the queries sees
 // are left out.
 #include "AttentionKeys.h"
+#include "AttentionTiles.h"
 #include "Generators.h"
+#include "Specializer.h"
 
 #include "tinsmith/Conversion/Kernels/Approximations.h"
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
@@ -16,43 +18,40 @@ using namespace tinsmith::kernels;
 namespace tinsmith::vulkan {
 namespace {
 
-constexpr int64_t kWidestHead = 128;
-
-/// Of a row of a tile, in vectors. An odd one spreads the rows over the banks.
-int64_t tileStrideOf(AttentionOp op) {
-  return *max(shapeOf(op.getKey()).back(), shapeOf(op).back()).constant() / kLanes | 1;
-}
-
 class AttentionShader {
 public:
-  AttentionShader(ShaderBuilder &builder, AttentionOp op, const LoweringSpec &lowering)
-      : builder(builder), loops(builder.loops), op(op), m(builder.b, builder.b.getF32Type()),
-        lanes(Lanes::full(kLanes)), batch(shapeOf(op)),
-        keys(shapeOf(op.getKey())[batch.size() - 2]),
-        depth(*shapeOf(op.getKey()).back().constant() / kLanes), stride(tileStrideOf(op)),
-        blockQueries(lowering.tile[0]), blockKeys(lowering.tile[1]) {
-    width = *batch.pop_back_val().constant() / kLanes;
-    queries = batch.pop_back_val();
-  }
+  AttentionShader(ShaderBuilder &builder, const Choices<AttentionTiles> &choices)
+      : builder(builder), loops(builder.loops), constants(builder, choices), all(choices.plans),
+        op(cast<AttentionOp>(builder.kernel.getAnchor())), m(builder.b, builder.b.getF32Type()),
+        lanes(Lanes::full(kLanes)), queries(shapeOf(op).end()[-2]),
+        keys(shapeOf(op.getKey()).end()[-2]), depth(all.front().depth), width(all.front().width),
+        stride(all.front().headStride()),
+        blockQueries(constants.constant(all, &AttentionTiles::queries)),
+        blockKeys(constants.constant(all, &AttentionTiles::keys)),
+        ownKeys(named(loops, floorDiv(blockKeys, kThreadsPerQuery))), thread(constants.thread),
+        dots(builder, kMostBlockKeys / kThreadsPerQuery),
+        ownScores(builder, kMostBlockKeys / kThreadsPerQuery) {}
 
   void emit() {
     Type f32 = builder.b.getF32Type();
-    queryTile = builder.shared(lanes.typeOf(f32), blockQueries * stride);
-    tile = builder.shared(lanes.typeOf(f32), blockKeys * stride);
-    scores = builder.shared(f32, blockQueries * (blockKeys + 1));
-    weights = builder.shared(f32, blockQueries * (blockKeys + 1));
-    Shape groups = batch;
-    groups.push_back(ceilDiv(queries, blockQueries));
-    builder.forEachWorkgroup(
-        product(groups), blockQueries * kThreadsPerQuery, [&](const Dim &group, const Dim &member) {
-          Shape head = delinearize(group, groups);
-          firstQuery = head.pop_back_val() * blockQueries;
-          limits.emplace(builder, op, head);
-          thread = member;
-          row = loops.bind(loops.value(floorDiv(thread, kThreadsPerQuery)), blockQueries);
-          part = loops.bind(loops.value(mod(thread, kThreadsPerQuery)), kThreadsPerQuery);
-          emitGroup();
-        });
+    auto shared = [&](Type element, auto length) {
+      return constants.shared(element, constants.constant(all, length));
+    };
+    queryTile = shared(lanes.typeOf(f32), &AttentionTiles::queryLength);
+    tile = shared(lanes.typeOf(f32), &AttentionTiles::keyLength);
+    scores = shared(f32, &AttentionTiles::weightLength);
+    weights = shared(f32, &AttentionTiles::weightLength);
+    Shape heads(ArrayRef(shapeOf(op)).drop_back(2));
+    Shape groups{product(heads), named(loops, ceilDiv(queries, blockQueries))};
+    constants.forEachWorkgroup(product(groups), [&](const Dim &group) {
+      Shape at = variablesFor(loops, group, groups);
+      firstQuery = loops.bind(loops.value(at[1] * blockQueries), queries);
+      limits.emplace(builder, op, delinearize(at[0], heads));
+      row = named(loops, floorDiv(thread, kThreadsPerQuery));
+      part = loops.bind(loops.value(mod(thread, kThreadsPerQuery)), kThreadsPerQuery);
+      emitGroup();
+    });
+    constants.finish();
   }
 
 private:
@@ -60,20 +59,17 @@ private:
   Dim column(int64_t i) { return builder.clamped(part + i * kThreadsPerQuery, width); }
 
   /// The lines past the end are zeros: an infinity there, times its weight of 0, would be NaN.
-  void stage(Value array, Value tensor, const Dim &first, int64_t count, const Dim &extent,
+  void stage(Value array, Value tensor, const Dim &first, const Dim &count, const Dim &extent,
              int64_t vectors) {
-    for (int64_t done = 0; done < count * vectors; done += blockQueries * kThreadsPerQuery)
-      loops.ifLess(thread + done, count * vectors, [&] {
-        Dim line = floorDiv(thread + done, vectors), vector = thread + done - line * vectors;
-        Dim position = builder.clamped(first + line, extent),
-            own = vector * kLanes + lanes.variable;
-        Shape index =
-            array == queryTile ? limits->inQueries(position, own) : limits->inKeys(position, own);
-        Value x = builder.emitter.element(tensor, index, lanes);
-        if (Value exists = loops.within(first + line, extent))
-          x = m.select(exists, x, m.number(0, x));
-        builder.set(array, line * stride + vector, x);
-      });
+    constants.shareOut(count, vectors, [&](const Dim &line, const Dim &vector) {
+      Dim position = builder.clamped(first + line, extent), own = vector * kLanes + lanes.variable;
+      Shape index =
+          array == queryTile ? limits->inQueries(position, own) : limits->inKeys(position, own);
+      Value x = builder.emitter.element(tensor, index, lanes);
+      if (Value exists = loops.within(first + line, extent))
+        x = m.select(exists, x, m.number(0, x));
+      builder.set(array, line * stride + vector, x);
+    });
   }
 
   void emitGroup() {
@@ -84,8 +80,8 @@ private:
     ownQuery = builder.clamped(firstQuery + row, queries);
     seen = limits->seenBy(ownQuery);
     Interval needed = limits->neededBy(firstQuery, min(queries - firstQuery, blockQueries));
-    state = loops.loop(0, ceilDiv(needed.end - needed.begin, blockKeys), ceilDiv(keys, blockKeys),
-                       state, [&](const Dim &block, ValueRange carried) {
+    state = loops.loop(0, ceilDiv(needed.end - needed.begin, blockKeys), keys, state,
+                       [&](const Dim &block, ValueRange carried) {
                          return addBlock(needed.begin + block * blockKeys, carried);
                        });
 
@@ -95,40 +91,39 @@ private:
       loops.ifLess(firstQuery + row, queries, [&] {
         loops.ifLess(vector, width, [&] {
           builder.emitter.finish(
-              op, result, limits->inQueries(firstQuery + row, vector * kLanes + lanes.variable),
-              lanes);
+              op, result, limits->inQueries(ownQuery, vector * kLanes + lanes.variable), lanes);
         });
       });
     }
   }
 
-  Values scoreOwnKeys(const Dim &firstKey) {
-    Values dots(blockKeys / kThreadsPerQuery, builder.zeros(lanes.typeOf(builder.b.getF32Type())));
-    dots = loops.loop(0, depth, depth, dots, [&](const Dim &k, ValueRange carried) {
+  void scoreOwnKeys(const Dim &firstKey) {
+    Value zeros = builder.zeros(lanes.typeOf(builder.b.getF32Type()));
+    unroll(loops, ownKeys, [&](const Dim &i) { dots.set(i, zeros); });
+    loops.loop(depth, [&](const Dim &k) {
       Value query = builder.get(queryTile, row * stride + k);
-      Values sums;
-      for (auto [i, sum] : llvm::enumerate(carried)) {
-        Value key = builder.get(tile, (part + int64_t(i) * kThreadsPerQuery) * stride + k);
-        sums.push_back(math::FmaOp::create(m.b, query, key, sum));
-      }
-      return sums;
+      unroll(loops, ownKeys, [&](const Dim &i) {
+        Value key = builder.get(tile, (part + i * kThreadsPerQuery) * stride + k);
+        dots.set(i, math::FmaOp::create(m.b, query, key, dots.get(i)));
+      });
     });
-    for (auto [i, score] : llvm::enumerate(dots)) {
-      Dim key = part + int64_t(i) * kThreadsPerQuery;
-      score = builder.combineLanes(score, [&](Value x, Value y) { return m.add(x, y); });
+    unroll(loops, ownKeys, [&](const Dim &i) {
+      Dim key = part + i * kThreadsPerQuery;
+      Value score =
+          builder.combineLanes(dots.get(i), [&](Value x, Value y) { return m.add(x, y); });
       score = limits->scoreOf(score, ownQuery, builder.clamped(firstKey + key, keys), seen);
       if (Value exists = loops.within(firstKey + key, keys))
         score = m.select(exists, score, m.number(-INFINITY, score));
+      ownScores.set(i, score);
       builder.set(scores, slot(key), score);
-    }
-    return dots;
+    });
   }
 
   /// `state` is the largest score so far, the sum of the weights, and the weighted sums of values.
   Values addBlock(const Dim &firstKey, Values state) {
     stage(tile, op.getKey(), firstKey, blockKeys, keys, depth);
     builder.barrier();
-    Values own = scoreOwnKeys(firstKey);
+    scoreOwnKeys(firstKey);
     builder.barrier();
     stage(tile, op.getValue(), firstKey, blockKeys, keys, width);
     Value largest =
@@ -138,9 +133,10 @@ private:
         })[0];
     Value shift =
         m.select(m.equal(largest, m.number(-INFINITY, largest)), m.number(0, largest), largest);
-    for (auto [i, score] : llvm::enumerate(own))
-      builder.set(weights, slot(part + int64_t(i) * kThreadsPerQuery),
-                  softmaxTerm(m.b, m.sub(score, shift)));
+    unroll(loops, ownKeys, [&](const Dim &i) {
+      builder.set(weights, slot(part + i * kThreadsPerQuery),
+                  softmaxTerm(m.b, m.sub(ownScores.get(i), shift)));
+    });
     builder.barrier();
 
     Value decay = softmaxTerm(m.b, m.sub(state[0], shift));
@@ -163,37 +159,26 @@ private:
 
   ShaderBuilder &builder;
   LoopBuilder &loops;
+  Specializer constants;
+  const std::vector<AttentionTiles> &all;
   AttentionOp op;
   ScalarMath m;
   Lanes lanes;
-  Shape batch;
   std::optional<AttentionKeys> limits;
   Dim queries, keys;
   /// In vectors: of a query or key, of a value, and of a row of a tile.
   int64_t depth, width, stride;
-  int64_t blockQueries, blockKeys;
+  Dim blockQueries, blockKeys, ownKeys;
   Value queryTile, tile, scores, weights;
-  Dim firstQuery, thread, row, part, ownQuery;
+  Dim thread, firstQuery, row, part, ownQuery;
+  Registers dots, ownScores;
   Interval seen;
 };
 
 } // namespace
 
-bool fitsOneShader(AttentionOp attention) {
-  return elementTypeOf(attention).isF32() &&
-         llvm::all_of(ValueRange{attention.getKey(), attention.getValue()}, [](Value tensor) {
-           std::optional<int64_t> size = shapeOf(tensor).back().constant();
-           return size && *size > 0 && *size <= kWidestHead && *size % kLanes == 0;
-         });
-}
-
-int64_t attentionSharedBytes(AttentionOp op, int64_t blockQueries, int64_t blockKeys) {
-  return (blockQueries + blockKeys) * tileStrideOf(op) * 16 +
-         2 * blockQueries * (blockKeys + 1) * 4;
-}
-
 void emitAttention(ShaderBuilder &builder, const LoweringSpec &lowering) {
-  AttentionShader(builder, cast<AttentionOp>(builder.kernel.getAnchor()), lowering).emit();
+  AttentionShader(builder, attentionTilesOf(builder, lowering)).emit();
 }
 
 } // namespace tinsmith::vulkan

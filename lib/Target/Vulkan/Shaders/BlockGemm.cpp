@@ -4,7 +4,9 @@
 // four columns of a few rows, and reads their weights straight from the strips, 16 bytes at a time.
 // A block's sums are exact, in integers and in floats alike, so both give the same result.
 #include "../Term.h"
+#include "BlockTiles.h"
 #include "Generators.h"
+#include "Specializer.h"
 
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
@@ -19,48 +21,50 @@ namespace {
 constexpr int64_t kVectorsInStrip = BlockMatMulOp::kStripWidth / kLanes;
 constexpr int32_t kLowNibbles = 0x0f0f0f0f, kByteSigns = int32_t(0x80808080);
 
-/// Of a block in shared memory, in quads of four steps. An odd one spreads blocks over the banks.
-int64_t blockStrideOf(BlockMatMulOp op) { return op.getBlockSize() / kLanes + 1; }
-
 class BlockGemmShader {
 public:
-  BlockGemmShader(ShaderBuilder &builder, BlockMatMulOp op, const LoweringSpec &lowering)
-      : builder(builder), b(builder.b), loops(builder.loops), op(op), lanes(Lanes::full(kLanes)),
-        f32(b.getF32Type()), i32(b.getI32Type()), inIntegers(lowering.instruction == kBlockDot),
-        outer(shapeOf(op)), blocks(shapeOf(op.getWeights())[1]), ownRows(lowering.tile[0]),
-        roundBlocks(lowering.tile[1]), down(lowering.workgroup[0]), across(lowering.workgroup[1]),
-        slices(lowering.workgroup[2]) {
+  BlockGemmShader(ShaderBuilder &builder, const Choices<BlockTiles> &choices, bool inIntegers)
+      : builder(builder), b(builder.b), loops(builder.loops), constants(builder, choices),
+        all(choices.plans), op(cast<BlockMatMulOp>(builder.kernel.getAnchor())),
+        lanes(Lanes::full(kLanes)), f32(b.getF32Type()), i32(b.getI32Type()),
+        inIntegers(inIntegers), outer(shapeOf(op)), blocks(shapeOf(op.getWeights())[1]),
+        stride(all.front().stride), slices(all.front().slices),
+        ownRows(constants.constant(all, &BlockTiles::rows)),
+        roundBlocks(constants.constant(all, &BlockTiles::blocks)),
+        down(constants.constant(all, &BlockTiles::down)),
+        across(constants.constant(all, &BlockTiles::across)),
+        slots(constants.constant(all, &BlockTiles::slots)), totals(builder, kMostBlockRows),
+        sums(builder, kMostBlockRows) {
     columns = outer.pop_back_val();
     rows = product(outer);
   }
 
   void emit() {
-    int64_t staged = down * ownRows * roundBlocks;
-    levels = builder.shared(inIntegers ? i32 : lanes.typeOf(f32), staged * blockStrideOf(op));
-    scales = builder.shared(f32, staged);
-    levelSums = builder.shared(f32, staged);
-    Dim vectors = ceilDiv(columns, kLanes);
-    Shape groups{ceilDiv(rows, down * ownRows), ceilDiv(vectors, across)};
-    builder.forEachWorkgroup(product(groups), threads(), [&](const Dim &group, const Dim &thread) {
-      Shape origin = delinearize(group, groups), at = delinearize(thread, {slices, down, across});
-      firstRow = origin[0] * down * ownRows;
+    levels = constants.shared(inIntegers ? i32 : lanes.typeOf(f32),
+                              constants.constant(all, &BlockTiles::levels));
+    scales = constants.shared(f32, slots);
+    levelSums = constants.shared(f32, slots);
+    Dim vectors = ceilDiv(columns, kLanes), tileRows = named(loops, down * ownRows);
+    Shape groups{named(loops, ceilDiv(rows, tileRows)), named(loops, ceilDiv(vectors, across))};
+    constants.forEachWorkgroup(product(groups), [&](const Dim &group) {
+      Shape origin = variablesFor(loops, group, groups);
+      Shape at = variablesFor(loops, constants.thread, {slices, down, across});
+      firstRow = named(loops, origin[0] * tileRows);
       slice = at[0];
-      rowInTile = at[1] * ownRows;
+      rowInTile = named(loops, at[1] * ownRows);
       vector = builder.clamped(origin[1] * across + at[2], vectors);
-      Dim rounds = ceilDiv(blocks, roundBlocks);
-      Values totals(ownRows, builder.zeros(lanes.typeOf(f32)));
-      totals = loops.loop(0, rounds, rounds, totals, [&](const Dim &round, ValueRange carried) {
-        return addRound(round * roundBlocks, thread, carried);
-      });
-      addSlices(totals, thread);
-      loops.ifLess(slice, 1, [&] {
-        loops.ifLess(origin[1] * across + at[2], vectors, [&] { store(totals); });
-      });
+      forEachRow([&](const Dim &row) { totals.set(row, builder.zeros(lanes.typeOf(f32))); });
+      keepRolled(loops, named(loops, ceilDiv(blocks, roundBlocks)),
+                 [&](const Dim &round) { addRound(round * roundBlocks); });
+      addSlices();
+      loops.ifLess(slice, 1,
+                   [&] { loops.ifLess(origin[1] * across + at[2], vectors, [&] { store(); }); });
     });
+    constants.finish();
   }
 
 private:
-  int64_t threads() const { return down * across * slices; }
+  void forEachRow(function_ref<void(const Dim &)> body) { unroll(loops, ownRows, body); }
   Term term(Value value) { return {b, value}; }
   Term everywhere(Value scalar) { return term(loops.splat(scalar, lanes)); }
   Term lane(Value from, int64_t i) { return term(mlir::vector::ExtractOp::create(b, from, i)); }
@@ -87,15 +91,15 @@ private:
     })[0];
     Term largest = term(builder.combineLanes(sizes, larger)).bitcast();
     Term factor = everywhere(largest.like(127) / largest);
-    Value sums = loops.loop(0, quads, quads, builder.zeros(lanes.typeOf(f32)),
-                            [&](const Dim &quad, ValueRange sum) {
-                              Term rounded = (read(quad) * factor).apply<math::RoundEvenOp>();
-                              builder.set(levels, slot * blockStrideOf(op) + quad,
-                                          inIntegers ? packed(rounded.convert()) : rounded);
-                              return Values{term(sum[0]) + rounded};
-                            })[0];
+    Value ofLevels = loops.loop(0, quads, quads, builder.zeros(lanes.typeOf(f32)),
+                                [&](const Dim &quad, ValueRange sum) {
+                                  Term rounded = (read(quad) * factor).apply<math::RoundEvenOp>();
+                                  builder.set(levels, slot * stride + quad,
+                                              inIntegers ? packed(rounded.convert()) : rounded);
+                                  return Values{term(sum[0]) + rounded};
+                                })[0];
     builder.set(scales, slot, largest * (1.0 / 127));
-    builder.set(levelSums, slot, builder.combineLanes(sums, [&](Value x, Value y) -> Value {
+    builder.set(levelSums, slot, builder.combineLanes(ofLevels, [&](Value x, Value y) -> Value {
       return term(x) + term(y);
     }));
   }
@@ -107,77 +111,62 @@ private:
     return word;
   }
 
-  Values addRound(const Dim &firstBlock, const Dim &thread, ValueRange totals) {
-    Dim count = min(blocks - firstBlock, roundBlocks);
-    int64_t slots = down * ownRows * roundBlocks;
-    loops.loop(llvm::divideCeil(slots, threads()), [&](const Dim &turn) {
-      Dim slot = turn * threads() + thread;
+  void addRound(const Dim &firstBlock) {
+    loops.loop(named(loops, ceilDiv(slots, constants.threads)), [&](const Dim &turn) {
+      Dim slot = named(loops, turn * constants.threads + constants.thread);
       loops.ifLess(slot, slots, [&] {
         stageBlock(slot, builder.clamped(firstRow + floorDiv(slot, roundBlocks), rows),
                    builder.clamped(firstBlock + mod(slot, roundBlocks), blocks));
       });
     });
     builder.barrier();
-    Values sums = loops.loop(0, ceilDiv(count - slice, slices), ceilDiv(roundBlocks, slices),
-                             totals, [&](const Dim &turn, ValueRange carried) {
-                               Dim inRound = turn * slices + slice;
-                               Dim block = loops.bind(loops.value(firstBlock + inRound), blocks);
-                               return addBlock(block, inRound, carried);
-                             });
+    loops.loop(0, ceilDiv(min(blocks - firstBlock, roundBlocks) - slice, slices), blocks,
+               [&](const Dim &turn) {
+                 Dim inRound = turn * slices + slice;
+                 addBlock(loops.bind(loops.value(firstBlock + inRound), blocks), inRound);
+               });
     if (!provablyAtMost(blocks, roundBlocks))
       builder.barrier();
-    return sums;
   }
 
   /// `bytes` has four steps of each column's levels, and `quad` is where the input's are.
-  void addQuad(Values &sums, Term bytes, const Dim &quad) {
-    auto input = [&](int64_t row) {
-      return builder.get(levels, quad + row * roundBlocks * blockStrideOf(op));
-    };
-    if (inIntegers) {
-      // Nibbles are signed bytes as they are. Devices are fastest where both sides are.
-      Term weights = op.getBits() == 8 ? bytes ^ kByteSigns : bytes;
-      for (auto [row, sum] : llvm::enumerate(sums)) {
-        Value x = input(int64_t(row));
-        Values dots;
-        for (int64_t i = 0; i < kLanes; ++i)
-          dots.push_back(builder.dotOfBytes(x, lane(weights, i)));
+  void addQuad(Term bytes, const Dim &quad) {
+    // Nibbles are signed bytes as they are. Devices are fastest where both sides are.
+    Term signedBytes = op.getBits() == 8 ? bytes ^ kByteSigns : bytes;
+    Values steps;
+    for (int64_t step = 0; step < kLanes && !inIntegers; ++step)
+      steps.push_back((bytes.unsignedShiftRight(8 * step) & 0xff).convert());
+    forEachRow([&](const Dim &row) {
+      Value x = builder.get(levels, quad + row * roundBlocks * stride), sum = sums.get(row);
+      Values dots;
+      for (int64_t i = 0; i < kLanes; ++i)
+        if (inIntegers)
+          dots.push_back(builder.dotOfBytes(x, lane(signedBytes, i)));
+        else
+          sum = math::FmaOp::create(b, everywhere(lane(x, i)), steps[i], sum);
+      if (inIntegers)
         sum = term(sum) + term(spirv::CompositeConstructOp::create(b, sum.getType(), dots));
-      }
-      return;
-    }
-    Values inputs = llvm::map_to_vector(llvm::seq(ownRows), input);
-    for (int64_t step = 0; step < kLanes; ++step) {
-      Value weights = (bytes.unsignedShiftRight(8 * step) & 0xff).convert();
-      for (auto [sum, x] : llvm::zip_equal(sums, inputs))
-        sum = math::FmaOp::create(b, everywhere(lane(x, step)), weights, sum);
-    }
+      sums.set(row, sum);
+    });
   }
 
-  Values addBlock(const Dim &block, const Dim &inRound, ValueRange totals) {
+  void addBlock(const Dim &block, const Dim &inRound) {
     Dim strip = floorDiv(vector, kVectorsInStrip), inStrip = mod(vector, kVectorsInStrip) * kLanes;
-    Dim slot = rowInTile * roundBlocks + inRound, firstQuad = slot * blockStrideOf(op);
-    auto addWord = [&](const Dim &word, ValueRange before) {
+    Dim slot = named(loops, rowInTile * roundBlocks + inRound), firstQuad = slot * stride;
+    auto addWord = [&](const Dim &word) {
       Accesses::Address address =
           *builder.emitter.addressOf(op.getWeights(), {strip, block, word, inStrip, 0});
-      Term bytes = term(builder.loadWords(address.operand, address.position));
-      Values sums(before);
-      if (op.getBits() == 8) {
-        addQuad(sums, bytes, firstQuad + word);
-      } else {
-        addQuad(sums, bytes & kLowNibbles, firstQuad + 2 * word);
-        addQuad(sums, bytes.unsignedShiftRight(4) & kLowNibbles, firstQuad + 2 * word + 1);
-      }
-      return sums;
+      Term bytes =
+          term(spirv::LoadOp::create(b, builder.pointerToWords(address.operand, address.position)));
+      if (op.getBits() == 8)
+        return addQuad(bytes, firstQuad + word);
+      addQuad(bytes & kLowNibbles, firstQuad + 2 * word);
+      addQuad(bytes.unsignedShiftRight(4) & kLowNibbles, firstQuad + 2 * word + 1);
     };
-    Values sums(ownRows, builder.zeros(lanes.typeOf(inIntegers ? i32 : f32)));
-    int64_t words = *shapeOf(op.getWeights())[2].constant();
+    Value zeros = builder.zeros(lanes.typeOf(inIntegers ? i32 : f32));
+    forEachRow([&](const Dim &row) { sums.set(row, zeros); });
     // One row waits for memory, so all of its loads start at once. More would run out of registers.
-    if (ownRows > 1)
-      sums = loops.loop(0, words, words, sums, addWord);
-    else
-      for (int64_t word = 0; word < words; ++word)
-        sums = addWord(word, sums);
+    (ownRows == 1 ? unroll : keepRolled)(loops, shapeOf(op.getWeights())[2], addWord);
 
     Shape index{strip, floorDiv(block, int64_t(op.getBlocksPerScale())), inStrip + lanes.variable};
     auto parameter = [&](Value tensor) {
@@ -191,57 +180,60 @@ private:
         op.getZeroPoints() ? parameter(op.getZeroPoints()) : scale.like(1 << (op.getBits() - 1));
     if (inIntegers && op.getBits() == 8)
       zero = zero - 128;
-    Values results;
-    for (auto [row, sum, total] : llvm::enumerate(sums, totals)) {
-      Dim own = slot + int64_t(row) * roundBlocks;
+    forEachRow([&](const Dim &row) {
+      Dim own = slot + row * roundBlocks;
+      Term sum = term(sums.get(row)), total = term(totals.get(row));
       Value centred = math::FmaOp::create(b, zero, everywhere(-term(builder.get(levelSums, own))),
-                                          inIntegers ? term(sum).convert() : term(sum));
-      results.push_back(
-          math::FmaOp::create(b, centred, scale * everywhere(builder.get(scales, own)), total));
-    }
-    return results;
-  }
-
-  /// The first slice gets the sums, in an order that does not depend on the number of rows.
-  void addSlices(Values &totals, const Dim &thread) {
-    if (slices == 1)
-      return;
-    Value partial = builder.shared(lanes.typeOf(f32), ownRows * threads());
-    for (auto [row, total] : llvm::enumerate(totals))
-      builder.set(partial, int64_t(row) * threads() + thread, total);
-    builder.barrier();
-    Dim end = 1 + (slices - 1) * (1 - min(slice, 1));
-    totals = loops.loop(1, end, slices, totals, [&](const Dim &other, ValueRange before) {
-      Values sums;
-      for (auto [row, sum] : llvm::enumerate(before))
-        sums.push_back(term(sum) + term(builder.get(partial, int64_t(row) * threads() +
-                                                                 other * down * across + thread)));
-      return sums;
+                                          inIntegers ? sum.convert() : sum);
+      totals.set(row, math::FmaOp::create(b, centred, scale * everywhere(builder.get(scales, own)),
+                                          total));
     });
   }
 
-  void store(ValueRange totals) {
+  /// The first slice gets the sums, in an order that does not depend on the number of rows.
+  void addSlices() {
+    if (slices == 1)
+      return;
+    Value partial =
+        constants.shared(lanes.typeOf(f32), constants.constant(all, &BlockTiles::partialSums));
+    auto placeOf = [&](const Dim &row) { return row * constants.threads + constants.thread; };
+    forEachRow([&](const Dim &row) { builder.set(partial, placeOf(row), totals.get(row)); });
+    builder.barrier();
+    loops.loop(1, 1 + (slices - 1) * (1 - min(slice, 1)), slices, [&](const Dim &other) {
+      forEachRow([&](const Dim &row) {
+        Term total = term(totals.get(row));
+        totals.set(row, total + term(builder.get(partial, placeOf(row) + other * down * across)));
+      });
+    });
+  }
+
+  void store() {
     Lanes active = builder.lanesOf(vector, columns);
-    for (auto [i, total] : llvm::enumerate(totals)) {
-      Dim row = firstRow + rowInTile + int64_t(i);
+    forEachRow([&](const Dim &own) {
+      Dim row = firstRow + rowInTile + own;
       loops.ifLess(row, rows, [&] {
         Shape index =
             indexOf(loops.bind(loops.value(row), rows), vector * kLanes + active.variable);
-        builder.emitter.finish(op, total, index, active);
+        builder.emitter.finish(op, totals.get(own), index, active);
       });
-    }
+    });
   }
 
   ShaderBuilder &builder;
   ImplicitLocOpBuilder &b;
   LoopBuilder &loops;
+  Specializer constants;
+  const std::vector<BlockTiles> &all;
   BlockMatMulOp op;
   Lanes lanes;
   Type f32, i32;
   bool inIntegers;
   Shape outer;
   Dim blocks, rows, columns;
-  int64_t ownRows, roundBlocks, down, across, slices;
+  int64_t stride, slices;
+  Dim ownRows, roundBlocks, down, across, slots;
+  /// For each of the thread's rows: of all blocks so far, and of the current one.
+  Registers totals, sums;
   /// For each row and block of a round.
   Value levels, scales, levelSums;
   /// The workgroup's first row, and what this thread does.
@@ -250,14 +242,9 @@ private:
 
 } // namespace
 
-int64_t blockGemmSharedBytes(BlockMatMulOp op, const LoweringSpec &x) {
-  int64_t quadBytes = x.instruction == kBlockDot ? 4 : 16;
-  int64_t staged = x.workgroup[0] * x.tile[0] * x.tile[1] * (blockStrideOf(op) * quadBytes + 8);
-  return staged + (x.workgroup[2] > 1 ? 16 * x.tile[0] * llvm::product_of(x.workgroup) : 0);
-}
-
 void emitBlockGemm(ShaderBuilder &builder, const LoweringSpec &lowering) {
-  BlockGemmShader(builder, cast<BlockMatMulOp>(builder.kernel.getAnchor()), lowering).emit();
+  BlockGemmShader(builder, blockTilesOf(builder, lowering), lowering.instruction == kBlockDot)
+      .emit();
 }
 
 } // namespace tinsmith::vulkan

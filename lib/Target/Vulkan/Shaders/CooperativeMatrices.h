@@ -8,6 +8,12 @@ namespace tinsmith::vulkan {
 using MatrixUse = mlir::spirv::CooperativeMatrixUseKHR;
 using MatrixLayout = mlir::spirv::CooperativeMatrixLayoutKHR;
 
+/// A matrix and each of its rows start at a multiple of 16 bytes.
+constexpr int64_t kAlignedHalves = 8;
+
+/// The multiply-adds that a lane's share of a matrix unit does in the time of an instruction.
+constexpr float kMatrixRate = 6;
+
 /// Operands are f16, and accumulators f32.
 inline mlir::Type matrixTypeOf(mlir::Builder &b, const Matrices &shape, MatrixUse use) {
   return mlir::spirv::CooperativeMatrixType::get(

@@ -16,10 +16,6 @@ namespace {
 
 constexpr int64_t kMostUnrolledTaps = 7, kMostUnrolledRows = 3, kUsualThreads = 64;
 
-struct WindowTiling {
-  int64_t pixels, threads;
-};
-
 class DepthwiseShader {
 public:
   explicit DepthwiseShader(ShaderBuilder &builder)
@@ -33,29 +29,25 @@ public:
     Shape items = result;
     items.back() = ceilDiv(result.back(), kLanes);
     items[along] = 1;
-    Shape extents{product(items), result[along], 1};
 
-    std::vector<WindowTiling> tilings;
+    Choices<int64_t> choices(builder.kernel);
+    Extent lines = choices.adaptingExtent(product(items)), length = choices.extent(result[along]);
     for (int64_t count :
          lowering.tile.empty() ? SmallVector<int64_t, 3>{1, 2, 4, 7, 8} : lowering.tile)
       for (int64_t threads : {kUsualThreads, 4 * kUsualThreads})
         if (lowering.tile.empty() || threads == kUsualThreads)
-          tilings.push_back({count, threads});
-    std::vector<Specialization> choices;
-    choices.reserve(tilings.size());
-    for (const WindowTiling &tile : tilings)
-      choices.push_back(describe(tile, extents));
-    keepShortlist(tilings, choices,
-                  double(typicalSize(product(result), conv)) * llvm::product_of(window.kernel));
-    for (const WindowTiling &tile : tilings)
-      mostPixels = std::max(mostPixels, tile.pixels);
+          choices.add(count, threads,
+                      describe(count, countOf({{lines, 1}, {length, count}}, 1, threads)));
+    choices.keepShortlist(double(typicalSize(product(result), conv)) *
+                          llvm::product_of(window.kernel));
+    mostPixels = *llvm::max_element(choices.plans);
 
     Specializer constants(builder, choices);
-    pixels = constants.constant(tilings, &WindowTiling::pixels);
+    pixels = constants.constant(choices.plans);
     items[along] = named(loops, ceilDiv(result[along], pixels));
     constants.forEachItem(product(items),
                           [&](const Dim &item) { emitItem(variablesFor(loops, item, items)); });
-    constants.finish(extents);
+    constants.finish();
   }
 
 private:
@@ -67,31 +59,51 @@ private:
     return sharesColumns ? (count - 1) * stride + taps : count * taps;
   }
 
-  Specialization describe(const WindowTiling &tile, ArrayRef<Dim> extents) const {
+  Specialization describe(int64_t tile, const Count &groups) const {
     // In instructions: of a thread's start, of a load with its address, and of a pixel's epilogue.
     constexpr float kStartCost = 40, kLoadCost = 12, kResultCost = 20;
     constexpr int64_t kOtherRegisters = 24;
-    double items = double(typicalSize(extents[0], conv)) *
-                   double(llvm::divideCeil(typicalSize(extents[1], conv), tile.pixels));
     auto rows = float(llvm::product_of(ArrayRef(window.kernel).drop_back()));
-    auto count = float(tile.pixels), loads = float(columnsFor(tile.pixels) + taps);
+    auto count = float(tile), loads = float(columnsFor(tile) + taps);
     float words = builder.variant.f16Storage ? kLanes / 2 : kLanes;
-    Specialization choice{
-        .tile = {uint32_t(tile.threads), uint32_t(tile.pixels), 1},
-        .registers = uint32_t(kLanes * (tile.pixels + int64_t(loads)) + kOtherRegisters),
-        .steps = {{uint32_t(std::min<double>(std::ceil(items / double(tile.threads)), INT32_MAX)),
-                   kStartCost + rows * (kLoadCost * loads + float(kLanes * taps) * count) +
-                       kResultCost * count,
-                   0, words * (rows * loads + count), unrollsRows() ? 2 : rows + 1}}};
-    choice.constants[Specialization::threadsId] = tile.threads;
-    choice.constants[Specialization::sharedLengthId] = 1;
-    return choice;
+    return {.registers = uint32_t(kLanes * (tile + int64_t(loads)) + kOtherRegisters),
+            .steps = {{groups,
+                       kStartCost + rows * (kLoadCost * loads + float(kLanes * taps) * count) +
+                           kResultCost * count,
+                       0, words * (rows * loads + count), unrollsRows() ? 2 : rows + 1}}};
+  }
+
+  /// Gives the input's index for a tap of an output along axis `i` of the window, and narrows
+  /// `isInside`, which may be null, to whether that is no padding. Where neither the first thread's
+  /// output nor the last one's meets any, the driver leaves the test out.
+  Dim inputOf(size_t i, const Dim &output, const Dim &tap, const Dim &firstOutput,
+              const Dim &lastOutput, Value &isInside) {
+    const Dim &extent = input[window.axis(i)];
+    Dim position = window.position(i, output, tap), nearest = builder.clamped(position, extent);
+    Value always = extent.isConstant()
+                       ? loops.within(window.position(i, firstOutput, tap), extent,
+                                      loops.within(window.position(i, lastOutput, tap), extent))
+                       : Value();
+    auto ifAlways = [&](const Dim &then, const Dim &otherwise) -> Value {
+      Value x = loops.value(then), y = loops.value(otherwise);
+      return always ? arith::SelectOp::create(builder.b, always, x, y) : y;
+    };
+    if (!loops.within(position, extent))
+      return nearest;
+    // Mesa would merge an `or` of the tests before it folds the constants.
+    Value tested = ifAlways(0, position);
+    Value inside =
+        arith::CmpIOp::create(builder.b, arith::CmpIPredicate::ult, tested, loops.value(extent));
+    nearest = loops.bind(ifAlways(position, nearest), extent);
+    isInside = isInside ? arith::AndIOp::create(builder.b, isInside, inside) : inside;
+    return nearest;
   }
 
   void emitItem(Shape index) {
     ElementEmitter &emitter = builder.emitter;
     ScalarMath m(builder.b, elementTypeOf(conv));
     Dim first = named(loops, index[along] * pixels);
+    Dim lastFirst = named(loops, floorDiv(max(result[along] - 1, 0), pixels) * pixels);
     Lanes lanes = builder.lanesOf(index.back(), result.back());
     Dim channel = index.back() = index.back() * kLanes + lanes.variable;
     Value zero = builder.zeros(lanes.typeOf(signless(elementTypeOf(conv))));
@@ -107,19 +119,15 @@ private:
       Value isInImage;
       for (auto [i, tap] : llvm::enumerate(outerTaps)) {
         size_t axis = window.axis(i);
-        at[axis] = window.position(i, index[axis], tap);
-        if (unrollsRows()) {
-          isInImage = loops.within(at[axis], input[axis], isInImage);
-          at[axis] = builder.clamped(at[axis], input[axis]);
-        }
+        at[axis] = unrollsRows() ? inputOf(i, index[axis], tap, 0, result[axis] - 1, isInImage)
+                                 : window.position(i, index[axis], tap);
       }
       unroll(loops, named(loops, columnsFor(pixels)), [&](const Dim &column) {
-        Dim position = sharesColumns ? window.position(last, first, column)
-                                     : window.position(last, first + floorDiv(column, taps),
-                                                       mod(column, taps));
-        at[along] = builder.clamped(position, input[along]);
+        Dim pixel = sharesColumns ? 0 : floorDiv(column, taps);
+        Value inside = isInImage;
+        at[along] =
+            inputOf(last, first + pixel, column - pixel * taps, pixel, lastFirst + pixel, inside);
         Value x = bytes ? bytes->input(at) : emitter.element(conv.getInput(), at, lanes);
-        Value inside = loops.within(position, input[along], isInImage);
         columns.set(column, inside ? m.select(inside, x, bytes ? bytes->padding() : zero) : x);
       });
       llvm::append_range(inWeight, outerTaps);

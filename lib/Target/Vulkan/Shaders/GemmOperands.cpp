@@ -188,7 +188,9 @@ GemmOperands GemmOperands::of(ShaderBuilder &builder, const Contraction &problem
           std::bind_front(&QuadReader::lhs, reader),
           std::bind_front(&QuadReader::rhs, reader),
           std::bind_front(&QuadReader::store, reader),
-          problem.isInteger() ? &problem : nullptr};
+          problem.isInteger() ? &problem : nullptr,
+          form.matrices ? LeftMatrices::of(builder.emitter, problem, *form.matrices)
+                        : std::nullopt};
 }
 
 } // namespace tinsmith::vulkan

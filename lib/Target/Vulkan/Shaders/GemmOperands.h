@@ -22,6 +22,7 @@ struct GemmOperands {
   std::function<void(mlir::Value, llvm::ArrayRef<Dim>)> store;
   /// Null unless the words hold 8-bit integers.
   const kernels::Contraction *integers = nullptr;
+  std::optional<LeftMatrices> leftMatrices;
 };
 
 } // namespace tinsmith::vulkan

@@ -27,11 +27,15 @@ struct TileConstants {
               constants.constant(all, &Tiling::quads),
               constants.constant(all, &Tiling::splits)},
         isStaged(constants.constant(all, &Tiling::isStaged)),
+        loadsLeftMatrices(constants.constant(all, &Tiling::loadsLeftMatrices)),
         isWinograd(constants.constant(all, &Tiling::isWinograd)),
-        accumulatorsPerPass(constants.constant(all, &Tiling::accumulatorsPerPass)) {}
+        accumulatorsPerPass(constants.constant(all, &Tiling::accumulatorsPerPass)),
+        sharedLength(constants.constant(all, &Tiling::sharedLength)) {}
 
   TileShape<Dim> shape;
-  Dim isStaged, isWinograd, accumulatorsPerPass;
+  Dim isStaged, loadsLeftMatrices, isWinograd, accumulatorsPerPass, sharedLength;
+  /// The shader's one array in shared memory, which is made when it is first needed.
+  mutable Value array;
 };
 
 class GemmLoops {
@@ -68,7 +72,12 @@ public:
       worker = {at[0], at[1], at[2]};
 
       Accumulators sums(builder, operands, tile, instruction);
-      either(&Tiling::isStaged, 0, all.isStaged, [&] { addStaged(sums); }, [&] { addOwn(sums); });
+      auto addStagedEitherWay = [&] {
+        either(
+            &Tiling::loadsLeftMatrices, 0, all.loadsLeftMatrices,
+            [&] { addStaged(sums, &*operands.leftMatrices); }, [&] { addStaged(sums, nullptr); });
+      };
+      either(&Tiling::isStaged, 0, all.isStaged, addStagedEitherWay, [&] { addOwn(sums); });
       if (const Contraction *problem = operands.integers)
         sums.centre(
             origin.batchIndex,
@@ -125,20 +134,24 @@ private:
     return loops.less(mod(number, divisor), 1);
   }
 
-  /// The tests that the constants decide leave no code.
-  SumStep stepAt(const Dim &roundInSplit, const Dim &quad) {
+  /// The tests that the constants decide leave no code, and a round that is whole needs none.
+  SumStep stepAt(const Dim &roundInSplit, const Dim &quad, bool isWhole = false) {
     Dim round = split * rounds + roundInSplit;
     Value exists =
-        arith::OrIOp::create(b, loops.less(rounds * tile.splits * quadsPerRound, quads + 1),
-                             loops.less(round * quadsPerRound + quad, quads));
+        isWhole
+            ? Value(arith::ConstantIntOp::create(b, 1, 1))
+            : arith::OrIOp::create(b, loops.less(rounds * tile.splits * quadsPerRound, quads + 1),
+                                   loops.less(round * quadsPerRound + quad, quads));
     // Where no round crosses from one tap into the next, the tap is the same for all threads.
     Value zero = loops.value(0), own = loops.value(quad);
     Value hasOneTap = divides(quadsPerRound, operands.quadsPerTap);
     Dim early = loops.bind(arith::SelectOp::create(b, hasOneTap, zero, own), quadsPerRound);
     Dim late = loops.bind(arith::SelectOp::create(b, hasOneTap, own, zero), quadsPerRound);
-    Dim position = builder.clamped(round, allRounds) * quadsPerRound + early;
-    Value safe = arith::SelectOp::create(b, divides(quadsPerRound, quads), loops.value(position),
-                                         loops.value(min(position, quads - 1)));
+    Dim position = (isWhole ? round : builder.clamped(round, allRounds)) * quadsPerRound + early;
+    Value safe =
+        isWhole ? loops.value(position)
+                : arith::SelectOp::create(b, divides(quadsPerRound, quads), loops.value(position),
+                                          loops.value(min(position, quads - 1)));
     Shape extents = operands.taps;
     extents.push_back(operands.quadsPerTap);
     Shape at = variablesFor(loops, loops.bind(safe, quads), extents);
@@ -147,23 +160,37 @@ private:
   }
 
   Value sharedArray(const Accumulators &sums) {
-    return constants.shared(tile.form.matrices ? VectorType::get({2}, b.getI32Type())
-                                               : VectorType::get({kLanes}, sums.element));
+    if (!all.array)
+      all.array = constants.shared(tile.form.matrices ? VectorType::get({2}, b.getI32Type())
+                                                      : VectorType::get({kLanes}, sums.element),
+                                   all.sharedLength);
+    return all.array;
   }
 
-  void addStaged(Accumulators &sums) {
-    auto steps = [&](const Dim &round, const Dim &quad) { return stepAt(round, quad); };
+  /// The last round comes first, so that the loop has only whole ones. A round's loads and their
+  /// uses are on both sides of the products of the round before. If only the loop's next turn used
+  /// them, a driver would move them to its end.
+  void addStaged(Accumulators &sums, const LeftMatrices *leftMatrices) {
     loops.ifLess(0, quads, [&] {
-      Staging staging(builder, constants, origin, tile, sharedArray(sums), steps);
-      staging.request(0);
-      keepRolled(loops, rounds, [&](const Dim &round) {
+      Value usual = loops.value(rounds - 1);
+      Value own = loops.value(max(min(rounds, allRounds - split * rounds) - 1, 0));
+      Dim last = loops.bind(arith::SelectOp::create(b, divides(tile.splits, allRounds), usual, own),
+                            Dim::symbol("any size"));
+      auto lastRound = [&](const Dim &quad) { return stepAt(last, quad); };
+      Staging staging(constants, origin, tile, worker, sharedArray(sums), leftMatrices, lastRound);
+      staging.request(lastRound);
+      staging.publish(lastRound);
+      builder.barrier();
+      keepRolled(loops, last, [&](const Dim &number) {
+        auto round = [&](const Dim &quad) { return stepAt(number, quad, /*isWhole=*/true); };
+        staging.request(round);
+        staging.multiply(sums);
+        builder.barrier();
         staging.publish(round);
         builder.barrier();
-        // The last round asks for its own operands again, which costs less than a branch.
-        loops.ifLess(1, rounds, [&] { staging.request(min(round + 1, rounds - 1)); });
-        staging.multiply(worker, sums);
-        builder.barrier();
       });
+      staging.multiply(sums);
+      builder.barrier();
     });
   }
 
@@ -223,8 +250,13 @@ private:
           Value total = addUp(tile.slices, sums.element, [&](const Dim &slice) {
             return sumsAt(array, first + slice * ofSlice);
           });
-          deliver(total, (at[1] + own[0] * tile.down) * form.rows() + at[3],
-                  (at[2] + own[1] * tile.across) * form.vectors() + at[4]);
+          Dim top = (at[1] + own[0] * tile.down) * form.rows();
+          Dim overhang = all.loadsLeftMatrices * origin.overhangAt(top, form.rows());
+          // The rows that a matrix has moved up over are another's.
+          loops.ifLess(overhang, at[3] + 1, [&] {
+            deliver(total, named(loops, top + at[3] - overhang),
+                    (at[2] + own[1] * tile.across) * form.vectors() + at[4]);
+          });
         });
       });
       builder.barrier();
@@ -281,15 +313,15 @@ bool fitsGemmShader(Operation *anchor) {
 
 void emitGemm(ShaderBuilder &builder, const LoweringSpec &lowering) {
   Contraction problem = *Contraction::of(builder.kernel.getAnchor());
-  GemmPlans plans = GemmPlans::of(builder, problem, lowering);
-  const GemmForm &form = plans.tilings.front().form;
+  Choices<Tiling> choices = tilingsOf(builder, problem, lowering);
+  const GemmForm &form = choices.plans.front().form;
   if (form.matrices)
     builder.useMatrices();
-  Specializer constants(builder, plans.choices);
-  TileConstants tile(constants, plans.tilings);
+  Specializer constants(builder, choices);
+  TileConstants tile(constants, choices.plans);
   LoopBuilder &loops = builder.loops;
   auto loopsOver = [&](const GemmOperands &operands, bool isWinograd) {
-    std::vector<Tiling> own = plans.tilings;
+    std::vector<Tiling> own = choices.plans;
     llvm::erase_if(own, [&](const Tiling &x) { return x.isWinograd != isWinograd; });
     return GemmLoops(builder, constants, operands, tile, std::move(own), lowering.instruction);
   };
@@ -314,7 +346,7 @@ void emitGemm(ShaderBuilder &builder, const LoweringSpec &lowering) {
   // The tilings keep a sum of a known length short. One of any other length has no scratch memory.
   if (!problem.depth.isConstant())
     builder.checkLoopsFinished();
-  constants.finish({problem.batch, problem.rows, problem.columns});
+  constants.finish();
 }
 
 } // namespace tinsmith::vulkan

@@ -1,6 +1,8 @@
 // Runs the generator that a lowering names, and holds the generic path: a thread for each vector.
 #include "Generators.h"
 
+#include "Workgroup.h"
+
 #include "tinsmith/Conversion/Kernels/Constraints.h"
 
 using namespace mlir;
@@ -27,7 +29,7 @@ void emitGeneric(ShaderBuilder &builder, const LoweringSpec &) {
   Lanes lanes = isVectorised ? Lanes::full(kLanes) : Lanes();
   if (isVectorised)
     shape[axis - 1] = floorDiv(shape[axis - 1], kLanes);
-  builder.forEachItem(product(shape), [&](const Dim &item) {
+  emitItems(builder, product(shape), [&](const Dim &item) {
     Shape index = delinearize(item, shape);
     if (isVectorised)
       index[axis - 1] = index[axis - 1] * kLanes + lanes.variable;

@@ -29,15 +29,5 @@ bool fitsDepthwiseShader(mlir::Operation *anchor);
 /// Of one that fits: whether it has 8-bit operands, and weights that are centred on zero.
 bool depthwiseTakesDots(tin::ConvOp conv);
 bool fitsOneShader(tin::AttentionOp attention);
-/// With cooperative matrices, and so many queries and keys in a block.
-bool fitsMatrixAttention(tin::AttentionOp op, const Variant &variant, int64_t queries,
-                         int64_t keys);
-
-/// What the shader of a `tin.block_matmul` multiplies with.
-constexpr llvm::StringLiteral kBlockDot = "sdot", kBlockFma = "fma";
-int64_t blockGemmSharedBytes(tin::BlockMatMulOp op, const LoweringSpec &lowering);
-
-constexpr int64_t kThreadsPerQuery = 8;
-int64_t attentionSharedBytes(tin::AttentionOp op, int64_t blockQueries, int64_t blockKeys);
 
 } // namespace tinsmith::vulkan

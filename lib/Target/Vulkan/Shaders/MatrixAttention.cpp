@@ -4,8 +4,10 @@
 // each product among them, and leave the results in shared memory, since no thread knows which
 // elements of a matrix it holds. There eight threads share a query's online softmax.
 #include "AttentionKeys.h"
+#include "AttentionTiles.h"
 #include "CooperativeMatrices.h"
 #include "Generators.h"
+#include "Specializer.h"
 
 #include "tinsmith/Conversion/Kernels/Approximations.h"
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
@@ -20,50 +22,42 @@ namespace {
 /// The weights are at most 1. So much larger, the small ones are still normal numbers in f16.
 constexpr double kWeightScale = 1 << 14;
 
-/// Sizes in vectors. The excess of a stride spreads rows over the banks, and keeps them aligned.
-struct AttentionTiles {
-  AttentionTiles(AttentionOp op, int64_t queries, int64_t keys)
-      : queries(queries), keys(keys), depth(*shapeOf(op.getKey()).back().constant() / kLanes),
-        width(*shapeOf(op).back().constant() / kLanes), headStride(depth + 2),
-        weightStride(keys / kLanes + 2), sumStride(std::max(keys / kLanes, width) + 1) {}
-
-  /// The keys have a row each, and the values one for each of their columns.
-  int64_t keysOrValues() const {
-    return std::max(keys * headStride, kLanes * width * weightStride);
-  }
-
-  int64_t queries, keys, depth, width;
-  int64_t headStride, weightStride, sumStride;
-};
-
 class MatrixAttentionShader {
 public:
-  MatrixAttentionShader(ShaderBuilder &builder, AttentionOp op, const LoweringSpec &lowering)
-      : builder(builder), b(builder.b), loops(builder.loops), op(op), m(b, b.getF32Type()),
+  MatrixAttentionShader(ShaderBuilder &builder, const Choices<AttentionTiles> &choices)
+      : builder(builder), b(builder.b), loops(builder.loops), constants(builder, choices),
+        all(choices.plans), op(cast<AttentionOp>(builder.kernel.getAnchor())), m(b, b.getF32Type()),
         lanes(Lanes::full(kLanes)), shape(*builder.variant.matrices),
-        tiles(op, lowering.tile[0], lowering.tile[1]), threads(tiles.queries * kThreadsPerQuery),
-        queries(shapeOf(op).end()[-2]) {}
+        queries(shapeOf(op).end()[-2]), depth(all.front().depth), width(all.front().width),
+        headStride(all.front().headStride()),
+        blockQueries(constants.constant(all, &AttentionTiles::queries)),
+        blockKeys(constants.constant(all, &AttentionTiles::keys)),
+        weightStride(constants.constant(all, &AttentionTiles::weightStride)),
+        sumStride(constants.constant(all, &AttentionTiles::sumStride)), thread(constants.thread) {}
 
   void emit() {
     builder.useMatrices();
     Type halves = lanes.typeOf(b.getF16Type());
-    queryTile = builder.shared(halves, tiles.queries * tiles.headStride);
-    keyTile = builder.shared(halves, tiles.keysOrValues());
-    weightTile = builder.shared(halves, tiles.queries * tiles.weightStride);
-    sumTile = builder.shared(lanes.typeOf(b.getF32Type()), tiles.queries * tiles.sumStride);
-    exchanged = builder.shared(b.getF32Type(), threads);
-    Shape groups(ArrayRef(shapeOf(op)).drop_back(2));
-    groups.push_back(ceilDiv(queries, tiles.queries));
-    builder.forEachWorkgroup(product(groups), threads, [&](const Dim &group, const Dim &member) {
-      Shape head = delinearize(group, groups);
-      firstQuery = head.pop_back_val() * tiles.queries;
-      limits.emplace(builder, op, head);
-      thread = member;
-      subgroup = loops.bind(builder.builtIn(spirv::BuiltIn::SubgroupId), threads / shape.subgroup);
-      row = loops.bind(loops.value(floorDiv(thread, kThreadsPerQuery)), tiles.queries);
+    auto shared = [&](Type element, auto length) {
+      return constants.shared(element, constants.constant(all, length));
+    };
+    queryTile = shared(halves, &AttentionTiles::queryLength);
+    keyTile = shared(halves, &AttentionTiles::keyLength);
+    weightTile = shared(halves, &AttentionTiles::weightLength);
+    sumTile = shared(lanes.typeOf(b.getF32Type()), &AttentionTiles::sumLength);
+    exchanged = constants.shared(b.getF32Type(), constants.threads);
+    Shape heads(ArrayRef(shapeOf(op)).drop_back(2));
+    Shape groups{product(heads), named(loops, ceilDiv(queries, blockQueries))};
+    constants.forEachWorkgroup(product(groups), [&](const Dim &group) {
+      Shape at = variablesFor(loops, group, groups);
+      firstQuery = loops.bind(loops.value(at[1] * blockQueries), queries);
+      limits.emplace(builder, op, delinearize(at[0], heads));
+      subgroup = loops.bind(builder.builtIn(spirv::BuiltIn::SubgroupId), constants.mostThreads);
+      row = named(loops, floorDiv(thread, kThreadsPerQuery));
       part = loops.bind(loops.value(mod(thread, kThreadsPerQuery)), kThreadsPerQuery);
       emitGroup();
     });
+    constants.finish();
   }
 
 private:
@@ -77,54 +71,54 @@ private:
     return exists ? arith::SelectOp::create(b, exists, x, builder.zeros(x.getType())) : x;
   }
 
-  void shareOut(int64_t lines, int64_t vectors, function_ref<void(const Dim &, const Dim &)> body) {
-    for (int64_t done = 0; done < lines * vectors; done += threads)
-      loops.ifLess(thread + done, lines * vectors,
-                   [&] { body(floorDiv(thread + done, vectors), mod(thread + done, vectors)); });
-  }
-
-  void stage(Value array, Value tensor, const Dim &first, int64_t count) {
-    shareOut(count, tiles.depth, [&](const Dim &line, const Dim &vector) {
-      builder.set(array, line * tiles.headStride + vector,
+  void stage(Value array, Value tensor, const Dim &first, const Dim &count) {
+    constants.shareOut(count, depth, [&](const Dim &line, const Dim &vector) {
+      builder.set(array, line * headStride + vector,
                   halvesAt(tensor, array == queryTile, first + line, vector));
     });
   }
 
   /// They are transposed, since a matrix whose terms are not neighbours is read one by one.
   void stageValues(const Dim &firstKey) {
-    shareOut(tiles.keys / kLanes, tiles.width, [&](const Dim &quad, const Dim &vector) {
-      Values square;
-      for (int64_t key = 0; key < kLanes; ++key)
-        square.push_back(halvesAt(op.getValue(), false, firstKey + quad * kLanes + key, vector));
-      for (int64_t column = 0; column < kLanes; ++column) {
-        auto terms = llvm::map_to_vector(
-            square, [&](Value x) -> Value { return vector::ExtractOp::create(b, x, column); });
-        builder.set(keyTile, (vector * kLanes + column) * tiles.weightStride + quad,
-                    spirv::CompositeConstructOp::create(b, square[0].getType(), terms));
-      }
-    });
+    constants.shareOut(
+        named(loops, floorDiv(blockKeys, kLanes)), width, [&](const Dim &quad, const Dim &vector) {
+          Values square;
+          for (int64_t key = 0; key < kLanes; ++key)
+            square.push_back(
+                halvesAt(op.getValue(), false, firstKey + quad * kLanes + key, vector));
+          for (int64_t column = 0; column < kLanes; ++column) {
+            auto terms = llvm::map_to_vector(
+                square, [&](Value x) -> Value { return vector::ExtractOp::create(b, x, column); });
+            builder.set(keyTile, (vector * kLanes + column) * weightStride + quad,
+                        spirv::CompositeConstructOp::create(b, square[0].getType(), terms));
+          }
+        });
   }
 
   /// Multiplies a tile with a row for each query by that of the keys or values, into `sumTile`.
   /// Both have this stride.
-  void multiply(Value left, int64_t stride, int64_t terms, int64_t columns) {
-    int64_t across = columns / shape.columns, count = tiles.queries / shape.rows * across;
-    for (int64_t done = 0; done < count; done += threads / shape.subgroup)
-      loops.ifLess(subgroup + done, count, [&] {
-        Dim top = floorDiv(subgroup + done, across) * shape.rows;
-        Dim vector = mod(subgroup + done, across) * (shape.columns / kLanes);
-        Value sums = spirv::CompositeConstructOp::create(
-            b, matrixTypeOf(b, shape, MatrixUse::MatrixAcc), builder.zeros(b.getF32Type()));
-        for (int64_t term = 0; term < terms; term += shape.depth) {
-          Value x =
-              loadMatrix(builder, MatrixUse::MatrixA, left, top * stride + term / kLanes, stride);
+  void multiply(Value left, const Dim &stride, const Dim &terms, const Dim &columns) {
+    Shape matrices{named(loops, floorDiv(blockQueries, shape.rows)),
+                   named(loops, floorDiv(columns, shape.columns))};
+    Dim subgroups = named(loops, floorDiv(constants.threads, shape.subgroup));
+    unroll(loops, named(loops, ceilDiv(product(matrices), subgroups)), [&](const Dim &turn) {
+      loops.ifLess(turn * subgroups + subgroup, product(matrices), [&] {
+        Shape at = variablesFor(loops, turn * subgroups + subgroup, matrices);
+        Dim top = at[0] * shape.rows, vector = at[1] * (shape.columns / kLanes);
+        Registers sums(builder, 1);
+        sums.set(
+            0, spirv::CompositeConstructOp::create(b, matrixTypeOf(b, shape, MatrixUse::MatrixAcc),
+                                                   builder.zeros(b.getF32Type())));
+        unroll(loops, named(loops, floorDiv(terms, shape.depth)), [&](const Dim &step) {
+          Dim quad = step * (shape.depth / kLanes);
+          Value x = loadMatrix(builder, MatrixUse::MatrixA, left, top * stride + quad, stride);
           Value y = loadMatrix(builder, MatrixUse::MatrixB, keyTile,
-                               vector * kLanes * stride + term / kLanes, stride,
-                               MatrixLayout::ColumnMajor);
-          sums = spirv::KHRCooperativeMatrixMulAddOp::create(b, x, y, sums);
-        }
-        storeMatrix(builder, sums, sumTile, top * tiles.sumStride + vector, tiles.sumStride);
+                               vector * kLanes * stride + quad, stride, MatrixLayout::ColumnMajor);
+          sums.set(0, spirv::KHRCooperativeMatrixMulAddOp::create(b, x, y, sums.get(0)));
+        });
+        storeMatrix(builder, sums.get(0), sumTile, top * sumStride + vector, sumStride);
       });
+    });
     builder.barrier();
   }
 
@@ -139,7 +133,7 @@ private:
   }
 
   Value scoresOf(const Dim &firstKey, const Dim &vector) {
-    Value products = builder.get(sumTile, row * tiles.sumStride + vector);
+    Value products = builder.get(sumTile, row * sumStride + vector);
     Values scores;
     for (int64_t lane = 0; lane < kLanes; ++lane) {
       Dim key = firstKey + vector * kLanes + lane;
@@ -154,55 +148,59 @@ private:
   /// `state` is the largest score so far, the sum of this thread's weights, and the weighted sums
   /// of its columns of the values.
   Values addBlock(const Dim &firstKey, ValueRange state) {
-    stage(keyTile, op.getKey(), firstKey, tiles.keys);
+    stage(keyTile, op.getKey(), firstKey, blockKeys);
     builder.barrier();
-    multiply(queryTile, tiles.headStride, kLanes * tiles.depth, tiles.keys);
+    multiply(queryTile, headStride, kLanes * depth, blockKeys);
     stageValues(firstKey);
 
     auto larger = [&](Value x, Value y) { return m.select(m.less(x, y), y, x); };
     auto add = [&](Value x, Value y) { return m.add(x, y); };
-    Values scores;
-    Value largest = state[0];
-    for (int64_t first = 0; first < tiles.keys / kLanes; first += kThreadsPerQuery) {
-      scores.push_back(scoresOf(firstKey, first + part));
+    Dim ownVectors = named(loops, floorDiv(blockKeys, kLanes * kThreadsPerQuery));
+    Registers scores(builder, kMostBlockKeys / (kLanes * kThreadsPerQuery)), running(builder, 1);
+    running.set(0, state[0]);
+    unroll(loops, ownVectors, [&](const Dim &i) {
+      Value own = scoresOf(firstKey, i * kThreadsPerQuery + part), most = running.get(0);
+      scores.set(i, own);
       for (int64_t lane = 0; lane < kLanes; ++lane)
-        largest = larger(largest, vector::ExtractOp::create(b, scores.back(), lane));
-    }
-    largest = combineParts(largest, larger);
+        most = larger(most, vector::ExtractOp::create(b, own, lane));
+      running.set(0, most);
+    });
+    Value largest = combineParts(running.get(0), larger);
     Value shift =
         m.select(m.equal(largest, m.number(-INFINITY, largest)), m.number(0, largest), largest);
     Value decay = softmaxTerm(b, m.sub(state[0], shift));
-    Values next{largest, m.mul(state[1], decay)};
-    for (auto [i, score] : llvm::enumerate(scores)) {
-      Value weights = softmaxTerm(b, m.sub(score, loops.splat(shift, lanes)));
+    running.set(0, m.mul(state[1], decay));
+    unroll(loops, ownVectors, [&](const Dim &i) {
+      Value weights = softmaxTerm(b, m.sub(scores.get(i), loops.splat(shift, lanes)));
       weights = m.mul(weights, m.number(kWeightScale, weights));
-      next[1] = m.add(next[1], builder.combineLanes(weights, add));
-      builder.set(weightTile, row * tiles.weightStride + int64_t(i) * kThreadsPerQuery + part,
+      Value sum = builder.combineLanes(weights, add);
+      running.set(0, m.add(running.get(0), sum));
+      builder.set(weightTile, row * weightStride + i * kThreadsPerQuery + part,
                   m.cast(weights, b.getF16Type()));
-    }
+    });
+    Values next{largest, running.get(0)};
     builder.barrier();
 
-    multiply(weightTile, tiles.weightStride, tiles.keys, kLanes * tiles.width);
+    multiply(weightTile, weightStride, blockKeys, kLanes * width);
     for (auto [i, total] : llvm::enumerate(state.drop_front(2))) {
-      Dim vector = builder.clamped(int64_t(i) * kThreadsPerQuery + part, tiles.width);
+      Dim vector = builder.clamped(int64_t(i) * kThreadsPerQuery + part, width);
       next.push_back(math::FmaOp::create(b, total, loops.splat(decay, lanes),
-                                         builder.get(sumTile, row * tiles.sumStride + vector)));
+                                         builder.get(sumTile, row * sumStride + vector)));
     }
     return next;
   }
 
   void emitGroup() {
-    stage(queryTile, op.getQuery(), firstQuery, tiles.queries);
+    stage(queryTile, op.getQuery(), firstQuery, blockQueries);
     Type f32 = b.getF32Type();
     Values state{m.identity(ReduceKind::Max, f32), builder.zeros(f32)};
-    state.append(llvm::divideCeil(tiles.width, kThreadsPerQuery), builder.zeros(lanes.typeOf(f32)));
+    state.append(llvm::divideCeil(width, kThreadsPerQuery), builder.zeros(lanes.typeOf(f32)));
     ownQuery = builder.clamped(firstQuery + row, queries);
     seen = limits->seenBy(ownQuery);
-    Interval needed = limits->neededBy(firstQuery, min(queries - firstQuery, tiles.queries));
-    state = loops.loop(0, ceilDiv(needed.end - needed.begin, tiles.keys),
-                       ceilDiv(limits->count, tiles.keys), state,
+    Interval needed = limits->neededBy(firstQuery, min(queries - firstQuery, blockQueries));
+    state = loops.loop(0, ceilDiv(needed.end - needed.begin, blockKeys), limits->count, state,
                        [&](const Dim &block, ValueRange carried) {
-                         return addBlock(needed.begin + block * tiles.keys, carried);
+                         return addBlock(needed.begin + block * blockKeys, carried);
                        });
 
     Value weights = combineParts(state[1], [&](Value x, Value y) { return m.add(x, y); });
@@ -210,8 +208,8 @@ private:
       Value result = limits->resultOf(total, weights);
       Dim vector = part + int64_t(i) * kThreadsPerQuery;
       loops.ifLess(firstQuery + row, queries, [&] {
-        loops.ifLess(vector, tiles.width, [&] {
-          Shape index = limits->inQueries(firstQuery + row, vector * kLanes + lanes.variable);
+        loops.ifLess(vector, width, [&] {
+          Shape index = limits->inQueries(ownQuery, vector * kLanes + lanes.variable);
           builder.emitter.finish(op, result, index, lanes);
         });
       });
@@ -221,51 +219,27 @@ private:
   ShaderBuilder &builder;
   ImplicitLocOpBuilder &b;
   LoopBuilder &loops;
+  Specializer constants;
+  const std::vector<AttentionTiles> &all;
   AttentionOp op;
   ScalarMath m;
   Lanes lanes;
   Matrices shape;
-  AttentionTiles tiles;
-  int64_t threads;
   Dim queries;
+  /// In vectors, as are the strides.
+  int64_t depth, width, headStride;
+  Dim blockQueries, blockKeys, weightStride, sumStride;
   std::optional<AttentionKeys> limits;
   /// The values take the place of the keys, and their weighted sums that of the scores.
   Value queryTile, keyTile, weightTile, sumTile, exchanged;
-  Dim firstQuery, thread, subgroup, row, part, ownQuery;
+  Dim thread, firstQuery, subgroup, row, part, ownQuery;
   Interval seen;
 };
 
-/// Whether a tensor is stored in f16, so that rounding it to that changes nothing.
-bool comesFromHalves(Value tensor) {
-  Operation *op = tensor.getDefiningOp();
-  if (isa_and_present<CastOp>(op) && elementTypeOf(op->getOperand(0)).isF16())
-    return true;
-  return op && (isView(op) || isa<ConcatOp>(op)) &&
-         llvm::all_of(op->getOperands(), comesFromHalves);
-}
-
 } // namespace
 
-bool fitsMatrixAttention(AttentionOp op, const Variant &variant, int64_t queries, int64_t keys) {
-  if (!variant.matrices || !fitsOneShader(op) ||
-      !llvm::all_of(ValueRange{op.getQuery(), op.getKey(), op.getValue()}, comesFromHalves))
-    return false;
-  const Matrices &shape = *variant.matrices;
-  AttentionTiles tiles(op, queries, keys);
-  int64_t threads = queries * kThreadsPerQuery;
-  int64_t bytes = 8 * (queries * (tiles.headStride + tiles.weightStride) + tiles.keysOrValues()) +
-                  16 * queries * tiles.sumStride + 4 * threads;
-  // A matrix starts at a multiple of 16 bytes.
-  constexpr int64_t kAlignedHalves = 8;
-  return queries % shape.rows == 0 && keys % (kLanes * kThreadsPerQuery) == 0 &&
-         std::min(shape.columns, shape.depth) >= kAlignedHalves &&
-         kLanes * tiles.depth % shape.depth == 0 && kLanes * tiles.width % shape.columns == 0 &&
-         threads % shape.subgroup == 0 && threads <= variant.mostThreads() &&
-         bytes <= variant.sharedBytes();
-}
-
 void emitMatrixAttention(ShaderBuilder &builder, const LoweringSpec &lowering) {
-  MatrixAttentionShader(builder, cast<AttentionOp>(builder.kernel.getAnchor()), lowering).emit();
+  MatrixAttentionShader(builder, attentionTilesOf(builder, lowering)).emit();
 }
 
 } // namespace tinsmith::vulkan

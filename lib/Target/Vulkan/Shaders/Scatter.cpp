@@ -4,6 +4,7 @@
 // sifts the indices, a thread for each, and then all threads go through those that hit the tile.
 #include "../Term.h"
 #include "Generators.h"
+#include "Specializer.h"
 
 #include "tinsmith/Conversion/Kernels/Offload.h"
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
@@ -30,7 +31,11 @@ void emitScatter(ShaderBuilder &builder, const LoweringSpec &) {
   Value hits = builder.shared(loops.indexType, threads / maskBits);
 
   Shape groups{ceilDiv(rows, turns * down), ceilDiv(columns, across)};
-  builder.forEachWorkgroup(product(groups), threads, [&](const Dim &group, const Dim &thread) {
+  Choices<int64_t> only(builder.kernel);
+  only.add(threads, threads, {.steps = {{countOf({{only.extent(product(groups)), 1}})}}});
+  Specializer constants(builder, only);
+  const Dim &thread = constants.thread;
+  constants.forEachWorkgroup(product(groups), [&](const Dim &group) {
     Shape origin = delinearize(group, groups);
     Dim firstRow = origin[0] * turns * down, line = floorDiv(thread, across);
     Dim wanted = origin[1] * across + mod(thread, across),
@@ -100,6 +105,7 @@ void emitScatter(ShaderBuilder &builder, const LoweringSpec &) {
       });
     });
   });
+  constants.finish();
 }
 
 } // namespace tinsmith::vulkan

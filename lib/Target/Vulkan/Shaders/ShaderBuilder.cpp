@@ -2,7 +2,6 @@
 #include "ShaderBuilder.h"
 
 #include "tinsmith/Conversion/Kernels/Offload.h"
-#include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 #include "tinsmith/abi.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -18,12 +17,6 @@ namespace {
 constexpr unsigned kStatusBinding = 0, kResultBinding = 1, kFirstOperandBinding = 2;
 /// The launch's number, and the most symbols that a dispatch passes.
 constexpr int64_t kPushConstants = 17;
-constexpr int64_t kThreadsForItems = 64;
-
-int64_t bytesOf(Type type) {
-  auto vector = dyn_cast<VectorType>(type);
-  return (vector ? vector.getNumElements() : 1) * elementBytes(getElementTypeOrSelf(type));
-}
 
 /// What a buffer of such elements is an array of.
 Type inMemory(Type element) {
@@ -34,7 +27,7 @@ Type inMemory(Type element) {
 
 /// What a vector is moved as. Some drivers would take narrow lanes one by one.
 Type inWholeWords(Type type) {
-  int64_t bytes = bytesOf(type);
+  int64_t bytes = storedBytesOf(type);
   if (getElementTypeOrSelf(type).getIntOrFloatBitWidth() >= 32 || bytes % 4 != 0)
     return type;
   return Lanes::full(bytes / 4).typeOf(IntegerType::get(type.getContext(), 32));
@@ -50,6 +43,11 @@ Type block(ArrayRef<Type> members) {
 }
 
 } // namespace
+
+int64_t storedBytesOf(Type type) {
+  auto vector = dyn_cast<VectorType>(type);
+  return (vector ? vector.getNumElements() : 1) * elementBytes(getElementTypeOrSelf(type));
+}
 
 Features featuresOf(ModuleOp shader) {
   Features features;
@@ -157,28 +155,6 @@ Value ShaderBuilder::builtIn(BuiltIn which, int64_t component) {
   return component < 0 ? value : vector::ExtractOp::create(b, value, component);
 }
 
-void ShaderBuilder::forEachWorkgroup(const Dim &groups, int64_t threads,
-                                     function_ref<void(const Dim &, const Dim &)> body) {
-  constexpr int64_t perRow = kernels::kWorkgroupsPerRow;
-  code.workgroups = groups;
-  threadCount = threads;
-  Dim thread = loops.bind(builtIn(BuiltIn::LocalInvocationIndex), threads);
-  Value column = builtIn(BuiltIn::WorkgroupId, 0);
-  if (provablyAtMost(groups, perRow))
-    return body(loops.bind(column, groups), thread);
-  Dim group =
-      loops.bind(builtIn(BuiltIn::WorkgroupId, 1), perRow) * perRow + loops.bind(column, perRow);
-  loops.ifLess(group, groups, [&] { body(loops.bind(loops.value(group), groups), thread); });
-}
-
-void ShaderBuilder::forEachItem(const Dim &items, function_ref<void(const Dim &)> body) {
-  forEachWorkgroup(ceilDiv(items, kThreadsForItems), kThreadsForItems,
-                   [&](const Dim &group, const Dim &thread) {
-                     Dim item = group * kThreadsForItems + thread;
-                     loops.ifLess(item, items, [&] { body(loops.bind(loops.value(item), items)); });
-                   });
-}
-
 void ShaderBuilder::setDispatch(const Dim &groups, int64_t threads, ArrayRef<Dim> extents) {
   code.workgroups = groups;
   code.extents = Shape(extents);
@@ -186,7 +162,7 @@ void ShaderBuilder::setDispatch(const Dim &groups, int64_t threads, ArrayRef<Dim
 }
 
 Value ShaderBuilder::shared(Type element, int64_t count) {
-  sharedBytes += count * bytesOf(element);
+  sharedBytes += count * storedBytesOf(element);
   return global(spirv::ArrayType::get(element, count), StorageClass::Workgroup, [](auto) {});
 }
 
@@ -217,55 +193,6 @@ void ShaderBuilder::barrier() {
   spirv::ControlBarrierOp::create(b, spirv::Scope::Workgroup, spirv::Scope::Workgroup, semantics);
 }
 
-Value ShaderBuilder::combineThreads(Value value, const Dim &thread, int64_t stride,
-                                    Combine combine) {
-  if (stride == threadCount)
-    return value;
-  Value array = shared(value.getType(), threadCount);
-  set(array, thread, value);
-  barrier();
-  for (int64_t active = threadCount; active > stride;) {
-    int64_t ways = std::min<int64_t>(active / stride, 8);
-    active /= ways;
-    loops.ifLess(thread, active, [&] {
-      Value total = get(array, thread);
-      for (int64_t way = 1; way < ways; ++way)
-        total = combine(total, get(array, thread + way * active));
-      set(array, thread, total);
-    });
-    barrier();
-  }
-  return get(array, mod(thread, stride));
-}
-
-Value ShaderBuilder::reduceWorkgroup(ReduceKind kind, Value value, const Dim &thread) {
-  Type type = value.getType();
-  ScalarMath m(b, type);
-  auto combine = [&](Value x, Value y) { return m.combine(kind, x, y); };
-  if (!variant.subgroups || !type.isF32())
-    return combineThreads(value, thread, 1, combine);
-
-  require("subgroups");
-  constexpr auto scope = spirv::Scope::Subgroup;
-  constexpr auto reduce = spirv::GroupOperation::Reduce;
-  value = kind == ReduceKind::Max
-              ? Value(spirv::GroupNonUniformFMaxOp::create(b, type, scope, reduce, value, nullptr))
-              : spirv::GroupNonUniformFAddOp::create(b, type, scope, reduce, value, nullptr);
-  Value array = shared(type, threadCount);
-  loops.branch(
-      spirv::GroupNonUniformElectOp::create(b, scope), {},
-      [&] {
-        set(array, loops.bind(builtIn(BuiltIn::SubgroupId), threadCount), value);
-        return Values();
-      },
-      [] { return Values(); });
-  barrier();
-  Dim subgroups = loops.bind(builtIn(BuiltIn::NumSubgroups), threadCount + 1);
-  return loops.loop(1, subgroups, threadCount, get(array, 0), [&](const Dim &i, ValueRange total) {
-    return Values{combine(total[0], get(array, i))};
-  })[0];
-}
-
 Value ShaderBuilder::combineLanes(Value vector, Combine combine) {
   auto type = dyn_cast<VectorType>(vector.getType());
   if (!type)
@@ -292,7 +219,7 @@ Value ShaderBuilder::zeros(Type type) { return arith::ConstantOp::create(b, b.ge
 Value ShaderBuilder::inBuffer(unsigned binding, Type type, const Dim &index) {
   Value &buffer = buffers[{binding, type}];
   if (!buffer)
-    buffer = global(block({spirv::RuntimeArrayType::get(type, bytesOf(type))}),
+    buffer = global(block({spirv::RuntimeArrayType::get(type, storedBytesOf(type))}),
                     StorageClass::StorageBuffer, [&](spirv::GlobalVariableOp variable) {
                       variable.setDescriptorSet(0);
                       variable.setBinding(binding);
@@ -327,11 +254,12 @@ Value ShaderBuilder::load(unsigned operand, const Dim &position, Type element, c
   return b.createOrFold<arith::BitcastOp>(lanes.typeOf(element), value);
 }
 
-Value ShaderBuilder::loadWords(unsigned operand, const Dim &position) {
-  Type words = VectorType::get({kLanes}, b.getI32Type());
-  Dim start = position + kernels::offsetInBuffer(kernel.getInputs()[operand]);
-  return spirv::LoadOp::create(
-      b, inBuffer(kFirstOperandBinding + operand, words, floorDiv(start, bytesOf(words))));
+Value ShaderBuilder::pointerToWords(unsigned operand, const Dim &position, int64_t count) {
+  Type words = VectorType::get({count}, b.getI32Type());
+  Value tensor = kernel.getInputs()[operand];
+  int64_t elements = storedBytesOf(words) / elementBytes(elementTypeOf(tensor));
+  return inBuffer(kFirstOperandBinding + operand, words,
+                  floorDiv(position + kernels::offsetInBuffer(tensor), elements));
 }
 
 void ShaderBuilder::store(Value value, const Dim &position, const Lanes &lanes) {

@@ -32,6 +32,9 @@ void setFeatures(mlir::ModuleOp shader, const Features &features);
 /// 0 for any size.
 int32_t subgroupSizeOf(mlir::ModuleOp shader);
 
+/// Of a scalar or a vector.
+int64_t storedBytesOf(mlir::Type type);
+
 struct ShaderCode {
   /// It is no `spirv.module` yet, which could not hold other dialects' ops.
   mlir::OwningOpRef<mlir::ModuleOp> module;
@@ -50,12 +53,7 @@ public:
   ShaderBuilder(tin::KernelOp kernel, const Variant &variant, llvm::StringRef name);
   ShaderCode finish();
 
-  /// The shader's one dispatch. Each thread of each workgroup runs `body`.
-  void forEachWorkgroup(const Dim &groups, int64_t threads,
-                        llvm::function_ref<void(const Dim &group, const Dim &thread)> body);
-  /// The same, with a thread for each item, where threads share nothing.
-  void forEachItem(const Dim &items, llvm::function_ref<void(const Dim &)> body);
-  /// For a generator that finds its own workgroup and thread.
+  /// For the default specialization.
   void setDispatch(const Dim &groups, int64_t threads, llvm::ArrayRef<Dim> extents);
   /// An element of a binding, seen as an array of `type`.
   mlir::Value inBuffer(unsigned binding, mlir::Type type, const Dim &index);
@@ -66,10 +64,6 @@ public:
   mlir::Value get(mlir::Value array, const Dim &index);
   void set(mlir::Value array, const Dim &index, mlir::Value value);
   void barrier();
-  /// Combines the values of the threads that are equal modulo `stride`, and gives each the result.
-  mlir::Value combineThreads(mlir::Value value, const Dim &thread, int64_t stride, Combine combine);
-  /// The sum of a scalar over a workgroup, or its maximum, which may pass over NaN.
-  mlir::Value reduceWorkgroup(tin::ReduceKind kind, mlir::Value value, const Dim &thread);
   mlir::Value combineLanes(mlir::Value vector, Combine combine);
   /// Of two words of four signed bytes each.
   mlir::Value dotOfBytes(mlir::Value left, mlir::Value right);
@@ -87,8 +81,8 @@ public:
 
   mlir::Value load(unsigned operand, const Dim &position, mlir::Type element,
                    const Lanes &lanes) override;
-  /// Four words of an operand of bytes, from a position that is a multiple of 16.
-  mlir::Value loadWords(unsigned operand, const Dim &position);
+  /// To a vector of words of an operand, from the position of an element at which one starts.
+  mlir::Value pointerToWords(unsigned operand, const Dim &position, int64_t count = kLanes);
   void store(mlir::Value value, const Dim &position, const Lanes &lanes) override;
   mlir::Value lookUp(llvm::ArrayRef<int8_t> table, mlir::Value indices) override;
   bool prefersShuffles() const override { return false; }

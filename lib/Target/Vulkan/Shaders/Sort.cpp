@@ -1,5 +1,6 @@
 // A sort without any exchange: each thread counts the elements that come before its own.
 #include "Generators.h"
+#include "Workgroup.h"
 
 #include "tinsmith/Conversion/Kernels/Offload.h"
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
@@ -25,7 +26,7 @@ void emitSort(ShaderBuilder &builder, const LoweringSpec &) {
   Dim length = shape.back();
   int64_t run = sortedRunOf(op);
 
-  builder.forEachItem(product(shape), [&](const Dim &item) {
+  emitItems(builder, product(shape), [&](const Dim &item) {
     Shape index = delinearize(item, shape);
     Dim own = index.back();
     auto at = [&](const Dim &position) {

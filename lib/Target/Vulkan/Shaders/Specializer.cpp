@@ -1,8 +1,6 @@
 // Specialization constants, so that one shader has several tilings and the runtime chooses one.
 #include "Specializer.h"
 
-#include "DeviceModel.h"
-
 #include "tinsmith/Conversion/Kernels/Offload.h"
 
 using namespace mlir;
@@ -12,26 +10,7 @@ namespace tinsmith::vulkan {
 namespace {
 
 constexpr size_t kWordsOfSpecialization = sizeof(Specialization) / sizeof(int32_t);
-/// No choice can speed up so little work, and each makes the shader longer.
-constexpr double kFewProducts = 1 << 15;
-/// The model may be wrong by so much, which timing would show.
-constexpr float kModelError = 1.5F;
 constexpr unsigned kScratchBinding = 0;
-
-std::vector<format::DeviceModel> referenceDevices() {
-  std::vector<format::DeviceModel> devices;
-  auto add = [&](format::DeviceModel device, std::initializer_list<uint32_t> sizes) {
-    for (uint32_t units : sizes) {
-      device.units = units;
-      devices.push_back(device);
-    }
-  };
-  add(format::desktopGpu, {10, 32, 64, 100});
-  add(format::intelGpu, {6, 24});
-  add(format::mobileGpu, {4});
-  add(format::softwareGpu, {4});
-  return devices;
-}
 
 void controlledLoop(kernels::LoopBuilder &loops, const Dim &count, spirv::LoopControl control,
                     function_ref<void(const Dim &)> body) {
@@ -45,46 +24,6 @@ void controlledLoop(kernels::LoopBuilder &loops, const Dim &count, spirv::LoopCo
 }
 
 } // namespace
-
-bool suitsAnyEngine(const Specialization &choice) {
-  return choice.stepCount() == 1 && choice.threads() <= Variant().mostThreads() &&
-         choice.sharedBytes <= Variant().sharedBytes();
-}
-
-SmallVector<size_t> shortlist(ArrayRef<Specialization> all, double products) {
-  llvm::SmallSetVector<size_t, 32> kept;
-  std::vector<float> cycles(all.size());
-  auto estimateFor = [&](const format::DeviceModel &device) {
-    llvm::transform(all, cycles.begin(), [&](const auto &x) { return estimateCycles(x, device); });
-  };
-  auto keepBest = [&](float limit, auto isEligible) {
-    std::optional<size_t> best;
-    for (size_t position = 0; position < all.size(); ++position)
-      if (cycles[position] < (best ? cycles[*best] : limit) && isEligible(all[position]))
-        best = position;
-    if (best)
-      kept.insert(*best);
-    return best.value_or(0);
-  };
-
-  // The defaults must not spill on any desktop's GPU.
-  format::DeviceModel usual = format::desktopGpu;
-  usual.registers = format::intelGpu.registers;
-  estimateFor(usual);
-  keepBest(INFINITY, suitsAnyEngine);
-  if (products < kFewProducts)
-    return {kept.front()};
-  for (const format::DeviceModel &device : referenceDevices()) {
-    estimateFor(device);
-    size_t first = keepBest(INFINITY, [](const auto &) { return true; });
-    // Its rivals are those that work in another way, since timing tells little of near twins.
-    const Specialization &best = all[first];
-    float limit = kModelError * cycles[first];
-    keepBest(limit, [&](const auto &x) { return x.stepCount() != best.stepCount(); });
-    keepBest(limit, [&](const auto &x) { return 4 * x.registers < 3 * best.registers; });
-  }
-  return SmallVector<size_t>(kept.getArrayRef());
-}
 
 Value Registers::get(const Dim &index) const {
   return spirv::LoadOp::create(builder->b, builder->pointerTo(array, index));
@@ -133,19 +72,19 @@ Shape variablesFor(kernels::LoopBuilder &loops, const Dim &position, ArrayRef<Di
   return index;
 }
 
-Specializer::Specializer(ShaderBuilder &builder, std::vector<Specialization> all)
-    : threads(all.front().threads()), builder(builder), choices(std::move(all)),
+Specializer::Specializer(ShaderBuilder &builder, const ChoiceList &list)
+    : builder(builder), threads(list.specializations.front().threads()), list(list),
+      choices(list.specializations),
       function(builder.b.getBlock()->getParent()->getParentOfType<spirv::FuncOp>()) {
-  int64_t most = llvm::max_element(choices, [](const auto &x, const auto &y) {
-                   return x.threads() < y.threads();
-                 })->threads();
-  if (choices.size() > 1) {
-    threads = declare(Specialization::threadsId, most);
-    declare(Specialization::sharedLengthId, Variant{.largeWorkgroups = true}.sharedBytes());
+  for (Specialization &choice : choices) {
+    mostThreads = std::max<int64_t>(mostThreads, choice.threads());
+    choice.sharedBytes = 0;
   }
+  if (choices.size() > 1)
+    threads = declare(Specialization::threadsId, mostThreads);
   if (llvm::any_of(choices, [](const Specialization &x) { return x.stepCount() > 1; }))
     step = declare(Specialization::stepId, Specialization::mostSteps - 1);
-  thread = builder.loops.bind(builder.builtIn(spirv::BuiltIn::LocalInvocationIndex), most);
+  thread = builder.loops.bind(builder.builtIn(spirv::BuiltIn::LocalInvocationIndex), mostThreads);
 }
 
 Dim Specializer::declare(uint32_t id, int64_t largest) {
@@ -157,7 +96,7 @@ Dim Specializer::declare(uint32_t id, int64_t largest) {
   op->setAttr("spec_id", b.getI32IntegerAttr(id));
   b.setInsertionPointToStart(&function.front());
   Value value = spirv::ReferenceOfOp::create(b, b.getI32Type(), SymbolRefAttr::get(op));
-  return builder.loops.bind(value, largest + 1);
+  return constants[id] = builder.loops.bind(value, largest + 1);
 }
 
 Dim Specializer::constant(ArrayRef<int64_t> values) {
@@ -174,9 +113,19 @@ Dim Specializer::constant(ArrayRef<int64_t> values) {
   return entry->second;
 }
 
-Value Specializer::shared(Type element) {
-  if (!array)
-    array = builder.shared(element, choices.front().constants[Specialization::sharedLengthId]);
+Value Specializer::shared(Type element, const Dim &length) {
+  auto id = uint32_t(llvm::find(constants, length) - constants);
+  auto lengthIn = [&](const Specialization &choice) -> int64_t {
+    return length.isConstant() ? *length.constant() : choice.constants[id];
+  };
+  for (Specialization &choice : choices)
+    choice.sharedBytes += lengthIn(choice) * storedBytesOf(element);
+  Value array = builder.shared(element, lengthIn(choices.front()));
+  // `withSpecializedSizes` finds the constant by this.
+  if (!length.isConstant())
+    SymbolTable::lookupNearestSymbolFrom<spirv::GlobalVariableOp>(
+        function->getParentOp(), array.getDefiningOp<spirv::AddressOfOp>().getVariableAttr())
+        .setLocation(id);
   return array;
 }
 
@@ -186,7 +135,10 @@ void Specializer::forEachWorkgroup(const Dim &groups, function_ref<void(const Di
   auto coordinate = [&](int64_t axis) {
     return loops.bind(builder.builtIn(spirv::BuiltIn::WorkgroupId, axis), perRow);
   };
-  Dim column = coordinate(0), group = coordinate(1) * perRow + column;
+  Dim column = coordinate(0);
+  if (groups.isConstant() && provablyAtMost(groups, perRow))
+    return body(loops.bind(loops.value(column), groups));
+  Dim group = coordinate(1) * perRow + column;
   loops.ifLess(group, groups, [&] { body(loops.bind(loops.value(group), groups)); });
 }
 
@@ -195,6 +147,23 @@ void Specializer::forEachItem(const Dim &items, function_ref<void(const Dim &)> 
   forEachWorkgroup(ceilDiv(items, threads), [&](const Dim &group) {
     Dim item = group * threads + thread;
     loops.ifLess(item, items, [&] { body(loops.bind(loops.value(item), items)); });
+  });
+}
+
+void Specializer::shareOut(const Dim &lines, int64_t vectors,
+                           function_ref<void(const Dim &, const Dim &)> body) {
+  kernels::LoopBuilder &loops = builder.loops;
+  Dim items = named(loops, lines * vectors);
+  unroll(loops, named(loops, ceilDiv(items, threads)), [&](const Dim &turn) {
+    // The constants decide this for all but the last turn.
+    Value exists = arith::OrIOp::create(builder.b, loops.less((turn + 1) * threads, items + 1),
+                                        loops.less(turn * threads + thread, items));
+    auto own = [&] {
+      Shape at = variablesFor(loops, turn * threads + thread, {lines, vectors});
+      body(at[0], at[1]);
+      return Values();
+    };
+    loops.branch(exists, {}, own, [] { return Values(); });
   });
 }
 
@@ -208,16 +177,12 @@ void Specializer::storeScratch(Value value, const Dim &vector) {
                          value);
 }
 
-void Specializer::finish(ArrayRef<Dim> extents) {
-  const uint32_t *tile = choices.front().tile;
-  Dim groups =
-      ceilDiv(extents[0] * ceilDiv(extents[1], tile[1]) * ceilDiv(extents[2], tile[2]), tile[0]);
-  bool passesExtents = choices.size() > 1 && !constantShape(extents);
-  builder.setDispatch(groups, choices.front().threads(), passesExtents ? extents : ArrayRef<Dim>());
-  if (choices.size() == 1)
+void Specializer::finish() {
+  bool isFixed = choices.size() == 1;
+  builder.setDispatch(list.expressionOf(choices.front().steps[0].groups), choices.front().threads(),
+                      isFixed ? Shape() : list.extents);
+  if (isFixed)
     return;
-  for (Specialization &choice : choices)
-    choice.tile[0] *= passesExtents;
   std::vector<int32_t> words(choices.size() * kWordsOfSpecialization);
   std::memcpy(words.data(), choices.data(), choices.size() * sizeof choices[0]);
   function->getParentOp()->setAttr(kSpecializationsAttr, builder.b.getDenseI32ArrayAttr(words));

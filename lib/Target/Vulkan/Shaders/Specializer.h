@@ -4,34 +4,14 @@
 // registers.
 #pragma once
 
-#include "ShaderBuilder.h"
-#include "Specialization.h"
+#include "Choices.h"
 
 namespace tinsmith::vulkan {
-
-using format::Specialization;
 
 /// On a shader's module: the words of an array of `Specialization`.
 constexpr llvm::StringLiteral kSpecializationsAttr = "tin.specializations";
 /// On a loop: whether the driver is asked to unroll it, or not to.
 constexpr llvm::StringLiteral kLoopControlAttr = "tin.loop_control";
-
-/// Whether it is one dispatch, within the limits that every device has.
-bool suitsAnyEngine(const Specialization &choice);
-/// The positions of those that are worth keeping, as each is among the best on some kind of device.
-/// The first suits any engine.
-llvm::SmallVector<size_t> shortlist(llvm::ArrayRef<Specialization> all, double products);
-
-template <typename Plan>
-void keepShortlist(std::vector<Plan> &plans, std::vector<Specialization> &choices,
-                   double products) {
-  std::vector<Plan> allPlans = std::exchange(plans, {});
-  std::vector<Specialization> allChoices = std::exchange(choices, {});
-  for (size_t position : shortlist(allChoices, products)) {
-    plans.push_back(allPlans[position]);
-    choices.push_back(allChoices[position]);
-  }
-}
 
 /// An array of one thread's. It is made when it is first set.
 class Registers {
@@ -59,8 +39,8 @@ Shape variablesFor(kernels::LoopBuilder &loops, const Dim &position, llvm::Array
 
 class Specializer {
 public:
-  /// The first choice has the defaults. All have their threads and their length of shared memory.
-  Specializer(ShaderBuilder &builder, std::vector<Specialization> choices);
+  /// The first choice has the defaults.
+  Specializer(ShaderBuilder &builder, const ChoiceList &list);
 
   /// It has one of the values in each choice. Where they are all equal, it is that number.
   Dim constant(llvm::ArrayRef<int64_t> values);
@@ -69,28 +49,33 @@ public:
     return constant(llvm::map_to_vector(
         plans, [&](const Plan &x) -> int64_t { return std::invoke(field, x); }));
   }
-  /// The shader's only array in shared memory.
-  mlir::Value shared(mlir::Type element);
+  /// An array in shared memory, whose length is a number or one of the constants.
+  mlir::Value shared(mlir::Type element, const Dim &length);
   /// Each thread of the first `groups` workgroups runs `body`.
   void forEachWorkgroup(const Dim &groups, llvm::function_ref<void(const Dim &group)> body);
   /// The same, with a thread for each item.
   void forEachItem(const Dim &items, llvm::function_ref<void(const Dim &)> body);
+  /// Divides the vectors of some lines among a workgroup's threads.
+  void shareOut(const Dim &lines, int64_t vectors,
+                llvm::function_ref<void(const Dim &line, const Dim &vector)> body);
   /// A vector of the memory in which one step leaves its results for the next.
   mlir::Value loadScratch(mlir::Type element, const Dim &vector);
   void storeScratch(mlir::Value value, const Dim &vector);
-  /// `extents` are what `Specialization::tile` divides.
-  void finish(llvm::ArrayRef<Dim> extents);
+  void finish();
 
+  ShaderBuilder &builder;
   Dim threads, thread, step;
+  int64_t mostThreads = 0;
 
 private:
   Dim declare(uint32_t id, int64_t largest);
 
-  ShaderBuilder &builder;
+  const ChoiceList &list;
   std::vector<Specialization> choices;
   mlir::spirv::FuncOp function;
   std::map<std::vector<int64_t>, Dim> declared;
-  mlir::Value array;
+  /// By id.
+  Dim constants[Specialization::mostConstants];
 };
 
 } // namespace tinsmith::vulkan

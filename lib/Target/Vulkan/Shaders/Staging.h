@@ -13,6 +13,12 @@ struct TileOrigin {
     return builder.clamped(vector + inTile, operands.vectors);
   }
 
+  /// How far a matrix that is loaded from the operand moves up from a row of the tile, so as to end
+  /// within it.
+  Dim overhangAt(const Dim &inTile, int64_t matrixRows) const {
+    return named(builder.loops, max(row + inTile + matrixRows - operands.rows, 0));
+  }
+
   ShaderBuilder &builder;
   const GemmOperands &operands;
   Dim batchIndex, row, vector;
@@ -27,18 +33,20 @@ struct Worker {
 /// `[columns][quads]` for column-major matrices. A thread brings one quad of several lines of each.
 class Staging {
 public:
-  /// The place of a quad of a round.
-  using Steps = llvm::function_ref<SumStep(const Dim &round, const Dim &quad)>;
+  /// The place of each of its quads.
+  using Round = llvm::function_ref<SumStep(const Dim &quad)>;
 
-  Staging(ShaderBuilder &builder, Specializer &constants, const TileOrigin &origin,
-          const TileShape<Dim> &tile, mlir::Value array, Steps stepAt);
+  /// With `leftMatrices`, each worker keeps its own of those in registers, and there is no left
+  /// tile.
+  Staging(Specializer &constants, const TileOrigin &origin, const TileShape<Dim> &tile,
+          const Worker &worker, mlir::Value array, const LeftMatrices *leftMatrices, Round any);
 
   /// Starts the loads of a round, into registers.
-  void request(const Dim &round);
+  void request(Round round);
   /// Puts what was requested into shared memory.
-  void publish(const Dim &round);
+  void publish(Round round);
   /// Adds a worker's share of what was published.
-  void multiply(const Worker &worker, Accumulators &sums);
+  void multiply(Accumulators &sums);
 
 private:
   /// One operand's part in this.
@@ -54,17 +62,25 @@ private:
   /// A line of the right tile, as a vector of columns and one of its four.
   Shape splitRhsLine(const Dim &line) const;
   Dim rhsPosition(const Dim &quad, const Dim &vector, const Dim &oneOfFour) const;
-  void publish(Side &side, const Dim &round, llvm::function_ref<Dim(const Dim &)> positionOfLine,
+  void publish(Side &side, Round round, llvm::function_ref<Dim(const Dim &)> positionOfLine,
                const Dim &start);
+  void requestMatrices(Round round);
 
   ShaderBuilder &builder;
   kernels::LoopBuilder &loops;
   Specializer &constants;
+  const TileOrigin &origin;
   const TileShape<Dim> &tile;
+  const Worker &worker;
   mlir::Value array;
-  Steps stepAt;
-  Dim stride, lhsStride, rhsStride, rhsStart;
+  const LeftMatrices *leftMatrices;
+  /// In shared memory. The spare places follow the right tile.
+  Dim stride, lhsStride, rhsStride, rhsStart, spareStart;
   Side lhs, rhs;
+  /// A worker's quads of a round make so many steps.
+  Dim steps;
+  /// The left matrices, as `[steps][tall]`.
+  Registers requested, published;
 };
 
 } // namespace tinsmith::vulkan

@@ -1,6 +1,7 @@
 // Lists a GEMM's tilings, and counts what a thread does in each.
 #include "Tiling.h"
 
+#include "CooperativeMatrices.h"
 #include "Winograd.h"
 
 #include "tinsmith/Dialect/Tin/IR/DimSizes.h"
@@ -13,7 +14,6 @@ using llvm::divideCeil;
 namespace tinsmith::vulkan {
 namespace {
 
-constexpr Variant kLargeWorkgroups{.largeWorkgroups = true};
 constexpr int64_t kFewestThreads = 32;
 /// More lines than this would take too many registers while they are on their way.
 constexpr int64_t kMostStagedLines = 8;
@@ -21,8 +21,6 @@ constexpr int64_t kMostStagedLines = 8;
 constexpr int64_t kMostRounds = 1 << 14, kFewestQuadsOfAnySum = 8;
 /// So many workgroups fill any device without a split.
 constexpr int64_t kEnoughWorkgroups = 256;
-/// The multiply-adds that a lane's share of a matrix unit does in the time of an instruction.
-constexpr float kMatrixRate = 6;
 /// Threads that read the same vector of shared memory share the read, but a matrix's share none.
 constexpr float kMatrixReadFactor = 2;
 /// In instructions: of a thread's start, of a line's first address and of each later one, of a
@@ -32,15 +30,18 @@ constexpr float kStartCost = 30, kLineCost = 10, kAddressCost = 2, kRoundCost = 
 constexpr float kBarriersCost = 20;
 /// The same for a line that may lie in the padding.
 constexpr float kPaddingCost = 7;
+/// With more shared memory for each thread, fewer of them would fit a unit.
+constexpr int64_t kSharedBytesOfThread = 128;
 /// The words that a thread holds besides those that are counted.
 constexpr int64_t kOtherRegisters = 20;
 
-/// The typical sizes of a GEMM, and what its operands are like.
+/// The sizes of a GEMM, and what its operands are like.
 struct GemmSizes {
-  int64_t batch, rows, vectors, quads;
+  Extent batch, rows, vectors;
+  int64_t quads = 1;
   /// The words that are loaded for a quad of either operand, and the instructions that prepare it.
   float words = kLanes, preparation = 0;
-  bool isPadded = false;
+  bool isPadded = false, hasLeftMatrices = false;
 };
 
 float wordsOfQuad(const ShaderBuilder &builder, const Contraction &problem) {
@@ -50,8 +51,9 @@ float wordsOfQuad(const ShaderBuilder &builder, const Contraction &problem) {
 
 int64_t workgroupsOf(const GemmSizes &sizes, const Tiling &tile) {
   // Typical sizes may be too large to run, but must not overflow.
-  double groups = double(sizes.batch) * double(divideCeil(sizes.rows, tile.rows())) *
-                  double(divideCeil(sizes.vectors, tile.vectors())) * double(tile.splits);
+  double groups = double(sizes.batch.typical) *
+                  double(divideCeil(sizes.rows.typical, tile.rows())) *
+                  double(divideCeil(sizes.vectors.typical, tile.vectors())) * double(tile.splits);
   return int64_t(std::min<double>(groups, INT32_MAX));
 }
 
@@ -62,7 +64,8 @@ int64_t roundsOf(const GemmSizes &sizes, const Tiling &tile) {
 std::pair<int64_t, int64_t> linesOf(const Tiling &tile) {
   if (!tile.isStaged)
     return {tile.tall, kLanes * tile.wide};
-  return {divideCeil(tile.rows() * tile.quadsPerRound(), tile.threads()),
+  return {tile.loadsLeftMatrices ? 0
+                                 : divideCeil(tile.rows() * tile.quadsPerRound(), tile.threads()),
           divideCeil(kLanes * tile.vectors() * tile.quadsPerRound(), tile.threads())};
 }
 
@@ -76,6 +79,10 @@ int64_t registersOf(const GemmSizes &sizes, const Tiling &tile) {
   if (const std::optional<Matrices> &shape = tile.form.matrices)
     operands =
         (tile.tall * shape->rows + tile.wide * shape->columns) * shape->depth / shape->subgroup;
+  // Those of two rounds, in halves.
+  if (tile.loadsLeftMatrices)
+    operands +=
+        2 * tile.tall * tile.form.rows() * kLanes * tile.quads / tile.form.threadsPerWorker();
   // Intel's compiler gives a half a whole register. All start on a round's later quads early.
   int64_t ahead = kLanes * ((tile.isStaged ? left + right : 0) + tile.quads - 1);
   return sums + operands + ahead + addresses + kOtherRegisters;
@@ -88,45 +95,55 @@ Specialization::Step multiplyingStep(const GemmSizes &sizes, const Tiling &tile)
                   float(tile.form.threadsPerWorker());
   float products = vectors * kLanes * kLanes * float(tile.quads);
   float reads = tile.isStaged ? kLanes * float(tile.quads * (tile.tall + kLanes * tile.wide)) : 0;
+  float ownLines = 0;
   if (const std::optional<Matrices> &shape = tile.form.matrices) {
     products /= kMatrixRate;
-    reads = kMatrixReadFactor *
-            float(kLanes * tile.quads * (tile.tall * shape->rows + tile.wide * shape->columns)) /
+    reads = kMatrixReadFactor * float(kLanes * tile.quads * tile.wide * shape->columns) /
             float(shape->subgroup);
+    float ofLeft = float(tile.quads * tile.tall * shape->rows) / float(shape->subgroup);
+    if (tile.loadsLeftMatrices)
+      ownLines = ofLeft;
+    else
+      reads += kMatrixReadFactor * kLanes * ofLeft;
   }
   float shared = tile.isStaged ? reads + lines * kLanes / float(tile.form.elementsPerVector()) : 0;
   float round = products + shared / kLanes + kRoundCost + (tile.isStaged ? kBarriersCost : 0) +
-                lines * (1 + kAddressCost + sizes.preparation) +
+                (lines + ownLines) * (1 + kAddressCost + sizes.preparation) +
                 (sizes.isPadded ? kPaddingCost * float(left) : 0);
   float results = vectors / float(tile.slices);
   float passes = tile.sumsThroughMemory()
                      ? float(tile.tall * tile.wide) / float(tile.accumulatorsPerPass())
                      : 0;
+  // A pass that has too few results for its threads leaves some idle.
+  float epilogues = passes > 0 ? passes * std::ceil(results / passes) : results;
   // A staged round's loads are on their way during the round before it. Any other waits for its
   // own, and longer for many, as they lie in different cache lines.
-  constexpr float kBarrierWait = 0.2F, kStagedWait = 0.5F, kWaitForLine = 0.125F;
+  constexpr float kBarrierWait = 0.2F, kStagedWait = 0.5F, kWaitForLine = 0.125F,
+                  kEpilogueWait = 0.25F;
   float wait = tile.isStaged ? kStagedWait : 1 + kWaitForLine * lines;
-  return {uint32_t(workgroupsOf(sizes, tile)),
-          kStartCost + kLineCost * lines + rounds * round + std::ceil(results) * kResultCost +
+  return {countOf({{sizes.batch, 1}, {sizes.rows, tile.rows()}, {sizes.vectors, tile.vectors()}},
+                  tile.splits),
+          kStartCost + kLineCost * lines + rounds * round + epilogues * kResultCost +
               (passes > 0 ? (2 + kLanes) * vectors : 0),
           rounds * shared + (passes > 0 ? 2 * kLanes * vectors : 0),
-          (rounds + (tile.isStaged && rounds > 1)) * lines * sizes.words + results * kLanes,
-          2 + rounds * wait + passes * kBarrierWait};
+          rounds * (lines + ownLines) * sizes.words + results * kLanes,
+          2 + rounds * wait + passes * kBarrierWait + (passes > 0 ? epilogues * kEpilogueWait : 0)};
 }
 
 Specialization describe(const GemmSizes &sizes, const Tiling &tile) {
-  Specialization choice{.tile = {1, uint32_t(tile.rows()), uint32_t(kLanes * tile.vectors())},
-                        .sharedBytes = uint32_t(tile.sharedBytes()),
-                        .registers = uint32_t(registersOf(sizes, tile)),
-                        .steps = {multiplyingStep(sizes, tile)}};
-  choice.constants[Specialization::threadsId] = tile.threads();
-  choice.constants[Specialization::sharedLengthId] = tile.sharedLength();
+  Specialization choice{
+      .flags = uint16_t(tile.loadsLeftMatrices ? Specialization::needsWholeTensors : 0),
+      .sharedBytes = uint32_t(tile.sharedBytes()),
+      .registers = uint32_t(registersOf(sizes, tile)),
+      .steps = {multiplyingStep(sizes, tile)}};
   if (tile.splits > 1) {
-    int64_t results = sizes.batch * sizes.rows * sizes.vectors;
+    auto ofResults = [&](int64_t factor, int64_t divisor) {
+      return countOf({{sizes.batch, 1}, {sizes.rows, 1}, {sizes.vectors, 1}}, factor, divisor);
+    };
     auto parts = float(tile.splits);
-    choice.scratchBytes = 16 * results * tile.splits;
-    choice.steps[1] = {uint32_t(divideCeil(results, tile.threads())),
-                       kStartCost + kResultCost + kLanes * parts, 0, kLanes * (parts + 1), 2};
+    choice.scratchBytes = ofResults(16 * tile.splits, 1);
+    choice.steps[1] = {ofResults(1, tile.threads()), kStartCost + kResultCost + kLanes * parts, 0,
+                       kLanes * (parts + 1), 2};
   }
   return choice;
 }
@@ -141,8 +158,8 @@ void forEachShape(const GemmSizes &sizes, const GemmForm &form, function_ref<voi
       for (int64_t down : {1, 2, 4, 8, 16, 32})
         for (int64_t across : {1, 2, 4, 8, 16, 32}) {
           Tiling tile{{form, tall, wide, down, across, 1, 1}};
-          bool isTooTall = tall * down > 1 && tile.rows() >= 2 * sizes.rows;
-          bool isTooWide = wide * across > 1 && tile.vectors() >= 2 * sizes.vectors;
+          bool isTooTall = tall * down > 1 && tile.rows() >= 2 * sizes.rows.largest;
+          bool isTooWide = wide * across > 1 && tile.vectors() >= 2 * sizes.vectors.largest;
           // However small the result is, one shape has enough threads.
           bool isSmallest = tall == 1 && wide == 1 && down == 1;
           for (; (isSmallest || !(isTooTall || isTooWide)) &&
@@ -169,8 +186,13 @@ void addTilings(const GemmSizes &sizes, const GemmForm &form, bool hasFixedDepth
   };
   forEachShape(sizes, form, [&](Tiling tile) {
     int64_t fewest = form.matrices ? std::max<int64_t>(form.matrices->depth / kLanes, 2) : 1;
-    for (tile.quads = fewest; tile.quads <= 4 * fewest; tile.quads *= 2)
+    for (tile.quads = fewest; tile.quads <= 4 * fewest; tile.quads *= 2) {
       addSplits(tile);
+      Tiling direct = tile;
+      direct.loadsLeftMatrices = true;
+      if (sizes.hasLeftMatrices && tile.tall * tile.quads <= kMostLines * form.quadsPerStep())
+        addSplits(direct);
+    }
     tile.quads = 1;
     tile.isStaged = false;
     addSplits(tile);
@@ -199,19 +221,27 @@ GemmForm GemmForm::of(const Accesses &accesses, const Contraction &problem, Stri
   return form;
 }
 
-int64_t Tiling::sharedLength() const {
-  int64_t right = kLanes * (form.isColumnMajor() ? vectors() : quadsPerRound()) * rhsStride();
-  int64_t staged = isStaged ? rows() * lhsStride() + right : 1;
-  // Without tiles to replace, there is room for fewer passes.
-  int64_t sums = lengthOfSums() * (isStaged ? 1 : std::min<int64_t>(tall * wide, kLanes));
-  return sumsThroughMemory() ? std::max(staged, sums) : staged;
+int64_t Tiling::stagedLength() const {
+  if (!isStaged)
+    return 0;
+  int64_t left = loadsLeftMatrices ? 0 : rows(),
+          stride = std::max<int64_t>(threads() / quadsPerRound(), 1);
+  bool hasSpares = left % stride != 0 || kLanes * vectors() % stride != 0;
+  return left * lhsStride() + rhsLines() * rhsStride() + (hasSpares ? threads() : 0);
 }
 
+/// As many as fit where the tiles were, and more while some threads would have no result.
 int64_t Tiling::accumulatorsPerPass() const {
-  int64_t count = sumsThroughMemory() ? std::min(sharedLength() / lengthOfSums(), tall * wide) : 1;
-  while (tall * wide % count != 0)
-    --count;
-  return count;
+  int64_t ample = std::min(kSharedBytesOfThread * threads(), kLargeWorkgroups.sharedBytes()) *
+                  form.elementsPerVector() / 16;
+  int64_t best = 1;
+  for (int64_t count = 2; sumsThroughMemory() && count <= tall * wide; ++count) {
+    bool leavesIdle = best * form.rows() * form.vectors() < slices * form.threadsPerWorker();
+    if (tall * wide % count == 0 &&
+        count * lengthOfSums() <= std::max(stagedLength(), leavesIdle ? ample : 0))
+      best = count;
+  }
+  return best;
 }
 
 bool Tiling::isPossible() const {
@@ -234,55 +264,58 @@ std::optional<Tiling> Tiling::of(const LoweringSpec &lowering, const GemmForm &f
 
 bool hasTilings(const Matrices &shape) {
   bool isFound = false;
-  addTilings({1, 1, 1, 1}, {shape}, /*hasFixedDepth=*/false, /*maySplit=*/false,
-             [&](const Tiling &, const Specialization &x) { isFound |= suitsAnyEngine(x); });
+  addTilings({}, {shape}, /*hasFixedDepth=*/false, /*maySplit=*/false,
+             [&](const Tiling &tile, const Specialization &) {
+               isFound |= tile.threads() <= Variant().mostThreads() &&
+                          tile.sharedBytes() <= Variant().sharedBytes();
+             });
   return isFound;
 }
 
-GemmPlans GemmPlans::of(const ShaderBuilder &builder, const Contraction &problem,
-                        const LoweringSpec &lowering) {
-  auto count = [&](const Dim &dim) {
-    return std::clamp<int64_t>(typicalSize(dim, builder.kernel), 1, INT32_MAX);
-  };
+Choices<Tiling> tilingsOf(const ShaderBuilder &builder, const Contraction &problem,
+                          const LoweringSpec &lowering) {
   GemmForm form = GemmForm::of(builder.emitter, problem, lowering.instruction, builder.variant);
   Dim quads = product(problem.taps) * quadsPerTap(problem);
-  GemmSizes sizes{count(problem.batch), lowering.block ? lowering.block : count(problem.rows),
-                  count(ceilDiv(problem.columns, kLanes)), count(quads),
+  Choices<Tiling> choices(builder.kernel);
+  GemmSizes sizes{choices.extent(problem.batch),
+                  lowering.block == 1 ? choices.extent(problem.rows, 1)
+                                      : choices.adaptingExtent(problem.rows, lowering.block),
+                  choices.extent(ceilDiv(problem.columns, kLanes)),
+                  std::clamp<int64_t>(typicalSize(quads, builder.kernel), 1, INT32_MAX),
                   wordsOfQuad(builder, problem)};
+  sizes.hasLeftMatrices =
+      form.matrices && LeftMatrices::of(builder.emitter, problem, *form.matrices);
   sizes.isPadded = !problem.paddedAxes().empty();
   // Halves are widened, by their bits if the device cannot be trusted with that.
   constexpr float kWideningByBits = 24;
   if (sizes.words < kLanes && !form.matrices)
     sizes.preparation = builder.variant.f16Controls ? kLanes : kWideningByBits;
 
-  GemmPlans plans;
   auto add = [&](const Tiling &tile, const Specialization &choice) {
-    plans.tilings.push_back(tile);
-    plans.choices.push_back(choice);
+    choices.add(tile, tile.threads(), choice);
   };
   if (!lowering.tile.empty()) {
     Tiling tile = *Tiling::of(lowering, form);
     add(tile, describe(sizes, tile));
-    return plans;
+    return choices;
   }
 
-  // Scratch memory takes the binding of the word with which a gather reports a wrong index.
-  bool mayHaveSteps = constantShape({problem.batch, problem.rows, problem.columns, quads}) &&
-                      builder.kernel->getRegion(0).getOps<GatherOp>().empty() &&
-                      builder.kernel->getRegion(0).getOps<GatherElementsOp>().empty();
-  addTilings(sizes, form, quads.isConstant(), mayHaveSteps, add);
-  if (lowering.outputTile && mayHaveSteps)
-    if (WinogradSizes points(problem); points.fitsScratch())
-      addTilings({kWinogradPoints, points.tiles, points.outputVectors, points.inputVectors}, {},
-                 /*hasFixedDepth=*/true, /*maySplit=*/false,
-                 [&](Tiling tile, const Specialization &choice) {
-                   tile.isWinograd = true;
-                   add(tile, points.withTransforms(choice));
-                 });
-  keepShortlist(plans.tilings, plans.choices,
-                double(sizes.batch) * double(sizes.rows) * double(sizes.vectors) *
-                    double(sizes.quads) * kLanes * kLanes);
-  return plans;
+  // A sum of any length needs the status word, to report that it was cut short.
+  bool hasSteps = quads.isConstant() && mayHaveSteps(builder.kernel);
+  if (lowering.outputTile && hasSteps) {
+    WinogradSizes points(problem);
+    Extent tiles = choices.adaptingExtent(points.tiles);
+    addTilings({{kWinogradPoints}, tiles, {points.outputVectors}, points.inputVectors}, {},
+               /*hasFixedDepth=*/true, /*maySplit=*/false,
+               [&](Tiling tile, const Specialization &choice) {
+                 tile.isWinograd = true;
+                 add(tile, points.withTransforms(choice, tiles, tile.threads()));
+               });
+  }
+  addTilings(sizes, form, quads.isConstant(), hasSteps, add);
+  choices.keepShortlist(double(sizes.batch.typical) * double(sizes.rows.typical) *
+                        double(sizes.vectors.typical) * double(sizes.quads) * kLanes * kLanes);
+  return choices;
 }
 
 } // namespace tinsmith::vulkan

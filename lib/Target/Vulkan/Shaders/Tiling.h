@@ -1,6 +1,7 @@
 // How workgroups divide a GEMM among their threads.
 #pragma once
 
+#include "LeftMatrices.h"
 #include "Specializer.h"
 
 #include "tinsmith/Conversion/Kernels/Contraction.h"
@@ -30,6 +31,7 @@ struct GemmForm {
   int64_t rows() const { return matrices ? matrices->rows : 1; }
   int64_t vectors() const { return matrices ? matrices->columns / kLanes : 1; }
   int64_t threadsPerWorker() const { return matrices ? matrices->subgroup : 1; }
+  int64_t quadsPerStep() const { return matrices ? matrices->depth / kLanes : 1; }
   /// Whether a vector of the right operand is a quad of one column, or else a word of four.
   bool readsQuads() const { return rhsOrder != Order::Rows; }
   bool isColumnMajor() const { return matrices && readsQuads(); }
@@ -51,6 +53,7 @@ struct TileShape {
   /// Of the two tiles in shared memory. The excess spreads rows over the banks, and keeps them
   /// aligned for matrices.
   Number lhsStride() const { return quadsPerRound() + form.elementsPerVector(); }
+  Number rhsLines() const { return kLanes * (form.isColumnMajor() ? vectors() : quadsPerRound()); }
   Number rhsStride() const {
     return form.isColumnMajor() ? lhsStride()
                                 : vectors() + (form.matrices || form.readsQuads() ? 2 : 0);
@@ -73,7 +76,12 @@ struct Tiling : TileShape<int64_t> {
   int64_t lengthOfSums() const {
     return workers() * form.rows() * form.vectors() * form.elementsPerVector();
   }
-  int64_t sharedLength() const;
+  /// Of the tiles. A thread that has no line left of one writes to a spare place after them.
+  int64_t stagedLength() const;
+  int64_t sharedLength() const {
+    return std::max(stagedLength(),
+                    sumsThroughMemory() ? lengthOfSums() * accumulatorsPerPass() : 1);
+  }
   int64_t sharedBytes() const { return sharedLength() * 16 / form.elementsPerVector(); }
   /// How many of a worker's accumulators go through shared memory at once.
   int64_t accumulatorsPerPass() const;
@@ -86,18 +94,15 @@ struct Tiling : TileShape<int64_t> {
 
   /// Whether the operands pass through shared memory. If not, each thread reads its own.
   bool isStaged = true;
+  /// Whether matrices of the left operand are loaded from its buffer, and only the right is staged.
+  bool loadsLeftMatrices = false;
   /// Whether the GEMM is the second of the three steps of Winograd's method.
   bool isWinograd = false;
 };
 
-/// The tilings that a shader is to have, and what the runtime is told of each.
-struct GemmPlans {
-  static GemmPlans of(const ShaderBuilder &builder, const kernels::Contraction &problem,
-                      const tin::LoweringSpec &lowering);
-
-  std::vector<Tiling> tilings;
-  std::vector<Specialization> choices;
-};
+/// The tilings that a shader is to have.
+Choices<Tiling> tilingsOf(const ShaderBuilder &builder, const kernels::Contraction &problem,
+                          const tin::LoweringSpec &lowering);
 
 /// Whether a shape of matrices has any tiling that every device can run.
 bool hasTilings(const Matrices &shape);

@@ -113,7 +113,7 @@ bool fitsWinograd(const Contraction &problem) {
   return operand &&
          conv->getParentOp()->getOperand(operand.getArgNumber()).getDefiningOp<ConstantOp>() &&
          llvm::all_of(window.strides, isOne) && llvm::all_of(window.dilations, isOne) &&
-         hasEnough(problem.depth) && hasEnough(problem.columns) && problem.rows.isConstant();
+         hasEnough(problem.depth) && hasEnough(problem.columns);
 }
 
 WinogradSizes::WinogradSizes(const Contraction &problem)
@@ -122,18 +122,22 @@ WinogradSizes::WinogradSizes(const Contraction &problem)
   Shape result = shapeOf(problem.result);
   tileShape = {result[0], ceilDiv(result[1], kWinogradOutputTile),
                ceilDiv(result[2], kWinogradOutputTile)};
-  tiles = *product(tileShape).constant();
+  tiles = product(tileShape);
 }
 
-Specialization WinogradSizes::withTransforms(Specialization gemm) const {
+Specialization WinogradSizes::withTransforms(Specialization gemm, const Extent &tileCount,
+                                             int64_t threads) const {
   // In instructions, with the addresses and the tests for outliers.
   constexpr float kInputCost = 350, kResultCost = 600;
   constexpr uint32_t kRegisters = 84;
-  auto groupsFor = [&](int64_t items) { return uint32_t(llvm::divideCeil(items, gemm.threads())); };
+  constexpr int64_t kBytesOfPoints = 16 * kWinogradPoints;
   gemm.steps[1] = gemm.steps[0];
-  gemm.steps[0] = {groupsFor(inputs() + weights()), kInputCost, 0, 2 * kLanes * kWinogradPoints, 2};
-  gemm.steps[2] = {groupsFor(products()), kResultCost, 0, kLanes * (kWinogradPoints + 4), 3};
-  gemm.scratchBytes = scratchBytes();
+  gemm.steps[0] = {countOf({{tileCount, 1}}, inputVectors, threads, weights()), kInputCost, 0,
+                   2 * kLanes * kWinogradPoints, 2};
+  gemm.steps[2] = {countOf({{tileCount, 1}}, outputVectors, threads), kResultCost, 0,
+                   kLanes * (kWinogradPoints + 4), 3};
+  gemm.scratchBytes = countOf({{tileCount, 1}}, kBytesOfPoints * (inputVectors + outputVectors), 1,
+                              kBytesOfPoints * weights());
   gemm.registers = std::max(gemm.registers, kRegisters);
   return gemm;
 }

@@ -19,19 +19,17 @@ struct WinogradSizes {
   explicit WinogradSizes(const kernels::Contraction &problem);
 
   /// Each of these is the size of one point.
-  int64_t inputs() const { return tiles * inputVectors; }
+  Dim inputs() const { return tiles * inputVectors; }
   int64_t weights() const { return kLanes * inputVectors * outputVectors; }
-  int64_t products() const { return tiles * outputVectors; }
-  int64_t scratchBytes() const {
-    return 16 * kWinogradPoints * (inputs() + weights() + products());
-  }
-  bool fitsScratch() const { return scratchBytes() <= Specialization::mostScratchBytes; }
+  Dim products() const { return tiles * outputVectors; }
   /// Puts the other two steps around those of the GEMM.
-  Specialization withTransforms(Specialization gemm) const;
+  Specialization withTransforms(Specialization gemm, const Extent &tileCount,
+                                int64_t threads) const;
 
   /// The images, and their tiles along both axes.
   Shape tileShape;
-  int64_t tiles, inputVectors, outputVectors;
+  Dim tiles;
+  int64_t inputVectors, outputVectors;
 };
 
 class Winograd {
@@ -58,7 +56,7 @@ private:
   const GemmOperands &direct;
   tin::Window window;
   WinogradSizes sizes;
-  int64_t firstWeight, firstProduct;
+  Dim firstWeight, firstProduct;
 };
 
 } // namespace tinsmith::vulkan

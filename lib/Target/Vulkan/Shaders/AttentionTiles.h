@@ -1,0 +1,45 @@
+// How a shader of attention for many queries is cut into blocks, and what those cost.
+#pragma once
+
+#include "Choices.h"
+
+#include "tinsmith/Dialect/Tin/IR/KernelOps.h"
+
+namespace tinsmith::vulkan {
+
+constexpr int64_t kThreadsPerQuery = 8, kMostBlockKeys = 128;
+
+/// A workgroup's queries, and the keys that it takes at once. Sizes are in vectors, and lengths
+/// those of arrays in shared memory.
+struct AttentionTiles {
+  AttentionTiles(tin::AttentionOp op, int64_t queries, int64_t keys, bool hasMatrices);
+
+  int64_t threads() const { return queries * kThreadsPerQuery; }
+  /// Between rows. An odd one spreads them over the banks. For matrices it must keep them aligned.
+  int64_t headStride() const { return hasMatrices ? depth + 2 : std::max(depth, width) | 1; }
+  /// Without matrices, it counts single weights.
+  int64_t weightStride() const { return hasMatrices ? keys / kLanes + 2 : keys + 1; }
+  int64_t sumStride() const { return std::max(keys / kLanes, width) + 1; }
+
+  int64_t queryLength() const { return queries * headStride(); }
+  /// The values take the place of the keys. For matrices they have a row for each of their columns.
+  int64_t keyLength() const {
+    return std::max(keys * headStride(), hasMatrices ? kLanes * width * weightStride() : 0);
+  }
+  int64_t weightLength() const { return queries * weightStride(); }
+  int64_t sumLength() const { return queries * sumStride(); }
+  int64_t sharedBytes() const;
+  /// Whether it is whole matrices of the variant's shape, if it has any, and within its limits.
+  bool fits(const Variant &variant) const;
+
+  int64_t queries, keys, depth, width;
+  bool hasMatrices;
+};
+
+/// Whether there are any tiles with cooperative matrices, and the operands are stored in f16.
+bool fitsMatrixAttention(tin::AttentionOp op, const Variant &variant);
+
+Choices<AttentionTiles> attentionTilesOf(const ShaderBuilder &builder,
+                                         const tin::LoweringSpec &lowering);
+
+} // namespace tinsmith::vulkan
