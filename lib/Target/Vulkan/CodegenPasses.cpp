@@ -26,8 +26,6 @@ namespace tinsmith::vulkan {
 
 namespace {
 
-/// Every device has push constants for so many.
-constexpr size_t kMostSymbols = 16;
 /// Of a shader, beside the status word: on nearly every device, and on a Raspberry Pi.
 constexpr int64_t kUsualBindings = 24, kLeastBindings = kMostOperands + 1;
 /// On a kernel whose last operand holds its lookup tables.

@@ -15,8 +15,7 @@ namespace tinsmith::vulkan {
 namespace {
 
 constexpr unsigned kStatusBinding = 0, kResultBinding = 1, kFirstOperandBinding = 2;
-/// The launch's number, and the most symbols that a dispatch passes.
-constexpr int64_t kPushConstants = 17;
+constexpr int64_t kPushConstants = 1 + kMostSymbols;
 
 /// What a buffer of such elements is an array of.
 Type inMemory(Type element) {

@@ -21,6 +21,9 @@ using tin::Shape;
 /// The lanes of the widest vector that SPIR-V has.
 constexpr int64_t kLanes = 4;
 
+/// Every device has push constants for so many, beside the launch's number.
+constexpr size_t kMostSymbols = 16;
+
 /// On a shader's module: the device's features that it uses, and the size that its subgroups must
 /// have, if any.
 constexpr llvm::StringLiteral kFeaturesAttr = "tin.features",
@@ -55,6 +58,8 @@ public:
 
   /// For the default specialization.
   void setDispatch(const Dim &groups, int64_t threads, llvm::ArrayRef<Dim> extents);
+  /// The dynamic dimensions that the code uses so far.
+  size_t symbolCount() const { return code.symbols.size(); }
   /// An element of a binding, seen as an array of `type`.
   mlir::Value inBuffer(unsigned binding, mlir::Type type, const Dim &index);
 

@@ -3,6 +3,8 @@
 
 #include "tinsmith/Conversion/Kernels/Offload.h"
 
+#include <span>
+
 using namespace mlir;
 using namespace tinsmith::tin;
 
@@ -179,12 +181,16 @@ void Specializer::storeScratch(Value value, const Dim &vector) {
 
 void Specializer::finish() {
   bool isFixed = choices.size() == 1;
+  // Without room to pass the extents, the constants keep their defaults.
+  bool hasRoom = builder.symbolCount() + list.extents.size() <= kMostSymbols;
   builder.setDispatch(list.expressionOf(choices.front().steps[0].groups), choices.front().threads(),
-                      isFixed ? Shape() : list.extents);
+                      isFixed || !hasRoom ? Shape() : list.extents);
   if (isFixed)
     return;
+  if (!hasRoom)
+    choices.clear();
   std::vector<int32_t> words(choices.size() * kWordsOfSpecialization);
-  std::memcpy(words.data(), choices.data(), choices.size() * sizeof choices[0]);
+  llvm::copy(std::as_bytes(std::span(choices)), std::as_writable_bytes(std::span(words)).begin());
   function->getParentOp()->setAttr(kSpecializationsAttr, builder.b.getDenseI32ArrayAttr(words));
 }
 
