@@ -181,7 +181,10 @@ private:
       staging.request(lastRound);
       staging.publish(lastRound);
       builder.barrier();
+      Registers left(builder, 1);
+      left.set(0, loops.value(last));
       keepRolled(loops, last, [&](const Dim &number) {
+        left.set(0, loops.value(last - number - 1));
         auto round = [&](const Dim &quad) { return stepAt(number, quad, /*isWhole=*/true); };
         staging.request(round);
         staging.multiply(sums);
@@ -189,7 +192,9 @@ private:
         staging.publish(round);
         builder.barrier();
       });
-      staging.multiply(sums);
+      // Intel's compiler would keep all of the loop's addresses in registers for this, if it saw
+      // that they are the same.
+      staging.multiply(sums, loops.bind(left.get(0), Dim::symbol("any size")));
       builder.barrier();
     });
   }

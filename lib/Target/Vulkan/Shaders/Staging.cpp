@@ -122,9 +122,9 @@ void Staging::publish(Round round) {
   publish(rhs, round, positionOfLine, rhsStart + rhsPosition(rhs.quad, 0, 0));
 }
 
-void Staging::multiply(Accumulators &sums) {
+void Staging::multiply(Accumulators &sums, const Dim &zero) {
   const GemmForm &form = tile.form;
-  Dim firstQuad = worker.slice * tile.quads;
+  Dim firstQuad = worker.slice * tile.quads + zero;
   Dim left = named(loops, worker.row * form.rows() * lhsStride + firstQuad);
   Dim right = named(loops, rhsStart + rhsPosition(firstQuad, worker.column * form.vectors(), 0));
   unroll(loops, steps, [&](const Dim &step) {

@@ -45,8 +45,8 @@ public:
   void request(Round round);
   /// Puts what was requested into shared memory.
   void publish(Round round);
-  /// Adds a worker's share of what was published.
-  void multiply(Accumulators &sums);
+  /// Adds a worker's share of what was published. `zero` is added to the addresses.
+  void multiply(Accumulators &sums, const Dim &zero = 0);
 
 private:
   /// One operand's part in this.

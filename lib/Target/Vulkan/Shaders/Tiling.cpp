@@ -30,6 +30,8 @@ constexpr float kStartCost = 30, kLineCost = 10, kAddressCost = 2, kRoundCost = 
 constexpr float kBarriersCost = 20;
 /// The same for a line that may lie in the padding.
 constexpr float kPaddingCost = 7;
+/// The same for finding its tap, in a round where that is not the same for all threads.
+constexpr float kTapCost = 30;
 /// With more shared memory for each thread, fewer of them would fit a unit.
 constexpr int64_t kSharedBytesOfThread = 128;
 /// The words that a thread holds besides those that are counted.
@@ -41,7 +43,9 @@ struct GemmSizes {
   int64_t quads = 1;
   /// The words that are loaded for a quad of either operand, and the instructions that prepare it.
   float words = kLanes, preparation = 0;
-  bool isPadded = false, hasLeftMatrices = false;
+  /// Of one tap, if there are several.
+  int64_t quadsOfTap = 0;
+  bool isPadded = false, isInteger = false, hasLeftMatrices = false;
 };
 
 float wordsOfQuad(const ShaderBuilder &builder, const Contraction &problem) {
@@ -85,6 +89,8 @@ int64_t registersOf(const GemmSizes &sizes, const Tiling &tile) {
         2 * tile.tall * tile.form.rows() * kLanes * tile.quads / tile.form.threadsPerWorker();
   // Intel's compiler gives a half a whole register. All start on a round's later quads early.
   int64_t ahead = kLanes * ((tile.isStaged ? left + right : 0) + tile.quads - 1);
+  // Integers also sum their columns, for the zero point.
+  sums += sizes.isInteger ? kLanes * tile.wide : 0;
   return sums + operands + ahead + addresses + kOtherRegisters;
 }
 
@@ -109,7 +115,8 @@ Specialization::Step multiplyingStep(const GemmSizes &sizes, const Tiling &tile)
   float shared = tile.isStaged ? reads + lines * kLanes / float(tile.form.elementsPerVector()) : 0;
   float round = products + shared / kLanes + kRoundCost + (tile.isStaged ? kBarriersCost : 0) +
                 (lines + ownLines) * (1 + kAddressCost + sizes.preparation) +
-                (sizes.isPadded ? kPaddingCost * float(left) : 0);
+                (sizes.isPadded ? kPaddingCost * float(left) : 0) +
+                (sizes.quadsOfTap % tile.quadsPerRound() != 0 ? kTapCost : 0);
   float results = vectors / float(tile.slices);
   float passes = tile.sumsThroughMemory()
                      ? float(tile.tall * tile.wide) / float(tile.accumulatorsPerPass())
@@ -285,6 +292,9 @@ Choices<Tiling> tilingsOf(const ShaderBuilder &builder, const Contraction &probl
                   wordsOfQuad(builder, problem)};
   sizes.hasLeftMatrices =
       form.matrices && LeftMatrices::of(builder.emitter, problem, *form.matrices);
+  sizes.isInteger = problem.isInteger();
+  sizes.quadsOfTap =
+      product(problem.taps) == 1 ? 0 : typicalSize(quadsPerTap(problem), builder.kernel);
   sizes.isPadded = !problem.paddedAxes().empty();
   // Halves are widened, by their bits if the device cannot be trusted with that.
   constexpr float kWideningByBits = 24;
