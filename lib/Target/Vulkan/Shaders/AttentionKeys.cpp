@@ -65,6 +65,11 @@ Value AttentionKeys::scoreOf(Value product, const Dim &query, const Dim &key,
   return emitMaskedScore(builder.b, op, score, mask, isSeen);
 }
 
+Value AttentionKeys::shiftFor(Value largest) {
+  ScalarMath m(builder.b, builder.b.getF32Type());
+  return m.select(m.equal(largest, m.number(-INFINITY, largest)), m.number(0, largest), largest);
+}
+
 /// Without any weight that counts, the result is NaN, unless there is no key at all.
 Value AttentionKeys::resultOf(Value total, Value weights) {
   ScalarMath m(builder.b, builder.b.getF32Type());

@@ -19,6 +19,8 @@ public:
   Interval neededBy(const Dim &first, const Dim &count);
   /// From the product of a query, which sees the keys `seen`, and a key.
   mlir::Value scoreOf(mlir::Value product, const Dim &query, const Dim &key, const Interval &seen);
+  /// What is taken from scores before their powers are: the largest, unless all are -infinity.
+  mlir::Value shiftFor(mlir::Value largest);
   /// The quotient of the weighted sum of values and the sum of the weights.
   mlir::Value resultOf(mlir::Value total, mlir::Value weights);
 

@@ -12,15 +12,25 @@ using namespace tinsmith::tin;
 namespace tinsmith::vulkan {
 namespace {
 
-constexpr int64_t kWidestHead = 128;
+constexpr int64_t kWidestHead = 128, kFewestAttentionThreads = 64;
 
 std::vector<AttentionTiles> allAttentionTiles(AttentionOp op, const Variant &variant,
                                               bool hasMatrices) {
   std::vector<AttentionTiles> all;
-  for (int64_t queries : {8, 16, 32})
+  for (int64_t queries : {8, 16, 32, 64})
     for (int64_t keys : {16, 32, 64, 128})
-      if (AttentionTiles tiles(op, queries, keys, hasMatrices); tiles.fits(variant))
-        all.push_back(tiles);
+      for (AttentionTiles tiles(op, queries, keys, hasMatrices);
+           tiles.ownQueries <= (hasMatrices ? 1 : kMostOwnQueries); tiles.ownQueries *= 2)
+        if (tiles.threads() >= kFewestAttentionThreads && tiles.fits(variant) &&
+            tiles.ownQueries * keys <= kMostOwnScores * kThreadsPerQuery)
+          all.push_back(tiles);
+  // Wide heads leave no choice.
+  auto isLean = [](const AttentionTiles &x) {
+    return x.sharedBytes() <= std::min(kSharedBytesOfThread * x.threads(), Variant().sharedBytes());
+  };
+  if (!hasMatrices && llvm::any_of(all, isLean))
+    std::erase_if(
+        all, [](const auto &x) { return x.sharedBytes() > kSharedBytesOfThread * x.threads(); });
   return all;
 }
 
@@ -37,19 +47,25 @@ Specialization describeAttention(const AttentionTiles &tiles, const Count &group
   // In instructions: of a thread's start and end, of a block, of a staged vector and of a score.
   constexpr float kStartCost = 150, kBlockCost = 80, kStagingCost = 12, kScoreCost = 20;
   constexpr float kBlockWaits = 3;
-  constexpr int64_t kOtherRegisters = 40;
+  constexpr int64_t kOtherRegisters = 24;
   int64_t ownKeys = tiles.keys / kThreadsPerQuery;
-  auto ownColumns = int64_t(llvm::divideCeil(tiles.width, kThreadsPerQuery));
+  int64_t ownColumns = tiles.ownColumns(), ownScores = tiles.ownQueries * ownKeys;
   auto blocks = float(llvm::divideCeil(keys, tiles.keys));
   float staged =
       std::ceil(float(tiles.keys * (tiles.depth + tiles.width)) / float(tiles.threads()));
-  auto products = float(kLanes * (ownKeys * tiles.depth + tiles.keys * ownColumns));
-  // Each product reads a word of shared memory, unless matrices share those.
-  float reads = tiles.hasMatrices ? products / kMatrixRate : products + float(2 * tiles.keys);
-  float block = kBlockCost + kStagingCost * staged + kScoreCost * float(ownKeys) + reads;
+  auto ofQuery = float(kLanes * (ownKeys * tiles.depth + tiles.keys * ownColumns));
+  float products = ofQuery * float(tiles.ownQueries) / (tiles.hasMatrices ? kMatrixRate : 1);
+  float reads = tiles.hasMatrices
+                    ? products
+                    : ofQuery + float(tiles.ownQueries * (kLanes * tiles.depth + tiles.keys));
+  float block = kBlockCost * float(tiles.ownQueries) + kStagingCost * staged +
+                kScoreCost * float(ownScores) + products + reads / kLanes;
+  // A driver starts on all of the reads for four keys at once.
+  int64_t registers =
+      kOtherRegisters + ownScores + tiles.ownQueries * kLanes * (ownColumns + 2) +
+      (tiles.hasMatrices ? ownScores : kLanes * std::max(kLanes * ownColumns, ownKeys));
   return {.sharedBytes = uint32_t(tiles.sharedBytes()),
-          .registers = uint32_t(kOtherRegisters + kLanes * ownColumns +
-                                ownKeys * (tiles.hasMatrices ? 2 : 2 * kLanes)),
+          .registers = uint32_t(registers),
           .steps = {{groups, kStartCost + blocks * block, blocks * (reads + kLanes * staged),
                      blocks * kLanes * staged, 2 + blocks * kBlockWaits}}};
 }
@@ -62,8 +78,9 @@ AttentionTiles::AttentionTiles(AttentionOp op, int64_t queries, int64_t keys, bo
 
 int64_t AttentionTiles::sharedBytes() const {
   if (!hasMatrices)
-    return 16 * (queryLength() + keyLength()) + 2 * kLanes * weightLength();
-  return 8 * (queryLength() + keyLength() + weightLength()) + 16 * sumLength() + 4 * threads();
+    return 16 * (queryLength() + keyLength()) + 4 * (weightLength() + exchangeLength());
+  return 8 * (queryLength() + keyLength() + weightLength()) + 16 * sumLength() +
+         4 * exchangeLength();
 }
 
 bool AttentionTiles::fits(const Variant &variant) const {

@@ -12,6 +12,10 @@ using format::Specialization;
 /// The most that any choice asks of a device.
 constexpr Variant kLargeWorkgroups{.largeWorkgroups = true};
 
+/// With more shared memory for each thread, fewer than eight subgroups fit one of AMD's SIMDs,
+/// which is too few to cover their barriers.
+constexpr int64_t kSharedBytesOfThread = 160;
+
 /// Up to so many rows, each gets the very bits that it would get alone, as a decoder's drafts need.
 constexpr int64_t kMostDraftRows = 8;
 

@@ -104,9 +104,6 @@ private:
     return builder.emitter.element(tensor, index, lanes);
   }
   Value lane(Value vector, int64_t i) { return vector::ExtractOp::create(builder.b, vector, i); }
-  Value shiftFor(Value largest) {
-    return m.select(m.equal(largest, m.number(-INFINITY, largest)), m.number(0, largest), largest);
-  }
   /// In scratch memory, a chunk has its weighted values, and then its largest score and its
   /// weights.
   Dim placeOf(const Dim &row, const Dim &chunk) const {
@@ -173,7 +170,7 @@ private:
       score = m.select(loops.less(first + thread, own.end), score, m.number(-INFINITY, score));
       Value largest = reduceWorkgroup(*constants, ReduceKind::Max, score);
       largest = m.select(m.less(state[0], largest), largest, state[0]);
-      Value shift = shiftFor(largest), weight = softmaxTerm(m.b, m.sub(score, shift));
+      Value shift = keys->shiftFor(largest), weight = softmaxTerm(m.b, m.sub(score, shift));
       builder.set(weights, thread, weight);
       builder.barrier();
 
@@ -202,7 +199,7 @@ private:
                                  return Values{m.select(m.less(most[0], own), own, most[0])};
                                })[0];
     largest = reduceWorkgroup(*constants, ReduceKind::Max, largest);
-    Value shift = shiftFor(largest);
+    Value shift = keys->shiftFor(largest);
     Values sums = loops.loop(
         0, ceilDiv(count - slice, slices), allKeys, start.drop_front(),
         [&](const Dim &round, ValueRange before) {

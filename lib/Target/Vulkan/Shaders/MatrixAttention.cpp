@@ -45,7 +45,7 @@ public:
     keyTile = shared(halves, &AttentionTiles::keyLength);
     weightTile = shared(halves, &AttentionTiles::weightLength);
     sumTile = shared(lanes.typeOf(b.getF32Type()), &AttentionTiles::sumLength);
-    exchanged = constants.shared(b.getF32Type(), constants.threads);
+    exchanged = shared(b.getF32Type(), &AttentionTiles::exchangeLength);
     Shape heads(ArrayRef(shapeOf(op)).drop_back(2));
     Shape groups{product(heads), named(loops, ceilDiv(queries, blockQueries))};
     constants.forEachWorkgroup(product(groups), [&](const Dim &group) {
@@ -166,8 +166,7 @@ private:
       running.set(0, most);
     });
     Value largest = combineParts(running.get(0), larger);
-    Value shift =
-        m.select(m.equal(largest, m.number(-INFINITY, largest)), m.number(0, largest), largest);
+    Value shift = limits->shiftFor(largest);
     Value decay = softmaxTerm(b, m.sub(state[0], shift));
     running.set(0, m.mul(state[1], decay));
     unroll(loops, ownVectors, [&](const Dim &i) {

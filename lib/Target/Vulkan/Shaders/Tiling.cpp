@@ -32,8 +32,6 @@ constexpr float kBarriersCost = 20;
 constexpr float kPaddingCost = 7;
 /// The same for finding its tap, in a round where that is not the same for all threads.
 constexpr float kTapCost = 30;
-/// With more shared memory for each thread, fewer of them would fit a unit.
-constexpr int64_t kSharedBytesOfThread = 128;
 /// The words that a thread holds besides those that are counted.
 constexpr int64_t kOtherRegisters = 20;
 
@@ -182,6 +180,8 @@ void addTilings(const GemmSizes &sizes, const GemmForm &form, bool hasFixedDepth
   auto addSplits = [&](Tiling tile) {
     if (!tile.isPossible() || tile.sharedBytes() > kLargeWorkgroups.sharedBytes() ||
         (!hasFixedDepth && tile.quadsPerRound() < kFewestQuadsOfAnySum))
+      return;
+    if (!form.matrices && tile.sharedBytes() > kSharedBytesOfThread * tile.threads())
       return;
     bool isAsDeepAsCanBe = tile.workers() == tile.slices;
     do {
