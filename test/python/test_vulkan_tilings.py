@@ -279,6 +279,17 @@ def test_winograd_keeps_nan_infinity_outliers_and_zeros_in_their_windows(tmp_pat
     assert not result[:, :, 23:, 13:19].any()
 
 
+def test_winograd_keeps_the_digits_of_an_outlier_s_small_product():
+    graph = Graph(0)
+    x, weight = graph.normal(1, 64, 28, 28), graph.normal(64, 64, 3, 3)
+    x[0, 7, 2::5, 2::5] = 1e8
+    weight[:, 7, 1, 1] = np.geomspace(1e-6, 1e-2, 64)
+    model = graph.model(graph.op("Conv", graph.input(x), graph.constant(weight), pads=[1] * 4))
+    (result,), _ = run_here(tinsmith.compile(model, "vulkan", portable=False), graph.feeds)
+    (expected,) = ReferenceEvaluator(model).run(None, graph.feeds)
+    np.testing.assert_allclose(result[..., 2::5, 2::5], expected[..., 2::5, 2::5], 3e-5, 1e-3)
+
+
 @pytest.mark.parametrize(("precision", "bound"), [("f32", 1e-6), ("f16", 1e-3)])
 def test_projections_of_one_input_are_one_dispatch(precision, bound):
     graph = Graph(0)

@@ -24,7 +24,7 @@ constexpr int64_t kFewestChannels = 16;
 /// A tile has an outlier if its products are so much larger than those along one of its edges.
 constexpr double kOutlierRatio = 1024;
 /// A result has cancelled if it is so much smaller than the products that it is the sum of.
-constexpr double kCancellation = 4096;
+constexpr double kCancellation = 128;
 constexpr int32_t kExponentBits = 0x7F800000;
 
 using LineTransform = function_ref<Values(ArrayRef<Value>)>;
