@@ -30,6 +30,12 @@ def test_only_the_loop_is_counted(pending):
     assert main_loop(LOOP.format(pending=pending), "radeon") == expected
 
 
+def test_a_load_at_the_end_of_a_turn_stalls_the_next():
+    load = "    buffer_load_dword v1, v0 ; 0\n"
+    late = LOOP.format(pending=0).replace(load, "").replace("    s_cbranch", load + "    s_cbranch")
+    assert main_loop(late, "radeon").stalls
+
+
 @pytest.mark.skipif(
     not any(Path("/usr/share/vulkan/icd.d").glob("radeon_icd*.json")),
     reason="it needs Mesa's driver for AMD, from mesa-vulkan-drivers",

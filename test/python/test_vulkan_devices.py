@@ -104,6 +104,13 @@ def test_floats_of_16_bits_are_moved_in_words(number, dtype):
         assert_array_equal(result.astype("f4"), want.astype("f4"))
 
 
+@pytest.mark.parametrize("twist", ["molten", "queues"])
+def test_a_portability_subset_is_enabled_and_a_compute_queue_preferred(twist):
+    artifact = tinsmith.compile(parse("g (float[9] x) => (float[9] y) { y = Neg(x) }"), "vulkan")
+    [([y], _)] = run_twisted(twist, [(artifact, {"x": normal(9)})])
+    assert_array_equal(y, -normal(9))
+
+
 def test_fusion_keeps_to_eight_buffers():
     graph = Graph(0)
     terms = [graph.input(graph.normal(5, 8)) for _ in range(20)]

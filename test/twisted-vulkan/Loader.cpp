@@ -1,4 +1,5 @@
 // A libvulkan.so.1 that passes everything to the real loader, but twists the shaders on their way.
+#include "Platforms.h"
 #include "SmallDevices.h"
 #include "Twists.h"
 
@@ -74,12 +75,6 @@ void copy(VkCommandBuffer commands, VkBuffer from, VkBuffer to, uint32_t count,
   realCopy(commands, from, to, count, ranges);
 }
 
-template <typename Function>
-PFN_vkVoidFunction intercept(PFN_vkVoidFunction found, Function &real, Function ours) {
-  real = reinterpret_cast<Function>(found);
-  return reinterpret_cast<PFN_vkVoidFunction>(ours);
-}
-
 } // namespace
 
 /// For tests: how many submissions there have been, for how many bytes copies were recorded, and
@@ -111,7 +106,7 @@ vkGetInstanceProcAddr(VkInstance instance, const char *name) {
     return intercept(found, realSubmit, submit);
   if (std::string_view(name) == "vkCmdCopyBuffer")
     return intercept(found, realCopy, copy);
-  return found;
+  return twistPlatform(name, found);
 }
 
 } // namespace tinsmith::testing

@@ -19,6 +19,8 @@ namespace tinsmith::testing {
 ///   raspberry  the limits and features of a Raspberry Pi 4 or 5
 ///   adreno618  those of an Adreno 618
 ///   narrow     the same with a range of 64 KB, so that small tensors are bound in pieces
+///   queues     the device also has a queue that cannot draw
+///   molten     the device has only the portability subset, as MoltenVK's do
 ///   discrete   the device says that it has memory of its own, so all copies are staged
 bool wants(std::string_view twist);
 

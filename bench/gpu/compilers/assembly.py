@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
@@ -50,7 +50,7 @@ class MainLoop:
     arithmetic: int
     shared: int
     loads: int
-    #: Whether it waits for a load that it has made before it multiplies anything.
+    #: Whether it waits for a load with no product in between.
     stalls: bool
 
     @property
@@ -80,8 +80,12 @@ def _parse(text: str, maker: Maker) -> tuple[list[Instruction], list[slice]]:
 
 
 def _stalls(loop: Sequence[Instruction], multiplier: str) -> bool:
+    def until_product(part: Iterable[Instruction]) -> list[Instruction]:
+        return list(takewhile(lambda x: x.kind != multiplier, part))
+
     loads = 0
-    for instruction in takewhile(lambda x: x.kind != multiplier, loop):
+    # From one turn's last product to the next turn's first.
+    for instruction in until_product(reversed(loop))[::-1] + until_product(loop):
         loads += instruction.kind == "load"
         if instruction.kind == "wait" and instruction.pending < loads:
             return True

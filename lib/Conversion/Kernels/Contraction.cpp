@@ -10,6 +10,10 @@ using namespace tinsmith::tin;
 
 namespace tinsmith::kernels {
 
+bool isSymmetric(Value tensor, Value zeroPoint) {
+  return uniformValue(zeroPoint) == (elementTypeOf(tensor).isUnsignedInteger() ? 128.0 : 0.0);
+}
+
 std::optional<Contraction> Contraction::of(Operation *op) {
   if (!isa<ConvOp, MatMulOp>(op))
     return std::nullopt;
@@ -65,10 +69,7 @@ bool Contraction::hasUniformZeroPoints() const {
                 : isUniform(lhsZeroPoint, left - 1, 1) && isUniform(rhsZeroPoint, right - 2, 1);
 }
 
-bool Contraction::needsRowSums() const {
-  return isInteger() &&
-         uniformValue(rhsZeroPoint) != (elementTypeOf(rhs).isUnsignedInteger() ? 128.0 : 0.0);
-}
+bool Contraction::needsRowSums() const { return isInteger() && !isSymmetric(rhs, rhsZeroPoint); }
 
 void Contraction::takeTapsAsDepth() {
   hasTapsAsDepth = window && batch == 1 && depth == 1 && window->dilations.back() == 1 &&

@@ -1,8 +1,9 @@
 // A finished shader's accesses to its buffers and to shared memory, for passes that redirect them.
 #include "Bindings.h"
 
+#include "Shaders/ShaderBuilder.h"
+
 #include "mlir/IR/Iterators.h"
-#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
@@ -29,12 +30,6 @@ Value ArrayElement::pointer(ImplicitLocOpBuilder &b) {
   return spirv::AccessChainOp::create(b, spirv::AddressOfOp::create(b, array), indices);
 }
 
-int64_t sizeInBytes(Type type) {
-  auto vector = dyn_cast<VectorType>(type);
-  return (vector ? vector.getNumElements() : 1) *
-         getElementTypeOrSelf(type).getIntOrFloatBitWidth() / 8;
-}
-
 spirv::GlobalVariableOp arrayLike(spirv::GlobalVariableOp original, Type element,
                                   const Twine &suffix) {
   std::string name = (original.getSymName() + "_" + suffix).str();
@@ -46,8 +41,8 @@ spirv::GlobalVariableOp arrayLike(spirv::GlobalVariableOp original, Type element
   } else {
     SmallVector<spirv::StructType::StructDecorationInfo> decorations;
     cast<spirv::StructType>(type).getStructDecorations(decorations);
-    type = spirv::StructType::get(spirv::RuntimeArrayType::get(element, sizeInBytes(element)), {0},
-                                  {}, decorations);
+    type = spirv::StructType::get(spirv::RuntimeArrayType::get(element, storedBytesOf(element)),
+                                  {0}, {}, decorations);
   }
   auto copy = cast<spirv::GlobalVariableOp>(OpBuilder(original).clone(*original));
   copy.setSymName(name);

@@ -17,9 +17,6 @@ struct ArrayElement {
   mlir::Value index;
 };
 
-/// Of a scalar or a vector.
-int64_t sizeInBytes(mlir::Type type);
-
 /// Another array like `original`, of `element`. A buffer keeps its binding. It is made once for
 /// each `suffix` of its name.
 mlir::spirv::GlobalVariableOp arrayLike(mlir::spirv::GlobalVariableOp original, mlir::Type element,

@@ -5,6 +5,7 @@
 #include "WordTypes.h"
 
 #include "Bindings.h"
+#include "Shaders/ShaderBuilder.h"
 #include "WideInteger.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -367,7 +368,7 @@ private:
   Words partsFromImage(Value value, const Words &image) {
     Type type = value.getType();
     int64_t bits = bitsOfElement(type);
-    if (sizeInBytes(type) % kWordBytes == 0 && changes(type))
+    if (storedBytesOf(type) % kWordBytes == 0 && changes(type))
       images[value] = image;
     Words results;
     for (Type partType : partTypes(type)) {
@@ -414,7 +415,7 @@ private:
         loaded.push_back(cloneWith(op, pointerToPart(element, type, loaded.size()), type));
       return loaded;
     }
-    int64_t bytes = sizeInBytes(op.getType()), words = bytes / kWordBytes;
+    int64_t bytes = storedBytesOf(op.getType()), words = bytes / kWordBytes;
     if (words == 0) {
       auto [pointer, shift] = locateInWord(element, bytes);
       loaded.push_back(Term(b, spirv::LoadOp::create(b, pointer)).unsignedShiftRight(shift));
@@ -438,7 +439,7 @@ private:
       return;
     }
     Words image = imageOf(op.getValue());
-    int64_t bytes = sizeInBytes(op.getValue().getType()), words = bytes / kWordBytes;
+    int64_t bytes = storedBytesOf(op.getValue().getType()), words = bytes / kWordBytes;
     if (words == 0) {
       // Other threads write the word's other bytes.
       auto [pointer, shift] = locateInWord(element, bytes);

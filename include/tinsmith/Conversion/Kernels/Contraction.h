@@ -5,6 +5,9 @@
 
 namespace tinsmith::kernels {
 
+/// Whether the zero point of a tensor of 8-bit integers is the middle of their range throughout.
+bool isSymmetric(mlir::Value tensor, mlir::Value zeroPoint);
+
 /// `result[batch, row, column] = sum over taps and k of lhs[batch, row, taps, k] * rhs[batch, taps,
 /// k, column]`. A convolution's rows are its pixels, and its groups are the batch.
 class Contraction {

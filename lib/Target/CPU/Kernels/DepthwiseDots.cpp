@@ -7,6 +7,7 @@
 #include "Epilogues.h"
 #include "VectorOps.h"
 
+#include "tinsmith/Conversion/Kernels/Contraction.h"
 #include "tinsmith/Dialect/Tin/IR/Array.h"
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
 
@@ -81,10 +82,9 @@ std::optional<PackedOperand> DepthwiseDots::plan(const Accesses &accesses, const
   if (!input || !weight || window.size() != 2 || window.kernel[0] == 1 ||
       *llvm::max_element(window.kernel) > kMostTapsEachWay)
     return std::nullopt;
-  bool isSymmetric = uniformValue(weight.getZeroPoint()) ==
-                     (elementTypeOf(weight.getInput()).isUnsignedInteger() ? 128.0 : 0.0);
-  if (!isSymmetric || !elementTypeOf(input.getInput()).isUnsignedInteger() ||
-      !isOneNumber(input.getZeroPoint()) || !pixelStrideOf(accesses, input.getInput()))
+  if (!isSymmetric(weight.getInput(), weight.getZeroPoint()) ||
+      !elementTypeOf(input.getInput()).isUnsignedInteger() || !isOneNumber(input.getZeroPoint()) ||
+      !pixelStrideOf(accesses, input.getInput()))
     return std::nullopt;
   Shape index = indexVariables(shapeOf(weight));
   std::optional<PackedOperand> packed =

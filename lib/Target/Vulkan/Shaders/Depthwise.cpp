@@ -3,6 +3,7 @@
 #include "Generators.h"
 #include "Specializer.h"
 
+#include "tinsmith/Conversion/Kernels/Contraction.h"
 #include "tinsmith/Conversion/Kernels/IndexMaps.h"
 #include "tinsmith/Dialect/Tin/IR/DimSizes.h"
 #include "tinsmith/Dialect/Tin/IR/ScalarMath.h"
@@ -192,8 +193,7 @@ bool depthwiseTakesDots(ConvOp conv) {
     return false;
   Element zeroPoint = throughViews(input.getZeroPoint(), indexVariables(shapeOf(input)));
   return product(shapeOf(zeroPoint.tensor)) == 1 &&
-         uniformValue(weight.getZeroPoint()) ==
-             (elementTypeOf(weight.getInput()).isUnsignedInteger() ? 128.0 : 0.0);
+         isSymmetric(weight.getInput(), weight.getZeroPoint());
 }
 
 void emitDepthwise(ShaderBuilder &builder, const LoweringSpec &lowering) {

@@ -97,9 +97,9 @@ Value reduceWorkgroup(Specializer &constants, ReduceKind kind, Value value) {
 
 void addReductionCosts(Specialization::Step &step, int64_t threads, float count) {
   constexpr float kReductionCost = 30, kReductionWait = 0.4F;
-  constexpr int64_t kUsualSubgroup = 32;
+  constexpr float kUsualSubgroup = 32;
   step.instructions += count * kReductionCost;
-  step.sharedAccesses += count * float(1 + threads / kUsualSubgroup);
+  step.sharedAccesses += count * (1 + float(threads) / kUsualSubgroup);
   step.waits += count * kReductionWait;
 }
 
