@@ -4,8 +4,6 @@
 #include "ArtifactFormat.h"
 #include "Vulkan/Features.h"
 
-#include <bit>
-
 struct tin_device {
   /// Whether it has Vulkan 1.1 and a queue for compute work. If not, it has no features.
   bool isUsable() const { return queueFamily != VK_QUEUE_FAMILY_IGNORED; }
@@ -20,7 +18,7 @@ struct tin_device {
   uint32_t largestBinding() const {
     return std::min<uint32_t>(properties.limits.maxStorageBufferRange, INT32_MAX);
   }
-  uint32_t pieceBytes() const { return std::bit_floor(largestBinding()); }
+  uint32_t pieceBytes() const { return uint32_t{1} << (31 - __builtin_clz(largestBinding())); }
 
   VkPhysicalDevice handle = VK_NULL_HANDLE;
   VkPhysicalDeviceProperties properties = {};

@@ -44,8 +44,6 @@ constexpr const char *rewriting = "a shader for large tensors";
 /// shader uses.
 constexpr uint32_t accesses[] = {opLoad, opStore, opAtomicAnd, opAtomicOr};
 
-using Words = std::span<const uint32_t>;
-
 class PieceWriter {
 public:
   PieceWriter(Words module, const tin_allocator &allocator, List<uint32_t> &edited)
@@ -55,7 +53,7 @@ public:
     if (!ids.create(allocator, size_t{bound} + 1, rewriting))
       return TIN_ERROR_OUT_OF_MEMORY;
     forEachInstruction([&](uint32_t opcode, Words x) { survey(opcode, x, regionCount, pieces); });
-    append(module.first(headerWords));
+    append(Words(module.data(), headerWords));
     bool hasDeclared = false;
     forEachInstruction([&](uint32_t opcode, Words x) {
       if (opcode == opFunction && !std::exchange(hasDeclared, true))
@@ -93,7 +91,7 @@ private:
   Id &about(uint32_t id) { return ids[std::min<size_t>(id, ids.size() - 1)]; }
   Id &arrayOf(uint32_t variable) { return about(about(about(about(variable).type).type).type); }
   static uint32_t numberOf(uint32_t opcode) {
-    return std::ranges::find(accesses, opcode) - accesses;
+    return std::find(std::begin(accesses), std::end(accesses), opcode) - accesses;
   }
   uint32_t functionOf(uint32_t variable, uint32_t opcode) {
     return about(variable).firstNewId + numberOf(opcode);
@@ -113,10 +111,9 @@ private:
 
   template <typename Visit>
   void forEachInstruction(Visit visit) const {
-    for (Words rest = module.subspan(headerWords); !rest.empty();) {
-      size_t length = std::clamp<size_t>(rest[0] >> 16, 1, rest.size());
-      visit(rest[0] & 0xFFFF, rest.subspan(1, length - 1));
-      rest = rest.subspan(length);
+    for (size_t start = headerWords, length = 0; start < module.size(); start += length) {
+      length = std::clamp<size_t>(module[start] >> 16, 1, module.size() - start);
+      visit(module[start] & 0xFFFF, Words(module.data() + start + 1, length - 1));
     }
   }
   template <typename Visit>
@@ -134,8 +131,8 @@ private:
   [[gnu::noinline]] void add(uint32_t opcode, std::initializer_list<uint32_t> operands,
                              size_t more = 0) {
     uint32_t first = uint32_t(1 + operands.size() + more) << 16 | opcode;
-    append({&first, 1});
-    append(operands);
+    append(Words(&first, 1));
+    append(Words(operands.begin(), operands.size()));
   }
 
   void survey(uint32_t opcode, Words x, uint32_t regionCount, const Pieces &pieces) {
@@ -146,7 +143,7 @@ private:
     if (opcode == opTypeInt && x[1] == 32)
       word = x[0];
     else if (opcode == opTypeRuntimeArray || opcode == opTypeStruct || opcode == opTypePointer)
-      about(x[0]).type = x.back();
+      about(x[0]).type = x[x.size() - 1];
     else if (opcode == opVariable)
       about(x[1]).type = x[0];
     else if (const Id *chain = chainOf(opcode, x))
@@ -194,7 +191,7 @@ private:
       return;
     for (uint32_t piece = 1; piece <= about(x[0]).further; ++piece) {
       uint32_t own = about(x[0]).secondBinding + piece - 1;
-      Words rest = x[1] == bindingDecoration ? Words(&own, 1) : x.subspan(2);
+      Words rest = x[1] == bindingDecoration ? Words(&own, 1) : Words(x.data() + 2, x.size() - 2);
       add(opDecorate, {pieceOf(x[0], piece), x[1]}, rest.size());
       append(rest);
     }
@@ -230,7 +227,8 @@ private:
     uint32_t firstCase = std::exchange(bound, bound + 1 + buffer.further);
     add(opSwitch, {number, firstCase}, size_t{2} * buffer.further);
     for (uint32_t piece = 1; piece <= buffer.further; ++piece)
-      append({{piece, firstCase + piece}});
+      for (uint32_t operand : {piece, firstCase + piece})
+        append(Words(&operand, 1));
     for (uint32_t piece = 0; piece <= buffer.further; ++piece) {
       uint32_t pointer = bound++, loaded = bound++;
       add(opLabel, {firstCase + piece});

@@ -155,15 +155,13 @@ void Pipelines::settle(size_t shader, Choice best) {
 
 VkResult Pipelines::compile(Specialized &pipelines, VkPipelineCache known) const {
   const format::Shader &shader = *variant.shaders()->Get(pipelines.shader);
-  std::span words(reinterpret_cast<const uint32_t *>(file + shader.code()->offset()),
-                  static_cast<size_t>(shader.code()->size() / sizeof(uint32_t)));
+  Words stored(reinterpret_cast<const uint32_t *>(file + shader.code()->offset()),
+               static_cast<size_t>(shader.code()->size() / sizeof(uint32_t)));
   List<uint32_t> edited;
-  if (pipelines.pieces.total() > 0) {
-    if (bindInPieces(words, shader.region_count(), pipelines.pieces, device.physical.pieceBytes(),
-                     allocator, edited))
-      return VK_ERROR_OUT_OF_HOST_MEMORY;
-    words = edited;
-  }
+  if (pipelines.pieces.total() > 0 && bindInPieces(stored, shader.region_count(), pipelines.pieces,
+                                                   device.physical.pieceBytes(), allocator, edited))
+    return VK_ERROR_OUT_OF_HOST_MEMORY;
+  Words words = edited.size() > 0 ? Words(edited.begin(), edited.size()) : stored;
   VkComputePipelineCreateInfo info{
       .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
       .flags = VK_PIPELINE_CREATE_DISPATCH_BASE,
