@@ -15,6 +15,15 @@ from numpy.testing import assert_allclose
 CONVERT_OPT = Path(sys.executable).with_name("convert-opt")
 LOWERING = re.compile(r"#tin\.lowering<(.*?)>")
 FIELD = re.compile(r'(\w+) = (\[.*?\]|"[^"]*"|\w+)')
+# Vulkan's lowerings leave these to the device.
+SHADER_SIZES = {
+    "= attention>": "tile = [16, 32]",
+    "= decode_attention>": "workgroup = [64]",
+    "= normalization>": "workgroup = [32]",
+    "= reduction>": "workgroup = [1, 32]",
+    "= window>": "tile = [4]",
+    '"fma">': "tile = [4, 4, 8], workgroup = [8, 8, 1]",
+}
 TRIES, ACCEPTED = 400, 3
 pytestmark = pytest.mark.usefixtures("lavapipe")
 
@@ -117,6 +126,8 @@ def test_an_edited_lowering_is_refused_or_right(layer, target, seed, tmp_path):
     onnx.save(model, tmp_path / "m.onnx")
     command = [CONVERT_OPT, tmp_path / "m.onnx", f"--target={target}", "--portable=false"]
     text = subprocess.check_output([*command, "--stop-after=select-lowering"], text=True)
+    for end, sizes in SHADER_SIZES.items() if target == "vulkan" else []:
+        text = text.replace(end, f"{end[:-1]}, {sizes}>")
     places = [found for found in LOWERING.finditer(text) if "," in found[1]]
     if not places:
         pytest.skip("the layer's method has no fields")

@@ -2,8 +2,10 @@
 
 import json
 import re
+import subprocess
 
 import numpy as np
+import onnx
 import pytest
 import tinsmith
 from forked_commands import run_tinsmith
@@ -11,6 +13,7 @@ from kernel_models import Graph, in_onnxruntime
 from onnx.reference import ReferenceEvaluator
 from test_block_matmul import assert_is_product, model_of, rounded
 from test_block_matmul import layer as block_layer
+from test_lowerings import CONVERT_OPT
 from twisted_vulkan import run_sessions
 from vulkan_setup import MATRIX_SHAPE, needs_newer_lavapipe, run_on_newer_lavapipe
 
@@ -193,6 +196,20 @@ def test_every_tiling_of_block_weights(bits, rows, tmp_path):
         assert_is_product(result, rounded(graph.feeds[x], 32), weights)
         if rows <= 8:
             np.testing.assert_array_equal(result[:1], first)
+
+
+def test_a_fixed_tiling_of_block_weights(tmp_path):
+    graph = Graph(0)
+    x = graph.input(graph.normal(21, 608))
+    y, weights = block_layer(graph, x, 608, 77, 4)
+    onnx.save(model_of(graph, y), tmp_path / "m.onnx")
+    options = ["--target=vulkan", "--portable=false", "--stop-after=select-lowering"]
+    text = subprocess.check_output([CONVERT_OPT, tmp_path / "m.onnx", *options], text=True)
+    fixed = text.replace('"sdot">', '"fma", tile = [3, 5], workgroup = [2, 7, 3]>')
+    assert fixed != text
+    artifact = tinsmith.compile(tinsmith.parse(fixed), "vulkan", portable=False)
+    (result,), _ = run_here(artifact, graph.feeds)
+    assert_is_product(result, rounded(graph.feeds[x], 32), weights)
 
 
 @pytest.mark.sample(1)
