@@ -41,12 +41,9 @@ public:
     tile = shared(lanes.typeOf(f32), &AttentionTiles::keyLength);
     weights = shared(f32, &AttentionTiles::weightLength);
     exchanged = shared(f32, &AttentionTiles::exchangeLength);
-    Shape heads(ArrayRef(shapeOf(op)).drop_back(2));
-    Shape groups{product(heads), named(loops, ceilDiv(queries, blockQueries))};
-    constants.forEachWorkgroup(product(groups), [&](const Dim &group) {
-      Shape at = variablesFor(loops, group, groups);
-      firstQuery = loops.bind(loops.value(at[1] * blockQueries), queries);
-      limits.emplace(builder, op, delinearize(at[0], heads));
+    forEachQueryBlock(constants, op, blockQueries, [&](const Shape &head, const Dim &first) {
+      firstQuery = first;
+      limits.emplace(builder, op, head);
       firstRow = named(loops, floorDiv(constants.thread, kThreadsPerQuery));
       part = loops.bind(loops.value(mod(constants.thread, kThreadsPerQuery)), kThreadsPerQuery);
       emitGroup();

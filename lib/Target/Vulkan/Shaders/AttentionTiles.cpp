@@ -130,4 +130,17 @@ Choices<AttentionTiles> attentionTilesOf(const ShaderBuilder &builder,
   return choices;
 }
 
+void forEachQueryBlock(Specializer &constants, AttentionOp op, const Dim &blockQueries,
+                       function_ref<void(const Shape &, const Dim &)> body) {
+  kernels::LoopBuilder &loops = constants.builder.loops;
+  Shape heads = shapeOf(op);
+  heads.pop_back();
+  Dim queries = heads.pop_back_val();
+  Shape groups{product(heads), named(loops, ceilDiv(queries, blockQueries))};
+  constants.forEachWorkgroup(product(groups), [&](const Dim &group) {
+    Shape at = variablesFor(loops, group, groups);
+    body(delinearize(at[0], heads), loops.bind(loops.value(at[1] * blockQueries), queries));
+  });
+}
+
 } // namespace tinsmith::vulkan

@@ -1,7 +1,7 @@
 // How a shader of attention for many queries is cut into blocks, and what those cost.
 #pragma once
 
-#include "Choices.h"
+#include "Specializer.h"
 
 #include "tinsmith/Dialect/Tin/IR/KernelOps.h"
 
@@ -47,5 +47,9 @@ bool fitsMatrixAttention(tin::AttentionOp op, const Variant &variant);
 
 Choices<AttentionTiles> attentionTilesOf(const ShaderBuilder &builder,
                                          const tin::LoweringSpec &lowering);
+
+/// Gives each workgroup a block of one head's queries.
+void forEachQueryBlock(Specializer &constants, tin::AttentionOp op, const Dim &blockQueries,
+                       llvm::function_ref<void(const Shape &head, const Dim &firstQuery)> body);
 
 } // namespace tinsmith::vulkan

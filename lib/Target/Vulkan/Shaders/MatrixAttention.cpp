@@ -46,12 +46,9 @@ public:
     weightTile = shared(halves, &AttentionTiles::weightLength);
     sumTile = shared(lanes.typeOf(b.getF32Type()), &AttentionTiles::sumLength);
     exchanged = shared(b.getF32Type(), &AttentionTiles::exchangeLength);
-    Shape heads(ArrayRef(shapeOf(op)).drop_back(2));
-    Shape groups{product(heads), named(loops, ceilDiv(queries, blockQueries))};
-    constants.forEachWorkgroup(product(groups), [&](const Dim &group) {
-      Shape at = variablesFor(loops, group, groups);
-      firstQuery = loops.bind(loops.value(at[1] * blockQueries), queries);
-      limits.emplace(builder, op, delinearize(at[0], heads));
+    forEachQueryBlock(constants, op, blockQueries, [&](const Shape &head, const Dim &first) {
+      firstQuery = first;
+      limits.emplace(builder, op, head);
       subgroup = loops.bind(builder.builtIn(spirv::BuiltIn::SubgroupId), constants.mostThreads);
       row = named(loops, floorDiv(thread, kThreadsPerQuery));
       part = loops.bind(loops.value(mod(thread, kThreadsPerQuery)), kThreadsPerQuery);
