@@ -46,16 +46,17 @@ constexpr uint32_t accesses[] = {opLoad, opStore, opAtomicAnd, opAtomicOr};
 
 class PieceWriter {
 public:
-  PieceWriter(Words module, const tin_allocator &allocator, List<uint32_t> &edited)
+  PieceWriter(const Words &module, const tin_allocator &allocator, List<uint32_t> &edited)
       : module(module), allocator(allocator), edited(edited), bound(module[boundPosition]) {}
 
   tin_status run(uint32_t regionCount, const Pieces &pieces, uint32_t pieceBytes) {
     if (!ids.create(allocator, size_t{bound} + 1, rewriting))
       return TIN_ERROR_OUT_OF_MEMORY;
-    forEachInstruction([&](uint32_t opcode, Words x) { survey(opcode, x, regionCount, pieces); });
+    forEachInstruction(
+        [&](uint32_t opcode, const Words &x) { survey(opcode, x, regionCount, pieces); });
     append(Words(module.data(), headerWords));
     bool hasDeclared = false;
-    forEachInstruction([&](uint32_t opcode, Words x) {
+    forEachInstruction([&](uint32_t opcode, const Words &x) {
       if (opcode == opFunction && !std::exchange(hasDeclared, true))
         forEachSplit([&](uint32_t variable) { declare(variable, pieceBytes); });
       rewrite(opcode, x);
@@ -100,7 +101,7 @@ private:
     return piece == 0 ? variable : about(variable).firstNewId + std::size(accesses) + piece - 1;
   }
   /// Null unless the instruction accesses a buffer in pieces.
-  const Id *chainOf(uint32_t opcode, Words x) {
+  const Id *chainOf(uint32_t opcode, const Words &x) {
     size_t pointer = opcode == opStore ? 0 : 2, length = opcode == opStore  ? 2
                                                          : opcode == opLoad ? 3
                                                                             : 6;
@@ -123,7 +124,7 @@ private:
         visit(id);
   }
 
-  void append(Words words) {
+  void append(const Words &words) {
     for (uint32_t word : words)
       lacksMemory |= !lacksMemory && !edited.append(allocator, word, rewriting);
   }
@@ -135,7 +136,7 @@ private:
     append(Words(operands.begin(), operands.size()));
   }
 
-  void survey(uint32_t opcode, Words x, uint32_t regionCount, const Pieces &pieces) {
+  void survey(uint32_t opcode, const Words &x, uint32_t regionCount, const Pieces &pieces) {
     if (opcode == opTypeVoid && !x.empty())
       voidType = x[0];
     if (x.size() < 2)
@@ -168,7 +169,7 @@ private:
       buffer.firstNewId = std::exchange(bound, bound + std::size(accesses) + buffer.further);
   }
 
-  static void noteAccess(Id &buffer, uint32_t opcode, Words x) {
+  static void noteAccess(Id &buffer, uint32_t opcode, const Words &x) {
     buffer.usedAccesses |= 1U << numberOf(opcode);
     if (opcode != opLoad && opcode != opStore) {
       buffer.scope = x[3];
@@ -177,7 +178,7 @@ private:
   }
 
   /// The access chains stay. Only a specialization that needs whole tensors still uses them.
-  void rewrite(uint32_t opcode, Words x) {
+  void rewrite(uint32_t opcode, const Words &x) {
     if (const Id *chain = chainOf(opcode, x)) {
       uint32_t function = functionOf(chain->variable, opcode);
       if (opcode == opLoad)
@@ -261,7 +262,7 @@ private:
 
 } // namespace
 
-tin_status bindInPieces(Words module, uint32_t regionCount, const Pieces &pieces,
+tin_status bindInPieces(const Words &module, uint32_t regionCount, const Pieces &pieces,
                         uint32_t pieceBytes, const tin_allocator &allocator,
                         List<uint32_t> &edited) {
   return PieceWriter(module, allocator, edited).run(regionCount, pieces, pieceBytes);

@@ -27,7 +27,7 @@ struct Pieces {
 
 /// Appends to `edited` a module in which each access to such a region goes to the piece
 /// that has its element. `pieceBytes` is a power of two. It can only fail for lack of memory.
-tin_status bindInPieces(Words module, uint32_t regionCount, const Pieces &pieces,
+tin_status bindInPieces(const Words &module, uint32_t regionCount, const Pieces &pieces,
                         uint32_t pieceBytes, const tin_allocator &allocator,
                         List<uint32_t> &edited);
 
