@@ -63,14 +63,6 @@ private:
   Dim weightAt(const Dim &row, const Dim &key) const { return row * (blockKeys + kLanes) + key; }
   Value larger(Value x, Value y) { return m.select(m.less(x, y), y, x); }
 
-  /// Of what the threads of a row have left in `exchanged`.
-  Value combineParts(const Dim &row, ShaderBuilder::Combine combine) {
-    Value total = builder.get(exchanged, row * kThreadsPerQuery);
-    for (int64_t other = 1; other < kThreadsPerQuery; ++other)
-      total = combine(total, builder.get(exchanged, row * kThreadsPerQuery + other));
-    return total;
-  }
-
   /// The lines past the end are zeros: an infinity there, times its weight of 0, would be NaN.
   void stage(Value array, Value tensor, const Dim &first, const Dim &count, const Dim &extent,
              int64_t vectors) {
@@ -153,7 +145,8 @@ private:
   /// Leaves the scores' weights in shared memory, and scales the earlier sums to match.
   void weigh() {
     forEachQuery([&](const Dim &i, const Dim &row) {
-      Value most = combineParts(row, [&](Value x, Value y) { return larger(x, y); });
+      Value most =
+          combineParts(builder, exchanged, row, [&](Value x, Value y) { return larger(x, y); });
       Value shift = limits->shiftFor(most), decay = softmaxTerm(m.b, m.sub(largest.get(i), shift));
       largest.set(i, most);
       weightSums.set(i, m.mul(weightSums.get(i), decay));
@@ -195,7 +188,8 @@ private:
     });
     builder.barrier();
     forEachQuery([&](const Dim &i, const Dim &row) {
-      Value sum = combineParts(row, [&](Value x, Value y) { return m.add(x, y); });
+      Value sum =
+          combineParts(builder, exchanged, row, [&](Value x, Value y) { return m.add(x, y); });
       loops.ifLess(firstQuery + row, queries, [&] {
         Dim query = loops.bind(loops.value(firstQuery + row), queries);
         for (int64_t column = 0; column < ownColumns; ++column) {

@@ -143,4 +143,12 @@ void forEachQueryBlock(Specializer &constants, AttentionOp op, const Dim &blockQ
   });
 }
 
+Value combineParts(ShaderBuilder &builder, Value array, const Dim &row,
+                   ShaderBuilder::Combine combine) {
+  Value total = builder.get(array, row * kThreadsPerQuery);
+  for (int64_t other = 1; other < kThreadsPerQuery; ++other)
+    total = combine(total, builder.get(array, row * kThreadsPerQuery + other));
+  return total;
+}
+
 } // namespace tinsmith::vulkan

@@ -52,4 +52,8 @@ Choices<AttentionTiles> attentionTilesOf(const ShaderBuilder &builder,
 void forEachQueryBlock(Specializer &constants, tin::AttentionOp op, const Dim &blockQueries,
                        llvm::function_ref<void(const Shape &head, const Dim &firstQuery)> body);
 
+/// Of the values that the threads of a row of queries have left in an array, one each.
+mlir::Value combineParts(ShaderBuilder &builder, mlir::Value array, const Dim &row,
+                         ShaderBuilder::Combine combine);
+
 } // namespace tinsmith::vulkan

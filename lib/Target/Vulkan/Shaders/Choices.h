@@ -16,6 +16,9 @@ constexpr Variant kLargeWorkgroups{.largeWorkgroups = true};
 /// which is too few to cover their barriers.
 constexpr int64_t kSharedBytesOfThread = 160;
 
+/// Of one loop. Lavapipe ends a thread's loops after 65,535 rounds in all.
+constexpr int64_t kMostRounds = 1 << 14;
+
 /// Up to so many rows, each gets the very bits that it would get alone, as a decoder's drafts need.
 constexpr int64_t kMostDraftRows = 8;
 

@@ -174,8 +174,8 @@ private:
     loops.ifLess(0, quads, [&] {
       Value usual = loops.value(rounds - 1);
       Value own = loops.value(max(min(rounds, allRounds - split * rounds) - 1, 0));
-      Dim last = loops.bind(arith::SelectOp::create(b, divides(tile.splits, allRounds), usual, own),
-                            Dim::symbol("any size"));
+      Value isEven = divides(tile.splits, allRounds);
+      Dim last = named(loops, Value(arith::SelectOp::create(b, isEven, usual, own)));
       auto lastRound = [&](const Dim &quad) { return stepAt(last, quad); };
       Staging staging(constants, origin, tile, worker, sharedArray(sums), leftMatrices, lastRound);
       staging.request(lastRound);
@@ -194,7 +194,7 @@ private:
       });
       // Intel's compiler would keep all of the loop's addresses in registers for this, if it saw
       // that they are the same.
-      staging.multiply(sums, loops.bind(left.get(0), Dim::symbol("any size")));
+      staging.multiply(sums, named(loops, left.get(0)));
       builder.barrier();
     });
   }

@@ -120,13 +120,10 @@ private:
   }
 
   /// Of the values of a query's threads. A barrier must come between two of these.
-  Value combineParts(Value own, ShaderBuilder::Combine combine) {
+  Value exchange(Value own, ShaderBuilder::Combine combine) {
     builder.set(exchanged, thread, own);
     builder.barrier();
-    Value all = builder.get(exchanged, row * kThreadsPerQuery);
-    for (int64_t other = 1; other < kThreadsPerQuery; ++other)
-      all = combine(all, builder.get(exchanged, row * kThreadsPerQuery + other));
-    return all;
+    return combineParts(builder, exchanged, row, combine);
   }
 
   Value scoresOf(const Dim &firstKey, const Dim &vector) {
@@ -162,7 +159,7 @@ private:
         most = larger(most, vector::ExtractOp::create(b, own, lane));
       running.set(0, most);
     });
-    Value largest = combineParts(running.get(0), larger);
+    Value largest = exchange(running.get(0), larger);
     Value shift = limits->shiftFor(largest);
     Value decay = softmaxTerm(b, m.sub(state[0], shift));
     running.set(0, m.mul(state[1], decay));
@@ -199,7 +196,7 @@ private:
                          return addBlock(needed.begin + block * blockKeys, carried);
                        });
 
-    Value weights = combineParts(state[1], [&](Value x, Value y) { return m.add(x, y); });
+    Value weights = exchange(state[1], [&](Value x, Value y) { return m.add(x, y); });
     for (auto [i, total] : llvm::enumerate(ArrayRef(state).drop_front(2))) {
       Value result = limits->resultOf(total, weights);
       Dim vector = part + int64_t(i) * kThreadsPerQuery;

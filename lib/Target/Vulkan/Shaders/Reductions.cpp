@@ -56,8 +56,6 @@ Choices<int64_t> workgroupsFor(ShaderBuilder &builder, const ReducedTerms &work,
   constexpr uint32_t kRegisters = 32;
   // So many neighbouring vectors fill a cache line.
   constexpr int64_t kCoalescedVectors = 8, kMostResults = 32;
-  // Lavapipe ends a thread's loops after 65,535 rounds in all.
-  constexpr int64_t kMostRounds = 1 << 14;
   Choices<int64_t> choices(builder.kernel);
   Extent results = choices.extent(work.results);
   int64_t terms = std::max<int64_t>(typicalSize(work.terms, builder.kernel), 1);

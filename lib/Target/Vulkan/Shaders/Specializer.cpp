@@ -56,8 +56,12 @@ void keepRolled(kernels::LoopBuilder &loops, const Dim &count,
 Dim named(kernels::LoopBuilder &loops, const Dim &expression) {
   if (expression.isConstant() || expression.asSymbol())
     return expression;
+  return named(loops, loops.value(expression));
+}
+
+Dim named(kernels::LoopBuilder &loops, Value value) {
   // Nothing is to be proved from its bound.
-  return loops.bind(loops.value(expression), Dim::symbol("any size"));
+  return loops.bind(value, Dim::symbol("any size"));
 }
 
 Shape variablesFor(kernels::LoopBuilder &loops, const Dim &position, ArrayRef<Dim> extents) {

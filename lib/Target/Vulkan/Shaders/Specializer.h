@@ -34,6 +34,8 @@ void keepRolled(kernels::LoopBuilder &loops, const Dim &count,
                 llvm::function_ref<void(const Dim &)> body);
 /// One variable for an expression that is not negative, so that later arithmetic leaves it whole.
 Dim named(kernels::LoopBuilder &loops, const Dim &expression);
+/// The same for a value.
+Dim named(kernels::LoopBuilder &loops, mlir::Value value);
 /// The index of `position`, with a variable for each axis.
 Shape variablesFor(kernels::LoopBuilder &loops, const Dim &position, llvm::ArrayRef<Dim> extents);
 

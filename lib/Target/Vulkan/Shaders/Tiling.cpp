@@ -17,8 +17,8 @@ namespace {
 constexpr int64_t kFewestThreads = 32;
 /// More lines than this would take too many registers while they are on their way.
 constexpr int64_t kMostStagedLines = 8;
-/// Lavapipe ends a thread's loops after 65,535 rounds in all.
-constexpr int64_t kMostRounds = 1 << 14, kFewestQuadsOfAnySum = 8;
+/// Of a round, where the sum may have any length. That keeps its rounds few.
+constexpr int64_t kFewestQuadsOfAnySum = 8;
 /// So many workgroups fill any device without a split.
 constexpr int64_t kEnoughWorkgroups = 256;
 /// Threads that read the same vector of shared memory share the read, but a matrix's share none.
